@@ -131,10 +131,18 @@ rules:
     resources: [secrets]
     resourceNames: [muster-webhook]
     verbs: [update]
-  # Credentials and user data, read by name: Muster cannot list Secrets.
+  # Credentials and user data, read by name.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # The ledger of deletions. RBAC cannot limit a create to one name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [muster-disruptions]
+    verbs: [get, list, watch, update]
   # A repeated event is a patch.
   - apiGroups: ["", events.k8s.io]
     resources: [events]
@@ -167,6 +175,17 @@ rules:
     verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-kubelets
+  namespace: kube-node-lease
+rules:
+  # A kubelet that renews its Lease proves that its instance lives.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: muster
@@ -189,6 +208,20 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: muster-events
+subjects:
+  - kind: ServiceAccount
+    name: muster
+    namespace: openshift-machine-api
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-kubelets
+  namespace: kube-node-lease
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: muster-kubelets
 subjects:
   - kind: ServiceAccount
     name: muster

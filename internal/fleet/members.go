@@ -13,6 +13,10 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// MaxReplicas is the most Machines that a set may ask for: twice the Nodes that Kubernetes
+// supports in a whole cluster.
+const MaxReplicas = 10000
+
 // Selector returns the set's selector, or why the set cannot be scaled.
 func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)

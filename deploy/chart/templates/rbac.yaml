@@ -1,4 +1,5 @@
 {{- $events := printf "%s-events" .Release.Name }}
+{{- $kubelets := printf "%s-kubelets" .Release.Name }}
 {{- $remediation := printf "%s-external-remediation" .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
@@ -54,10 +55,18 @@ rules:
     resourceNames: [muster-webhook]
     verbs: [update]
   {{- end }}
-  # Credentials and user data, read by name: Muster cannot list Secrets.
+  # Credentials and user data, read by name.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # The ledger of deletions. RBAC cannot limit a create to one name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [muster-disruptions]
+    verbs: [get, list, watch, update]
   # A repeated event is a patch.
   - apiGroups: ["", events.k8s.io]
     resources: [events]
@@ -150,6 +159,19 @@ rules:
     verbs: [create, patch]
 ---
 {{ include "muster.binding" (dict "kind" "Role" "name" $events "namespace" "default" "top" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $kubelets }}
+  namespace: kube-node-lease
+rules:
+  # A kubelet that renews its Lease proves that its instance lives.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+{{ include "muster.binding" (dict "kind" "Role" "name" $kubelets "namespace" "kube-node-lease" "top" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
