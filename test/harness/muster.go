@@ -7,8 +7,12 @@ import (
 	"testing"
 )
 
-// musterFlags come before a test's own, which override them.
-var musterFlags = []string{"--metrics-bind-address=0", "--health-addr=0", "--poll-interval=250ms"}
+// listenerFlags keep the controllers of different tests off each other's ports.
+var listenerFlags = []string{"--metrics-bind-address=0", "--health-addr=0"}
+
+// hasteFlags come before a test's own, which override them. With an election, each
+// restart after a kill would wait out the Lease.
+var hasteFlags = []string{"--poll-interval=250ms", "--leader-elect=false"}
 
 // Muster is a real `muster run`, under the shipped ServiceAccount and roles.
 type Muster struct {
@@ -19,12 +23,19 @@ type Muster struct {
 // StartMuster runs a controller for the tenant's namespace. It does not wait for it.
 func (tn *Tenant) StartMuster(flags ...string) *Muster {
 	tn.t.Helper()
+	return tn.StartMusterAsShipped(slices.Concat(hasteFlags, flags)...)
+}
+
+// StartMusterAsShipped is StartMuster with the default of every flag that a test does not
+// give, but for the listeners' addresses.
+func (tn *Tenant) StartMusterAsShipped(flags ...string) *Muster {
+	tn.t.Helper()
 	// The controller starts as the manual says that a user's own does.
 	viaEnv := []string{"-c", `. "$0" && exec "$@"`, tn.Dir.Env(), Binary(tn.t, "muster")}
 	run := []string{"run", "--namespace", tn.Namespace, "--kubeconfig", tn.Dir.MusterKubeconfig()}
 	m := &Muster{t: tn.t, process: &process{
 		program: "/bin/sh",
-		args:    slices.Concat(viaEnv, run, musterFlags, flags),
+		args:    slices.Concat(viaEnv, run, listenerFlags, flags),
 		env:     []string{"HOME=" + tn.Dir.Home()},
 		logFile: tn.Dir.Log(fmt.Sprintf("%s-muster%d", tn.Namespace, len(tn.musters)+1)),
 	}}
