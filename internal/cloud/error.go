@@ -28,6 +28,9 @@ const (
 	// Blocked is any other definite refusal that can pass: a filter that matches
 	// nothing yet, a name in use, a resource still busy, a connection never made.
 	Blocked Class = "Blocked"
+	// NoSuchInstance answers the termination of a Missed instance that the cloud does not
+	// have, or has terminated already.
+	NoSuchInstance Class = "NoSuchInstance"
 	// Unknown is a change that may have landed or may yet land. It includes the
 	// answers that mean "look it up", such as a token that was used before.
 	Unknown Class = "OutcomeUnknown"

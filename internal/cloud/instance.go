@@ -40,6 +40,10 @@ type Instance struct {
 	// Place is the Spec.Place where it lives, never left implied.
 	Place string
 
+	// Missed marks an instance that is known from a launch record and that reads do not
+	// show. Only the fields above and Token are set.
+	Missed bool
+
 	State State
 	// RawState is the cloud's own word, as the original would show it.
 	RawState string

@@ -35,6 +35,8 @@ type Traits struct {
 	// Replayable says that the cloud remembers a launch token even after the
 	// instance is gone. Only then may a launch of unknown outcome be sent again.
 	Replayable bool
+	// LiveFields are the providerSpec's top-level fields that still act after the launch.
+	LiveFields []string
 	// Status describes the cloud's providerStatus.
 	Status StatusLayout
 }
@@ -82,6 +84,8 @@ type Account interface {
 
 	// Terminate asks for the end of exactly this instance, never of a namesake,
 	// and does not wait. Success means that the cloud accepted the request.
+	// For a Missed instance the request is sent although reads do not show it, unless
+	// they show a namesake, and the error is NoSuchInstance if there is nothing to end.
 	Terminate(ctx context.Context, i Instance) error
 
 	// Release deletes the side resources of a Machine that has no instance left,

@@ -29,6 +29,7 @@ func (provider) Traits() cloud.Traits {
 		Name:       "aws",
 		SpecKind:   specKind,
 		Replayable: true,
+		LiveFields: []string{"credentialsSecret", "tags", "loadBalancers"},
 		Status: cloud.StatusLayout{
 			IDKey:     "instanceId",
 			StateKey:  "instanceState",

@@ -42,6 +42,9 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	if err := a.pacer.wait(ctx, instancesTerminated); err != nil {
 		return err
 	}
+	if i.Missed {
+		return a.terminateMissed(ctx, i.ID)
+	}
 	g, first := a.terminations.join(i.ID)
 	if first {
 		a.lead(ctx, g)
@@ -55,6 +58,18 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	case <-ctx.Done():
 		return cloud.TransportError("TerminateInstances", ctx.Err())
 	}
+}
+
+// terminateMissed shares no call, for EC2's "not found" refuses a whole list.
+func (a *account) terminateMissed(ctx context.Context, id string) error {
+	out, err := call(ctx, a, a.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})
+	terminated := func(c types.InstanceStateChange) bool {
+		return c.PreviousState != nil && c.PreviousState.Name == types.InstanceStateNameTerminated
+	}
+	if codeOf(err) == "InvalidInstanceID.NotFound" || err == nil && slices.ContainsFunc(out.TerminatingInstances, terminated) {
+		return cloud.Errorf(cloud.NoSuchInstance, "TerminateInstances: instance %s is terminated or unknown", id)
+	}
+	return err
 }
 
 func (t *terminations) join(id string) (g *terminationGroup, first bool) {

@@ -24,9 +24,10 @@ func New(getenv cloud.Getenv) cloud.Provider { return provider{getenv} }
 
 func (provider) Traits() cloud.Traits {
 	return cloud.Traits{
-		Name:     "azure",
-		SpecKind: "AzureMachineProviderSpec",
-		Status:   cloud.StatusLayout{IDKey: "vmId", StateKey: "vmState", Condition: string(machinev1.MachineCreated)},
+		Name:       "azure",
+		SpecKind:   "AzureMachineProviderSpec",
+		LiveFields: []string{"credentialsSecret"},
+		Status:     cloud.StatusLayout{IDKey: "vmId", StateKey: "vmState", Condition: string(machinev1.MachineCreated)},
 	}
 }
 

@@ -2,8 +2,10 @@ package azure
 
 import (
 	"context"
+	"net/http"
 	"sync"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
@@ -19,17 +21,26 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	switch vm, err := a.readVM(ctx, location{group, i.Name}); {
 	case err != nil:
 		return err
+	case i.Missed && vm == nil:
+	case i.Missed && vmID(vm) != i.ID:
+		return cloud.Errorf(cloud.NoSuchInstance, "the name %s now belongs to another VM", i.Name)
 	case vm == nil:
 		return blocked("VM %s cannot be read, so it was not deleted", i.Name)
 	case vmID(vm) != i.ID:
 		return blocked("the name %s now belongs to another VM, which was not deleted", i.Name)
 	}
-	poller, err := a.vms.BeginDelete(ctx, group, i.Name, nil)
+	var reply *http.Response
+	poller, err := a.vms.BeginDelete(policy.WithCaptureResponse(ctx, &reply), group, i.Name, nil)
+	// Azure answers 204 for a VM that it does not have, and 404 when the group is gone too.
+	if i.Missed && reply != nil && (reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotFound) {
+		return cloud.Errorf(cloud.NoSuchInstance, "there is no VM %s", i.Name)
+	}
 	if err != nil {
 		return changeError("delete VM "+i.Name, err)
 	}
 
 	d := &deletion{poller: poller, tombstone: i}
+	d.tombstone.Missed = false
 	d.tombstone.State, d.tombstone.RawState, d.tombstone.Addresses = cloud.Terminated, "Deleted", nil
 	a.deletions.Put(i.ID, d)
 	if i.Token != "" {

@@ -45,6 +45,7 @@ func (provider) Traits() cloud.Traits {
 		Name:       "gcp",
 		SpecKind:   "GCPMachineProviderSpec",
 		Replayable: true,
+		LiveFields: []string{"credentialsSecret", "targetPools"},
 		Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreated"},
 	}
 }

@@ -27,12 +27,15 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	}
 	past := histories[i.ID]
 	unreadable := holder == nil || isNamesake(holder, i)
+	gone := cloud.Errorf(cloud.NoSuchInstance, "there is no instance %s with ID %s", i.Name, i.ID)
 	switch {
+	case i.Missed && isNamesake(holder, i) && !past.launching():
+		return gone
 	case past.deletion() != nil,
 		unreadable && operationFailure(insertCall, past.latest("insert")) != nil,
 		isNamesake(holder, i) && !past.launching():
 		return nil
-	case unreadable:
+	case unreadable && (holder != nil || !i.Missed):
 		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it is not safe to delete by name", i.Name)
 	case holder.GetDeletionProtection():
 		return cloud.Errorf(cloud.Blocked,
@@ -45,6 +48,8 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 			return c.Delete(ctx, &computepb.DeleteInstanceRequest{Project: a.project, Zone: i.Place, Instance: i.Name}, once)
 		})
 	switch earlier := operationFailure(deleteCall, past.latest("delete")); {
+	case absent(err) && i.Missed:
+		return gone
 	case absent(err):
 		return nil
 	case err != nil:
