@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/testenv"
@@ -51,7 +52,9 @@ func (w *world) launch(id, name string) {
 	})
 }
 
-func (w *world) Connect(context.Context, cloud.AccountKey) (cloud.Account, error) { return w, nil }
+func (w *world) Connect(context.Context, cloud.AccountKey) (inventory.Connection, error) {
+	return inventory.Connection{Account: w}, nil
+}
 
 func (w *world) List(_ context.Context, cluster string) ([]cloud.Instance, error) {
 	w.onList()

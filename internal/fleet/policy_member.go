@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,8 @@ type member struct {
 	// edit collects what the rules change.
 	edit Edit
 
+	// launched is the providerSpec of its instance, whatever its spec has come to say.
+	launched json.RawMessage
 	// assigned is what the policy gave it, and offer what it therefore asks the cloud for.
 	assigned assignment
 	offer    offer
@@ -48,7 +51,8 @@ func (s *steward) survey() {
 	for _, found := range s.Members {
 		m := &member{Member: found, rolls: s.spec.Rollout != nil}
 		m.assigned = decoded[assignment](m.Machine, VariantAnnotation)
-		m.offer = s.template.offerOf(providerSpec(m.Machine.Spec))
+		m.launched = lifecycle.LaunchedSpec(m.Machine)
+		m.offer = s.template.offerOf(m.launched)
 		m.zone = cmp.Or(m.offer.zone, labelledZone(m.Machine))
 		m.readLaunch()
 		m.outdated, m.pinned = s.difference(m), m.pin()
@@ -84,8 +88,8 @@ func (m *member) readLaunch() {
 	}
 	value, found := m.Machine.Annotations[intent.Annotation]
 	if !found {
-		// With the finalizer, the original may have a launch in flight.
-		m.waiting = !slices.Contains(m.Machine.Finalizers, machinev1.MachineFinalizer)
+		// With its own finalizer, the original may have a launch in flight.
+		m.waiting = !slices.Contains(m.Machine.Finalizers, machinev1.MachineFinalizer) || lifecycle.Unlaunched(m.Machine)
 		return
 	}
 	record, err := intent.Decode(value)

@@ -22,7 +22,7 @@ var (
 		OriginAnnotation, VariantAnnotation, RestartAnnotation, SyncedAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
 	}
 	// Muster writes these itself, so a template has no say in them.
-	ownAnnotations = append([]string{intent.Annotation, lifecycle.StateAnnotation, lifecycle.SyncNodeAnnotation}, policyAnnotations...)
+	ownAnnotations = append([]string{intent.Annotation, lifecycle.StateAnnotation, lifecycle.SyncNodeAnnotation, lifecycle.FinalizerAnnotation}, policyAnnotations...)
 	// These describe the instance, which no edit changes.
 	ownLabels = []string{
 		machinev1.MachineClusterIDLabel, lifecycle.RegionLabel, lifecycle.ZoneLabel, lifecycle.TypeLabel, lifecycle.InterruptibleLabel,

@@ -196,7 +196,7 @@ func (s *steward) launchesTheSame(m *member) bool {
 			forgiven = append(forgiven, given)
 		}
 	}
-	return slices.ContainsFunc(forgiven, func(v variant) bool { return s.template.matches(v, providerSpec(m.Machine.Spec)) })
+	return slices.ContainsFunc(forgiven, func(v variant) bool { return s.template.matches(v, m.launched) })
 }
 
 // Further hooks are other controllers' business.

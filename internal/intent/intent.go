@@ -73,6 +73,12 @@ type Intent struct {
 	Cluster string           `json:"cluster,omitempty"`
 	Place   string           `json:"place,omitempty"`
 
+	// SeenWith fingerprints the last few credentials that are known to reach that account,
+	// oldest first. A Secret's name says nothing of whose keys it holds.
+	SeenWith []string `json:"seenWith,omitempty"`
+	// Spec is the providerSpec that the instance was launched from, or adopted with.
+	Spec json.RawMessage `json:"spec,omitempty"`
+
 	// Number counts the tokens that this Machine has used.
 	Number int    `json:"number,omitempty"`
 	Launch Launch `json:"launch,omitzero"`
@@ -96,6 +102,17 @@ type Intent struct {
 
 	// DrainStarted anchors the drain timeout across restarts.
 	DrainStarted time.Time `json:"drainStarted,omitzero"`
+}
+
+// maxSeenWith bounds the record.
+const maxSeenWith = 4
+
+// Trust notes that credentials reach the Machine's account.
+func (i *Intent) Trust(credentials string) {
+	if !slices.Contains(i.SeenWith, credentials) {
+		recent := i.SeenWith[max(len(i.SeenWith)+1-maxSeenWith, 0):]
+		i.SeenWith = append(slices.Clone(recent), credentials)
+	}
 }
 
 // Identity names the Machine that a record was written for, because users copy
@@ -165,6 +182,6 @@ func Decode(value string) (Intent, error) {
 // Encode returns the annotation's value.
 func (i Intent) Encode() string {
 	i.Version = version
-	out, _ := json.Marshal(i) // Digest has already encoded the only raw field
+	out, _ := json.Marshal(i) // its raw fields came from JSON
 	return string(out)
 }

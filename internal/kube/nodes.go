@@ -4,6 +4,7 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,9 +19,19 @@ func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
 	return get[corev1.Node](ctx, c.cached, client.ObjectKey{Name: name})
 }
 
+// Nodes reads the cache.
+func (c *Cluster) Nodes(ctx context.Context) ([]*corev1.Node, error) {
+	return listNodes(ctx, c.cached, &client.ListOptions{})
+}
+
 // FreshNode reads the API server.
 func (c *Cluster) FreshNode(ctx context.Context, name string) (*corev1.Node, error) {
 	return get[corev1.Node](ctx, c.fresh, client.ObjectKey{Name: name})
+}
+
+// KubeletLease reads the API server.
+func (c *Cluster) KubeletLease(ctx context.Context, node string) (*coordinationv1.Lease, error) {
+	return get[coordinationv1.Lease](ctx, c.fresh, client.ObjectKey{Namespace: corev1.NamespaceNodeLease, Name: node})
 }
 
 // NodesWithProviderID reads the cache.
@@ -67,6 +78,13 @@ func (c *Cluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
 func (c *Cluster) PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
 	var list corev1.PodList
 	err := c.fresh.List(ctx, &list, client.MatchingFields{"spec.nodeName": node})
+	return pointers(list.Items), err
+}
+
+// PodsIn reads the API server.
+func (c *Cluster) PodsIn(ctx context.Context, namespace string) ([]*corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.fresh.List(ctx, &list, client.InNamespace(namespace))
 	return pointers(list.Items), err
 }
 

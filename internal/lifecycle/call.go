@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,12 +29,17 @@ const (
 	PatchNode
 	// DeleteNode deletes Node, and never a namesake.
 	DeleteNode
+	// ReadLease reads the Lease of NodeName's kubelet.
+	ReadLease
 
 	opCount
 )
 
 func (o Op) String() string {
-	return [...]string{"Resolve", "Launch", "Sync", "Leave", "Terminate", "Release", "Drain", "PatchNode", "DeleteNode"}[o]
+	if o < 0 || o >= opCount {
+		return fmt.Sprintf("Op(%d)", int(o))
+	}
+	return [...]string{"Resolve", "Launch", "Sync", "Leave", "Terminate", "Release", "Drain", "PatchNode", "DeleteNode", "ReadLease"}[o]
 }
 
 // A Call is one operation, with the arguments that its kind needs.
@@ -44,6 +50,9 @@ type Call struct {
 
 	Account cloud.AccountKey
 	Machine cloud.Machine
+	// SeenWith, unless empty, are the only credentials that may make the call. The Secret
+	// can change after the read that the call rests on.
+	SeenWith []string
 
 	// UserDataSecret and Launch describe the request to resolve or send. SendBy
 	// is when the stored intent stops vouching for a send.
@@ -56,6 +65,7 @@ type Call struct {
 	Instances   []cloud.Instance
 	Memberships []string
 
+	NodeName string
 	Node     *corev1.Node
 	WantNode *corev1.Node
 	// NodeDead says that no kubelet will confirm the end of a pod.
@@ -74,14 +84,17 @@ type Outcome struct {
 	Instance cloud.Instance
 	// Accepted lists the IDs whose termination the cloud accepted, even beside Err.
 	Accepted []string
+	// NotFound lists the IDs of missed instances that it had nothing left of.
+	NotFound []string
 	Drain    DrainReport
+	Lease    LeaseReport
 }
 
 // call starts to describe a cloud operation for this Machine.
 func (p *pass) call(op Op, key string) Call {
 	view := p.Subject.view
 	view.ClusterID, view.Place, view.Adopted = p.intent.Cluster, p.intent.Place, p.intent.Adopted
-	return Call{Op: op, key: key, Account: p.intent.Account, Machine: view}
+	return Call{Op: op, key: key, Account: p.intent.Account, Machine: view, SeenWith: p.intent.SeenWith}
 }
 
 // run sees to it that a call is made until it succeeds, and then again at that

@@ -24,10 +24,12 @@ var deletionRules = []rule{
 	whoseInstanceUnknown,
 
 	preDrainHooks,
+	kubeletMayLive,
 	nodeUndrained,
 	volumesAttached,
 	preTerminateHooks,
 
+	accountUnconfirmed,
 	membershipsRemain,
 	instancesRemain,
 	sideResourcesRemain,
@@ -122,55 +124,6 @@ func (p *pass) leave() bool {
 		p.intent.Memberships = nil
 	}
 	return true
-}
-
-func instancesRemain(p *pass) *wait {
-	shown := p.duplicates()
-	if p.instance != nil {
-		shown = append(shown, *p.instance)
-	}
-	p.terminate(shown)
-	if !slices.ContainsFunc(p.allHeld(), func(h intent.Held) bool { return !h.Gone() }) {
-		// Absence is no proof, so it is checked once more on the way out.
-		if p.holds() && p.intent.Instance.End == intent.Absent {
-			return cloudUnreadable(p)
-		}
-		return nil
-	}
-	if w := cloudUnreadable(p); w != nil {
-		return w
-	}
-	if len(shown) == 0 && p.intent.Stage == intent.Born && p.intent.Instance.End == "" {
-		return instanceUnseen(p)
-	}
-	return p.working(Terminate, conditions.Terminating, "waiting for the cloud to confirm that the instance is gone")
-}
-
-func (p *pass) allHeld() []intent.Held {
-	if !p.holds() {
-		return p.intent.Duplicates
-	}
-	return append([]intent.Held{p.intent.Instance}, p.intent.Duplicates...)
-}
-
-// terminateAgain is how long an accepted termination has to show, for an
-// accepted request can still fail.
-const terminateAgain = 30 * time.Second
-
-func (p *pass) terminate(instances []cloud.Instance) {
-	instances = slices.DeleteFunc(instances, cloud.Instance.Ended)
-	if len(instances) == 0 {
-		return
-	}
-	var ids, names []string
-	for _, i := range instances {
-		ids, names = append(ids, i.ID), append(names, i.StatusID)
-	}
-	c := p.call(Terminate, strings.Join(ids, ","))
-	c.Instances = instances
-	if a := p.run(c, terminateAgain); a.finished.IsZero() && !a.busy {
-		p.note("Delete", "Terminating instance "+strings.Join(names, ", "))
-	}
 }
 
 func sideResourcesRemain(p *pass) *wait {

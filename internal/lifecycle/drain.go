@@ -24,6 +24,8 @@ type DrainReport struct {
 	Residents []types.UID
 	// Pods are those that have yet to go.
 	Pods []PodReport
+	// Dismissed says that it evicted a pod that had come in spite of the cordon.
+	Dismissed bool
 	// KeptVolumes are the handles of volumes whose pods stay on the Node.
 	KeptVolumes []string
 }
@@ -47,6 +49,8 @@ const (
 const (
 	drainInterval        = time.Second
 	blockedDrainInterval = 5 * time.Second
+	// churnInterval spares pods that keep coming back a restart every few seconds.
+	churnInterval = 30 * time.Second
 	// maxNamed is how many pods or volumes a message names.
 	maxNamed = 3
 )
@@ -119,6 +123,8 @@ func (p *pass) drainRound(whenEmpty time.Duration) attempt {
 	switch last := p.Memory.latest(Drain).Drain; {
 	case slices.ContainsFunc(last.Pods, func(r PodReport) bool { return r.Refusal == "" }):
 		again = drainInterval
+	case last.Dismissed && len(last.Pods) > 0:
+		again = churnInterval
 	case last.Ahead != "" || len(last.Pods) > 0:
 		again = blockedDrainInterval
 	}

@@ -62,19 +62,11 @@ func earlierLaunchPossible(p *pass) *wait {
 	if p.intent.Stage != intent.Unsure {
 		return nil
 	}
+	if p.foreign() {
+		return &wait{reason: conditions.LaunchUnsettled, message: "its backup records a launch, and " + wrongAccountAdvice}
+	}
 	return &wait{reason: conditions.LaunchUnsettled, message: fmt.Sprintf(
 		"an earlier controller may have asked for an instance; looking for it for %s before ruling that out", p.Config.settle())}
-}
-
-// accountLooksEmpty holds a launch back while the read that found no instance to
-// adopt found none of the cluster's other instances either.
-func accountLooksEmpty(p *pass) *wait {
-	a := p.Sighting.Absences[p.Subject.ref(p.intent)]
-	if !p.unlaunched() || !a.Blind || a.Total >= p.Config.BlindHold {
-		return nil
-	}
-	return &wait{reason: conditions.AccountLooksEmpty, message: fmt.Sprintf(
-		"none of the cluster's known instances is visible, as in a wrong account; launching when one is, or after %s", p.Config.BlindHold)}
 }
 
 // remainsInTheWay waits for what an earlier intent left behind.
@@ -92,6 +84,9 @@ func remainsInTheWay(p *pass) *wait {
 	}
 	// Side resources are reused where they are, and released before the Machine moves.
 	s, i := p.Subject, &p.intent
+	if i.SideResources && p.foreign() && (i.Refusal == nil || i.Refusal.Class != cloud.Unauthorised) {
+		return accountUnconfirmed(p)
+	}
 	if i.Account == s.asked && i.Cluster == s.view.ClusterID && i.Place == s.spec.Place {
 		return nil
 	}
@@ -127,7 +122,7 @@ func launchDue(p *pass) *wait {
 	}
 	number := p.intent.Number + 1
 	c := p.launchCall(Resolve, fmt.Sprintf("%d/%d", p.m.Generation, number))
-	c.Launch.Token = intent.Token(p.m.UID, number)
+	c.Launch.Token, c.SeenWith = intent.Token(p.m.UID, number), nil
 	if p.Memory.badBatches < maxBadBatches {
 		c.MaxBatch = min(p.Subject.spec.MaxBatch, p.Config.MaxBatch)
 	}
@@ -143,6 +138,8 @@ func launchDue(p *pass) *wait {
 		return w
 	}
 	p.intent.Stage, p.intent.Number, p.intent.Launch = intent.Open, number, resolved.Launch
+	p.intent.SeenWith = []string{p.Sighting.Credentials}
+	p.recordSpec()
 	p.plan.Declined = intent.Launch{}
 	p.intent.SideResources = p.intent.SideResources || p.Subject.spec.SideResources
 	p.send()
@@ -170,6 +167,9 @@ func launchUnanswered(p *pass) *wait {
 	inFlight := p.Memory.latest(Launch).busy
 	if inFlight && p.intent.Launch.Sends == 1 {
 		return p.launching()
+	}
+	if p.foreign() {
+		return &wait{reason: conditions.LaunchUnsettled, message: "a launch request went unanswered, and " + wrongAccountAdvice}
 	}
 	if p.Subject.traits.Replayable && p.intent.Launch.Sends < maxSends && !inFlight && !p.deleting() && p.backedOff() {
 		p.send()

@@ -27,10 +27,13 @@ type Config struct {
 	SendWindow time.Duration
 	// SettlePeriod is how long a sent request may take to land and become readable.
 	SettlePeriod time.Duration
-	// AbsenceHold is how long a known instance must be missed, while others stay
-	// visible, to count as gone. BlindHold applies when no other is visible.
+	// AbsenceHold is how long credentials that reach an instance's account must miss it,
+	// with its kubelet silent, for it to count as gone.
 	AbsenceHold time.Duration
-	BlindHold   time.Duration
+	// BlindHold, unless zero, is how long any credentials must miss it.
+	BlindHold time.Duration
+	// DeleteWindow is how long the API server may take over one DELETE.
+	DeleteWindow time.Duration
 	// VolumeDetachTimeout bounds the wait for volumes after a drain.
 	VolumeDetachTimeout time.Duration
 	// MaxBatch is how many Machines may share a launch call, where the cloud allows as many.
@@ -42,7 +45,7 @@ var DefaultConfig = Config{
 	SendWindow:          30 * time.Second,
 	SettlePeriod:        2 * time.Minute,
 	AbsenceHold:         10 * time.Second,
-	BlindHold:           5 * time.Minute,
+	DeleteWindow:        35 * time.Second,
 	VolumeDetachTimeout: 2 * time.Minute,
 	MaxBatch:            44,
 }
@@ -50,8 +53,12 @@ var DefaultConfig = Config{
 // settle is how long a request that may just have been authorised stays possible.
 func (c Config) settle() time.Duration { return c.SendWindow + c.SettlePeriod }
 
+// neverShown is how long an accepted launch may stay unreadable. The cloud has said that the
+// instance exists, and until it is readable even a termination may not find it.
+func (c Config) neverShown() time.Duration { return 6 * c.settle() }
+
 // Horizon is the longest absence that any decision waits for.
-func (c Config) Horizon() time.Duration { return max(c.settle(), c.BlindHold) }
+func (c Config) Horizon() time.Duration { return max(c.neverShown(), c.AbsenceHold, c.BlindHold) }
 
 // Input is everything that a decision may depend on.
 type Input struct {
@@ -128,6 +135,8 @@ type pass struct {
 
 	// instance is the Machine's own, as last read, or nil.
 	instance *cloud.Instance
+	// kubelet is what its Lease says, while reads miss the instance.
+	kubelet pulse
 	// contest says whose the named instance is, when it is not this Machine's.
 	contest string
 	node    nodeMatch
@@ -201,9 +210,12 @@ func (p *pass) pause() {
 // standAside reports why a Machine cannot be handled at all, and leaves the rest
 // of it alone: it may be another controller's.
 func (p *pass) standAside(w *wait) {
-	if p.deleting() && w.reason == conditions.InvalidMachine && p.intent.Stage != intent.Claimed {
-		// Neither Muster nor the original launches for such a Machine.
+	if p.deleting() && w.reason == conditions.InvalidMachine && (Unlaunched(p.m) || spent(p.intent)) {
+		// The finalizer is Muster's own, and holds nothing.
 		p.dropFinalizer()
+	}
+	if w.reason == conditions.IntentUnreadable {
+		p.disownState(w)
 	}
 	if p.set(conditions.Unknown(conditions.Ready, w.reason, w.message)) {
 		p.warn("FailedValidate", w.message)

@@ -24,7 +24,7 @@ func TestReplaysStopSoThatTheSettlePeriodCanEnd(t *testing.T) {
 		}
 		r.answer(Launch, Outcome{Err: cloud.Errorf(cloud.Unknown, "IdempotentInstanceTerminated")})
 	}
-	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Credible: DefaultConfig.settle()}
+	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Credible: DefaultConfig.settle(), Trusted: DefaultConfig.settle()}
 	r.pass().reports(string(cloud.Blocked), "came to nothing")
 }
 

@@ -23,6 +23,7 @@ var livingRules = []rule{
 	// Nothing below may be concluded, or started, without a read.
 	cloudUnreadable,
 
+	finalizerTooNew,
 	adoptionPending,
 	earlierLaunchPossible,
 	accountLooksEmpty,
@@ -54,6 +55,9 @@ func instanceLost(p *pass) *wait {
 	case p.instance != nil && !p.instance.Ended():
 		return &wait{reason: conditions.InstanceReappeared, message: fmt.Sprintf(
 			"the Machine has failed, yet its instance is %s; deleting the Machine terminates it", p.instance.RawState)}
+	case p.instance == nil && p.intent.Instance.End == "" && p.node.node != nil && Reports(p.node.node):
+		return &wait{reason: conditions.InstanceReappeared,
+			message: "the Machine has failed, yet its kubelet lives; deleting the Machine drains its Node and terminates the instance"}
 	}
 	if old := p.condition(conditions.Ready); old.Reason == conditions.InstanceGone {
 		// The cloud forgets its reason within the hour.
@@ -79,18 +83,6 @@ func cloudUnreadable(p *pass) *wait {
 		return nil
 	}
 	return &wait{reason: conditions.CloudUnreadable, message: "cannot read the cloud: " + p.Sighting.Err.Message}
-}
-
-func instanceUnseen(p *pass) *wait {
-	switch {
-	case p.instance != nil:
-		return nil
-	case p.intent.Stage == intent.Launched:
-		return starting
-	}
-	return &wait{reason: conditions.InstanceMissing, message: fmt.Sprintf(
-		"the cloud does not show its instance; it counts as gone after %s if other instances stay visible, and after %s if none does",
-		p.Config.AbsenceHold, p.Config.BlindHold)}
 }
 
 var starting = &wait{reason: conditions.InstanceStarting, message: "waiting for the instance to run", routine: true}
@@ -122,6 +114,9 @@ func balancerKeepsNodeAway(p *pass) *wait {
 }
 
 func choresFailing(p *pass) *wait {
+	if _, faults := nodeMetadata(p.m.Spec); len(faults) > 0 {
+		return &wait{reason: conditions.NodeSyncFailed, event: "FailedUpdate", message: "its Node cannot be given " + someOf(faults, "; ")}
+	}
 	if err := p.Memory.latest(PatchNode).Err; err != nil && p.wantNode() != nil && p.Memory.latest(PatchNode).failures > 2 {
 		return &wait{reason: conditions.NodeSyncFailed, event: "FailedUpdate", message: "cannot update its Node: " + err.Message}
 	}
@@ -174,26 +169,16 @@ func (p *pass) lostAndGone() bool {
 // prove them ours.
 func (p *pass) remains() []cloud.Instance {
 	var remains []cloud.Instance
-	if p.intent.Stage == intent.Failing && p.instance != nil {
-		remains = append(remains, *p.instance)
+	if p.intent.Stage == intent.Failing {
+		remains = p.toTerminate(p.intent.Instance)
 	}
-	for _, i := range p.duplicates() {
-		if p.intent.Closes(i.Token) {
-			remains = append(remains, i)
-		}
+	for _, h := range p.intent.Duplicates {
+		// One that reads miss has no token to show, but before a launch it can be nothing else.
+		remains = append(remains, slices.DeleteFunc(p.toTerminate(h), func(i cloud.Instance) bool {
+			return !p.intent.Closes(i.Token) && (!i.Missed || p.intent.Stage != intent.Closed)
+		})...)
 	}
 	return remains
-}
-
-// duplicates returns the recorded duplicates that the sighting shows.
-func (p *pass) duplicates() []cloud.Instance {
-	var shown []cloud.Instance
-	for _, h := range p.intent.Duplicates {
-		if i, ok := p.find(p.Subject.heldRef(h, "")); ok && !h.Gone() {
-			shown = append(shown, i)
-		}
-	}
-	return shown
 }
 
 func (p *pass) needsSync() bool {

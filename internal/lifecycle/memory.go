@@ -33,6 +33,10 @@ type Memory struct {
 	replied send
 	// badBatches counts the refusals since its last lone launch that sharing may have caused.
 	badBatches int
+
+	// finalizerSeen is when this process first saw the Machine with its finalizer.
+	finalizerSeen time.Time
+	lease         leaseWatch
 }
 
 type send struct {
@@ -50,9 +54,10 @@ type attempt struct {
 	key  string
 	busy bool
 	// first is when the first call of this kind began, whatever its key.
-	first    time.Time
-	finished time.Time
-	failures int
+	first time.Time
+	// began and finished are the times of the latest call.
+	began, finished time.Time
+	failures        int
 	Outcome
 }
 
@@ -60,17 +65,24 @@ func (a attempt) done() bool { return !a.finished.IsZero() && a.Err == nil }
 
 func (m *Memory) latest(op Op) attempt { return ptr.Deref(m.attempts[op], attempt{}) }
 
-// Notice takes in a Machine's record. It comes before Subject.Query.
-func (m *Memory) Notice(i intent.Intent) {
+// Notice takes in what a Machine says. It comes before Subject.Query.
+func (m *Memory) Notice(s Subject, now time.Time) {
+	if m.finalizerSeen = cmp.Or(m.finalizerSeen, now); !hasFinalizer(s.Machine) {
+		m.finalizerSeen = time.Time{}
+	}
+	if now.Sub(m.lease.asked) > maxLeaseGap {
+		m.lease = leaseWatch{}
+	}
+	i := s.Intent
 	if i.Stage == intent.Open && sendOf(i.Launch) != m.send {
 		m.send = sendOf(i.Launch)
 		m.epoch++
 	}
-	now := sighted{born: i.Stage == intent.Born, ending: i.Instance.End == intent.Accepted}
-	if now.born && !m.sighted.born || now.ending && !m.sighted.ending {
+	news := sighted{born: i.Stage == intent.Born, ending: i.Instance.End == intent.Accepted}
+	if news.born && !m.sighted.born || news.ending && !m.sighted.ending {
 		m.epoch++
 	}
-	m.sighted = now
+	m.sighted = news
 }
 
 // Start records that a call has begun.
@@ -79,7 +91,7 @@ func (m *Memory) Start(c Call, now time.Time) {
 	if a.key != c.key {
 		a = attempt{key: c.key, first: a.first}
 	}
-	a.busy, a.first = true, cmp.Or(a.first, now)
+	a.busy, a.first, a.began = true, cmp.Or(a.first, now), now
 	m.attempts[c.Op] = &a
 	if c.Op == Launch {
 		// Our own send moves the epoch only if it goes unanswered.
@@ -96,6 +108,9 @@ func (m *Memory) Finish(c Call, o Outcome, now time.Time) {
 		a.failures = 0
 	}
 	m.attempts[c.Op] = &a
+	if c.Op == ReadLease && o.Err == nil {
+		m.lease.take(c.NodeName, o.Lease, a.began, now)
+	}
 	if c.Op == Launch {
 		m.reply, m.replied = &a.Outcome, sendOf(c.Launch)
 		if o.Err != nil && o.Err.Class == cloud.Unknown {

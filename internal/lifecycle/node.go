@@ -114,10 +114,11 @@ func (p *pass) wantNode() *corev1.Node {
 		return nil
 	}
 	want := *node
+	spec, _ := nodeMetadata(p.m.Spec)
 	if mark, marked := p.m.Annotations[SyncNodeAnnotation]; marked {
-		syncNode(&want, p.m.Spec, mark)
+		syncNode(&want, spec, mark)
 	} else {
-		addToNode(&want, p.m.Spec)
+		addToNode(&want, spec)
 	}
 	want.Labels = merged(want.Labels, p.spotLabel())
 	want.Annotations = merged(want.Annotations, map[string]string{MachineAnnotation: p.key()})

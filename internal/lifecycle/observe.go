@@ -14,8 +14,10 @@ import (
 // observe moves the intent on as far as the evidence allows. It is the only place
 // where a read or a reply changes a stage.
 func (p *pass) observe() {
-	if p.Moved || p.lockedOut() {
+	if p.Moved {
 		p.intent.Account.Credentials = p.Subject.asked.Credentials
+	} else if p.lockedOut() {
+		p.intent.Account.Credentials, p.intent.SeenWith = p.Subject.asked.Credentials, nil
 	}
 	if p.contest = p.contestant(); p.contest != "" {
 		return
@@ -34,8 +36,16 @@ func (p *pass) observe() {
 		p.close(nil)
 	}
 	if p.holds() {
-		p.instance = p.follow(&p.intent.Instance, p.Subject.ref(p.intent))
+		ref := p.Subject.ref(p.intent)
+		if p.Sighting.Absences[ref].Missed && p.intent.Instance.End != intent.Terminated {
+			p.kubelet = p.askKubelet()
+		}
+		p.instance = p.follow(&p.intent.Instance, ref, p.kubelet)
+		if p.intent.Spec == nil {
+			p.recordSpec()
+		}
 	}
+	p.trustCredentials()
 	switch p.intent.Stage {
 	case intent.Launched:
 		p.followLaunch()
@@ -44,7 +54,7 @@ func (p *pass) observe() {
 			p.intent.Stage = intent.Lost
 		}
 	}
-	if p.intent.Stage == intent.Failing && p.intent.Instance.Gone() {
+	if p.intent.Stage == intent.Failing && p.confirmedGone(p.intent.Instance) {
 		p.intent.Abandon()
 		p.close(p.intent.Refusal)
 	}
@@ -71,30 +81,6 @@ func (p *pass) readable() bool { return p.Sighting.Read && p.Sighting.Err == nil
 func (p *pass) find(ref cloud.Ref) (cloud.Instance, bool) {
 	i, ok := p.Sighting.Find(ref)
 	return i, ok && p.readable()
-}
-
-// neverCame reports whether a request for ref, sent no later than the absence
-// began, can no longer turn up.
-func (p *pass) neverCame(ref cloud.Ref) bool {
-	a := p.Sighting.Absences[ref]
-	return p.readable() && (a.Credible >= p.Config.settle() || a.Total >= p.Config.Horizon())
-}
-
-// vanished reports whether an instance that once was has been missed for long
-// enough to count as gone.
-func (p *pass) vanished(ref cloud.Ref, end intent.End) bool {
-	a := p.Sighting.Absences[ref]
-	switch {
-	case !p.readable():
-		return false
-	case end == intent.Accepted:
-		// Going is what it is expected to do, so it needs no witness.
-		return a.Credible >= p.Config.AbsenceHold || a.Total >= p.Config.BlindHold
-	case p.intent.Stage == intent.Launched:
-		// It may never have been readable.
-		return a.Witnessed >= p.Config.settle() || a.Total >= p.Config.Horizon()
-	}
-	return a.Witnessed >= p.Config.AbsenceHold || a.Total >= p.Config.BlindHold
 }
 
 // settleOpen looks for the outcome of a request that may have been sent.
@@ -124,7 +110,7 @@ func (p *pass) settleOpen() {
 // close ends an intent that left no instance, which allows another.
 func (p *pass) close(why *cloud.Error) {
 	p.intent.Stage, p.intent.Refusal = intent.Closed, why
-	p.intent.Launch, p.intent.Instance, p.instance = intent.Launch{}, intent.Held{}, nil
+	p.intent.Launch, p.intent.Instance, p.intent.Spec, p.instance = intent.Launch{}, intent.Held{}, nil, nil
 }
 
 // followLaunch watches an instance that has not yet been seen running.
@@ -144,7 +130,7 @@ func (p *pass) followLaunch() {
 }
 
 // follow updates what is known of a held instance's end, and returns it as read.
-func (p *pass) follow(h *intent.Held, ref cloud.Ref) *cloud.Instance {
+func (p *pass) follow(h *intent.Held, ref cloud.Ref, kubelet pulse) *cloud.Instance {
 	i, ok := p.find(ref)
 	if h.End == intent.Terminated && i.State != cloud.Terminated {
 		// A read that lags behind the proof.
@@ -159,8 +145,10 @@ func (p *pass) follow(h *intent.Held, ref cloud.Ref) *cloud.Instance {
 	}
 	switch {
 	case !ok:
-		if p.vanished(ref, stored) {
+		if p.vanished(ref, stored, kubelet) {
 			h.End = intent.Absent
+		} else if h.End == intent.Absent && kubelet == alive {
+			h.End = ""
 		}
 		return nil
 	case i.State == cloud.Terminated:
@@ -184,7 +172,7 @@ func (p *pass) verifyClaim() {
 	ref := p.Subject.ref(p.intent)
 	if i, ok := p.find(ref); ok {
 		p.adopt(i)
-	} else if p.vanished(ref, "") {
+	} else if p.Sighting.Absences[ref].Missed && p.vanished(ref, "", p.askKubelet()) {
 		p.intent.Stage = intent.Lost
 		p.intent.Instance = intent.Held{ProviderID: ref.ProviderID, Place: ref.Place, End: intent.Absent}
 		p.inherit(p.m.Status.Addresses)
@@ -250,12 +238,16 @@ func (p *pass) trackDuplicates() {
 	}
 	p.intent.Duplicates = nil
 	for _, h := range duplicates {
-		i := p.follow(&h, p.Subject.heldRef(h, ""))
+		kubelet := silent
+		if h.ProviderID != p.intent.Instance.ProviderID && slices.ContainsFunc(p.nodesOf(h.ProviderID), Reports) {
+			kubelet = alive
+		}
+		i := p.follow(&h, p.Subject.heldRef(h, ""), kubelet)
 		if h.ID == p.intent.Instance.ID || i != nil && i.Owner == "" && len(p.rivalsFor(h.ProviderID, h.ID)) > 0 {
 			continue
 		}
 		// A deletion still has the Node of a gone duplicate to remove.
-		if !h.Gone() || p.deleting() {
+		if !p.confirmedGone(h) || p.deleting() {
 			p.intent.Duplicates = append(p.intent.Duplicates, h)
 		}
 	}

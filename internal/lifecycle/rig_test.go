@@ -56,11 +56,11 @@ func nodeNamed(name, providerID string) *corev1.Node {
 
 // newMachine has no instance, and one read has shown as much.
 func newMachine(t *testing.T) *rig {
-	return &rig{
+	r := &rig{
 		t: t,
 		Input: Input{
 			Config: DefaultConfig, Now: time.Unix(1e9, 0), Memory: &Memory{},
-			Sighting: inventory.Sighting{Read: true, Absences: map[cloud.Ref]inventory.Absence{{Name: "a"}: {Missed: true}}},
+			Sighting: inventory.Sighting{Read: true, Credentials: "first", Absences: map[cloud.Ref]inventory.Absence{{Name: "a"}: {Missed: true}}},
 		},
 		m: &machinev1.Machine{
 			ObjectMeta: metav1.ObjectMeta{
@@ -72,6 +72,8 @@ func newMachine(t *testing.T) *rig {
 			},
 		},
 	}
+	Protect(r.m, cloud.Providers{r.provider})
+	return r
 }
 
 // unanswered has sent a launch, and heard nothing.
@@ -101,7 +103,7 @@ func (r *rig) shows(state cloud.State) {
 
 func (r *rig) pass() *rig {
 	r.Subject = Read(r.m, cloud.Providers{r.provider}, cloud.Platform{})
-	r.Memory.Notice(r.Subject.Intent)
+	r.Memory.Notice(r.Subject, r.Now)
 	r.plan = Decide(r.Input)
 	r.m = r.plan.Machine
 	return r

@@ -36,10 +36,13 @@ func (p *pass) writeStatus(w *wait) {
 	p.touch()
 }
 
-// writeRecord stores the intent, and the finalizer in the same write.
+// writeRecord stores the intent. A Machine that may have an instance gets the finalizer too.
 func (p *pass) writeRecord() {
 	if p.intent.Stage.Stored() {
 		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, intent.Annotation, p.intent.Encode())
+	}
+	if p.intent.Stage != intent.None {
+		delete(p.m.Annotations, FinalizerAnnotation)
 	}
 	if p.intent.Stage != intent.None && p.contest == "" && !p.deleting() && !hasFinalizer(p.m) {
 		p.m.Finalizers = append(p.m.Finalizers, machinev1.MachineFinalizer)
@@ -153,11 +156,23 @@ func (p *pass) writeState(w *wait) {
 		meta.SetStatusCondition(&next.Conditions, c)
 	}
 
+	p.storeState(next)
+}
+
+// disownState replaces what was last said of an instance that is no longer watched.
+func (p *pass) disownState(w *wait) {
+	p.set(conditions.Unknown(machinev1.InstanceExistsCondition, w.reason, w.message))
+	next := p.Subject.status
+	next.State = UnknownState
+	p.storeState(next)
+}
+
+func (p *pass) storeState(next cloud.Status) {
 	delete(p.m.Annotations, StateAnnotation)
 	if next.State != "" {
 		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, StateAnnotation, next.State)
 	}
-	if !reflect.DeepEqual(old, next) {
+	if !reflect.DeepEqual(p.Subject.status, next) && p.Subject.traits.Name != "" {
 		raw := ptr.Deref(p.m.Status.ProviderStatus, runtime.RawExtension{}).Raw
 		p.m.Status.ProviderStatus = &runtime.RawExtension{Raw: p.Subject.traits.Status.Write(raw, next)}
 	}
@@ -233,6 +248,9 @@ func (p *pass) ignoredFields() string {
 	fields := slices.Clone(p.Subject.spec.Warnings)
 	if invalid := p.Subject.invalid; invalid != nil && p.holds() {
 		fields = append(fields, invalid.Message)
+	}
+	if p.Subject.edited && p.holds() {
+		fields = append(fields, "providerSpec: it was edited after the launch, which does not change the instance; replace the Machine to apply the edit")
 	}
 	if _, err := drainTimeout(p.m); err != nil {
 		fields = append(fields, err.Error())

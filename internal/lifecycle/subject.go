@@ -32,6 +32,8 @@ type Subject struct {
 	status cloud.Status
 	// invalid is why the spec cannot be launched.
 	invalid *cloud.Error
+	// edited says that the spec would launch something other than it did.
+	edited bool
 	// asked is the account that the spec names, which a record outranks.
 	asked cloud.AccountKey
 	// obstacle is why the Machine cannot be handled at all.
@@ -49,14 +51,17 @@ func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platfo
 	if value := m.Spec.ProviderSpec.Value; value != nil {
 		s.view.ProviderSpec = value.Raw
 	}
+	kind := cloud.KindOf(s.view.ProviderSpec)
+	provider := providers.ForKind(kind)
 	record, found, err := recordOf(m)
 	if err != nil {
 		s.obstacle = &wait{reason: conditions.IntentUnreadable, message: fmt.Sprintf(
 			"annotation %s cannot be read, so nothing is launched or terminated: %v", intent.Annotation, err)}
+		if provider != nil {
+			s.parse(provider, kind)
+		}
 		return s
 	}
-	kind := cloud.KindOf(s.view.ProviderSpec)
-	provider := providers.ForKind(kind)
 	if found && record.Machine.Namespace == m.Namespace && record.Machine.Name == m.Name && !spent(record) {
 		provider = providers.Named(record.Account.Provider)
 	}
@@ -65,6 +70,7 @@ func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platfo
 	}
 	s.Intent = s.own(record, found)
 	s.obstacle = s.obstacleFor(provider, kind)
+	s.edited = s.compareWithLaunch(provider)
 	return s
 }
 
@@ -114,7 +120,7 @@ func (s *Subject) own(record intent.Intent, found bool) intent.Intent {
 	switch {
 	case found && record.Machine == me:
 		if spent(record) {
-			record.Account, record.Cluster, record.Place = fresh.Account, fresh.Cluster, fresh.Place
+			record.Account, record.Cluster, record.Place, record.SeenWith = fresh.Account, fresh.Cluster, fresh.Place, nil
 		}
 		return record
 	case restored && providerID != "" && strings.EqualFold(providerID, record.Instance.ProviderID):
@@ -130,12 +136,11 @@ func (s *Subject) own(record intent.Intent, found bool) intent.Intent {
 	case restored:
 		// Its predecessor's launch is looked up, and never replayed.
 		if !spent(record) {
-			fresh.Account, fresh.Cluster, fresh.Place = record.Account, record.Cluster, record.Place
+			fresh.Account, fresh.Cluster, fresh.Place, fresh.SeenWith = record.Account, record.Cluster, record.Place, record.SeenWith
 		}
 		fresh.Stage, fresh.SideResources, fresh.Adopted = intent.Unsure, record.SideResources, record.Adopted
-	case hasFinalizer(m) && !found:
-		// Muster's finalizer never comes without a record, so this is the
-		// original's. Beside another Machine's record, it came with the copy.
+	case hasFinalizer(m) && !found && !Unlaunched(m):
+		// This finalizer is the original's. Beside another Machine's record, it came with the copy.
 		fresh.Stage, fresh.Adopted = intent.Unsure, true
 	}
 	return fresh
@@ -214,7 +219,8 @@ func (s Subject) Query(memory *Memory) inventory.Query {
 		i.Stage == intent.Claimed && s.phase() != machinev1.PhaseFailed
 	q := inventory.Query{
 		Name: s.Machine.Name, Owner: s.view.Owner, Epoch: memory.epoch,
-		Urgent: i.Stage == intent.Launched || i.Instance.End == intent.Accepted || memory.terminating(i.Instance),
+		Urgent:   i.Stage == intent.Launched || i.Instance.End == intent.Accepted || memory.terminating(i.Instance),
+		SeenWith: i.SeenWith, Confirmed: s.confirmed(), KubeletLives: memory.lease.renewed,
 	}
 	if i.Instance.End != intent.Terminated {
 		q.Wants = append(q.Wants, inventory.Want{Ref: s.ref(i), Expected: expected})

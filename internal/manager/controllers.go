@@ -2,6 +2,8 @@ package manager
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -10,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -37,21 +37,21 @@ func (p parts) setDelay(ctx context.Context, key types.NamespacedName) time.Dura
 }
 
 func (p parts) addMachines() error {
+	// A pod's host name is its name.
+	host, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("name this replica: %w", err)
+	}
 	var w waker
 	r := machine.New(machine.Options{
 		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake, Hurry: w.hurry,
 		Lifecycle: p.Lifecycle, PollInterval: p.PollInterval, Join: p.joinStep(),
+		OwnPod: types.NamespacedName{Namespace: p.HomeNamespace, Name: host},
 	})
 	// A Machine concerns its rivals for an instance; a Node, whoever it may belong to.
 	near := concerned(p.machinesNear).after(0)
-	removals := handler.Funcs{DeleteFunc: func(ctx context.Context, e event.DeleteEvent, _ queue) {
-		if m, ok := e.Object.(*machinev1.Machine); ok && !e.DeleteStateUnknown {
-			r.Removed(ctx, m)
-		}
-	}}
 	return p.watchJoins(p.loop("machine", &machinev1.Machine{}, 16)).
 		Watches(&machinev1.Machine{}, near).
-		Watches(&machinev1.Machine{}, removals).
 		Watches(&corev1.Node{}, near).
 		WatchesRawSource(w.source()).
 		Complete(pass(r.Reconcile))

@@ -20,14 +20,15 @@ type connector struct {
 	next    inventory.Connector
 }
 
-func (c connector) Connect(ctx context.Context, key cloud.AccountKey) (cloud.Account, error) {
+func (c connector) Connect(ctx context.Context, key cloud.AccountKey) (inventory.Connection, error) {
 	next, err := c.next.Connect(ctx, key)
 	if err != nil {
 		// Nothing reached the cloud, but a broken Secret should show where calls do.
 		c.metrics.calls.WithLabelValues(key.Provider, "Connect", string(cloud.Classify(err).Class)).Inc()
-		return nil, err
+		return next, err
 	}
-	return account{c.metrics, key, next}, nil
+	next.Account = account{c.metrics, key, next.Account}
+	return next, nil
 }
 
 // account does not embed the next one, so that a new method cannot go unmetered.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/intent"
 	"github.com/muster/muster/internal/metrics"
@@ -177,7 +178,9 @@ func (r *rig) MachineSets(context.Context, string) ([]*machinev1.MachineSet, err
 	return r.sets, nil
 }
 
-func (r *rig) Connect(context.Context, cloud.AccountKey) (cloud.Account, error) { return r, r.cloudErr }
+func (r *rig) Connect(context.Context, cloud.AccountKey) (inventory.Connection, error) {
+	return inventory.Connection{Account: r}, r.cloudErr
+}
 func (r *rig) List(context.Context, string) ([]cloud.Instance, error)           { return nil, r.cloudErr }
 func (r *rig) Sync(context.Context, cloud.Machine, cloud.Instance) error        { return r.cloudErr }
 func (r *rig) Terminate(context.Context, cloud.Instance) error                  { return r.cloudErr }

@@ -88,7 +88,11 @@ func mutate(rules admission.Rules, kind admission.Kind, request review.Request) 
 	if request.Operation != admissionv1.Create {
 		return review.Allowed("")
 	}
-	return review.PatchResponseFromRaw(request.Object.Raw, rules.Default(kind, request.Object.Raw))
+	defaulted := rules.Default(kind, request.Object.Raw)
+	if kind == admission.Machine {
+		defaulted = protected(defaulted, rules.Providers)
+	}
+	return review.PatchResponseFromRaw(request.Object.Raw, defaulted)
 }
 
 func validate(rules admission.Rules, kind admission.Kind, request review.Request) review.Response {

@@ -11,8 +11,9 @@ import (
 var listenerFlags = []string{"--metrics-bind-address=0", "--health-addr=0"}
 
 // hasteFlags come before a test's own, which override them. With an election, each
-// restart after a kill would wait out the Lease.
-var hasteFlags = []string{"--poll-interval=250ms", "--leader-elect=false"}
+// restart after a kill would wait out the Lease. Without a webhook, each bare Machine
+// would wait out the delete window.
+var hasteFlags = []string{"--poll-interval=250ms", "--leader-elect=false", "--delete-window=1ms"}
 
 // Muster is a real `muster run`, under the shipped ServiceAccount and roles.
 type Muster struct {

@@ -40,6 +40,9 @@ func (a *account) LaunchBatch(_ context.Context, b cloud.Batch) ([]cloud.Instanc
 			w.checkSend(&call{op: opLaunch, subject: want.Name, by: w.actor})
 		}
 	}
+	if err := a.refuseStray(wanted[0].Name); err != nil {
+		return nil, err
+	}
 	subject := wanted[mix(w.jitter, w.ticks)%uint64(len(wanted))].Name
 	return ask(a, opLaunch, subject, func() ([]cloud.Instance, error) { return a.insertAll(wanted) })
 }

@@ -29,7 +29,7 @@ var secrets = map[string]map[string][]byte{
 
 func (p *process) Secret(_ context.Context, ref cloud.SecretRef) (map[string][]byte, error) {
 	if ref.Name != userDataSecret {
-		return secrets[ref.Name], nil
+		return p.w.cloud.credentials(ref.Name), nil
 	}
 	return effect(p, opReadSecret, "", func() (map[string][]byte, error) {
 		return map[string][]byte{"userData": p.w.cloud.userData}, nil

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -32,19 +33,22 @@ type flavour struct {
 var (
 	aws = &flavour{
 		Traits: cloud.Traits{Name: "aws", SpecKind: "AWSMachineProviderConfig", Replayable: true,
-			Status: cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreation"}},
+			LiveFields: []string{"credentials"},
+			Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreation"}},
 		words:   wordsFor("pending", "running", "stopping", "stopped", "shutting-down", "terminated"),
 		batches: true,
 	}
 	azure = &flavour{
 		Traits: cloud.Traits{Name: "azure", SpecKind: "AzureMachineProviderSpec",
-			Status: cloud.StatusLayout{IDKey: "vmId", StateKey: "vmState", Condition: "MachineCreated"}},
+			LiveFields: []string{"credentials"},
+			Status:     cloud.StatusLayout{IDKey: "vmId", StateKey: "vmState", Condition: "MachineCreated"}},
 		words:  wordsFor("Creating", "Running", "Stopping", "Stopped", "Deleting", "Deleted"),
 		byName: true, nics: true, retryAfter: 15 * time.Second,
 	}
 	gcp = &flavour{
 		Traits: cloud.Traits{Name: "gcp", SpecKind: "GCPMachineProviderSpec", Replayable: true,
-			Status: cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreated"}},
+			LiveFields: []string{"credentials"},
+			Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreated"}},
 		words:  wordsFor("PROVISIONING", "RUNNING", "STOPPING", "TERMINATED", "STOPPING", "DELETED"),
 		byName: true, operations: true, pools: true,
 	}
@@ -87,6 +91,9 @@ type simCloud struct {
 	// revoked names a Secret whose credentials no longer work.
 	revoked  string
 	upheaval upheaval
+	mixUp    mixUp
+	// leasesForbidden leaves Muster only the Nodes to tell a living kubelet by.
+	leasesForbidden bool
 	// names lets the ledger say whom an instance of a batch is for, by its owner.
 	names map[string]string
 	// room, unless zero, is how many positions of the next batch are filled. A stingy
@@ -104,11 +111,17 @@ type simCloud struct {
 	side      []cloudsim.Resource
 }
 
-// misleading hides instances: all of them, or those of one name.
+// misleading hides instances: all of them, those of one name, or those with some IDs.
 type misleading struct {
-	until     time.Duration
-	name      string
-	listsOnly bool
+	from, until time.Duration
+	name        string
+	ids         map[string]bool
+	listsOnly   bool
+}
+
+func (m misleading) hides(i *cloudsim.Instance, list bool) bool {
+	// Nothing but a list leads to a duplicate, so lists do not omit it alone.
+	return (list && i.Tags[duplicateTag] == "" || !m.listsOnly) && cmp.Or(m.name, i.Name) == i.Name && (m.ids == nil || m.ids[i.ID])
 }
 
 func newCloud(w *world) *simCloud {

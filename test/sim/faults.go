@@ -9,15 +9,13 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// The assumption about the clouds, as bounds on faults. No other fault is bounded.
+// The assumption about instances that no record names yet, as bounds on faults. No other fault is bounded.
 const (
 	// A request lands and becomes readable within the settle period: these three,
 	// and one more read, add up to it.
 	maxLateness   = 4 * time.Second
 	maxLag        = 5 * time.Second
 	maxEmptyReads = 12 * time.Second
-	// A misleading read ends within the hold: this and one more read add up to AbsenceHold.
-	maxHiding = 3 * time.Second
 )
 
 // victim is the process that made the trapped request, or else the leader.
@@ -115,13 +113,14 @@ func refuseLaunches(kind cloudsim.FaultKind, d time.Duration) action {
 	return act(func(w *world) { w.inject(kind, 0, d) }, "launches meet %s for %s", kind, d)
 }
 
-// A run has revocations or emigrations, and never both: Muster assumes that
-// credentials which replace rejected ones lead to the same account.
+// A run has one kind of upheaval: Muster assumes that credentials which replace
+// rejected ones, before there is an instance, lead to the same account.
 type upheaval int
 
 const (
 	revocation upheaval = iota + 1
 	emigration
+	mixedUpKeys
 )
 
 func (c *simCloud) mayDo(u upheaval) bool {
@@ -164,8 +163,8 @@ func lagReads(kind cloudsim.FaultKind, lag, d time.Duration) action {
 // mislead takes effect once in a run. Two spells with only failed reads between
 // them would be one long spell to the controller.
 func (w *world) mislead(m misleading, d time.Duration) {
-	if w.cloud.misleading == (misleading{}) {
-		m.until = w.now + d
+	if w.cloud.misleading.until == 0 {
+		m.from, m.until = w.now, w.now+d
 		w.cloud.misleading = m
 		w.blur(d)
 	}

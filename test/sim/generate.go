@@ -27,6 +27,7 @@ var openings = []move{
 	func(d *dice) []step { return d.named(at(0, create("a")), "a") },
 	func(d *dice) []step { return d.named(at(0, create("a")), "a") },
 	func(d *dice) []step { return d.named(at(0, create("b")), "b") },
+	func(d *dice) []step { return d.named(at(0, createBare("b")), "b") },
 	func(d *dice) []step { return d.named(at(0, scale(1+d.Int32N(2))), "set-1", "set-2") },
 	func(d *dice) []step { return d.named(at(0, createForClusterAPI("capi")), "capi") },
 	func(d *dice) []step {
@@ -38,6 +39,10 @@ var userMoves = []move{
 	func(d *dice) []step { return d.sometime(deleteMachine(d.name())) },
 	func(d *dice) []step { return d.sometime(deleteMachine(d.name())) },
 	func(d *dice) []step { return d.named(at(d.now, create("a")), "a") },
+	func(d *dice) []step {
+		d.names = append(d.names, "c")
+		return []step{at(d.now, createBare("c")), at(d.now, deleteSlowly("c", d.nearly(periods.DeleteWindow-time.Second)))}
+	},
 	func(d *dice) []step { return d.named(at(d.now, scale(d.Int32N(3))), "set-1") },
 	func(d *dice) []step { return d.sometime(oneOf(d, deleteSet, scale(0), orphan(d.name()))) },
 	func(d *dice) []step {
@@ -103,8 +108,10 @@ var faultMoves = []move{
 	},
 	func(d *dice) []step {
 		return d.sometime(oneOf(d, emptyReads(d.nearly(maxEmptyReads)),
-			partialLists(d.name(), d.nearly(maxEmptyReads)), hideInstance(d.name(), d.nearly(maxHiding))))
+			partialLists(d.name(), d.nearly(maxEmptyReads)), hideInstance(d.name(), d.nearly(maxEmptyReads))))
 	},
+	func(d *dice) []step { return d.during(loseSight(oneOf(d, "", d.known()), d.age())) },
+	func(d *dice) []step { return d.during(oneOf(d, swapKeys(d.age()), swapKeys(d.age()), forbidLeases)) },
 	func(d *dice) []step { return d.sometime(inConsole(terminateInstance, d.name())) },
 	func(d *dice) []step {
 		name := d.known()
@@ -156,6 +163,18 @@ func (d *dice) nearly(limit time.Duration) time.Duration { return oneOf(d, limit
 // span is the length of a fault: a moment, a while, or more than every hold.
 func (d *dice) span() time.Duration {
 	return d.upTo(oneOf(d, time.Second, 8*time.Second, 8*time.Second, 45*time.Second))
+}
+
+// age is the length of a fault that outlasts some holds, or all.
+func (d *dice) age() time.Duration {
+	return d.upTo(oneOf(d, 20*time.Second, time.Minute, 4*time.Minute))
+}
+
+// during starts a fault once Machines have had time to run, and has a user act while it lasts.
+func (d *dice) during(fault action) []step {
+	d.now += d.upTo(15 * time.Second)
+	meanwhile := oneOf(d, deleteMachine(d.known()), deleteMachine(d.known()), create("a"), crash(d.span()), inConsole(stopInstance, d.known()))
+	return []step{at(d.now, fault), at(d.now+d.upTo(25*time.Second), meanwhile)}
 }
 
 func (d *dice) op() op        { return oneOf(d, trappable...) }

@@ -94,10 +94,9 @@ func (a *account) read(view cloudsim.View, list bool, keep func(*cloudsim.Instan
 	now, ledger, m := a.c.Now(), a.c.ledger(), a.c.misleading
 	for n := range ledger {
 		i := &ledger[n]
-		// Nothing but a list leads to a duplicate, so lists neither lag behind its launch nor omit it alone.
+		// Nothing but a list leads to a duplicate, so lists do not lag behind its launch.
 		duplicate := i.Tags[duplicateTag] != ""
-		hidden := a.c.w.now < m.until && (list && !duplicate || !m.listsOnly) && cmp.Or(m.name, i.Name) == i.Name
-		if hidden || i.Account != a.id || !keep(i) {
+		if a.c.w.now < m.until && m.hides(i, list) || i.Account != a.id || !keep(i) {
 			continue
 		}
 		seen, ok := i.Seen(view, now)
@@ -184,6 +183,9 @@ func (a *account) Resolve(_ context.Context, m cloud.Machine) (json.RawMessage, 
 
 func (a *account) Launch(_ context.Context, r cloud.Request) (cloud.Instance, error) {
 	want := a.asked(r)
+	if err := a.refuseStray(want.Name); err != nil {
+		return cloud.Instance{}, err
+	}
 	if a.nics {
 		if err := a.createNIC(want); err != nil {
 			return cloud.Instance{}, err
@@ -289,20 +291,44 @@ func (a *account) Terminate(_ context.Context, i cloud.Instance) error {
 	return a.tell(opTerminate, i.Name, func() error {
 		truth := a.c.newest(func(t *cloudsim.Instance) bool { return t.ID == i.ID && t.Account == a.id })
 		readable := a.read(cloudsim.ByID, false, func(t *cloudsim.Instance) bool { return t == truth })
+		if i.Missed {
+			truth = a.reachedUnread(i, truth)
+		}
 		switch {
+		case truth == nil && i.Missed:
+			return cloud.Errorf(cloud.NoSuchInstance, "there is no such instance")
 		case truth != nil && a.operations && !a.c.live(truth):
 			return nil
-		case len(readable) == 0:
+		case len(readable) == 0 && !i.Missed:
 			return cloud.Errorf(cloud.Blocked, "the instance cannot be read")
 		}
 		a.deletions = append(a.deletions, i.ID)
 		if a.c.live(truth) {
 			a.c.changed("terminates", truth)
 			a.c.w.checkTerminate(truth)
-			must(a.c.Terminate(i.ID, cloudsim.ByAPI))
+			must(a.c.Terminate(truth.ID, cloudsim.ByAPI))
 		}
 		return nil
 	})
+}
+
+// reachedUnread returns what a termination reaches of an instance that reads miss, or nil. By
+// name, that is whoever has the name, unless a read shows that it is another.
+func (a *account) reachedUnread(i cloud.Instance, truth *cloudsim.Instance) *cloudsim.Instance {
+	if a.byName {
+		if holder := a.holder(i.Place, i.Name); len(holder) > 0 && holder[0].ID != i.ID {
+			return nil
+		}
+		return a.occupant(i.Place, i.Name)
+	}
+	if truth == nil || a.c.state(truth) == cloudsim.Terminated {
+		return nil
+	}
+	// EC2 hides a new instance from writes for as long as from reads.
+	if _, known := truth.Seen(cloudsim.ByID, a.c.Now()); !known {
+		return nil
+	}
+	return truth
 }
 
 func (a *account) Release(_ context.Context, m cloud.Machine) error {

@@ -63,7 +63,8 @@ func TestALaunchReplyDoesNotVouchForAnInstanceForLong(t *testing.T) {
 		at(0, create("a")),
 		after(opLaunch, 0, inConsole(terminateInstance, "a")),
 		after(opLaunch, 0, refuseCalls(cloudsim.Outage, 4*sec)),
-		at(60*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
+		at(60*sec, expect("a", machinev1.PhaseProvisioning, conditions.InstanceMissing)),
+		at(200*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
 	)
 }
 
@@ -72,8 +73,9 @@ func TestAFailedCopyLeavesTheNodeOfALaterNamesake(t *testing.T) {
 		at(0, create("a")),
 		at(10*sec, copyManifest("a", true)),
 		at(11*sec, deleteMachine("a")),
+		at(20*sec, confirmAccount("copy")),
 		at(60*sec, create("a")),
-		at(70*sec, emptyReads(maxHiding)),
+		at(70*sec, emptyReads(3*sec)),
 		at(72*sec, deleteMachine("copy")),
 		at(80*sec, expectRunning("a")),
 	)
@@ -137,7 +139,7 @@ func TestAReplayThatAnswersWithAnEndedInstanceIsNotShownAsStarting(t *testing.T)
 		after(opLaunch, 0, crash(10*sec)),
 		at(3*sec, inConsole(terminateInstance, "a")),
 		at(3*sec, throttleLookups(40*sec)),
-		at(100*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
+		at(240*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
 	)
 }
 

@@ -95,7 +95,7 @@ func watchDoubt(w *world) checks {
 		case c.New == nil && c.Old.DeletionTimestamp != nil:
 			d.vanished[c.Old.Name] = w.tick()
 			delete(d.toDrain, d.nodeOf(c.Old))
-		case c.Old == nil && !hasFinalizer(c.New):
+		case c.Old == nil && (!hasFinalizer(c.New) || lifecycle.Unlaunched(c.New)):
 			d.born[c.New.UID] = c.At
 		case c.New == nil || c.Old == nil:
 		case c.New.DeletionTimestamp != nil && c.Old.DeletionTimestamp == nil:
@@ -125,6 +125,7 @@ func (d destruction) nodeOf(m *machinev1.Machine) types.UID {
 func (d destruction) failure(m *machinev1.Machine) string {
 	i := d.instanceOf(m)
 	switch {
+	case i != nil && d.excusedByDoubleFault(i):
 	case i != nil && d.cloud.live(i):
 		return fmt.Sprintf("%s is failed while its instance %s is %s", m.Name, i.ID, d.cloud.state(i))
 	case d.trespasses(m) || decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type == "":
@@ -147,7 +148,7 @@ func (d destruction) termination(i *cloudsim.Instance) string {
 		return fmt.Sprintf("instance %s is terminated while a hook holds %s", i.ID, i.Name)
 	}
 	node, pod := d.api.Nodes.Find(i.NodeName), d.api.Pods.Find(i.NodeName)
-	if node != nil && d.toDrain[node.UID] && pod != nil && pod.DeletionTimestamp == nil {
+	if node != nil && d.toDrain[node.UID] && pod != nil && pod.DeletionTimestamp == nil && !d.excusedByDoubleFault(i) {
 		return fmt.Sprintf("instance %s is terminated before its Node is drained", i.ID)
 	}
 	return ""

@@ -136,6 +136,7 @@ func (w *world) take(a action) {
 func (w *world) comeToRest(quiet time.Duration) {
 	began := w.now
 	for w.violation == nil {
+		w.confirmAccounts()
 		w.runFor(max(pollInterval, w.lastWrite+quiet-w.now))
 		unrest := &violation{convergence, "the controller keeps writing: it " + w.lastWritten}
 		if w.now-w.lastWrite >= quiet {

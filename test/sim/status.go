@@ -158,14 +158,14 @@ func watchConvergence(w *world) checks {
 			if want := w.restingPhase(m); m.DeletionTimestamp != nil || want != "" && phaseOf(m) != want {
 				return fmt.Sprintf("%s is %q: %s", m.Name, phaseOf(m), conditionOf(m, conditions.Ready).Message)
 			}
-			if ready := conditionOf(m, conditions.Ready); w.working(m) && ready.Status != corev1.ConditionTrue ||
+			if ready := conditionOf(m, conditions.Ready); w.working(m) && !w.givenUp(m) && ready.Status != corev1.ConditionTrue ||
 				conditionOf(m, machinev1.InstanceExistsCondition).Reason == machinev1.ErrorCheckingProviderReason {
 				return fmt.Sprintf("%s is not ready: %s", m.Name, ready.Message)
 			}
 			if record := recordOf(m); record.Machine.UID == m.UID && record.Instance.Gone() && len(record.Memberships) > 0 {
 				return m.Name + " has yet to take its gone instance out of its load balancers"
 			}
-			if w.flavour.pools && w.working(m) && decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type != "" && !w.joined(w.instanceOf(m)) {
+			if w.flavour.pools && w.working(m) && !w.givenUp(m) && decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type != "" && !w.joined(w.instanceOf(m)) {
 				return m.Name + " works, and is in no load balancer"
 			}
 		}
@@ -178,6 +178,12 @@ func watchConvergence(w *world) checks {
 	}}
 }
 
+// givenUp reports whether a Machine has rightly failed although its instance lives.
+func (w *world) givenUp(m *machinev1.Machine) bool {
+	i := w.instanceOf(m)
+	return i != nil && phaseOf(m) == machinev1.PhaseFailed && w.excusedByDoubleFault(i)
+}
+
 func (w *world) joined(i *cloudsim.Instance) bool {
 	_, ok := w.cloud.Get(i.Account, memberKind, i.Zone+"/"+i.Name)
 	return ok
@@ -187,7 +193,7 @@ func (w *world) joined(i *cloudsim.Instance) bool {
 func (w *world) restingPhase(m *machinev1.Machine) string {
 	i := w.instanceOf(m)
 	switch {
-	case w.trespasses(m):
+	case w.trespasses(m) || w.givenUp(m):
 		return ""
 	case i == nil || !w.cloud.live(i):
 		return machinev1.PhaseFailed

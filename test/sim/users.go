@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"strconv"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,7 +49,31 @@ func (w *world) create(m *machinev1.Machine) bool {
 }
 
 func create(name string) action {
-	return act(func(w *world) { w.create(w.newMachine(name)) }, "a user creates %s", name)
+	return act(func(w *world) {
+		m := w.newMachine(name)
+		lifecycle.Protect(m, cloud.Providers{provider{w.processes[0]}})
+		w.create(m)
+	}, "a user creates %s", name)
+}
+
+func createBare(name string) action {
+	return act(func(w *world) { w.create(w.newMachine(name)) }, "a user creates %s while the webhook is down", name)
+}
+
+// deleteSlowly looks for finalizers as it begins, as the API server does, and not again.
+func deleteSlowly(name string, d time.Duration) action {
+	return onMachine(name, func(w *world, m *machinev1.Machine) {
+		if len(m.Finalizers) > 0 {
+			remove(w.api.Machines, m.Name)
+			return
+		}
+		w.disturb(d)
+		w.after(d, func() {
+			if now := w.api.Machines.Find(m.Name); now != nil && now.UID == m.UID {
+				w.api.Machines.Remove(now)
+			}
+		})
+	}, "a user deletes %s, and the request takes %s", d)
 }
 
 func createForClusterAPI(name string) action {
@@ -117,7 +142,7 @@ func editSpec(name string, e specEdit) action {
 		s := decodeSpec(m.Spec.ProviderSpec.Value.Raw)
 		e.change(&s)
 		if s.Zone != defaultZone || s.Credentials == "elsewhere" {
-			if hasFinalizer(m) && recordOf(m).Machine.UID != m.UID {
+			if hasFinalizer(m) && !lifecycle.Unlaunched(m) && recordOf(m).Machine.UID != m.UID {
 				return
 			}
 			delete(w.backups, m.Name)
@@ -207,7 +232,7 @@ func copyManifest(name string, keepProviderID bool) action {
 // be a new Machine in every respect, and nothing would tie it to a later launch.
 func backUp(name string) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
-		if hasFinalizer(m) && cmp.Or(recordOf(m).Machine.Name, m.Name) == m.Name {
+		if hasFinalizer(m) && !lifecycle.Unlaunched(m) && cmp.Or(recordOf(m).Machine.Name, m.Name) == m.Name {
 			w.backups[m.Name] = m
 		}
 	}, "a backup is taken of %s")

@@ -26,7 +26,7 @@ var periods = lifecycle.Config{
 	SendWindow:          4 * time.Second,
 	SettlePeriod:        24 * time.Second,
 	AbsenceHold:         6 * time.Second,
-	BlindHold:           36 * time.Second,
+	DeleteWindow:        5 * time.Second,
 	VolumeDetachTimeout: 10 * time.Second,
 	MaxBatch:            maxBatch,
 }

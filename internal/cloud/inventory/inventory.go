@@ -35,7 +35,14 @@ type Config struct {
 
 // A Connector returns the clients for an account, with its current credentials.
 type Connector interface {
-	Connect(ctx context.Context, key cloud.AccountKey) (cloud.Account, error)
+	Connect(ctx context.Context, key cloud.AccountKey) (Connection, error)
+}
+
+// A Connection is an account as one version of its credentials reaches it.
+type Connection struct {
+	cloud.Account
+	// Credentials fingerprints that version. The next may lead to another account.
+	Credentials string
 }
 
 // Set holds every inventory. It is safe for concurrent use.
@@ -88,16 +95,6 @@ type watch struct {
 	// calm is when it was last heard with a Query that was not urgent.
 	calm   time.Time
 	trails map[cloud.Ref]*trail
-}
-
-// trail is what reads have made of one Want. A read updates only the trails that
-// existed when it began.
-type trail struct {
-	absence Absence
-	// missedAt is the start of the last read that missed it.
-	missedAt time.Time
-	// direct is the state that the last read got by asking directly, if it did.
-	direct string
 }
 
 // Watch sets a Machine's standing Query, and returns the latest answer.

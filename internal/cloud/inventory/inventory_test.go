@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -30,6 +31,7 @@ type script struct {
 	err            error
 	hang           bool
 	takes          time.Duration
+	credentials    string
 }
 
 func inBubble(t *testing.T, test func(*testing.T, *account)) {
@@ -46,7 +48,11 @@ func inBubble(t *testing.T, test func(*testing.T, *account)) {
 	})
 }
 
-func (a *account) Connect(context.Context, cloud.AccountKey) (cloud.Account, error) { return a, nil }
+func (a *account) Connect(context.Context, cloud.AccountKey) (Connection, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return Connection{Account: a, Credentials: cmp.Or(a.script.credentials, "first")}, nil
+}
 
 func (a *account) List(ctx context.Context, _ string) ([]cloud.Instance, error) {
 	a.mu.Lock()
@@ -83,7 +89,7 @@ var home = Key{Cluster: "cluster"}
 
 func (a *account) see(id string) (Sighting, Absence) {
 	ref := cloud.Ref{ID: id, Name: id}
-	s := a.Watch(home, types.NamespacedName{Name: id}, Query{Name: id, Wants: []Want{{Ref: ref, Expected: true}}})
+	s := a.Watch(home, types.NamespacedName{Name: id}, Query{Name: id, Wants: []Want{{Ref: ref, Expected: true}}, SeenWith: []string{"first"}})
 	return s, s.Absences[ref]
 }
 
@@ -139,7 +145,7 @@ func TestAbsenceCountsOnlyTimeSpentLooking(t *testing.T) {
 		}
 		a.play(script{err: cloud.Errorf(cloud.Throttled, "slow down")}, time.Hour)
 		a.play(script{listed: in("running", "b")}, 30*time.Second)
-		if s, absence := a.see("a"); s.Err != nil || absence.Witnessed < 15*time.Second || absence.Total > 70*time.Second {
+		if s, absence := a.see("a"); s.Err != nil || absence.Credible < 15*time.Second || absence.Total > 70*time.Second {
 			t.Errorf("after an hour's outage and some good reads: %+v, %v", absence, s.Err)
 		}
 		a.play(script{listed: in("running", "a", "b")}, 4*time.Second)
@@ -149,13 +155,43 @@ func TestAbsenceCountsOnlyTimeSpentLooking(t *testing.T) {
 	})
 }
 
+func TestOnlyCredentialsThatReachTheAccountAreTrusted(t *testing.T) {
+	inBubble(t, func(t *testing.T, a *account) {
+		a.see("a")
+		a.see("b")
+		a.play(script{credentials: "second"}, time.Hour)
+		if s, absence := a.see("a"); s.Familiar || absence.Trusted > 0 {
+			t.Errorf("after an hour in an empty account: %+v", absence)
+		}
+		woken, _ := a.play(script{credentials: "second", listed: in("running", "b")}, 20*time.Second)
+		if s, absence := a.see("a"); !s.Familiar || absence.Trusted < 10*time.Second || !slices.Contains(woken, "a") {
+			t.Errorf("once they show an instance of the same account: %+v, and %v were woken", absence, woken)
+		}
+		a.play(script{credentials: "third"}, 4*time.Second)
+		if s, absence := a.see("a"); s.Familiar || absence.Trusted > 0 {
+			t.Errorf("after another change: %+v", absence)
+		}
+	})
+}
+
+func TestALivingKubeletRefutesAnEmptyRead(t *testing.T) {
+	inBubble(t, func(t *testing.T, a *account) {
+		a.see("a")
+		a.Watch(home, types.NamespacedName{Name: "b"}, Query{Wants: []Want{{Ref: cloud.Ref{ID: "b"}, Expected: true}}, KubeletLives: true})
+		a.play(script{}, time.Minute)
+		if _, absence := a.see("a"); !absence.Refuted || absence.Trusted > 0 {
+			t.Errorf("beside a missed instance that runs: %+v", absence)
+		}
+	})
+}
+
 func TestWhatAnOperationCouldTellVouchesForNoRead(t *testing.T) {
 	for _, state := range []cloud.State{cloud.Starting, cloud.Broken, cloud.Terminating, cloud.Terminated} {
 		inBubble(t, func(t *testing.T, a *account) {
 			a.see("a")
 			a.see("b")
-			a.play(script{direct: []cloud.Instance{{ID: "b", Name: "b", State: state}}}, 30*time.Second)
-			if _, absence := a.see("a"); !absence.Missed || absence.Blind || absence.Witnessed > 0 {
+			a.play(script{credentials: "second", direct: []cloud.Instance{{ID: "b", Name: "b", State: state}}}, 30*time.Second)
+			if _, absence := a.see("a"); !absence.Missed || absence.Blind || absence.Trusted > 0 {
 				t.Errorf("beside an instance in state %v: %+v", state, absence)
 			}
 		})

@@ -53,7 +53,9 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 		// A direct answer is at least as new as the list's.
 		seen.add(found)
 	}
-	s.finish(inv, func() []types.NamespacedName { return s.publish(inv, questions, seen, cloud.Classify(err)) }, nil)
+	s.finish(inv, func() []types.NamespacedName {
+		return s.publish(inv, questions, seen, account.Credentials, cloud.Classify(err))
+	}, nil)
 }
 
 // lookUp backs off on its own. Clouds ration each call apart, and the Machines that
@@ -123,13 +125,13 @@ func (s *Set) unanswered(questions []question, seen *index) []cloud.Ref {
 
 // resting reports whether a long-lost instance was asked for recently enough.
 func (s *Set) resting(t *trail) bool {
-	return t.absence.Total > s.config.Horizon && s.scheduler.Now().Sub(t.missedAt) < 20*s.config.Interval
+	return t.settled(s.config.Horizon) && s.scheduler.Now().Sub(t.missedAt) < 20*s.config.Interval
 }
 
 // publish renews each sighting that the read covered whole. When the look-up
 // failed, that excludes those who depended on it.
-func (s *Set) publish(inv *inventory, questions []question, seen *index, lookupErr *cloud.Error) []types.NamespacedName {
-	witnesses, expected := inv.vouch(seen)
+func (s *Set) publish(inv *inventory, questions []question, seen *index, credentials string, lookupErr *cloud.Error) []types.NamespacedName {
+	standing := inv.judge(seen)
 	var woken []types.NamespacedName
 	for _, q := range questions {
 		w := q.watch
@@ -137,74 +139,33 @@ func (s *Set) publish(inv *inventory, questions []question, seen *index, lookupE
 			woken = append(woken, s.fail([]*watch{w}, lookupErr)...)
 			continue
 		}
-		next := Sighting{Read: true, Instances: seen.concerning(q.query)}
-		changed := !w.sighting.Read || w.sighting.Err != nil || !reflect.DeepEqual(w.sighting.Instances, next.Instances)
+		old := w.sighting
+		next := Sighting{Read: true, Credentials: credentials, Familiar: standing.familiar(w.query, credentials), Instances: seen.concerning(q.query)}
+		changed := !old.Read || old.Err != nil || old.Credentials != credentials || !reflect.DeepEqual(old.Instances, next.Instances)
 		for n, want := range q.query.Wants {
 			t := q.trails[n]
+			if old.Credentials != credentials {
+				// What other credentials missed says nothing of these.
+				*t = trail{}
+			}
 			if i, ok := next.Find(want.Ref); ok && !want.open() {
 				*t = trail{}
 				if q.direct[n] {
 					t.direct = i.RawState
 				}
-			} else if !s.resting(t) {
-				others := expected
-				if want.Expected {
-					others--
-				}
-				changed = changed || t.absence.Total <= s.config.Horizon
-				t.miss(inv.began, 2*s.config.Interval, witnesses > 0, others > 0)
+			} else if worth := standing.worthOf(want, next.Familiar); worth != t.last || !s.resting(t) {
+				changed = changed || worth != t.last || !t.settled(s.config.Horizon)
+				t.miss(inv.began, 2*s.config.Interval, worth)
 			}
 		}
 		next.Absences = w.absences()
 		w.sighting, w.heard = next, s.scheduler.Now()
-		if changed {
+		// A Machine stores credentials that have become familiar.
+		if changed || next.Familiar && !old.Familiar && len(w.query.SeenWith) > 0 && !slices.Contains(w.query.SeenWith, credentials) {
 			woken = append(woken, w.machine)
 		}
 	}
 	return woken
-}
-
-// vouch counts the expected instances, and those among them that the read saw.
-func (inv *inventory) vouch(seen *index) (witnesses, expected int) {
-	for _, w := range inv.watches {
-		for _, want := range w.query.Wants {
-			if !want.Expected {
-				continue
-			}
-			if shown := seen.matching(want.Ref); len(shown) == 0 {
-				expected++
-			} else if slices.ContainsFunc(shown, firstHand) {
-				expected++
-				witnesses++
-			}
-		}
-	}
-	return witnesses, expected
-}
-
-// firstHand rules out the states that a provider can learn from an operation alone,
-// while every read of instances comes back empty. They count neither way.
-func firstHand(i *cloud.Instance) bool {
-	return i.State != cloud.Starting && i.State != cloud.Broken && !i.Ended()
-}
-
-func (t *trail) miss(at time.Time, maxGap time.Duration, witnessed, othersExpected bool) {
-	var gap time.Duration
-	if t.absence.Missed {
-		gap = min(max(at.Sub(t.missedAt), 0), maxGap)
-	}
-	a := &t.absence
-	wasBlind := a.Blind
-	a.Missed, a.Blind = true, othersExpected && !witnessed
-	a.Total += gap
-	// A gap is only as credible as the reads at both of its ends.
-	if !a.Blind && !wasBlind {
-		a.Credible += gap
-		if witnessed {
-			a.Witnessed += gap
-		}
-	}
-	t.missedAt, t.direct = at, ""
 }
 
 // grace is how long reads may fail before Machines are told. It spares a fleet

@@ -23,6 +23,13 @@ type Query struct {
 	Epoch int
 	// Urgent asks for faster reads, because something is about to change.
 	Urgent bool
+
+	// SeenWith are the credentials that are known to reach the Machine's account.
+	SeenWith []string
+	// Confirmed says that somebody vouches for whatever credentials are in use.
+	Confirmed bool
+	// KubeletLives says that the instance runs, whatever reads say.
+	KubeletLives bool
 }
 
 // A Want is one instance that a Machine asks after.
@@ -43,6 +50,10 @@ type Sighting struct {
 	Read bool
 	// Err is set once reads have failed for so long that the rest is out of date.
 	Err *cloud.Error
+	// Credentials are those of the read. Familiar says that they reach the Machine's
+	// account: they did before, or they show an instance that is known to share it.
+	Credentials string
+	Familiar    bool
 	// Instances holds whatever matched, in order of ID. Not all are the Machine's.
 	Instances []cloud.Instance
 	// Absences has an entry for each Want that the read missed.
@@ -68,10 +79,13 @@ type Absence struct {
 	// Blind says that its last read saw none of the other instances that were
 	// expected. The wrong account looks just like that.
 	Blind bool
+	// Refuted says that its last read saw no expected instance, although a kubelet
+	// proves that one of them runs.
+	Refuted bool
 
-	// Total covers every read; Credible, those that were not blind; Witnessed,
-	// those that saw another expected instance.
-	Total     time.Duration
-	Credible  time.Duration
-	Witnessed time.Duration
+	// Total covers every read; Credible, those that were not blind; Trusted, those
+	// that were through familiar credentials and not refuted.
+	Total    time.Duration
+	Credible time.Duration
+	Trusted  time.Duration
 }

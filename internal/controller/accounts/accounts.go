@@ -3,12 +3,16 @@ package accounts
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"reflect"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
 )
 
 // Source reads what a connection is made from.
@@ -28,8 +32,8 @@ type Pool struct {
 }
 
 type connection struct {
-	access  cloud.Access
-	account cloud.Account
+	access cloud.Access
+	inventory.Connection
 }
 
 // NewPool returns an empty pool.
@@ -39,30 +43,39 @@ func NewPool(providers cloud.Providers, source Source) *Pool {
 
 // Connect returns the account's clients, rebuilt if its Secret or the platform
 // has changed. Its errors say that nothing reached the cloud.
-func (p *Pool) Connect(ctx context.Context, key cloud.AccountKey) (cloud.Account, error) {
+func (p *Pool) Connect(ctx context.Context, key cloud.AccountKey) (none inventory.Connection, _ error) {
 	access, err := p.access(ctx, key)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c, ok := p.connections[key]; ok && reflect.DeepEqual(c.access, access) {
-		return c.account, nil
+		return c.Connection, nil
 	}
 	provider := p.providers.Named(key.Provider)
 	if provider == nil {
-		return nil, cloud.Errorf(cloud.Blocked, "there is no provider named %q", key.Provider)
+		return none, cloud.Errorf(cloud.Blocked, "there is no provider named %q", key.Provider)
 	}
 	// The clients outlive this call.
 	account, err := provider.Connect(context.WithoutCancel(ctx), access)
 	if err != nil {
 		if key.Credentials.Name == "" {
-			return nil, cloud.Errorf(cloud.Unauthorised, "the controller's own credentials: %v", err)
+			return none, cloud.Errorf(cloud.Unauthorised, "the controller's own credentials: %v", err)
 		}
-		return nil, cloud.Errorf(cloud.Unauthorised, "credentials Secret %s: %v", key.Credentials, err)
+		return none, cloud.Errorf(cloud.Unauthorised, "credentials Secret %s: %v", key.Credentials, err)
 	}
-	p.connections[key] = connection{access: access, account: account}
-	return account, nil
+	c := inventory.Connection{Account: account, Credentials: fingerprint(access.Secret)}
+	p.connections[key] = connection{access, c}
+	return c, nil
+}
+
+// fingerprint tells one content of a Secret from another. Launch records store it, so it
+// must not change between releases, and it is too short to confirm a guess of the keys.
+func fingerprint(secret map[string][]byte) string {
+	encoded, _ := json.Marshal(secret) // A map of bytes always encodes, in order of key.
+	sum := sha256.Sum256(encoded)
+	return fmt.Sprintf("%x", sum[:5])
 }
 
 func (p *Pool) access(ctx context.Context, key cloud.AccountKey) (cloud.Access, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,14 +21,17 @@ type API interface {
 	Machine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
 	MachinesWithProviderID(ctx context.Context, providerID string) ([]*machinev1.Machine, error)
 	Node(ctx context.Context, name string) (*corev1.Node, error)
+	Nodes(ctx context.Context) ([]*corev1.Node, error)
 	NodesWithProviderID(ctx context.Context, providerID string) ([]*corev1.Node, error)
 	NodesWithIP(ctx context.Context, ip string) ([]*corev1.Node, error)
 
 	// These ask the API server.
 	FreshMachine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
 	FreshNode(ctx context.Context, name string) (*corev1.Node, error)
+	KubeletLease(ctx context.Context, node string) (*coordinationv1.Lease, error)
 	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
 	PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error)
+	PodsIn(ctx context.Context, namespace string) ([]*corev1.Pod, error)
 	DaemonSetExists(ctx context.Context, key types.NamespacedName) (bool, error)
 	// VolumeOfClaim returns nil for a claim that is not bound.
 	VolumeOfClaim(ctx context.Context, claim types.NamespacedName) (*corev1.PersistentVolume, error)

@@ -8,11 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/controller/race"
 	"github.com/muster/muster/internal/lifecycle"
 )
 
@@ -36,9 +32,13 @@ func (r *Reconciler) drain(ctx context.Context, c lifecycle.Call) (report lifecy
 		}
 	}
 	report.Residents = c.Residents
+	if n := slices.IndexFunc(pods, r.runsIn); n >= 0 {
+		pods = slices.Concat(pods[:n], pods[n+1:], pods[n:n+1])
+	}
+	round := drainRound{Reconciler: r, call: c, report: &report, doomed: map[string]string{}}
 	for _, pod := range pods {
-		if err := r.drainPod(ctx, pod, c, &report); err != nil {
-			report.Pods = append(report.Pods, lifecycle.PodReport{Name: nameOf(pod), Refusal: refusal(err)})
+		if err := round.drainPod(ctx, pod); err != nil {
+			report.Pods = append(report.Pods, lifecycle.PodReport{Name: nameOf(pod), Refusal: err.Error()})
 		}
 	}
 	slices.SortFunc(report.Pods, func(a, b lifecycle.PodReport) int { return cmp.Compare(a.Name, b.Name) })
@@ -78,55 +78,4 @@ func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node) (ahead str
 		return "", false, fmt.Errorf("cordon the Node: %w", err)
 	}
 	return "", true, nil
-}
-
-func (r *Reconciler) drainPod(ctx context.Context, pod *corev1.Pod, c lifecycle.Call, report *lifecycle.DrainReport) (err error) {
-	var daemon bool
-	if name := lifecycle.DaemonSetOf(pod); name != "" {
-		if daemon, err = r.API.DaemonSetExists(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: name}); err != nil {
-			return err
-		}
-	}
-	switch lifecycle.FateOf(pod, daemon, c) {
-	case lifecycle.Forget:
-		return nil
-	case lifecycle.Keep:
-		return r.keepVolumes(ctx, pod, c.Node, report)
-	case lifecycle.Evict:
-		var grace *int64
-		if c.NodeDead {
-			grace = new(int64(1))
-		}
-		if err := race.Ignore(r.API.Evict(ctx, pod, grace)); err != nil {
-			return err
-		}
-	}
-	report.Pods = append(report.Pods, lifecycle.PodReport{Name: nameOf(pod)})
-	return nil
-}
-
-func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
-
-// refusal prefers the cause that names the disruption budget.
-func refusal(err error) string {
-	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-		return cause.Message
-	}
-	return err.Error()
-}
-
-func (r *Reconciler) keepVolumes(ctx context.Context, pod *corev1.Pod, node *corev1.Node, report *lifecycle.DrainReport) error {
-	if len(node.Status.VolumesAttached) == 0 {
-		return nil
-	}
-	for _, claim := range lifecycle.ClaimsOf(pod) {
-		pv, err := r.API.VolumeOfClaim(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: claim})
-		if err != nil && !apierrors.IsNotFound(err) {
-			return err
-		}
-		if pv != nil && lifecycle.HandleOf(pv) != "" {
-			report.KeptVolumes = append(report.KeptVolumes, lifecycle.HandleOf(pv))
-		}
-	}
-	return nil
 }

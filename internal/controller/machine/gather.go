@@ -34,7 +34,7 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *state)
 	// The memory is copied before the query is set, so that the sighting is never
 	// from an earlier epoch than the outcomes beside it.
 	r.mu.Lock()
-	s.memory.Notice(in.Subject.Intent)
+	s.memory.Notice(in.Subject, in.Now)
 	memory := s.memory
 	in.Busy = r.calls[keyOf(m)] > 0
 	r.mu.Unlock()
@@ -114,28 +114,35 @@ func (r *Reconciler) candidateNodes(ctx context.Context, in lifecycle.Input, pro
 	if err := add(r.linkedNode(ctx, in.Subject.Machine)); err != nil {
 		return nil, err
 	}
-	if m := in.Subject.Machine; m.DeletionTimestamp != nil && len(nodes) == 0 {
-		return r.nodesByName(ctx, in.Sighting)
+	if m := in.Subject.Machine; len(nodes) == 0 && (m.DeletionTimestamp != nil || len(in.Sighting.Instances) == 0) {
+		return r.nodesByName(ctx, m, in.Sighting)
 	}
 	return nodes, nil
 }
 
-// nodesByName asks the API server for Nodes that the cache has yet to show, before
-// their instances end undrained. It cannot be asked by providerID.
-func (r *Reconciler) nodesByName(ctx context.Context, sighting inventory.Sighting) ([]*corev1.Node, error) {
-	var nodes []*corev1.Node
+// nodesByName asks the API server for Nodes that the cache has yet to show, before their
+// instances end undrained or are given up. It cannot be asked by providerID.
+func (r *Reconciler) nodesByName(ctx context.Context, m *machinev1.Machine, sighting inventory.Sighting) ([]*corev1.Node, error) {
+	var addresses []corev1.NodeAddress
+	if len(sighting.Instances) == 0 {
+		addresses = m.Status.Addresses
+	}
 	for _, i := range sighting.Instances {
-		for _, a := range i.Addresses {
-			name := strings.ToLower(a.Address)
-			if i.Ended() || a.Type != corev1.NodeInternalDNS || len(validation.IsDNS1123Subdomain(name)) > 0 {
-				continue
-			}
-			switch node, err := r.API.FreshNode(ctx, name); {
-			case err == nil:
-				nodes = append(nodes, node)
-			case !apierrors.IsNotFound(err):
-				return nil, err
-			}
+		if !i.Ended() {
+			addresses = append(addresses, i.Addresses...)
+		}
+	}
+	var nodes []*corev1.Node
+	for _, a := range addresses {
+		name := strings.ToLower(a.Address)
+		if a.Type != corev1.NodeInternalDNS || len(validation.IsDNS1123Subdomain(name)) > 0 {
+			continue
+		}
+		switch node, err := r.API.FreshNode(ctx, name); {
+		case err == nil:
+			nodes = append(nodes, node)
+		case !apierrors.IsNotFound(err):
+			return nil, err
 		}
 	}
 	return nodes, nil

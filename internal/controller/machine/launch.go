@@ -84,6 +84,6 @@ func (r *Reconciler) prepare(ctx context.Context, c lifecycle.Call) (cloud.Reque
 		}
 		request.UserData = userData
 	}
-	account, err := r.Accounts.Connect(ctx, c.Account)
+	account, err := r.connect(ctx, c)
 	return request, account, err
 }

@@ -3,6 +3,8 @@ package machine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -24,6 +26,9 @@ func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c lifecy
 		r.resolve(ctx, c, finish)
 	case lifecycle.Launch:
 		r.launch(ctx, c, finish)
+	case lifecycle.ReadLease:
+		report, err := r.readLease(ctx, c.NodeName)
+		finish(lifecycle.Outcome{Lease: report, Err: cloud.Classify(err)})
 	default:
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
@@ -60,7 +65,7 @@ func (r *Reconciler) change(ctx context.Context, c lifecycle.Call, o *lifecycle.
 	case lifecycle.DeleteNode:
 		return race.Ignore(r.API.DeleteNode(ctx, c.Node))
 	}
-	account, err := r.Accounts.Connect(ctx, c.Account)
+	account, err := r.connect(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -71,13 +76,31 @@ func (r *Reconciler) change(ctx context.Context, c lifecycle.Call, o *lifecycle.
 		return account.Leave(ctx, c.Machine, c.Instances[0], c.Memberships)
 	case lifecycle.Release:
 		return account.Release(ctx, c.Machine)
+	case lifecycle.Terminate:
+		return terminate(ctx, account, c.Instances, o)
 	}
-	// One instance that cannot be ended does not save the others.
-	for _, i := range c.Instances {
-		if failed := account.Terminate(ctx, i); failed != nil {
-			err = failed
-		} else {
+	return fmt.Errorf("a bug in Muster: nothing performs %s", c.Op)
+}
+
+// connect returns the account, unless the Secret now holds keys that may be another account's.
+func (r *Reconciler) connect(ctx context.Context, c lifecycle.Call) (cloud.Account, error) {
+	connection, err := r.Accounts.Connect(ctx, c.Account)
+	if err == nil && len(c.SeenWith) > 0 && !slices.Contains(c.SeenWith, connection.Credentials) {
+		return nil, cloud.Errorf(cloud.Blocked, "the credentials have changed, and no read has shown that they reach the same account")
+	}
+	return connection.Account, err
+}
+
+// terminate goes on after a failure, for one instance that cannot be ended must not save the others.
+func terminate(ctx context.Context, account cloud.Account, instances []cloud.Instance, o *lifecycle.Outcome) (err error) {
+	for _, i := range instances {
+		switch failed := cloud.Classify(account.Terminate(ctx, i)); {
+		case failed == nil:
 			o.Accepted = append(o.Accepted, i.ID)
+		case failed.Class == cloud.NoSuchInstance:
+			o.NotFound = append(o.NotFound, i.ID)
+		default:
+			err = failed
 		}
 	}
 	return err

@@ -31,6 +31,8 @@ type Options struct {
 	Wake, Hurry func(types.NamespacedName)
 	// Join, if set, tells from a cache how far a Machine without a Node has come.
 	Join func(context.Context, *machinev1.Machine) (lifecycle.JoinStep, error)
+	// OwnPod is the pod that this process runs in, if it runs in one.
+	OwnPod types.NamespacedName
 
 	Lifecycle    lifecycle.Config
 	PollInterval time.Duration
@@ -41,7 +43,6 @@ type Reconciler struct {
 	Options
 	inventories *inventory.Set
 	batches     *batch.Batcher
-	ghosts      *ghosts
 
 	// mu guards both maps, and the memories that calls finish into.
 	mu     sync.Mutex
@@ -69,11 +70,8 @@ type state struct {
 // New returns a Reconciler.
 func New(o Options) *Reconciler {
 	config := inventory.Config{Interval: o.PollInterval, Horizon: o.Lifecycle.Horizon()}
-	g := &ghosts{API: o.API, wake: o.Wake, machines: map[types.NamespacedName]*machinev1.Machine{}}
-	o.API = g
 	return &Reconciler{
 		Options:     o,
-		ghosts:      g,
 		inventories: inventory.NewSet(config, o.Scheduler, o.Accounts, o.Wake),
 		batches:     batch.New(o.Scheduler, o.Lifecycle.SendWindow/2),
 		states:      map[types.NamespacedName]*state{},

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/controller/race"
 	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // take applies the plan's step. A Machine that cannot be patched holds up nothing else.
@@ -59,6 +60,7 @@ func (r *Reconciler) scale(ctx context.Context, v view) error {
 		r.tell(ctx, v, e)
 	}
 	return inWaves(step.Create, r.Writers, func(m *machinev1.Machine) error {
+		lifecycle.Protect(m, r.Providers)
 		m, err := r.API.CreateMachine(ctx, m)
 		if err != nil {
 			// A refusal may name the Machine, which is new each time. To store that

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/controller/orphans"
 	"github.com/muster/muster/internal/intent"
@@ -57,7 +58,9 @@ func (w *world) After(d time.Duration, task func(context.Context)) func() {
 	return func() {}
 }
 
-func (w *world) Connect(context.Context, cloud.AccountKey) (cloud.Account, error) { return w, nil }
+func (w *world) Connect(context.Context, cloud.AccountKey) (inventory.Connection, error) {
+	return inventory.Connection{Account: w}, nil
+}
 
 func (w *world) List(context.Context, string) ([]cloud.Instance, error) {
 	w.lists++

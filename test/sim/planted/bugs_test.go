@@ -44,7 +44,7 @@ var bugs = []bug{
 		{"controller/machine/launch.go", "case !r.Scheduler.Now().Before(c.SendBy):", "case false:"},
 	}},
 	{"the original's launch is not waited for", []edit{
-		{"lifecycle/subject.go", "case hasFinalizer(m) && !found:", "case false:"},
+		{"lifecycle/subject.go", "case hasFinalizer(m) && !found && !Unlaunched(m):", "case false:"},
 	}},
 
 	// Batches.
@@ -57,14 +57,24 @@ var bugs = []bug{
 
 	// Doubt.
 	{"one empty read is trusted", []edit{
-		{"lifecycle/observe.go", "return a.Witnessed >= p.Config.AbsenceHold || a.Total >= p.Config.BlindHold", "return a.Missed"},
+		{"lifecycle/absence.go", "case !p.readable() || kubelet == alive || kubelet == undecided:", "case a.Missed:\nreturn true\ncase !p.readable():"},
+	}},
+	{"a living kubelet counts for nothing", []edit{
+		{"lifecycle/kubelet.go", "verdict = alive", "verdict = silent"},
+		{"lifecycle/subject.go", "KubeletLives: memory.lease.renewed", "KubeletLives: false"},
+	}},
+	{"any credentials are believed", []edit{
+		{"cloud/inventory/absence.go", "return q.Confirmed ||", "return true ||"},
+	}},
+	{"an account that looks empty gets a launch", []edit{
+		{"lifecycle/living.go", "\taccountLooksEmpty,\n", ""},
 	}},
 	{"a failed read counts as an empty one", []edit{
 		{"cloud/inventory/read.go", "listed, err = account.List(ctx, inv.key.Cluster)", "listed, _ = account.List(ctx, inv.key.Cluster)"},
 		{"cloud/inventory/read.go", "found, err = s.lookUp(", "found, _ = s.lookUp("},
 	}},
 	{"absence is timed on the wall clock", []edit{
-		{"cloud/inventory/read.go", "min(max(at.Sub(t.missedAt), 0), maxGap)", "at.Round(0).Sub(t.missedAt.Round(0))"},
+		{"cloud/inventory/absence.go", "min(max(at.Sub(t.missedAt), 0), maxGap)", "at.Round(0).Sub(t.missedAt.Round(0))"},
 	}},
 	{"a copy owns the instance that it names", []edit{
 		{"lifecycle/observe.go", `p.contest = p.contestant(); p.contest != ""`, "false"},
@@ -80,6 +90,13 @@ var bugs = []bug{
 	{"a refused launch keeps its side resources", []edit{
 		{"lifecycle/launch.go", "p.intent.SideResources = p.intent.SideResources || p.Subject.spec.SideResources", ""},
 		{"lifecycle/observe.go", "p.intent.Launch.Choices = nil", "p.intent.Launch.Choices, p.intent.SideResources = nil, p.Subject.spec.SideResources"},
+	}},
+	{"absence alone releases the finalizer", []edit{
+		{"lifecycle/terminate.go", "(!p.addressable(h) || slices.Contains(p.Memory.latest(Terminate).NotFound, h.ID))", "true"},
+		{"lifecycle/terminate.go", "p.familiar() && p.addressable(h) &&", "false &&"},
+	}},
+	{"a launch follows its finalizer at once", []edit{
+		{"lifecycle/finalizer.go", "p.due(p.Memory.finalizerSeen.Add(p.Config.DeleteWindow))", "true"},
 	}},
 	{"the drain is skipped", []edit{
 		{"lifecycle/deletion.go", "\tnodeUndrained,\n", ""},

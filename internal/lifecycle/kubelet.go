@@ -1,0 +1,143 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/conditions"
+)
+
+// A LeaseReport is one read of a kubelet's Lease.
+type LeaseReport struct {
+	// Renewed is the Lease's renewTime. It is by the kubelet's clock, so only a change matters.
+	Renewed time.Time
+	// Duration is how long the kubelet asks to be trusted: four times its pause between
+	// renewals. It is zero when the Lease is missing, or Muster may not read it.
+	Duration time.Duration
+	// NodeReports then says whether the API server has a Node whose kubelet reports.
+	NodeReports bool
+}
+
+// A pulse is what is known of the kubelet of an instance that reads miss.
+type pulse int
+
+const (
+	// noKubelet means that the instance is shown, or never had a Node.
+	noKubelet pulse = iota
+	undecided
+	alive
+	silent
+)
+
+const (
+	// leasePoll is the pause between reads of a Lease until it has told something, and
+	// slowLeasePoll the pause after that.
+	leasePoll, slowLeasePoll = time.Second, 5 * time.Second
+	// maxLeaseGap ends a run of reads. The API server may have been away, and then no
+	// kubelet could renew.
+	maxLeaseGap = 2 * slowLeasePoll
+)
+
+// A leaseWatch is an unbroken run of reads of one Lease. It is timed on this process's
+// clock alone.
+type leaseWatch struct {
+	node string
+	last LeaseReport
+	// since is when a read first returned the last report; asked, when the latest read began.
+	since, asked time.Time
+	// renewed says that the kubelet has shown that it lives, and has not fallen silent since.
+	renewed bool
+}
+
+// take adds a read that began and ended at those times.
+func (w *leaseWatch) take(node string, report LeaseReport, began, ended time.Time) {
+	switch {
+	case node != w.node || ended.Sub(w.asked) > maxLeaseGap:
+		*w = leaseWatch{node: node, since: ended}
+	case !report.Renewed.Equal(w.last.Renewed):
+		w.since, w.renewed = ended, true
+	}
+	w.last, w.asked = report, began
+	if report.Duration == 0 {
+		w.renewed = report.NodeReports
+	} else if w.silent() {
+		w.renewed = false
+	}
+}
+
+// silent reports whether the kubelet has missed two renewals.
+func (w *leaseWatch) silent() bool {
+	if w.last.Duration == 0 {
+		return !w.last.NodeReports
+	}
+	return w.asked.Sub(w.since) >= w.last.Duration/2
+}
+
+// askKubelet keeps the Lease of a missed instance's kubelet read, and returns what it says.
+// It asks the API server, for a cache that has stopped looks like a kubelet that has.
+func (p *pass) askKubelet() pulse {
+	node, joined := p.kubeletName()
+	switch {
+	case !joined:
+		return noKubelet
+	case node == "":
+		return silent
+	}
+	verdict, w := undecided, p.Memory.lease
+	switch {
+	case w.node != node:
+	case w.renewed:
+		verdict = alive
+	case w.silent():
+		verdict = silent
+	}
+	again := slowLeasePoll
+	if verdict == undecided || p.deleting() || p.intent.Instance.End == "" && verdict == silent {
+		again = leasePoll
+	}
+	p.run(Call{Op: ReadLease, key: node, NodeName: node}, again)
+	return verdict
+}
+
+// kubeletName returns the name of the instance's Node and Lease, or "" if those have passed
+// to another instance. joined is false if it never had a Node.
+func (p *pass) kubeletName() (name string, joined bool) {
+	ref, providerID := p.m.Status.NodeRef, cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, ""))
+	nodes := p.nodesOf(providerID)
+	if p.holds() {
+		nodes = p.ownNodes()
+	}
+	if n := slices.IndexFunc(p.Nodes, p.linked); n >= 0 {
+		nodes = slices.Insert(nodes, 0, p.Nodes[n])
+	}
+	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return cmp.Or(n.Annotations[MachineAnnotation], p.key()) != p.key() })
+	switch {
+	case p.namesakeLives():
+		return "", true
+	case len(nodes) > 0:
+		return nodes[max(slices.IndexFunc(nodes, Reports), 0)].Name, true
+	case ref != nil && !slices.ContainsFunc(p.Nodes, func(n *corev1.Node) bool { return n.Name == ref.Name }):
+		// A kubelet renews its Lease after its Node is deleted.
+		return ref.Name, true
+	}
+	return "", ref != nil
+}
+
+// Reports says whether a Node's kubelet was still reporting when Kubernetes last looked.
+func Reports(n *corev1.Node) bool {
+	status := conditions.Node(n, corev1.NodeReady).Status
+	return status == corev1.ConditionTrue || status == corev1.ConditionFalse
+}
+
+// kubeletMayLive keeps a deletion from taking an earlier absence on trust.
+func kubeletMayLive(p *pass) *wait {
+	if !p.intent.Instance.Gone() || p.kubelet != undecided {
+		return nil
+	}
+	return &wait{reason: conditions.InstanceMissing, routine: true,
+		message: "the cloud does not show its instance; checking that its kubelet is silent too" + p.trouble(ReadLease)}
+}

@@ -1,0 +1,150 @@
+package sim
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/sandbox/cloudsim"
+)
+
+func expectLive(want int) action {
+	return act(func(w *world) {
+		var live int
+		for _, i := range w.cloud.ledger() {
+			if w.cloud.live(&i) {
+				live++
+			}
+		}
+		if live != want {
+			w.violate("The story", fmt.Sprintf("%d instances live", live))
+		}
+	}, "%d instances must live", want)
+}
+
+func expectMissing(name string) action {
+	return expect(name, machinev1.PhaseRunning, conditions.InstanceMissing)
+}
+
+func TestALivingKubeletOutweighsAnyAbsence(t *testing.T) {
+	for _, role := range []action{act(func(*world) {}, "Muster may read Leases"), forbidLeases} {
+		story(t, flavours,
+			at(0, role),
+			at(0, create("a")),
+			at(0, create("witness")),
+			at(10*sec, loseSight("a", 10*time.Minute)),
+			at(5*time.Minute, crash(sec)),
+			at(10*time.Minute, expectMissing("a")),
+			at(12*time.Minute, expectRunning("a")),
+		)
+	}
+}
+
+func TestAMissedInstanceIsDrainedAndTerminatedByItsID(t *testing.T) {
+	story(t, flavours,
+		at(0, create("a")),
+		at(10*sec, loseSight("a", 5*time.Minute)),
+		at(30*sec, forbidEvictions),
+		at(30*sec, deleteMachine("a")),
+		at(90*sec, expect("a", machinev1.PhaseDeleting, conditions.DrainBlocked)),
+		at(90*sec, relent),
+		at(140*sec, expectGone("a")),
+		at(140*sec, expectLive(0)),
+	)
+}
+
+func TestAStoppedInstanceThatReadsMissIsStillTerminated(t *testing.T) {
+	story(t, flavours,
+		at(0, create("a")),
+		at(10*sec, inConsole(stopInstance, "a")),
+		at(20*sec, loseSight("a", 5*time.Minute)),
+		at(40*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
+		at(40*sec, deleteMachine("a")),
+		at(70*sec, expectGone("a")),
+		at(70*sec, expectLive(0)),
+	)
+}
+
+func TestAFailedMachineWhoseKubeletReturnsIsDrained(t *testing.T) {
+	story(t, flavours,
+		at(0, create("a")),
+		at(10*sec, inConsole(stopInstance, "a")),
+		at(20*sec, loseSight("a", 5*time.Minute)),
+		at(40*sec, inConsole(startInstance, "a")),
+		at(60*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceReappeared)),
+		at(60*sec, forbidEvictions),
+		at(60*sec, deleteMachine("a")),
+		at(100*sec, expect("a", machinev1.PhaseDeleting, conditions.DrainBlocked)),
+	)
+}
+
+func TestTheWrongAccountFailsAndLaunchesNothing(t *testing.T) {
+	story(t, flavours,
+		at(0, create("a")),
+		at(0, create("stopped")),
+		at(0, create("deleted")),
+		at(10*sec, inConsole(stopInstance, "stopped")),
+		at(20*sec, swapKeys(10*time.Minute)),
+		at(30*sec, create("new")),
+		at(30*sec, deleteMachine("deleted")),
+		at(5*time.Minute, crash(sec)),
+		at(10*time.Minute, expectMissing("a")),
+		at(10*time.Minute, expectMissing("stopped")),
+		at(10*time.Minute, expect("new", machinev1.PhaseProvisioning, conditions.AccountLooksEmpty)),
+		at(10*time.Minute, expect("deleted", machinev1.PhaseDeleting, conditions.InstanceMissing)),
+		at(11*time.Minute, expectGone("deleted")),
+		at(11*time.Minute, expectRunning("new")),
+		at(11*time.Minute, expectLive(3)),
+	)
+}
+
+func TestAnAcceptedLaunchThatStaysUnreadableIsTerminated(t *testing.T) {
+	story(t, on(aws),
+		at(0, create("witness")),
+		at(10*sec, lagReads(cloudsim.Lag, 2*periods.SettlePeriod, sec)),
+		at(10*sec, create("a")),
+		after(opLaunch, 10*sec, inConsole(stopInstance, "a")),
+		at(20*sec, deleteMachine("a")),
+		at(50*sec, expect("a", machinev1.PhaseDeleting, conditions.InstanceMissing)),
+		at(120*sec, expectGone("a")),
+		at(120*sec, expectLive(1)),
+	)
+}
+
+func TestAFleetThatVanishesWholeIsReplacedAfterTheShortWait(t *testing.T) {
+	story(t, on(azure),
+		at(0, create("a")),
+		at(0, create("b")),
+		at(10*sec, inConsole(terminateInstance, "a")),
+		at(10*sec, inConsole(terminateInstance, "b")),
+		at(15*sec, create("new")),
+		at(25*sec, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
+		at(32*sec, expectRunning("new")),
+	)
+}
+
+func TestALoneInstanceThatNoCredentialsShowedWaitsForAPerson(t *testing.T) {
+	story(t, on(azure),
+		at(0, crash(10*sec)),
+		at(0, inherit("a", legacyRunning)),
+		at(5*sec, inConsole(terminateInstance, "a")),
+		at(10*time.Minute, expect("a", machinev1.PhaseProvisioned, conditions.InstanceMissing)),
+		at(10*time.Minute, confirmAccount("a")),
+		at(11*time.Minute, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
+	)
+}
+
+func TestADeletionThatOvertakesTheFinalizerFindsNothingLaunched(t *testing.T) {
+	story(t, flavours,
+		at(0, createBare("a")),
+		at(0, deleteSlowly("a", periods.DeleteWindow-sec)),
+		at(2*sec, crash(0)),
+		at(20*sec, expectGone("a")),
+		at(20*sec, expectLaunches(0)),
+		at(20*sec, createBare("a")),
+		at(32*sec, expectRunning("a")),
+	)
+}
