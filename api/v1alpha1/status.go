@@ -129,6 +129,7 @@ const (
 const (
 	// Ready.
 	ReasonSettled          = "Settled"
+	ReasonZonesUneven      = "ZonesUneven"
 	ReasonScaling          = "Scaling"
 	ReasonScalingFailed    = "ScalingFailed"
 	ReasonMachinesNotReady = "MachinesNotReady"

@@ -57,4 +57,8 @@ const (
 	Scaling          = "Scaling"
 	ScalingFailed    = "ScalingFailed"
 	MachinesNotReady = "MachinesNotReady"
+
+	// A scale-down stops short.
+	WaitingForRestore       = "WaitingForRestore"
+	LastControlPlaneMachine = "LastControlPlaneMachine"
 )

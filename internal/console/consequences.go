@@ -104,14 +104,13 @@ func (c *consequences) replacement(m *machinev1.Machine, set *machinev1.MachineS
 }
 
 // scaleConsequences takes a nil policy for a set without one.
-func scaleConsequences(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, members []*machinev1.Machine, replicas int32) consequences {
-	scaled := set.DeepCopy()
-	scaled.Spec.Replicas = &replicas
+func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, f forecast) consequences {
+	members, replicas := f.members, fleet.Replicas(scaled)
 	_, invalid := fleet.Selector(scaled)
 	var c consequences
-	switch verdict, change := authority.OfSet(set), int(replicas)-len(members); {
-	case int(replicas) == fleet.Replicas(set):
-		c.say("The set already asks for %s.", machines(int(replicas)))
+	switch verdict, change := authority.OfSet(set), replicas-len(members); {
+	case replicas == fleet.Replicas(set):
+		c.say("The set already asks for %s.", machines(replicas))
 		return c
 	case !verdict.Ours():
 		c.warn("Its authority is %s, so Muster does not act on the new number.", verdict.API)
@@ -120,13 +119,19 @@ func scaleConsequences(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPol
 	case invalid != nil:
 		c.warn("Nothing happens until the set is corrected: %v.", invalid)
 	case policy != nil && (len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil || len(members) != fleet.Replicas(set) || report.UnderWay(policy)):
-		c.governed(int(replicas) - fleet.Replicas(set))
+		c.governed(replicas - fleet.Replicas(set))
 	case change > 0:
 		c.say("The set creates %s%s. Your cloud bills for each instance.", machines(change), describe(place(nil, set.Spec.Template.Spec)))
 	case change < 0:
-		c.shrink(scaled, members, -change)
+		c.shrink(scaled, f, -change)
 	default:
 		c.say("The set has %s already, so none is created or deleted.", machines(len(members)))
+	}
+	if replicas < fleet.Replicas(set) && (fleet.MakesControlPlane(set) || slices.ContainsFunc(members, fleet.Member.InControlPlane)) {
+		c.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.", machines(replicas))
+	}
+	if fleet.Leaps(len(members), replicas) {
+		c.warn("That is a leap from %d to %d Machines. Check the number.", len(members), replicas)
 	}
 	if bounds := autoscalerRange(set); bounds != "" {
 		c.warn("The cluster autoscaler manages this set, from %s, and may change the number again.", bounds)
@@ -144,11 +149,17 @@ func (c *consequences) governed(change int) {
 	c.say("Its policy picks them. Any that is annotated with %s=true goes first.", fleet.DeleteAnnotation)
 }
 
-func (c *consequences) shrink(scaled *machinev1.MachineSet, members []*machinev1.Machine, surplus int) {
+func (c *consequences) shrink(scaled *machinev1.MachineSet, f forecast, surplus int) {
+	if f.step.Wait.Reason != "" && !f.blind {
+		c.warn("The set %s.", f.step.Wait.Message)
+		if surplus = len(f.step.Delete); surplus == 0 {
+			return
+		}
+	}
 	c.say("The set deletes %s: each Node is drained, and each instance terminated. This cannot be undone.", machines(surplus))
-	victims := fleet.Scale(scaled, members).Delete
+	members, victims := f.members, f.step.Delete
 	// The original writes no Ready condition, and picks its own.
-	if len(victims) > 0 && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != "" {
+	if len(victims) > 0 && !f.blind && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != "" {
 		var names []string
 		for _, m := range victims[:min(len(victims), maxVictims)] {
 			names = append(names, m.Name)
@@ -168,12 +179,12 @@ func (c *consequences) shrink(scaled *machinev1.MachineSet, members []*machinev1
 }
 
 // survivors warns when healthy Machines go while troubled ones stay.
-func (c *consequences) survivors(members, victims []*machinev1.Machine) {
+func (c *consequences) survivors(members []fleet.Member, victims []*machinev1.Machine) {
 	troubled := func(m *machinev1.Machine) bool { return report.Machine(m, nil).Level.NeedsAttention() }
-	n := slices.IndexFunc(members, func(m *machinev1.Machine) bool { return troubled(m) && !slices.Contains(victims, m) })
+	n := slices.IndexFunc(members, func(m fleet.Member) bool { return troubled(m.Machine) && !slices.Contains(victims, m.Machine) })
 	if n >= 0 && slices.ContainsFunc(victims, func(m *machinev1.Machine) bool { return !troubled(m) }) {
 		c.warn("%s needs attention, and stays while a healthy Machine goes. To have it go first, annotate it with %s=true.",
-			members[n].Name, fleet.DeleteAnnotation)
+			members[n].Machine.Name, fleet.DeleteAnnotation)
 	}
 }
 

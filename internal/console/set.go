@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,7 +12,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -85,7 +83,7 @@ type scalePreview struct {
 	Consequences []consequence `json:"consequences"`
 }
 
-const badReplicas = "replicas must be a whole number, 0 or more"
+var badReplicas = fmt.Sprintf("replicas must be a whole number from 0 to %d", fleet.MaxReplicas)
 
 func (c *Console) previewScale(r *http.Request) (scalePreview, error) {
 	s, err := c.cluster.sets.require("MachineSet", keyOf(r))
@@ -93,27 +91,22 @@ func (c *Console) previewScale(r *http.Request) (scalePreview, error) {
 		return scalePreview{}, err
 	}
 	replicas, err := strconv.ParseInt(r.URL.Query().Get("replicas"), 10, 32)
-	if err != nil || replicas < 0 {
-		return scalePreview{}, refuse(http.StatusBadRequest, badReplicas)
+	if err != nil || replicas < 0 || replicas > fleet.MaxReplicas {
+		return scalePreview{}, refuse(http.StatusBadRequest, "%s", badReplicas)
 	}
-	request := scaling{s.UID, int32(fleet.Replicas(s)), new(int32(replicas))}
-	return scalePreview{request, scaleConsequences(s, c.cluster.policyOf(s), c.cluster.membersOf(s), *request.Replicas)}, nil
+	request, scaled := scaling{s.UID, int32(fleet.Replicas(s)), new(int32(replicas))}, s.DeepCopy()
+	scaled.Spec.Replicas = request.Replicas
+	return scalePreview{request, scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))}, nil
 }
 
 func (c *cluster) membersOf(s *machinev1.MachineSet) []*machinev1.Machine {
-	selector, err := fleet.Selector(s)
-	if err != nil {
-		return nil
-	}
-	return fleet.Members(s, slices.DeleteFunc(byName(c.machines.all()), func(m *machinev1.Machine) bool {
-		return m.Namespace != s.Namespace || !selector.Matches(labels.Set(m.Labels))
-	}))
+	return fleet.Members(s, byName(c.machines.all()))
 }
 
 // scale uses the subresource, so that it takes no right to edit the template.
 func (c *Console) scale(ctx context.Context, key client.ObjectKey, want scaling) error {
-	if want.Replicas == nil || *want.Replicas < 0 {
-		return refuse(http.StatusBadRequest, badReplicas)
+	if want.Replicas == nil || *want.Replicas < 0 || *want.Replicas > fleet.MaxReplicas {
+		return refuse(http.StatusBadRequest, "%s", badReplicas)
 	}
 	if _, err := c.cluster.sets.require("MachineSet", key); err != nil {
 		return err

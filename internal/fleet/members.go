@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -26,9 +27,11 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	case selector.Empty():
 		return nil, errors.New("spec.selector: must not be empty, or the set would take every Machine")
 	case !selector.Matches(labels.Set(set.Spec.Template.Labels)):
-		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, or the set would create Machines without end")
+		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, or the selector would miss the set's own Machines")
 	case Replicas(set) < 0:
 		return nil, errors.New("spec.replicas: must not be negative")
+	case Replicas(set) > MaxReplicas:
+		return nil, fmt.Errorf("spec.replicas: must be at most %d, and is %d", MaxReplicas, Replicas(set))
 	case ptr.Deref(set.Spec.Template.Spec.ProviderID, "") != "":
 		return nil, errors.New("spec.template.spec.providerID: must be unset, or every Machine would claim one instance")
 	}
@@ -41,22 +44,53 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 // Replicas is the number of Machines that the set asks for.
 func Replicas(set *machinev1.MachineSet) int { return int(ptr.Deref(set.Spec.Replicas, 1)) }
 
-// Members returns those of the selected Machines that count towards the set. A
-// deleted Machine does not, so its replacement starts at once.
-func Members(set *machinev1.MachineSet, selected []*machinev1.Machine) []*machinev1.Machine {
+// Members returns those of the Machines that count towards the set: the ones that it
+// controls, whatever their labels, and the ones that it is to adopt. A deleted Machine
+// does not count, so its replacement starts at once.
+func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machinev1.Machine {
+	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
+	if err != nil || selector.Empty() {
+		selector = labels.Nothing()
+	}
+	belongs := func(m *machinev1.Machine) bool {
+		switch owner := metav1.GetControllerOfNoCopy(m); {
+		case owner == nil:
+			return selector.Matches(labels.Set(m.Labels))
+		case owner.UID == set.UID:
+			return true
+		}
+		return OwnerName(m) == set.Name && restoredWithFormerOwner(set, m)
+	}
 	var members []*machinev1.Machine
-	for _, m := range selected {
-		if owner := metav1.GetControllerOfNoCopy(m); m.DeletionTimestamp == nil && (owner == nil || owner.UID == set.UID) {
+	for _, m := range machines {
+		if m.DeletionTimestamp == nil && m.Namespace == set.Namespace && belongs(m) {
 			members = append(members, m)
 		}
 	}
 	return members
 }
 
-// Leaving returns those of the selected Machines that were the set's, and are being deleted.
-func Leaving(set *machinev1.MachineSet, selected []*machinev1.Machine) []*machinev1.Machine {
+// OwnerName returns the name of the MachineSet that controls a Machine, or "".
+func OwnerName(m metav1.Object) string {
+	if owner := metav1.GetControllerOfNoCopy(m); owner != nil && owner.Kind == "MachineSet" {
+		return owner.Name
+	}
+	return ""
+}
+
+// WithNodes gives each Machine its Node, by providerID where its nodeRef does not lead to one.
+func WithNodes(machines []*machinev1.Machine, nodes []*corev1.Node) []Member {
+	index, members := indexNodes(nodes), make([]Member, len(machines))
+	for n, m := range machines {
+		members[n] = Member{Machine: m, Node: index.of(m)}
+	}
+	return members
+}
+
+// Leaving returns those of the Machines that were the set's, and are being deleted.
+func Leaving(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machinev1.Machine {
 	var leaving []*machinev1.Machine
-	for _, m := range selected {
+	for _, m := range machines {
 		if m.DeletionTimestamp != nil && metav1.IsControlledBy(m, set) {
 			leaving = append(leaving, m)
 		}
@@ -68,7 +102,7 @@ func Leaving(set *machinev1.MachineSet, selected []*machinev1.Machine) []*machin
 func Adopted(set *machinev1.MachineSet, m *machinev1.Machine) *machinev1.Machine {
 	adopted := m.DeepCopy()
 	adopted.OwnerReferences = append(
-		slices.DeleteFunc(adopted.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == set.UID }),
+		slices.DeleteFunc(adopted.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == set.UID || ptr.Deref(o.Controller, false) }),
 		controlledBy(set))
 	return adopted
 }

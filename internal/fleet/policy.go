@@ -1,12 +1,10 @@
 package fleet
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +24,8 @@ type PolicyInput struct {
 	Set     *machinev1.MachineSet
 	Members []Member
 	Leaving []*machinev1.Machine
+	// OtherControlPlane is as in ScaleInput.
+	OtherControlPlane ControlPlane
 
 	// Checks and Neighbours are the namespace's health checks and Machines. They
 	// matter only when ConsultsHealth says so.
@@ -86,6 +86,7 @@ var policyRules = []func(*steward){
 	replaceMisled,
 	replaceFailed,
 	replaceWarned,
+	spreadUnplaced,
 	steerWaiting,
 	grow,
 	syncMetadata,
@@ -108,7 +109,7 @@ func (s *steward) act() {
 		return
 	}
 	// Another set may win them, so they are not counted on until they are ours.
-	if s.plan.Step.Adopt = unowned(machinesOf(s.all)); len(s.plan.Step.Adopt) > 0 {
+	if s.plan.Step.Adopt = toAdopt(s.Set, s.Members); len(s.plan.Step.Adopt) > 0 {
 		return
 	}
 	for _, rule := range policyRules {
@@ -131,14 +132,14 @@ func memoryOf(s v1alpha1.MachineSetPolicyStatus) v1alpha1.MachineSetPolicyStatus
 
 // Ungoverned returns the step for a set without a policy: Scale's, and the removal
 // of the marks by which a former policy would go on acting.
-func Ungoverned(set *machinev1.MachineSet, members []*machinev1.Machine) Step {
-	step := Scale(set, members)
+func Ungoverned(in ScaleInput) Step {
+	step := Scale(in)
 	if !step.Idle() {
 		return step
 	}
-	for _, machine := range members {
-		m := member{Member: Member{Machine: machine}}
-		m.stopSyncing(set)
+	for _, found := range in.Members {
+		m := member{Member: found}
+		m.stopSyncing(in.Set)
 		m.forgetWarning()
 		if m.edit.To != nil && len(step.Patch) < maxBurst {
 			step.Patch = append(step.Patch, m.edit)
@@ -154,7 +155,7 @@ func Marked(machines []*machinev1.Machine) bool {
 	})
 }
 
-// ReplacedAnnotation says why a policy deleted a Machine: Rollout, Failure, Fallback or Rebalance.
+// ReplacedAnnotation says why a policy deleted a Machine: Rollout, Failure, Fallback, Rebalance or Zones.
 const ReplacedAnnotation = "muster.dev/replaced"
 
 const (
@@ -162,6 +163,7 @@ const (
 	byFailure   = "Failure"
 	byFallback  = "Fallback"
 	byRebalance = "Rebalance"
+	byZones     = "Zones"
 )
 
 // remove deletes a Machine that the set has no use for.
@@ -200,27 +202,6 @@ func (s *steward) dismiss(m *member) {
 // mayDelete reports whether this pass has room for another deletion.
 func (s *steward) mayDelete() bool {
 	return len(s.plan.Step.Delete)+len(s.plan.Step.Replace) < maxBurst
-}
-
-// victim returns who goes first. The delete annotation always wins. While Machines
-// are being replaced, availability outranks both the zones and the delete policy.
-func (s *steward) victim(from []*member) *member {
-	replacing := s.Policy.Status.Surge > 0 || slices.ContainsFunc(s.all, func(m *member) bool { return m.replaceable() || m.warned })
-	crowd, policy := s.crowding(), deletePolicies[s.Set.Spec.DeletePolicy]
-	return slices.MinFunc(from, func(a, b *member) int {
-		return cmp.Or(
-			first(annotated)(a.Machine, b.Machine),
-			first(errored)(a.Machine, b.Machine),
-			first(func(m *member) bool { return len(s.spec.Zones) > 0 && m.worthless() })(a, b),
-			first(func(m *member) bool { return replacing && !m.available })(a, b),
-			first(func(m *member) bool { return replacing && readyOf(m.Machine).Status != corev1.ConditionTrue })(a, b),
-			// A request to delete it may still be on its way.
-			first(func(m *member) bool { return m.Machine.Annotations[ReplacedAnnotation] != "" })(a, b),
-			first((*member).replaceable)(a, b),
-			crowd(a, b),
-			policy(a.Machine, b.Machine),
-			cmp.Compare(a.Machine.UID, b.Machine.UID))
-	})
 }
 
 func (s *steward) due(at time.Time) bool { return due(at, s.Now, &s.plan.Recheck) }

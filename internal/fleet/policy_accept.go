@@ -25,7 +25,7 @@ func (s *steward) accept() bool {
 	refused := slices.Concat(s.acceptFallback(), s.acceptZones(), s.acceptRebalance())
 	replaces := s.spec.Rollout != nil || s.spec.ReplaceFailed || s.spec.ReplaceOnRebalance
 	switch {
-	case replaces && controlPlane(s.Set.Spec.Template.Labels, s.Set.Spec.Template.Spec.Labels):
+	case replaces && MakesControlPlane(s.Set):
 		s.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonControlPlane, strings.Join(append(
 			[]string{"the set makes control-plane Machines, which a policy never replaces"}, refused...), "; "))
 	case len(refused) > 0:
@@ -74,7 +74,7 @@ func (s *steward) acceptZones() (refused []string) {
 func (s *steward) refuses(refused *[]string, field string, v cloud.Variant, label string) bool {
 	_, err := s.template.vary(v)
 	if selects(s.Set.Spec.Selector, label) {
-		err = fmt.Errorf("the set selects on label %s, so such a Machine would leave it", label)
+		err = fmt.Errorf("the set selects on label %s, which such a Machine would not match", label)
 	}
 	if err != nil {
 		*refused = append(*refused, fmt.Sprintf("spec.%s: %v", field, err))

@@ -98,7 +98,7 @@ func TestDeletingThePolicyOfAStalledRolloutKeepsWhatWorks(t *testing.T) {
 	for _, m := range f.Members {
 		members = append(members, m.Machine)
 	}
-	if gone := Ungoverned(f.Set, members).Delete; len(gone) != 1 || gone[0].Name != "m5" {
+	if gone := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Delete; len(gone) != 1 || gone[0].Name != "m5" {
 		t.Errorf("it deletes %v", gone)
 	}
 	if Marked(members[:5]) || !Marked(members) {

@@ -98,14 +98,19 @@ func steerWaiting(s *steward) {
 		if s.shortage(o.offer) == nil {
 			m.trouble = ""
 		}
-		s.weigh(s.load, m, -1)
-		s.assign(m, m.change(), o)
-		s.weigh(s.load, m, 1)
+		s.move(m, o)
 		m.edit.Reason, m.edit.Message = "FallingBack", fmt.Sprintf("Machine %s tries %s: %s", m.Machine.Name, o.offer, why)
 		if moves++; moves == maxBurst {
 			return
 		}
 	}
+}
+
+// move gives a waiting Machine another option.
+func (s *steward) move(m *member, o option) {
+	s.weigh(s.load, m, -1)
+	s.assign(m, m.change(), o)
+	s.weigh(s.load, m, 1)
 }
 
 // A plight is all that nextOption's choice depends on in a Machine.

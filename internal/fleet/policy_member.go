@@ -21,6 +21,8 @@ type member struct {
 	Member
 	// edit collects what the rules change.
 	edit Edit
+	// candidate is nil until a rule asks who goes first.
+	candidate *Candidate
 
 	// launched is the providerSpec of its instance, whatever its spec has come to say.
 	launched json.RawMessage
@@ -108,7 +110,7 @@ func (m *member) pin() string {
 	if verdict := authority.OfMachine(m.Machine); !verdict.Ours() {
 		return fmt.Sprintf("its authoritativeAPI is %s", verdict.API)
 	}
-	if controlPlane(m.Machine.Labels, m.Machine.Spec.Labels) || m.Node != nil && lifecycle.IsControlPlane(m.Node) {
+	if m.InControlPlane() {
 		return ofControlPlane
 	}
 	return ""
@@ -154,12 +156,4 @@ func count(members []*member, is func(*member) bool) (n int) {
 		}
 	}
 	return n
-}
-
-func machinesOf(members []*member) []*machinev1.Machine {
-	machines := make([]*machinev1.Machine, len(members))
-	for n, m := range members {
-		machines[n] = m.Machine
-	}
-	return machines
 }

@@ -87,6 +87,6 @@ func replaceWarned(s *steward) {
 		}
 	}
 	for len(s.warned) > max(s.replicas-count(s.staying, isAvailable), 0) && s.mayDelete() {
-		s.replace(s.victim(s.warned), byRebalance, "the cloud may soon reclaim it, and the set can do without it")
+		s.replace(s.firstToGo(s.warned), byRebalance, "the cloud may soon reclaim it, and the set can do without it")
 	}
 }

@@ -169,11 +169,7 @@ func TestSyncRemovesOnlyWhatTheTemplateSet(t *testing.T) {
 		t.Error("a Machine of Cluster API's was patched")
 	}
 
-	var members []*machinev1.Machine
-	for _, m := range f.Members {
-		members = append(members, m.Machine)
-	}
-	patches := Ungoverned(f.Set, members).Patch
+	patches := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Patch
 	if len(patches) != 2 || metav1.HasAnnotation(patches[0].To.ObjectMeta, lifecycle.SyncNodeAnnotation) {
 		t.Errorf("without the policy, the patches are %+v", patches)
 	}
@@ -181,13 +177,12 @@ func TestSyncRemovesOnlyWhatTheTemplateSet(t *testing.T) {
 
 func TestASetWithoutAPolicyGetsNoMarks(t *testing.T) {
 	f := newFarm(t, 1, policySpec{})
-	members := []*machinev1.Machine{f.machine("m0")}
 	f.annotate("m0", lifecycle.SyncNodeAnnotation, "a user's own")
-	if step := Ungoverned(f.Set, members); !step.Idle() {
+	if step := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}); !step.Idle() {
 		t.Errorf("the step is %+v", step)
 	}
 	f.scale(2)
-	if created := Ungoverned(f.Set, members).Create; len(created) != 1 || len(created[0].Annotations) > 0 {
+	if created := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Create; len(created) != 1 || len(created[0].Annotations) > 0 {
 		t.Errorf("it creates %+v", created)
 	}
 }

@@ -48,13 +48,8 @@ func (s *steward) spare() int {
 // honourScaleDown removes the Machines that the autoscaler annotated before it
 // lowered the replicas. Otherwise one that it has drained could pass for the surge.
 func honourScaleDown(s *steward) {
-	for n := int(s.Policy.Status.Desired); n > s.replicas && len(s.staying) > s.replicas && s.mayDelete(); n-- {
-		m := s.victim(s.staying)
-		if !annotated(m.Machine) {
-			return
-		}
-		s.remove(m)
-	}
+	keep := max(len(s.staying)-(int(s.Policy.Status.Desired)-s.replicas), s.replicas)
+	s.removeSurplus(func() int { return len(s.staying) - keep }, func(m *member) bool { return annotated(m.Machine) })
 }
 
 // rollOut deletes as many old Machines as availability allows.
@@ -74,7 +69,7 @@ func rollOut(s *steward) {
 	floor := s.replicas - s.slack()
 	for s.mayDelete() && slices.ContainsFunc(s.staying, (*member).replaceable) &&
 		count(s.staying, func(m *member) bool { return isOld(m) || m.available }) > floor {
-		m := s.victim(those(s.staying, isOld))
+		m := s.firstToGo(those(s.staying, isOld))
 		if m.available && !s.chosen(m) && count(s.staying, isAvailable) <= floor {
 			return
 		}
@@ -119,9 +114,7 @@ func (s *steward) slack() int {
 
 // shrink removes the Machines that neither the replicas nor a rollout call for.
 func shrink(s *steward) {
-	for len(s.staying) > s.replicas+s.spare() && s.mayDelete() {
-		s.remove(s.victim(s.staying))
-	}
+	s.removeSurplus(func() int { return len(s.staying) - s.replicas - s.spare() }, func(*member) bool { return true })
 }
 
 // wanted is how many Machines to create. A Machine that is still draining takes up

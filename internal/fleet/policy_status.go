@@ -80,6 +80,8 @@ func (s *steward) ready(others []metav1.Condition) metav1.Condition {
 	switch {
 	case s.scalingFailure() != "":
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonScalingFailed, s.scalingFailure())
+	case s.plan.Step.Wait.Reason != "":
+		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling, s.plan.Step.Wait.Message)
 	case status.Replicas != status.Desired:
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling, fmt.Sprintf("has %d Machines and wants %d%s", status.Replicas, status.Desired, s.heldForScout()))
 	case status.Available < status.Desired:
@@ -92,6 +94,10 @@ func (s *steward) ready(others []metav1.Condition) metav1.Condition {
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonSyncing, "updating the metadata of Machine "+s.plan.Step.Patch[0].From.Name)
 	case s.accepted.Status == metav1.ConditionFalse:
 		return unmet(v1alpha1.Ready, s.accepted.Reason, s.accepted.Message)
+	}
+	if misplaced := those(s.staying, s.misplaced); len(misplaced) > 0 {
+		return met(v1alpha1.Ready, v1alpha1.ReasonZonesUneven, example(misplaced, "the policy did not place it, and "+misplaced[0].zone+
+			" has more than its share; delete such Machines, or restart a rollout, to even out the zones"))
 	}
 	return met(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
 }

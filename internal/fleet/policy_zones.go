@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -52,18 +53,38 @@ func (s *steward) emptiestZones(moving *member) []v1alpha1.Zone {
 	})
 }
 
-// crowding orders victims: those outside the policy's zones, then those in the fullest.
-func (s *steward) crowding() func(a, b *member) int {
-	if len(s.spec.Zones) == 0 {
-		return func(_, _ *member) int { return 0 }
+func (s *steward) spreadsOver(zone string) bool {
+	return slices.ContainsFunc(s.spec.Zones, func(z v1alpha1.Zone) bool { return z.Name == zone })
+}
+
+// misplaced reports whether the policy did not choose the Machine's zone, and that zone
+// is none of its own or has more than its share.
+func (s *steward) misplaced(m *member) bool {
+	if len(s.spec.Zones) == 0 || m.assigned.Zone != "" || m.zone == "" && !m.waiting {
+		return false
 	}
-	loads := s.loads(nil)
-	outside := first(func(m *member) bool {
-		return !slices.ContainsFunc(s.spec.Zones, func(z v1alpha1.Zone) bool { return z.Name == m.zone })
+	share, l := (s.replicas+len(s.spec.Zones)-1)/len(s.spec.Zones), s.loads(nil)[m.zone]
+	return !s.spreadsOver(m.zone) || l.all-l.old > share
+}
+
+// spreadUnplaced makes it all the same whether a set or its policy came first. Of the
+// misplaced Machines it moves those without an instance, and then replaces those that are
+// still starting, which have never held a pod.
+func spreadUnplaced(s *steward) {
+	unplaced := those(s.staying, func(m *member) bool {
+		return s.misplaced(m) && m.pinned == "" && m.outdated == "" && m.Node == nil && m.Machine.Status.NodeRef == nil && !failed(m.Machine) && !m.restored()
 	})
-	return func(a, b *member) int {
-		x, y := loads[a.zone], loads[b.zone]
-		return cmp.Or(outside(a, b), cmp.Compare(y.all, x.all), cmp.Compare(y.old, x.old))
+	for _, m := range those(unplaced, func(m *member) bool { return m.waiting }) {
+		if o, plentiful := s.firstPlentiful(s.options(m)); s.misplaced(m) && plentiful && o.offer.zone != m.zone {
+			s.move(m, o)
+			m.edit.Reason, m.edit.Message = "Spreading", fmt.Sprintf("Machine %s moves to %s, to even out the zones", m.Machine.Name, m.zone)
+		}
+	}
+	for _, m := range unplaced {
+		starting := s.Now.Sub(m.Machine.CreationTimestamp.Time) < s.progressDeadline()
+		if !m.waiting && starting && s.misplaced(m) && s.mayDelete() {
+			s.replace(m, byZones, fmt.Sprintf("it was launched in %s before the policy's zones applied, and has not joined yet", m.zone))
+		}
 	}
 }
 

@@ -1,18 +1,13 @@
 package fleet
 
 import (
-	"cmp"
 	"slices"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// The annotations that mark a Machine to go first. The value must not be empty.
-const (
-	DeleteAnnotation       = "machine.openshift.io/delete-machine"
-	legacyDeleteAnnotation = "machine.openshift.io/cluster-api-delete-machine"
+	"github.com/muster/muster/internal/conditions"
 )
 
 // maxBurst bounds one pass, so that a mistyped count can be corrected on the way.
@@ -31,6 +26,8 @@ type Step struct {
 	// Replace marks each Machine and then deletes it, so one that has changed is spared.
 	Replace []Edit
 	Create  []*machinev1.Machine
+	// Wait says why the step stops short of the set's replicas.
+	Wait Wait
 }
 
 // An Edit is a write to a Machine.
@@ -45,82 +42,82 @@ func (s Step) Idle() bool {
 	return len(s.Adopt)+len(s.Patch)+len(s.Replace)+len(s.Delete)+len(s.Create) == 0
 }
 
+// ScaleInput is a set without a policy.
+type ScaleInput struct {
+	Now     time.Time
+	Set     *machinev1.MachineSet
+	Members []Member
+	// OtherControlPlane is the control plane outside the set. Left zero, the set keeps its last part of it.
+	OtherControlPlane ControlPlane
+	// PolicyMayCome says that the cluster has the policy's CRD.
+	PolicyMayCome bool
+}
+
+// policyGrace is how long a new set waits for a policy that follows it in one file. A
+// creationTimestamp is rounded down, so the wait is up to a second shorter.
+const policyGrace = 2 * time.Second
+
 // Scale returns the next step towards the set's replicas.
-func Scale(set *machinev1.MachineSet, members []*machinev1.Machine) Step {
+func Scale(in ScaleInput) Step {
 	var step Step
-	if set.DeletionTimestamp != nil {
+	if in.Set.DeletionTimestamp != nil {
 		return step
 	}
-	step.Adopt = unowned(members)
-	burst := burstFor(len(members))
-	switch surplus := len(members) - Replicas(set); {
+	step.Adopt = toAdopt(in.Set, in.Members)
+	burst := burstFor(len(in.Members))
+	switch surplus := len(in.Members) - Replicas(in.Set); {
 	case len(step.Adopt) > 0:
 		// Another set may win them, so they are not counted on until they are ours.
+	case surplus < 0 && in.graceLeft() > 0:
+		step.Wait = Wait{conditions.Scaling, "is new, and waits a moment for a MachineSetPolicy that may come with it", in.graceLeft()}
 	case surplus < 0:
 		for range min(-surplus, burst) {
-			step.Create = append(step.Create, NewMachine(set))
+			step.Create = append(step.Create, NewMachine(in.Set))
 		}
 	case surplus > 0:
-		step.Delete = victims(set, members)[:min(surplus, burst)]
+		step.Delete, step.Wait = in.shrink(surplus, burst)
 	}
 	return step
 }
 
-func unowned(members []*machinev1.Machine) (found []*machinev1.Machine) {
+// graceLeft gives no grace to a set that another clock has dated far ahead.
+func (in ScaleInput) graceLeft() time.Duration {
+	left := in.Set.CreationTimestamp.Add(policyGrace).Sub(in.Now)
+	if !in.PolicyMayCome || len(in.Members) > 0 || in.Set.Generation > 1 || left > 2*policyGrace {
+		return 0
+	}
+	return left
+}
+
+func (in ScaleInput) shrink(surplus, burst int) (gone []*machinev1.Machine, wait Wait) {
+	candidates := Candidates(in.Members, in.Now)
+	slices.SortFunc(candidates, RemovalOrder(in.Set))
+	down := newScaleDown(in.Set, candidates, in.OtherControlPlane, in.Now)
+	for _, c := range candidates {
+		if down.awaitsRestore(c, surplus-len(gone)) {
+			break
+		}
+		if down.release(c) {
+			gone = append(gone, c.Machine)
+		}
+		if len(gone) == min(surplus, burst) {
+			return gone, Wait{}
+		}
+	}
+	return gone, down.wait
+}
+
+func toAdopt(set *machinev1.MachineSet, members []Member) (found []*machinev1.Machine) {
 	for _, m := range members {
-		if metav1.GetControllerOfNoCopy(m) == nil {
-			found = append(found, m)
+		if !metav1.IsControlledBy(m.Machine, set) {
+			found = append(found, m.Machine)
 		}
 	}
 	return found
 }
 
-type order func(a, b *machinev1.Machine) int
+// A leap adds at least leapMachines, and multiplies the set by more than leapFactor.
+const leapMachines, leapFactor = 100, 5
 
-var deletePolicies = map[string]order{
-	"": unlinkedFirst,
-	string(machinev1.RandomMachineSetDeletePolicy): unlinkedFirst,
-	string(machinev1.OldestMachineSetDeletePolicy): oldestFirst,
-	string(machinev1.NewestMachineSetDeletePolicy): func(a, b *machinev1.Machine) int { return oldestFirst(b, a) },
-}
-
-// victims orders the members by who goes first. The annotation outranks an error,
-// so that the autoscaler's choice always wins. UIDs break ties: they are random,
-// and yet every pass and every replica of the controller agrees on them.
-func victims(set *machinev1.MachineSet, members []*machinev1.Machine) []*machinev1.Machine {
-	policy := deletePolicies[set.Spec.DeletePolicy]
-	return slices.SortedFunc(slices.Values(members), func(a, b *machinev1.Machine) int {
-		return cmp.Or(first(annotated)(a, b), first(errored)(a, b), first(idleSurge)(a, b), policy(a, b), cmp.Compare(a.UID, b.UID))
-	})
-}
-
-var unlinkedFirst = first(func(m *machinev1.Machine) bool { return m.Status.NodeRef == nil })
-
-func oldestFirst(a, b *machinev1.Machine) int {
-	return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
-}
-
-func annotated(m *machinev1.Machine) bool {
-	return m.Annotations[DeleteAnnotation] != "" || m.Annotations[legacyDeleteAnnotation] != ""
-}
-
-// idleSurge reports whether a former policy made the Machine, and it does not work.
-func idleSurge(m *machinev1.Machine) bool {
-	return metav1.HasAnnotation(m.ObjectMeta, OriginAnnotation) && readyOf(m).Status != corev1.ConditionTrue
-}
-
-func errored(m *machinev1.Machine) bool {
-	return m.Status.ErrorReason != nil || m.Status.ErrorMessage != nil
-}
-
-func first[T any](is func(T) bool) func(a, b T) int {
-	return func(a, b T) int {
-		switch {
-		case is(a) == is(b):
-			return 0
-		case is(a):
-			return -1
-		}
-		return 1
-	}
-}
+// Leaps reports whether a rise in replicas is steep enough to be a slip.
+func Leaps(have, want int) bool { return want-have >= leapMachines && want > leapFactor*have }

@@ -19,6 +19,8 @@ import (
 type Member struct {
 	Machine *machinev1.Machine
 	Node    *corev1.Node
+	// HoldsPods says that a workload runs on the Node. It is known only where WeighsPods asks for it.
+	HoldsPods bool
 }
 
 // Observation is what a pass over a set found.
@@ -26,6 +28,8 @@ type Observation struct {
 	Members []Member
 	// Spare is how many of them a policy keeps beyond the set's replicas.
 	Spare int
+	// Wait is that of the step.
+	Wait Wait
 	// Invalid is Selector's error; Failure, that of a step.
 	Invalid error
 	Failure error
@@ -72,14 +76,14 @@ func Status(set *machinev1.MachineSet, o Observation, now time.Time) (status mac
 	return status, recheck
 }
 
-// downReasons say that the instance does no work. Its Node takes most of a minute
-// to admit as much.
-var downReasons = []string{
-	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone,
+// unreadyReasons outweigh a ready Node. It takes most of a minute to admit that its
+// instance is down, and never says that it lacks the Machine's labels and taints.
+var unreadyReasons = []string{
+	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone, conditions.NodeSyncFailed,
 }
 
 func (m Member) readySince() (time.Time, bool) {
-	if m.Node == nil || slices.Contains(downReasons, conditions.Get(m.Machine.Status.Conditions, conditions.Ready).Reason) {
+	if m.Node == nil || slices.Contains(unreadyReasons, conditions.Get(m.Machine.Status.Conditions, conditions.Ready).Reason) {
 		return time.Time{}, false
 	}
 	ready := conditions.Node(m.Node, corev1.NodeReady)
@@ -91,6 +95,10 @@ func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Ma
 	switch {
 	case o.Failure != nil:
 		return conditions.False(conditions.Ready, conditions.ScalingFailed, o.Failure.Error())
+	case o.Wait.Reason == conditions.LastControlPlaneMachine:
+		return conditions.False(conditions.Ready, o.Wait.Reason, o.Wait.Message)
+	case o.Wait.Reason != "":
+		return conditions.NotYet(conditions.Ready, o.Wait.Reason, o.Wait.Message)
 	case have < want || have > want+o.Spare:
 		return conditions.NotYet(conditions.Ready, conditions.Scaling, fmt.Sprintf("has %d Machines and wants %d", have, want))
 	case len(unready) == 0:

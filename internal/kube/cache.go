@@ -82,6 +82,7 @@ func handlesOf(obj client.Object) []string {
 func index(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		indexer.IndexField(ctx, &machinev1.Machine{}, byHandle, handlesOf),
+		indexer.IndexField(ctx, &machinev1.Machine{}, bySet, setNameOf),
 		indexer.IndexField(ctx, &corev1.Node{}, byHandle, handlesOf),
 	)
 }

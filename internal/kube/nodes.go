@@ -116,22 +116,3 @@ func (c *Cluster) VolumeOfClaim(ctx context.Context, key types.NamespacedName) (
 	}
 	return get[corev1.PersistentVolume](ctx, c.fresh, client.ObjectKey{Name: claim.Spec.VolumeName})
 }
-
-// manyNodes are cheaper to list than to ask for by name.
-const manyNodes = 50
-
-// FreshNodes reads at least the named Nodes from the API server.
-func (c *Cluster) FreshNodes(ctx context.Context, names []string) ([]*corev1.Node, error) {
-	if len(names) > manyNodes {
-		return FleetReader{From: c.fresh}.Nodes(ctx)
-	}
-	var nodes []*corev1.Node
-	for _, name := range names {
-		if node, err := c.FreshNode(ctx, name); err == nil {
-			nodes = append(nodes, node)
-		} else if client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
-	}
-	return nodes, nil
-}

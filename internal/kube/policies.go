@@ -51,6 +51,9 @@ func NewPolicies(c cluster.Cluster, namespace string) (*Policies, error) {
 	return p, err
 }
 
+// Installed reports whether policies are being watched.
+func (p *Policies) Installed() bool { return p.cached.Load() != nil }
+
 // Policy reads the cache. Without a watch it finds nothing.
 func (p *Policies) Policy(ctx context.Context, key types.NamespacedName) (*v1alpha1.MachineSetPolicy, error) {
 	cached := p.cached.Load()

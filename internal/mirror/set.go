@@ -100,8 +100,7 @@ func (p *setPass) handOverObstacle(to machinev1.MachineAuthority) *finding {
 // With fewer it would launch more, and with more it would delete some.
 func (p *setPass) membersDiffer() *finding {
 	set, twin := p.in.Set, p.in.Twin
-	selector, err := fleet.Selector(set)
-	if err != nil {
+	if _, err := fleet.Selector(set); err != nil {
 		return found(conditions.HandOverBlocked, "%v", err)
 	}
 	twinSelector, err := metav1.LabelSelectorAsSelector(&twin.Spec.Selector)
@@ -110,9 +109,7 @@ func (p *setPass) membersDiffer() *finding {
 	}
 	sides := map[string]int{}
 	for _, m := range fleet.Members(set, p.in.Machines) {
-		if selector.Matches(labels.Set(m.Labels)) {
-			sides[m.Name]++
-		}
+		sides[m.Name]++
 	}
 	for _, m := range p.in.Twins {
 		owner := metav1.GetControllerOfNoCopy(m)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -40,6 +38,8 @@ type policyAPI struct {
 	known *cache[*policy]
 }
 
+func (a policyAPI) Installed() bool { return len(a.p.w.policies.History) > 0 }
+
 func (a policyAPI) Policy(_ context.Context, key types.NamespacedName) (*policy, error) {
 	return a.known.Find(key.Name), nil
 }
@@ -55,10 +55,6 @@ func (a policyAPI) FreshPolicy(_ context.Context, key types.NamespacedName) (*po
 
 func (a policyAPI) PatchPolicyStatus(_ context.Context, from, to *policy) error {
 	return request(a.p, opPatchPolicy, "", func() error { return errorOf(a.p.w.policies.PatchStatus(from, to)) })
-}
-
-func (p *process) FreshNodes(_ context.Context, names []string) ([]*corev1.Node, error) {
-	return freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool { return slices.Contains(names, n.Name) })
 }
 
 func (p *process) FreshHealthChecks(ctx context.Context, namespace string) ([]fleet.Check, error) {

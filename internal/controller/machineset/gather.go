@@ -31,15 +31,15 @@ type source struct {
 	fresh    bool
 	set      func(context.Context, types.NamespacedName) (*machinev1.MachineSet, error)
 	policy   func(context.Context, types.NamespacedName) (*v1alpha1.MachineSetPolicy, error)
-	machines func(context.Context, string, labels.Selector) ([]*machinev1.Machine, error)
+	machines func(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine, error)
 }
 
 func (r *Reconciler) cache() source {
-	return source{false, r.API.MachineSet, r.Policies.Policy, r.API.Machines}
+	return source{false, r.API.MachineSet, r.Policies.Policy, r.API.MachinesOfSet}
 }
 
 func (r *Reconciler) server() source {
-	return source{true, r.API.FreshMachineSet, r.Policies.FreshPolicy, r.API.FreshMachines}
+	return source{true, r.API.FreshMachineSet, r.Policies.FreshPolicy, r.API.FreshMachinesOfSet}
 }
 
 func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from source) (v view, err error) {
@@ -58,55 +58,67 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 	if v.set != nil && authority.OfSet(v.set).Ours() {
 		var selector labels.Selector
 		if selector, v.invalid = fleet.Selector(v.set); v.invalid == nil {
-			selected, err := from.machines(ctx, key.Namespace, selector)
+			found, err := from.machines(ctx, v.set, selector)
 			if err != nil {
 				return v, err
 			}
-			members, leaving = fleet.Members(v.set, selected), fleet.Leaving(v.set, selected)
+			members, leaving = fleet.Members(v.set, found), fleet.Leaving(v.set, found)
 			// A Role from before policies stops only the sets that one has touched.
 			if unread != nil && (fleet.Marked(members) || fleet.Marked(leaving)) {
 				return v, unread
 			}
-			if v.policy == nil {
-				v.plan.Step = fleet.Ungoverned(v.set, members)
-			}
 		}
 	}
-	if v.members, err = r.withCachedNodes(ctx, members); err != nil || v.policy == nil {
+	if v.members, err = r.withCachedNodes(ctx, members); err != nil {
 		return v, err
 	}
-	return v, r.govern(ctx, &v, members, leaving, from.fresh)
+	decide, err := r.decider(ctx, v, leaving)
+	if err != nil {
+		return v, err
+	}
+	if v.plan = decide(v.members, fleet.ControlPlane{}); from.fresh && (removes(v.plan) || v.plan.Step.Wait.Reason != "" && len(members) > 0) {
+		v.plan, err = r.decideRemovals(ctx, v.set, members, decide)
+	}
+	return v, err
 }
 
-func (r *Reconciler) govern(ctx context.Context, v *view, members, leaving []*machinev1.Machine, fresh bool) (err error) {
+// A decider returns the plan for a set's members. A pass that would remove any of
+// them learns more, and asks again.
+type decider func(members []fleet.Member, outside fleet.ControlPlane) fleet.PolicyPlan
+
+func (r *Reconciler) decider(ctx context.Context, v view, leaving []*machinev1.Machine) (_ decider, err error) {
+	if v.policy == nil {
+		in := fleet.ScaleInput{Now: r.Now(), Set: v.set, PolicyMayCome: r.Policies.Installed()}
+		return func(members []fleet.Member, outside fleet.ControlPlane) (plan fleet.PolicyPlan) {
+			if in.Members, in.OtherControlPlane = members, outside; v.set != nil && authority.OfSet(v.set).Ours() && v.invalid == nil {
+				plan.Step = fleet.Ungoverned(in)
+			}
+			return plan
+		}, nil
+	}
 	in := fleet.PolicyInput{
 		Config: r.Health, Now: r.Now(), Providers: r.Providers, Policy: v.policy, Set: v.set, Members: v.members, Leaving: leaving,
 	}
 	if in.Platform, err = r.API.Platform(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	if in.ConsultsHealth() {
 		if in.Checks, err = r.API.FreshHealthChecks(ctx, v.set.Namespace); err != nil {
-			return fmt.Errorf("list MachineHealthChecks: %w", err)
+			return nil, fmt.Errorf("list MachineHealthChecks: %w", err)
 		}
 		// The cache will do: the brake allows for the Machines that go before an outage shows.
 		all, err := r.API.Machines(ctx, v.set.Namespace, labels.Everything())
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if in.Neighbours, err = r.withCachedNodes(ctx, all); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	v.plan = fleet.Govern(in)
-	if step := v.plan.Step; fresh && len(step.Replace)+len(step.Delete) > 0 {
-		// Which Machine can be spared depends on the Nodes of the others.
-		if in.Members, err = r.withFreshNodes(ctx, members); err != nil {
-			return fmt.Errorf("read the set's Nodes: %w", err)
-		}
-		v.members, v.plan = in.Members, fleet.Govern(in)
-	}
-	return nil
+	return func(members []fleet.Member, outside fleet.ControlPlane) fleet.PolicyPlan {
+		in.Members, in.OtherControlPlane = members, outside
+		return fleet.Govern(in)
+	}, nil
 }
 
 func (r *Reconciler) withCachedNodes(ctx context.Context, machines []*machinev1.Machine) ([]fleet.Member, error) {
@@ -124,28 +136,6 @@ func (r *Reconciler) withCachedNodes(ctx context.Context, machines []*machinev1.
 		}
 	}
 	return members, nil
-}
-
-func (r *Reconciler) withFreshNodes(ctx context.Context, machines []*machinev1.Machine) ([]fleet.Member, error) {
-	var names []string
-	for _, m := range machines {
-		if ref := m.Status.NodeRef; ref != nil {
-			names = append(names, ref.Name)
-		}
-	}
-	nodes, err := r.API.FreshNodes(ctx, names)
-	byName := map[string]*corev1.Node{}
-	for _, node := range nodes {
-		byName[node.Name] = node
-	}
-	members := make([]fleet.Member, len(machines))
-	for n, m := range machines {
-		members[n].Machine = m
-		if ref := m.Status.NodeRef; ref != nil && byName[ref.Name] != nil {
-			members[n] = linked(m, byName[ref.Name])
-		}
-	}
-	return members, err
 }
 
 // linked leaves out a Node that only has the name of the Machine's.

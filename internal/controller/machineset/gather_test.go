@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +15,10 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/fleet"
 )
+
+type installed struct{ Policies }
+
+func (installed) Installed() bool { return true }
 
 func TestWhichSetsScaleWhenPoliciesCannotBeRead(t *testing.T) {
 	forbidden := apierrors.NewForbidden(schema.GroupResource{}, "set", errors.New("no rule"))
@@ -32,10 +37,10 @@ func TestWhichSetsScaleWhenPoliciesCannotBeRead(t *testing.T) {
 			set.Spec.Template.Labels = set.Spec.Selector.MatchLabels
 			member := fleet.NewMachine(set)
 			member.Annotations = c.marks
-			v, err := new(Reconciler).look(t.Context(), types.NamespacedName{}, source{
+			v, err := (&Reconciler{Policies: installed{}, Now: time.Now}).look(t.Context(), types.NamespacedName{}, source{
 				set:    func(context.Context, types.NamespacedName) (*machinev1.MachineSet, error) { return set, nil },
 				policy: func(context.Context, types.NamespacedName) (*v1alpha1.MachineSetPolicy, error) { return nil, c.err },
-				machines: func(context.Context, string, labels.Selector) ([]*machinev1.Machine, error) {
+				machines: func(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine, error) {
 					return []*machinev1.Machine{member}, nil
 				},
 			})

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+	"sync"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -33,14 +35,21 @@ type API interface {
 	// These read a cache, which may be stale.
 	MachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
 	Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
+	// MachinesOfSet returns at least the Machines that name the set as their controller,
+	// and those without a controller that the selector matches.
+	MachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error)
 	Node(ctx context.Context, name string) (*corev1.Node, error)
 	Platform(ctx context.Context) (cloud.Platform, error)
 
 	// These ask the API server.
 	FreshMachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
 	FreshMachines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
-	// FreshNodes returns at least those of the named Nodes that exist.
-	FreshNodes(ctx context.Context, names []string) ([]*corev1.Node, error)
+	FreshMachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error)
+	// FreshNodesOf returns at least the Nodes that the Machines name, by nodeRef or providerID.
+	FreshNodesOf(ctx context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error)
+	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
+	// NodesWithWorkloads names at least those of the members' Nodes that hold a workload's pod.
+	NodesWithWorkloads(ctx context.Context, members []fleet.Member) (map[string]bool, error)
 	FreshHealthChecks(ctx context.Context, namespace string) ([]fleet.Check, error)
 
 	CreateMachine(ctx context.Context, m *machinev1.Machine) (*machinev1.Machine, error)
@@ -56,6 +65,8 @@ type API interface {
 
 // Policies reads and writes MachineSetPolicies. A policy that does not exist is nil.
 type Policies interface {
+	// Installed reports whether their CRD was there at the last look.
+	Installed() bool
 	// Policy reads a cache, which may be stale or empty.
 	Policy(ctx context.Context, key types.NamespacedName) (*v1alpha1.MachineSetPolicy, error)
 	// FreshPolicy returns nil only on the API server's word.
@@ -74,11 +85,18 @@ type Reconciler struct {
 	// Writers is how many Machines a pass may create or delete at once. With none or one,
 	// it starts no goroutine.
 	Writers int
+
+	// controlPlane is held from counting the control plane until deleting from it.
+	// Otherwise two sets could each remove their last Machine on the strength of the other's.
+	controlPlane sync.Mutex
 }
 
 // lookAgain is the wait before a set that had work to do is checked. No event is
 // sure to come: a broken watch hides a Machine that comes and goes meanwhile.
 const lookAgain = 5 * time.Second
+
+// turnPoll is the wait of a control-plane set while another has its pass.
+const turnPoll = 250 * time.Millisecond
 
 // Reconcile makes one pass over a set, and returns when it wants the next, or zero.
 func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
@@ -86,7 +104,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if err != nil {
 		return 0, race.Ignore(err)
 	}
-	v, unsettled := cached, !cached.plan.Idle()
+	// The cache does not count the control plane outside the set.
+	v, unsettled := cached, !cached.plan.Idle() || cached.plan.Step.Wait.Reason == conditions.LastControlPlaneMachine
+	if unsettled && (cached.set != nil && fleet.MakesControlPlane(cached.set) || slices.ContainsFunc(cached.members, fleet.Member.InControlPlane)) {
+		if !r.controlPlane.TryLock() {
+			return turnPoll, nil
+		}
+		defer r.controlPlane.Unlock()
+	}
 	if unsettled {
 		// The cache only tells when to look. Counting what the API server holds
 		// includes every earlier write, even one whose reply or author was lost,
@@ -107,7 +132,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	}
 	failure = race.Ignore(failure)
 	recheck, err := r.writeStatus(ctx, v, failure)
-	if recheck = sooner(recheck, v.plan.Recheck); unsettled {
+	if recheck = sooner(recheck, sooner(v.plan.Recheck, v.plan.Step.Wait.Recheck)); !cached.plan.Idle() || !v.plan.Idle() {
 		recheck = sooner(recheck, lookAgain)
 	}
 	return recheck, errors.Join(failure, race.Ignore(err))
@@ -147,7 +172,7 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 	if v.set == nil {
 		return 0, nil
 	}
-	o := fleet.Observation{Members: v.members, Spare: v.plan.Spare, Invalid: v.invalid, Failure: failure}
+	o := fleet.Observation{Members: v.members, Spare: v.plan.Spare, Wait: v.plan.Step.Wait, Invalid: v.invalid, Failure: failure}
 	next := *v.set
 	var recheck time.Duration
 	next.Status, recheck = fleet.Status(v.set, o, r.Now())
@@ -160,6 +185,14 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 	}
 	if (v.invalid != nil || failure != nil) && before != after {
 		r.API.Event(v.set, corev1.EventTypeWarning, "ReconcileError", after.Message)
+	}
+	if after.Reason == conditions.LastControlPlaneMachine && before.Reason != after.Reason {
+		r.API.Event(v.set, corev1.EventTypeWarning, after.Reason, after.Message)
+	}
+	if have, want := int(v.set.Status.Replicas), fleet.Replicas(v.set); fleet.Leaps(have, want) && v.invalid == nil &&
+		next.Status.ObservedGeneration != v.set.Status.ObservedGeneration {
+		r.API.Event(v.set, corev1.EventTypeWarning, "ReplicasLeap",
+			fmt.Sprintf("The set leaps from %d to %d Machines. If that is a mistake, lower spec.replicas at once", have, want))
 	}
 	return recheck, nil
 }

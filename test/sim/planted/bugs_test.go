@@ -113,7 +113,7 @@ var bugs = []bug{
 		{"lifecycle/status.go", "c = conditions.Unknown(conditions.Ready, w.reason, w.message)", "return"},
 	}},
 	{"a set counts from its cache", []edit{
-		{"controller/machineset/gather.go", "r.Policies.FreshPolicy, r.API.FreshMachines", "r.Policies.FreshPolicy, r.API.Machines"},
+		{"controller/machineset/gather.go", "r.Policies.FreshPolicy, r.API.FreshMachinesOfSet", "r.Policies.FreshPolicy, r.API.MachinesOfSet"},
 	}},
 }
 

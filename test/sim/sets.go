@@ -1,0 +1,44 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster/muster/internal/fleet"
+)
+
+// The methods in this file are what only the MachineSet controller asks of Kubernetes.
+
+func ofSet(set *machinev1.MachineSet, selector labels.Selector) func(*machinev1.Machine) bool {
+	return func(m *machinev1.Machine) bool { return fleet.OwnerName(m) == set.Name || selectedBy(selector)(m) }
+}
+
+func (p *process) MachinesOfSet(_ context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+	return p.machines.Select(ofSet(set, selector)), nil
+}
+
+func (p *process) FreshMachinesOfSet(_ context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+	return freshList(p, p.w.api.Machines, ofSet(set, selector))
+}
+
+func (p *process) FreshNodesOf(_ context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error) {
+	return freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool {
+		return slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
+			return nodeNameOf(m) == n.Name || strings.EqualFold(providerIDOf(m), n.Spec.ProviderID)
+		})
+	})
+}
+
+func (p *process) NodesWithWorkloads(context.Context, []fleet.Member) (map[string]bool, error) {
+	pods, err := freshList(p, p.w.api.Pods, fleet.IsWorkload)
+	busy := map[string]bool{}
+	for _, pod := range pods {
+		busy[pod.Spec.NodeName] = true
+	}
+	return busy, err
+}
