@@ -8,6 +8,7 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
@@ -29,6 +30,7 @@ type rolloutWatch struct {
 	sets     *feed[*machinev1.MachineSet]
 	policies *feed[*v1alpha1.MachineSetPolicy]
 	machines *feed[*machinev1.Machine]
+	selector labels.Selector
 	nodes    nodeFeed
 	printer  *progressPrinter
 
@@ -63,14 +65,13 @@ func (o *rolloutOptions) follow(ctx context.Context, c client.WithWatch, set *ma
 }
 
 func (w *rolloutWatch) load(ctx context.Context, c client.WithWatch) error {
-	selector, err := fleet.Selector(w.set)
-	if err != nil {
+	var err error
+	if w.selector, err = fleet.Selector(w.set); err != nil {
 		return fmt.Errorf("MachineSet %s cannot roll until it is corrected: %w", w.set.Name, err)
 	}
 	scope := client.ListOptions{Namespace: w.set.Namespace}
 	w.sets = &feed[*machinev1.MachineSet]{client: c, resource: setResource, options: scope}
 	w.policies = &feed[*v1alpha1.MachineSetPolicy]{client: c, resource: policyResource, options: scope}
-	scope.LabelSelector = selector
 	w.machines = &feed[*machinev1.Machine]{client: c, resource: machineResource, options: scope}
 	for _, load := range []func(context.Context) error{w.sets.load, w.policies.load, w.machines.load} {
 		if err := load(ctx); err != nil {
@@ -96,7 +97,7 @@ func (w *rolloutWatch) look() (*report.Progress, error) {
 		return nil, err
 	}
 	w.policy, w.observed, w.told = policy, time.Now(), false
-	return new(report.Rolling(set, policy, w.machines.items(), w.nodes.byName(), time.Now())), nil
+	return new(report.Rolling(set, policy, machinesOf(set, w.selector, w.machines.items()), w.nodes.byName(), time.Now())), nil
 }
 
 const unobserved = "no controller has acted on the latest change: check that Muster runs, and watches this namespace"

@@ -10,6 +10,8 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/spf13/cobra"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +27,7 @@ type scaleOptions struct {
 	waitFlags
 	cluster  *clusterFlags
 	replicas int32
+	yes      bool
 }
 
 func newScale() *cobra.Command {
@@ -41,6 +44,7 @@ func newScale() *cobra.Command {
 	f := cmd.Flags()
 	f.Int32Var(&o.replicas, "replicas", 0, "the `number` of Machines to have (required)")
 	f.BoolVar(&o.wait, "wait", false, "wait until that many are ready and the others are gone")
+	f.BoolVarP(&o.yes, "yes", "y", false, "scale a control-plane set down without asking")
 	o.addTimeout(cmd, 20*time.Minute)
 	return cmd
 }
@@ -51,6 +55,8 @@ func (o *scaleOptions) check(cmd *cobra.Command) error {
 		return errors.New("say how many Machines to have with --replicas")
 	case o.replicas < 0:
 		return fmt.Errorf("--replicas must not be negative, and is %d", o.replicas)
+	case o.replicas > fleet.MaxReplicas:
+		return fmt.Errorf("--replicas must be at most %d, and is %d", fleet.MaxReplicas, o.replicas)
 	}
 	return o.checkTimeout(cmd, "--wait")
 }
@@ -72,6 +78,9 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 	if err := unscalable(set); err != nil {
 		return err
 	}
+	if err := o.confirmShrinking(cmd, c, set); err != nil {
+		return err
+	}
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, o.replicas))
 	if err := c.SubResource("scale").Patch(ctx, set, patch, client.WithSubResourceBody(&autoscalingv1.Scale{})); err != nil {
 		return adviseOn(err)
@@ -83,13 +92,54 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 	} else {
 		out.line(plainSpan("MachineSet %s scaled from %d to %d.", name, was, o.replicas))
 	}
+	if fleet.Leaps(fleet.Replicas(set), int(o.replicas)) {
+		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "That is a leap. If it is a mistake, scale the set back at once."))
+	}
 	if _, ok := set.Annotations[autoscaledAnnotation]; ok {
 		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "The cluster autoscaler manages this set, and may scale it again."))
 	}
 	if !o.wait {
 		return out.err
 	}
+	set.Spec.Replicas = &o.replicas
 	return o.await(ctx, c, set, &progressPrinter{out: out, cmd: cmd, started: time.Now()})
+}
+
+// confirmShrinking asks before the control plane loses a Machine.
+func (o *scaleOptions) confirmShrinking(cmd *cobra.Command, c client.WithWatch, set *machinev1.MachineSet) error {
+	if o.yes || int(o.replicas) >= fleet.Replicas(set) {
+		return nil
+	}
+	if in, err := inControlPlane(cmd.Context(), c, set); err != nil || !in {
+		return err
+	}
+	return confirm(cmd, fmt.Sprintf("MachineSet %s is part of the control plane, and etcd may lose its quorum if it goes from %d to %d Machines",
+		set.Name, fleet.Replicas(set), o.replicas))
+}
+
+// inControlPlane judges by the set's template, and by those of its Machines and Nodes that the user may read.
+func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet) (bool, error) {
+	if fleet.MakesControlPlane(set) {
+		return true, nil
+	}
+	machines, err := loadOptional(ctx, c, machineResource, set.Namespace)
+	if err != nil {
+		return false, err
+	}
+	nodes, err := loadNodes(ctx, c)
+	if err != nil {
+		return false, err
+	}
+	allMachines, _ := machines.current()
+	allNodes, _ := nodes.current()
+	return slices.ContainsFunc(fleet.WithNodes(fleet.Members(set, allMachines), allNodes), fleet.Member.InControlPlane), nil
+}
+
+// machinesOf returns the Machines that the set controls or selects, deleted ones too.
+func machinesOf(set *machinev1.MachineSet, selector labels.Selector, all []*machinev1.Machine) []*machinev1.Machine {
+	return slices.DeleteFunc(slices.Clone(all), func(m *machinev1.Machine) bool {
+		return !metav1.IsControlledBy(m, set) && !selector.Matches(labels.Set(m.Labels))
+	})
 }
 
 // unscalable says why a change of replicas would do nothing.
@@ -112,15 +162,14 @@ func (o *scaleOptions) await(ctx context.Context, c client.WithWatch, set *machi
 	ctx, cancel := o.bound(ctx)
 	defer cancel()
 	sets := &feed[*machinev1.MachineSet]{client: c, resource: setResource, options: client.ListOptions{Namespace: set.Namespace}}
-	machines := &feed[*machinev1.Machine]{client: c, resource: machineResource,
-		options: client.ListOptions{Namespace: set.Namespace, LabelSelector: selector}}
+	machines := &feed[*machinev1.Machine]{client: c, resource: machineResource, options: sets.options}
 	var nodes nodeFeed
 	step := func() (bool, error) {
 		current, err := o.stillWanted(set, sets.items())
 		if err != nil {
 			return false, err
 		}
-		p.show(report.Scaling(current, machines.items(), nodes.byName(), time.Now()))
+		p.show(report.Scaling(current, machinesOf(current, selector, machines.items()), nodes.byName(), time.Now()))
 		return p.last.Done, p.out.err
 	}
 	if err = adviseOn(sets.load(ctx)); err == nil {
