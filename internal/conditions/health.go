@@ -13,12 +13,18 @@ const (
 )
 
 // The reasons of RemediationHeld, besides NotAuthoritative, CloudUnreadable and
-// the original's. BrakeEngaged is also one of RemediationAllowed, and BackingOff
-// is that of ReplacementsHealthy.
+// the original's. BrakeEngaged and LedgerUnavailable are also those of
+// RemediationAllowed, and BackingOff is that of ReplacementsHealthy.
 const (
 	ControllerStarting = "ControllerStarting"
 	NoController       = "NoController"
 	NodeUpdating       = "NodeUpdating"
-	BrakeEngaged       = "BrakeEngaged"
 	BackingOff         = "BackingOff"
+
+	// The gate for deletions.
+	LedgerUnavailable  = "LedgerUnavailable"
+	BrakeEngaged       = "BrakeEngaged"
+	CannotReplace      = "CannotReplace"
+	CloudRecovering    = "CloudRecovering"
+	ControlPlaneAtRisk = "ControlPlaneAtRisk"
 )

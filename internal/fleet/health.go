@@ -13,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // HealthConfig holds the limits that apply to every health check.
 type HealthConfig struct {
-	Brake BrakeConfig
+	Brake disruption.BrakeConfig
 	// UpdateGrace is added to the timeouts of a Node that is being updated.
 	UpdateGrace time.Duration
 	// Backoff is the delay before a failed replacement is itself replaced. It
@@ -27,20 +28,22 @@ type HealthConfig struct {
 
 // DefaultHealthConfig is what muster run uses unless told otherwise.
 var DefaultHealthConfig = HealthConfig{
-	Brake:       BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute},
+	Brake:       disruption.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute},
 	UpdateGrace: 20 * time.Minute,
 	Backoff:     time.Minute,
 	MaxBackoff:  time.Hour,
 }
 
 // HealthInput is one namespace. All of its checks are decided together, so that
-// they share one brake and a Machine gets one remedy.
+// a Machine gets one remedy. The same pass keeps the ledger, with or without a check.
 type HealthInput struct {
 	Config HealthConfig
 	Now    time.Time
 	// Started is when this controller began to act.
 	Started time.Time
 
+	// Ledger must be read before Machines.
+	Ledger   disruption.Stored
 	Checks   []Check
 	Sets     []*machinev1.MachineSet
 	Machines []*machinev1.Machine
@@ -50,10 +53,11 @@ type HealthInput struct {
 
 // A HealthPlan is what to do, in the order of its fields.
 type HealthPlan struct {
-	// Records are stored in order, and all before any remedy is applied: a crash
-	// then wastes an allowance rather than exceeding one.
-	Records  []RecordChange
-	Remedies []Remedy
+	// Ledger, unless nil, is stored before anything else is done.
+	Ledger *disruption.Ledger
+	// TakenOver are the reports of the checks that lose disruption.RecordAnnotation, in order.
+	TakenOver []*Report
+	Remedies  []Remedy
 	// Withdrawn are the remediation requests of Machines that have recovered.
 	Withdrawn []*unstructured.Unstructured
 
@@ -68,7 +72,9 @@ type HealthPlan struct {
 }
 
 // Idle reports whether the plan only describes, and so may rest on a cache.
-func (p HealthPlan) Idle() bool { return len(p.Records)+len(p.Remedies)+len(p.Withdrawn) == 0 }
+func (p HealthPlan) Idle() bool {
+	return p.Ledger == nil && len(p.TakenOver)+len(p.Remedies)+len(p.Withdrawn) == 0
+}
 
 // A Method is a way to remediate.
 type Method int
@@ -111,9 +117,9 @@ type triage struct {
 	checks   []*check
 	patients []*patient
 	sets     map[types.UID]*machinev1.MachineSet
-	record   healthRecord
-	// dark of the joined Machines have a Node in trouble that the cloud does not explain.
-	dark, joined int
+	gate     *disruption.Gate
+	// streaks are the gate's.
+	streaks map[types.UID]disruption.Streak
 	// braking is the brake's explanation, once it has held something back.
 	braking string
 	plan    HealthPlan
@@ -129,16 +135,13 @@ func Heal(in HealthInput) HealthPlan {
 		t.checks = append(t.checks, compile(c))
 	}
 	slices.SortFunc(t.checks, func(a, b *check) int { return cmp.Compare(a.Name, b.Name) })
-	t.record = t.readRecord()
-	before := t.record.encode("")
 
-	t.examine()
-	t.setBrake()
-	t.endStreaks()
+	t.reviewLedger(t.examine())
 	for _, p := range t.patients {
 		t.treat(p)
 	}
-	t.storeRecord(before)
+	t.plan.Ledger = t.gate.Next()
+	t.due(t.Now.Add(t.gate.Recheck()))
 	t.report()
 	return t.plan
 }
@@ -161,6 +164,10 @@ func (t *triage) treat(p *patient) {
 		if c.handedOver() {
 			continue
 		}
+		if len(t.plan.Remedies) == maxBurst {
+			t.due(t.Now.Add(time.Second))
+			return
+		}
 		if h := t.firstHold(c); h != nil {
 			f.check.held = append(f.check.held, held{p.machine.Name, *h})
 			continue
@@ -178,11 +185,6 @@ type candidate struct {
 }
 
 func (t *triage) admit(c candidate) {
-	if len(t.plan.Remedies) == maxBurst {
-		t.due(t.Now.Add(time.Second))
-		return
-	}
-	t.chargeBrake(c)
 	t.extendStreak(c)
 	remedy := Remedy{Method: c.method, Machine: c.machine, Cause: c.cause, Report: &c.check.report}
 	if c.method == ByRequest {

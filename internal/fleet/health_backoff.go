@@ -13,28 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // probation is how long a new Machine must work for its failure not to count
 // against its template.
 const probation = 10 * time.Minute
 
-// A streak is one owner's run of new Machines that failed. It counts rounds, not
-// Machines, so a large set backs off as a small one does and a retry counts once.
-type streak struct {
-	Rounds int `json:"rounds"`
-	// Newest is when the last Machine of the latest round was created. Later ones
-	// are its replacements.
-	Newest metav1.Time `json:"newest"`
-	// Template is a digest of the set's template.
-	Template string `json:"template,omitempty"`
-	Cause    string `json:"cause"`
-	// Surge is when a round last took a Machine that a policy had made beyond the
-	// set's replicas. Such a set looks well between one attempt and the next.
-	Surge time.Time `json:"surge,omitzero"`
+// follows reports whether the Machine replaces one of the streak's latest round.
+func (p *patient) follows(s disruption.Streak) bool {
+	return s.Newest.Before(&p.machine.CreationTimestamp)
 }
-
-func (s streak) replacedBy(p *patient) bool { return s.Newest.Before(&p.machine.CreationTimestamp) }
 
 func (c HealthConfig) delay(rounds int) time.Duration {
 	delay := c.Backoff
@@ -51,8 +40,8 @@ func (c candidate) failedEarly() bool {
 }
 
 func backingOff(t *triage, c candidate) *hold {
-	s, ok := t.record.Streaks[c.owner()]
-	if !ok || !c.failedEarly() || !s.replacedBy(c.patient) {
+	s, ok := t.streaks[c.owner()]
+	if !ok || !c.failedEarly() || !c.follows(s) {
 		return nil
 	}
 	until := latest(c.deadline, latest(c.since, c.machine.CreationTimestamp.Time)).Add(t.Config.delay(s.Rounds))
@@ -64,28 +53,29 @@ func backingOff(t *triage, c candidate) *hold {
 
 func (t *triage) extendStreak(c candidate) {
 	owner := c.owner()
-	s, ok := t.record.Streaks[owner]
-	if !c.failedEarly() || ok && !s.replacedBy(c.patient) {
+	s, ok := t.streaks[owner]
+	if !c.failedEarly() || ok && !c.follows(s) {
 		return
 	}
 	s.Rounds, s.Template, s.Cause = s.Rounds+1, t.templateOf(owner), conditions.Clip(c.machine.Name+": "+c.cause)
 	for _, p := range t.ownedBy(owner) {
-		if s.replacedBy(p) {
+		if p.follows(s) {
 			s.Newest = p.machine.CreationTimestamp
 		}
 	}
 	if set := t.sets[owner]; set != nil && t.hasReplicas(set) && metav1.HasAnnotation(c.machine.ObjectMeta, OriginAnnotation) {
 		s.Surge = t.Now.UTC()
 	}
-	t.record.Streaks[owner] = s
+	t.streaks[owner] = s
 }
 
 // endStreaks forgets those whose template has changed, whose replacement works, or
-// whose owner wants nothing more.
+// whose owner wants nothing more. Without a health check nothing would ever end one.
 func (t *triage) endStreaks() {
-	maps.DeleteFunc(t.record.Streaks, func(owner types.UID, s streak) bool {
+	maps.DeleteFunc(t.streaks, func(owner types.UID, s disruption.Streak) bool {
 		owned := t.ownedBy(owner)
-		if s.Template != t.templateOf(owner) || slices.ContainsFunc(owned, func(p *patient) bool { return s.replacedBy(p) && p.well() }) {
+		if len(t.checks) == 0 || s.Template != t.templateOf(owner) ||
+			slices.ContainsFunc(owned, func(p *patient) bool { return p.follows(s) && p.well() }) {
 			return true
 		}
 		set := t.sets[owner]

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -149,14 +148,13 @@ func TestBrakeIsSilentWhileItHoldsNothing(t *testing.T) {
 	}
 }
 
-func TestRecordOutlivesACheckAndIgnoresACopy(t *testing.T) {
+func TestBrakeOutlivesEveryCheck(t *testing.T) {
 	w := newWard(t, 10)
-	w.addCheck("first", time.Minute)
 	w.darken(3)
 	w.run(0)
-	w.Checks = slices.Delete(w.Checks, 1, 2)
-	w.addCheck("copy", time.Minute).Annotations[RecordAnnotation] = `{"holder":"elsewhere","outage":{}}`
-	w.addCheck("damaged", time.Minute).Annotations[RecordAnnotation] = `{`
+	w.Checks = nil
+	w.run(time.Second)
+	w.check = w.addCheck("another", time.Minute)
 	w.run(time.Minute)
 	w.wantDeleted(2)
 	w.wantAllowed(conditions.BrakeEngaged, "at most 2 Machines are remediated in 2m0s")

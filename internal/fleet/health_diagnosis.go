@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/intent"
 	"github.com/muster/muster/internal/lifecycle"
 )
@@ -41,7 +42,8 @@ type finding struct {
 }
 
 // examine finds the patients, longest overdue first, and counts them for each check.
-func (t *triage) examine() {
+// It returns the facts of every Machine.
+func (t *triage) examine() (all []disruption.Machine) {
 	nodes := indexNodes(t.Nodes)
 	for _, m := range t.Machines {
 		p := &patient{machine: m, node: nodes.of(m)}
@@ -58,13 +60,14 @@ func (t *triage) examine() {
 				c.healthy++
 			}
 		}
-		if len(p.checks) > 0 {
+		if all = append(all, p.facts()); len(p.checks) > 0 {
 			t.patients = append(t.patients, p)
 		}
 	}
 	slices.SortFunc(t.patients, func(a, b *patient) int {
 		return cmp.Or(a.firstDeadline().Compare(b.firstDeadline()), cmp.Compare(a.machine.Name, b.machine.Name))
 	})
+	return all
 }
 
 func diagnose(c *check, p *patient) (finding, bool) {

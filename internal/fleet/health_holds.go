@@ -1,14 +1,12 @@
 package fleet
 
 import (
-	"fmt"
-
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/authority"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // A hold is why a remedy that is due must wait.
@@ -29,10 +27,10 @@ var holdRules = []func(*triage, candidate) *hold{
 	launchUnreadable,
 	nodeUpdating,
 	tooManyUnhealthy,
-	brakeStops,
 	backingOff,
 	justStarted,
-	brakePaces,
+	// The gate comes last, because to pass it is to claim a place.
+	gateObjects,
 }
 
 func (t *triage) firstHold(c candidate) *hold {
@@ -45,11 +43,21 @@ func (t *triage) firstHold(c candidate) *hold {
 }
 
 func withoutAuthority(_ *triage, c candidate) *hold {
-	verdict := authority.OfMachine(c.machine)
-	if verdict.Ours() {
+	if why := disruption.OtherAuthority(c.machine); why != "" {
+		return &hold{conditions.NotAuthoritative, why}
+	}
+	return nil
+}
+
+func gateObjects(t *triage, c candidate) *hold {
+	w := t.gate.Ask(disruption.Request{Machine: c.facts(), Cause: disruption.HealthCheck, InPlace: c.method != ByDeletion})
+	if w == nil {
 		return nil
 	}
-	return &hold{conditions.NotAuthoritative, fmt.Sprintf("its authoritativeAPI is %s", verdict.API)}
+	if w.Reason == conditions.BrakeEngaged {
+		t.braking = w.Message
+	}
+	return &hold{w.Reason, w.Message}
 }
 
 func withoutController(t *triage, c candidate) *hold {

@@ -41,7 +41,7 @@ func (t *triage) report() {
 		t.plan.Reports = append(t.plan.Reports, &c.report)
 	}
 	for _, set := range t.Sets {
-		if authority.OfSet(set).Ours() {
+		if authority.OfSet(set).Ours() && t.Ledger.Err == nil {
 			t.describeStreak(set)
 		}
 	}
@@ -92,6 +92,8 @@ func (t *triage) allowance(c *check) machinev1.Condition {
 		return conditions.False(allowed, conditions.InvalidSpec, c.invalid.Error())
 	case c.headroom() < 0:
 		return conditions.False(allowed, machinev1.TooManyUnhealthyReason, c.overLimit())
+	case t.Ledger.Err != nil:
+		return conditions.False(allowed, conditions.LedgerUnavailable, t.Ledger.Err.Error())
 	case t.braking != "":
 		return conditions.False(allowed, conditions.BrakeEngaged, t.braking)
 	}
@@ -137,7 +139,7 @@ func heldCondition(all []held) machinev1.Condition {
 func (t *triage) describeStreak(set *machinev1.MachineSet) {
 	next := *set
 	next.Status.Conditions = slices.Clone(set.Status.Conditions)
-	if s, ok := t.record.Streaks[set.UID]; ok {
+	if s, ok := t.streaks[set.UID]; ok {
 		message := fmt.Sprintf("new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
 			"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.delay(s.Rounds), s.Cause)
 		conditions.Set(&next.Status.Conditions, conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), t.Now)

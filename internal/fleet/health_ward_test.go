@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/lifecycle"
 )
 
@@ -109,14 +110,21 @@ func (w *ward) addSpotCheck() {
 	w.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: NodeTerminating, Status: corev1.ConditionTrue}
 }
 
+// storedAfter returns what the next read finds, once a plan's ledger has been written.
+func storedAfter(read disruption.Stored, next *disruption.Ledger) disruption.Stored {
+	if next == nil {
+		return read
+	}
+	return disruption.Decode("ns", read.ConfigMap(*next))
+}
+
 // pass applies one plan. The set replaces a deleted Machine a second later.
 func (w *ward) pass() (plan HealthPlan, wrote bool) {
 	plan = Heal(w.HealthInput)
 	wrote = !plan.Idle() || len(plan.Sets) > 0
-	for _, change := range plan.Records {
-		if delete(change.Report.Check.Annotations, RecordAnnotation); change.Value != "" {
-			change.Report.Check.Annotations[RecordAnnotation] = change.Value
-		}
+	w.Ledger = storedAfter(w.Ledger, plan.Ledger)
+	for _, report := range plan.TakenOver {
+		delete(report.Check.Annotations, disruption.RecordAnnotation)
 	}
 	for _, report := range plan.Reports {
 		wrote = wrote || !reflect.DeepEqual(report.Check.Status, report.Status)
@@ -179,7 +187,7 @@ func (w *ward) wantAllowed(reason, mention string) {
 // wantAtRest requires that nothing is left to write, to wait for or to remember.
 func (w *ward) wantAtRest() {
 	w.Helper()
-	if plan, wrote := w.pass(); wrote || plan.Recheck != 0 || len(plan.Notices) > 0 || w.check.Annotations[RecordAnnotation] != "" {
-		w.Errorf("not at rest: %+v with record %s", plan, w.check.Annotations[RecordAnnotation])
+	if plan, wrote := w.pass(); wrote || plan.Recheck != 0 || len(plan.Notices) > 0 || w.Ledger.Ledger.NeedsReview() {
+		w.Errorf("not at rest: %+v with ledger %+v", plan, w.Ledger.Ledger)
 	}
 }

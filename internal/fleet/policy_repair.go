@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // holdPoll stands in for a watch on the health checks and the other sets' Nodes.
@@ -41,12 +42,12 @@ func replaceFailed(s *steward) {
 	}
 	s.noteFailure(slices.MaxFunc(failures, func(a, b *member) int { return oldestFirst(a.Machine, b.Machine) }))
 
-	brake, waiting := s.brake(), status.NextRetry != nil && !s.due(status.NextRetry.Time)
-	var round bool
+	gate, waiting := s.openGate(), status.NextRetry != nil && !s.due(status.NextRetry.Time)
+	var round, braked bool
 	for _, m := range failures {
 		c := candidate{patient: m.patient()}
 		lost := c.hasJoined() && c.doomed()
-		switch h := s.repairHold(m, brake); {
+		switch h := s.repairHold(m); {
 		case h != nil:
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
 			s.due(s.Now.Add(holdPoll))
@@ -54,16 +55,19 @@ func replaceFailed(s *steward) {
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonBackingOff, fmt.Sprintf(
 				"Machine %s failed like those before it, and stays until %s", m.Machine.Name, stamp(status.NextRetry.Time))})
 		case s.mayDelete():
-			round = round || !lost
-			brake.chargeBrake(c)
+			if w := gate.Ask(disruption.Request{Machine: m.facts(), Cause: disruption.Failure}); w != nil {
+				s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, w.Message)})
+				s.due(s.Now.Add(holdPoll))
+				continue
+			}
+			round, braked = round || !lost, braked || c.hasJoined() && !lost
 			s.replace(m, byFailure, "it has failed: "+m.trouble)
 		}
 	}
 	if round {
 		status.LastFailure.Attempts++
 		delay := s.Config.delay(int(status.LastFailure.Attempts))
-		if len(brake.record.Spent) > 0 {
-			// The brake's own record lives on the health checks, and there may be none.
+		if braked {
 			delay = max(delay, s.Config.Brake.Window)
 		}
 		status.NextRetry = new(stored(s.Now.Add(delay)))
@@ -92,24 +96,20 @@ func (s *steward) noteFailure(m *member) {
 	s.plan.Status.LastFailure = &last
 }
 
-func (s *steward) repairHold(m *member, brake *triage) *hold {
+func (s *steward) repairHold(m *member) *hold {
 	if m.pinned != "" {
 		return &hold{message: m.pinned}
 	}
 	// Its limits, its pause and its own back-off would otherwise count for nothing.
-	for _, c := range brake.checks {
-		if c.invalid == nil && c.selector.Matches(labels.Set(m.Machine.Labels)) {
+	for _, found := range s.Checks {
+		if c := compile(found); c.invalid == nil && c.selector.Matches(labels.Set(m.Machine.Labels)) {
 			return &hold{message: "MachineHealthCheck " + c.Name + " covers it, and decides when it goes"}
 		}
 	}
 	if m.outdated == "" && errorReason(m.Machine) == machinev1.InvalidConfigurationMachineError && s.unproven() {
 		return &hold{message: "the rollout has stalled on it; correct the template, or delete the Machine to try again"}
 	}
-	c := candidate{patient: m.patient()}
-	if !c.hasJoined() {
-		return nil
-	}
-	return cmp.Or(brakeStops(brake, c), brakePaces(brake, c))
+	return nil
 }
 
 func errorReason(m *machinev1.Machine) machinev1.MachineStatusError {
@@ -122,26 +122,17 @@ func (s *steward) unproven() bool {
 		!slices.ContainsFunc(s.staying, func(m *member) bool { return m.outdated == "" && m.patient().hasJoined() })
 }
 
-// brake sets the health checks' brake by the whole namespace.
-func (s *steward) brake() *triage {
-	t := &triage{HealthInput: HealthInput{Config: s.Config, Now: s.Now}}
-	for _, c := range s.Checks {
-		t.checks = append(t.checks, compile(c))
-	}
-	slices.SortFunc(t.checks, func(a, b *check) int { return cmp.Compare(a.Name, b.Name) })
-	seen := map[types.UID]bool{}
+func (m Member) facts() disruption.Machine {
+	return (&patient{machine: m.Machine, node: m.Node}).facts()
+}
+
+// openGate shows the gate the whole namespace.
+func (s *steward) openGate() *disruption.Gate {
+	in, seen := disruption.Input{Brake: s.Config.Brake, Now: s.Now}, map[types.UID]bool{}
 	for _, m := range slices.Concat(s.Members, s.Neighbours) {
-		if seen[m.Machine.UID] {
-			continue
+		if !seen[m.Machine.UID] {
+			seen[m.Machine.UID], in.Machines = true, append(in.Machines, m.facts())
 		}
-		seen[m.Machine.UID] = true
-		p := &patient{machine: m.Machine, node: m.Node}
-		if failed(m.Machine) {
-			p.findings = []finding{{}}
-		}
-		t.patients = append(t.patients, p)
 	}
-	t.record = t.readRecord()
-	t.setBrake()
-	return t
+	return disruption.New(in)
 }

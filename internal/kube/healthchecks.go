@@ -112,12 +112,10 @@ func (r FleetReader) Nodes(ctx context.Context) ([]*corev1.Node, error) {
 	return listNodes(ctx, r.From, &client.ListOptions{})
 }
 
-// AnnotateHealthCheck removes the key for an empty value, and returns the new resourceVersion.
-func (c *Cluster) AnnotateHealthCheck(ctx context.Context, check *machinev1.MachineHealthCheck, key, value string) (string, error) {
+// RemoveHealthCheckAnnotation returns the new resourceVersion.
+func (c *Cluster) RemoveHealthCheckAnnotation(ctx context.Context, check *machinev1.MachineHealthCheck, key string) (string, error) {
 	to := check.DeepCopy()
-	if delete(to.Annotations, key); value != "" {
-		metav1.SetMetaDataAnnotation(&to.ObjectMeta, key, value)
-	}
+	delete(to.Annotations, key)
 	p, err := diff(check, to)
 	if err != nil {
 		return "", err

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/muster/muster/internal/controller/healthcheck"
 	"github.com/muster/muster/internal/fleet"
@@ -34,8 +35,8 @@ func (o *HealthOptions) addFlags(f *pflag.FlagSet) {
 	b := &o.Brake
 	f.BoolVar(&b.Enabled, "brake", b.Enabled, "hold remediation back when many Nodes turn unhealthy together; --brake=false turns that off")
 	f.IntVar(&b.Threshold, "brake-threshold", b.Threshold, "percentage of unhealthy Nodes above which the brake stops remediation")
-	f.IntVar(&b.Burst, "brake-burst", b.Burst, "most Machines that the brake lets be remediated in one --brake-window")
-	f.DurationVar(&b.Window, "brake-window", b.Window, "period of --brake-burst, and time for the last Nodes to recover from an outage")
+	f.IntVar(&b.Burst, "brake-burst", b.Burst, "most repairs that may be outstanding; each is until a replacement has joined, and for at least --brake-window")
+	f.DurationVar(&b.Window, "brake-window", b.Window, "least time for which a repair counts against --brake-burst, and time for the last Nodes to recover from an outage")
 	f.DurationVar(&o.UpdateGrace, "node-update-grace", o.UpdateGrace, "time added to a health check's timeouts for a Node that is being updated")
 	f.DurationVar(&o.Backoff, "remediation-backoff", o.Backoff, "first delay before a failed replacement is replaced; it doubles each round")
 	f.DurationVar(&o.MaxBackoff, "remediation-backoff-max", o.MaxBackoff, "longest such delay")
@@ -55,34 +56,48 @@ func (p parts) addHealth(ctx context.Context) error {
 	if err := p.Health.validate(); err != nil {
 		return err
 	}
-	check := kube.HealthCheck()
-	kind := check.GroupVersionKind()
-	if _, err := p.manager.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
-		logr.FromContextOrDiscard(ctx).Info("Health checks are off: the cluster has no MachineHealthCheck CRD; install it and restart")
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("ask the API server for the MachineHealthCheck CRD: %w", err)
-	}
 	r := &healthcheck.Reconciler{
 		Cache: kube.FleetReader{From: p.manager.GetCache()}, Fresh: kube.FleetReader{From: p.manager.GetAPIReader()},
-		API: p.cluster, Config: p.Health.HealthConfig, Now: p.scheduler.Now, Metrics: healthcheck.NewMetrics(),
+		API: p.cluster, Ledgers: p.ledgers, Config: p.Health.HealthConfig, Now: p.scheduler.Now, Metrics: healthcheck.NewMetrics(),
 	}
 	if err := r.Metrics.Register(metrics.Registry); err != nil {
 		return err
 	}
 	// The unit of work is a namespace, so no event may queue a check under its own name.
 	namespace := concerned(namespaceOf).after(healthDelay)
-	return builder.ControllerManagedBy(p.manager).Named("healthcheck").
+	ledgerChanges := source.Func(func(ctx context.Context, q queue) error {
+		return p.ledgers.Watch(ctx, func(namespace string) {
+			q.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: namespace}}, healthDelay)
+		})
+	})
+	loop := builder.ControllerManagedBy(p.manager).Named("healthcheck").
 		WithOptions(controller.Options{
 			ReconciliationTimeout: time.Minute,
 			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](healthDelay, 30*time.Second),
 		}).
-		Watches(check, namespace).
 		Watches(&machinev1.MachineSet{}, namespace).
 		Watches(&machinev1.Machine{}, namespace).
 		Watches(&corev1.Node{}, concerned(p.namespacesOfNode).after(healthDelay)).
-		Complete(pass(r.Reconcile))
+		WatchesRawSource(ledgerChanges)
+
+	check := kube.HealthCheck()
+	kind := check.GroupVersionKind()
+	switch _, err := p.manager.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); {
+	case meta.IsNoMatchError(err):
+		logr.FromContextOrDiscard(ctx).Info("Health checks are off: the cluster has no MachineHealthCheck CRD; install it and restart")
+		r.Cache, r.Fresh = withoutChecks{r.Cache}, withoutChecks{r.Fresh}
+	case err != nil:
+		return fmt.Errorf("ask the API server for the MachineHealthCheck CRD: %w", err)
+	default:
+		loop.Watches(check, namespace)
+	}
+	return loop.Complete(pass(r.Reconcile))
 }
+
+// withoutChecks reads a cluster that has no MachineHealthCheck CRD, whose ledgers still need keeping.
+type withoutChecks struct{ healthcheck.Reader }
+
+func (withoutChecks) HealthChecks(context.Context, string) ([]fleet.Check, error) { return nil, nil }
 
 func namespaceOf(_ context.Context, obj client.Object) ([]types.NamespacedName, error) {
 	return []types.NamespacedName{{Namespace: obj.GetNamespace()}}, nil

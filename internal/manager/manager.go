@@ -67,6 +67,7 @@ type parts struct {
 	Options
 	manager   manager.Manager
 	cluster   *kube.Cluster
+	ledgers   *kube.Ledgers
 	accounts  inventory.Connector
 	scheduler sched.Scheduler
 }
@@ -98,6 +99,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	scheduler := sched.NewReal(ctx)
 	p := parts{Options: o, manager: mgr, cluster: cluster, accounts: metered(accounts.NewPool(o.Providers, cluster)), scheduler: scheduler}
+	p.ledgers = kube.NewLedgers(cluster, o.Namespace)
 	err = errors.Join(
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			<-ctx.Done()

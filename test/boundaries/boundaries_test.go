@@ -44,7 +44,7 @@ type rule struct {
 var rules = []rule{{
 	name: "decisions are pure",
 	from: ours("internal/lifecycle", "internal/fleet", "internal/authority", "internal/approval", "internal/orphan",
-		"internal/admission", "internal/report", "internal/mirror"),
+		"internal/admission", "internal/report", "internal/mirror", "internal/disruption"),
 	forbid: slices.Concat(kubernetesClients, cloudSDKs),
 	reason: "a decision takes observations and returns a plan, so that a simulation can drive the code that ships",
 }, {

@@ -8,13 +8,13 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/controller/healthcheck"
+	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -25,7 +25,7 @@ var opPatchCheck = op{name: "a health check write", changes: true}
 
 // healthLimits keep the shipped counts, with shorter periods.
 var healthLimits = fleet.HealthConfig{
-	Brake:       fleet.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 20 * time.Second},
+	Brake:       disruption.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 20 * time.Second},
 	UpdateGrace: 20 * time.Second, Backoff: 5 * time.Second, MaxBackoff: 20 * time.Second,
 }
 
@@ -40,7 +40,7 @@ func newHealthChecks(w *world) *apimodel.Kind[*healthCheck] {
 		for _, condition := range c.Status.Conditions {
 			reasons += condition.Reason + ","
 		}
-		return []string{reasons, "record=" + c.Annotations[fleet.RecordAnnotation]}
+		return []string{reasons}
 	})
 	return kind
 }
@@ -49,14 +49,14 @@ func wireHealthChecks(p *process) {
 	const delay = 500 * time.Millisecond
 	q, known := newQueue(p), newCache(p, p.w.health.checks)
 	r := &healthcheck.Reconciler{
-		Cache: cachedFleet{p, known}, Fresh: freshFleet{p}, API: healthAPI{p: p}, Config: healthLimits,
+		Cache: cachedFleet{p, known}, Fresh: freshFleet{p}, API: healthAPI{p: p}, Ledgers: p, Config: healthLimits,
 		// Timeouts are measured against other machines' timestamps, so they assume a
 		// clock that is right.
 		Now: p.w.time,
 	}
 	q.pass = r.Reconcile
-	// A run without a health check pays for none of this.
-	known.watch(func(*healthCheck) {
+	// A run without a health check or a ledger pays for none of this.
+	wake := func() {
 		if r.Metrics == nil {
 			r.Metrics = healthcheck.NewMetrics()
 			p.sets.watch(func(*machinev1.MachineSet) { q.add("", delay) })
@@ -68,7 +68,9 @@ func wireHealthChecks(p *process) {
 			})
 		}
 		q.add("", delay)
-	})
+	}
+	known.watch(func(*healthCheck) { wake() })
+	p.ledgers.watch(func(*corev1.ConfigMap) { wake() })
 }
 
 func asChecks(objects []*healthCheck) []fleet.Check {
@@ -117,19 +119,11 @@ func (f freshFleet) Nodes(context.Context) ([]*corev1.Node, error) {
 	return freshAll(f.p, f.p.w.api.Nodes)
 }
 
-// healthAPI leaves out external remediation, which no simulated check asks for.
+// healthAPI leaves out external remediation, which no simulated check asks for, and the
+// annotation of releases without a ledger, which none has.
 type healthAPI struct {
 	healthcheck.API
 	p *process
-}
-
-func (a healthAPI) AnnotateHealthCheck(_ context.Context, c *healthCheck, key, value string) (string, error) {
-	to := c.DeepCopy()
-	if delete(to.Annotations, key); value != "" {
-		metav1.SetMetaDataAnnotation(&to.ObjectMeta, key, value)
-	}
-	written, err := effect(a.p, opPatchCheck, "", func() (*healthCheck, error) { return a.p.w.health.checks.Patch(c, to) })
-	return ptr.Deref(written, healthCheck{}).ResourceVersion, err
 }
 
 func (a healthAPI) PatchHealthCheckStatus(_ context.Context, c *healthCheck, status machinev1.MachineHealthCheckStatus) error {

@@ -82,7 +82,9 @@ var healthMoves = []move{
 }
 
 func (d *dice) timeout() time.Duration { return oneOf(d, 0, 2*time.Second, 10*time.Second) }
-func (d *dice) healthOp() op           { return oneOf(d, opPatchCheck, opReadFresh, opDeleteMachine) }
+func (d *dice) healthOp() op {
+	return oneOf(d, opWriteLedger, opWriteLedger, opPatchCheck, opReadFresh, opDeleteMachine)
+}
 
 // fleetReady is when a set that was there from the start has all its Nodes.
 const fleetReady = 12 * time.Second

@@ -30,6 +30,7 @@ type process struct {
 	machines *cache[*machinev1.Machine]
 	sets     *cache[*machinev1.MachineSet]
 	nodes    *cache[*corev1.Node]
+	ledgers  *cache[*corev1.ConfigMap]
 }
 
 func (w *world) startProcess() {
@@ -40,6 +41,7 @@ func (w *world) startProcess() {
 	w.processes = append(w.processes, p)
 	w.logf("%s starts", p.name)
 	p.machines, p.sets, p.nodes = newCache(p, w.api.Machines), newCache(p, w.api.Sets), newCache(p, w.api.Nodes)
+	p.ledgers = newCache(p, w.ledgers)
 	for _, wire := range controllers {
 		wire(p)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/test/sim/apimodel"
@@ -47,6 +48,7 @@ type world struct {
 	// capi is nil unless the flavour has Cluster API.
 	capi      *clusterAPI
 	policies  *apimodel.Kind[*policy]
+	ledgers   *apimodel.Kind[*corev1.ConfigMap]
 	processes []*process
 	idle      []*coroutine
 	// actor is the controller's task that is running, or nil for anybody else.
@@ -84,7 +86,7 @@ func newWorld(s script) *world {
 		script: s, backups: map[string]*machinev1.Machine{}, forgetful: map[string]bool{}, cacheTrouble: map[string]cacheTrouble{},
 	}
 	w.api = apimodel.New(w.time, s.stockSchema)
-	w.cloud, w.policies = newCloud(w), newPolicies(w)
+	w.cloud, w.policies, w.ledgers = newCloud(w), newPolicies(w), newLedgers(w)
 	w.narrate()
 	w.runCluster()
 	judges := invariants

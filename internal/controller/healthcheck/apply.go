@@ -14,18 +14,20 @@ import (
 
 	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/controller/race"
+	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/fleet"
 )
 
-func (r *Reconciler) storeRecords(ctx context.Context, changes []fleet.RecordChange) error {
-	for _, change := range changes {
-		check := *change.Report.Check
-		version, err := r.API.AnnotateHealthCheck(ctx, &check, fleet.RecordAnnotation, change.Value)
+// removeRecords stops at the first failure, for the order matters.
+func (r *Reconciler) removeRecords(ctx context.Context, reports []*fleet.Report) error {
+	for _, report := range reports {
+		check := *report.Check
+		version, err := r.API.RemoveHealthCheckAnnotation(ctx, &check, disruption.RecordAnnotation)
 		if err != nil {
-			return fmt.Errorf("annotate MachineHealthCheck %s: %w", check.Name, err)
+			return race.Ignore(fmt.Errorf("remove annotation %s from MachineHealthCheck %s: %w", disruption.RecordAnnotation, check.Name, err))
 		}
 		check.ResourceVersion = version
-		change.Report.Check = &check
+		report.Check = &check
 	}
 	return nil
 }

@@ -1,11 +1,13 @@
 // Package healthcheck is the MachineHealthCheck controller: it gathers a whole
-// namespace, lets package fleet decide, and applies.
+// namespace, lets package fleet decide, and applies. It also keeps the ledger of
+// deletions up to date, so it runs where there is no health check too.
 package healthcheck
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -16,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/controller/race"
+	"github.com/muster/muster/internal/controller/ledger"
 	"github.com/muster/muster/internal/fleet"
 )
 
@@ -31,8 +33,8 @@ type Reader interface {
 // API is the rest of what the reconciler asks of Kubernetes. Errors are the API
 // server's. A write to a check, a set or a Machine conflicts unless that is current.
 type API interface {
-	// AnnotateHealthCheck removes the key for an empty value, and returns the new resourceVersion.
-	AnnotateHealthCheck(ctx context.Context, c *machinev1.MachineHealthCheck, key, value string) (string, error)
+	// RemoveHealthCheckAnnotation returns the new resourceVersion.
+	RemoveHealthCheckAnnotation(ctx context.Context, c *machinev1.MachineHealthCheck, key string) (string, error)
 	PatchHealthCheckStatus(ctx context.Context, c *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus) error
 	PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error
 	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
@@ -47,8 +49,12 @@ type API interface {
 	Event(object runtime.Object, eventType, reason, message string)
 }
 
-// externalPoll stands in for a watch on templates and requests.
-const externalPoll = 30 * time.Second
+const (
+	// poll stands in for a watch on templates and requests, and on a ledger that cannot be read.
+	poll = 30 * time.Second
+	// retry is the wait after another claimant has written the ledger.
+	retry = 250 * time.Millisecond
+)
 
 // Reconciler must make one pass at a time. Whatever limits remediation is stored in
 // the cluster, so a restart only repeats some events.
@@ -56,6 +62,7 @@ type Reconciler struct {
 	// Cache may be stale. Fresh asks the API server.
 	Cache, Fresh Reader
 	API          API
+	Ledgers      ledger.API
 	Config       fleet.HealthConfig
 	Now          func() time.Time
 	Metrics      *Metrics
@@ -71,58 +78,71 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if r.told == nil {
 		r.started, r.told = r.Now(), map[string]map[topic]bool{}
 	}
-	plan, err := r.plan(ctx, r.Cache, key.Namespace)
-	if err == nil && !plan.Idle() {
-		// The cache only tells when to look. It may not show that a Node has come
-		// back, that others have gone dark, or what the last pass did.
-		plan, err = r.plan(ctx, r.Fresh, key.Namespace)
-	}
+	in, err := r.gather(ctx, key.Namespace, r.Cache, r.Ledgers.Ledger)
 	if err != nil {
 		return 0, err
 	}
-	if err := r.storeRecords(ctx, plan.Records); err != nil {
-		return 0, race.Ignore(err)
+	plan := fleet.Heal(in)
+	if !plan.Idle() {
+		// The cache only tells when to look. It may not show that a Node has come
+		// back, that others have gone dark, or what the last pass did.
+		if in, err = r.gather(ctx, key.Namespace, r.Fresh, r.Ledgers.FreshLedger); err != nil {
+			return 0, err
+		}
+		plan = fleet.Heal(in)
 	}
-	err = errors.Join(r.remediate(ctx, plan), r.writeStatus(ctx, plan))
+	unwritten := ledger.Write(ctx, r.Ledgers, in.Ledger, plan.Ledger)
+	if errors.Is(unwritten, ledger.ErrChanged) {
+		return retry, nil
+	}
+	if unwritten != nil {
+		// The plan without a ledger remediates nothing, and says why.
+		in.Ledger.Err = unwritten
+		plan = fleet.Heal(in)
+	}
+	err = errors.Join(unwritten, r.remediate(ctx, plan), r.removeRecords(ctx, plan.TakenOver), r.writeStatus(ctx, plan))
 	r.tell(ctx, key.Namespace, plan.Notices)
 	r.Metrics.observe(key.Namespace, plan)
+	if (in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate)) && (plan.Recheck == 0 || plan.Recheck > poll) {
+		return poll, err
+	}
 	return plan.Recheck, err
 }
 
-func (r *Reconciler) plan(ctx context.Context, from Reader, namespace string) (plan fleet.HealthPlan, err error) {
+func (r *Reconciler) gather(ctx context.Context, namespace string, from Reader, readLedger ledger.Getter) (in fleet.HealthInput, err error) {
 	// The time comes first, so that a slow reply adds nothing to a Node's trouble.
-	in := fleet.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
+	in = fleet.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
+	in.Ledger = ledger.Read(ctx, readLedger, namespace)
 	if in.Checks, err = from.HealthChecks(ctx, namespace); err != nil {
-		return plan, fmt.Errorf("list MachineHealthChecks: %w", err)
+		return in, fmt.Errorf("list MachineHealthChecks: %w", err)
 	}
 	if in.Sets, err = from.MachineSets(ctx, namespace); err != nil {
-		return plan, fmt.Errorf("list MachineSets: %w", err)
+		return in, fmt.Errorf("list MachineSets: %w", err)
 	}
-	if len(in.Checks) > 0 {
+	if len(in.Checks) > 0 || in.Ledger.Ledger.NeedsReview() {
 		if in.Machines, err = from.Machines(ctx, namespace, labels.Everything()); err != nil {
-			return plan, fmt.Errorf("list Machines: %w", err)
+			return in, fmt.Errorf("list Machines: %w", err)
 		}
 		if in.Nodes, err = from.Nodes(ctx); err != nil {
-			return plan, fmt.Errorf("list Nodes: %w", err)
+			return in, fmt.Errorf("list Nodes: %w", err)
 		}
 	}
-	external := r.readExternal(ctx, in.Checks)
-	plan = fleet.Heal(in)
-	if external && (plan.Recheck == 0 || plan.Recheck > externalPoll) {
-		plan.Recheck = externalPoll
-	}
-	return plan, nil
+	r.readExternal(ctx, in.Checks)
+	return in, nil
 }
 
-// readExternal reports whether any check has a template. A failure concerns that check alone.
-func (r *Reconciler) readExternal(ctx context.Context, checks []fleet.Check) (found bool) {
+func hasTemplate(c fleet.Check) bool {
+	_, _, wanted := c.RemediationKinds()
+	return wanted
+}
+
+// readExternal reads the checks' templates and requests. A failure concerns that check alone.
+func (r *Reconciler) readExternal(ctx context.Context, checks []fleet.Check) {
 	for n, c := range checks {
 		if template, request, wanted := c.RemediationKinds(); wanted {
 			e, key := &checks[n].External, types.NamespacedName{Namespace: c.Namespace, Name: c.Spec.RemediationTemplate.Name}
 			e.Template, e.TemplateErr = r.API.RemediationTemplate(ctx, template, key)
 			e.Requests, e.RequestsErr = r.API.RemediationRequests(ctx, request, c.Namespace)
-			found = true
 		}
 	}
-	return found
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/fleet"
 )
 
@@ -30,6 +33,7 @@ type cluster struct {
 	check    *machinev1.MachineHealthCheck
 	machines []*machinev1.Machine
 	nodes    []*corev1.Node
+	ledger   *corev1.ConfigMap
 	// log lists writes and events. refuse makes writes of those names fail.
 	log    []string
 	refuse map[string]error
@@ -39,7 +43,7 @@ type cluster struct {
 func newCluster(dark int) *cluster {
 	c := &cluster{check: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "check", UID: "check"}}}
 	for n := range 10 {
-		m := fleet.NewMachine(&machinev1.MachineSet{})
+		m := fleet.NewMachine(&machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{UID: "set"}})
 		m.Name = fmt.Sprint("m", n)
 		m.UID, m.Status.NodeRef = types.UID(m.Name), &corev1.ObjectReference{Name: m.Name}
 		if c.machines = append(c.machines, m); n >= dark {
@@ -74,8 +78,20 @@ func (c *cluster) Machines(context.Context, string, labels.Selector) ([]*machine
 	return slices.Clone(c.machines), nil
 }
 
-func (c *cluster) AnnotateHealthCheck(_ context.Context, _ *machinev1.MachineHealthCheck, key, value string) (string, error) {
-	return "", c.write("record", func() { metav1.SetMetaDataAnnotation(&c.check.ObjectMeta, key, value) })
+func (c *cluster) Ledger(context.Context, string) (*corev1.ConfigMap, error) {
+	return c.ledger, c.refuse["read"]
+}
+
+func (c *cluster) FreshLedger(ctx context.Context, namespace string) (*corev1.ConfigMap, error) {
+	return c.Ledger(ctx, namespace)
+}
+
+func (c *cluster) WriteLedger(_ context.Context, object *corev1.ConfigMap) error {
+	return c.write("record", func() { c.ledger = object })
+}
+
+func (c *cluster) RemoveHealthCheckAnnotation(_ context.Context, _ *machinev1.MachineHealthCheck, key string) (string, error) {
+	return "", c.write("annotation", func() { delete(c.check.Annotations, key) })
 }
 
 func (c *cluster) PatchHealthCheckStatus(_ context.Context, _ *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus) error {
@@ -104,7 +120,7 @@ func (c *cluster) Event(_ runtime.Object, _, reason, _ string) { c.log = append(
 
 func (c *cluster) reconciler() *Reconciler {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &Reconciler{Cache: c, Fresh: c, API: c, Config: fleet.DefaultHealthConfig, Metrics: NewMetrics(), Now: func() time.Time {
+	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: fleet.DefaultHealthConfig, Metrics: NewMetrics(), Now: func() time.Time {
 		now = now.Add(time.Second)
 		return now
 	}}
@@ -140,6 +156,42 @@ func TestNothingIsDeletedUnlessTheRecordIsStored(t *testing.T) {
 	c := newCluster(1)
 	c.refuse = map[string]error{"record": apierrors.NewConflict(schema.GroupResource{}, "check", nil)}
 	c.expect(t, c.reconciler(), nil, "record")
+}
+
+func TestLedgerThatIsForbiddenHoldsEveryDeletionAndNamesThePermission(t *testing.T) {
+	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "configmaps"}, disruption.LedgerName, errors.New("no rule"))
+	for refused, want := range map[string]struct {
+		err error
+		log []string
+	}{
+		"read":   {nil, []string{"status", "LedgerUnavailable"}},
+		"record": {forbidden, []string{"record", "status", "LedgerUnavailable"}},
+	} {
+		t.Run(refused, func(t *testing.T) {
+			c := newCluster(1)
+			c.refuse = map[string]error{refused: forbidden}
+			r := c.reconciler()
+			c.expect(t, r, want.err, want.log...)
+			if held := conditions.Get(c.check.Status.Conditions, conditions.RemediationHeld); !strings.Contains(held.Message, "needs create on configmaps") {
+				t.Errorf("the check says %+v", held)
+			}
+			c.refuse = nil
+			c.expect(t, r, nil, "record", "delete m0", "MachineDeleted", "status")
+		})
+	}
+}
+
+func TestAnnotationGoesOnlyOnceTheLedgerHasItsRecord(t *testing.T) {
+	c, refusal := newCluster(0), errors.New("denied")
+	c.check.Annotations = map[string]string{disruption.RecordAnnotation: `{"holder":"check","spent":{"gone":"2030-01-01T00:02:00Z"}}`}
+	r := c.reconciler()
+	c.refuse = map[string]error{"record": refusal}
+	c.expect(t, r, refusal, "record", "status", "LedgerUnavailable")
+	c.refuse = map[string]error{"annotation": refusal}
+	c.expect(t, r, refusal, "record", "annotation", "status")
+	c.refuse = nil
+	c.expect(t, r, nil, "annotation")
+	c.expect(t, r, nil)
 }
 
 func TestRefusedDeletionIsRetriedWithinItsAllowanceAfterARestart(t *testing.T) {

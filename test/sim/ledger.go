@@ -1,0 +1,48 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/disruption"
+	"github.com/muster/muster/test/sim/apimodel"
+)
+
+var opWriteLedger = op{name: "a write of the ledger of deletions", changes: true}
+
+func newLedgers(w *world) *apimodel.Kind[*corev1.ConfigMap] {
+	kind := apimodel.NewKind(w.api, apimodel.Schema[*corev1.ConfigMap]{
+		Resource:   "configmaps",
+		CopyStatus: func(_, _ *corev1.ConfigMap) {},
+		SameSpec:   func(a, b *corev1.ConfigMap) bool { return maps.Equal(a.Data, b.Data) },
+	})
+	narrate(w, kind, "ConfigMap", func(object *corev1.ConfigMap) []string {
+		l := disruption.Decode(namespace, object).Ledger
+		claims := "claims="
+		for _, c := range l.Claims {
+			claims += mark(c.Machine, c.Open)
+		}
+		return []string{claims, fmt.Sprintf("outage=%d/%d", l.Outage.Dark, len(l.ZoneOutages)), fmt.Sprintf("streaks=%d", len(l.Streaks))}
+	})
+	return kind
+}
+
+func (p *process) Ledger(context.Context, string) (*corev1.ConfigMap, error) {
+	return p.ledgers.Find(disruption.LedgerName), nil
+}
+
+func (p *process) FreshLedger(context.Context, string) (*corev1.ConfigMap, error) {
+	return effect(p, opReadFresh, "", func() (*corev1.ConfigMap, error) { return p.w.ledgers.Find(disruption.LedgerName), nil })
+}
+
+func (p *process) WriteLedger(_ context.Context, object *corev1.ConfigMap) error {
+	return request(p, opWriteLedger, "", func() error {
+		if object.ResourceVersion == "" {
+			return errorOf(p.w.ledgers.Create(object))
+		}
+		return errorOf(p.w.ledgers.Patch(object, object))
+	})
+}
