@@ -44,7 +44,7 @@ func (w *world) syncKubelets() {
 	ledger := w.cloud.ledger()
 	for n := range ledger {
 		// A duplicate's certificate is never approved.
-		if i := &ledger[n]; inCluster(i) && i.Tags[duplicateTag] == "" && w.cloud.state(i) == cloudsim.Running {
+		if i := &ledger[n]; inCluster(i) && i.Tags[duplicateTag] == "" && w.cloud.state(i) == cloudsim.Running && w.reachable(i) {
 			running[i.NodeName] = true
 			w.register(i)
 		}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -30,11 +31,14 @@ type health struct {
 	outageSince int
 	// losses are the times when a Machine whose instance lived was remediated.
 	losses []time.Duration
+	results
 }
 
 func watchRemediation(w *world) checks {
 	w.health = &health{w: w, checks: newHealthChecks(w), wellSince: map[types.UID]int{}}
-	return checks{always: w.health.follow, atRest: w.health.unhealed}
+	h := w.health
+	h.served, h.paid, h.troubled = map[types.UID]bool{}, map[types.UID]bool{}, map[types.UID]time.Time{}
+	return checks{always: h.follow, atRest: func() string { return cmp.Or(h.unhealed(), h.wedged()) }}
 }
 
 func (h *health) well(m *machinev1.Machine) bool {
@@ -56,6 +60,7 @@ func (h *health) follow() string {
 	if len(h.checks.History) == 0 {
 		return ""
 	}
+	h.followResults()
 	dark := 0
 	for _, m := range h.w.api.Machines.Items {
 		switch {
@@ -93,6 +98,9 @@ func (h *health) judge(m *machinev1.Machine) {
 		return
 	case throughout(h.outageSince):
 		wrong("during an outage")
+	}
+	if why := h.judgeResults(m); why != "" {
+		wrong(why)
 	}
 	h.losses = append(h.losses, w.now)
 	// A deletion lands a moment after its allowance is charged; after a fault, any time later.

@@ -27,6 +27,10 @@ func TestHealthSeeds(t *testing.T) {
 	})
 }
 
+var outageSeeds = flag.Uint64("outage-seeds", 40, "how many seeds to run with Nodes that are cut off")
+
+func TestOutageSeeds(t *testing.T) { runFleets(t, *outageSeeds, generateOutage) }
+
 func expectLosses(atLeast, atMost int) action {
 	return act(func(w *world) {
 		if lost := len(w.health.losses); lost < atLeast || lost > atMost {

@@ -296,6 +296,6 @@ func counts(m *machinev1.Machine) bool {
 func (w *world) members(set *machinev1.MachineSet) []*machinev1.Machine {
 	return w.api.Machines.Select(func(m *machinev1.Machine) bool {
 		owner := metav1.GetControllerOfNoCopy(m)
-		return counts(m) && (owner == nil || owner.UID == set.UID)
+		return m.DeletionTimestamp == nil && m.Labels[lifecycle.SetLabel] == set.Name && (owner == nil || owner.UID == set.UID)
 	})
 }

@@ -348,6 +348,7 @@ var deleteEverything = act(func(w *world) {
 		w.capi.deleteEverything()
 	}
 	deleteSet.do(w)
+	remove(w.api.Sets, otherSetName)
 	for _, m := range w.api.Machines.Items {
 		remove(w.api.Machines, m.Name)
 	}

@@ -60,7 +60,8 @@ type world struct {
 	backups map[string]*machinev1.Machine
 	// forgetful names the Machines that were restored from a backup older than their
 	// instance's first run. If it is gone by then, nothing leads to what it had joined.
-	forgetful map[string]bool
+	forgetful  map[string]bool
+	partitions []partition
 	// cacheTrouble holds for every process, and those yet to start.
 	cacheTrouble map[string]cacheTrouble
 
