@@ -8,6 +8,10 @@
 // Only the own Lease is short, and only it is given up on exit. The others carry a
 // long term and pass straight from one replica to the next, so a fail-over or an
 // upgrade leaves no gap in which a waiting original could start.
+//
+// A namespace that is being deleted, or does not exist, takes no new Lease. Nobody can
+// hold a Lease that is missing from it, so the replicas go on with a spare Lease in
+// another namespace, and take the missing ones as soon as they can be created.
 package election
 
 import (
@@ -57,7 +61,11 @@ type Candidate struct {
 	config   Config
 	identity string
 	own      *lease
+	// spare is nil until the own Lease's namespace has refused to create it.
+	spare    *lease
 	replaced []*lease
+	// terminating is when the candidate first met a namespace that is being deleted.
+	terminating time.Time
 
 	// deadline ends the leadership unless a renewal moves it. It is nil until then.
 	deadline *time.Timer
@@ -72,7 +80,7 @@ func New(config Config) (*Candidate, error) {
 		return nil, fmt.Errorf("want whole seconds from 1s to %s, got %s", maxDuration, d)
 	}
 	c := &Candidate{config: config}
-	c.identity = c.siblings() + config.Replica + "_" + rand.Text()[:8]
+	c.identity = runsOf(config.Namespace, config.Replica) + rand.Text()[:8]
 	c.own = c.lease(types.NamespacedName{Namespace: config.Namespace, Name: OwnLease}, config.Duration)
 	c.tenure, c.end = context.WithCancelCause(context.Background())
 	context.AfterFunc(c.tenure, func() { config.Lost(context.Cause(c.tenure)) })
@@ -82,9 +90,6 @@ func New(config Config) (*Candidate, error) {
 func (c *Candidate) lease(key types.NamespacedName, term time.Duration) *lease {
 	return &lease{key: key, client: c.config.Client.Leases(key.Namespace), term: term}
 }
-
-// siblings is how the identity of every replica of this installation begins.
-func (c *Candidate) siblings() string { return "muster/" + c.config.Namespace + "/" }
 
 // Grace is how long a leader acts after it began its last successful renewal. The
 // rest of the duration is for its calls to end.
@@ -97,8 +102,12 @@ func (c *Candidate) Period() time.Duration { return c.config.Duration * 2 / 15 }
 func (c *Candidate) acquire(ctx context.Context) error {
 	for said := ""; ; {
 		err := c.attempt(ctx)
+		if errors.Is(err, errNeedsSpare) {
+			c.spare = c.newSpare()
+			continue
+		}
 		if err == nil {
-			c.config.Log.Info("Holding every Lease", "identity", c.identity, "leases", 1+len(c.replaced))
+			c.config.Log.Info("Holding every Lease", "identity", c.identity, "leases", len(c.all()))
 			return nil
 		}
 		if ctx.Err() == nil && err.Error() != said {
@@ -122,8 +131,10 @@ func (c *Candidate) attempt(ctx context.Context) error {
 	ends := time.Now().Add(c.Grace())
 	ctx, cancel := context.WithDeadline(ctx, ends)
 	defer cancel()
-	if err := c.available(ctx, c.own); err != nil {
-		return err
+	for _, l := range c.ours() {
+		if err := c.available(ctx, l); err != nil {
+			return err
+		}
 	}
 	if err := c.listReplaced(ctx); err != nil {
 		return err
@@ -173,7 +184,7 @@ func (c *Candidate) available(ctx context.Context, l *lease) error {
 // inherits reports whether a Lease comes with the own one, without which the
 // sibling that it names does not act.
 func (c *Candidate) inherits(l *lease) bool {
-	return l != c.own && strings.HasPrefix(l.holder(), c.siblings())
+	return !slices.Contains(c.ours(), l) && strings.HasPrefix(l.holder(), siblings(c.config.Namespace))
 }
 
 // take writes every Lease, or gives back those that it found vacant.
@@ -181,20 +192,28 @@ func (c *Candidate) take(ctx context.Context) error {
 	var taken []*lease
 	for _, l := range c.all() {
 		inherited := c.inherits(l)
-		if err := l.write(ctx, c.identity); err != nil {
+		if err := c.takeOne(ctx, l); err != nil {
 			for _, l := range slices.Backward(taken) {
 				_ = l.write(ctx, "") // Nobody renews it, so it runs out anyway.
 			}
 			return fmt.Errorf("cannot take Lease %s: %w", l.key, err)
 		}
-		if !inherited {
+		if !inherited && l.object != nil {
 			taken = append(taken, l)
 		}
 	}
 	return nil
 }
 
-func (c *Candidate) all() []*lease { return append([]*lease{c.own}, c.replaced...) }
+// ours returns the Leases that decide between Muster's replicas.
+func (c *Candidate) ours() []*lease {
+	if c.spare == nil {
+		return []*lease{c.own}
+	}
+	return []*lease{c.own, c.spare}
+}
+
+func (c *Candidate) all() []*lease { return append(c.ours(), c.replaced...) }
 
 // renew checks every Lease, and moves the deadline if all are still ours. It asks
 // for all at once: in turn, they could outlast the grace on a busy API server.
@@ -207,6 +226,11 @@ func (c *Candidate) renew(ctx context.Context) error {
 	if err := renewals.Wait(); err != nil {
 		return err
 	}
+	if c.own.object == nil && c.spare == nil {
+		if err := c.moveToSpare(ctx); err != nil {
+			return err
+		}
+	}
 	c.deadline.Reset(c.Grace() - time.Since(began))
 	return nil
 }
@@ -215,11 +239,14 @@ func (c *Candidate) keep(ctx context.Context, l *lease) error {
 	if err := l.read(ctx); err != nil {
 		return fmt.Errorf("read Lease %s: %w", l.key, err)
 	}
+	if l.object == nil && l != c.spare {
+		return c.restore(ctx, l)
+	}
 	if l.holder() != c.identity {
 		c.end(fmt.Errorf("the holder of Lease %s is now %q", l.key, l.holder()))
 		return context.Cause(c.tenure)
 	}
-	if l == c.own || time.Since(l.changed) >= refresh {
+	if l == c.own || l == c.spare || time.Since(l.changed) >= refresh {
 		if err := l.write(ctx, c.identity); err != nil {
 			return fmt.Errorf("renew Lease %s: %w", l.key, err)
 		}
@@ -230,9 +257,20 @@ func (c *Candidate) keep(ctx context.Context, l *lease) error {
 // resign lets a sibling lead at once. The caller has stopped acting.
 func (c *Candidate) resign(ctx context.Context) error {
 	c.deadline.Stop()
-	// A renewal that was cut short may have landed.
-	if err := c.own.read(ctx); err != nil || c.own.holder() != c.identity {
-		return err
+	var err error
+	for _, l := range c.ours() {
+		err = errors.Join(err, l.release(ctx, c.identity))
 	}
-	return c.own.write(ctx, "")
+	return err
+}
+
+// Release resigns for a replica that died without doing so, which spares its successor
+// the wait. The caller must know that no process of that name still runs.
+func Release(ctx context.Context, client coordinationclient.LeasesGetter, namespace, replica string) error {
+	var err error
+	for _, key := range []types.NamespacedName{{Namespace: namespace, Name: OwnLease}, Spare(namespace)} {
+		l := &lease{key: key, client: client.Leases(key.Namespace), term: time.Second}
+		err = errors.Join(err, l.release(ctx, runsOf(namespace, replica)))
+	}
+	return err
 }

@@ -138,6 +138,8 @@ type cluster struct {
 	mu      sync.Mutex
 	leases  map[string]*coordinationv1.Lease
 	version int
+	// refusal answers every create in the namespace home.
+	refusal error
 }
 
 // after lets time pass, and requires that exactly those processes then act.
@@ -261,6 +263,9 @@ func (p *process) Update(ctx context.Context, l *coordinationv1.Lease, _ metav1.
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.leases[l.Name] == nil && l.Namespace == home && c.refusal != nil {
+		return nil, c.refusal
+	}
 	if old := c.leases[l.Name]; old != nil && old.ResourceVersion != l.ResourceVersion {
 		return nil, apierrors.NewConflict(coordinationv1.Resource("leases"), l.Name, errors.New("it has changed"))
 	}

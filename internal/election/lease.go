@@ -2,6 +2,7 @@ package election
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -58,6 +59,15 @@ func (l *lease) promised() time.Duration {
 }
 
 func (l *lease) vacant() bool { return l.holder() == "" || time.Since(l.changed) > l.promised() }
+
+// release frees the Lease if its holder's identity has that prefix. It reads first,
+// because a renewal that was cut short may have landed.
+func (l *lease) release(ctx context.Context, holder string) error {
+	if err := l.read(ctx); err != nil || !strings.HasPrefix(l.holder(), holder) {
+		return err
+	}
+	return l.write(ctx, "")
+}
 
 // write records a holder, or none for "".
 func (l *lease) write(ctx context.Context, holder string) error {

@@ -24,6 +24,8 @@ type ElectionOptions struct {
 	Namespace         string
 	ApproverNamespace string
 	Duration          time.Duration
+	// Replica is empty for the host's name.
+	Replica string
 }
 
 // originalNamespace holds the original's Leases. Anywhere else they would be vacant,
@@ -31,11 +33,13 @@ type ElectionOptions struct {
 const originalNamespace = "openshift-machine-api"
 
 func (o *ElectionOptions) addFlags(f *pflag.FlagSet) {
-	f.BoolVar(&o.Enabled, "leader-elect", false, "act only while holding Muster's Lease and those of the controllers that it replaces")
+	f.BoolVar(&o.Enabled, "leader-elect", true,
+		"act only while holding Muster's Lease and those of the controllers that it replaces; --leader-elect=false turns that off")
 	f.StringVar(&o.Namespace, "leader-elect-resource-namespace", "", "namespace of the Leases (default: --namespace, or else "+originalNamespace+")")
 	f.StringVar(&o.ApproverNamespace, "leader-elect-approver-namespace", election.ApproverNamespace,
 		"namespace of the original certificate approver's Lease, which is held if that namespace exists")
 	f.DurationVar(&o.Duration, "leader-elect-lease-duration", 15*time.Second, "how long other replicas wait for a silent leader")
+	f.StringVar(&o.Replica, "leader-elect-replica-name", "", "name of this replica in the Leases (default: the host's name)")
 }
 
 func (o Options) configureElection(m *manager.Options) error {
@@ -57,7 +61,7 @@ func (o Options) configureElection(m *manager.Options) error {
 	acting, stop := context.WithCancelCause(context.Background())
 	m.BaseContext = func() context.Context { return acting }
 	candidate, err := election.New(election.Config{
-		Client: client.CoordinationV1(), Namespace: namespace, Replica: host, Duration: e.Duration, Log: log,
+		Client: client.CoordinationV1(), Namespace: namespace, Replica: cmp.Or(e.Replica, host), Duration: e.Duration, Log: log,
 		Replaced: func(ctx context.Context) ([]types.NamespacedName, error) {
 			approver, err := o.approverLease(ctx, client)
 			return append(election.Replaced(namespace), approver...), err

@@ -82,7 +82,8 @@ type controller struct {
 	commands [][]string
 }
 
-const musterCommand = "muster={MUSTER} run --namespace {NAMESPACE} --metrics-bind-address 0 --health-addr 0 --pprof-bind-address {PPROF_ADDRESS}"
+// musterCommand holds no election, for a restart would measure the Lease's term.
+const musterCommand = "muster={MUSTER} run --namespace {NAMESPACE} --leader-elect=false --metrics-bind-address 0 --health-addr 0 --pprof-bind-address {PPROF_ADDRESS}"
 
 func (o *options) addCommand(text string) error {
 	if text == "muster" {

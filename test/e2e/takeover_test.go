@@ -61,6 +61,52 @@ func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {
 	}
 }
 
+func TestDefaultFlagsLaunchNothingBesideTheOriginal(t *testing.T) {
+	w := newWorld(t)
+	lease := w.originalsLease(w.Namespace, "cluster-api-provider-aws-leader")
+	renew := func(term int32) {
+		w.Update(lease, func() { lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &term, new(metav1.NowMicro()) })
+	}
+	m := w.Machine(cloudsim.AWS, "a")
+	w.Create(m)
+	muster := w.StartMusterAsShipped()
+	w.Eventually("Muster to wait or to act", func() error {
+		if len(w.Calls()) > 0 {
+			return nil
+		}
+		return logged(muster, "original holds Lease", 1)
+	})
+	// This outlasts the term, so only the renewals keep Muster out.
+	w.Consistently("Muster to do nothing", 15*time.Second, func() error {
+		renew(10)
+		if w.Get(m); len(w.Calls()) > 0 || phase(m) != "" {
+			return fmt.Errorf("the phase is %q, and the calls are %v", phase(m), w.Calls())
+		}
+		return nil
+	})
+	renew(1)
+	w.awaitReason(m, conditions.NodeReady)
+}
+
+func TestOneMusterLeadsWhereTheNamespaceOfTheLeasesDoesNotExist(t *testing.T) {
+	w := newWorld(t)
+	absent := w.Name("absent")
+	flags := []string{w.AsAdministrator(), "--leader-elect-resource-namespace=" + absent}
+	w.StartMusterAsShipped(flags...)
+	w.running(w.Machine(cloudsim.AWS, "a"))
+	second := w.StartMusterAsShipped(flags...)
+	spare := election.Spare(absent)
+	w.Eventually("the second to wait", func() error { return logged(second, "holds Lease "+spare.String(), 1) })
+
+	// An original that is installed there later finds its Leases taken.
+	w.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: absent}})
+	leader := w.holderOf(spare.Namespace, spare.Name)
+	for _, key := range election.Replaced(absent) {
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+		w.Await(lease, "to be the leader's", func() bool { return *lease.Spec.HolderIdentity == leader })
+	}
+}
+
 func TestAStandbyLeadsAfterACrashAndAfterAStop(t *testing.T) {
 	w := newWorld(t)
 	first := w.startReplica("--leader-elect")

@@ -45,6 +45,17 @@ func (tn *Tenant) StartMusterAsShipped(flags ...string) *Muster {
 	return m
 }
 
+// KillMusters kills every controller that the tenant has started.
+func (tn *Tenant) KillMusters() {
+	for _, m := range tn.musters {
+		m.Kill()
+	}
+}
+
+// AsAdministrator returns the flag that runs a controller with credentials from outside
+// its namespace, which outlast it.
+func (tn *Tenant) AsAdministrator() string { return "--kubeconfig=" + tn.Dir.Kubeconfig() }
+
 // Start runs the controller again after Kill or Stop, with the same flags.
 func (m *Muster) Start() {
 	m.t.Helper()
