@@ -29,7 +29,7 @@ func TestManifestsAreWhatTheChartRenders(t *testing.T) {
 	}
 }
 
-func TestRBACGrantsNoWildcardAndNoSweepOfSecrets(t *testing.T) {
+func TestRBACGrantsNoWildcardAndNoSecretOfAnotherNamespace(t *testing.T) {
 	everything := mustRender(t, "openshift=true,terminationHandler.enabled=true,terminationHandler.cloud=aws")
 	rules := 0
 	for _, role := range documents[rbacv1.Role](t, slices.Concat(deploy.RBAC(), everything)) {
@@ -39,9 +39,10 @@ func TestRBACGrantsNoWildcardAndNoSweepOfSecrets(t *testing.T) {
 				t.Errorf("%s has a wildcard: %v", role.Kind, rule)
 			}
 			for _, verb := range rule.Verbs {
-				allowed := verb == "get" || verb == "create" || verb == "update" && slices.Equal(rule.ResourceNames, []string{"muster-webhook"})
+				allowed := slices.Contains([]string{"get", "list", "watch", "patch", "create"}, verb) ||
+					verb == "update" && slices.Equal(rule.ResourceNames, []string{"muster-webhook"})
 				if slices.Contains(rule.Resources, "secrets") && (role.Kind != "Role" || !allowed) {
-					t.Errorf("%s allows more than reading one namespace's Secrets by name and keeping its own: %v", role.Kind, rule)
+					t.Errorf("%s allows more than reading and marking one namespace's Secrets and keeping its own: %v", role.Kind, rule)
 				}
 			}
 		}

@@ -109,6 +109,7 @@ func Run(ctx context.Context, o Options) error {
 		p.addMachines(),
 		p.addMachineSets(),
 		p.addCapacity(),
+		p.addCredentials(),
 		p.addMirrors(),
 		p.addHealth(ctx),
 		p.addCertificates(ctx),

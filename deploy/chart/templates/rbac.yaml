@@ -59,6 +59,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # A finalizer keeps credentials until their instances have ended. Muster watches the
+  # metadata of the Secrets that it has labelled, but RBAC cannot limit a list to a label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, patch]
+  # Whether a Secret is going with its namespace. A Role grants this for its own namespace alone.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   # The ledger of deletions. RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [configmaps]

@@ -1,0 +1,67 @@
+package credentials
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// Finalizer keeps a Secret while its namespace is being deleted.
+	Finalizer = "muster.dev/credentials"
+	// Label is on each Secret with the Finalizer, because no list can select by a finalizer.
+	Label = "muster.dev/credentials"
+)
+
+// An action is what a pass does to a Secret.
+type action string
+
+const (
+	leave   action = "leave"
+	protect action = "protect"
+	// releaseUnneeded takes the marks off a Secret that no Machine needs.
+	releaseUnneeded action = "release unneeded"
+	// releaseRotated takes them off a Secret that can be created again.
+	releaseRotated action = "release rotated"
+)
+
+// facts are what a pass has gathered about a Secret that exists.
+type facts struct {
+	secret metav1.ObjectMeta
+	needed bool
+	// namespaceTerminating is read only for a Secret that is needed and deleted.
+	namespaceTerminating bool
+}
+
+// decide applies the first rule that holds.
+func decide(f facts) action {
+	finalized, labelled := slices.Contains(f.secret.Finalizers, Finalizer), metav1.HasLabel(f.secret, Label)
+	deleted := f.secret.DeletionTimestamp != nil
+	switch {
+	case !f.needed && (finalized || labelled):
+		return releaseUnneeded
+	case !f.needed:
+		return leave
+	case deleted && !finalized:
+		// The API server adds no finalizer to a deleted object.
+		return leave
+	case deleted && !f.namespaceTerminating:
+		// People and OpenShift's credentials operator rotate keys by deleting the Secret.
+		return releaseRotated
+	case !finalized || !labelled:
+		return protect
+	}
+	return leave
+}
+
+// marked returns a copy of a Secret's metadata with both marks, or with neither.
+func marked(secret *metav1.PartialObjectMetadata, on bool) *metav1.PartialObjectMetadata {
+	next := secret.DeepCopy()
+	next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == Finalizer })
+	delete(next.Labels, Label)
+	if on {
+		next.Finalizers = append(next.Finalizers, Finalizer)
+		metav1.SetMetaDataLabel(&next.ObjectMeta, Label, "")
+	}
+	return next
+}
