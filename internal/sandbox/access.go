@@ -40,7 +40,14 @@ func (s *sandbox) writeAccess() (err error) {
 	)
 }
 
+// writeMusterKubeconfig names the administrator once Muster's namespace has been deleted,
+// so that Muster can still end that namespace's instances.
 func (s *sandbox) writeMusterKubeconfig(ctx context.Context) error {
+	if gone, err := s.serviceAccountGone(ctx); err != nil {
+		return err
+	} else if admin := s.plane.Admin; gone {
+		return s.writeKubeconfig(s.Dir.MusterKubeconfig(), "admin", &clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData})
+	}
 	client, err := s.plane.Client()
 	if err != nil {
 		return err

@@ -2,12 +2,17 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
 	"syscall"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/election"
 	"github.com/muster/muster/internal/sandbox/manifest"
 )
 
@@ -54,15 +59,54 @@ func (s *sandbox) startMuster(ctx context.Context) error {
 	return nil
 }
 
+// replicaName tells the sandbox's Muster from a user's own in the Leases.
+const replicaName = "muster-sandbox"
+
+// prepareMuster readies the cluster for one run of Muster, and returns that run's further flags.
+func (s *sandbox) prepareMuster(ctx context.Context) ([]string, error) {
+	client, err := s.plane.Client()
+	if err != nil {
+		return nil, err
+	}
+	// The last run is over however it ended, so the next need not wait out its Lease.
+	if err := election.Release(ctx, client.CoordinationV1(), manifest.Namespace, replicaName); err != nil {
+		return nil, err
+	}
+	switch gone, err := s.serviceAccountGone(ctx); {
+	case err != nil:
+		return nil, err
+	case !gone:
+		return s.configureWebhooks(ctx)
+	}
+	s.say("Namespace %s was deleted, and Muster's ServiceAccount with it. Muster goes on as the administrator, without webhooks.", manifest.Namespace)
+	return nil, errors.Join(s.removeWebhooks(ctx), s.writeMusterKubeconfig(ctx))
+}
+
+// serviceAccountGone reports whether Muster's ServiceAccount has gone, or is going with its namespace.
+func (s *sandbox) serviceAccountGone(ctx context.Context) (bool, error) {
+	client, err := s.plane.Client()
+	if err != nil {
+		return false, err
+	}
+	namespace, err := client.CoreV1().Namespaces().Get(ctx, manifest.Namespace, metav1.GetOptions{})
+	if err == nil {
+		_, err = client.CoreV1().ServiceAccounts(manifest.Namespace).Get(ctx, manifest.ServiceAccount, metav1.GetOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return true, nil
+	}
+	return err == nil && namespace.DeletionTimestamp != nil, err
+}
+
 // runMuster runs Muster once, and says how that ended.
 func (s *sandbox) runMuster(ctx context.Context, self string, logFile *os.File) string {
-	webhookFlags, err := s.configureWebhooks(ctx)
+	flags, err := s.prepareMuster(ctx)
 	if err != nil {
 		return err.Error()
 	}
 	cmd := exec.CommandContext(ctx, self, ChildCommand, "run", "--namespace", manifest.Namespace,
-		"--kubeconfig", s.Dir.MusterKubeconfig(), "--metrics-bind-address", "0", "--health-addr", "0")
-	cmd.Args = append(cmd.Args, webhookFlags...)
+		"--kubeconfig", s.Dir.MusterKubeconfig(), "--metrics-bind-address", "0", "--health-addr", "0", "--leader-elect-replica-name", replicaName)
+	cmd.Args = append(cmd.Args, flags...)
 	// Nothing is inherited, so no real credential, profile or proxy is in reach.
 	// Without HOME, the SDKs would ask the system for the real one.
 	cmd.Env = []string{"HOME=" + s.Dir.Home()}
