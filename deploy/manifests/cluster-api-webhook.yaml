@@ -105,7 +105,7 @@ webhooks:
     rules:
       - apiGroups: [machine.openshift.io]
         apiVersions: [v1beta1]
-        resources: [machinesets]
+        resources: [machinesets, machinesets/scale]
         operations: [CREATE, UPDATE]
   - name: authority.muster.dev
     admissionReviewVersions: [v1]

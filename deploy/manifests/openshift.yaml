@@ -520,5 +520,5 @@ webhooks:
     rules:
       - apiGroups: [machine.openshift.io]
         apiVersions: [v1beta1]
-        resources: [machinesets]
+        resources: [machinesets, machinesets/scale]
         operations: [CREATE, UPDATE]

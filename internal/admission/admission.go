@@ -42,7 +42,8 @@ type Cluster struct {
 }
 
 // Default returns a new object with its defaults, and all else as it was written.
-// An object that cannot be read comes back unchanged, for Validate to refuse.
+// An object that cannot be read comes back unchanged, and a providerSpec in which a
+// default would stand in for a misspelt field gets none. Validate refuses both.
 func (r Rules) Default(kind Kind, raw []byte) []byte {
 	return r.fill(kind, raw, "")
 }
@@ -62,8 +63,10 @@ func (r Rules) fill(kind Kind, raw []byte, standIn string) []byte {
 	if provider := r.provider(o); provider != nil {
 		c := r.candidate(o)
 		c.ClusterID = cmp.Or(c.ClusterID, standIn)
-		for _, d := range provider.Defaults(c) {
-			defaults.Set(o.specPath(d.Path), d.Value)
+		if wanted := provider.Defaults(c); len(wanted) > 0 && cloud.Misspelt(provider, c) == nil {
+			for _, d := range wanted {
+				defaults.Set(o.specPath(d.Path), d.Value)
+			}
 		}
 	}
 	return defaults.Apply(raw)
@@ -83,10 +86,11 @@ func (r Rules) Validate(kind Kind, raw, old []byte) cloud.Findings {
 		return found
 	}
 	if kind == MachineSet {
-		found = append(found, checkSet(o, before)...)
+		found = append(found, r.checkSet(o, before)...)
 	} else if before != nil && o.meta.DeletionTimestamp != nil {
 		found = append(found, checkHooks(o.spec.LifecycleHooks, before.spec.LifecycleHooks)...)
 	}
+	found = append(found, checkMetadata(o, before)...)
 	if before == nil || !cloud.SameJSON(o.providerSpec(), before.providerSpec()) {
 		found = append(found, r.checkProviderSpec(o)...)
 	}

@@ -3,32 +3,11 @@ package admission
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/fleet"
 )
-
-// checkSet refuses a set that the controller would not scale, unless it was one already.
-func checkSet(o, before *object) (found cloud.Findings) {
-	severity := cloud.SeverityError
-	if before != nil {
-		if !equality.Semantic.DeepEqual(o.set.Spec.Selector, before.set.Spec.Selector) {
-			found.Add(cloud.SeverityError, "spec.selector", "cannot be changed")
-		}
-		if _, err := fleet.Selector(before.set); err != nil {
-			severity = cloud.SeverityWarning
-		}
-	}
-	if _, err := fleet.Selector(o.set); err != nil {
-		path, message, _ := strings.Cut(err.Error(), ": ")
-		found.Add(severity, path, "%s", message)
-	}
-	return found
-}
 
 // checkHooks is for a deleted Machine, which may have passed the point that a new hook means to hold.
 func checkHooks(hooks, before machinev1.LifecycleHooks) (found cloud.Findings) {
@@ -49,7 +28,11 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 	provider := r.provider(o)
 	switch {
 	case provider != nil:
-		found = r.review(provider, r.candidate(o))
+		c := r.candidate(o)
+		found = r.review(provider, c)
+		if c.ClusterName() == "" {
+			found.Add(cloud.SeverityWarning, "metadata.labels", "lack %s, and outside OpenShift nothing is launched without it", machinev1.MachineClusterIDLabel)
+		}
 	case o.providerSpec() == nil && (r.platform().Status.Type == "" || r.platformProvider() != nil):
 		found.Add(cloud.SeverityError, cloud.SpecPath, "is required")
 	case cloud.KindOf(o.providerSpec()) == "":
@@ -64,12 +47,13 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 }
 
 func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings {
+	// The spec went without its defaults, so other findings would blame fields that are right.
+	if misspelt := cloud.Misspelt(provider, c); misspelt != nil {
+		return misspelt
+	}
 	found := provider.Review(c)
 	if c.Offline {
 		return found
-	}
-	if c.ClusterName() == "" {
-		found.Add(cloud.SeverityWarning, "metadata.labels", "lack %s, and nothing is launched without it", machinev1.MachineClusterIDLabel)
 	}
 	spec, invalid := provider.Parse(c.Machine)
 	for _, secret := range []struct {

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/muster/muster/internal/manifests"
 	"github.com/muster/muster/internal/report"
+	"github.com/muster/muster/internal/spelling"
 )
 
 // A resource is a kind of object that the commands read.
@@ -102,7 +102,7 @@ func (r resource[T]) notFound(ctx context.Context, c client.WithWatch, key clien
 func likeliest(typed string, names []string) string {
 	best, least := "", min(len(typed)/3, 3)+1
 	for _, name := range names {
-		if d := manifests.Distance(typed, name); d < least {
+		if d := spelling.Distance(typed, name); d < least {
 			best, least = name, d
 		}
 	}

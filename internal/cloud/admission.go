@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -17,6 +18,9 @@ type Admitter interface {
 
 	// Defaults returns values for what the providerSpec leaves empty.
 	Defaults(c Candidate) Defaults
+
+	// Schema describes the providerSpec, for telling what a misspelt field was meant to be.
+	Schema() Schema
 
 	// Review returns everything that Parse finds, and what the original's webhook
 	// finds besides. Whether the Secrets are named and exist is left to the caller.
@@ -36,6 +40,9 @@ type Candidate struct {
 	// Only then is it a default: elsewhere, naming no Secret has a meaning.
 	Expects func(secret string) bool
 }
+
+// OnARM is Candidate.ARM in a cluster: defaults follow the controller's own architecture.
+const OnARM = runtime.GOARCH == "arm64"
 
 // ClusterName starts the names of what OpenShift's installer creates, or is empty.
 func (c Candidate) ClusterName() string { return cmp.Or(c.Platform.InfrastructureName, c.ClusterID) }
@@ -68,14 +75,16 @@ func (d *Defaults) Fill(path, has, value string) {
 	}
 }
 
+// usualUserData is the Secret that OpenShift provides for workers.
+const usualUserData = "worker-user-data"
+
 // FillSecrets names the usual Secrets where the parsed spec names none.
 func (d *Defaults) FillSecrets(c Candidate, has Spec, credentials string) {
-	const userData = "worker-user-data"
 	if has.Credentials.Name == "" && c.Expects(credentials) {
 		d.Set("credentialsSecret.name", credentials)
 	}
-	if has.UserDataSecret == "" && c.Expects(userData) {
-		d.Set("userDataSecret.name", userData)
+	if has.UserDataSecret == "" && c.Expects(usualUserData) {
+		d.Set("userDataSecret.name", usualUserData)
 	}
 }
 

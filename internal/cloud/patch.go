@@ -54,14 +54,14 @@ func set(node any, path []string, value any) any {
 		maps.DeleteFunc(fields, func(key string, _ any) bool { return strings.EqualFold(key, path[0]) })
 		return fields
 	}
-	key := spelling(fields, path[0])
+	key := spelledAs(fields, path[0])
 	fields[key] = set(fields[key], path[1:], value)
 	return fields
 }
 
-// spelling returns the key that stands for a field. Providers ignore the case of
+// spelledAs returns the key that stands for a field. Providers ignore the case of
 // keys, and of two spellings they obey the one that sorts last.
-func spelling(fields map[string]any, field string) string {
+func spelledAs(fields map[string]any, field string) string {
 	var last string
 	for key := range fields {
 		if strings.EqualFold(key, field) {

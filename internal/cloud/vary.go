@@ -53,14 +53,32 @@ func Matches(v Varier, template Machine, spec json.RawMessage) bool {
 		return true
 	}
 	for _, arm := range []bool{false, true} {
-		for _, secrets := range []bool{true, false} {
-			defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Expects: func(string) bool { return secrets }})
+		for _, exists := range secretOutcomes {
+			defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Expects: exists})
 			if len(defaults) > 0 && has == formOf(defaults.Apply(template.ProviderSpec)) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// DefaultedVariant is VariantOf for the Machine as it will be launched: a template that
+// was stored without its defaults may name no instance type.
+func DefaultedVariant(v Varier, m Machine) Variant {
+	if asked := v.VariantOf(m); asked.InstanceType != "" {
+		return asked
+	}
+	m.ProviderSpec = v.Defaults(Candidate{Machine: m, ARM: OnARM, Expects: func(string) bool { return false }}).Apply(m.ProviderSpec)
+	return v.VariantOf(m)
+}
+
+// secretOutcomes are the ways in which the two default Secrets can exist.
+var secretOutcomes = []func(secret string) bool{
+	func(string) bool { return true },
+	func(string) bool { return false },
+	func(secret string) bool { return secret == usualUserData },
+	func(secret string) bool { return secret != usualUserData },
 }
 
 // Change gives a field the value that is wanted, if one is and the field has another.

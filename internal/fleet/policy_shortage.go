@@ -50,7 +50,7 @@ func lacking(x v1alpha1.Shortage) offer { return offer{x.InstanceType, x.Zone, x
 func (t *template) offerOf(spec json.RawMessage) offer {
 	o, ok := t.offers[string(spec)]
 	if !ok && t.varier != nil {
-		v := t.varier.VariantOf(t.with(spec))
+		v := cloud.DefaultedVariant(t.varier, t.with(spec))
 		if o = (offer{v.InstanceType, v.Zone, v1alpha1.Spot}); v.OnDemand {
 			o.market = v1alpha1.OnDemand
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/admission"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/manifests"
 )
@@ -40,13 +41,10 @@ func (c *checker) checkContent(object manifests.Value, kind string) {
 		c.refuse("metadata.namespace", "%q is not a namespace: use up to 63 lower-case letters, digits and dashes", namespace)
 	}
 	c.checkLabels(object, "metadata.labels")
-	if spec, ok := machineSpecs[kind]; ok {
-		c.checkLabels(object, "spec.template.metadata.labels")
-		c.checkLabels(object, spec+".metadata.labels")
-		c.checkTaints(object, spec+".taints")
-	} else if kind == policy {
+	switch kind {
+	case policy:
 		c.checkRollout(object)
-	} else {
+	case healthCheck:
 		c.checkHealthCheck(object)
 	}
 }
@@ -68,20 +66,8 @@ func (c *checker) checkRollout(object manifests.Value) {
 
 func (c *checker) checkLabels(object manifests.Value, path string) {
 	for _, label := range at(object, path).Children {
-		if problems := slices.Concat(validation.IsQualifiedName(label.Key), validation.IsValidLabelValue(label.Text)); len(problems) > 0 {
-			// The rest is an example and a regular expression.
-			problem, _, _ := strings.Cut(problems[0], " (e.g.")
-			c.refuse(manifests.FieldPath(path, label.Key), "not a valid label: %s", problem)
-		}
-	}
-}
-
-// checkTaints warns, because the Machine is stored and only its Node refuses the taint.
-func (c *checker) checkTaints(object manifests.Value, path string) {
-	effects := []string{"NoSchedule", "PreferNoSchedule", "NoExecute"}
-	for n, taint := range at(object, path).Children {
-		if effect := taint.Field("effect"); effect.Type == manifests.String && !slices.Contains(effects, effect.Text) {
-			c.warn(manifests.ItemPath(path, n)+".effect", "%q is not one of %s, so the Node will refuse it", effect.Text, strings.Join(effects, ", "))
+		if problem := admission.LabelProblem(label.Key, label.Text); problem != "" {
+			c.refuse(manifests.FieldPath(path, label.Key), "%s", problem)
 		}
 	}
 }

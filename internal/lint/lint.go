@@ -107,7 +107,7 @@ type linter struct {
 
 func newLinter(providers cloud.Providers) (*linter, error) {
 	kinds, err := crdSchemas()
-	return &linter{rules: admission.Rules{Providers: providers}, kinds: kinds, specs: providerSchemas()}, err
+	return &linter{rules: admission.Rules{Providers: providers}, kinds: kinds, specs: providerSchemas(providers)}, err
 }
 
 func (l *linter) check(o manifests.Object, kind string) []Finding {
@@ -140,22 +140,25 @@ func (l *linter) check(o manifests.Object, kind string) []Finding {
 	return findings
 }
 
-// merge adds admission's findings, except those that have been made already.
+// merge adds admission's findings, except those that have been made already. Its
+// error about a field replaces a warning about the same.
 func (c *checker) merge(admitted cloud.Findings) {
-	type place struct {
-		severity cloud.Severity
-		path     string
-	}
 	// Admission writes a key with dots as it writes any other.
 	dotted := strings.NewReplacer("[", ".", "]", "")
-	made := map[place]bool{}
+	place := func(f cloud.Finding) string { return strings.TrimPrefix(dotted.Replace(f.Path), ".") }
+	made, refused := map[string]bool{}, map[string]bool{}
 	for _, f := range c.found {
-		made[place{f.Severity, strings.TrimPrefix(dotted.Replace(f.Path), ".")}] = true
+		made[place(f)] = true
+		refused[place(f)] = refused[place(f)] || f.Severity == cloud.SeverityError
 	}
 	for _, f := range admitted {
 		exported := f.Message == cloud.UnknownField && strings.HasSuffix(f.Path, "."+exportedField)
-		if !exported && !made[place{f.Severity, dotted.Replace(f.Path)}] {
+		switch at := place(f); {
+		case f.Severity == cloud.SeverityError && !refused[at]:
+			c.found, refused[at] = append(c.found, f), true
+		case !exported && !made[at]:
 			c.found = append(c.found, f)
 		}
 	}
+	c.found = slices.DeleteFunc(c.found, func(f cloud.Finding) bool { return f.Severity == cloud.SeverityWarning && refused[place(f)] })
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/testenv"
 )
 
-// It names no cluster, region or Secret, which a cluster would supply.
+// It names no region or Secret, which a cluster would supply.
 const set = `apiVersion: machine.openshift.io/v1beta1
 kind: MachineSet
 metadata:
@@ -22,7 +22,7 @@ spec:
   template:
     metadata:
       creationTimestamp: null
-      labels: {set: a}
+      labels: {set: a, machine.openshift.io/cluster-api-cluster: c}
     spec:
       providerSpec:
         value:
@@ -92,17 +92,21 @@ func TestOneMistakeDrawsOneFinding(t *testing.T) {
 		{inSpec("        throughput: 200"), 24, warn, ebs + "throughput", "did you mean throughputMib?"},
 		{inSpec("a.b/c: d"), 24, warn, "spec.template.spec[a.b/c]", "unknown field"},
 		{edit(set, "replicas", "replcias"), 6, warn, "spec.replcias", "did you mean replicas?"},
-		{edit(set, "instanceType", "instanceTpye"), 16, warn, value + "instanceTpye", "did you mean instanceType?"},
+		{edit(set, "instanceType", "instanceTpye"), 16, fail, value + "instanceTpye", "did you mean instanceType?"},
 		{edit(set, "instanceType", "InstanceType"), 16, warn, value + "InstanceType", "is read as instanceType"},
 		{inSpec("metadata: {labels: {infra: }}"), 24, warn, spec + "metadata.labels.infra", "no value"},
-		{inSpec("taints: [{key: a, effect: Never}]"), 24, warn, spec + "taints[0].effect", "NoSchedule"},
+		{inSpec("taints: [{key: a, effect: Never}]"), 24, fail, spec + "taints[0].effect", "NoSchedule"},
+		{edit(set, ", machine.openshift.io/cluster-api-cluster: c", ""), 11, warn, "spec.template.metadata.labels", "cluster-api-cluster"},
+		{edit(set, "{matchLabels: {set: a}}", "{matchExpressions: [{key: machine.openshift.io/zone, operator: DoesNotExist}]}"), 7, warn, "spec.selector", "zone"},
 
+		{edit(set, "replicas: 1", "replicas: 100000"), 6, fail, "spec.replicas", "limit of 10000"},
+		{inSpec("metadata: {annotations: {a b: c}}"), 24, fail, spec + "metadata.annotations[a b]", "not a valid annotation"},
 		{edit(set, "replicas: 1", `replicas: "1"`), 6, fail, "spec.replicas", "want a number, got a string"},
 		{edit(set, "replicas: 1", "replicas: 1.5"), 6, fail, "spec.replicas", "whole number"},
 		{edit(set, "replicas: 1", "replicas: -1"), 6, fail, "spec.replicas", "negative"},
 		{edit(set, "replicas: 1", "deletePolicy: oldest"), 6, fail, "spec.deletePolicy", "Oldest"},
 		{edit(set, "120", "120Gi"), 23, fail, ebs + "volumeSize", `got a string, "120Gi"`},
-		{edit(set, "labels: {set: a}", "labels: {set: b}"), 11, fail, "spec.template.metadata.labels", "must match spec.selector"},
+		{edit(set, "labels: {set: a,", "labels: {set: b,"), 11, fail, "spec.template.metadata.labels", "must match spec.selector"},
 		{edit(set, "name: a", "name: <id>"), 4, fail, "metadata.name", "not a name"},
 		{edit(set, "name: a", "uid: a"), 3, fail, "metadata.name", "required"},
 		{edit(set, "name: a", "name: a\n  creationTimestamp: today"), 5, fail, "metadata.creationTimestamp", "not a time"},

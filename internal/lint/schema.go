@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/deploy"
@@ -66,16 +65,13 @@ func crdSchemas() (map[string]*schema, error) {
 	return schemas, nil
 }
 
-// providerSchemas describes what the CRDs leave open. The providerSpec of another
-// cloud is still checked by its admission rules, without suggestions.
-func providerSchemas() map[string]*schema {
+// providerSchemas describes what the CRDs leave open, by the providerSpec's kind.
+func providerSchemas(providers cloud.Providers) map[string]*schema {
 	schemas := map[string]*schema{}
-	for _, t := range []reflect.Type{
-		reflect.TypeFor[machinev1.AWSMachineProviderConfig](),
-		reflect.TypeFor[machinev1.AzureMachineProviderSpec](),
-		reflect.TypeFor[machinev1.GCPMachineProviderSpec](),
-	} {
-		schemas[t.Name()] = schemaOf(t, true)
+	for _, p := range providers {
+		if admitter, ok := p.(cloud.Admitter); ok {
+			schemas[p.Traits().SpecKind] = schemaOf(admitter.Schema().Type, true)
+		}
 	}
 	return schemas
 }

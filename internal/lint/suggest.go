@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/manifests"
+	"github.com/muster/muster/internal/spelling"
 )
 
 // maxMove is how many levels, out and then in, a field is thought to have strayed.
@@ -14,7 +15,7 @@ const maxMove = 5
 // suggest guesses what an unknown field was meant to be. A slip of one letter is
 // likelier than a wrong place, and a wrong place likelier than a worse slip.
 func suggest(field manifests.Value, enclosing []frame) string {
-	name, slips := enclosing[len(enclosing)-1].schema.nearest(field.Key)
+	name, slips := spelling.Nearest(field.Key, slices.Sorted(maps.Keys(enclosing[len(enclosing)-1].schema.Properties)))
 	if slips > 1 || name == "" {
 		if path := rightPlace(field, enclosing); path != "" {
 			return "; did you mean to put it at " + path + "?"
@@ -34,30 +35,6 @@ func (s *schema) spelling(key string) string {
 		}
 	}
 	return ""
-}
-
-// nearest returns the field most like key, or "" if none is much like it.
-func (s *schema) nearest(key string) (best string, slips int) {
-	const shortest, unlike = 4, 4
-	slips = unlike
-	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
-		d := manifests.Distance(key, name)
-		short, long := strings.ToLower(key), strings.ToLower(name)
-		if len(short) > len(long) {
-			short, long = long, short
-		}
-		switch {
-		case d <= max(1, len(long)/4):
-		case len(short) >= shortest && (strings.HasPrefix(long, short) || strings.HasSuffix(long, short)):
-			d = unlike - 1
-		default:
-			continue
-		}
-		if d < slips {
-			best, slips = name, d
-		}
-	}
-	return best, slips
 }
 
 // rightPlace returns the nearest path at which the field, with its value, would be known.

@@ -51,6 +51,10 @@ func (o AdmissionOptions) check() error {
 	return nil
 }
 
+func (p parts) webhooks() webhook.Webhooks {
+	return webhook.Webhooks{API: p.cluster, Providers: p.Providers, Namespace: p.Namespace}
+}
+
 // addAdmission serves on every replica: the API server does not know the leader.
 func (p parts) addAdmission(ctx context.Context) error {
 	o := p.Admission
@@ -71,7 +75,7 @@ func (p parts) addAdmission(ctx context.Context) error {
 		}
 	}
 	s := server.NewServer(options)
-	for path, handler := range (webhook.Webhooks{API: p.cluster, Providers: p.Providers, Namespace: p.Namespace}).Handlers() {
+	for path, handler := range p.webhooks().Handlers() {
 		s.Register(path, handler)
 	}
 	if p.ClusterAPI.Enabled {

@@ -45,7 +45,7 @@ func (p parts) addMachines() error {
 	var w waker
 	r := machine.New(machine.Options{
 		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake, Hurry: w.hurry,
-		Lifecycle: p.Lifecycle, PollInterval: p.PollInterval, Join: p.joinStep(),
+		Lifecycle: p.Lifecycle, PollInterval: p.PollInterval, Join: p.joinStep(), Admission: p.webhooks().Rules,
 		OwnPod: types.NamespacedName{Namespace: p.HomeNamespace, Name: host},
 	})
 	// A Machine concerns its rivals for an instance; a Node, whoever it may belong to.
@@ -88,7 +88,7 @@ func (p parts) addMachineSets() error {
 
 func (p parts) addCapacity() error {
 	var w waker
-	r := &capacity.Reconciler{API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake}
+	r := &capacity.Reconciler{API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake, Admission: p.webhooks().Rules}
 	return p.loop("capacity", &machinev1.MachineSet{}, 1).WatchesRawSource(w.source()).Complete(pass(r.Reconcile))
 }
 

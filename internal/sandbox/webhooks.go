@@ -54,13 +54,17 @@ func (s *sandbox) configureWebhooks(ctx context.Context) ([]string, error) {
 			return registration.RuleWithOperations().WithOperations(operations...).
 				WithAPIGroups(machinev1.GroupName).WithAPIVersions(machinev1.GroupVersion.Version).WithResources(name + "s")
 		}
+		validated := on(registrationv1.Create, registrationv1.Update)
+		if kind == admission.MachineSet {
+			validated.WithResources(name + "s/scale")
+		}
 		mutating.WithWebhooks(registration.MutatingWebhook().WithName("default." + name + ".muster.dev").
 			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address + webhook.MutatePath(kind))).
 			WithRules(on(registrationv1.Create)).WithNamespaceSelector(served).
 			WithFailurePolicy(registrationv1.Ignore).WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
 		validating.WithWebhooks(registration.ValidatingWebhook().WithName("validation." + name + ".muster.dev").
 			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address + webhook.ValidatePath(kind))).
-			WithRules(on(registrationv1.Create, registrationv1.Update)).WithNamespaceSelector(served).
+			WithRules(validated).WithNamespaceSelector(served).
 			WithFailurePolicy(registrationv1.Ignore).WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
 	}
 	owner := client.FieldOwner("muster-sandbox")

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"runtime"
 	"strings"
 	"time"
 
@@ -59,29 +58,40 @@ const readTimeout = 3 * time.Second
 func (w Webhooks) handler(kind admission.Kind, answer func(admission.Rules, admission.Kind, review.Request) review.Response) http.Handler {
 	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context, request review.Request) review.Response {
 		writes := request.Operation == admissionv1.Create || request.Operation == admissionv1.Update
-		if !writes || request.SubResource != "" || w.Namespace != "" && request.Namespace != w.Namespace {
+		switch {
+		case !writes || w.Namespace != "" && request.Namespace != w.Namespace:
+			return review.Allowed("")
+		case request.SubResource == "scale":
+			return verdict(request, admission.ValidateScale(request.Object.Raw, request.OldObject.Raw))
+		case request.SubResource != "":
 			return review.Allowed("")
 		}
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
-		platform, err := w.API.Platform(ctx)
+		rules, err := w.Rules(ctx)
 		if err != nil {
 			// An error would be a refusal, whatever the failure policy, and would stop
 			// the controller's own writes too.
 			return review.Allowed("").WithWarnings(fmt.Sprintf("Muster did not check this %s: %v", kind, err))
 		}
-		hasSecret := func(ref cloud.SecretRef) (bool, error) {
-			_, err := w.API.Secret(ctx, ref)
-			if apierrors.IsNotFound(err) {
-				return false, nil
-			}
-			return err == nil, err
-		}
-		return answer(admission.Rules{
-			Providers: w.Providers, ARM: runtime.GOARCH == "arm64",
-			Cluster: &admission.Cluster{Platform: platform, HasSecret: hasSecret},
-		}, kind, request)
+		return answer(rules, kind, request)
 	})}
+}
+
+// Rules returns the rules as they apply in this cluster. They read Secrets until ctx ends.
+func (w Webhooks) Rules(ctx context.Context) (admission.Rules, error) {
+	platform, err := w.API.Platform(ctx)
+	hasSecret := func(ref cloud.SecretRef) (bool, error) {
+		_, err := w.API.Secret(ctx, ref)
+		if apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	return admission.Rules{
+		Providers: w.Providers, ARM: cloud.OnARM,
+		Cluster: &admission.Cluster{Platform: platform, HasSecret: hasSecret},
+	}, err
 }
 
 func mutate(rules admission.Rules, kind admission.Kind, request review.Request) review.Response {

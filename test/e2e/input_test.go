@@ -23,7 +23,7 @@ func TestSpecThatCanNeverWorkFailsAndNamesTheField(t *testing.T) {
 	w := newWorld(t)
 	w.StartMuster()
 	for field, edit := range map[string]func(*machinev1.AWSMachineProviderConfig){
-		"instanceType": func(s *machinev1.AWSMachineProviderConfig) { s.InstanceType = "" },
+		"instanceType": func(s *machinev1.AWSMachineProviderConfig) { s.InstanceType = "m6i.imaginary" },
 		"ami": func(s *machinev1.AWSMachineProviderConfig) {
 			s.AMI = machinev1.AWSResourceReference{ID: new("ami-missing")}
 		},

@@ -49,6 +49,10 @@ func admissionWorks(t *testing.T, tn *harness.Tenant) {
 		`{"spec": {"template": {"spec": {"providerSpec": {"value": {"vmSize": null, "osDisk": {"diskSizeGB": 0}}}}}}}`))
 	requireMatch(t, refusal, `spec.template.spec.providerSpec.value.vmSize: is required\n.*spec.template.spec.providerSpec.value.osDisk.diskSizeGB: `)
 
+	requireMatch(t, harness.Refusal(t, tn.Command(t, kubectl, "scale", "machineset", "worker-azure", "--replicas=100000")), `limit of 10000`)
+	leap := tn.Command(t, kubectl, "patch", "machineset", "worker-azure", "--subresource=scale", "--type=merge", "--dry-run=server", "--patch", `{"spec": {"replicas": 400}}`)
+	requireMatch(t, harness.Output(t, leap), `Warning: spec.replicas: leaps from \d+ to 400`)
+
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: tn.Namespace, Name: "muster-webhook"}}
 	configuration := &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "muster"}}
 	tn.Get(secret)

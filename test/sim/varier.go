@@ -11,6 +11,7 @@ import (
 
 func (provider) Defaults(cloud.Candidate) cloud.Defaults { return nil }
 func (provider) Review(cloud.Candidate) cloud.Findings   { return nil }
+func (provider) Schema() cloud.Schema                    { return cloud.Schema{} }
 func (provider) WarnsEarly() bool                        { return true }
 
 func (provider) Canonical(m cloud.Machine) string { return cloud.Form(decodeSpec(m.ProviderSpec)) }

@@ -39,7 +39,7 @@ webhooks:
     rules:
       - apiGroups: [machine.openshift.io]
         apiVersions: [v1beta1]
-        resources: [{{ . }}s]
+        resources: [{{ . }}s{{ if and (eq . "machineset") (eq $type.kind "Validating") }}, machinesets/scale{{ end }}]
         operations: {{ $type.operations }}
   {{- end }}
   {{- if and $.Values.clusterAPI.enabled (eq $type.kind "Validating") }}

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"fmt"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -14,6 +15,14 @@ var (
 	wholeReservationID = regexp.MustCompile(`^cr-[0-9a-f]{17}$`)
 	wholeHostID        = regexp.MustCompile(`^h-[0-9a-f]{8}([0-9a-f]{9})?$`)
 )
+
+func (provider) Schema() cloud.Schema {
+	return cloud.Schema{
+		Type: reflect.TypeFor[machinev1.AWSMachineProviderConfig](),
+		// The platform implies the region.
+		Implied: []string{"placement.region"},
+	}
+}
 
 func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 	c, _ := parse(m.Machine)

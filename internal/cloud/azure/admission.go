@@ -3,6 +3,7 @@ package azure
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"strings"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -13,6 +14,14 @@ import (
 
 // usualCredentials is the Secret that OpenShift provides.
 const usualCredentials = "azure-cloud-credentials"
+
+func (provider) Schema() cloud.Schema {
+	return cloud.Schema{
+		Type: reflect.TypeFor[machinev1.AzureMachineProviderSpec](),
+		// The credentials Secret or the platform implies these.
+		Implied: []string{"location", "resourceGroup", "networkResourceGroup"},
+	}
+}
 
 func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 	c, _ := parse(m.Machine)

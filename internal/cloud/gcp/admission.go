@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -20,6 +21,14 @@ var confidentialSeries = map[machinev1.ConfidentialComputePolicy][]string{
 	machinev1.ConfidentialComputePolicySEV:     {"n2d", "c2d", "c3d"},
 	machinev1.ConfidentialComputePolicySEVSNP:  {"n2d"},
 	machinev1.ConfidentialComputePolicyTDX:     {"c3"},
+}
+
+func (provider) Schema() cloud.Schema {
+	return cloud.Schema{
+		Type: reflect.TypeFor[machinev1.GCPMachineProviderSpec](),
+		// The credentials or the platform imply the project.
+		Implied: []string{"projectID"},
+	}
 }
 
 func (provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster/muster/internal/admission"
 	"github.com/muster/muster/internal/authority"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
@@ -42,6 +43,8 @@ type Reconciler struct {
 	Accounts  inventory.Connector
 	Scheduler sched.Scheduler
 	Wake      func(types.NamespacedName)
+	// Admission, if set, returns the rules that give a Machine its defaults.
+	Admission func(context.Context) (admission.Rules, error)
 
 	mu        sync.Mutex
 	inquiries map[types.NamespacedName]*inquiry
@@ -118,17 +121,20 @@ func (r *Reconciler) inquire(key types.NamespacedName, set *machinev1.MachineSet
 func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.Shape, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
+	made, err := r.nextMachine(ctx, set)
+	if err != nil {
+		return cloud.Shape{}, err
+	}
 	m := cloud.Machine{
 		Namespace: set.Namespace, Name: set.Name, Set: set.Name,
-		ClusterID:    set.Spec.Template.Labels[machinev1.MachineClusterIDLabel],
-		ProviderSpec: set.Spec.Template.Spec.ProviderSpec.Value.Raw,
+		ClusterID:    made.Labels[machinev1.MachineClusterIDLabel],
+		ProviderSpec: made.Spec.ProviderSpec.Value.Raw,
 	}
 	kind := cloud.KindOf(m.ProviderSpec)
 	provider := r.Providers.ForKind(kind)
 	if provider == nil {
 		return cloud.Shape{}, cloud.InvalidField("kind", "Muster has no provider for %q", kind)
 	}
-	var err error
 	if m.Platform, err = r.API.Platform(ctx); err != nil {
 		return cloud.Shape{}, err
 	}
@@ -141,4 +147,18 @@ func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.
 		return cloud.Shape{}, err
 	}
 	return account.Shape(ctx, m)
+}
+
+// nextMachine returns the Machine that the set would make, with its defaults: the
+// template may have been stored without them.
+func (r *Reconciler) nextMachine(ctx context.Context, set *machinev1.MachineSet) (*machinev1.Machine, error) {
+	m := fleet.NewMachine(set)
+	if r.Admission == nil {
+		return m, nil
+	}
+	rules, err := r.Admission(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rules.WithDefaults(m)
 }

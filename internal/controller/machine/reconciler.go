@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster/muster/internal/admission"
 	"github.com/muster/muster/internal/batch"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
@@ -33,6 +34,8 @@ type Options struct {
 	Join func(context.Context, *machinev1.Machine) (lifecycle.JoinStep, error)
 	// OwnPod is the pod that this process runs in, if it runs in one.
 	OwnPod types.NamespacedName
+	// Admission, if set, returns the webhooks' rules, which are applied before a launch.
+	Admission func(context.Context) (admission.Rules, error)
 
 	Lifecycle    lifecycle.Config
 	PollInterval time.Duration
@@ -100,6 +103,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 			return 250 * time.Millisecond, nil
 		}
 		return 0, nil
+	}
+	if stored, err := r.admit(ctx, m, s); race.Lost(err) {
+		return time.Second, nil
+	} else if stored || err != nil {
+		return 0, err
 	}
 	in, err := r.gather(ctx, m, s)
 	if err != nil {

@@ -1,0 +1,57 @@
+// Package spelling guesses which name a misspelt one was meant to be, so that
+// admission and lint guess alike.
+package spelling
+
+import "strings"
+
+// Nearest returns the first of the names that is most like key, and how many slips
+// lie between them. It returns "" if none is much like it.
+func Nearest(key string, names []string) (best string, slips int) {
+	const shortest, unlike = 4, 4
+	slips = unlike
+	for _, name := range names {
+		d := Distance(key, name)
+		short, long := strings.ToLower(key), strings.ToLower(name)
+		if len(short) > len(long) {
+			short, long = long, short
+		}
+		switch {
+		case d <= max(1, len(long)/4) && d < unlike:
+		case len(short) >= shortest && (strings.HasPrefix(long, short) || strings.HasSuffix(long, short)):
+			d = unlike - 1
+		default:
+			continue
+		}
+		if d < slips {
+			best, slips = name, d
+		}
+	}
+	return best, slips
+}
+
+// Distance counts the letters added, dropped, changed or swapped between two names,
+// whatever their case. Names of very different lengths get a lower bound.
+func Distance(a, b string) int {
+	a, b = strings.ToLower(a), strings.ToLower(b)
+	if gap := max(len(a)-len(b), len(b)-len(a)); gap > 8 {
+		return gap
+	}
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			if i == 0 || j == 0 {
+				d[i][j] = i + j
+				continue
+			}
+			d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
+			if a[i-1] == b[j-1] {
+				d[i][j] = min(d[i][j], d[i-1][j-1])
+			}
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}
