@@ -77,7 +77,7 @@ func (c *Cloud) survey(ctx context.Context, machines []*machinev1.Machine, sets 
 		view.unread = append(view.unread, "the cloud: no Machine or MachineSet names an account")
 	}
 	view.sites = slices.DeleteFunc(view.sites, func(s *site) bool {
-		err := c.visit(ctx, s)
+		err := cloud.Guard(func() error { return c.visit(ctx, s) })
 		if err != nil {
 			view.unread = append(view.unread, fmt.Sprintf("the instances of %s: %v", s, err))
 		}

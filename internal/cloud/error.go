@@ -3,9 +3,6 @@ package cloud
 import (
 	"errors"
 	"fmt"
-	"log/slog"
-	"runtime"
-	"runtime/debug"
 	"time"
 )
 
@@ -59,22 +56,6 @@ func Errorf(class Class, format string, args ...any) *Error {
 // InvalidField returns an Invalid error for a path below providerSpec.value.
 func InvalidField(path, format string, args ...any) *Error {
 	return Errorf(Invalid, "providerSpec.value.%s: %s", path, fmt.Sprintf(format, args...))
-}
-
-// Guard runs a provider's code, and turns its crash on some odd reply into an
-// Unknown error, so that it stops one Machine or account and not the controller.
-func Guard(call func() error) (err error) {
-	defer func() {
-		switch p := recover().(type) {
-		case nil:
-		case runtime.Error:
-			slog.Error("A cloud call crashed", "cause", p, "stack", string(debug.Stack()))
-			err = Errorf(Unknown, "a bug in Muster, whose stack is in its log: %v", p)
-		default:
-			panic(p)
-		}
-	}()
-	return call()
 }
 
 // Classify returns err as an *Error, and nil for nil. An error that nobody

@@ -21,7 +21,7 @@ type connector struct {
 }
 
 func (c connector) Connect(ctx context.Context, key cloud.AccountKey) (inventory.Connection, error) {
-	next, err := c.next.Connect(ctx, key)
+	next, err := cloud.Guarded(func() (inventory.Connection, error) { return c.next.Connect(ctx, key) })
 	if err != nil {
 		// Nothing reached the cloud, but a broken Secret should show where calls do.
 		c.metrics.calls.WithLabelValues(key.Provider, "Connect", string(cloud.Classify(err).Class)).Inc()

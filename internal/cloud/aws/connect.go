@@ -119,7 +119,7 @@ func (c readOnlyBodies) Do(r *http.Request) (*http.Response, error) {
 func (c connection) stsClient(credentials aws.CredentialsProvider) *sts.Client {
 	client := *c.client
 	client.Timeout, c.client = c.stsTimeout, &client
-	return sts.NewFromConfig(c.config(c.sts, credentials))
+	return sts.NewFromConfig(c.config(c.sts, credentials), sts.WithAPIOptions(requireSession))
 }
 
 func (p provider) connection(access cloud.Access) (connection, error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/kit"
@@ -61,6 +62,7 @@ func (p provider) ownCredentials(ctx context.Context, conn connection) (aws.Cred
 		sdkconfig.WithHTTPClient(client),
 		sdkconfig.WithBaseEndpoint(value(conn.sts)),
 		sdkconfig.WithCredentialsCacheOptions(renewEarly),
+		sdkconfig.WithAPIOptions([]func(*middleware.Stack) error{requireSession}),
 	}
 	if strings.EqualFold(p.getenv("AWS_EC2_METADATA_DISABLED"), "true") {
 		options = append(options, sdkconfig.WithEC2IMDSClientEnableState(imds.ClientDisabled))

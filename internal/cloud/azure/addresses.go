@@ -17,7 +17,7 @@ type network struct {
 
 func nicsOf(vm *armcompute.VirtualMachine) []location {
 	var nics []location
-	for _, ref := range of(of(vm.Properties).NetworkProfile).NetworkInterfaces {
+	for ref := range present(of(of(vm.Properties).NetworkProfile).NetworkInterfaces) {
 		nics = append(nics, locate(of(ref.ID)).folded())
 	}
 	return nics
@@ -25,7 +25,7 @@ func nicsOf(vm *armcompute.VirtualMachine) []location {
 
 func publicIPsOf(nic *armnetwork.Interface) []location {
 	var ips []location
-	for _, config := range of(of(nic).Properties).IPConfigurations {
+	for config := range present(of(of(nic).Properties).IPConfigurations) {
 		if ip := of(config.Properties).PublicIPAddress; ip != nil {
 			ips = append(ips, locate(of(ip.ID)).folded())
 		}
@@ -50,7 +50,7 @@ func (n network) addresses(vm *armcompute.VirtualMachine) (all []corev1.NodeAddr
 		if suffix := of(of(nic.DNSSettings).InternalDomainNameSuffix); suffix != "" && host != "" {
 			add(corev1.NodeInternalDNS, host+"."+suffix)
 		}
-		for _, config := range nic.IPConfigurations {
+		for config := range present(nic.IPConfigurations) {
 			add(corev1.NodeInternalIP, of(of(config.Properties).PrivateIPAddress))
 		}
 		for _, at := range publicIPsOf(n.nics[at]) {

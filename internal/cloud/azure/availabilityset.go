@@ -17,7 +17,7 @@ func (a *account) availabilitySet(name string, vm location) side {
 		get: func(ctx context.Context) (sideState, error) {
 			set, err := a.sets.Get(ctx, vm.group, name, nil)
 			state := sideState{tags: set.Tags}
-			for _, member := range of(set.Properties).VirtualMachines {
+			for member := range present(of(set.Properties).VirtualMachines) {
 				if id := of(member.ID); state.holder == "" || locate(id).folded() == vm.folded() {
 					state.holder = id
 				}

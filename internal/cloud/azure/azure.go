@@ -9,6 +9,7 @@ package azure
 import (
 	"cmp"
 	"context"
+	"iter"
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -58,4 +59,15 @@ func of[T any](p *T) T {
 		return zero
 	}
 	return *p
+}
+
+// present yields the items of a list in a reply, but for the nulls that JSON allows.
+func present[T any](list []*T) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for _, item := range list {
+			if item != nil && !yield(item) {
+				return
+			}
+		}
+	}
 }

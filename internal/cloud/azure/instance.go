@@ -45,7 +45,7 @@ func statusOf(vm *armcompute.VirtualMachine) status {
 	if view.PlatformFaultDomain != nil {
 		s.faultDomain = strconv.Itoa(int(*view.PlatformFaultDomain))
 	}
-	for _, entry := range view.Statuses {
+	for entry := range present(view.Statuses) {
 		kind, rest, _ := strings.Cut(of(entry.Code), "/")
 		state, code, _ := strings.Cut(rest, "/")
 		switch kind {

@@ -36,7 +36,7 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	reads.SetLimit(parallelReads)
 	for n, at := range order {
 		reads.Go(func() error {
-			found[n], errs[n] = a.lookUp(watching(ctx), at, wanted[at])
+			found[n], errs[n] = cloud.Guarded(func() ([]cloud.Instance, error) { return a.lookUp(watching(ctx), at, wanted[at]) })
 			return nil
 		})
 	}

@@ -68,16 +68,16 @@ func (l *launch) ipConfig(name string, version armnetwork.IPVersion, j joins) *a
 func wiring(nic armnetwork.Interface) string {
 	p := of(nic.Properties)
 	facts := []string{canonicalRegion(of(nic.Location)), strconv.FormatBool(of(p.EnableAcceleratedNetworking)), of(of(p.NetworkSecurityGroup).ID)}
-	for _, config := range p.IPConfigurations {
+	for config := range present(p.IPConfigurations) {
 		c := of(config.Properties)
 		facts = append(facts, of(config.Name), of(of(c.Subnet).ID), of(of(c.PublicIPAddress).ID))
-		for _, pool := range c.LoadBalancerBackendAddressPools {
+		for pool := range present(c.LoadBalancerBackendAddressPools) {
 			facts = append(facts, of(pool.ID))
 		}
-		for _, rule := range c.LoadBalancerInboundNatRules {
+		for rule := range present(c.LoadBalancerInboundNatRules) {
 			facts = append(facts, of(rule.ID))
 		}
-		for _, group := range c.ApplicationSecurityGroups {
+		for group := range present(c.ApplicationSecurityGroups) {
 			facts = append(facts, of(group.ID))
 		}
 	}

@@ -155,10 +155,10 @@ func (a *account) balancer(ctx context.Context, field, group, name string) (bala
 // a pool nor a public frontend states its IP version.
 func balancerOf(p armnetwork.LoadBalancerPropertiesFormat) balancer {
 	var b balancer
-	for _, pool := range p.BackendAddressPools {
+	for pool := range present(p.BackendAddressPools) {
 		b.pools = append(b.pools, member{id: of(pool.ID), ipv6: strings.HasSuffix(of(pool.ID), "-v6")})
 	}
-	for _, rule := range p.InboundNatRules {
+	for rule := range present(p.InboundNatRules) {
 		frontend := of(of(of(rule.Properties).FrontendIPConfiguration).ID)
 		b.natRules = append(b.natRules, member{id: of(rule.ID), ipv6: strings.HasSuffix(frontend, "-v6")})
 	}

@@ -71,7 +71,7 @@ func (a *account) readCatalogue(ctx context.Context, region string) (catalogue, 
 
 func (offer *catalogue) add(sku *armcompute.ResourceSKU) {
 	capabilities := map[string]string{}
-	for _, capability := range sku.Capabilities {
+	for capability := range present(sku.Capabilities) {
 		capabilities[of(capability.Name)] = of(capability.Value)
 	}
 	number := func(name string) float64 {
@@ -98,8 +98,8 @@ func (offer *catalogue) add(sku *armcompute.ResourceSKU) {
 	if strings.EqualFold(capabilities["CpuArchitectureType"], "Arm64") {
 		s.shape.Arch = "arm64"
 	}
-	for _, info := range sku.LocationInfo {
-		for _, zone := range info.Zones {
+	for info := range present(sku.LocationInfo) {
+		for zone := range present(info.Zones) {
 			s.zonal = true
 			if !slices.Contains(offer.zones, of(zone)) {
 				offer.zones = append(offer.zones, of(zone))
@@ -116,6 +116,10 @@ func readAll[Page, Item any](ctx context.Context, call string, pager *runtime.Pa
 		page, err := pager.NextPage(ctx)
 		if err != nil {
 			return nil, readError(call, err)
+		}
+		if slices.Contains(items(page), nil) {
+			// To skip it could make an instance look absent.
+			return nil, blocked("%s: the reply has an empty entry", call)
 		}
 		all = append(all, items(page)...)
 	}

@@ -120,7 +120,7 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	group.SetLimit(parallelReads)
 	for n, ref := range refs {
 		group.Go(func() (err error) {
-			holders[n], err = a.get(groupCtx, ref.Place, ref.Name)
+			holders[n], err = cloud.Guarded(func() (*computepb.Instance, error) { return a.get(groupCtx, ref.Place, ref.Name) })
 			return err
 		})
 	}

@@ -53,7 +53,8 @@ func (c *Cache[V]) Load(ctx context.Context, key string, fetch func() (V, error)
 		return value, nil
 	}
 	flight := c.flights.DoChan(key, func() (any, error) {
-		fetched, err := fetch()
+		// singleflight runs this in a goroutine of its own, where a panic ends the process.
+		fetched, err := cloud.Guarded(fetch)
 		if err == nil {
 			c.Put(key, fetched)
 		}
