@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/muster/muster/internal/audit"
-	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/controller/accounts"
 	"github.com/muster/muster/internal/kube"
 )
@@ -126,6 +124,10 @@ func (o *auditOptions) reachCloud(ctx context.Context) (*audit.Cloud, error) {
 	if err != nil {
 		return nil, err
 	}
+	all, err := providersFor(ctx, config)
+	if err != nil {
+		return nil, err
+	}
 	logf.SetLogger(logr.Discard())
 	idle, err := cluster.New(config, func(options *cluster.Options) { options.Scheme = kube.Scheme() })
 	if err != nil {
@@ -136,6 +138,5 @@ func (o *auditOptions) reachCloud(ctx context.Context) (*audit.Cloud, error) {
 		return nil, err
 	}
 	platform, err := source.Platform(ctx)
-	all := providers.All(os.Getenv)
 	return &audit.Cloud{Providers: all, Accounts: accounts.NewPool(all, source), Platform: platform}, err
 }

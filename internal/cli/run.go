@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/release"
 )
@@ -38,7 +37,9 @@ func newRun() *cobra.Command {
 				return err
 			}
 			tuneMemory(o.Observability.Profiled())
-			o.Providers = providers.All(os.Getenv)
+			if o.Providers, err = providersFor(cmd.Context(), o.Config); err != nil {
+				return err
+			}
 			log.Info("Starting Muster", "version", release.Version(), "server", o.Config.Host, "namespace", o.Namespace)
 			return manager.Run(logr.NewContext(cmd.Context(), log), o)
 		},

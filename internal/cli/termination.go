@@ -1,15 +1,20 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/kube"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/termination"
 )
@@ -39,6 +44,9 @@ func newTerminationHandler() *cobra.Command {
 			}
 			cluster := manager.Options{Namespace: o.namespace}
 			if err := connect(&cluster, loading); err != nil {
+				return err
+			}
+			if err := o.checkSandbox(logr.NewContext(cmd.Context(), log), cluster.Config); err != nil || cmd.Context().Err() != nil {
 				return err
 			}
 			core, err := corev1client.NewForConfig(cluster.Config)
@@ -77,4 +85,27 @@ func (o terminationOptions) handler() (*termination.Handler, error) {
 	}
 	early, err := termination.NewEarlySource(o.cloud, o.endpoint)
 	return &termination.Handler{Source: source, Early: early, Node: o.node, Interval: time.Duration(o.seconds) * time.Second}, err
+}
+
+// checkSandbox refuses to ask a real metadata service about a sandbox's Node. It waits
+// for the API server rather than exit: a restart's back-off could outlast a notice.
+func (o terminationOptions) checkSandbox(ctx context.Context, config *rest.Config) error {
+	if endpoint, err := url.Parse(o.endpoint); err == nil && kit.IsLoopback(endpoint.Hostname()) {
+		return nil
+	}
+	for {
+		sandbox, err := kube.SandboxEnv(ctx, config)
+		switch {
+		case sandbox != nil:
+			return fmt.Errorf("the cluster is a sandbox, so --metadata-endpoint must be on loopback, not %s", o.endpoint)
+		case err == nil:
+			return nil
+		}
+		logr.FromContextOrDiscard(ctx).Error(err, "Waiting for the API server")
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
 }

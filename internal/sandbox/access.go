@@ -82,8 +82,8 @@ func (s *sandbox) advice() string {
 	text.WriteString("In another terminal, try:\n\n")
 	try("export KUBECONFIG=%s", shellQuote(s.Dir.Kubeconfig()))
 	if s.NoController {
-		try("(. %s && muster run --namespace %s --kubeconfig %s --metrics-bind-address 0 --health-addr 0) &",
-			shellQuote(s.Dir.Env()), manifest.Namespace, shellQuote(s.Dir.MusterKubeconfig()))
+		try("muster run --namespace %s --kubeconfig %s --metrics-bind-address 0 --health-addr 0 &",
+			manifest.Namespace, shellQuote(s.Dir.MusterKubeconfig()))
 	}
 	if s.Empty {
 		try("kubectl apply -f examples/aws.yaml")

@@ -9,9 +9,11 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"time"
 
+	"github.com/muster/muster/internal/kube"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/statedir"
@@ -27,11 +29,11 @@ func (s *sandbox) startClouds(ctx context.Context) error {
 	s.clouds = control.Server{Model: model, Fronts: fronts(model)}
 	s.env = map[string]string{}
 	for _, front := range s.clouds.Fronts {
-		url, err := s.serve(string(front.Cloud()), front, front.NeedsTLS())
+		address, err := s.serve(string(front.Cloud()), front, front.NeedsTLS())
 		if err != nil {
 			return err
 		}
-		maps.Copy(s.env, front.Env(url, s.ca.CertFile))
+		maps.Copy(s.env, front.Env(address, s.ca.CertFile))
 	}
 	if s.Cloud.Unlimited {
 		// As the owner of an account with raised quotas would.
@@ -46,6 +48,16 @@ func (s *sandbox) startClouds(ctx context.Context) error {
 	}
 	s.running.Go(func() { s.keepSaving(ctx, saved) })
 	return nil
+}
+
+// announcement tells each command of Muster that connects that this cluster is a
+// sandbox, and where its clouds are.
+func (s *sandbox) announcement() http.Header {
+	env := url.Values{}
+	for name, value := range s.env {
+		env.Set(name, value)
+	}
+	return http.Header{kube.SandboxHeader: {env.Encode()}}
 }
 
 func (s *sandbox) loadClouds() (*cloudsim.Model, error) {

@@ -167,7 +167,7 @@ func (s *sandbox) startControlPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config := controlplane.Config{Dir: s.Dir, CA: s.ca, Listener: listener, Log: logFile, Fail: s.fail}
+	config := controlplane.Config{Dir: s.Dir, CA: s.ca, Listener: listener, Log: logFile, VersionHeader: s.announcement(), Fail: s.fail}
 	if s.Audit {
 		config.Audited = "system:serviceaccount:" + manifest.Namespace + ":" + manifest.ServiceAccount
 	}

@@ -23,15 +23,18 @@ func InTokenDir(file string, dirs []string) bool {
 // HTTPClient returns a client that also trusts the platform's certificates, and
 // those in the file that the variable names.
 func HTTPClient(platform cloud.Platform, getenv cloud.Getenv, variable string) (*http.Client, error) {
-	file := getenv(variable)
-	if file == "" {
-		return cloud.NewHTTPClient(platform.CABundle)
+	var bundle []byte
+	if file := getenv(variable); file != "" {
+		var err error
+		if bundle, err = os.ReadFile(file); err != nil {
+			return nil, cloud.Errorf(cloud.Unauthorised, "%s: %v", variable, err)
+		}
 	}
-	bundle, err := os.ReadFile(file)
-	if err != nil {
-		return nil, cloud.Errorf(cloud.Unauthorised, "%s: %v", variable, err)
+	client, err := cloud.NewHTTPClient(platform.CABundle, bundle)
+	if err == nil && getenv(LoopbackOnlyVariable) == "true" {
+		confine(client.Transport.(*http.Transport))
 	}
-	return cloud.NewHTTPClient(platform.CABundle, bundle)
+	return client, err
 }
 
 // WaitFor returns a Blocked error for a field that names something which may yet appear.

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"net/http"
 	"path/filepath"
 	"runtime/debug"
 
 	"k8s.io/apimachinery/pkg/version"
+	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/util/keyutil"
@@ -32,8 +35,41 @@ func startAPIServer(ctx context.Context, config Config, etcdURL string) error {
 	if err := errors.Join(completed.Validate()...); err != nil {
 		return err
 	}
-	go func() { config.Fail(fmt.Errorf("the API server stopped: %w", app.Run(ctx, completed))) }()
+	go func() {
+		config.Fail(fmt.Errorf("the API server stopped: %w", runAPIServer(ctx, completed, config.VersionHeader)))
+	}()
 	return nil
+}
+
+// runAPIServer is app.Run, with a header on the answers to /version.
+func runAPIServer(ctx context.Context, o options.CompletedOptions, versionHeader http.Header) error {
+	config, err := app.NewConfig(o)
+	if err != nil {
+		return err
+	}
+	front := config.Aggregator.GenericConfig
+	withFilters := front.BuildHandlerChainFunc
+	front.BuildHandlerChainFunc = func(api http.Handler, c *genericserver.Config) http.Handler {
+		return withFilters(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/version" {
+				maps.Copy(w.Header(), versionHeader)
+			}
+			api.ServeHTTP(w, r)
+		}), c)
+	}
+	completed, err := config.Complete()
+	if err != nil {
+		return err
+	}
+	server, err := app.CreateServerChain(completed)
+	if err != nil {
+		return err
+	}
+	prepared, err := server.PrepareRun()
+	if err != nil {
+		return err
+	}
+	return prepared.Run(ctx)
 }
 
 func apiServerOptions(config Config, etcdURL string) (*options.ServerRunOptions, error) {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -35,6 +36,8 @@ type Config struct {
 	Log io.Writer
 	// Audited is a user whose requests go to the audit log, or "".
 	Audited string
+	// VersionHeader is added to each answer to /version that has passed authentication.
+	VersionHeader http.Header
 	// Fail is called if etcd or the API server stops.
 	Fail func(error)
 }
