@@ -35,8 +35,9 @@ type Claim struct {
 	Braked       bool `json:"braked,omitempty"`
 	InPlace      bool `json:"inPlace,omitempty"`
 	ControlPlane bool `json:"controlPlane,omitempty"`
-	// NeverJoined says that the Machine had an instance and no Node. Refusal is the
-	// reason for which it had no instance.
+	// MayWork says that the Machine had joined and was not lost, and NeverJoined that it
+	// had an instance and no Node. Refusal is the reason for which it had no instance.
+	MayWork     bool   `json:"mayWork,omitempty"`
 	NeverJoined bool   `json:"neverJoined,omitempty"`
 	Refusal     string `json:"refusal,omitempty"`
 
@@ -57,7 +58,7 @@ func (g *Gate) claim(r Request) {
 	c := Claim{
 		Machine: r.Name, UID: r.UID, Owner: r.owner(), Zone: r.zone(), Cause: r.Cause, At: g.in.Now.UTC(),
 		Braked: g.braked(r), InPlace: r.InPlace, ControlPlane: r.ControlPlane && r.joined(),
-		NeverJoined: !r.joined() && r.launched() && !r.Lost, Refusal: r.refusal(),
+		MayWork: r.mayWork(), NeverJoined: !r.joined() && r.launched() && !r.Lost, Refusal: r.refusal(),
 	}
 	c.Open = c.Braked || c.ControlPlane
 	for _, m := range g.owned[c.Owner] {

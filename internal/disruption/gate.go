@@ -33,6 +33,8 @@ const (
 	Rebalance Cause = "Rebalance"
 	// Fallback is a Machine that failed on a type or zone that its policy chose.
 	Fallback Cause = "Fallback"
+	// Zones is a Machine that was launched before its policy could place it.
+	Zones Cause = "Zones"
 )
 
 // repairs reports whether the cause is a fault that was found in the Machine. Such a

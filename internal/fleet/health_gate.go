@@ -7,7 +7,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/disruption"
-	"github.com/muster/muster/internal/lifecycle"
 )
 
 // facts is what the gate needs to know of a Machine.
@@ -15,7 +14,7 @@ func (p *patient) facts() disruption.Machine {
 	m := p.machine
 	return disruption.Machine{
 		Machine: m, Node: p.node, Lost: p.doomed(), Healthy: p.well() && !failed(m), Checked: len(p.checks) > 0,
-		ControlPlane: controlPlane(m.Labels, m.Spec.Labels) || p.node != nil && lifecycle.IsControlPlane(p.node),
+		ControlPlane: Member{Machine: m, Node: p.node}.InControlPlane(),
 	}
 }
 

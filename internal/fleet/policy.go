@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // PolicyInput is a policy with its set.
@@ -27,6 +28,7 @@ type PolicyInput struct {
 	// OtherControlPlane is as in ScaleInput.
 	OtherControlPlane ControlPlane
 
+	Ledger disruption.Stored
 	// Checks and Neighbours are the namespace's health checks and Machines. They
 	// matter only when ConsultsHealth says so.
 	Checks     []Check
@@ -35,6 +37,8 @@ type PolicyInput struct {
 
 // A PolicyPlan is what one pass does to a set that has a policy.
 type PolicyPlan struct {
+	// Ledger, unless nil, holds the claims for Step.Replace, and is stored first of all.
+	Ledger *disruption.Ledger
 	// Status is stored before the Step is taken: a crash then wastes an allowance
 	// rather than exceeding one.
 	Status v1alpha1.MachineSetPolicyStatus
@@ -69,6 +73,11 @@ type steward struct {
 	held int
 	// load is what the staying put in each zone, once somebody has asked.
 	load map[string]load
+	// cutOff marks the zones to avoid, once somebody has asked.
+	cutOff map[string]bool
+	// gate is nil until a rule wants a Machine replaced, and refused until the gate objects.
+	gate    *disruption.Gate
+	refused *refusal
 	// repair says why a Failed Machine stays.
 	repair *hold
 	plan   PolicyPlan
@@ -98,6 +107,9 @@ func Govern(in PolicyInput) PolicyPlan {
 	if s.accept() {
 		s.survey()
 		s.act()
+	}
+	if len(s.plan.Step.Replace) > 0 {
+		s.plan.Ledger = s.gate.Next()
 	}
 	s.report()
 	s.plan.Remembers = !equality.Semantic.DeepEqual(memoryOf(in.Policy.Status), memoryOf(s.plan.Status))
@@ -155,37 +167,17 @@ func Marked(machines []*machinev1.Machine) bool {
 	})
 }
 
-// ReplacedAnnotation says why a policy deleted a Machine: Rollout, Failure, Fallback, Rebalance or Zones.
-const ReplacedAnnotation = "muster.dev/replaced"
-
-const (
-	byRollout   = "Rollout"
-	byFailure   = "Failure"
-	byFallback  = "Fallback"
-	byRebalance = "Rebalance"
-	byZones     = "Zones"
-)
-
 // remove deletes a Machine that the set has no use for.
 func (s *steward) remove(m *member) {
 	s.plan.Step.Delete = append(s.plan.Step.Delete, m.Machine)
 	s.dismiss(m)
 }
 
-// replace deletes a Machine so that another can take its place.
-func (s *steward) replace(m *member, cause, why string) {
-	to := m.Machine.DeepCopy()
-	metav1.SetMetaDataAnnotation(&to.ObjectMeta, ReplacedAnnotation, cause)
-	s.plan.Step.Replace = append(s.plan.Step.Replace, Edit{m.Machine, to, "Replacing", "Deleting Machine " + m.Machine.Name + ": " + why})
-	s.dismiss(m)
-	s.countCause(cause)
-}
-
-func (s *steward) countCause(cause string) {
+func (s *steward) countCause(cause disruption.Cause) {
 	switch cause {
-	case byRollout:
+	case disruption.Rollout:
 		s.rolled++
-	case byFallback:
+	case disruption.Fallback:
 		s.misled++
 	}
 }

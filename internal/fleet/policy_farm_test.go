@@ -172,7 +172,7 @@ func (f *farm) pass() PolicyPlan {
 	if after, _ := json.Marshal(f.PolicyInput); string(before) != string(after) {
 		f.Fatalf("the decision changed its input")
 	}
-	f.Policy.Status = plan.Status
+	f.Policy.Status, f.Ledger = plan.Status, storedAfter(f.Ledger, plan.Ledger)
 	for _, e := range slices.Concat(plan.Step.Patch, plan.Step.Replace) {
 		f.member(e.From.Name).Machine = e.To
 	}

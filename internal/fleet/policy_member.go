@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/authority"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/intent"
 	"github.com/muster/muster/internal/lifecycle"
 )
@@ -71,7 +71,7 @@ func (s *steward) survey() {
 	}
 	s.staying, s.leaving = slices.Clone(s.all), len(s.Leaving)
 	for _, m := range s.Leaving {
-		s.countCause(m.Annotations[ReplacedAnnotation])
+		s.countCause(disruption.Cause(m.Annotations[ReplacedAnnotation]))
 	}
 }
 
@@ -107,8 +107,8 @@ func (m *member) readLaunch() {
 }
 
 func (m *member) pin() string {
-	if verdict := authority.OfMachine(m.Machine); !verdict.Ours() {
-		return fmt.Sprintf("its authoritativeAPI is %s", verdict.API)
+	if why := disruption.OtherAuthority(m.Machine); why != "" {
+		return why
 	}
 	if m.InControlPlane() {
 		return ofControlPlane

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 )
 
 const (
@@ -83,10 +84,12 @@ func (m *member) forgetWarning() {
 func replaceWarned(s *steward) {
 	for _, m := range slices.Clone(s.warned) {
 		if m.worthless() && s.mayDelete() {
-			s.replace(m, byRebalance, "the cloud has reclaimed it")
+			s.replace(m, disruption.Rebalance, "the cloud has reclaimed it")
 		}
 	}
 	for len(s.warned) > max(s.replicas-count(s.staying, isAvailable), 0) && s.mayDelete() {
-		s.replace(s.firstToGo(s.warned), byRebalance, "the cloud may soon reclaim it, and the set can do without it")
+		if !s.replace(s.firstToGo(s.warned), disruption.Rebalance, "the cloud may soon reclaim it, and the set can do without it") {
+			return
+		}
 	}
 }

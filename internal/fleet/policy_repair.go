@@ -4,20 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/disruption"
 )
-
-// holdPoll stands in for a watch on the health checks and the other sets' Nodes.
-const holdPoll = 30 * time.Second
 
 // ConsultsHealth reports whether the plan depends on Checks and Neighbours.
 func (in PolicyInput) ConsultsHealth() bool {
@@ -42,11 +37,10 @@ func replaceFailed(s *steward) {
 	}
 	s.noteFailure(slices.MaxFunc(failures, func(a, b *member) int { return oldestFirst(a.Machine, b.Machine) }))
 
-	gate, waiting := s.openGate(), status.NextRetry != nil && !s.due(status.NextRetry.Time)
-	var round, braked bool
+	waiting := status.NextRetry != nil && !s.due(status.NextRetry.Time)
+	var round bool
 	for _, m := range failures {
-		c := candidate{patient: m.patient()}
-		lost := c.hasJoined() && c.doomed()
+		lost := m.patient().hasJoined() && m.patient().doomed()
 		switch h := s.repairHold(m); {
 		case h != nil:
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
@@ -54,23 +48,13 @@ func replaceFailed(s *steward) {
 		case waiting && !lost:
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonBackingOff, fmt.Sprintf(
 				"Machine %s failed like those before it, and stays until %s", m.Machine.Name, stamp(status.NextRetry.Time))})
-		case s.mayDelete():
-			if w := gate.Ask(disruption.Request{Machine: m.facts(), Cause: disruption.Failure}); w != nil {
-				s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, w.Message)})
-				s.due(s.Now.Add(holdPoll))
-				continue
-			}
-			round, braked = round || !lost, braked || c.hasJoined() && !lost
-			s.replace(m, byFailure, "it has failed: "+m.trouble)
+		case s.mayDelete() && s.replace(m, disruption.Failure, "it has failed: "+m.trouble):
+			round = round || !lost
 		}
 	}
 	if round {
 		status.LastFailure.Attempts++
-		delay := s.Config.delay(int(status.LastFailure.Attempts))
-		if braked {
-			delay = max(delay, s.Config.Brake.Window)
-		}
-		status.NextRetry = new(stored(s.Now.Add(delay)))
+		status.NextRetry = new(stored(s.Now.Add(s.Config.delay(int(status.LastFailure.Attempts)))))
 	}
 }
 
@@ -120,19 +104,4 @@ func errorReason(m *machinev1.Machine) machinev1.MachineStatusError {
 func (s *steward) unproven() bool {
 	return slices.ContainsFunc(s.staying, (*member).replaceable) &&
 		!slices.ContainsFunc(s.staying, func(m *member) bool { return m.outdated == "" && m.patient().hasJoined() })
-}
-
-func (m Member) facts() disruption.Machine {
-	return (&patient{machine: m.Machine, node: m.Node}).facts()
-}
-
-// openGate shows the gate the whole namespace.
-func (s *steward) openGate() *disruption.Gate {
-	in, seen := disruption.Input{Brake: s.Config.Brake, Now: s.Now}, map[types.UID]bool{}
-	for _, m := range slices.Concat(s.Members, s.Neighbours) {
-		if !seen[m.Machine.UID] {
-			seen[m.Machine.UID], in.Machines = true, append(in.Machines, m.facts())
-		}
-	}
-	return disruption.New(in)
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // Bounds returns a rollout's maxSurge and maxUnavailable for a number of replicas.
@@ -73,7 +74,9 @@ func rollOut(s *steward) {
 		if m.available && !s.chosen(m) && count(s.staying, isAvailable) <= floor {
 			return
 		}
-		s.retire(m)
+		if !s.retire(m) {
+			return
+		}
 	}
 }
 
@@ -83,16 +86,17 @@ func (s *steward) chosen(m *member) bool {
 	return m.pinned == "" && annotated(m.Machine) && everyone[DeleteAnnotation]+everyone[legacyDeleteAnnotation] == ""
 }
 
-func (s *steward) retire(m *member) {
+// retire reports whether the Machine goes.
+func (s *steward) retire(m *member) bool {
 	switch {
 	case len(s.staying) > s.replicas+s.maxSurge():
 		// The set is shrinking, so nothing waits for this drain.
 		s.remove(m)
+		return true
 	case m.outdated == "":
-		s.replace(m, byRollout, "it has the delete annotation")
-	default:
-		s.replace(m, byRollout, m.outdated)
+		return s.replace(m, disruption.Rollout, "it has the delete annotation")
 	}
+	return s.replace(m, disruption.Rollout, m.outdated)
 }
 
 // slack is as much of maxUnavailable as may be used now. That is none until a new

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
 )
 
 func met(kind, reason, message string) metav1.Condition {
@@ -80,6 +81,8 @@ func (s *steward) ready(others []metav1.Condition) metav1.Condition {
 	switch {
 	case s.scalingFailure() != "":
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonScalingFailed, s.scalingFailure())
+	case s.refused != nil:
+		return s.refused.condition(v1alpha1.Ready)
 	case s.plan.Step.Wait.Reason != "":
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling, s.plan.Step.Wait.Message)
 	case status.Replicas != status.Desired:
@@ -156,6 +159,8 @@ func (s *steward) upToDate() metav1.Condition {
 			"or muster rollout restart is run: %s", status.Abandoned.Machine, status.Abandoned.Message))
 	case s.scalingFailure() != "":
 		return stalled(s.scalingFailure())
+	case s.refused.concerns(disruption.Rollout):
+		return stalled(s.refused.message)
 	case len(step.Replace) > 0:
 		return rolling("; deleting Machine " + step.Replace[0].From.Name)
 	case len(step.Delete) > 0:
@@ -204,6 +209,8 @@ func (s *steward) capacityAvailable() metav1.Condition {
 func (s *steward) healthy() metav1.Condition {
 	const kind = v1alpha1.Healthy
 	switch last := s.plan.Status.LastFailure; {
+	case s.refused.concerns(disruption.Failure, disruption.Rebalance):
+		return s.refused.condition(kind)
 	case s.repair != nil:
 		return unmet(kind, s.repair.reason, s.repair.message+"; the latest failure: "+last.Message)
 	case last != nil:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // blockedWait gives an obstacle time to pass, and a Machine that has moved time to say so.
@@ -72,7 +73,7 @@ func replaceMisled(s *steward) {
 	next, _ := s.firstPlentiful(s.options(nil))
 	for _, m := range those(s.staying, misled) {
 		if !s.invalid(next.offer) && s.mayDelete() {
-			s.replace(m, byFallback, fmt.Sprintf("%s cannot be used: %s", m.offer, m.trouble))
+			s.replace(m, disruption.Fallback, fmt.Sprintf("%s cannot be used: %s", m.offer, m.trouble))
 		}
 	}
 }

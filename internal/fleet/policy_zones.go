@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/disruption"
 )
 
 // A load is what one zone holds.
@@ -41,15 +42,18 @@ func (s *steward) weigh(loads map[string]load, m *member, n int) {
 
 // emptiestZones orders the policy's zones for a new Machine, or one that moves. It
 // counts first those that will outlast a rollout, so that the rollout ends even.
+// Zones that are cut off come last.
 func (s *steward) emptiestZones(moving *member) []v1alpha1.Zone {
 	if len(s.spec.Zones) == 0 {
 		return []v1alpha1.Zone{{}}
 	}
 	loads := s.loads(moving)
 	home := first(func(z v1alpha1.Zone) bool { return moving != nil && moving.zone == z.Name })
+	cutOff := s.cutOffZones()
+	reachable := first(func(z v1alpha1.Zone) bool { return !cutOff[z.Name] })
 	return slices.SortedStableFunc(slices.Values(s.spec.Zones), func(a, b v1alpha1.Zone) int {
 		x, y := loads[a.Name], loads[b.Name]
-		return cmp.Or(cmp.Compare(x.all-x.old, y.all-y.old), cmp.Compare(x.all, y.all), home(a, b))
+		return cmp.Or(reachable(a, b), cmp.Compare(x.all-x.old, y.all-y.old), cmp.Compare(x.all, y.all), home(a, b))
 	})
 }
 
@@ -83,7 +87,7 @@ func spreadUnplaced(s *steward) {
 	for _, m := range unplaced {
 		starting := s.Now.Sub(m.Machine.CreationTimestamp.Time) < s.progressDeadline()
 		if !m.waiting && starting && s.misplaced(m) && s.mayDelete() {
-			s.replace(m, byZones, fmt.Sprintf("it was launched in %s before the policy's zones applied, and has not joined yet", m.zone))
+			s.replace(m, disruption.Zones, fmt.Sprintf("it was launched in %s before the policy's zones applied, and has not joined yet", m.zone))
 		}
 	}
 }

@@ -63,7 +63,8 @@ func (p parts) addMachineSets() error {
 		return err
 	}
 	r := &machineset.Reconciler{
-		API: p.cluster, Policies: policies, Providers: p.Providers, Health: p.Health.HealthConfig, Now: p.scheduler.Now, Writers: 32,
+		API: p.cluster, Policies: policies, Ledgers: p.ledgers,
+		Providers: p.Providers, Health: p.Health.HealthConfig, Now: p.scheduler.Now, Writers: 32,
 	}
 	// A policy has its set's name. No pass waits for this watch, which may never start.
 	policyChanges := source.Func(func(ctx context.Context, q queue) error {

@@ -216,7 +216,7 @@ var wordings = map[string]wording{
 	v1alpha1.ReasonReplacing: {headline: "Replacing failed Machines", level: Progressing, patience: 15 * time.Minute,
 		advice: "Wait for the replacements. `muster explain machineset {name} -n {namespace}` shows the latest failure."},
 	v1alpha1.ReasonHeld: {headline: "Replacement held", level: Warning,
-		advice: "So many failures usually share a cause that new Machines would not cure. Correct it, and delete the Failed Machines if they stay."},
+		advice: "Correct what the message names. To replace a Machine without waiting, delete it yourself."},
 	v1alpha1.ReasonRebalancing: {headline: "Moving off spot at risk", level: Progressing, patience: 15 * time.Minute,
 		advice: "Wait: each Machine at risk is drained once its replacement is available."},
 

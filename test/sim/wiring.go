@@ -48,7 +48,7 @@ func wireMachineSets(p *process) {
 	q := newQueue(p)
 	policies := policyAPI{p, newCache(p, p.w.policies)}
 	q.pass = (&machineset.Reconciler{
-		API: p, Policies: policies, Providers: cloud.Providers{provider{p}}, Health: healthLimits,
+		API: p, Policies: policies, Ledgers: p, Providers: cloud.Providers{provider{p}}, Health: healthLimits,
 		Now: func() time.Time {
 			if len(p.w.policies.History) > 0 {
 				// Like health checks, policies measure against other machines' timestamps.

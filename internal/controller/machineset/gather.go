@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/authority"
+	"github.com/muster/muster/internal/controller/ledger"
 	"github.com/muster/muster/internal/controller/race"
 	"github.com/muster/muster/internal/fleet"
 )
@@ -24,6 +25,8 @@ type view struct {
 	members []fleet.Member
 	invalid error
 	plan    fleet.PolicyPlan
+	// governed is the input of the plan, if the set has a policy.
+	governed *fleet.PolicyInput
 }
 
 // A source is the cache or the API server.
@@ -32,14 +35,15 @@ type source struct {
 	set      func(context.Context, types.NamespacedName) (*machinev1.MachineSet, error)
 	policy   func(context.Context, types.NamespacedName) (*v1alpha1.MachineSetPolicy, error)
 	machines func(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine, error)
+	ledger   ledger.Getter
 }
 
 func (r *Reconciler) cache() source {
-	return source{false, r.API.MachineSet, r.Policies.Policy, r.API.MachinesOfSet}
+	return source{false, r.API.MachineSet, r.Policies.Policy, r.API.MachinesOfSet, r.Ledgers.Ledger}
 }
 
 func (r *Reconciler) server() source {
-	return source{true, r.API.FreshMachineSet, r.Policies.FreshPolicy, r.API.FreshMachinesOfSet}
+	return source{true, r.API.FreshMachineSet, r.Policies.FreshPolicy, r.API.FreshMachinesOfSet, r.Ledgers.FreshLedger}
 }
 
 func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from source) (v view, err error) {
@@ -72,7 +76,7 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 	if v.members, err = r.withCachedNodes(ctx, members); err != nil {
 		return v, err
 	}
-	decide, err := r.decider(ctx, v, leaving)
+	decide, err := r.decider(ctx, &v, leaving, from)
 	if err != nil {
 		return v, err
 	}
@@ -86,7 +90,7 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 // them learns more, and asks again.
 type decider func(members []fleet.Member, outside fleet.ControlPlane) fleet.PolicyPlan
 
-func (r *Reconciler) decider(ctx context.Context, v view, leaving []*machinev1.Machine) (_ decider, err error) {
+func (r *Reconciler) decider(ctx context.Context, v *view, leaving []*machinev1.Machine, from source) (_ decider, err error) {
 	if v.policy == nil {
 		in := fleet.ScaleInput{Now: r.Now(), Set: v.set, PolicyMayCome: r.Policies.Installed()}
 		return func(members []fleet.Member, outside fleet.ControlPlane) (plan fleet.PolicyPlan) {
@@ -99,6 +103,7 @@ func (r *Reconciler) decider(ctx context.Context, v view, leaving []*machinev1.M
 	in := fleet.PolicyInput{
 		Config: r.Health, Now: r.Now(), Providers: r.Providers, Policy: v.policy, Set: v.set, Members: v.members, Leaving: leaving,
 	}
+	in.Ledger, v.governed = ledger.Read(ctx, from.ledger, v.policy.Namespace), &in
 	if in.Platform, err = r.API.Platform(ctx); err != nil {
 		return nil, err
 	}

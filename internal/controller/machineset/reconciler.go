@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/controller/ledger"
 	"github.com/muster/muster/internal/controller/race"
 	"github.com/muster/muster/internal/fleet"
 )
@@ -79,6 +80,7 @@ type Policies interface {
 type Reconciler struct {
 	API       API
 	Policies  Policies
+	Ledgers   ledger.API
 	Providers cloud.Providers
 	Health    fleet.HealthConfig
 	Now       func() time.Time
@@ -95,7 +97,8 @@ type Reconciler struct {
 // sure to come: a broken watch hides a Machine that comes and goes meanwhile.
 const lookAgain = 5 * time.Second
 
-// turnPoll is the wait of a control-plane set while another has its pass.
+// turnPoll is the wait while another control-plane set has its pass, and after another
+// claimant has written the ledger.
 const turnPoll = 250 * time.Millisecond
 
 // Reconcile makes one pass over a set, and returns when it wants the next, or zero.
@@ -126,6 +129,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if err != nil {
 		return 0, race.Ignore(err)
 	}
+	unclaimed := r.claim(ctx, &v)
+	if errors.Is(unclaimed, ledger.ErrChanged) {
+		return turnPoll, nil
+	}
 	failure := r.writePolicyStatus(ctx, v)
 	if failure == nil {
 		failure = r.take(ctx, v)
@@ -135,7 +142,21 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if recheck = sooner(recheck, sooner(v.plan.Recheck, v.plan.Step.Wait.Recheck)); !cached.plan.Idle() || !v.plan.Idle() {
 		recheck = sooner(recheck, lookAgain)
 	}
-	return recheck, errors.Join(failure, race.Ignore(err))
+	return recheck, errors.Join(unclaimed, failure, race.Ignore(err))
+}
+
+// claim stores the plan's claims. If it cannot, the plan becomes one that replaces
+// nothing, and says why.
+func (r *Reconciler) claim(ctx context.Context, v *view) error {
+	if v.governed == nil {
+		return nil
+	}
+	err := ledger.Write(ctx, r.Ledgers, v.governed.Ledger, v.plan.Ledger)
+	if err != nil {
+		v.governed.Ledger.Err = err
+		v.plan = fleet.Govern(*v.governed)
+	}
+	return err
 }
 
 // sooner takes zero for never.
