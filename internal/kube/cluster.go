@@ -43,6 +43,7 @@ type Cluster struct {
 	secrets  recent[cloud.SecretRef, map[string][]byte]
 	platform recent[struct{}, cloud.Platform]
 	daemons  recent[client.ObjectKey, bool]
+	search   nodeSearch
 }
 
 // New indexes c's cache, which must not have started. Events are sent until ctx ends.

@@ -33,10 +33,10 @@ func (p *pass) vanished(ref cloud.Ref, end intent.End, kubelet pulse) bool {
 		return false
 	case p.blindHoldOver(a):
 		return true
+	case p.intent.Stage == intent.Launched && end != intent.Accepted && ref.ID == p.intent.Instance.ID:
+		hold = p.Config.neverShown()
 	case kubelet == silent, end == intent.Accepted, p.intent.Stage == intent.Failing, p.Subject.phase() == machinev1.PhaseFailed:
 		// Something besides the absence says that it does no work.
-	case p.intent.Stage == intent.Launched:
-		hold = p.Config.neverShown()
 	case !p.deleting() || p.intent.Stage == intent.Claimed:
 		// Its kubelet may be about to join.
 		hold = p.Config.settle()

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,8 @@ const (
 	DeleteNode
 	// ReadLease reads the Lease of NodeName's kubelet.
 	ReadLease
+	// FindNodes asks the API server for the Nodes of Instances.
+	FindNodes
 
 	opCount
 )
@@ -39,7 +42,9 @@ func (o Op) String() string {
 	if o < 0 || o >= opCount {
 		return fmt.Sprintf("Op(%d)", int(o))
 	}
-	return [...]string{"Resolve", "Launch", "Sync", "Leave", "Terminate", "Release", "Drain", "PatchNode", "DeleteNode", "ReadLease"}[o]
+	return [...]string{
+		"Resolve", "Launch", "Sync", "Leave", "Terminate", "Release", "Drain", "PatchNode", "DeleteNode", "ReadLease", "FindNodes",
+	}[o]
 }
 
 // A Call is one operation, with the arguments that its kind needs.
@@ -88,6 +93,8 @@ type Outcome struct {
 	NotFound []string
 	Drain    DrainReport
 	Lease    LeaseReport
+	// Nodes are the names that FindNodes found.
+	Nodes []string
 }
 
 // call starts to describe a cloud operation for this Machine.
@@ -105,6 +112,7 @@ func (p *pass) run(c Call, again time.Duration) attempt {
 	case a.busy:
 	case a.done() && (again == 0 || !p.due(a.finished.Add(again))):
 	case a.Err != nil && !p.due(a.finished.Add(p.backoff(a.failures, a.Err))):
+	case slices.ContainsFunc(p.plan.Calls, func(planned Call) bool { return planned.Op == c.Op }):
 	default:
 		p.plan.Calls = append(p.plan.Calls, c)
 	}

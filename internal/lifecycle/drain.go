@@ -81,6 +81,8 @@ func nodeUndrained(p *pass) *wait {
 		return p.drainSkipped()
 	case len(p.node.ambiguous) > 0:
 		return p.undrained(nodeUnlinked(p))
+	case p.node.node == nil && p.m.Status.NodeRef == nil && p.holds() && p.intent.Instance.End == "" && !p.searchedForNode():
+		return p.working(FindNodes, conditions.Draining, "looking for its Node")
 	case p.node.node == nil && p.m.Status.NodeRef == nil:
 		return p.drainSkipped()
 	case p.node.node == nil:

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/conditions"
 )
 
@@ -79,9 +80,14 @@ func (w *leaseWatch) silent() bool {
 
 // askKubelet keeps the Lease of a missed instance's kubelet read, and returns what it says.
 // It asks the API server, for a cache that has stopped looks like a kubelet that has.
-func (p *pass) askKubelet() pulse {
+func (p *pass) askKubelet(a inventory.Absence) pulse {
 	node, joined := p.kubeletName()
 	switch {
+	case !joined && a.Total < p.Config.AbsenceHold && !p.deleting():
+		// Many a launch is missed for a moment, and a search for its Node is dear.
+		return undecided
+	case !joined && !p.searchedForNode():
+		return undecided
 	case !joined:
 		return noKubelet
 	case node == "":

@@ -116,6 +116,11 @@ func TestPodThatCameAfterTheCordonDoesNotHoldTheDrain(t *testing.T) {
 	if next := r.after(time.Second).call(Drain); FateOf(pod("old"), false, next) != Evict || FateOf(pod("new"), false, next) != Keep {
 		t.Error("the next round does not tell the old pod from its replacement")
 	}
+	ready := pod("new")
+	ready.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	if FateOf(ready, false, r.call(Drain)) != Dismiss {
+		t.Error("a pod that its budget counts goes without the budget's consent")
+	}
 }
 
 func TestFailingLoadBalancerIsShownBeforeTheNodeItMayKeepAway(t *testing.T) {

@@ -129,6 +129,9 @@ func (m *Memory) terminating(h intent.Held) bool {
 	return !h.Gone() && slices.Contains(m.latest(Terminate).Accepted, h.ID)
 }
 
+// FoundNodes names the Nodes that the API server had for the Machine, and that the cache may lack.
+func (m *Memory) FoundNodes() []string { return m.latest(FindNodes).Nodes }
+
 // Offer returns the launch that was last resolved, unless it has been stored.
 func (m *Memory) Offer() intent.Launch {
 	if l := m.latest(Resolve).Launch; l.Token != m.send.token {

@@ -7,10 +7,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/conditions"
@@ -46,6 +48,23 @@ func (p *pass) matchNode() nodeMatch {
 		return nodeMatch{node: candidates[0]}
 	}
 	return nodeMatch{ambiguous: candidates}
+}
+
+// searchAgain is how long the API server's word that an instance has no Node holds.
+const searchAgain = 10 * time.Second
+
+// searchedForNode asks the API server for the Node of a Machine that has linked none, and reports
+// whether it has answered. A cache that lags must not decide that there is no Node to drain.
+func (p *pass) searchedForNode() bool {
+	i := cloud.Instance{ProviderID: cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, "")), Addresses: p.m.Status.Addresses}
+	if p.instance != nil {
+		i = *p.instance
+	}
+	again := searchAgain
+	if p.intent.Instance.End != "" {
+		again = 0
+	}
+	return p.run(Call{Op: FindNodes, key: fmt.Sprint(i.ProviderID, p.deleting()), Instances: []cloud.Instance{i}}, again).done()
 }
 
 func (p *pass) linked(n *corev1.Node) bool {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/conditions"
 )
 
 // dress reads "label=value", "@annotation=value" and "!taint=value".
@@ -110,4 +112,9 @@ func TestSpoiltRecordRemovesNothing(t *testing.T) {
 	r := running(t).marked().asks("a=1").nodeHas("a=1")
 	r.Nodes[0].Annotations[NodeMetadataAnnotation] = "{"
 	r.asks("").nodeHas("a=1")
+}
+
+func TestAMalformedLabelKeepsNothingElseFromTheNode(t *testing.T) {
+	r := running(t).asks("team=data/science pool=gpu !dedicated=gpu").nodeHas("pool=gpu !dedicated=gpu")
+	r.reports(conditions.NodeSyncFailed, `label "team"`)
 }

@@ -37,8 +37,8 @@ func (p *pass) observe() {
 	}
 	if p.holds() {
 		ref := p.Subject.ref(p.intent)
-		if p.Sighting.Absences[ref].Missed && p.intent.Instance.End != intent.Terminated {
-			p.kubelet = p.askKubelet()
+		if a := p.Sighting.Absences[ref]; a.Missed && p.intent.Instance.End != intent.Terminated {
+			p.kubelet = p.askKubelet(a)
 		}
 		p.instance = p.follow(&p.intent.Instance, ref, p.kubelet)
 		if p.intent.Spec == nil {
@@ -172,7 +172,7 @@ func (p *pass) verifyClaim() {
 	ref := p.Subject.ref(p.intent)
 	if i, ok := p.find(ref); ok {
 		p.adopt(i)
-	} else if p.Sighting.Absences[ref].Missed && p.vanished(ref, "", p.askKubelet()) {
+	} else if a := p.Sighting.Absences[ref]; a.Missed && p.vanished(ref, "", p.askKubelet(a)) {
 		p.intent.Stage = intent.Lost
 		p.intent.Instance = intent.Held{ProviderID: ref.ProviderID, Place: ref.Place, End: intent.Absent}
 		p.inherit(p.m.Status.Addresses)

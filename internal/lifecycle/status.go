@@ -71,7 +71,7 @@ func (p *pass) writeIdentity() {
 		!strings.EqualFold(ptr.Deref(p.m.Spec.ProviderID, ""), p.intent.Instance.ProviderID) {
 		p.m.Spec.ProviderID = new(p.intent.Instance.ProviderID)
 	}
-	if n := p.node.node; n != nil && p.intent.Stage == intent.Born {
+	if n := p.node.node; n != nil && (p.intent.Stage == intent.Born || p.intent.Stage == intent.Lost && p.intent.Instance.End == "") {
 		if ref := p.m.Status.NodeRef; ref == nil || ref.Name != n.Name || ref.UID != n.UID {
 			p.m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: n.Name, UID: n.UID}
 		}

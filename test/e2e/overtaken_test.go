@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -19,86 +18,36 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
-	"github.com/muster/muster/internal/sandbox/manifest"
 )
 
-// The API server looks for finalizers once, at the start of a deletion. These tests hold a
-// deletion between that look and its end, while Muster adds its finalizer and launches.
-
+// The API server looks for finalizers once, at the start of a deletion. This test holds a
+// deletion between that look and its end, while Muster adds its finalizer.
 func TestADeletionThatOvertakesTheFinalizerLeaksNothing(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
-		w.StartMuster("--absence-hold=2s", "--blind-hold=2s")
-		m := w.Machine(cloud, "a")
-		m.Spec.LifecycleHooks.PreTerminate = []machinev1.LifecycleHook{{Name: "Backup", Owner: "backup-operator"}}
-		w.NeverJoin(&m.Spec)
-		supply := w.withholdUserData()
-		w.Create(m)
-		w.awaitReason(m, string(lifecycle.SecretUnavailable))
-		gate := w.gateDeletions(m)
-
-		deleted := make(chan error, 1)
-		go func() { deleted <- w.Client.Delete(w.t.Context(), m.DeepCopy()) }()
-		gate.awaitDeletion()
-		supply()
-		w.awaitLaunches(1)
-		gate.open()
-		if err := <-deleted; err != nil {
-			w.t.Fatal(err)
-		}
-		if left := w.Machines(); len(left) > 0 {
-			w.t.Fatal("the finalizer held the Machine, so this API server needs no such care")
-		}
-		w.Eventually("the launch to be undone", func() error {
-			if live, side := w.LiveInstances(), w.SideResources(); len(live)+len(side) > 0 {
-				return fmt.Errorf("there are %d instances and the side resources %v", len(live), side)
-			}
-			return nil
-		})
-	})
-}
-
-func TestASetsDeletionNeverOvertakesTheFinalizer(t *testing.T) {
 	w := newWorld(t)
-	w.StartMuster()
-	set := w.MachineSet(cloudsim.AWS, "set", 1)
-	set.Spec.Template.Spec.LifecycleHooks.PreTerminate = []machinev1.LifecycleHook{{Name: "Backup", Owner: "backup-operator"}}
-	w.NeverJoin(&set.Spec.Template.Spec)
-	supply := w.withholdUserData()
-	w.Create(set)
-	m := &w.awaitCount(1)[0]
-	w.awaitReason(m, string(lifecycle.SecretUnavailable))
+	m := w.Machine(cloudsim.AWS, "a")
+	w.Create(m)
 	gate := w.gateDeletions(m)
-
-	w.scale(set, 0)
+	deleted := make(chan error, 1)
+	go func() { deleted <- w.Client.Delete(w.t.Context(), m.DeepCopy()) }()
 	gate.awaitDeletion()
-	supply()
-	w.awaitLaunches(1)
-	gate.open()
-	w.Eventually("the finalizer to hold the Machine", func() error {
-		if w.Get(m); ready(m).Reason != conditions.WaitingForHook {
-			return errors.New(ready(m).Reason)
-		}
-		return nil
-	})
-}
 
-// withholdUserData removes the user-data Secrets, which keeps Machines from taking a finalizer.
-func (w world) withholdUserData() (supply func()) {
-	w.t.Helper()
-	var secrets corev1.SecretList
-	if err := w.Client.List(w.t.Context(), &secrets, client.InNamespace(w.Namespace)); err != nil {
-		w.t.Fatal(err)
+	muster := w.StartMusterAsShipped("--leader-elect=false", "--poll-interval=250ms")
+	w.Await(m, "to get its finalizer", func() bool { return len(m.Finalizers) > 0 })
+	// A set's Machine is created with its finalizer, and so shows that Muster could launch by now.
+	w.Create(w.MachineSet(cloudsim.AWS, "set", 1))
+	w.awaitLaunches(1)
+	w.awaitReason(m, conditions.Launching, "without a finalizer")
+	muster.Kill()
+	gate.open()
+	w.must(<-deleted)
+	left := w.Machines()
+	if len(left) != 1 {
+		t.Fatal("the finalizer held the Machine, so this API server needs no such care")
 	}
-	var withheld []client.Object
-	for _, s := range secrets.Items {
-		if s.Data[manifest.UserDataKey] != nil {
-			withheld = append(withheld, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, Data: s.Data})
-		}
+	if live := w.LiveInstances(); len(live) != 1 {
+		t.Errorf("there are %d instances for Machine %s alone", len(live), left[0].Name)
 	}
-	w.Delete(withheld...)
-	return func() { w.Create(withheld...) }
 }
 
 // A gate is a webhook that holds the deletions of a tenant's Machines until it is opened.

@@ -40,16 +40,19 @@ func (p *process) KubeletLease(_ context.Context, node string) (*coordinationv1.
 
 // lastHeard returns when a kubelet of that name could last reach the API server, or zero.
 func (w *world) lastHeard(name string) (heard time.Time) {
-	if node := w.api.Nodes.Find(name); node != nil && !nodeReady(node) {
-		return conditions.Node(node, corev1.NodeReady).LastTransitionTime.Time
-	}
 	i := w.cloud.newest(func(i *cloudsim.Instance) bool {
 		return i.NodeName == name && i.Tags[duplicateTag] == "" && !w.ranUntil(i).IsZero()
 	})
 	if i == nil {
 		return heard
 	}
-	return w.ranUntil(i)
+	heard = w.ranUntil(i)
+	if node := w.api.Nodes.Find(name); node != nil && !nodeReady(node) {
+		if cutOff := conditions.Node(node, corev1.NodeReady).LastTransitionTime.Time; cutOff.Before(heard) {
+			return cutOff
+		}
+	}
+	return heard
 }
 
 // ranUntil returns the last moment at which an instance was running, or zero.
@@ -71,6 +74,14 @@ func (w *world) ranUntil(i *cloudsim.Instance) (until time.Time) {
 }
 
 var forbidLeases = act(func(w *world) { w.cloud.leasesForbidden = true }, "Muster's role does not let it read Leases")
+
+func (p *process) FreshNodeNames(_ context.Context, providerID string, _ []corev1.NodeAddress) (names []string, _ error) {
+	nodes, err := freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool { return n.Spec.ProviderID == providerID })
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names, err
+}
 
 // Nodes and PodsIn matter only to pods that the simulated cluster does not have.
 

@@ -52,6 +52,33 @@ func checkEmptyReads(t *testing.T, s Subject) {
 	w.WantNothingLeft()
 }
 
+func checkTerminateMissed(t *testing.T, s Subject) {
+	w := NewWorld(t, s)
+	l := w.running("worker-a", s.Plain)
+	seen := l.Instance
+	recorded := cloud.Instance{ID: seen.ID, ProviderID: seen.ProviderID, Name: seen.Name, Place: seen.Place, Token: seen.Token, Missed: true}
+	w.Inject(cloudsim.Fault{Kind: cloudsim.EmptyReads})
+	l.Instance = recorded
+	if err := l.terminate(); err != nil || l.trueState() != cloudsim.Terminating {
+		t.Fatalf("Terminate of a missed instance gave %v, and it is %s", err, l.trueState())
+	}
+	w.Model.Clear(nil)
+	w.Advance(Step)
+	l.restart()
+	// A cloud that remembers the deletion has a look-up to prove it instead.
+	if err := l.terminate(); (err == nil || err.Class != cloud.NoSuchInstance) && (!l.visible() || l.Instance.State != cloud.Terminated) {
+		t.Errorf("Terminate of an instance that is gone gave %v, and nothing else proves its end", err)
+	}
+	l.until("Release succeeds", l.release)
+
+	w.plant(l.Machine)
+	w.Advance(Step)
+	unchanged := w.watch()
+	l.Instance = recorded
+	_ = l.terminate()
+	unchanged("the termination of a missed instance whose namesake can be read")
+}
+
 // wantNoFalseEnd checks that a live instance that reads miss is absent, not ended,
 // both to the account that launched it and to a fresh one.
 func (l *Life) wantNoFalseEnd() {

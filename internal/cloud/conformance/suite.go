@@ -62,6 +62,7 @@ func Run(t *testing.T, s Subject) {
 		{"LaggingReads", checkLaggingReads},
 		{"LaggingSearch", checkLaggingSearch},
 		{"EmptyReads", checkEmptyReads},
+		{"TerminateMissed", checkTerminateMissed},
 		{"ListPages", checkListPages},
 
 		{"Clusters", checkClusters},

@@ -55,8 +55,6 @@ func (s standing) familiar(q Query, credentials string) bool {
 // A worth is how far one read's miss of one instance can be believed.
 type worth struct{ blind, refuted, familiar bool }
 
-func (w worth) trusted() bool { return w.familiar && !w.refuted }
-
 func (s standing) worthOf(want Want, familiar bool) worth {
 	others := s.expected
 	if want.Expected {
@@ -88,7 +86,7 @@ func (t *trail) miss(at time.Time, maxGap time.Duration, w worth) {
 	if !w.blind && !t.last.blind {
 		a.Credible += gap
 	}
-	if w.trusted() && t.last.trusted() {
+	if w.familiar && t.last.familiar {
 		a.Trusted += gap
 	}
 	t.missedAt, t.last, t.direct = at, w, ""
@@ -97,5 +95,5 @@ func (t *trail) miss(at time.Time, maxGap time.Duration, w worth) {
 // settled reports whether further misses like the last would tell nobody anything.
 func (t *trail) settled(horizon time.Duration) bool {
 	a := t.absence
-	return a.Total > horizon && (t.last.blind || a.Credible > horizon) && (!t.last.trusted() || a.Trusted > horizon)
+	return a.Total > horizon && (t.last.blind || a.Credible > horizon) && (!t.last.familiar || a.Trusted > horizon)
 }

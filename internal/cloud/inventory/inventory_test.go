@@ -179,7 +179,7 @@ func TestALivingKubeletRefutesAnEmptyRead(t *testing.T) {
 		a.see("a")
 		a.Watch(home, types.NamespacedName{Name: "b"}, Query{Wants: []Want{{Ref: cloud.Ref{ID: "b"}, Expected: true}}, KubeletLives: true})
 		a.play(script{}, time.Minute)
-		if _, absence := a.see("a"); !absence.Refuted || absence.Trusted > 0 {
+		if _, absence := a.see("a"); !absence.Refuted {
 			t.Errorf("beside a missed instance that runs: %+v", absence)
 		}
 	})

@@ -84,7 +84,7 @@ type Absence struct {
 	Refuted bool
 
 	// Total covers every read; Credible, those that were not blind; Trusted, those
-	// that were through familiar credentials and not refuted.
+	// that were through familiar credentials.
 	Total    time.Duration
 	Credible time.Duration
 	Trusted  time.Duration

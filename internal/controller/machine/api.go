@@ -28,6 +28,8 @@ type API interface {
 	// These ask the API server.
 	FreshMachine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
 	FreshNode(ctx context.Context, name string) (*corev1.Node, error)
+	// FreshNodeNames names the Nodes that have the providerID or one of the internal addresses.
+	FreshNodeNames(ctx context.Context, providerID string, addresses []corev1.NodeAddress) ([]string, error)
 	KubeletLease(ctx context.Context, node string) (*coordinationv1.Lease, error)
 	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
 	PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error)

@@ -3,13 +3,11 @@ package machine
 import (
 	"context"
 	"slices"
-	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/lifecycle"
@@ -114,34 +112,13 @@ func (r *Reconciler) candidateNodes(ctx context.Context, in lifecycle.Input, pro
 	if err := add(r.linkedNode(ctx, in.Subject.Machine)); err != nil {
 		return nil, err
 	}
-	if m := in.Subject.Machine; len(nodes) == 0 && (m.DeletionTimestamp != nil || len(in.Sighting.Instances) == 0) {
-		return r.nodesByName(ctx, m, in.Sighting)
-	}
-	return nodes, nil
-}
-
-// nodesByName asks the API server for Nodes that the cache has yet to show, before their
-// instances end undrained or are given up. It cannot be asked by providerID.
-func (r *Reconciler) nodesByName(ctx context.Context, m *machinev1.Machine, sighting inventory.Sighting) ([]*corev1.Node, error) {
-	var addresses []corev1.NodeAddress
-	if len(sighting.Instances) == 0 {
-		addresses = m.Status.Addresses
-	}
-	for _, i := range sighting.Instances {
-		if !i.Ended() {
-			addresses = append(addresses, i.Addresses...)
-		}
-	}
-	var nodes []*corev1.Node
-	for _, a := range addresses {
-		name := strings.ToLower(a.Address)
-		if a.Type != corev1.NodeInternalDNS || len(validation.IsDNS1123Subdomain(name)) > 0 {
+	for _, name := range in.Memory.FoundNodes() {
+		if slices.ContainsFunc(nodes, func(have *corev1.Node) bool { return have.Name == name }) {
 			continue
 		}
-		switch node, err := r.API.FreshNode(ctx, name); {
-		case err == nil:
+		if node, err := r.API.FreshNode(ctx, name); err == nil {
 			nodes = append(nodes, node)
-		case !apierrors.IsNotFound(err):
+		} else if !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 	}

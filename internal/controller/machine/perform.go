@@ -29,6 +29,11 @@ func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c lifecy
 	case lifecycle.ReadLease:
 		report, err := r.readLease(ctx, c.NodeName)
 		finish(lifecycle.Outcome{Lease: report, Err: cloud.Classify(err)})
+	case lifecycle.FindNodes:
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		names, err := r.API.FreshNodeNames(ctx, c.Instances[0].ProviderID, c.Instances[0].Addresses)
+		finish(lifecycle.Outcome{Nodes: names, Err: cloud.Classify(err)})
 	default:
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
