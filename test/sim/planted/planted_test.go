@@ -31,7 +31,7 @@ type edit struct{ file, old, new string }
 
 func TestEveryBugCanStillBePlanted(t *testing.T) {
 	root := testenv.Root(t)
-	for _, b := range slices.Concat(bugs, mirrorBugs, policyBugs, gateBugs) {
+	for _, b := range slices.Concat(bugs, mirrorBugs, policyBugs, setBugs, gateBugs) {
 		t.Run(b.name, func(t *testing.T) { b.sources(t, root) })
 	}
 }
@@ -45,6 +45,7 @@ func TestEveryBugIsCaught(t *testing.T) {
 	hunt(t, bugs, "-run=^TestSeeds$", "-seeds=30000")
 	hunt(t, mirrorBugs, "-run=^TestMirror", "-mirror-seeds=3000", "-failfast")
 	hunt(t, policyBugs, "-run=^TestPolicySeeds$", "-policy-seeds=1000")
+	hunt(t, setBugs, "-run=^TestSetSeeds$", "-set-seeds=1000")
 	hunt(t, gateBugs, "-run=^TestOutageSeeds$", "-outage-seeds=1000")
 }
 
