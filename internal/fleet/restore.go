@@ -77,3 +77,12 @@ func (c *Candidate) unconfirmed() bool {
 func restoredWithFormerOwner(set *machinev1.MachineSet, m *machinev1.Machine) bool {
 	return !m.CreationTimestamp.Before(&set.CreationTimestamp) && Member{Machine: m}.restored()
 }
+
+// ComesWithInstance reports whether a Machine that is being created is Muster's to run,
+// and has an instance already, or a launch of an earlier Machine of its name.
+func ComesWithInstance(m *machinev1.Machine) bool {
+	// The API server keeps neither the UID nor the status that a backup holds.
+	stored := machinev1.Machine{ObjectMeta: m.ObjectMeta, Spec: m.Spec}
+	stored.UID = ""
+	return authority.OfMachine(&stored).Ours() && Member{Machine: &stored}.restored()
+}

@@ -100,7 +100,7 @@ func mutate(rules admission.Rules, kind admission.Kind, request review.Request) 
 	}
 	defaulted := rules.Default(kind, request.Object.Raw)
 	if kind == admission.Machine {
-		defaulted = protected(defaulted, rules.Providers)
+		defaulted = protected(disowned(defaulted), rules.Providers)
 	}
 	return review.PatchResponseFromRaw(request.Object.Raw, defaulted)
 }
