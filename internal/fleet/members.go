@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/intent"
 )
 
 // MaxReplicas is the most Machines that a set may ask for: twice the Nodes that Kubernetes
@@ -82,9 +85,24 @@ func OwnerName(m metav1.Object) string {
 func WithNodes(machines []*machinev1.Machine, nodes []*corev1.Node) []Member {
 	index, members := indexNodes(nodes), make([]Member, len(machines))
 	for n, m := range machines {
-		members[n] = Member{Machine: m, Node: index.of(m)}
+		if members[n] = (Member{Machine: m, Node: index.of(m)}); members[n].Node == nil {
+			members[n].Node = index.byProviderID[strings.ToLower(ProviderIDOf(m))]
+		}
 	}
 	return members
+}
+
+// ProviderIDOf returns the providerID of a Machine's instance, or "". The launch record has
+// it before the spec does, and a Node can join before a read shows its instance running.
+func ProviderIDOf(m *machinev1.Machine) string {
+	if id := ptr.Deref(m.Spec.ProviderID, ""); id != "" {
+		return id
+	}
+	record, err := intent.Decode(m.Annotations[intent.Annotation])
+	if err != nil || record.Stage != intent.Launched || record.Machine.Name != m.Name {
+		return ""
+	}
+	return record.Instance.ProviderID
 }
 
 // Leaving returns those of the Machines that were the set's, and are being deleted.

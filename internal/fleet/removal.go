@@ -8,7 +8,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/lifecycle"
@@ -162,7 +161,7 @@ func (m Member) activity() activity {
 		return working
 	case m.Node != nil:
 		return nodeNotReady
-	case ptr.Deref(m.Machine.Spec.ProviderID, "") != "" || status.NodeRef != nil:
+	case status.NodeRef != nil || ProviderIDOf(m.Machine) != "":
 		return noNode
 	}
 	return noInstance

@@ -122,3 +122,13 @@ func TestARestoredMachinesNodeIsFoundByProviderID(t *testing.T) {
 		t.Errorf("its Node is %v", got[0].Node)
 	}
 }
+
+func TestANodeThatOutrunsTheCloudsReadsIsFoundByTheLaunchRecord(t *testing.T) {
+	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
+		intent.Annotation: intent.Intent{Stage: intent.Launched, Instance: intent.Held{ProviderID: "aws:///i-1"}}.Encode(),
+	}}}
+	node := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: "aws:///i-1"}}
+	if got := WithNodes([]*machinev1.Machine{m}, []*corev1.Node{node}); got[0].Node != node {
+		t.Errorf("its Node is %v", got[0].Node)
+	}
+}

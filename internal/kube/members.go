@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/fleet"
@@ -78,7 +77,7 @@ func (c *Cluster) FreshMachinesOfSet(ctx context.Context, set *machinev1.Machine
 // FreshNodesOf reads the API server. Only a list finds a Node by its providerID.
 func (c *Cluster) FreshNodesOf(ctx context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error) {
 	unlinked := func(m *machinev1.Machine) bool {
-		return m.Status.NodeRef == nil && ptr.Deref(m.Spec.ProviderID, "") != ""
+		return m.Status.NodeRef == nil && fleet.ProviderIDOf(m) != ""
 	}
 	if len(machines) > manyObjects || slices.ContainsFunc(machines, unlinked) {
 		return FleetReader{From: c.fresh}.Nodes(ctx)

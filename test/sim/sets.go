@@ -29,7 +29,7 @@ func (p *process) FreshMachinesOfSet(_ context.Context, set *machinev1.MachineSe
 func (p *process) FreshNodesOf(_ context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error) {
 	return freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool {
 		return slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
-			return nodeNameOf(m) == n.Name || strings.EqualFold(providerIDOf(m), n.Spec.ProviderID)
+			return nodeNameOf(m) == n.Name || strings.EqualFold(fleet.ProviderIDOf(m), n.Spec.ProviderID)
 		})
 	})
 }

@@ -71,6 +71,10 @@ func (r removals) judge(gone *machinev1.Machine) string {
 	if !r.working(gone) || gone.Annotations[fleet.DeleteAnnotation] != "" || conditionOf(gone, conditions.Ready).Reason == conditions.InstanceStopped {
 		return ""
 	}
+	// Until a launch is answered, nothing ties the Node to its Machine.
+	if providerIDOf(gone) == "" && recordOf(gone).Instance.ProviderID == "" {
+		return ""
+	}
 	staying := r.api.Machines.Select(counts)
 	// A restored Machine without a Node may be about to get one, and is waited for.
 	if n := slices.IndexFunc(staying, func(m *machinev1.Machine) bool { return !r.restored[m.UID] && !r.hasReadyNode(m) }); n >= 0 {
