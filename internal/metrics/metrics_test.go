@@ -181,10 +181,10 @@ func (r *rig) MachineSets(context.Context, string) ([]*machinev1.MachineSet, err
 func (r *rig) Connect(context.Context, cloud.AccountKey) (inventory.Connection, error) {
 	return inventory.Connection{Account: r}, r.cloudErr
 }
-func (r *rig) List(context.Context, string) ([]cloud.Instance, error)           { return nil, r.cloudErr }
-func (r *rig) Sync(context.Context, cloud.Machine, cloud.Instance) error        { return r.cloudErr }
-func (r *rig) Terminate(context.Context, cloud.Instance) error                  { return r.cloudErr }
-func (r *rig) Release(context.Context, cloud.Machine) error                     { return r.cloudErr }
+func (r *rig) List(context.Context, string) ([]cloud.Instance, error)    { return nil, r.cloudErr }
+func (r *rig) Sync(context.Context, cloud.Machine, cloud.Instance) error { return r.cloudErr }
+func (r *rig) Terminate(context.Context, cloud.Instance) error           { return r.cloudErr }
+func (r *rig) Release(context.Context, cloud.Machine) error              { return r.cloudErr }
 func (r *rig) Launch(context.Context, cloud.Request) (cloud.Instance, error) {
 	return cloud.Instance{}, r.cloudErr
 }
