@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,7 +90,7 @@ func nodeUndrained(p *pass) *wait {
 		return p.drainFinished()
 	}
 
-	round := p.drainRound(0)
+	round := p.drainRound(p.node.node, p.nodeDead(), 0)
 	if round.Drain.Ahead != "" {
 		return p.undrained(&wait{reason: conditions.WaitingForTurn, routine: true, event: "DrainRequeued", message: fmt.Sprintf(
 			"control-plane Nodes drain one at a time, with no timeout, and %s is cordoned", round.Drain.Ahead)})
@@ -104,7 +105,7 @@ func nodeUndrained(p *pass) *wait {
 	if begun {
 		p.intent.DrainStarted = p.Now.UTC().Truncate(time.Second)
 	}
-	w := p.drainProgress(round)
+	w := p.drainProgress(p.node.node, round)
 	if timeout, _ := drainTimeout(p.m); timeout > 0 && !p.intent.DrainStarted.IsZero() {
 		deadline := p.intent.DrainStarted.Add(timeout)
 		if p.due(deadline) {
@@ -120,7 +121,7 @@ func nodeUndrained(p *pass) *wait {
 
 // drainRound keeps rounds going, and returns the latest. One that left no pod is
 // repeated after whenEmpty, or never for zero.
-func (p *pass) drainRound(whenEmpty time.Duration) attempt {
+func (p *pass) drainRound(node *corev1.Node, dead bool, whenEmpty time.Duration) attempt {
 	again := whenEmpty
 	switch last := p.Memory.latest(Drain).Drain; {
 	case slices.ContainsFunc(last.Pods, func(r PodReport) bool { return r.Refusal == "" }):
@@ -130,9 +131,36 @@ func (p *pass) drainRound(whenEmpty time.Duration) attempt {
 	case last.Ahead != "" || len(last.Pods) > 0:
 		again = blockedDrainInterval
 	}
-	c := Call{Op: Drain, key: string(p.node.node.UID), Node: p.node.node, NodeDead: p.nodeDead()}
+	c := Call{Op: Drain, key: string(node.UID), Node: node, NodeDead: dead}
 	c.Residents = p.last(c).Drain.Residents
 	return p.run(c, again)
+}
+
+// drainDuplicates passes on the duplicates that may be terminated now. Those that have joined
+// the cluster are drained first, one at a time, and w says what that waits for.
+func (p *pass) drainDuplicates(duplicates []cloud.Instance) (due []cloud.Instance, w *wait) {
+	timeout, _ := drainTimeout(p.m)
+	_, skip := p.m.Annotations[SkipDrainAnnotation]
+	var busy bool
+	for _, i := range duplicates {
+		nodes := p.nodesOf(i.ProviderID)
+		n := slices.IndexFunc(nodes, Reports)
+		if n < 0 || skip || strings.EqualFold(i.ProviderID, p.intent.Instance.ProviderID) {
+			due = append(due, i)
+			continue
+		}
+		if busy {
+			continue
+		}
+		busy = true
+		round := p.drainRound(nodes[n], false, 0)
+		if round.done() && round.Drain.Cordoned && len(round.Drain.Pods) == 0 || timeout > 0 && p.due(cmp.Or(round.first, p.Now).Add(timeout)) {
+			due = append(due, i)
+		} else {
+			w = p.drainProgress(nodes[n], round)
+		}
+	}
+	return due, w
 }
 
 // nodeDead reports whether it is pointless to wait for the kubelet.
@@ -141,7 +169,7 @@ func (p *pass) nodeDead() bool {
 		p.instance != nil && p.instance.State == cloud.Stopped
 }
 
-func (p *pass) drainProgress(round attempt) *wait {
+func (p *pass) drainProgress(node *corev1.Node, round attempt) *wait {
 	if round.Err != nil {
 		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued", message: "cannot drain: " + round.Err.Message}
 	}
@@ -163,7 +191,7 @@ func (p *pass) drainProgress(round attempt) *wait {
 		message, _, _ := strings.Cut(old.Message, "; giving up at ")
 		return &wait{reason: old.Reason, message: message}
 	}
-	return &wait{reason: conditions.Draining, routine: true, message: "draining Node " + p.node.node.Name}
+	return &wait{reason: conditions.Draining, routine: true, message: "draining Node " + node.Name}
 }
 
 func someOf(items []string, separator string) string {
@@ -211,7 +239,7 @@ func volumesAttached(p *pass) *wait {
 	var attached []string
 	if len(node.Status.VolumesAttached) > 0 {
 		// The rounds go on, to tell which volumes belong to pods that stay.
-		kept := p.drainRound(drainInterval).Drain.KeptVolumes
+		kept := p.drainRound(node, false, drainInterval).Drain.KeptVolumes
 		for _, v := range node.Status.VolumesAttached {
 			if !slices.ContainsFunc(kept, func(handle string) bool { return names(v.Name, handle) }) {
 				attached = append(attached, string(v.Name))

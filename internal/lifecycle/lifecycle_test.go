@@ -123,6 +123,21 @@ func TestPodThatCameAfterTheCordonDoesNotHoldTheDrain(t *testing.T) {
 	}
 }
 
+func TestADuplicateThatHasJoinedIsDrainedBeforeItIsTerminated(t *testing.T) {
+	r := running(t)
+	duplicate := r.Sighting.Instances[0]
+	duplicate.ID, duplicate.ProviderID, duplicate.Token, duplicate.Addresses = "i-2", "aws:///z/i-2", "", nil
+	r.Sighting.Instances, r.Nodes = append(r.Sighting.Instances, duplicate), append(r.Nodes, nodeNamed("second", duplicate.ProviderID))
+	drained := Outcome{Drain: DrainReport{Cordoned: true}}
+	r.pass().delete().answer(Drain, drained)
+	if ended := r.call(Terminate).Instances; len(ended) != 1 || r.call(Drain).Node.Name != "second" {
+		t.Fatalf("it terminates %+v, and drains %s", ended, r.call(Drain).Node.Name)
+	}
+	if ended := r.answer(Drain, drained).call(Terminate).Instances; len(ended) != 2 {
+		t.Errorf("after the drain it terminates %+v", ended)
+	}
+}
+
 func TestFailingLoadBalancerIsShownBeforeTheNodeItMayKeepAway(t *testing.T) {
 	r := unanswered(t)
 	r.provider.spec.Memberships = []string{"network/api"}

@@ -140,7 +140,8 @@ func (p *pass) chores() {
 	if p.contest != "" || !p.intent.Stage.Stored() {
 		return
 	}
-	p.terminate(p.remains())
+	remains, _ := p.drainDuplicates(p.remains())
+	p.terminate(remains)
 	if p.intent.Stage != intent.Born || p.Subject.phase() == machinev1.PhaseFailed {
 		return
 	}

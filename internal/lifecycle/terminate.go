@@ -17,7 +17,10 @@ func instancesRemain(p *pass) *wait {
 	for _, h := range p.allHeld() {
 		instances = append(instances, p.toTerminate(h)...)
 	}
-	p.terminate(instances)
+	instances, draining := p.drainDuplicates(instances)
+	if p.terminate(instances); draining != nil {
+		return draining
+	}
 	if !slices.ContainsFunc(p.allHeld(), func(h intent.Held) bool { return !p.confirmedGone(h) }) {
 		// Absence is no proof, so it is checked once more on the way out.
 		if p.holds() && p.intent.Instance.End == intent.Absent {

@@ -116,7 +116,8 @@ var wordings = map[string]wording{
 	conditions.InstanceTerminating: {headline: "Instance terminating", level: Critical,
 		advice: "The cloud's audit log says who ended it. It will not come back, so " + replaceIt},
 	conditions.InstanceMissing: {headline: "Instance missing", level: Critical,
-		advice: "Look for the instance in the cloud's console. If it is there, check that the credentials Secret is for that account."},
+		advice: "Look for the instance in the cloud's console. If it is there, check that the credentials Secret is for that account. " +
+			"Nothing is given up while its kubelet lives."},
 	conditions.InstanceGone: {headline: "Instance gone", level: Critical,
 		advice: "The instance will not come back, so " + replaceIt},
 	conditions.InstanceReappeared: {headline: "Failed, instance still exists", level: Critical,
