@@ -50,11 +50,19 @@ type facts struct {
 
 func (f facts) summary() Summary {
 	f.instance = InstanceOf(f.m)
-	s := withMirroring(f.judge(), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, NodeName(f.m))
+	s := withMirroring(f.withDuplicates(f.judge()), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, NodeName(f.m))
 	s.Phase, s.State = f.phase(), f.instance.State()
 	if s.Phase == machinev1.PhaseRunning {
 		// It says that a Node once joined, and nothing about the instance now.
 		s.Phase = "Provisioned as node"
+	}
+	return s
+}
+
+// withDuplicates leaves a deleted Machine's duplicates unsaid, for they go with it.
+func (f facts) withDuplicates(s Summary) Summary {
+	if c := f.condition(conditions.InstanceUnique); c.Status == corev1.ConditionFalse && f.m.DeletionTimestamp == nil {
+		return s.orWorse(say(reasonDuplicates, c.Message, c.LastTransitionTime.Time))
 	}
 	return s
 }
@@ -146,6 +154,8 @@ func (f facts) evident() Summary {
 		return say(conditions.InstanceMissing, exists.Message, exists.LastTransitionTime.Time)
 	case exists.Status == corev1.ConditionUnknown && exists.Reason == machinev1.ErrorCheckingProviderReason:
 		return say(conditions.CloudUnreadable, exists.Message, exists.LastTransitionTime.Time)
+	case f.nodeGone && f.m.Status.NodeRef != nil:
+		return f.joined()
 	case reason == conditions.InstanceStateUnsure && f.phase() != machinev1.PhaseProvisioning:
 		return say(reason, f.instance.describe(), time.Time{})
 	case f.m.Status.NodeRef == nil && f.node == nil:
@@ -189,9 +199,6 @@ func (f facts) joined() Summary {
 	}
 	if f.node != nil {
 		s = sayNode(f.node)
-	}
-	if c := f.condition(conditions.InstanceUnique); c.Status == corev1.ConditionFalse && s.Level == Healthy {
-		return say(reasonDuplicates, c.Message, c.LastTransitionTime.Time)
 	}
 	return s
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -207,17 +208,17 @@ func TestCause(t *testing.T) {
 
 func TestRoutineWaitBecomesOverdue(t *testing.T) {
 	s := Machine(machine(unjoined("Provisioned"), waiting(conditions.WaitingForNode)), nil)
-	if got := s.At(s.Since.Add(usualPatience)); got != s {
+	if got := s.At(s.Since.Add(usualPatience)); !reflect.DeepEqual(got, s) {
 		t.Errorf("in good time it is %+v", got)
 	}
 	late := s.At(s.Since.Add(usualPatience + time.Second))
 	if late.Headline != "Waiting for node (overdue)" || late.Level != Warning || late.Cause == "" {
 		t.Errorf("late, it is %+v", late)
 	}
-	if again := late.At(s.Since.Add(time.Hour)); again != late {
+	if again := late.At(s.Since.Add(time.Hour)); !reflect.DeepEqual(again, late) {
 		t.Errorf("later still, it is %+v", again)
 	}
-	if ready := Machine(machine(saysReady), nil); ready.At(epoch.AddDate(1, 0, 0)) != ready {
+	if ready := Machine(machine(saysReady), nil); !reflect.DeepEqual(ready.At(epoch.AddDate(1, 0, 0)), ready) {
 		t.Error("being ready became overdue")
 	}
 }

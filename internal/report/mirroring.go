@@ -28,7 +28,7 @@ func withMirroring(s Summary, ours bool, list []machinev1.Condition) Summary {
 		s.Detail = join(s.Detail, wait.Detail)
 		return s
 	}
-	return wait
+	return wait.orWorse(s)
 }
 
 var twinsReasons = []string{

@@ -17,7 +17,7 @@ import (
 )
 
 // SetUnder says what is true of a MachineSet and its policy, which may be nil. A
-// rollout makes a set's counts look wrong, so the policy speaks first.
+// rollout makes a set's counts look wrong, so the policy speaks unless the set has worse to say.
 func SetUnder(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) Summary {
 	own := MachineSet(s)
 	if p == nil || own.Level == Paused || own.Level == Critical {
@@ -25,8 +25,18 @@ func SetUnder(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) Summary {
 	}
 	summary := Policy(p)
 	repeatsTheSet := []string{v1alpha1.ReasonSettled, v1alpha1.ReasonScaling, v1alpha1.ReasonScalingFailed, v1alpha1.ReasonMachinesNotReady}
-	if slices.Contains(repeatsTheSet, summary.Reason) || summary.Reason == reasonPolicyUnseen && own.Level != Healthy {
-		return own
+	switch {
+	case slices.Contains(repeatsTheSet, summary.Reason) || summary.Reason == reasonPolicyUnseen && own.Level != Healthy:
+		summary = own
+	case own.Level.NeedsAttention() || summary.Level != Progressing:
+		// While a policy is at work, some Machine is always starting, and the set's wait has no end.
+		summary = summary.orWorse(own)
+	}
+	// Ready repeats only the first of the other conditions that is False.
+	for _, c := range p.Status.Conditions {
+		if c.Type != v1alpha1.Ready && c.Status == metav1.ConditionFalse {
+			summary = summary.orWorse(sayPolicy(p, c.Type))
+		}
 	}
 	summary.State = own.State
 	return summary
@@ -68,14 +78,15 @@ func Rolling(s *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, selecte
 	p.Rollout, p.Want, p.Ready = true, int(status.Desired), int(status.UpdatedAvailable)
 	p.Outdated, p.Leaving = int(status.Outdated), int(status.Outdated+status.Deleting)
 	p.Done = Current(s, policy) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.UpToDate) && p.Ready >= p.Want
+	if summary := Rollout(policy); summary.Level == Paused {
+		summary.Cause = summary.Reason
+		p.add("MachineSet "+s.Name, summary)
+		return p
+	}
 	// The policy falls back from these, or stalls on them, so their own advice would mislead.
 	p.Troubles = slices.DeleteFunc(p.Troubles, func(t Trouble) bool {
 		return slices.Contains([]string{string(cloud.NoCapacity), string(cloud.Invalid), reasonFailed}, t.Reason)
 	})
-	if summary := Rollout(policy); summary.Level == Paused {
-		summary.Cause = summary.Reason
-		p.add("MachineSet "+s.Name, summary)
-	}
 	return p
 }
 

@@ -9,6 +9,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,11 +64,39 @@ type Summary struct {
 	// Cause is equal for objects that suffer from one cause, and empty for those
 	// that need no attention. It is a key, not for display.
 	Cause string `json:"cause,omitempty"`
+
+	// also holds the object's other states, any of which may grow worse with time.
+	also []Summary
+}
+
+// orWorse returns s, unless the other state needs attention and is worse. The one
+// that does not show is kept for At.
+func (s Summary) orWorse(other Summary) Summary {
+	if other.outranks(s) {
+		s, other = other, s
+	}
+	s.also = append(slices.Clip(s.also), other)
+	return s
+}
+
+func (s Summary) outranks(other Summary) bool {
+	return s.Level.NeedsAttention() && s.Level > other.Level
 }
 
 // At returns the summary as it stands at that time: a routine wait that has lasted
 // too long becomes a warning. Apply it to every summary that is shown.
 func (s Summary) At(now time.Time) Summary {
+	shown := s.aged(now)
+	for _, other := range s.also {
+		if other = other.At(now); other.outranks(shown) {
+			shown = other
+		}
+	}
+	shown.Phase, shown.State = s.Phase, s.State
+	return shown
+}
+
+func (s Summary) aged(now time.Time) Summary {
 	if s.Level != Progressing || s.Since.IsZero() {
 		return s
 	}
@@ -112,6 +141,10 @@ func sayCondition(c machinev1.Condition) Summary {
 
 // finish fills in the object's names, and the cause.
 func (s Summary) finish(namespace, name, node string) Summary {
+	s.also = slices.Clone(s.also)
+	for n, other := range s.also {
+		s.also[n] = other.finish(namespace, name, node)
+	}
 	if strings.Contains(s.Advice, "{") {
 		s.Advice = strings.NewReplacer("{name}", name, "{namespace}", cmp.Or(namespace, "NAMESPACE"), "{node}", cmp.Or(node, "NODE")).Replace(s.Advice)
 	}

@@ -59,7 +59,7 @@ func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nod
 		}
 		// Duplicates cost money, and do not keep a Machine from working.
 		s := nodes.Machine(m).At(now)
-		if s.Level == Healthy || s.Reason == reasonDuplicates {
+		if s.Level == Healthy || s.Reason == reasonDuplicates && !slices.ContainsFunc(s.also, unhealthy) {
 			p.Ready++
 			continue
 		}
@@ -73,6 +73,8 @@ func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nod
 	p.Done = p.Leaving == 0 && p.Ready == p.Want && int(set.Status.Replicas) == p.Want && int(set.Status.AvailableReplicas) == p.Want
 	return p
 }
+
+func unhealthy(s Summary) bool { return s.Level != Healthy }
 
 func (p *Progress) add(name string, s Summary) {
 	if n := slices.IndexFunc(p.Troubles, func(t Trouble) bool { return t.Cause == s.Cause }); n >= 0 {

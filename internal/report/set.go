@@ -26,6 +26,14 @@ func judgeSet(s *machinev1.MachineSet) Summary {
 		}
 		return handedOver(verdict, s.Spec.AuthoritativeAPI, s.Status.Conditions)
 	}
+	if s.Status.ErrorMessage != nil {
+		return judgeCounts(s).orWorse(say(conditions.InvalidSpec, *s.Status.ErrorMessage, time.Time{}))
+	}
+	return judgeCounts(s)
+}
+
+// judgeCounts words how near the set is to its replicas.
+func judgeCounts(s *machinev1.MachineSet) Summary {
 	ready := conditions.Get(s.Status.Conditions, conditions.Ready)
 	want, have, up := fleet.Replicas(s), int(s.Status.Replicas), int(s.Status.ReadyReplicas)
 	settled := have == want && up >= want
@@ -38,8 +46,6 @@ func judgeSet(s *machinev1.MachineSet) Summary {
 		return sayCondition(replacements)
 	case ready.Type != "" && ready.Status != corev1.ConditionTrue && !outdated:
 		return sayCondition(ready)
-	case s.Status.ErrorMessage != nil:
-		return say(conditions.InvalidSpec, *s.Status.ErrorMessage, time.Time{})
 	case s.Status.ObservedGeneration == 0 && have == 0 && want > 0:
 		return say(reasonUnseen, "no controller has given it a status", s.CreationTimestamp.Time)
 	case have != want:
