@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/manifests"
 	"github.com/muster/muster/internal/report"
 )
 
@@ -107,6 +108,8 @@ func (a *auditor) found(about metav1.Object, f Finding) {
 		f.Kind = "Node"
 	}
 	f.Namespace, f.Name, f.Since = about.GetNamespace(), about.GetName(), f.Since.UTC()
+	// A message quotes other objects, so one long value could be repeated for every Machine.
+	f.Message, f.Advice = manifests.Clip(f.Message), manifests.Clip(f.Advice)
 	f.File, f.Line = a.origins[about].file, a.origins[about].line
 	a.report.Findings = append(a.report.Findings, f)
 }

@@ -102,9 +102,10 @@ func (v *conversion) read(cmd *cobra.Command, files []string) error {
 	}
 	said := map[place]cloud.Severity{}
 	for _, o := range v.sources {
+		lines := o.Lines()
 		for _, found := range v.convert(o) {
-			v.note(o, found)
-			said[place{o.File, o.Name(), found.Path, o.LineOf(found.Path)}] = found.Severity
+			v.note(o, lines, found)
+			said[place{o.File, o.Name(), found.Path, lines.Of(found.Path)}] = found.Severity
 		}
 	}
 	for _, found := range checked.Findings {
@@ -116,9 +117,9 @@ func (v *conversion) read(cmd *cobra.Command, files []string) error {
 	return unreadable
 }
 
-func (v *conversion) note(o manifests.Object, f cloud.Finding) {
+func (v *conversion) note(o manifests.Object, lines *manifests.Lines, f cloud.Finding) {
 	v.findings = append(v.findings, lint.Finding{
-		File: o.File, Line: o.LineOf(cmp.Or(f.Path, "kind")), Severity: f.Severity, Kind: o.Kind, Name: o.Name(), Path: f.Path, Message: f.Message,
+		File: o.File, Line: lines.Of(cmp.Or(f.Path, "kind")), Severity: f.Severity, Kind: o.Kind, Name: o.Name(), Path: f.Path, Message: f.Message,
 	})
 }
 
@@ -135,7 +136,7 @@ func (v *conversion) learnFrom(o manifests.Object) error {
 		v.clusters = append(v.clusters, cluster)
 		return o.Decode(cluster)
 	}
-	v.note(o, cloud.Finding{Severity: cloud.SeverityWarning, Message: "is left out; only the Machine API's Machines and MachineSets are converted"})
+	v.note(o, o.Lines(), cloud.Finding{Severity: cloud.SeverityWarning, Message: "is left out; only the Machine API's Machines and MachineSets are converted"})
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -59,6 +60,10 @@ func asCheck(cmd *cobra.Command, run func(cmd *cobra.Command, args []string) (fa
 func readManifests(cmd *cobra.Command, files []string) iter.Seq2[manifests.Object, error] {
 	// A read of standard input cannot be cancelled, and there is nothing to wind down.
 	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// The limits on a file bound what is live. This keeps the garbage from doubling that.
+		debug.SetMemoryLimit(1536 << 20)
+	}
 	return manifests.Read(files, cmd.InOrStdin())
 }
 

@@ -65,7 +65,7 @@ func (t *triage) describe(c *check) {
 	if c.invalid == nil && c.Spec.RemediationTemplate != nil {
 		want = append(want, c.externalConditions()...)
 	}
-	if ignored := c.ignoredFields(); ignored != "" {
+	if ignored := strings.Join(c.ignoredFields(), "; "); ignored != "" {
 		want = append(want, conditions.False(conditions.SpecHonoured, "FieldsIgnored", ignored))
 	}
 	if len(c.held) > 0 {
@@ -100,7 +100,14 @@ func (t *triage) allowance(c *check) machinev1.Condition {
 	return conditions.True(allowed, "", "")
 }
 
-func (c *check) ignoredFields() string {
+// ReviewCheck returns what a check's conditions would say of its spec: the fields that
+// have no effect, and why it cannot be used. Each is worded "path: problem".
+func ReviewCheck(spec *machinev1.MachineHealthCheck) (ignored []string, invalid error) {
+	c := compile(Check{MachineHealthCheck: spec})
+	return c.ignoredFields(), c.invalid
+}
+
+func (c *check) ignoredFields() []string {
 	var ignored []string
 	if strategy, ok := c.Annotations[StrategyAnnotation]; ok && strategy != BareMetalStrategy {
 		ignored = append(ignored, fmt.Sprintf("annotation %s: %q is not %s", StrategyAnnotation, strategy, BareMetalStrategy))
@@ -114,7 +121,7 @@ func (c *check) ignoredFields() string {
 			ignored = append(ignored, fmt.Sprintf("spec.unhealthyConditions[%d].status: %q is not True, False or Unknown", n, u.Status))
 		}
 	}
-	return strings.Join(ignored, "; ")
+	return ignored
 }
 
 // heldCondition gives each reason once, with its longest overdue Machine.

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/admission"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/fleet"
 	"github.com/muster/muster/internal/manifests"
 )
 
@@ -45,7 +45,8 @@ func (c *checker) checkContent(object manifests.Value, kind string) {
 	case policy:
 		c.checkRollout(object)
 	case healthCheck:
-		c.checkHealthCheck(object)
+		c.checkStartupTimeout(object)
+		c.checkAsTheController(object)
 	}
 }
 
@@ -72,15 +73,7 @@ func (c *checker) checkLabels(object manifests.Value, path string) {
 	}
 }
 
-func (c *checker) checkHealthCheck(object manifests.Value) {
-	var selector metav1.LabelSelector
-	err := json.Unmarshal(at(object, "spec.selector").JSON(), &selector)
-	if err == nil {
-		_, err = metav1.LabelSelectorAsSelector(&selector)
-	}
-	if err != nil {
-		c.refuse("spec.selector", "%v", err)
-	}
+func (c *checker) checkStartupTimeout(object manifests.Value) {
 	// The CRD's pattern lets anything through that starts with 0.
 	const path = "spec.nodeStartupTimeout"
 	refused := slices.ContainsFunc(c.found, func(f cloud.Finding) bool { return f.Path == path })
@@ -89,4 +82,32 @@ func (c *checker) checkHealthCheck(object manifests.Value) {
 			c.refuse(path, "%q is not a duration such as 10m", timeout.Text)
 		}
 	}
+}
+
+// checkAsTheController reports what the controller would put in the check's conditions.
+func (c *checker) checkAsTheController(object manifests.Value) {
+	var check machinev1.MachineHealthCheck
+	if json.Unmarshal(object.JSON(), &check) != nil {
+		return // The rules above name each value that cannot be read.
+	}
+	var found cloud.Findings
+	add := func(severity cloud.Severity, finding string) {
+		path, message, _ := strings.Cut(finding, ": ")
+		if key, ok := strings.CutPrefix(path, "annotation "); ok {
+			path = manifests.FieldPath("metadata.annotations", key)
+		}
+		found.Add(severity, path, "%s", message)
+	}
+	// A file that names no namespace may be applied to any.
+	if ref := check.Spec.RemediationTemplate; ref != nil && check.Namespace == "" {
+		check.Namespace = ref.Namespace
+	}
+	ignored, invalid := fleet.ReviewCheck(&check)
+	if invalid != nil {
+		add(cloud.SeverityError, invalid.Error())
+	}
+	for _, field := range ignored {
+		add(cloud.SeverityWarning, field)
+	}
+	c.merge(found)
 }

@@ -46,6 +46,9 @@ func (f Finding) String() string {
 	return report.Printable(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 }
 
+// maxFindings bounds a report, which would otherwise take far more memory than its files.
+const maxFindings = 100_000
+
 // Run checks every object. A fault in a file is a finding. A file that cannot be
 // opened is an error, and the report then covers the others.
 func Run(objects iter.Seq2[manifests.Object, error], providers cloud.Providers) (Report, error) {
@@ -65,6 +68,12 @@ func Run(objects iter.Seq2[manifests.Object, error], providers cloud.Providers) 
 		} else {
 			r.Checked++
 			r.Findings = append(r.Findings, l.check(o, kind)...)
+		}
+		if len(r.Findings) > maxFindings {
+			next := r.Findings[maxFindings]
+			r.Findings = append(r.Findings[:maxFindings], Finding{File: next.File, Line: next.Line, Severity: cloud.SeverityError,
+				Message: fmt.Sprintf("the check stopped here, at the limit of %d findings", maxFindings)})
+			break
 		}
 	}
 	return r, errors.Join(unreadable...)
@@ -111,6 +120,9 @@ func newLinter(providers cloud.Providers) (*linter, error) {
 }
 
 func (l *linter) check(o manifests.Object, kind string) []Finding {
+	if fault, ok := errors.AsType[*manifests.Error](o.CheckSize()); ok {
+		return []Finding{{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message}}
+	}
 	// A status is not the author's, and the API server ignores it on creation.
 	written := o.Value
 	written.Children = slices.DeleteFunc(slices.Clone(o.Children), func(field manifests.Value) bool { return field.Key == "status" })
@@ -127,21 +139,24 @@ func (l *linter) check(o manifests.Object, kind string) []Finding {
 	}
 
 	var findings []Finding
+	name, lines := manifests.Clip(o.Name()), o.Lines()
 	add := func(line int, f cloud.Finding) {
-		findings = append(findings, Finding{File: o.File, Line: line, Severity: f.Severity, Kind: kind, Name: o.Name(), Path: f.Path, Message: f.Message})
+		findings = append(findings, Finding{
+			File: o.File, Line: line, Severity: f.Severity, Kind: kind, Name: name, Path: manifests.Clip(f.Path), Message: manifests.Clip(f.Message),
+		})
 	}
 	for _, d := range o.Duplicates() {
 		add(d.Line, cloud.Finding{Severity: cloud.SeverityError, Path: d.Path, Message: fmt.Sprintf("duplicate key, first set on line %d", d.First)})
 	}
 	for _, f := range c.found {
-		add(o.LineOf(f.Path), f)
+		add(lines.Of(f.Path), f)
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return findings
 }
 
-// merge adds admission's findings, except those that have been made already. Its
-// error about a field replaces a warning about the same.
+// merge adds the findings of admission or a controller, except those that have been made
+// already. An error about a field replaces a warning about the same.
 func (c *checker) merge(admitted cloud.Findings) {
 	// Admission writes a key with dots as it writes any other.
 	dotted := strings.NewReplacer("[", ".", "]", "")

@@ -122,6 +122,7 @@ func TestOneMistakeDrawsOneFinding(t *testing.T) {
 		{inSpec("    capacityReservationId: cr-1"), 24, fail, value + "capacityReservationId", "cr-"},
 
 		{edit(check, `"False"`, "False"), 10, fail, "spec.unhealthyConditions[0].status", "put it in quotes"},
+		{edit(check, `"False"`, `"false"`), 10, warn, "spec.unhealthyConditions[0].status", "is not True, False or Unknown"},
 		{edit(check, "5m", "5 minutes"), 11, fail, "spec.unhealthyConditions[0].timeout", "does not match"},
 		{edit(check, `"1"`, "140%"), 7, fail, "spec.maxUnhealthy", "does not match"},
 		{edit(check, "{}", "{matchExpressions: [{key: a, operator: Is}]}"), 6, fail, "spec.selector", "Is"},

@@ -22,6 +22,8 @@ type checker struct {
 	mistyped bool
 	// enclosing are the objects around the value in hand, outermost first.
 	enclosing []frame
+	// fieldNames spare the search for the right place of a key that has none.
+	fieldNames map[string]bool
 }
 
 type frame struct {
@@ -110,7 +112,7 @@ func (c *checker) unknownField(field manifests.Value, s *schema, path string) {
 		c.walk(field, s.Properties[name], path)
 		return
 	}
-	c.warn(path, "%s, which has no effect%s", cloud.UnknownField, suggest(field, c.enclosing))
+	c.warn(path, "%s, which has no effect%s", cloud.UnknownField, c.suggest(field))
 }
 
 func (c *checker) walkList(v manifests.Value, s *schema, path string) {

@@ -14,9 +14,14 @@ const maxMove = 5
 
 // suggest guesses what an unknown field was meant to be. A slip of one letter is
 // likelier than a wrong place, and a wrong place likelier than a worse slip.
-func suggest(field manifests.Value, enclosing []frame) string {
+func (c *checker) suggest(field manifests.Value) string {
+	enclosing := c.enclosing
+	if c.fieldNames == nil {
+		c.fieldNames = map[string]bool{}
+		enclosing[0].schema.addNames(c.fieldNames)
+	}
 	name, slips := spelling.Nearest(field.Key, slices.Sorted(maps.Keys(enclosing[len(enclosing)-1].schema.Properties)))
-	if slips > 1 || name == "" {
+	if (slips > 1 || name == "") && c.fieldNames[field.Key] {
 		if path := rightPlace(field, enclosing); path != "" {
 			return "; did you mean to put it at " + path + "?"
 		}
@@ -25,6 +30,17 @@ func suggest(field manifests.Value, enclosing []frame) string {
 		return ""
 	}
 	return "; did you mean " + name + "?"
+}
+
+// addNames adds the names of the schema's fields, at every depth.
+func (s *schema) addNames(names map[string]bool) {
+	if s.Items != nil {
+		s.Items.addNames(names)
+	}
+	for name, field := range s.Properties {
+		names[name] = true
+		field.addNames(names)
+	}
 }
 
 // spelling returns the field that differs from key only in case, or "".

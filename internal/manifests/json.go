@@ -24,6 +24,9 @@ func parseJSON(text []byte) ([]Value, *Error) {
 	p.decoder.UseNumber()
 	var documents []Value
 	for len(bytes.TrimLeft(text[p.offset:], " \t\n")) > 0 {
+		if len(documents) == MaxObjects {
+			return nil, tooManyObjects(p.line)
+		}
 		document, err := p.value(0)
 		if err != nil {
 			return nil, err

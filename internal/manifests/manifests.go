@@ -43,6 +43,9 @@ func (o Object) Decode(into any) error {
 	fail := func(line int, problem string) error {
 		return &Error{File: o.File, Line: line, Message: fmt.Sprintf("%s %s: %s", o.Kind, o.Name(), problem)}
 	}
+	if err := o.CheckSize(); err != nil {
+		return err
+	}
 	if meant := o.Meant(); meant != "" && o.GroupKind() != (schema.GroupKind{Group: machinev1.GroupName, Kind: meant}) {
 		return fail(o.LineOf("kind"), fmt.Sprintf("there is no kind %q in %q; did you mean %s in %s?", o.Kind, o.APIVersion, meant, machinev1.GroupVersion))
 	}
@@ -171,6 +174,9 @@ func (f *file) add(v Value, apiVersion, kind string) *Error {
 	case kind == "List" || strings.HasSuffix(kind, "List") && isRelevant(apiVersion, kind):
 		return errorAt(v.LineOf("items"), "a %s needs a list under items", kind)
 	case v.Type == Map && kind != "" && apiVersion != "":
+		if len(f.objects) == MaxObjects {
+			return tooManyObjects(int(v.Line))
+		}
 		f.objects = append(f.objects, Object{Value: v, File: f.name, APIVersion: apiVersion, Kind: kind})
 	case !f.inFolder || isRelevant(apiVersion, kind):
 		return notAnObject(v, kind)

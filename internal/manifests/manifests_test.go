@@ -149,6 +149,11 @@ func TestAFaultNamesItsCauseAndLine(t *testing.T) {
 		{aliasBomb(), "f:9: ", "aliases expand"},
 		{header + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 600) + "]", "f:4: ", "aliases expand"},
 		{"[" + strings.Repeat("1,", MaxValues), "f: ", "lines or values"},
+		{strings.Repeat("a: [1,1,1]\n", MaxValues/4) + strings.Repeat("b:\n", MaxValues/2), "f: ", "5000000 lines or values"},
+		{header + "a: [" + strings.Repeat("1,", MaxValuesAtOnce) + "]", "f: ", "1500000 lines or values"},
+		{header + strings.Repeat("a:\u2028", MaxValuesAtOnce), "f: ", "1500000 lines or values"},
+		{`{"apiVersion": "v1", "kind": "NodeList", "items": [` + strings.Repeat("{},", MaxObjects) + "{}]}", "f:1: ", "100000 objects"},
+		{jsonA + strings.Repeat(" null", MaxObjects), "f:", "100000 objects"},
 	} {
 		_, err := Parse("f", []byte(c.text))
 		if err == nil || !strings.HasPrefix(err.Error(), c.place) || !strings.Contains(err.Error(), c.cause) {
@@ -167,6 +172,8 @@ func TestDecodeNamesTheField(t *testing.T) {
 		strings.Replace(header, "openshift", "opneshift", 1):                   "did you mean Machine in machine.openshift.io/v1beta1",
 		"{" + jsonType + "\n\"spec\": {\"a.b\": 1,\n\"a.b\": 2}}":              "f:3: Machine : spec[a.b]: duplicate key",
 		"{" + strings.Replace(jsonType, "Machine", "Ｍachine ", 1) + "\"a\":1}": "did you mean Machine",
+		header + "a: [" + strings.Repeat("1,", MaxObjectValues) + "]":          "in one object",
+		header + "a: " + strings.Repeat("x", MaxObjectBytes):                   "in one object",
 	} {
 		if err := parse(t, text)[0].Decode(&machinev1.Machine{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
@@ -253,7 +260,7 @@ func TestReadsFoldersFilesAndStandardInput(t *testing.T) {
 		"<stdin> b",
 		"read empty: no .yaml, .yml or .json file in it holds Machine API objects or Nodes",
 		`read \x1b[2J: no such file or directory`,
-		"huge.yaml: the file is over the size limit of 512 MiB",
+		"huge.yaml: the file is over the size limit of 256 MiB",
 	}
 	if diff := cmp.Diff(want, readAll(jsonB, "gather", "-", "empty", "\x1b[2J", "huge.yaml")); diff != "" {
 		t.Error(diff)

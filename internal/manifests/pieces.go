@@ -27,7 +27,15 @@ func parseInPieces(text []byte) ([]Value, bool) {
 	}
 	parsed := make([][]Value, len(pieces))
 	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
+	// The pieces that are parsed together stay within the limit for one.
+	largest := 1
+	for _, piece := range pieces {
+		largest = max(largest, countValues(piece))
+	}
+	if largest > MaxValuesAtOnce {
+		return nil, false
+	}
+	group.SetLimit(min(runtime.GOMAXPROCS(0), MaxValuesAtOnce/largest))
 	lines := 0
 	for n, piece := range pieces {
 		c := converter{linesBefore: lines}

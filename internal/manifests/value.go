@@ -51,38 +51,6 @@ func (v Value) Field(key string) Value {
 	return Value{}
 }
 
-// LineOf returns the line of a path such as "spec.taints[0].key" or
-// "metadata.labels[a.b/c]", or else of the longest part of it that is there.
-func (v Value) LineOf(path string) int {
-	for path != "" {
-		var next Value
-		rest := path
-		for n, child := range v.Children {
-			name := child.Key
-			if v.Type == List {
-				name = strconv.Itoa(n)
-			}
-			// Keys may hold dots, so the longest match wins.
-			if after, ok := cutStep(path, name); ok && len(after) < len(rest) {
-				next, rest = child, after
-			}
-		}
-		if rest == path {
-			break
-		}
-		v, path = next, rest
-	}
-	return int(v.Line)
-}
-
-func cutStep(path, name string) (rest string, ok bool) {
-	if rest, ok = strings.CutPrefix(path, "["+name+"]"); ok {
-		return rest, true
-	}
-	rest, ok = strings.CutPrefix(strings.TrimPrefix(path, "."), name)
-	return rest, ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
-}
-
 // findString returns the first string with that text, at any depth.
 func (v Value) findString(text string) Value {
 	for _, child := range v.Children {
@@ -155,23 +123,38 @@ type Duplicate struct {
 	Line, First int
 }
 
-// Duplicates returns the repeated keys at every depth.
+// maxDuplicates is how many are reported, for each repeats the keys on the way to it.
+const maxDuplicates = 100
+
+// Duplicates returns the first repeated keys, at any depth.
 func (v Value) Duplicates() []Duplicate {
 	found := v.repeatedKeys()
 	for n, child := range v.Children {
+		if len(found) >= maxDuplicates {
+			break
+		}
 		for _, d := range child.Duplicates() {
-			step := FieldPath("", child.Key)
+			step := FieldPath("", Clip(child.Key))
 			if v.Type == List {
 				step = ItemPath("", n)
 			}
 			if d.Path[0] != '[' {
 				step += "."
 			}
-			d.Path = step + d.Path
+			d.Path = Clip(step + d.Path)
 			found = append(found, d)
 		}
 	}
-	return found
+	return found[:min(len(found), maxDuplicates)]
+}
+
+// Clip shortens text from a file to what is worth repeating in a message.
+func Clip(text string) string {
+	const longest = 1000
+	if len(text) <= longest {
+		return text
+	}
+	return strings.ToValidUTF8(text[:longest], "") + "…"
 }
 
 func (v Value) repeatedKeys() []Duplicate {
@@ -181,6 +164,9 @@ func (v Value) repeatedKeys() []Duplicate {
 	var found []Duplicate
 	first := map[string]int32{}
 	for _, child := range v.Children {
+		if len(found) == maxDuplicates {
+			break
+		}
 		if line, seen := first[child.Key]; seen {
 			found = append(found, Duplicate{FieldPath("", child.Key), int(child.Line), int(line)})
 		} else {

@@ -36,22 +36,24 @@ func Distance(a, b string) int {
 	if gap := max(len(a)-len(b), len(b)-len(a)); gap > 8 {
 		return gap
 	}
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			if i == 0 || j == 0 {
-				d[i][j] = i + j
-				continue
-			}
-			d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
+	// Each row needs only the two before it.
+	rows := make([]int, 3*(len(b)+1))
+	older, last, row := rows[:len(b)+1], rows[len(b)+1:2*(len(b)+1)], rows[2*(len(b)+1):]
+	for j := range row {
+		row[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		older, last, row = last, row, older
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			row[j] = 1 + min(last[j], row[j-1], last[j-1])
 			if a[i-1] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-1][j-1])
+				row[j] = min(row[j], last[j-1])
 			}
 			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-				d[i][j] = min(d[i][j], d[i-2][j-2]+1)
+				row[j] = min(row[j], older[j-2]+1)
 			}
 		}
 	}
-	return d[len(a)][len(b)]
+	return row[len(b)]
 }
