@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/conditions"
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/orphan"
 	"github.com/muster/muster/internal/report"
@@ -113,6 +114,9 @@ func (c cloudAuditor) checkState(m *machinev1.Machine, s *site, ref cloud.Ref) {
 		return
 	case !exists:
 		f.Message = fmt.Sprintf("the cloud does not have its instance %s, yet the Machine's phase is %s", cmp.Or(ref.ProviderID, ref.StatusID, ref.ID), phase(m))
+		if node := c.joined[instanceKey(ref.ProviderID)]; node != nil && conditions.Node(node, corev1.NodeReady).Status == corev1.ConditionTrue {
+			f.Advice = fmt.Sprintf("Its Node %s is still Ready, so the read may have missed it. Check the account and audit again before you delete the Machine.", node.Name)
+		}
 	case i.Ended():
 		f.Message = fmt.Sprintf("the cloud says that its instance is %s, yet the Machine's phase is %s", i.RawState, phase(m))
 	case i.State == cloud.Stopped || i.State == cloud.Broken:

@@ -158,8 +158,9 @@ func TestTheCloudIsComparedWithTheCluster(t *testing.T) {
 			w.forbidden = "namespaces"
 			w.launch("i-stray", w.stray().Name)
 		}, note: "orphaned instances"},
-		"wrong account": {edit: func(w *world) { w.instances = nil }, note: "another account", incomplete: true},
-		"unreadable":    {edit: func(w *world) { w.listErr = errors.New("throttled") }, note: "throttled", incomplete: true},
+		"wrong account":      {edit: func(w *world) { w.instances = nil }, note: "another account", incomplete: true},
+		"unreadable":         {edit: func(w *world) { w.listErr = errors.New("throttled") }, note: "throttled", incomplete: true},
+		"a provider crashes": {edit: func(w *world) { w.onList = func() { panic("an odd reply") } }, note: "an odd reply", incomplete: true},
 		"no Secret": {edit: func(w *world) {
 			w.machines[0].Spec.ProviderSpec = machinev1.ProviderSpec{Value: &runtime.RawExtension{Raw: []byte(`{"instanceType": "m5.large"}`)}}
 		}, note: "no credentials Secret", incomplete: true},
@@ -173,6 +174,14 @@ func TestTheCloudIsComparedWithTheCluster(t *testing.T) {
 				t.Errorf("%d commands, and incomplete is %v:\n%s", commands, r.CloudIncomplete, r.Text())
 			}
 		})
+	}
+}
+
+func TestAMissedInstanceWithAReadyNodeIsNotAdvisedAway(t *testing.T) {
+	w := newWorld()
+	w.instances = w.instances[1:]
+	if r := w.audit(t); len(r.Findings) != 1 || !strings.Contains(r.Findings[0].Advice, "n0 is still Ready") {
+		t.Error(r.Text())
 	}
 }
 
