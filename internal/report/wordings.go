@@ -99,6 +99,8 @@ var wordings = map[string]wording{
 		advice: "Correct the credentials Secret, or grant the permission that the message names." + retried},
 	string(cloud.Blocked): {headline: "Launch blocked", level: Warning, byMessage: true,
 		advice: "Create, free or correct what the message names." + retried},
+	string(cloud.NoSuchInstance): {headline: "No such instance", level: Warning,
+		advice: "The cloud does not have the instance that it was asked to end. If the instance exists, check that the credentials are for its account."},
 	reasonRefused: {headline: "Launch refused", level: Warning, byMessage: true,
 		advice: "Correct what the message names, in the cloud account or in the providerSpec."},
 	reasonFailed: {headline: "Failed", level: Critical, byMessage: true,
