@@ -41,7 +41,7 @@ type Instance struct {
 	Place string
 
 	// Missed marks an instance that is known from a launch record and that reads do not
-	// show. Only the fields above and Token are set.
+	// show. Only the fields above and Token are set, and no ID if no read has ever shown it.
 	Missed bool
 
 	State State

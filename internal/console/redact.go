@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	"github.com/muster/muster/internal/intent"
 )
 
 const hidden = "(hidden)"
@@ -39,13 +41,30 @@ func secretName(name string) bool {
 // manifest returns an object as YAML, without whatever may be a secret. It works
 // on untyped values, for a providerSpec can hold fields that no type has.
 func manifest(kind string, object client.Object) (string, error) {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(withoutLaunchedSpec(object))
 	if err != nil {
 		return "", err
 	}
 	fields["apiVersion"], fields["kind"] = machinev1.GroupVersion.String(), kind
 	out, err := yaml.Marshal(redact(fields, false))
 	return string(out), err
+}
+
+// withoutLaunchedSpec drops the launch record's copy of the providerSpec, which is text
+// that redact cannot look into. A record that cannot be read is hidden whole.
+func withoutLaunchedSpec(object client.Object) client.Object {
+	value, found := object.GetAnnotations()[intent.Annotation]
+	if !found {
+		return object
+	}
+	shown := hidden
+	if record, err := intent.Decode(value); err == nil {
+		record.Spec = nil
+		shown = record.Encode()
+	}
+	object = object.DeepCopyObject().(client.Object)
+	object.GetAnnotations()[intent.Annotation] = shown
+	return object
 }
 
 // redact hides all of a value that is under a secret's name, and otherwise the

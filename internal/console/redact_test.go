@@ -24,6 +24,7 @@ func TestNothingSecretLeavesTheServer(t *testing.T) {
 	m.Labels["join-token"] = "CANARY"
 	m.Annotations["kubectl.kubernetes.io/last-applied-configuration"] = `{"spec":"CANARY"}`
 	m.Annotations["deployer.test/original"] = `{"spec":{"providerSpec":"CANARY"}}`
+	m.Annotations["muster.dev/launch-intent"] = `{"v":1,"stage":"born","spec":{"customData":"CANARY"}}`
 	m.Spec.ObjectMeta = machinev1.ObjectMeta{Annotations: map[string]string{"bootstrap-script": "CANARY"}}
 	s := serve(t, newFakeCluster(set, m))
 

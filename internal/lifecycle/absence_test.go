@@ -43,7 +43,7 @@ func TestAKubeletIsSilentAfterTwoMissedRenewals(t *testing.T) {
 	r := missed(t)
 	r.leaseReads(time.Hour, r.renewing).reports(conditions.InstanceMissing, "Node node", "Lease")
 	r.leaseReads(19*time.Second, stale).reports(conditions.InstanceMissing)
-	r.leaseReads(8*time.Second, stale).reports(conditions.InstanceGone)
+	r.leaseReads(12*time.Second, stale).reports(conditions.InstanceGone)
 }
 
 func TestTimeWithoutTheAPIServerIsNoSilence(t *testing.T) {
@@ -55,7 +55,7 @@ func TestTimeWithoutTheAPIServerIsNoSilence(t *testing.T) {
 func TestWithoutALeaseTheNodeSpeaksForItsKubelet(t *testing.T) {
 	r := missed(t)
 	r.leaseReads(time.Hour, func() Outcome { return Outcome{Lease: LeaseReport{NodeReports: true}} }).reports(conditions.InstanceMissing)
-	r.leaseReads(6*time.Second, func() Outcome { return Outcome{} }).reports(conditions.InstanceGone)
+	r.leaseReads(11*time.Second, func() Outcome { return Outcome{} }).reports(conditions.InstanceGone)
 }
 
 func TestTheFinalizerOutlastsATerminationOfTheRecordedID(t *testing.T) {
@@ -78,5 +78,13 @@ func TestAnUnreadableRecordLeavesNoStateStanding(t *testing.T) {
 	exists := r.condition(machinev1.InstanceExistsCondition)
 	if r.m.Annotations[StateAnnotation] != UnknownState || r.Subject.status.State != UnknownState || exists.Status != corev1.ConditionUnknown {
 		t.Errorf("it says %q and %q, with InstanceExists=%s", r.m.Annotations[StateAnnotation], r.Subject.status.State, exists.Status)
+	}
+}
+
+func TestAFailedMachineWithADeadNodeReadsNothing(t *testing.T) {
+	r := missed(t).leaseReads(30*time.Second, stale)
+	r.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown
+	if r.after(time.Hour).reports(conditions.InstanceGone); len(r.plan.Calls) > 0 {
+		t.Errorf("it plans %v", r.plan.Calls)
 	}
 }

@@ -73,6 +73,8 @@ type Call struct {
 	NodeName string
 	Node     *corev1.Node
 	WantNode *corev1.Node
+	// OwnNode names the Machine's own Node in the drain of a duplicate's, which must not wait for it.
+	OwnNode string
 	// NodeDead says that no kubelet will confirm the end of a pod.
 	NodeDead bool
 	// Residents is the last round's DrainReport.Residents, or nil for the first.
@@ -89,7 +91,7 @@ type Outcome struct {
 	Instance cloud.Instance
 	// Accepted lists the IDs whose termination the cloud accepted, even beside Err.
 	Accepted []string
-	// NotFound lists the IDs of missed instances that it had nothing left of.
+	// NotFound lists the missed instances that it had nothing left of, by ID or else providerID.
 	NotFound []string
 	Drain    DrainReport
 	Lease    LeaseReport

@@ -82,7 +82,7 @@ func nodeUndrained(p *pass) *wait {
 		return p.drainSkipped()
 	case len(p.node.ambiguous) > 0:
 		return p.undrained(nodeUnlinked(p))
-	case p.node.node == nil && p.m.Status.NodeRef == nil && p.holds() && p.intent.Instance.End == "" && !p.searchedForNode():
+	case p.node.node == nil && p.m.Status.NodeRef == nil && p.holds() && p.intent.Instance.End == "" && !p.searchedForNode(p.deletionStep()):
 		return p.working(FindNodes, conditions.Draining, "looking for its Node")
 	case p.node.node == nil && p.m.Status.NodeRef == nil:
 		return p.drainSkipped()
@@ -92,8 +92,7 @@ func nodeUndrained(p *pass) *wait {
 
 	round := p.drainRound(p.node.node, p.nodeDead(), 0)
 	if round.Drain.Ahead != "" {
-		return p.undrained(&wait{reason: conditions.WaitingForTurn, routine: true, event: "DrainRequeued", message: fmt.Sprintf(
-			"control-plane Nodes drain one at a time, with no timeout, and %s is cordoned", round.Drain.Ahead)})
+		return p.undrained(p.drainProgress(p.node.node, round))
 	}
 	begun := round.Drain.Cordoned && p.intent.DrainStarted.IsZero()
 	if begun {
@@ -132,6 +131,9 @@ func (p *pass) drainRound(node *corev1.Node, dead bool, whenEmpty time.Duration)
 		again = blockedDrainInterval
 	}
 	c := Call{Op: Drain, key: string(node.UID), Node: node, NodeDead: dead}
+	if own := p.node.node; own != nil && own != node {
+		c.OwnNode = own.Name
+	}
 	c.Residents = p.last(c).Drain.Residents
 	return p.run(c, again)
 }
@@ -172,6 +174,10 @@ func (p *pass) nodeDead() bool {
 func (p *pass) drainProgress(node *corev1.Node, round attempt) *wait {
 	if round.Err != nil {
 		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued", message: "cannot drain: " + round.Err.Message}
+	}
+	if round.Drain.Ahead != "" {
+		return &wait{reason: conditions.WaitingForTurn, routine: true, event: "DrainRequeued", message: fmt.Sprintf(
+			"control-plane Nodes drain one at a time, with no timeout, and %s is cordoned", round.Drain.Ahead)}
 	}
 	var blocked, leaving []string
 	for _, pod := range round.Drain.Pods {

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/intent"
 )
 
 // A LeaseReport is one read of a kubelet's Lease.
@@ -35,12 +37,13 @@ const (
 )
 
 const (
-	// leasePoll is the pause between reads of a Lease until it has told something, and
-	// slowLeasePoll the pause after that.
-	leasePoll, slowLeasePoll = time.Second, 5 * time.Second
-	// maxLeaseGap ends a run of reads. The API server may have been away, and then no
-	// kubelet could renew.
-	maxLeaseGap = 2 * slowLeasePoll
+	// leasePoll is the pause between reads of a Lease while a decision waits for them.
+	// Otherwise Muster reads as often as a default kubelet renews.
+	leasePoll, slowLeasePoll = 2 * time.Second, 10 * time.Second
+	// maxLeaseGap is how long a read says something about the present.
+	maxLeaseGap = 3 * slowLeasePoll
+	// maxLeaseRead is longer than a working API server takes to answer.
+	maxLeaseRead = 5 * time.Second
 )
 
 // A leaseWatch is an unbroken run of reads of one Lease. It is timed on this process's
@@ -55,8 +58,13 @@ type leaseWatch struct {
 }
 
 // take adds a read that began and ended at those times.
-func (w *leaseWatch) take(node string, report LeaseReport, began, ended time.Time) {
+func (w *leaseWatch) take(node string, o Outcome, began, ended time.Time) {
+	report := o.Lease
 	switch {
+	case o.Err != nil || ended.Sub(began) > maxLeaseRead:
+		// While the API server was away, no kubelet could renew.
+		*w = leaseWatch{}
+		return
 	case node != w.node || ended.Sub(w.asked) > maxLeaseGap:
 		*w = leaseWatch{node: node, since: ended}
 	case !report.Renewed.Equal(w.last.Renewed):
@@ -82,11 +90,15 @@ func (w *leaseWatch) silent() bool {
 // It asks the API server, for a cache that has stopped looks like a kubelet that has.
 func (p *pass) askKubelet(a inventory.Absence) pulse {
 	node, joined := p.kubeletName()
+	givenUp := p.intent.Instance.Gone() && !p.deleting()
 	switch {
-	case !joined && a.Total < p.Config.AbsenceHold && !p.deleting():
-		// Many a launch is missed for a moment, and a search for its Node is dear.
+	case givenUp && !slices.ContainsFunc(p.Nodes, func(n *corev1.Node) bool { return n.Name == node && Reports(n) }):
+		// If the kubelet returns, its Node says so.
+		return silent
+	case !joined && p.deleting() && !p.searchedForNode(p.deletionStep()):
 		return undecided
-	case !joined && !p.searchedForNode():
+	case !joined && !p.deleting() && (a.Total < p.Config.AbsenceHold || !p.searchedForNode(fmt.Sprint("settled: ", a.Trusted >= p.Config.settle()))):
+		// Many a launch is missed for a moment, and needs no search.
 		return undecided
 	case !joined:
 		return noKubelet
@@ -102,7 +114,7 @@ func (p *pass) askKubelet(a inventory.Absence) pulse {
 		verdict = silent
 	}
 	again := slowLeasePoll
-	if verdict == undecided || p.deleting() || p.intent.Instance.End == "" && verdict == silent {
+	if verdict == undecided || verdict == alive && p.intent.Instance.End == intent.Accepted {
 		again = leasePoll
 	}
 	p.run(Call{Op: ReadLease, key: node, NodeName: node}, again)

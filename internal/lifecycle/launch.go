@@ -74,10 +74,16 @@ func remainsInTheWay(p *pass) *wait {
 	if p.intent.Stage == intent.Failing {
 		w := refused(p.intent.Refusal)
 		w.message += "; removing the failed instance before trying again" + p.trouble(Terminate)
+		if p.foreign() {
+			w.message += "; " + wrongAccountAdvice
+		}
 		return w
 	}
 	if p.intent.Stage != intent.Closed {
 		return nil
+	}
+	if len(p.intent.Duplicates) > 0 && p.foreign() {
+		return accountUnconfirmed(p)
 	}
 	if len(p.intent.Duplicates) > 0 {
 		return &wait{reason: conditions.Terminating, message: "terminating an instance that came after its launch was given up" + p.trouble(Terminate)}

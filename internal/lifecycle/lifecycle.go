@@ -140,6 +140,8 @@ type pass struct {
 	// contest says whose the named instance is, when it is not this Machine's.
 	contest string
 	node    nodeMatch
+	// duplicateDrain is what the drain of a living Machine's duplicate waits for.
+	duplicateDrain *wait
 	// failure, when set, fails the Machine.
 	failure *cloud.Error
 }

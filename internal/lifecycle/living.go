@@ -140,7 +140,8 @@ func (p *pass) chores() {
 	if p.contest != "" || !p.intent.Stage.Stored() {
 		return
 	}
-	remains, _ := p.drainDuplicates(p.remains())
+	var remains []cloud.Instance
+	remains, p.duplicateDrain = p.drainDuplicates(p.remains())
 	p.terminate(remains)
 	if p.intent.Stage != intent.Born || p.Subject.phase() == machinev1.PhaseFailed {
 		return

@@ -37,6 +37,9 @@ type Memory struct {
 	// finalizerSeen is when this process first saw the Machine with its finalizer.
 	finalizerSeen time.Time
 	lease         leaseWatch
+	// notFound names the absent instances that a termination has not found either. It is
+	// replaced and never changed.
+	notFound []string
 }
 
 type send struct {
@@ -74,6 +77,10 @@ func (m *Memory) Notice(s Subject, now time.Time) {
 		m.lease = leaseWatch{}
 	}
 	i := s.Intent
+	m.notFound = slices.DeleteFunc(slices.Clone(m.notFound), func(name string) bool {
+		absent := func(h intent.Held) bool { return h.End == intent.Absent && cmp.Or(h.ID, h.ProviderID) == name }
+		return !absent(i.Instance) && !slices.ContainsFunc(i.Duplicates, absent)
+	})
 	if i.Stage == intent.Open && sendOf(i.Launch) != m.send {
 		m.send = sendOf(i.Launch)
 		m.epoch++
@@ -108,8 +115,11 @@ func (m *Memory) Finish(c Call, o Outcome, now time.Time) {
 		a.failures = 0
 	}
 	m.attempts[c.Op] = &a
-	if c.Op == ReadLease && o.Err == nil {
-		m.lease.take(c.NodeName, o.Lease, a.began, now)
+	if len(o.NotFound) > 0 {
+		m.notFound = union(m.notFound, o.NotFound)
+	}
+	if c.Op == ReadLease {
+		m.lease.take(c.NodeName, o, a.began, now)
 	}
 	if c.Op == Launch {
 		m.reply, m.replied = &a.Outcome, sendOf(c.Launch)

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -50,21 +49,21 @@ func (p *pass) matchNode() nodeMatch {
 	return nodeMatch{ambiguous: candidates}
 }
 
-// searchAgain is how long the API server's word that an instance has no Node holds.
-const searchAgain = 10 * time.Second
-
 // searchedForNode asks the API server for the Node of a Machine that has linked none, and reports
 // whether it has answered. A cache that lags must not decide that there is no Node to drain.
-func (p *pass) searchedForNode() bool {
+// A search is dear, so it is made once for each occasion.
+func (p *pass) searchedForNode(occasion string) bool {
 	i := cloud.Instance{ProviderID: cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, "")), Addresses: p.m.Status.Addresses}
 	if p.instance != nil {
 		i = *p.instance
 	}
-	again := searchAgain
-	if p.intent.Instance.End != "" {
-		again = 0
-	}
-	return p.run(Call{Op: FindNodes, key: fmt.Sprint(i.ProviderID, p.deleting()), Instances: []cloud.Instance{i}}, again).done()
+	return p.run(Call{Op: FindNodes, key: i.ProviderID + " " + occasion, Instances: []cloud.Instance{i}}, 0).done()
+}
+
+// deletionStep is an occasion that changes as the last hook goes, just before the termination.
+func (p *pass) deletionStep() string {
+	hooks := p.m.Spec.LifecycleHooks
+	return fmt.Sprint("deleting, with hooks: ", len(hooks.PreDrain) > 0, len(hooks.PreTerminate) > 0)
 }
 
 func (p *pass) linked(n *corev1.Node) bool {

@@ -271,6 +271,9 @@ func (p *pass) duplicatesMessage() string {
 	if len(ids) == 0 {
 		return ""
 	}
+	if w := p.duplicateDrain; w != nil {
+		return fmt.Sprintf("an instance came after its launch was given up, and goes once it is drained (%s): %s", w.message, someOf(ids, ", "))
+	}
 	return fmt.Sprintf("further instances carry this Machine's name and the cluster's tag, and go when it is deleted: %s", someOf(ids, ", "))
 }
 

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -48,13 +49,17 @@ func (p *pass) allHeld() []intent.Held {
 // one that is absent must also be unknown to a termination.
 func (p *pass) confirmedGone(h intent.Held) bool {
 	return h.End == intent.Terminated ||
-		h.End == intent.Absent && (!p.addressable(h) || slices.Contains(p.Memory.latest(Terminate).NotFound, h.ID))
+		h.End == intent.Absent && (!p.addressable(h) || slices.Contains(p.Memory.notFound, cmp.Or(h.ID, h.ProviderID)))
 }
 
 // addressable reports whether an instance can be terminated without a read. Where it goes by
 // its place and name, only the Machine's own name is sure not to be somebody else's by now.
 func (p *pass) addressable(h intent.Held) bool {
-	return h.ID != "" && (h.Place == "" || strings.EqualFold(path.Base(h.ProviderID), p.m.Name))
+	if h.ID == "" && (h.ProviderID == "" || len(p.rivalsFor(h.ProviderID, "")) > 0) {
+		// No read has verified the Machine's claim, and another has one too.
+		return false
+	}
+	return h.Place == "" || strings.EqualFold(path.Base(h.ProviderID), p.m.Name)
 }
 
 // toTerminate returns the instance as read or, if reads miss it, as recorded. It returns

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"cmp"
+	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -154,7 +155,7 @@ func Unfit(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platf
 		return "the Machine has failed, and Cluster API could only replace its instance; delete it instead"
 	case conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition).Reason == conditions.InstanceContested:
 		return "the instance that it names is another Machine's"
-	case len(s.Intent.Duplicates) > 0:
+	case slices.ContainsFunc(s.Intent.Duplicates, func(h intent.Held) bool { return !h.Gone() }):
 		return "it has duplicate instances, which Cluster API would never terminate"
 	}
 	return s.Astray()

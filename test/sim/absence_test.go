@@ -148,3 +148,32 @@ func TestADeletionThatOvertakesTheFinalizerFindsNothingLaunched(t *testing.T) {
 		at(32*sec, expectRunning("a")),
 	)
 }
+
+// hideByName has reads miss every instance of a name, recorded or not.
+func hideByName(name string, d time.Duration) action {
+	return act(func(w *world) { w.mislead(misleading{name: name}, d) }, "reads miss every instance called %s for %s", name, d)
+}
+
+func TestAMissedInstanceAndItsMissedDuplicateBothEnd(t *testing.T) {
+	story(t, on(aws),
+		at(0, create("witness")),
+		at(0, inherit("a", legacyDuplicate)),
+		at(20*sec, hideByName("a", 5*time.Minute)),
+		at(40*sec, deleteMachine("a")),
+		at(200*sec, expectGone("a")),
+		at(200*sec, expectLive(1)),
+	)
+}
+
+func TestAnInheritedInstanceThatNoReadShowedIsStillTerminated(t *testing.T) {
+	story(t, flavours,
+		at(0, create("witness")),
+		at(10*sec, crash(20*sec)),
+		at(11*sec, inherit("a", legacyRunning)),
+		at(20*sec, inConsole(stopInstance, "a")),
+		at(25*sec, hideByName("a", 5*time.Minute)),
+		at(90*sec, deleteMachine("a")),
+		at(150*sec, expectGone("a")),
+		at(150*sec, expectLive(1)),
+	)
+}

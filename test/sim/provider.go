@@ -316,10 +316,13 @@ func (a *account) Terminate(_ context.Context, i cloud.Instance) error {
 // name, that is whoever has the name, unless a read shows that it is another.
 func (a *account) reachedUnread(i cloud.Instance, truth *cloudsim.Instance) *cloudsim.Instance {
 	if a.byName {
-		if holder := a.holder(i.Place, i.Name); len(holder) > 0 && holder[0].ID != i.ID {
+		if holder := a.holder(i.Place, i.Name); len(holder) > 0 && holder[0].ID != i.ID && i.ID != "" {
 			return nil
 		}
 		return a.occupant(i.Place, i.Name)
+	}
+	if i.ID == "" {
+		truth = a.c.newest(func(t *cloudsim.Instance) bool { return t.ProviderID == i.ProviderID && t.Account == a.id })
 	}
 	if truth == nil || a.c.state(truth) == cloudsim.Terminated {
 		return nil

@@ -1,7 +1,9 @@
 package aws
 
 import (
+	"cmp"
 	"context"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -43,7 +45,7 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 		return err
 	}
 	if i.Missed {
-		return a.terminateMissed(ctx, i.ID)
+		return a.terminateMissed(ctx, cmp.Or(i.ID, path.Base(i.ProviderID)))
 	}
 	g, first := a.terminations.join(i.ID)
 	if first {
@@ -66,7 +68,8 @@ func (a *account) terminateMissed(ctx context.Context, id string) error {
 	terminated := func(c types.InstanceStateChange) bool {
 		return c.PreviousState != nil && c.PreviousState.Name == types.InstanceStateNameTerminated
 	}
-	if codeOf(err) == "InvalidInstanceID.NotFound" || err == nil && slices.ContainsFunc(out.TerminatingInstances, terminated) {
+	unknown := codeOf(err) == "InvalidInstanceID.NotFound" || codeOf(err) == "InvalidInstanceID.Malformed"
+	if unknown || err == nil && slices.ContainsFunc(out.TerminatingInstances, terminated) {
 		return cloud.Errorf(cloud.NoSuchInstance, "TerminateInstances: instance %s is terminated or unknown", id)
 	}
 	return err

@@ -22,6 +22,8 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	case err != nil:
 		return err
 	case i.Missed && vm == nil:
+	case i.ID == "":
+		return blocked("VM %s can be read again, and is checked before it is deleted", i.Name)
 	case i.Missed && vmID(vm) != i.ID:
 		return cloud.Errorf(cloud.NoSuchInstance, "the name %s now belongs to another VM", i.Name)
 	case vm == nil:
@@ -39,6 +41,9 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 		return changeError("delete VM "+i.Name, err)
 	}
 
+	if i.ID == "" {
+		return nil
+	}
 	d := &deletion{poller: poller, tombstone: i}
 	d.tombstone.Missed = false
 	d.tombstone.State, d.tombstone.RawState, d.tombstone.Addresses = cloud.Terminated, "Deleted", nil

@@ -52,6 +52,20 @@ func checkEmptyReads(t *testing.T, s Subject) {
 	w.WantNothingLeft()
 }
 
+func checkTerminateUnverified(t *testing.T, s Subject) {
+	w := NewWorld(t, s)
+	l := w.running("worker-a", s.Plain)
+	w.Inject(cloudsim.Fault{Kind: cloudsim.EmptyReads})
+	l.Instance = cloud.Instance{ProviderID: l.Instance.ProviderID, Name: l.Instance.Name, Place: l.Instance.Place, Missed: true}
+	if err := l.terminate(); err != nil || l.trueState() != cloudsim.Terminating {
+		t.Fatalf("Terminate of an instance known by its providerID gave %v, and it is %s", err, l.trueState())
+	}
+	w.Advance(Step)
+	if err := l.terminate(); err == nil || err.Class != cloud.NoSuchInstance {
+		t.Errorf("once it is gone, Terminate gives %v", err)
+	}
+}
+
 func checkTerminateMissed(t *testing.T, s Subject) {
 	w := NewWorld(t, s)
 	l := w.running("worker-a", s.Plain)

@@ -63,6 +63,7 @@ func Run(t *testing.T, s Subject) {
 		{"LaggingSearch", checkLaggingSearch},
 		{"EmptyReads", checkEmptyReads},
 		{"TerminateMissed", checkTerminateMissed},
+		{"TerminateUnverified", checkTerminateUnverified},
 		{"ListPages", checkListPages},
 
 		{"Clusters", checkClusters},

@@ -21,14 +21,19 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	if err != nil {
 		return err
 	}
-	histories, err := a.histories(ctx, i.Place, []string{i.ID})
-	if err != nil {
-		return err
+	var past history
+	if i.ID != "" {
+		histories, err := a.histories(ctx, i.Place, []string{i.ID})
+		if err != nil {
+			return err
+		}
+		past = histories[i.ID]
 	}
-	past := histories[i.ID]
 	unreadable := holder == nil || isNamesake(holder, i)
-	gone := cloud.Errorf(cloud.NoSuchInstance, "there is no instance %s with ID %s", i.Name, i.ID)
+	gone := cloud.Errorf(cloud.NoSuchInstance, "instance %s is gone", i.Name)
 	switch {
+	case i.ID == "" && holder != nil:
+		return cloud.Errorf(cloud.Blocked, "instance %s can be read again, and is checked before it is deleted", i.Name)
 	case i.Missed && isNamesake(holder, i) && !past.launching():
 		return gone
 	case past.deletion() != nil,

@@ -16,7 +16,7 @@ import (
 // reports who is left. It waits for nobody.
 func (r *Reconciler) drain(ctx context.Context, c lifecycle.Call) (report lifecycle.DrainReport, err error) {
 	// Pods are listed after the cordon, so that none is scheduled behind the list.
-	ahead, wasOpen, err := r.cordon(ctx, c.Node)
+	ahead, wasOpen, err := r.cordon(ctx, c.Node, c.OwnNode)
 	if err != nil || ahead != "" {
 		return lifecycle.DrainReport{Ahead: ahead}, err
 	}
@@ -47,7 +47,7 @@ func (r *Reconciler) drain(ctx context.Context, c lifecycle.Call) (report lifecy
 
 // cordon marks the Node unschedulable, or names the control-plane Node whose turn
 // it is. It trusts no cache, for two Machines are often deleted together.
-func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node) (ahead string, wasOpen bool, err error) {
+func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node, exempt string) (ahead string, wasOpen bool, err error) {
 	node, err := r.API.FreshNode(ctx, cached.Name)
 	switch {
 	case err != nil:
@@ -67,7 +67,7 @@ func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node) (ahead str
 			return "", false, fmt.Errorf("list the control-plane Nodes: %w", err)
 		}
 		for _, peer := range peers {
-			if peer.Spec.Unschedulable && peer.Name != node.Name {
+			if peer.Spec.Unschedulable && peer.Name != node.Name && peer.Name != exempt {
 				return peer.Name, true, nil
 			}
 		}

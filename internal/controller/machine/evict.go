@@ -116,7 +116,7 @@ func (r drainRound) doomedPeer(ctx context.Context, namespace string) (string, e
 	if err != nil {
 		return "", err
 	}
-	judged := map[string]bool{"": true, r.call.Node.Name: true}
+	judged := map[string]bool{"": true, r.call.Node.Name: true, r.call.OwnNode: true}
 	for _, pod := range pods {
 		if name := pod.Spec.NodeName; !judged[name] && lifecycle.ToleratesCordon(pod) {
 			judged[name] = true

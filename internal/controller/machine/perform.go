@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func terminate(ctx context.Context, account cloud.Account, instances []cloud.Ins
 		case failed == nil:
 			o.Accepted = append(o.Accepted, i.ID)
 		case failed.Class == cloud.NoSuchInstance:
-			o.NotFound = append(o.NotFound, i.ID)
+			o.NotFound = append(o.NotFound, cmp.Or(i.ID, i.ProviderID))
 		default:
 			err = failed
 		}
