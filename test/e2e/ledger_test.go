@@ -1,0 +1,103 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/disruption"
+	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/internal/sandbox/control"
+)
+
+func (w world) ledgerObject() *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: disruption.LedgerName}}
+}
+
+func (w world) awaitLedger(what string, is func(disruption.Ledger) bool) {
+	w.t.Helper()
+	object := w.ledgerObject()
+	w.Await(object, what, func() bool { return is(disruption.Decode(w.Namespace, object).Ledger) })
+}
+
+func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
+	w := newWorld(t)
+	muster := w.StartMuster("--brake-burst=1", "--brake-threshold=100", "--brake-window=1s")
+	set, check := w.MachineSet(cloudsim.AWS, "set", 2), w.healthCheck("all", 0)
+	w.Create(set, check)
+	machines := w.AwaitRunning(2)
+	first, second, good := &machines[0], &machines[1], set.Spec.Template.Spec.DeepCopy()
+	w.Update(set, func() { w.NeverJoin(&set.Spec.Template.Spec) })
+	w.setSick(first, corev1.ConditionTrue, time.Second)
+	w.AwaitGone(first)
+	w.awaitLedger("to hold the claim", func(l disruption.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].UID == first.UID })
+
+	muster.Restart()
+	w.setSick(second, corev1.ConditionTrue, time.Second)
+	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged, first.Name, "no replacement has joined")
+
+	w.Update(set, func() { set.Spec.Template.Spec = *good })
+	for _, m := range w.Machines() {
+		if m.UID != second.UID {
+			w.Delete(&m)
+		}
+	}
+	w.AwaitGone(second)
+	w.awaitLedger("to have no open claim", func(l disruption.Ledger) bool { return !l.NeedsReview() })
+}
+
+func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {
+	w := newWorld(t)
+	check := w.healthCheck("all", 0)
+	w.Create(w.MachineSet(cloudsim.AWS, "set", 1), check)
+	until := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
+	w.annotate(check, disruption.RecordAnnotation, fmt.Sprintf(`{"holder":%q,"spent":{"a":%q,"b":%[2]q}}`, check.UID, until))
+	w.StartMuster()
+	w.Await(check, "to lose the annotation", func() bool { return !metav1.HasAnnotation(check.ObjectMeta, disruption.RecordAnnotation) })
+	m := &w.AwaitRunning(1)[0]
+	w.setSick(m, corev1.ConditionTrue, time.Second)
+	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged, "the next may go at "+until)
+
+	object := w.ledgerObject()
+	w.Update(object, func() { object.Data["ledger.json"] = `{"version": 2}` })
+	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.LedgerUnavailable, "version 2", "kubectl delete configmap")
+	w.Delete(object)
+	w.AwaitGone(m)
+}
+
+func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
+	for name, verb := range map[string]string{"read": "get", "write": "create"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "muster"}}
+			w.Get(role)
+			shipped := slices.Clone(role.Rules)
+			w.Update(role, func() {
+				role.Rules = slices.DeleteFunc(role.Rules, func(r rbacv1.PolicyRule) bool {
+					return slices.Contains(r.Resources, "configmaps") && slices.Contains(r.Verbs, verb)
+				})
+			})
+			g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 1), v1alpha1.MachineSetPolicySpec{ReplaceFailed: true})
+			m, why := &g.settle()[0], "cannot "+name+" the ledger"
+			w.Act(control.Terminate, w.Instance(m.Name))
+			g.await(v1alpha1.Healthy, v1alpha1.ReasonHeld, why, "create on configmaps")
+
+			check := w.healthCheck("all", 0)
+			w.Create(check)
+			w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition, conditions.LedgerUnavailable, why, disruption.LedgerName)
+			if w.Get(m); m.DeletionTimestamp != nil {
+				t.Fatal("the Machine was deleted without a claim")
+			}
+			w.Update(role, func() { role.Rules = shipped })
+			w.AwaitGone(m)
+		})
+	}
+}
