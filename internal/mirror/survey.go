@@ -86,6 +86,9 @@ func (p *pass) survey(hasInstance bool) {
 		if paired(p.own) && p.source() == authority.ClusterAPI {
 			p.trouble.message += "; this copy is out of date, and needs that flag in order to be handed back or deleted"
 		}
+		if hasInstance && p.stored.requested == authority.ClusterAPI && p.source() == authority.MachineAPI {
+			p.trouble.message += "; Machine API goes on running this Machine, and no health check or policy replaces it"
+		}
 	case !p.Covers(p.own.GetNamespace()):
 		p.hide(mayHaveTwin, found(conditions.MirroringOff, "only namespace %s is mirrored to Cluster API", p.MachineNamespace))
 	case paired(p.own) && elsewhere != "" && elsewhere != p.Namespace:

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/disruption"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
+	"github.com/muster/muster/test/harness"
 )
 
 func (w world) ledgerObject() *corev1.ConfigMap {
@@ -52,6 +53,21 @@ func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
 	}
 	w.AwaitGone(second)
 	w.awaitLedger("to have no open claim", func(l disruption.Ledger) bool { return !l.NeedsReview() })
+}
+
+func TestLedgerIsKeptWithoutTheCRDsOfChecksAndPolicies(t *testing.T) {
+	t.Parallel()
+	w := world{harness.New(t).Tenant(t), t}
+	w.removePolicyCRD()
+	w.Kubectl("delete", "crd", "machinehealthchecks.machine.openshift.io")
+	set, object := w.MachineSet(cloudsim.AWS, "set", 1), w.ledgerObject()
+	w.Create(set)
+	object.Data = map[string]string{"ledger.json": fmt.Sprintf(`{"version":1,"claims":[{"uid":"gone","owner":%q,"at":%q,"braked":true,"open":true}]}`,
+		set.UID, time.Now().Format(time.RFC3339))}
+	w.Create(object)
+	w.StartMuster()
+	m := w.AwaitRunning(1)[0]
+	w.awaitLedger("to name the replacement", func(l disruption.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].Replacement == m.UID })
 }
 
 func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {

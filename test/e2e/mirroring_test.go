@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/authority"
 	"github.com/muster/muster/internal/conditions"
@@ -26,6 +29,13 @@ func TestRequestForAnAbsentClusterAPISaysSoAndCanBeTakenBack(t *testing.T) {
 
 			w.Update(ours, func() { ours.Spec.AuthoritativeAPI = authority.ClusterAPI })
 			w.Await(ours, "to say why it stays", func() bool { return conditions.Get(ours.Status.Conditions, conditions.HandedOver).Reason == reason })
+			if reason == conditions.MirroringOff {
+				check := w.healthCheck("all", 0)
+				w.Create(check)
+				w.setSick(ours, corev1.ConditionTrue, time.Second)
+				w.awaitSaying(ours, &ours.Status.Conditions, conditions.HandedOver, reason, "no health check or policy replaces it")
+				w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.NotAuthoritative, "asks for ClusterAPI")
+			}
 			w.Update(theirs, func() { theirs.Spec.AuthoritativeAPI = authority.MachineAPI })
 			w.awaitReason(theirs, conditions.NodeReady)
 			w.requireLaunches(2)
