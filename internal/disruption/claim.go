@@ -47,9 +47,9 @@ type Claim struct {
 	Replacement types.UID `json:"replacement,omitempty"`
 }
 
-// Precedes reports whether the Machine was created after the claim. Creation times
+// precedes reports whether the Machine was created after the claim. Creation times
 // are whole seconds.
-func (c Claim) Precedes(m *machinev1.Machine) bool {
+func (c Claim) precedes(m *machinev1.Machine) bool {
 	created := m.CreationTimestamp.Time
 	return m.UID != c.UID && (created.After(c.Newest) || created.Equal(c.Newest) && created.Equal(c.At.Truncate(time.Second)))
 }
@@ -116,7 +116,7 @@ func (g *Gate) lapsed(c Claim) bool {
 
 func (g *Gate) closeByReplacement(c *Claim) bool {
 	for _, m := range g.owned[c.Owner] {
-		if c.Precedes(m.Machine) && nodeReady(m.Node) && !m.deleting() && !g.hasReplaced(m) {
+		if c.precedes(m.Machine) && nodeReady(m.Node) && !m.deleting() && !g.hasReplaced(m) {
 			c.Open, c.Replacement = false, m.UID
 			return true
 		}
@@ -153,7 +153,7 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 func (g *Gate) unproven(m Machine) bool {
 	return !nodeReady(m.Node) && !g.hasReplaced(m) && slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool {
 		_, stays := g.staying(c)
-		return c.Open && c.Braked && !stays && c.Owner == m.owner() && c.Precedes(m.Machine)
+		return c.Open && c.Braked && !stays && c.Owner == m.owner() && c.precedes(m.Machine)
 	})
 }
 
@@ -180,6 +180,6 @@ func (g *Gate) guardsReplacement(c Claim) bool {
 	m, found := g.byUID[c.Replacement]
 	return c.Replacement != "" && slices.ContainsFunc(g.ledger.Claims, func(other Claim) bool {
 		// A caller that sees only its own set must leave another's alone.
-		return other.Open && other.Owner == c.Owner && (!found || other.Precedes(m.Machine))
+		return other.Open && other.Owner == c.Owner && (!found || other.precedes(m.Machine))
 	})
 }

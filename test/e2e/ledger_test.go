@@ -113,6 +113,8 @@ func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
 				t.Fatal("the Machine was deleted without a claim")
 			}
 			w.Update(role, func() { role.Rules = shipped })
+			// Nothing watches the Role, so this saves waiting for the next retry.
+			w.annotate(check, "example.com/touched", "")
 			w.AwaitGone(m)
 		})
 	}
