@@ -91,10 +91,10 @@ func TestDefaultFlagsLaunchNothingBesideTheOriginal(t *testing.T) {
 func TestOneMusterLeadsWhereTheNamespaceOfTheLeasesDoesNotExist(t *testing.T) {
 	w := newWorld(t)
 	absent := w.Name("absent")
-	flags := []string{w.AsAdministrator(), "--leader-elect-resource-namespace=" + absent}
-	w.StartMusterAsShipped(flags...)
+	flags := []string{w.AsAdministrator(), "--leader-elect", "--leader-elect-resource-namespace=" + absent}
+	w.StartMuster(flags...)
 	w.running(w.Machine(cloudsim.AWS, "a"))
-	second := w.StartMusterAsShipped(flags...)
+	second := w.StartMuster(flags...)
 	spare := election.Spare(absent)
 	w.Eventually("the second to wait", func() error { return logged(second, "holds Lease "+spare.String(), 1) })
 
