@@ -21,9 +21,22 @@ var builds struct {
 	byName map[string]func() (string, error)
 }
 
+// prebuilt is the directory that UseProgramsIn has named, or "".
+var prebuilt string
+
+// UseProgramsIn makes Binary return the programs in a directory until the test ends. No
+// other test may run meanwhile.
+func UseProgramsIn(t testing.TB, dir string) {
+	prebuilt = dir
+	t.Cleanup(func() { prebuilt = "" })
+}
+
 // Binary returns the path of "muster" or "muster-sandbox", built from this checkout.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
+	if prebuilt != "" {
+		return filepath.Join(prebuilt, name)
+	}
 	return Tool(t, ".", "./cmd/"+name)
 }
 

@@ -36,10 +36,13 @@ type Tenant struct {
 // When the test ends, its controllers, instances and Nodes go.
 func (s *Sandbox) Tenant(t testing.TB) *Tenant {
 	t.Helper()
-	name := fmt.Sprintf("tenant%d", s.tenants.Add(1))
-	tn := &Tenant{Sandbox: s, Namespace: name, Account: name, ClusterID: name, t: t}
-	t.Cleanup(tn.cleanUp)
+	return s.NamedTenant(t, fmt.Sprintf("tenant%d", s.tenants.Add(1)))
+}
 
+// NamedTenant is Tenant with a name of the test's choosing, by which ResumeTenant finds it.
+func (s *Sandbox) NamedTenant(t testing.TB, name string) *Tenant {
+	t.Helper()
+	tn := s.tenant(t, name)
 	tn.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	// Pods are refused until this exists.
 	must(t, client.IgnoreAlreadyExists(s.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: tn.meta("default")})))
@@ -48,15 +51,35 @@ func (s *Sandbox) Tenant(t testing.TB) *Tenant {
 	for _, secret := range manifest.Secrets(name, credentials) {
 		tn.Create(secret)
 	}
+	tn.applyRole()
+	return tn
+}
+
+// ResumeTenant returns a tenant that an earlier run left in the sandbox's directory. It
+// brings the Role up to date, as an upgrade of the chart does.
+func (s *Sandbox) ResumeTenant(t testing.TB, name string) *Tenant {
+	t.Helper()
+	tn := s.tenant(t, name)
+	tn.applyRole()
+	return tn
+}
+
+func (s *Sandbox) tenant(t testing.TB, name string) *Tenant {
+	tn := &Tenant{Sandbox: s, Namespace: name, Account: name, ClusterID: name, t: t}
+	t.Cleanup(tn.cleanUp)
+	return tn
+}
+
+func (tn *Tenant) applyRole() {
+	tn.t.Helper()
 	shipped, err := manifest.Decode(deploy.RBAC())
-	must(t, err)
+	must(tn.t, err)
 	for _, object := range shipped {
 		if kind := object.GetKind(); object.GetNamespace() == manifest.Namespace && (kind == "Role" || kind == "RoleBinding") {
-			object.SetNamespace(name)
-			tn.Create(object)
+			object.SetNamespace(tn.Namespace)
+			must(tn.t, tn.Client.Apply(tn.t.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("harness"), client.ForceOwnership))
 		}
 	}
-	return tn
 }
 
 // Example returns the tenant that a sandbox starts with: its namespace holds the
@@ -75,9 +98,7 @@ func (tn *Tenant) meta(name string) metav1.ObjectMeta {
 // because nothing is left to remove its Machines' finalizers.
 func (tn *Tenant) cleanUp() {
 	tn.report()
-	for _, m := range tn.musters {
-		m.Kill()
-	}
+	tn.KillMusters()
 	if !tn.Running() {
 		return
 	}
