@@ -45,6 +45,14 @@ func admissionWorks(t *testing.T, tn *harness.Tenant) {
 		requireMatch(t, created, pattern)
 	}
 
+	restore := tn.Command(t, kubectl, "create", "--dry-run=server", "--output=yaml", "--filename=-")
+	restore.Stdin = strings.NewReader(strings.Replace(terseMachine, "{name: terse,", `{name: terse, ownerReferences: [
+  {apiVersion: machine.openshift.io/v1beta1, kind: MachineSet, name: worker-gcp, uid: former, controller: true}],`, 1) +
+		"  providerID: gce://sandbox/us-east1-b/terse\n")
+	if restored := harness.Output(t, restore); strings.Contains(restored, "ownerReferences") {
+		t.Errorf("a restored Machine is left to the garbage collector:\n%s", restored)
+	}
+
 	refusal := harness.Refusal(t, tn.Command(t, kubectl, "patch", "machineset", "worker-azure", "--type=merge", "--patch",
 		`{"spec": {"template": {"spec": {"providerSpec": {"value": {"vmSize": null, "osDisk": {"diskSizeGB": 0}}}}}}}`))
 	requireMatch(t, refusal, `spec.template.spec.providerSpec.value.vmSize: is required\n.*spec.template.spec.providerSpec.value.osDisk.diskSizeGB: `)
