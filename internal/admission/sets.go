@@ -48,9 +48,6 @@ func ValidateScale(raw, old []byte) cloud.Findings {
 	return checkReplicas(int(scale.Spec.Replicas), int(before.Spec.Replicas))
 }
 
-// A leap adds at least leapMachines, and multiplies the count by at least leapFactor.
-const leapMachines, leapFactor = 50, 5
-
 // checkReplicas never objects to a count that falls, so that a mistake can be mended in steps.
 func checkReplicas(want, had int) (found cloud.Findings) {
 	const path = "spec.replicas"
@@ -58,7 +55,7 @@ func checkReplicas(want, had int) (found cloud.Findings) {
 	case want <= had:
 	case want > fleet.MaxReplicas:
 		found.Add(cloud.SeverityError, path, "%d is over the limit of %d Machines in a set", want, fleet.MaxReplicas)
-	case want-had >= leapMachines && want >= leapFactor*had:
+	case fleet.Leaps(had, want):
 		found.Add(cloud.SeverityWarning, path, "leaps from %d to %d, which launches %d instances; if that is a mistake, lower it now", had, want, want-had)
 	}
 	return found

@@ -116,8 +116,8 @@ func toAdopt(set *machinev1.MachineSet, members []Member) (found []*machinev1.Ma
 	return found
 }
 
-// A leap adds at least leapMachines, and multiplies the set by more than leapFactor.
-const leapMachines, leapFactor = 100, 5
+// A leap adds at least leapMachines, and multiplies the set by at least leapFactor.
+const leapMachines, leapFactor = 50, 5
 
 // Leaps reports whether a rise in replicas is steep enough to be a slip.
-func Leaps(have, want int) bool { return want-have >= leapMachines && want > leapFactor*have }
+func Leaps(have, want int) bool { return want-have >= leapMachines && want >= leapFactor*have }

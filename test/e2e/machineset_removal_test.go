@@ -121,7 +121,7 @@ func TestMistypedReplicasAreRefusedOrWarnedOf(t *testing.T) {
 
 	// The Machines of the leap fail at once, which spares the sandbox their instances.
 	w.setType(cloudsim.AWS, set, catalogueOf[cloudsim.AWS].broken)
-	w.scale(set, 102)
+	w.scale(set, 52)
 	w.awaitEvent(set, "ReplicasLeap")
 	w.scale(set, 2)
 	w.awaitReplicas(set, 2, 2)
