@@ -90,6 +90,7 @@ func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {
 }
 
 func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
+	t.Parallel()
 	for name, verb := range map[string]string{"read": "get", "write": "create"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
