@@ -210,6 +210,33 @@ func tooManyRepairsOutstanding(g *Gate, r Request) *Wait {
 		config.Burst, g.describe(open))}
 }
 
+// zoneUnproven notices a zone that goes dark one Node at a time. Replacements that join
+// elsewhere end their repairs, and say nothing of the zone.
+func zoneUnproven(g *Gate, r Request) *Wait {
+	if !g.braked(r) || r.zone() == "" {
+		return nil
+	}
+	var lastJoin time.Time
+	for _, m := range g.in.Machines {
+		if m.zone() == r.zone() && nodeReady(m.Node) && m.Node.CreationTimestamp.After(lastJoin) {
+			lastJoin = m.Node.CreationTimestamp.Time
+		}
+	}
+	var ends []time.Time
+	for _, c := range g.ledger.Claims {
+		if end := c.At.Add(Memory); c.Braked && !c.InPlace && c.Zone == r.zone() && c.UID != r.UID && lastJoin.Before(c.At.Truncate(time.Second)) && g.in.Now.Before(end) {
+			ends = append(ends, end)
+		}
+	}
+	if len(ends) < g.in.Brake.Burst {
+		return nil
+	}
+	until := ends[len(ends)-g.in.Brake.Burst]
+	g.due(until)
+	return &Wait{conditions.BrakeEngaged, fmt.Sprintf("%d Machines in zone %s were just remediated, and no Node has joined there since, "+
+		"so the zone may be cut off; the next may go when one does, or at %s", len(ends), r.zone(), stamp(until))}
+}
+
 // maxNamed keeps the way out within a message's length, whatever the burst.
 const maxNamed = 4
 

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -43,6 +44,9 @@ type Claim struct {
 
 	// Open says that other deletions wait for the outcome. Review closes the claim.
 	Open bool `json:"open,omitempty"`
+	// Unwanted is since when the owner has wanted no replacement. An autoscaler that gives
+	// up on a Machine lowers the replicas, and soon raises them again.
+	Unwanted time.Time `json:"unwanted,omitzero"`
 	// Replacement is the Machine that closed it, and that can close no other.
 	Replacement types.UID `json:"replacement,omitempty"`
 }
@@ -82,7 +86,8 @@ func (g *Gate) Review(sets []*machinev1.MachineSet) {
 	g.ledger.Claims = slices.DeleteFunc(g.ledger.Claims, g.lapsed)
 	// awaited holds, for each owner, the claims that only a replacement closes.
 	awaited := map[types.UID][]*Claim{}
-	for n := range g.ledger.Claims {
+	// The newest comes first, so that each replacement closes the claim that it answers.
+	for n := range slices.Backward(g.ledger.Claims) {
 		c := &g.ledger.Claims[n]
 		switch m, stays := g.staying(*c); {
 		case !c.Open:
@@ -95,8 +100,14 @@ func (g *Gate) Review(sets []*machinev1.MachineSet) {
 		}
 	}
 	for owner, claims := range awaited {
-		for _, c := range claims[:max(len(claims)-g.vacancies(owner, sets, claims), 0)] {
-			c.Open = false
+		vacancies, exists := g.vacancies(owner, sets, claims)
+		for n, c := range claims {
+			if n < vacancies {
+				c.Unwanted = time.Time{}
+				continue
+			}
+			c.Unwanted = cmp.Or(c.Unwanted, g.in.Now.UTC())
+			c.Open = exists && !g.due(c.Unwanted.Add(Memory))
 		}
 	}
 	g.followOutages()
@@ -128,16 +139,16 @@ func (g *Gate) hasReplaced(m Machine) bool {
 	return slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool { return c.Replacement == m.UID })
 }
 
-// vacancies is how many replacements the owner of these claims still wants.
-func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims []*Claim) int {
+// vacancies is how many replacements the owner of these claims still wants, if it exists.
+func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims []*Claim) (_ int, exists bool) {
 	staying := slices.DeleteFunc(slices.Clone(g.owned[owner]), Machine.deleting)
 	n := slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.UID == owner })
 	switch {
 	case n < 0 && len(staying) > 0:
 		// The owner is of another kind, so only its Machines show that it exists.
-		return len(claims)
+		return len(claims), true
 	case n < 0 || sets[n].DeletionTimestamp != nil:
-		return 0
+		return 0, false
 	}
 	vacant := int(ptr.Deref(sets[n].Spec.Replicas, 1))
 	for _, m := range staying {
@@ -145,7 +156,7 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 			vacant--
 		}
 	}
-	return max(vacant, 0)
+	return max(vacant, 0), true
 }
 
 // unproven reports whether the Machine is a replacement that has yet to be seen with a

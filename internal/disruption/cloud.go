@@ -12,13 +12,16 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 var (
 	// outOfSight are the reasons of a Machine whose account cannot be read, or may be the wrong one.
 	outOfSight = []string{conditions.CloudUnreadable, conditions.AccountLooksEmpty}
 	// refusals are the classes of error that keep a Machine without an instance.
-	refusals = []cloud.Class{cloud.Invalid, cloud.NoCapacity, cloud.Quota, cloud.Throttled, cloud.Unauthorised, cloud.Blocked}
+	refusals = []cloud.Class{
+		cloud.Invalid, cloud.NoCapacity, cloud.Quota, cloud.Throttled, cloud.Unauthorised, cloud.Blocked, lifecycle.SecretUnavailable,
+	}
 )
 
 func (m Machine) launched() bool { return ptr.Deref(m.Spec.ProviderID, "") != "" }

@@ -65,7 +65,7 @@ func (g *Gate) countControlPlane(r Request) (members, others int) {
 		}
 	}
 	for _, node := range g.in.Nodes {
-		if lifecycle.IsControlPlane(node) && !counted[node.Name] {
+		if lifecycle.IsControlPlane(node) && !counted[node.Name] && !neverReady(node) {
 			if members++; nodeReady(node) && node.DeletionTimestamp == nil {
 				others++
 			}

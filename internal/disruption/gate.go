@@ -56,7 +56,19 @@ type Machine struct {
 	ControlPlane bool
 }
 
-func (m Machine) joined() bool { return m.Node != nil || m.Status.NodeRef != nil }
+// joined reports whether the Machine has had a Node that may have been ready.
+func (m Machine) joined() bool {
+	return m.Node == nil && m.Status.NodeRef != nil || m.Node != nil && !neverReady(m.Node)
+}
+
+// registrationSlack allows for a kubelet's clock, and for its first report.
+const registrationSlack = 30 * time.Second
+
+// neverReady reports whether a Node has said that it is not ready ever since it registered.
+func neverReady(node *corev1.Node) bool {
+	ready := conditions.Node(node, corev1.NodeReady)
+	return ready.Status == corev1.ConditionFalse && ready.LastTransitionTime.Sub(node.CreationTimestamp.Time).Abs() <= registrationSlack
+}
 
 // mayWork reports whether to delete the Machine could end an instance that holds pods.
 func (m Machine) mayWork() bool { return m.joined() && !m.Lost }
@@ -141,6 +153,7 @@ var rules = []func(*Gate, Request) *Wait{
 	tooManyNodesDark,
 	tooManyNodesDarkInZone,
 	tooManyRepairsOutstanding,
+	zoneUnproven,
 
 	replacementCannotLaunch,
 	cloudJustReturned,

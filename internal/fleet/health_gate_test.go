@@ -37,7 +37,7 @@ func (w *ward) wantHeld(reason, mention string) {
 // register gives a Machine a Node.
 func (w *ward) register(m *machinev1.Machine, ready corev1.ConditionStatus) {
 	m.Status.NodeRef = &corev1.ObjectReference{Name: m.Name, UID: m.UID}
-	w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID}})
+	w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID, CreationTimestamp: metav1.NewTime(w.Now)}})
 	w.setReady(len(w.Nodes)-1, ready, 0)
 }
 

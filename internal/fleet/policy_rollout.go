@@ -61,6 +61,10 @@ func rollOut(s *steward) {
 	if s.paused() || s.abandoned() || !slices.ContainsFunc(s.staying, (*member).replaceable) {
 		return
 	}
+	if len(s.staying) > s.replicas+s.maxSurge() && slices.ContainsFunc(s.candidates(s.staying), func(c *Candidate) bool { return c.standIn }) {
+		// The surplus comes of a restore. The stand-ins go, and then the rollout keeps its bounds.
+		return
+	}
 	isOld := func(m *member) bool { return m.replaceable() || s.chosen(m) }
 	for _, m := range those(s.staying, (*member).replaceable) {
 		if m.worthless() && s.mayDelete() {

@@ -97,11 +97,11 @@ var removalCriteria = []criterion{
 	first(func(c *Candidate) bool { return c.policy.unavailable }),
 	first(func(c *Candidate) bool { return c.policy.notReady }),
 	first(func(c *Candidate) bool { return c.policy.replaced }),
-	first(func(c *Candidate) bool { return c.policy.outdated }),
 	standInsFirst,
+	first(func(c *Candidate) bool { return c.policy.outdated }),
 	first(func(c *Candidate) bool { return c.policy.outsideZones }),
-	fullestZoneFirst,
 	first(func(c *Candidate) bool { return c.fallback }),
+	fullestZoneFirst,
 }
 
 var deletePolicies = map[string][]criterion{

@@ -132,3 +132,28 @@ func TestANodeThatOutrunsTheCloudsReadsIsFoundByTheLaunchRecord(t *testing.T) {
 		t.Errorf("its Node is %v", got[0].Node)
 	}
 }
+
+func TestRestoredMachinesOutlastTheirStandInsUnderAPausedRollout(t *testing.T) {
+	r := removal{newFarm(t, 3, policySpec{Rollout: rollout("1", "0")}), true}
+	r.Policy.Spec.Rollout.Paused = true
+	newImage(r.farm)
+	r.rest()
+	for _, saved := range r.lose(true) {
+		r.restore(saved)
+		r.step()
+		r.readopt(saved.Machine.Name, nodeIsReady)
+		r.step()
+	}
+	r.wantLeft("m0", "m1", "m2")
+}
+
+func TestARolloutDoesNotTakeRestoredMachinesAllAtOnce(t *testing.T) {
+	r := removal{newFarm(t, 6, policySpec{Rollout: rollout("1", "0")}), true}
+	newImage(r.farm)
+	for _, saved := range r.lose(true) {
+		r.restore(saved)
+	}
+	if step := r.step(); len(step.Delete)+len(step.Replace) > 0 {
+		t.Errorf("it deletes %v before any restored Machine is confirmed", r.deleted)
+	}
+}

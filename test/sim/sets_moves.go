@@ -96,7 +96,9 @@ func (d *dice) recovery(size int32) recovery {
 
 var shrinkMoves = []move{
 	func(d *dice) []step { return d.sometime(setReplicas(d.Int32N(6))) },
-	func(d *dice) []step { return d.sequence(inConsole(stopInstance, d.known()), setReplicas(1+d.Int32N(2))) },
+	func(d *dice) []step {
+		return d.sequence(inConsole(stopInstance, d.known()), setReplicas(1+d.Int32N(2)))
+	},
 	func(d *dice) []step { return d.sequence(setReplicas(6), setReplicas(1+d.Int32N(3))) },
 	func(d *dice) []step { return d.sometime(autoscaleDown(d.known(), d.upTo(time.Second))) },
 }
