@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/intent"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
+	"github.com/muster/muster/test/harness"
 )
 
 // lag hides an instance from reads until its controller has been killed.
@@ -23,14 +24,32 @@ func (w world) injectIntoLaunches(kind cloudsim.FaultKind) {
 	}
 }
 
+// approveRequestsOf lets stored instances join, as an administrator would. Muster approves
+// only for two hours after a launch, and the fixture is older.
+func (w world) approveRequestsOf(instances []cloudsim.Instance) {
+	for _, i := range instances {
+		for _, csr := range w.Requests(i, harness.ClientSigner) {
+			if len(csr.Status.Conditions) == 0 {
+				_ = harness.Approve(w.t.Context(), w.Client, &csr) // The next call tries again.
+			}
+		}
+	}
+}
+
 // resumeLaunches requires Machines that were stored at a stage to become Ready, with that
 // many launches before the upgrade and after it.
 func (w world) resumeLaunches(stage intent.Stage, before, after int, machines ...*machinev1.Machine) {
 	w.t.Helper()
 	w.requireStage(stage, machines...)
 	w.requireLaunches(before)
+	stored := w.Instances()
 	w.start()
-	w.awaitReady(machines...)
+	for _, m := range machines {
+		w.Await(m, "to be Ready", func() bool {
+			w.approveRequestsOf(stored)
+			return isReady(m)
+		})
+	}
 	w.requireKept(machines...)
 	if live := w.LiveInstances(); len(live) != len(machines) {
 		w.t.Fatalf("%d instances live, for %d Machines", len(live), len(machines))

@@ -77,12 +77,14 @@ func (w world) requireStage(stage intent.Stage, machines ...*machinev1.Machine) 
 	}
 }
 
+func isReady(m *machinev1.Machine) bool {
+	return conditions.Get(m.Status.Conditions, conditions.Ready).Status == corev1.ConditionTrue
+}
+
 func (w world) awaitReady(machines ...*machinev1.Machine) {
 	w.t.Helper()
 	for _, m := range machines {
-		w.Await(m, "to be Ready", func() bool {
-			return conditions.Get(m.Status.Conditions, conditions.Ready).Status == corev1.ConditionTrue
-		})
+		w.Await(m, "to be Ready", func() bool { return isReady(m) })
 	}
 }
 
