@@ -41,7 +41,7 @@ func (p parts) addCredentials() error {
 	needsMayDiffer := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return !credentials.SameNeeds(e.ObjectOld.(*machinev1.Machine), e.ObjectNew.(*machinev1.Machine))
 	}}
-	r := &credentials.Reconciler{API: p.cluster, Providers: p.Providers}
+	r := &credentials.Reconciler{API: p.cluster, Providers: p.Providers, Now: p.scheduler.Now}
 	return builder.ControllerManagedBy(p.manager).Named("credentials").
 		WithOptions(controller.Options{
 			ReconciliationTimeout: time.Minute,

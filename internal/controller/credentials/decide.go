@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// Finalizer keeps a Secret while its namespace is being deleted.
+	// Finalizer keeps a Secret while a deletion needs it.
 	Finalizer = "muster.dev/credentials"
 	// Label is on each Secret with the Finalizer, because no list can select by a finalizer.
 	Label = "muster.dev/credentials"
@@ -29,8 +29,12 @@ const (
 type facts struct {
 	secret metav1.ObjectMeta
 	needed bool
-	// namespaceTerminating is read only for a Secret that is needed and deleted.
+	// The rest are gathered only for a Secret that is needed and deleted.
 	namespaceTerminating bool
+	// justDeleted says that the deletion of its Machines may be on its way, as from one file.
+	justDeleted bool
+	// endsInstance says that a Machine is being deleted through it, and it still works.
+	endsInstance bool
 }
 
 // decide applies the first rule that holds.
@@ -45,7 +49,7 @@ func decide(f facts) action {
 	case deleted && !finalized:
 		// The API server adds no finalizer to a deleted object.
 		return leave
-	case deleted && !f.namespaceTerminating:
+	case deleted && !f.namespaceTerminating && !f.justDeleted && !f.endsInstance:
 		// People and OpenShift's credentials operator rotate keys by deleting the Secret.
 		return releaseRotated
 	case !finalized || !labelled:

@@ -39,6 +39,13 @@ func inCare(m *machinev1.Machine) bool {
 	return authority.OfMachine(m).Ours() || paused == corev1.ConditionFalse
 }
 
+// endsInstance reports whether a Machine is being deleted, and its credentials still serve for
+// that. Those that do not must be free to go, so that others can take their place.
+func endsInstance(m *machinev1.Machine) bool {
+	reason := conditions.Get(m.Status.Conditions, conditions.Ready).Reason
+	return m.DeletionTimestamp != nil && reason != conditions.CloudUnreadable && reason != conditions.InstanceMissing
+}
+
 // SameNeeds reports, without parsing anything, that a write cannot have changed which
 // Secrets a Machine needs. That holds for most writes, which are to its status.
 func SameNeeds(old, current *machinev1.Machine) bool {

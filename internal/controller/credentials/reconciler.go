@@ -1,6 +1,6 @@
-// Package credentials keeps the Secrets that Machines need through the deletion of their
-// namespace. Kubernetes deletes a namespace's objects all at once and lets none be
-// created again, so without a finalizer the credentials would go before the instances.
+// Package credentials keeps the Secrets that Machines need until their instances have
+// ended. Kubernetes deletes the objects of a namespace, or of a file, all at once, so
+// without a finalizer the credentials would go before the instances.
 package credentials
 
 import (
@@ -40,10 +40,15 @@ const Unprotected = "CredentialsUnprotected"
 // come without the label, so no watch tells of it.
 const lookAgain = 3 * time.Second
 
+// deletionGrace lets the garbage collector reach the Machines of a set that was deleted
+// together with their Secret.
+const deletionGrace = 10 * time.Second
+
 // Reconciler puts the Finalizer on each Secret that a Machine needs. It takes one pass at a time.
 type Reconciler struct {
 	API       API
 	Providers cloud.Providers
+	Now       func() time.Time
 
 	// lastUser names, for each Secret, the Machine to ask first. It only spares a search.
 	lastUser map[types.NamespacedName]types.NamespacedName
@@ -84,6 +89,12 @@ func (r *Reconciler) settle(ctx context.Context, secret *metav1.PartialObjectMet
 		if f.namespaceTerminating, err = r.API.NamespaceTerminating(ctx, secret.Namespace); err != nil {
 			return err
 		}
+		machines, err := r.API.Machines(ctx, secret.Namespace, labels.Everything())
+		if err != nil {
+			return err
+		}
+		f.justDeleted = r.Now().Before(secret.DeletionTimestamp.Add(deletionGrace))
+		f.endsInstance = slices.ContainsFunc(machines, func(m *machinev1.Machine) bool { return endsInstance(m) && uses(m) })
 	}
 	switch decide(f) {
 	case protect:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -50,6 +51,10 @@ func deleted(m *machinev1.Machine)  { m.DeletionTimestamp = new(metav1.Now()) }
 func letGo(m *machinev1.Machine)    { m.Finalizers = []string{"example.com/theirs"} }
 func garbled(m *machinev1.Machine)  { m.Annotations[intent.Annotation] = "{" }
 func handOver(m *machinev1.Machine) { m.Status.AuthoritativeAPI = machinev1.MachineAuthorityMigrating }
+
+func lockedOut(m *machinev1.Machine) {
+	m.Status.Conditions = []machinev1.Condition{conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "")}
+}
 
 func paused(status corev1.ConditionStatus) func(*machinev1.Machine) {
 	return func(m *machinev1.Machine) {
@@ -104,7 +109,9 @@ func TestWhichSecretsAreKept(t *testing.T) {
 		secret  string
 		// The Secret has been deleted, perhaps with its namespace. The cache lacks the Machine.
 		deleted, terminating, stale bool
-		want                        bool
+		// The deletion was a moment ago.
+		lately bool
+		want   bool
 	}{
 		"the record's":                       {machine: launched(), secret: "of-record", want: true},
 		"the spec's":                         {machine: launched(), secret: "of-spec", want: true},
@@ -114,19 +121,24 @@ func TestWhichSecretsAreKept(t *testing.T) {
 		"during a hand-over":                 {machine: launched(handOver, paused(corev1.ConditionFalse)), secret: "of-spec", want: true},
 		"after a hand-over":                  {machine: launched(handOver, paused(corev1.ConditionTrue)), secret: "of-spec"},
 		"deleted alone":                      {machine: launched(), secret: "of-record", deleted: true},
+		"deleted a moment ago":               {machine: launched(), secret: "of-record", deleted: true, lately: true, want: true},
+		"deleted with its Machine":           {machine: launched(deleted), secret: "of-record", deleted: true, want: true},
+		"deleted because it is rejected":     {machine: launched(deleted, lockedOut), secret: "of-record", deleted: true},
 		"deleted with its namespace":         {machine: launched(deleted), secret: "of-record", deleted: true, terminating: true, want: true},
 		"once only others' finalizers exist": {machine: launched(deleted, letGo), secret: "of-record", deleted: true, terminating: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			secret := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: c.secret}}
-			if c.deleted {
+			if c.lately {
 				secret.DeletionTimestamp = new(metav1.Now())
+			} else if c.deleted {
+				secret.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-deletionGrace)))
 			}
 			api := &cluster{stored: []*machinev1.Machine{c.machine}, secret: marked(secret, true), terminating: c.terminating}
 			if !c.stale {
 				api.cached = api.stored
 			}
-			r := &Reconciler{API: api, Providers: cloud.Providers{provider{}}}
+			r := &Reconciler{API: api, Providers: cloud.Providers{provider{}}, Now: time.Now}
 			for range 2 {
 				if _, err := r.Reconcile(t.Context(), types.NamespacedName{Namespace: home, Name: c.secret}); err != nil {
 					t.Fatal(err)
