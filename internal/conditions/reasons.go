@@ -30,6 +30,8 @@ const (
 	InstanceReappeared  = "InstanceReappeared"
 	InstanceSyncFailed  = "InstanceSyncFailed"
 
+	JoiningLoadBalancers = "JoiningLoadBalancers"
+
 	// The Node.
 	WaitingForNode = "WaitingForNode"
 	NodeAmbiguous  = "NodeAmbiguous"

@@ -145,6 +145,20 @@ func TestFailingLoadBalancerIsShownBeforeTheNodeItMayKeepAway(t *testing.T) {
 	r.pass().answer(Sync, Outcome{Err: cloud.Errorf(cloud.Blocked, "no such balancer")}).reports(conditions.InstanceSyncFailed, "no such balancer")
 }
 
+func TestAMachineIsNotReadyBeforeItIsInItsLoadBalancers(t *testing.T) {
+	r := unanswered(t)
+	r.provider.spec.Memberships = []string{"network/api"}
+	r.shows(cloud.Running)
+	r.Nodes = []*corev1.Node{nodeNamed("node", "aws:///z/i-1")}
+	r.pass().reports(conditions.JoiningLoadBalancers, "network/api")
+	r.answer(Sync, Outcome{Err: cloud.Errorf(cloud.Blocked, "no such balancer")})
+	r.Memory = &Memory{}
+	r.pass().reports(conditions.InstanceSyncFailed, "no such balancer")
+	r.answer(Sync, Outcome{}).reports(conditions.NodeReady)
+	r.Memory = &Memory{}
+	r.pass().reports(conditions.NodeReady)
+}
+
 func TestMisspeltKindStillReachesItsProvider(t *testing.T) {
 	r := newMachine(t)
 	r.m.Spec.ProviderSpec.Value.Raw = []byte(`{"kind":"AWSMachineProviderSpec","instanceType":"m5.large"}`)

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -37,6 +38,7 @@ var livingRules = []rule{
 	nodeUnlinked,
 	nodeNotReady,
 	choresFailing,
+	balancersPending,
 }
 
 func instanceContested(p *pass) *wait {
@@ -126,6 +128,19 @@ func choresFailing(p *pass) *wait {
 			message: "cannot update the instance's tags or load balancers: " + err.Message}
 	}
 	return nil
+}
+
+// balancersPending keeps a Machine from turning Ready, and a rollout from counting on it, before
+// it is in its load balancers. After a restart, what was stored stands until the first attempt ends.
+func balancersPending(p *pass) *wait {
+	old := p.condition(conditions.Ready)
+	switch {
+	case len(p.Subject.spec.Memberships) == 0 || !p.needsSync() || p.Memory.latest(Sync).done() || old.Status == corev1.ConditionTrue:
+		return nil
+	case old.Reason == conditions.InstanceSyncFailed:
+		return &wait{reason: old.Reason, message: old.Message}
+	}
+	return &wait{reason: conditions.JoiningLoadBalancers, routine: true, message: "joining " + strings.Join(p.Subject.spec.Memberships, ", ")}
 }
 
 // resyncInterval is how often memberships are checked, and tags tried again.

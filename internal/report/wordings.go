@@ -124,6 +124,8 @@ var wordings = map[string]wording{
 		advice: "The instance will not come back, so " + replaceIt},
 	conditions.InstanceReappeared: {headline: "Failed, instance still exists", level: Critical,
 		advice: "A failed Machine never recovers. Save what you need from the instance, then " + replaceIt},
+	conditions.JoiningLoadBalancers: {headline: "Joining load balancers", level: Progressing,
+		advice: "Wait for the cloud to add the instance to its load balancers."},
 	conditions.InstanceSyncFailed: {headline: "Instance update failing", level: Warning, byMessage: true,
 		advice: "Check that the load balancers in the providerSpec exist, and that the credentials may change them and the instance's tags."},
 
