@@ -22,7 +22,7 @@ func TestADefaultNeverStandsInForAMisspeltField(t *testing.T) {
 		{"aws", `placement: null, placment: {region: us-east-2}`, "placment", "placement"},
 		{"aws", `credentialsSecret: null, credentialSecret: {name: mine}`, "credentialSecret", "credentialsSecret"},
 		{"aws", `credentialsSecret: null, credentials: mine`, "credentials", "credentialsSecret"},
-		{"aws", `userDataSecret: {name: null, nmae: mine}`, "userDataSecret.nmae", "userDataSecret.name"},
+		{"aws", `userDataSecret: {name: null, naem: mine}`, "userDataSecret.naem", "userDataSecret.name"},
 
 		{"azure", `vmSize: null, vmSise: big`, "vmSise", "vmSize"},
 		{"azure", `vnet: null, subnet: null, vnett: mine`, "vnett", "vnet"},

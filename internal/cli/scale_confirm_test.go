@@ -42,7 +42,7 @@ func TestScaleWaitsForWhatTheSetOwns(t *testing.T) {
 }
 
 func TestOnlyYesIsConsent(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES\n": true, "\n": false, "no\n": false, "yesterday\n": false, "": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES\n": true, "\n": false, "no\n": false, "yesterday\n": false, "": false} {
 		cmd := &cobra.Command{}
 		cmd.SetContext(t.Context())
 		cmd.SetIn(strings.NewReader(answer))

@@ -21,7 +21,7 @@ const (
 // DrainTimeoutAnnotation bounds a Machine's drain. Its value is a duration.
 const DrainTimeoutAnnotation = "muster.dev/drain-timeout"
 
-// ConfirmAccountAnnotation, with any value, vouches that a Machine's present credentials reach
+// ConfirmAccountAnnotation vouches, with any value, that a Machine's present credentials reach
 // the account of its instance. It is removed once the launch record says so.
 const ConfirmAccountAnnotation = "muster.dev/confirm-account"
 

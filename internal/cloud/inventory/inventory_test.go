@@ -51,7 +51,7 @@ func inBubble(t *testing.T, test func(*testing.T, *account)) {
 func (a *account) Connect(context.Context, cloud.AccountKey) (Connection, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return Connection{Account: a, Credentials: cmp.Or(a.script.credentials, "first")}, nil
+	return Connection{Account: a, Credentials: cmp.Or(a.credentials, "first")}, nil
 }
 
 func (a *account) List(ctx context.Context, _ string) ([]cloud.Instance, error) {

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 )
 
-// LoopbackOnlyVariable, when it is "true", keeps every client of HTTPClient on this machine.
+// LoopbackOnlyVariable keeps every client of HTTPClient on this machine when it is "true".
 const LoopbackOnlyVariable = "MUSTER_LOOPBACK_ONLY"
 
 // IsLoopback reports whether a host is this machine, without asking a name server.
