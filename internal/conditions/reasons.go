@@ -52,6 +52,9 @@ const (
 	Released             = "Released"
 )
 
+// SeenAgain is the reason of InstanceExists=True after an outage of the cloud's reads.
+const SeenAgain = "SeenAgain"
+
 // The reasons of a MachineSet's Ready condition, besides NotAuthoritative.
 const (
 	ReplicasReady    = "ReplicasReady"

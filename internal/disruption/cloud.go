@@ -6,7 +6,6 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -88,13 +87,12 @@ func cannotLaunch(machine, reason string) *Wait {
 		"it may still work, and no replacement could be launched now: Machine %s has reported %s", machine, reason)}
 }
 
-// What kept Muster from the cloud may have kept the kubelet from the API server too. An
-// instance that came into view after its Node had registered was out of sight before.
+// What kept Muster from the cloud may have kept the kubelet from the API server too. A few
+// failed reads do not count, or a cloud that stumbles every minute would stop repairs for good.
 func cloudJustReturned(g *Gate, r Request) *Wait {
 	exists := conditions.Get(r.Status.Conditions, machinev1.InstanceExistsCondition)
 	since := exists.LastTransitionTime.Time
-	if !r.needsLaunch() || r.Node == nil || exists.Status != corev1.ConditionTrue ||
-		!since.After(r.Node.CreationTimestamp.Time) || since.After(g.in.Now) {
+	if !r.needsLaunch() || r.Node == nil || exists.Reason != conditions.SeenAgain || since.After(g.in.Now) {
 		return nil
 	}
 	if until := since.Add(g.in.Brake.Window); !g.due(until) {

@@ -127,7 +127,7 @@ func TestZoneThatIsCutOffCostsAtMostTwoMachines(t *testing.T) {
 // seeCloud gives each Machine the conditions of one whose cloud can, or cannot, be read.
 func (w *ward) seeCloud(readable bool) {
 	for _, m := range w.Machines {
-		exists, reason := conditions.True(machinev1.InstanceExistsCondition, "", ""), conditions.NodeNotReady
+		exists, reason := conditions.True(machinev1.InstanceExistsCondition, conditions.SeenAgain, ""), conditions.NodeNotReady
 		if !readable {
 			exists, reason = conditions.Unknown(exists.Type, machinev1.ErrorCheckingProviderReason, ""), conditions.CloudUnreadable
 		}

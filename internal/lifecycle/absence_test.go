@@ -88,3 +88,15 @@ func TestAFailedMachineWithADeadNodeReadsNothing(t *testing.T) {
 		t.Errorf("it plans %v", r.plan.Calls)
 	}
 }
+
+func TestOnlyAnOutageLeavesItsMarkOnInstanceExists(t *testing.T) {
+	for length, want := range map[time.Duration]string{6 * time.Second: "", time.Minute: conditions.SeenAgain} {
+		r := running(t)
+		r.Sighting.Err = cloud.Errorf(cloud.Throttled, "slow down")
+		r.pass().after(length)
+		r.Sighting.Err = nil
+		if c := r.pass().after(time.Hour).condition(machinev1.InstanceExistsCondition); c.Status != corev1.ConditionTrue || c.Reason != want {
+			t.Errorf("after %s without a read it is %+v", length, c)
+		}
+	}
+}

@@ -219,13 +219,28 @@ func (p *pass) instanceExists(w *wait) machinev1.Condition {
 	case p.Sighting.Err != nil:
 		return conditions.Unknown(t, machinev1.ErrorCheckingProviderReason, p.Sighting.Err.Message)
 	case i != nil:
-		return conditions.True(t, "", "")
+		return conditions.True(t, p.existsReason(), "")
 	case p.holds() || p.intent.Stage == intent.Claimed:
 		return conditions.False(t, machinev1.InstanceMissingReason, "the cloud does not show the instance")
 	case w.reason == conditions.LaunchUnsettled:
 		return conditions.Unknown(t, w.reason, w.message)
 	}
 	return conditions.False(t, machinev1.InstanceNotCreatedReason, w.message)
+}
+
+// longAbsence tells an outage from a few reads that failed.
+const longAbsence = 30 * time.Second
+
+// existsReason notes that the instance of a Machine with a Node is back after an outage.
+func (p *pass) existsReason() string {
+	old := p.condition(machinev1.InstanceExistsCondition)
+	switch {
+	case old.Status == corev1.ConditionTrue:
+		return old.Reason
+	case old.Status != "" && p.Subject.Machine.Status.NodeRef != nil && p.Now.Sub(old.LastTransitionTime.Time) >= longAbsence:
+		return conditions.SeenAgain
+	}
+	return ""
 }
 
 func hookCondition(t machinev1.ConditionType, point string, hooks []machinev1.LifecycleHook) machinev1.Condition {
