@@ -120,6 +120,8 @@ var wordings = map[string]wording{
 	conditions.InstanceMissing: {headline: "Instance missing", level: Critical,
 		advice: "Look for the instance in the cloud's console. If it is there, check that the credentials Secret is for that account. " +
 			"Nothing is given up while its kubelet lives."},
+	conditions.SeenAgain: {headline: "Instance seen again", level: Healthy,
+		advice: "Nothing needs doing: the cloud shows the instance again after an outage."},
 	conditions.InstanceGone: {headline: "Instance gone", level: Critical,
 		advice: "The instance will not come back, so " + replaceIt},
 	conditions.InstanceReappeared: {headline: "Failed, instance still exists", level: Critical,
