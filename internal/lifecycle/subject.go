@@ -215,8 +215,9 @@ func (s Subject) Shows(sighting inventory.Sighting) bool {
 // Query is what to ask the inventory.
 func (s Subject) Query(memory *Memory) inventory.Query {
 	i := s.Intent
-	expected := i.Stage == intent.Born && i.Instance.End == "" ||
-		i.Stage == intent.Claimed && s.phase() != machinev1.PhaseFailed
+	// Nothing settles the absence of a failed or a contested Machine's instance, so it must not hold launches back.
+	disowned := s.phase() == machinev1.PhaseFailed || conditions.Get(s.Machine.Status.Conditions, conditions.Ready).Reason == conditions.InstanceContested
+	expected := !disowned && (i.Stage == intent.Claimed || i.Stage == intent.Born && i.Instance.End == "")
 	q := inventory.Query{
 		Name: s.Machine.Name, Owner: s.view.Owner, Epoch: memory.epoch,
 		Urgent:   i.Stage == intent.Launched || i.Instance.End == intent.Accepted || memory.terminating(i.Instance),

@@ -177,3 +177,22 @@ func TestAnInheritedInstanceThatNoReadShowedIsStillTerminated(t *testing.T) {
 		at(150*sec, expectLive(1)),
 	)
 }
+
+func TestAMachineThatNamesAnotherAccountHoldsNoLaunchBackThere(t *testing.T) {
+	story(t, flavours,
+		at(0, create("a")),
+		at(10*sec, editSpec("a", emigrate)),
+		at(20*sec, copyManifest("a", false)),
+		at(40*sec, expectRunning("copy")),
+	)
+}
+
+func TestAContestedCopyOfAGoneInstanceHoldsNoLaunchBack(t *testing.T) {
+	story(t, on(azure),
+		at(0, create("a")),
+		at(10*sec, copyManifest("a", true)),
+		at(12*sec, inConsole(terminateInstance, "a")),
+		at(60*sec, create("new")),
+		at(75*sec, expectRunning("new")),
+	)
+}

@@ -89,6 +89,10 @@ var faultMoves = []move{
 	func(d *dice) []step { return []step{before(d.op(), d.now, d.mishap())} },
 	func(d *dice) []step { return []step{before(opLaunch, d.now, d.mishap())} },
 	func(d *dice) []step {
+		// A leader that has stored an intent sleeps through the settle period, and the deletion that follows.
+		return []step{after(opPatch, d.now, failOver(d.upTo(time.Minute), d.upTo(15*time.Second))), after(opPatch, d.now, deleteMachine(it))}
+	},
+	func(d *dice) []step {
 		// The world moves on while a task waits for the answer that it will act on.
 		o, name := oneOf(d, opReadFresh, opReadSecret, opPatch, opList, opLookup), d.known()
 		meanwhile := oneOf(d, deleteMachine(name), handOver(name, machinev1.MachineAuthorityClusterAPI), failOver(0, 45*time.Second))

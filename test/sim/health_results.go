@@ -99,14 +99,15 @@ func (h *health) judgeResults(m *machinev1.Machine) string {
 	return ""
 }
 
-// wedged requires every claim that is still open to wait for a Machine that its set lacks.
+// wedged requires every claim that is still open to wait for a Machine that its set lacks, or
+// lacked until lately.
 func (h *health) wedged() string {
 	stored := disruption.Decode(namespace, h.w.ledgers.Find(disruption.LedgerName))
 	if stored.Err != nil {
 		return stored.Err.Error()
 	}
 	for _, c := range stored.Ledger.Claims {
-		if c.Open && h.lacks(c.Owner) <= 0 {
+		if c.Open && h.lacks(c.Owner) <= 0 && (c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruption.Memory+time.Second) {
 			return "the claim for " + c.Machine + " is open, and its set lacks nothing"
 		}
 	}

@@ -46,6 +46,8 @@ func (w *world) misplaced(m *machinev1.Machine) string {
 	api, waits := m.Status.AuthoritativeAPI, conditionOf(m, conditions.HandedOver)
 	i := w.instanceOf(m)
 	switch {
+	case w.givenUp(m):
+		return ""
 	case api == m.Spec.AuthoritativeAPI && waits.Type == "":
 	case api == m.Spec.AuthoritativeAPI || api == migrating || waits.Message == "" || convertible(m.Spec) && i != nil && w.cloud.live(i) && (api == machineAPI || w.working(m)):
 		return fmt.Sprintf("is with %s, and asks for %s: %s", api, m.Spec.AuthoritativeAPI, waits.Message)

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/cloud"
@@ -30,6 +31,16 @@ type Query struct {
 	Confirmed bool
 	// KubeletLives says that the instance runs, whatever reads say.
 	KubeletLives bool
+}
+
+// Elsewhere returns the Query for an account that need not hold the Machine's instances,
+// so that their absence there discredits no read.
+func (q Query) Elsewhere() Query {
+	q.Wants = slices.Clone(q.Wants)
+	for n := range q.Wants {
+		q.Wants[n].Expected = false
+	}
+	return q
 }
 
 // A Want is one instance that a Machine asks after.

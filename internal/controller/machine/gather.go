@@ -69,7 +69,7 @@ func (r *Reconciler) sight(in *lifecycle.Input, s *state) {
 	in.Sighting = r.inventories.Watch(homes[0], key, query)
 	if home, ok := in.Subject.NewHome(); ok {
 		homes = append(homes, home)
-		if sighting := r.inventories.Watch(home, key, query); in.Subject.Shows(sighting) {
+		if sighting := r.inventories.Watch(home, key, query.Elsewhere()); in.Subject.Shows(sighting) {
 			in.Sighting, in.Moved = sighting, true
 		}
 	}

@@ -92,7 +92,7 @@ var bugs = []bug{
 		{"lifecycle/observe.go", "p.intent.Launch.Choices = nil", "p.intent.Launch.Choices, p.intent.SideResources = nil, p.Subject.spec.SideResources"},
 	}},
 	{"absence alone releases the finalizer", []edit{
-		{"lifecycle/terminate.go", "(!p.addressable(h) || slices.Contains(p.Memory.notFound, cmp.Or(h.ID, h.ProviderID)))", "true"},
+		{"lifecycle/terminate.go", "(!p.addressable(h) || slices", "(true || slices"},
 		{"lifecycle/terminate.go", "p.familiar() && p.addressable(h) &&", "false &&"},
 	}},
 	{"a launch follows its finalizer at once", []edit{
