@@ -34,7 +34,7 @@ type Standing struct {
 	// LetGo says that Machine API reports Paused=True.
 	LetGo bool
 	// Deleted says that the Machine API object is. Unattended adds that it has an
-	// instance, and no twin to end it.
+	// instance or the lifecycle's finalizer, and no twin to see to that.
 	Deleted, Unattended bool
 
 	Twin        Twin

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/authority"
 	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // standing is what is known so far. It is never Ready: only conclude knows that.
@@ -26,7 +27,7 @@ func (p *pass) standing() authority.Standing {
 		// Nobody has it, so nothing can stand in the way of taking it back.
 		m, _ := p.own.(*machinev1.Machine)
 		s.Blocked = false
-		s.Unattended = s.Deleted && m != nil && has(m, machinev1.MachineFinalizer) && providerIDOf(m) != ""
+		s.Unattended = s.Deleted && m != nil && has(m, machinev1.MachineFinalizer) && (providerIDOf(m) != "" || lifecycle.Unlaunched(m))
 	}
 	return s
 }

@@ -110,3 +110,9 @@ func TestMirrorANewMachineNeverMeetsTheTwinOfAnEarlierNamesake(t *testing.T) {
 		story(t, on(mirrored), at(0, createForClusterAPI("a")), at(8*sec, replace("a", machineAPI, api)), at(40*sec, expectWith(api, 1)))
 	}
 }
+
+func TestMirrorAnUnlaunchedMachineThatChangesHandsKeepsNoFinalizer(t *testing.T) {
+	const ms = sec / 1000
+	story(t, on(mirrored), at(0, createSet(1, machineAPI, machineAPI)), at(0, refuseCalls(cloudsim.Outage, 200*ms)),
+		after(opWriteTwin, 300*ms, rescale(0)), at(1300*ms, askAll(theirAPI)), at(30*sec, expectGone("set-1")))
+}
