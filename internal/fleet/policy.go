@@ -75,7 +75,7 @@ type steward struct {
 	load map[string]load
 	// cutOff marks the zones to avoid, once somebody has asked.
 	cutOff map[string]bool
-	// gate is nil until a rule wants a Machine replaced, and refused until the gate objects.
+	// gate is nil until a rule wants a Machine replaced. refused is nil until the gate objects.
 	gate    *disruption.Gate
 	refused *refusal
 	// repair says why a Failed Machine stays.

@@ -71,7 +71,7 @@ func (s *steward) misplaced(m *member) bool {
 	return !s.spreadsOver(m.zone) || l.all-l.old > share
 }
 
-// spreadUnplaced makes it all the same whether a set or its policy came first. Of the
+// spreadUnplaced evens out the zones of a set that was created before its policy. Of the
 // misplaced Machines it moves those without an instance, and then replaces those that are
 // still starting, which have never held a pod.
 func spreadUnplaced(s *steward) {

@@ -119,5 +119,5 @@ func toAdopt(set *machinev1.MachineSet, members []Member) (found []*machinev1.Ma
 // A leap adds at least leapMachines, and multiplies the set by at least leapFactor.
 const leapMachines, leapFactor = 50, 5
 
-// Leaps reports whether a rise in replicas is steep enough to be a slip.
+// Leaps reports whether a rise in replicas is so steep that it may be a typing mistake.
 func Leaps(have, want int) bool { return want-have >= leapMachines && want >= leapFactor*have }

@@ -51,7 +51,7 @@ func (p *pass) matchNode() nodeMatch {
 
 // searchedForNode asks the API server for the Node of a Machine that has linked none, and reports
 // whether it has answered. A cache that lags must not decide that there is no Node to drain.
-// A search is dear, so it is made once for each occasion.
+// A search lists every Node, so it is repeated only when the occasion changes.
 func (p *pass) searchedForNode(occasion string) bool {
 	i := cloud.Instance{ProviderID: cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, "")), Addresses: p.m.Status.Addresses}
 	if p.instance != nil {

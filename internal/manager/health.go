@@ -35,7 +35,7 @@ func (o *HealthOptions) addFlags(f *pflag.FlagSet) {
 	b := &o.Brake
 	f.BoolVar(&b.Enabled, "brake", b.Enabled, "hold remediation back when many Nodes turn unhealthy together; --brake=false turns that off")
 	f.IntVar(&b.Threshold, "brake-threshold", b.Threshold, "percentage of unhealthy Nodes above which the brake stops remediation")
-	f.IntVar(&b.Burst, "brake-burst", b.Burst, "most repairs that may be outstanding; each is until a replacement has joined, and for at least --brake-window")
+	f.IntVar(&b.Burst, "brake-burst", b.Burst, "most repairs that may be outstanding; each counts until a replacement has joined, and for at least --brake-window")
 	f.DurationVar(&b.Window, "brake-window", b.Window, "least time for which a repair counts against --brake-burst, and time for the last Nodes to recover from an outage")
 	f.DurationVar(&o.UpdateGrace, "node-update-grace", o.UpdateGrace, "time added to a health check's timeouts for a Node that is being updated")
 	f.DurationVar(&o.Backoff, "remediation-backoff", o.Backoff, "first delay before a failed replacement is replaced; it doubles each round")

@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A standing is what the instances that a read showed say for the read itself.
+// A standing is how far a read can be believed, judged by which known instances it showed.
 type standing struct {
 	// expected counts the instances that are known to exist; witnesses, those that it showed.
 	expected, witnesses int
