@@ -143,13 +143,8 @@ func TestASecretIsKeptOnlyWhileAMachineNeedsItAndCanBeRotated(t *testing.T) {
 
 func TestARoleThatCannotKeepSecretsIsReportedAndStopsNothingElse(t *testing.T) {
 	w := newWorld(t)
-	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "muster"}}
-	w.Get(role)
-	shipped := slices.Clone(role.Rules)
-	w.Update(role, func() {
-		role.Rules = slices.DeleteFunc(role.Rules, func(r rbacv1.PolicyRule) bool {
-			return r.Resources[0] == "namespaces" || r.Resources[0] == "secrets" && slices.Contains(r.Verbs, "patch")
-		})
+	restoreRole := w.revoke(func(r rbacv1.PolicyRule) bool {
+		return r.Resources[0] == "namespaces" || r.Resources[0] == "secrets" && slices.Contains(r.Verbs, "patch")
 	})
 	w.StartMuster()
 	m, secret := w.Machine(cloudsim.AWS, "a"), w.credentialsOf(cloudsim.AWS)
@@ -157,7 +152,7 @@ func TestARoleThatCannotKeepSecretsIsReportedAndStopsNothingElse(t *testing.T) {
 	w.awaitReason(m, conditions.NodeReady)
 	w.awaitEvent(secret, credentials.Unprotected)
 
-	w.Update(role, func() { role.Rules = shipped })
+	restoreRole()
 	w.awaitKept(secret, true)
 	w.deleteAndAwait(m)
 	w.awaitKept(secret, false)

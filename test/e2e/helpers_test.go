@@ -11,6 +11,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -149,6 +150,15 @@ func (w world) deleteAndAwait(machines ...*machinev1.Machine) {
 	for _, m := range machines {
 		w.AwaitGone(m)
 	}
+}
+
+// revoke takes the matching rules out of Muster's Role, until restore is called.
+func (w world) revoke(matches func(rbacv1.PolicyRule) bool) (restore func()) {
+	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "muster"}}
+	w.Get(role)
+	shipped := slices.Clone(role.Rules)
+	w.Update(role, func() { role.Rules = slices.DeleteFunc(role.Rules, matches) })
+	return func() { w.Update(role, func() { role.Rules = shipped }) }
 }
 
 func (w world) awaitEvent(object client.Object, reason string) {

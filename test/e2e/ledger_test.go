@@ -94,13 +94,8 @@ func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
 	for name, verb := range map[string]string{"read": "get", "write": "create"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "muster"}}
-			w.Get(role)
-			shipped := slices.Clone(role.Rules)
-			w.Update(role, func() {
-				role.Rules = slices.DeleteFunc(role.Rules, func(r rbacv1.PolicyRule) bool {
-					return slices.Contains(r.Resources, "configmaps") && slices.Contains(r.Verbs, verb)
-				})
+			restoreRole := w.revoke(func(r rbacv1.PolicyRule) bool {
+				return slices.Contains(r.Resources, "configmaps") && slices.Contains(r.Verbs, verb)
 			})
 			g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 1), v1alpha1.MachineSetPolicySpec{ReplaceFailed: true})
 			m, why := &g.settle()[0], "cannot "+name+" the ledger"
@@ -113,7 +108,7 @@ func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
 			if w.Get(m); m.DeletionTimestamp != nil {
 				t.Fatal("the Machine was deleted without a claim")
 			}
-			w.Update(role, func() { role.Rules = shipped })
+			restoreRole()
 			// Nothing watches the Role, so this saves waiting for the next retry.
 			w.annotate(check, "example.com/touched", "")
 			w.AwaitGone(m)
