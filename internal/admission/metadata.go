@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // checkMetadata refuses the labels, annotations and taints that the API server would
@@ -97,8 +98,6 @@ func keyPath(path, key string) string {
 	return path + "." + key
 }
 
-var taintEffects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
-
 func taintFaults(path string, taints []corev1.Taint) (faults []metadataFault) {
 	for n, taint := range taints {
 		add := func(field, problem string) {
@@ -108,7 +107,7 @@ func taintFaults(path string, taints []corev1.Taint) (faults []metadataFault) {
 		}
 		add("key", firstProblem("not a valid taint key", validation.IsQualifiedName(taint.Key)))
 		add("value", firstProblem("not a valid taint value", validation.IsValidLabelValue(taint.Value)))
-		if !slices.Contains(taintEffects, taint.Effect) {
+		if !slices.Contains(lifecycle.TaintEffects, taint.Effect) {
 			add("effect", fmt.Sprintf("%q is not NoSchedule, PreferNoSchedule or NoExecute", taint.Effect))
 		}
 	}

@@ -114,7 +114,7 @@ func (c cloudAuditor) checkState(m *machinev1.Machine, s *site, ref cloud.Ref) {
 		return
 	case !exists:
 		f.Message = fmt.Sprintf("the cloud does not have its instance %s, yet the Machine's phase is %s", cmp.Or(ref.ProviderID, ref.StatusID, ref.ID), phase(m))
-		if node := c.joined[instanceKey(ref.ProviderID)]; node != nil && conditions.Node(node, corev1.NodeReady).Status == corev1.ConditionTrue {
+		if node := c.joined[instanceKey(ref.ProviderID)]; conditions.NodeIsReady(node) {
 			f.Advice = fmt.Sprintf("Its Node %s is still Ready, so the read may have missed it. Check the account and audit again before you delete the Machine.", node.Name)
 		}
 	case i.Ended():

@@ -115,3 +115,8 @@ func Node(node *corev1.Node, t corev1.NodeConditionType) corev1.NodeCondition {
 	}
 	return corev1.NodeCondition{}
 }
+
+// NodeIsReady reports whether there is a Node, and its Ready condition is True.
+func NodeIsReady(node *corev1.Node) bool {
+	return node != nil && Node(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}

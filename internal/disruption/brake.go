@@ -218,7 +218,7 @@ func zoneUnproven(g *Gate, r Request) *Wait {
 	}
 	var lastJoin time.Time
 	for _, m := range g.in.Machines {
-		if m.zone() == r.zone() && nodeReady(m.Node) && m.Node.CreationTimestamp.After(lastJoin) {
+		if m.zone() == r.zone() && conditions.NodeIsReady(m.Node) && m.Node.CreationTimestamp.After(lastJoin) {
 			lastJoin = m.Node.CreationTimestamp.Time
 		}
 	}

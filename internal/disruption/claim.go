@@ -8,6 +8,8 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/conditions"
 )
 
 const (
@@ -127,7 +129,7 @@ func (g *Gate) lapsed(c Claim) bool {
 
 func (g *Gate) closeByReplacement(c *Claim) bool {
 	for _, m := range g.owned[c.Owner] {
-		if c.precedes(m.Machine) && nodeReady(m.Node) && !m.deleting() && !g.hasReplaced(m) {
+		if c.precedes(m.Machine) && conditions.NodeIsReady(m.Node) && !m.deleting() && !g.hasReplaced(m) {
 			c.Open, c.Replacement = false, m.UID
 			return true
 		}
@@ -152,7 +154,7 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 	}
 	vacant := int(ptr.Deref(sets[n].Spec.Replicas, 1))
 	for _, m := range staying {
-		if nodeReady(m.Node) || m.joined() && !g.unproven(m) {
+		if conditions.NodeIsReady(m.Node) || m.joined() && !g.unproven(m) {
 			vacant--
 		}
 	}
@@ -162,7 +164,7 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 // unproven reports whether the Machine is a replacement that has yet to be seen with a
 // ready Node. If it had been, the claim before it would be closed.
 func (g *Gate) unproven(m Machine) bool {
-	return !nodeReady(m.Node) && !g.hasReplaced(m) && slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool {
+	return !conditions.NodeIsReady(m.Node) && !g.hasReplaced(m) && slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool {
 		_, stays := g.staying(c)
 		return c.Open && c.Braked && !stays && c.Owner == m.owner() && c.precedes(m.Machine)
 	})

@@ -38,7 +38,7 @@ func controlPlaneMachineLeaving(g *Gate, r Request) *Wait {
 // A member may go if the others are a majority without it. If they are not, it is either
 // part of the majority or the way back to one, unless it is gone already.
 func controlPlaneMajorityAtRisk(g *Gate, r Request) *Wait {
-	if !r.ControlPlane || r.Lost && !nodeReady(r.Node) {
+	if !r.ControlPlane || r.Lost && !conditions.NodeIsReady(r.Node) {
 		return nil
 	}
 	members, others := g.countControlPlane(r)
@@ -60,13 +60,13 @@ func (g *Gate) countControlPlane(r Request) (members, others int) {
 		if members++; m.Node != nil {
 			counted[m.Node.Name] = true
 		}
-		if m.UID != r.UID && nodeReady(m.Node) && !m.Lost && !g.leaving(m) {
+		if m.UID != r.UID && conditions.NodeIsReady(m.Node) && !m.Lost && !g.leaving(m) {
 			others++
 		}
 	}
 	for _, node := range g.in.Nodes {
 		if lifecycle.IsControlPlane(node) && !counted[node.Name] && !neverReady(node) {
-			if members++; nodeReady(node) && node.DeletionTimestamp == nil {
+			if members++; conditions.NodeIsReady(node) && node.DeletionTimestamp == nil {
 				others++
 			}
 		}

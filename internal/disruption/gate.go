@@ -88,10 +88,6 @@ func (m Machine) owner() types.UID {
 	return ""
 }
 
-func nodeReady(node *corev1.Node) bool {
-	return node != nil && conditions.Node(node, corev1.NodeReady).Status == corev1.ConditionTrue
-}
-
 // A Request is the wish to delete one Machine.
 type Request struct {
 	Machine

@@ -140,7 +140,7 @@ func (p *patient) inService() bool {
 
 // well reports whether the Machine works, and passes every check.
 func (p *patient) well() bool {
-	return p.inService() && len(p.findings) == 0 && conditions.Node(p.node, corev1.NodeReady).Status == corev1.ConditionTrue
+	return p.inService() && len(p.findings) == 0 && conditions.NodeIsReady(p.node)
 }
 
 func (p *patient) hasJoined() bool { return p.node != nil || p.machine.Status.NodeRef != nil }
@@ -157,7 +157,7 @@ func (p *patient) doomed() bool {
 // outlivesFailure reports whether a kubelet still answers for an instance that was
 // only missed, as a whole fleet's are in the wrong account.
 func (p *patient) outlivesFailure() bool {
-	if p.node == nil || conditions.Node(p.node, corev1.NodeReady).Status != corev1.ConditionTrue {
+	if !conditions.NodeIsReady(p.node) {
 		return false
 	}
 	record, err := intent.Decode(p.machine.Annotations[intent.Annotation])

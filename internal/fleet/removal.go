@@ -6,11 +6,8 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
 )
 
 // The annotations that mark a Machine to go first. The value must not be empty.
@@ -149,7 +146,7 @@ func (m Member) joined() time.Time {
 func (m Member) activity() activity {
 	status, reason := m.Machine.Status, readyOf(m.Machine).Reason
 	errored := status.ErrorReason != nil || status.ErrorMessage != nil
-	nodeReady := m.Node != nil && m.Node.DeletionTimestamp == nil && conditions.Node(m.Node, corev1.NodeReady).Status == corev1.ConditionTrue
+	nodeReady := conditions.NodeIsReady(m.Node) && m.Node.DeletionTimestamp == nil
 	switch {
 	case errored && !nodeReady, reason == conditions.InstanceGone, reason == conditions.InstanceTerminating, reason == conditions.InstanceContested:
 		return instanceLost
@@ -193,13 +190,6 @@ func WithWorkloads(members []Member, busy map[string]bool) []Member {
 		members[n].HoldsPods = m.Node != nil && busy[m.Node.Name]
 	}
 	return members
-}
-
-// IsWorkload reports whether a pod would have to move if its Node went.
-func IsWorkload(pod *corev1.Pod) bool {
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	return !finished && pod.DeletionTimestamp == nil && lifecycle.DaemonSetOf(pod) == "" &&
-		!metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
 func first[T any](is func(T) bool) func(a, b T) int {

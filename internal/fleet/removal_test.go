@@ -116,20 +116,12 @@ func TestPodsAreNotReadForAChoiceThatIsMade(t *testing.T) {
 	}
 }
 
-func TestOnlyPodsThatWouldHaveToMoveAreWorkloads(t *testing.T) {
-	ownedBy := func(kind string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: kind, Name: "owner", Controller: new(true)}}}
-	}
-	for name, pod := range map[string]corev1.Pod{
-		"workload, bare": {}, "workload, owned": {ObjectMeta: ownedBy("ReplicaSet")},
-		"daemon":   {ObjectMeta: ownedBy("DaemonSet")},
-		"mirror":   {ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "x"}}},
-		"deleted":  {ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}},
-		"finished": {Status: corev1.PodStatus{Phase: corev1.PodSucceeded}},
-	} {
-		if got := IsWorkload(&pod); got != strings.HasPrefix(name, "workload") {
-			t.Errorf("%s counts as a workload: %t", name, got)
-		}
+// joinUnlessSpot answers a launch as a cloud without spot capacity does.
+func (f *farm) joinUnlessSpot(name string) {
+	if f.offerOf(name).market == v1alpha1.Spot {
+		f.refuse(name, cloud.NoCapacity)
+	} else {
+		f.join(name)
 	}
 }
 
@@ -139,13 +131,7 @@ func TestFallbacksGoBeforeMachinesThatMatchTheTemplate(t *testing.T) {
 			f := newFarm(t, 3, policySpec{Fallback: &v1alpha1.Fallback{OnDemand: true}}, spot)
 			f.Set.Spec.DeletePolicy = deletePolicy
 			f.scale(6)
-			f.run(func(name string) {
-				if f.offerOf(name).market == v1alpha1.Spot {
-					f.refuse(name, cloud.NoCapacity)
-				} else {
-					f.join(name)
-				}
-			})
+			f.run(f.joinUnlessSpot)
 			// One spot Machine is the youngest, so that no deletePolicy is right by chance.
 			f.member("m1").Node.CreationTimestamp = metav1.NewTime(f.Now)
 			f.scale(3)

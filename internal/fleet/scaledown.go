@@ -61,7 +61,7 @@ func ControlPlaneOutside(set *machinev1.MachineSet, machines []*machinev1.Machin
 	for _, node := range nodes {
 		if lifecycle.IsControlPlane(node) && !counted[node.Name] && node.DeletionTimestamp == nil {
 			counted[node.Name] = true
-			outside.add(conditions.Node(node, corev1.NodeReady).Status == corev1.ConditionTrue && !node.Spec.Unschedulable, 1)
+			outside.add(conditions.NodeIsReady(node) && !node.Spec.Unschedulable, 1)
 		}
 	}
 	return outside

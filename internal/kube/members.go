@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 const (
@@ -121,7 +122,7 @@ func NodesWithWorkloads(ctx context.Context, from client.Reader, members []fleet
 				return nil, err
 			}
 			for _, pod := range pointers(page.Items) {
-				if fleet.IsWorkload(pod) {
+				if lifecycle.IsWorkload(pod) {
 					busy[pod.Spec.NodeName] = true
 				}
 			}

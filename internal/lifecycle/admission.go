@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/intent"
@@ -15,8 +16,7 @@ func (s Subject) AwaitsLaunch() bool {
 }
 
 func hasRecord(m *machinev1.Machine) bool {
-	_, found := m.Annotations[intent.Annotation]
-	return found
+	return metav1.HasAnnotation(m.ObjectMeta, intent.Annotation)
 }
 
 // Refused returns the Subject of a Machine whose spec the admission rules refuse. It

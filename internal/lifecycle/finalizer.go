@@ -26,9 +26,9 @@ const (
 )
 
 // Protect gives a Machine that is about to be created its finalizer, if Muster will launch
-// for it. It leaves alone any that may have a past, or be another controller's.
+// for it. It leaves alone any that may have an instance already, or be another controller's.
 func Protect(m *machinev1.Machine, providers cloud.Providers) {
-	if hasFinalizer(m) || m.Spec.ProviderID != nil || m.Spec.ProviderSpec.Value == nil || metav1.HasAnnotation(m.ObjectMeta, intent.Annotation) {
+	if hasFinalizer(m) || m.Spec.ProviderID != nil || m.Spec.ProviderSpec.Value == nil || hasRecord(m) {
 		return
 	}
 	if providers.ForKind(cloud.KindOf(m.Spec.ProviderSpec.Value.Raw)) != nil && authority.OfMachine(m).Ours() {

@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// TaintEffects are those that the API server accepts on a Node.
+var TaintEffects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+
 // nodeMetadata returns a spec without the labels, annotations and taints that the API server
 // would refuse on a Node, and names those. One of them would keep all the others away.
 func nodeMetadata(spec machinev1.MachineSpec) (valid machinev1.MachineSpec, faults []string) {
@@ -30,7 +33,7 @@ func nodeMetadata(spec machinev1.MachineSpec) (valid machinev1.MachineSpec, faul
 	})
 	spec.Taints = slices.DeleteFunc(slices.Clone(spec.Taints), func(t corev1.Taint) bool {
 		var effect []string
-		if !slices.Contains([]corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}, t.Effect) {
+		if !slices.Contains(TaintEffects, t.Effect) {
 			effect = []string{"its effect must be NoSchedule, PreferNoSchedule or NoExecute"}
 		}
 		return refused("taint", t.Key, validation.IsQualifiedName(t.Key), validation.IsValidLabelValue(t.Value), effect)

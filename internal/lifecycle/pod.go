@@ -58,6 +58,11 @@ func isMirror(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
+// IsWorkload reports whether a pod would have to move if its Node went.
+func IsWorkload(pod *corev1.Pod) bool {
+	return !finished(pod) && pod.DeletionTimestamp == nil && DaemonSetOf(pod) == "" && !isMirror(pod)
+}
+
 func countsForBudget(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
@@ -73,7 +78,7 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 // ToleratesCordon reports whether a pod, or its replacement, can land on a Node that has been
 // drained. A budget then counts it as healthy, although it ends with that Node.
 func ToleratesCordon(pod *corev1.Pod) bool {
-	return tolerates(pod, cordonTaint) && !isMirror(pod) && DaemonSetOf(pod) == "" && !finished(pod) && pod.DeletionTimestamp == nil
+	return tolerates(pod, cordonTaint) && IsWorkload(pod)
 }
 
 // CouldRunOn reports whether a working Node would take a pod, as far as its labels and taints tell.
@@ -81,7 +86,7 @@ func CouldRunOn(pod *corev1.Pod, node *corev1.Node) bool {
 	repels := func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, t) }
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // The API server has validated the terms.
 	return matches && node.Name != pod.Spec.NodeName && !node.Spec.Unschedulable && node.DeletionTimestamp == nil &&
-		conditions.Node(node, corev1.NodeReady).Status == corev1.ConditionTrue && !slices.ContainsFunc(node.Spec.Taints, repels)
+		conditions.NodeIsReady(node) && !slices.ContainsFunc(node.Spec.Taints, repels)
 }
 
 // DaemonSetOf returns the name of the DaemonSet that controls a pod, or "".

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // The methods in this file are what only the MachineSet controller asks of Kubernetes.
@@ -35,7 +36,7 @@ func (p *process) FreshNodesOf(_ context.Context, machines []*machinev1.Machine)
 }
 
 func (p *process) NodesWithWorkloads(context.Context, []fleet.Member) (map[string]bool, error) {
-	pods, err := freshList(p, p.w.api.Pods, fleet.IsWorkload)
+	pods, err := freshList(p, p.w.api.Pods, lifecycle.IsWorkload)
 	busy := map[string]bool{}
 	for _, pod := range pods {
 		busy[pod.Spec.NodeName] = true

@@ -5,7 +5,7 @@ var gateBugs = []bug{
 		{"disruption/claim.go", "c.Open = c.Braked || c.ControlPlane", "c.Open = c.ControlPlane"},
 	}},
 	{"a replacement need not join", []edit{
-		{"disruption/claim.go", "c.precedes(m.Machine) && nodeReady(m.Node) &&", "c.precedes(m.Machine) &&"},
+		{"disruption/claim.go", "c.precedes(m.Machine) && conditions.NodeIsReady(m.Node) &&", "c.precedes(m.Machine) &&"},
 	}},
 	{"each set has a burst of its own", []edit{
 		{"disruption/brake.go", "case !g.outstanding(c):", "case !g.outstanding(c) || c.Owner != r.owner():"},
