@@ -101,16 +101,29 @@ func TestTheWrongAccountFailsAndLaunchesNothing(t *testing.T) {
 	)
 }
 
-func TestAnAcceptedLaunchThatStaysUnreadableIsTerminated(t *testing.T) {
+func TestADeletionWaitsForAnAcceptedLaunchToBecomeReadable(t *testing.T) {
 	story(t, on(aws),
 		at(0, create("witness")),
 		at(10*sec, lagReads(cloudsim.Lag, 2*periods.SettlePeriod, sec)),
 		at(10*sec, create("a")),
-		after(opLaunch, 10*sec, inConsole(stopInstance, "a")),
 		at(20*sec, deleteMachine("a")),
 		at(50*sec, expect("a", machinev1.PhaseDeleting, conditions.InstanceMissing)),
 		at(120*sec, expectGone("a")),
 		at(120*sec, expectLive(1)),
+	)
+}
+
+func TestAnAcceptedLaunchThatStaysUnreadableIsTerminated(t *testing.T) {
+	story(t, on(aws),
+		at(0, create("witness")),
+		at(10*sec, hideByName("a", 20*time.Minute)),
+		at(10*sec, create("a")),
+		at(20*sec, inConsole(stopInstance, "a")),
+		at(6*time.Minute, expect("a", machinev1.PhaseFailed, conditions.InstanceGone)),
+		at(6*time.Minute, expectLive(2)),
+		at(6*time.Minute, deleteMachine("a")),
+		at(7*time.Minute, expectGone("a")),
+		at(7*time.Minute, expectLive(1)),
 	)
 }
 
