@@ -27,14 +27,13 @@ func reservedTaint(key string) bool {
 
 // taintsToCAPI makes every taint one that is put back when removed, as the Machine API's are.
 func taintsToCAPI(taints []corev1.Taint, f findings) (out []clusterv1.MachineTaint) {
-	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 	for n, t := range taints {
 		path := fmt.Sprintf("spec.taints[%d]", n)
 		switch {
 		case reservedTaint(t.Key):
 			f.block(path+".key", "Cluster API reserves %q", t.Key)
-		case !slices.Contains(effects, t.Effect):
-			f.block(path+".effect", "want one of %v, got %q", effects, t.Effect)
+		case !slices.Contains(lifecycle.TaintEffects, t.Effect):
+			f.block(path+".effect", "want one of %v, got %q", lifecycle.TaintEffects, t.Effect)
 		case slices.ContainsFunc(taints[:n], func(earlier corev1.Taint) bool { return earlier.MatchTaint(&t) }):
 			f.block(path, "repeats the key and effect of an earlier taint")
 		case t.TimeAdded != nil:

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,16 +20,7 @@ import (
 func TestAPolicyThatCannotBeReadIsNotTakenForNoneUntilItsCRDGoes(t *testing.T) {
 	t.Parallel()
 	w := world{harness.New(t).Tenant(t), t}
-	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "muster"}}
-	w.Get(role)
-	shipped := slices.Clone(role.Rules)
-	allow := func(policies bool) {
-		w.Update(role, func() {
-			role.Rules = slices.DeleteFunc(slices.Clone(shipped), func(r rbacv1.PolicyRule) bool {
-				return !policies && r.APIGroups[0] == v1alpha1.GroupVersion.Group
-			})
-		})
-	}
+	coversPolicies := func(r rbacv1.PolicyRule) bool { return r.APIGroups[0] == v1alpha1.GroupVersion.Group }
 	set := w.MachineSet(cloudsim.AWS, "set", 1)
 	awaitPolicy := func() {
 		policy := &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: set.Name}}
@@ -47,12 +37,12 @@ func TestAPolicyThatCannotBeReadIsNotTakenForNoneUntilItsCRDGoes(t *testing.T) {
 	w.Update(set, func() { w.NeverJoin(&set.Spec.Template.Spec) })
 	w.awaitReplicas(set, 2, 1)
 
-	allow(false)
+	restoreRole := w.revoke(coversPolicies)
 	muster.Restart()
 	w.Await(set, "to say that its policy cannot be read", func() bool {
 		return strings.Contains(conditions.Get(set.Status.Conditions, conditions.Ready).Message, "is forbidden")
 	})
-	allow(true)
+	restoreRole()
 	w.Await(set, "to go on", func() bool {
 		return conditions.Get(set.Status.Conditions, conditions.Ready).Reason == conditions.MachinesNotReady
 	})
@@ -70,11 +60,11 @@ func TestAPolicyThatCannotBeReadIsNotTakenForNoneUntilItsCRDGoes(t *testing.T) {
 	w.Eventually("the watch to end", func() error { return logged(muster, "Policies are off", 1) })
 
 	// Roles from before policies are enough where there is no CRD.
-	allow(false)
+	restoreRole = w.revoke(coversPolicies)
 	w.scale(set, 0)
 	w.awaitReplicas(set, 0, 0)
 
-	allow(true)
+	restoreRole()
 	w.Create(crds[0])
 	awaitPolicy()
 }
