@@ -22,7 +22,7 @@ linters:
       # Cluster API keeps the Machine API's failures and counts, and its AWS provider's
       # conditions, only in fields that it has deprecated.
       - linters: [staticcheck]
-        path: (internal/capi|test/clusterapi)/
+        path: (internal/clusterapi/convert|test/clusterapi)/
         text: "SA1019: .*support for v1beta1 will be dropped"
 
 formatters:

@@ -5,7 +5,7 @@ COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /muster \
-    -ldflags "-s -w -X $(go list -m)/internal/release.version=$VERSION" ./cmd/muster
+    -ldflags "-s -w -X $(go list -m)/internal/tools/version.version=$VERSION" ./cmd/muster
 
 FROM scratch
 # The clouds' endpoints are checked against these.

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/deploy"
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/testenv"
 )
 
 func TestManifestsAreWhatTheChartRenders(t *testing.T) {

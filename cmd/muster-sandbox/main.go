@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/cli"
 	"github.com/muster/muster/internal/sandbox"
 	"github.com/muster/muster/internal/sandbox/command"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/statedir"
+	"github.com/muster/muster/internal/tools/cli"
 )
 
 func main() {

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/muster/muster/internal/cli"
+	"github.com/muster/muster/internal/tools/cli"
 )
 
 func main() { os.Exit(cli.Execute(os.Args[1:])) }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster/muster/internal/spelling"
+	"github.com/muster/muster/internal/mapi/spelling"
 )
 
 // A Schema describes a cloud's providerSpec.

@@ -13,7 +13,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/statedir"

@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/cloud/providers"
-	"github.com/muster/muster/internal/console"
-	"github.com/muster/muster/internal/kube"
+	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/manifest"
+	"github.com/muster/muster/internal/tools/console"
 )
 
 // startConsole serves the console as the administrator, and returns its address.

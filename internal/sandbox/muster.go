@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/election"
+	"github.com/muster/muster/internal/run/election"
 	"github.com/muster/muster/internal/sandbox/manifest"
 )
 

@@ -18,10 +18,10 @@ import (
 	meta "k8s.io/client-go/applyconfigurations/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/muster/muster/internal/admission"
-	"github.com/muster/muster/internal/kube"
+	admissionrules "github.com/muster/muster/internal/admission/rules"
+	"github.com/muster/muster/internal/admission/webhook"
+	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/sandbox/manifest"
-	"github.com/muster/muster/internal/webhook"
 )
 
 // ownLabel tells the sandbox's webhook configurations from those that a user installs.
@@ -48,14 +48,14 @@ func (s *sandbox) configureWebhooks(ctx context.Context) ([]string, error) {
 	mutating := registration.MutatingWebhookConfiguration(webhook.ConfigurationName).WithLabels(ownLabel)
 	validating := registration.ValidatingWebhookConfiguration(webhook.ConfigurationName).WithLabels(ownLabel)
 	served := meta.LabelSelector().WithMatchLabels(map[string]string{corev1.LabelMetadataName: manifest.Namespace})
-	for _, kind := range []admission.Kind{admission.Machine, admission.MachineSet} {
+	for _, kind := range []admissionrules.Kind{admissionrules.Machine, admissionrules.MachineSet} {
 		name := strings.ToLower(string(kind))
 		on := func(operations ...registrationv1.OperationType) *registration.RuleWithOperationsApplyConfiguration {
 			return registration.RuleWithOperations().WithOperations(operations...).
 				WithAPIGroups(machinev1.GroupName).WithAPIVersions(machinev1.GroupVersion.Version).WithResources(name + "s")
 		}
 		validated := on(registrationv1.Create, registrationv1.Update)
-		if kind == admission.MachineSet {
+		if kind == admissionrules.MachineSet {
 			validated.WithResources(name + "s/scale")
 		}
 		mutating.WithWebhooks(registration.MutatingWebhook().WithName("default." + name + ".muster.dev").

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/testenv"
 )
 
 const module = "github.com/muster/muster/"
@@ -43,8 +43,8 @@ type rule struct {
 
 var rules = []rule{{
 	name: "decisions are pure",
-	from: ours("internal/lifecycle", "internal/fleet", "internal/authority", "internal/approval", "internal/orphan",
-		"internal/admission", "internal/report", "internal/mirror", "internal/disruption"),
+	from: ours("internal/machine/rules", "internal/machineset/rules", "internal/mapi", "internal/join/rules", "internal/orphan/rules",
+		"internal/admission/rules", "internal/tools/report", "internal/clusterapi/rules", "internal/disruption/rules"),
 	forbid: slices.Concat(kubernetesClients, cloudSDKs),
 	reason: "a decision takes observations and returns a plan, so that a simulation can drive the code that ships",
 }, {
@@ -60,11 +60,11 @@ var rules = []rule{{
 }, {
 	name:   "the controller links no sandbox",
 	from:   ours("cmd/muster"),
-	forbid: slices.Concat(controlPlane, ours("internal/sandbox", "internal/testenv")),
+	forbid: slices.Concat(controlPlane, ours("internal/sandbox", "test")),
 	reason: "what holds production credentials carries no control plane, simulator or test helper",
 }, {
 	name:    "race builds stay small",
-	from:    ours("internal/controller", "internal/cloud/inventory"),
+	from:    ours("internal/machine", "internal/machineset", "internal/cloud/inventory"),
 	forbid:  slices.Concat(controlPlane, cloudSDKs),
 	inTests: true,
 	reason:  "CI builds these again with the race detector, and each of those libraries would add many minutes",
@@ -140,7 +140,7 @@ func TestModuleInstallsFromItsURL(t *testing.T) {
 		t.Errorf("go install refuses a module with replace or exclude directives: %s %s", mod.Replace, mod.Exclude)
 	}
 	// Editors and scanners run this. It fails when a staging module of
-	// k8s.io/kubernetes is left at v0.0.0: see internal/pins.
+	// k8s.io/kubernetes is left at v0.0.0: see internal/sandbox/pins.
 	goCommand(t, "list", "-m", "all")
 }
 

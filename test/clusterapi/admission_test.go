@@ -14,10 +14,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/admission/webhook"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
-	"github.com/muster/muster/internal/testenv"
-	"github.com/muster/muster/internal/webhook"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 // startGuardedMuster registers the shipped guard for the world's namespaces, and serves it.

@@ -15,13 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/muster/muster/internal/capi"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/providers"
-	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/clusterapi/convert"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 // Between them, these set every field that is carried.
@@ -55,7 +55,7 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.startClusterAPI()
-	c := capi.Context{
+	c := convert.Context{
 		Converter: providers.All(func(string) string { return "" }).Converters()[0], ClusterName: w.ClusterID, Namespace: w.twinNamespace,
 		Platform: cloud.Platform{Status: configv1.PlatformStatus{AWS: &configv1.AWSPlatformStatus{IPFamily: configv1.DualStackIPv6Primary}}},
 	}
@@ -71,7 +71,7 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 		setBack, found := c.SetFromCAPI(twinSet, template, set)
 		must(t, found.Err())
 
-		m := fleet.NewMachine(set)
+		m := machinesetrules.NewMachine(set)
 		m.Name, m.Spec.ProviderID = "rich", new("aws:///us-east-1a/i-1")
 		twin, infra, _ := c.MachineToCAPI(m, nil, nil)
 		admit(w, infra)
@@ -79,8 +79,8 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 		back, found := c.MachineFromCAPI(twin, infra, m)
 		must(t, found.Err())
 		for _, got := range []machinev1.MachineSpec{setBack.Spec.Template.Spec, back.Spec} {
-			if !cloud.SameJSON(capi.ProviderSpec(got), capi.ProviderSpec(*spec)) {
-				t.Errorf("the server's defaults changed the providerSpec into %s", capi.ProviderSpec(got))
+			if !cloud.SameJSON(convert.ProviderSpec(got), convert.ProviderSpec(*spec)) {
+				t.Errorf("the server's defaults changed the providerSpec into %s", convert.ProviderSpec(got))
 			}
 		}
 	}

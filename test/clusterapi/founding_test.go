@@ -9,7 +9,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
-	"github.com/muster/muster/internal/intent"
+	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -35,7 +35,7 @@ func TestFiftyMachinesReachRunningThroughClusterAPI(t *testing.T) {
 			if !slices.IsSortedFunc(phases, func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) }) {
 				t.Errorf("%s went through the phases %q", m.Name, phases)
 			}
-			if record, ok := m.Annotations[intent.Annotation]; ok {
+			if record, ok := m.Annotations[launchrecord.Annotation]; ok {
 				t.Errorf("%s has the launch record %s", m.Name, record)
 			}
 			if i := w.Instance(m.Name); i.Type != "m6i.xlarge" || i.Zone != "us-east-1a" || i.Tags["team"] != "platform" || !strings.Contains(string(i.UserData), "ignition") {

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster/muster/internal/capi"
+	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/sandbox/manifest"
 	"github.com/muster/muster/test/harness"
 )
@@ -104,7 +104,7 @@ func (w *world) installShipped(file string) {
 	objects, err := manifest.Decode(text)
 	must(w.t, err)
 	for _, object := range objects {
-		object.SetNamespace(map[string]string{manifest.Namespace: w.Namespace, capi.DefaultNamespace: w.twinNamespace}[object.GetNamespace()])
+		object.SetNamespace(map[string]string{manifest.Namespace: w.Namespace, convert.DefaultNamespace: w.twinNamespace}[object.GetNamespace()])
 		w.Create(object)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/muster/muster/internal/intent"
+	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
@@ -118,7 +118,7 @@ func (r *run) move() {
 
 // terminate ends an instance from outside, and notes if no Machine had recorded it by then.
 func (r *run) terminate(i cloudsim.Instance) {
-	if !slices.ContainsFunc(r.Machines(), func(m machinev1.Machine) bool { return strings.Contains(m.Annotations[intent.Annotation], i.ID) }) {
+	if !slices.ContainsFunc(r.Machines(), func(m machinev1.Machine) bool { return strings.Contains(m.Annotations[launchrecord.Annotation], i.ID) }) {
 		r.unrecorded = append(r.unrecorded, i.ID)
 	}
 	r.Act(control.Terminate, i)

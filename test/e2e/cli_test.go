@@ -10,11 +10,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func (w world) cliCommand(args ...string) *exec.Cmd {

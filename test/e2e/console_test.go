@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster/muster/internal/console/browsertest"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/test/browsertest"
 	"github.com/muster/muster/test/harness"
 )
 

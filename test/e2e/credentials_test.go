@@ -14,13 +14,13 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/controller/credentials"
-	"github.com/muster/muster/internal/election"
+	"github.com/muster/muster/internal/machine/credentials"
+	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/election"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/manifest"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func (w world) credentialsOf(cloud cloudsim.Cloud) *corev1.Secret {

@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster/muster/internal/approval"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
+	joinrules "github.com/muster/muster/internal/join/rules"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
@@ -35,7 +35,7 @@ func TestStateFieldsAgreeAfterACrashOrAnEdit(t *testing.T) {
 		w.running(m)
 		w.awaitState(m, wordsOf[cloud].running)
 
-		w.annotate(m, lifecycle.StateAnnotation, "edited")
+		w.annotate(m, machinerules.StateAnnotation, "edited")
 		w.awaitState(m, wordsOf[cloud].running)
 		w.UpdateStatus(m, func() { m.Status.ProviderStatus.Raw = []byte(`{"instanceState":7,"vmState":"edited"}`) })
 		w.Await(m, "to be repaired", func() bool { return strings.Contains(string(m.Status.ProviderStatus.Raw), wordsOf[cloud].running) })
@@ -138,7 +138,7 @@ func TestEarlierDuplicateIsReportedAndDeletedWithItsMachine(t *testing.T) {
 	})
 	w.awaitEvent(m, "DuplicateInstances")
 	request := w.AwaitRequest(duplicate, harness.ClientSigner)
-	w.awaitRefusal(request, approval.NoMachine, w.Namespace+" ", duplicate.NodeName)
+	w.awaitRefusal(request, joinrules.NoMachine, w.Namespace+" ", duplicate.NodeName)
 	w.awaitReads()
 	w.requirePending(request)
 	if w.Get(m); *m.Spec.ProviderID != own || len(w.LiveInstances()) != 2 {

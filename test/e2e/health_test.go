@@ -15,13 +15,13 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/fleet"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/manifest"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 // nodeSick is a Node condition that no kubelet resets.
@@ -180,13 +180,13 @@ func TestHealthCheckSparesAnUpdatingNodeForAWhileAndHonoursAPause(t *testing.T) 
 	w.setSick(m, corev1.ConditionTrue, 8*time.Minute)
 	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.NodeUpdating, m.Name)
 
-	w.annotate(check, fleet.PausedAnnotation, "")
+	w.annotate(check, machinesetrules.PausedAnnotation, "")
 	w.setSick(m, corev1.ConditionTrue, time.Hour)
 	w.awaitReads()
 	if w.Get(m); m.DeletionTimestamp != nil {
 		t.Fatal("a paused check deleted the Machine")
 	}
-	w.Update(check, func() { delete(check.Annotations, fleet.PausedAnnotation) })
+	w.Update(check, func() { delete(check.Annotations, machinesetrules.PausedAnnotation) })
 	w.AwaitGone(m)
 }
 

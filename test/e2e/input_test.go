@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 )
@@ -63,7 +63,7 @@ func TestMissingSecretsAreNamedAndWaitedFor(t *testing.T) {
 		t.Errorf("the cloud was called without credentials: %v", calls)
 	}
 	w.Create(credentials)
-	w.awaitReason(m, string(lifecycle.SecretUnavailable), userData.Name)
+	w.awaitReason(m, string(machinerules.SecretUnavailable), userData.Name)
 	if phase(m) != machinev1.PhaseProvisioning || m.Status.ErrorMessage != nil {
 		t.Errorf("status is %+v", m.Status)
 	}

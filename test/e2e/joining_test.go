@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/muster/muster/internal/approval"
-	"github.com/muster/muster/internal/conditions"
+	joinrules "github.com/muster/muster/internal/join/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/kubelet/marker"
 	"github.com/muster/muster/test/harness"
@@ -116,8 +116,8 @@ func TestKubeletsJoinWithBothCertificates(t *testing.T) {
 			hosts = append(hosts, a.Address)
 		}
 		w.awaitIssued(w.askAs(asNode(node), node, hosts...))
-		w.awaitRefusal(w.askAs(asNode(node), node, append(hosts, "api.example.com")...), approval.WrongNames, "api.example.com")
-		w.awaitRefusal(w.askAs(asBootstrapper, node), approval.AlreadyJoined, m.Name)
+		w.awaitRefusal(w.askAs(asNode(node), node, append(hosts, "api.example.com")...), joinrules.WrongNames, "api.example.com")
+		w.awaitRefusal(w.askAs(asBootstrapper, node), joinrules.AlreadyJoined, m.Name)
 	}
 
 	gcp := machines[slices.Index(harness.Clouds, cloudsim.GCP)]
@@ -143,7 +143,7 @@ func TestMachineThatNeverJoinsNamesTheMissingStep(t *testing.T) {
 	w.awaitReason(m, conditions.NodeNotRegistered, first.Name)
 
 	serving := w.askAs(asNode(m.Name), m.Name, m.Name)
-	w.awaitRefusal(serving, approval.MachineUnlinked, m.Name)
+	w.awaitRefusal(serving, joinrules.MachineUnlinked, m.Name)
 	node := harness.Node(m.Name)
 	node.Spec.ProviderID = *m.Spec.ProviderID
 	w.Create(node)
@@ -158,7 +158,7 @@ func TestRequestWaitsForItsMachinesAddresses(t *testing.T) {
 	m.Finalizers = []string{machinev1.MachineFinalizer}
 	w.Create(m)
 	request := w.AwaitRequest(w.LaunchStray(cloudsim.AWS, m.Name), harness.ClientSigner)
-	w.awaitRefusal(request, approval.NoMachine, w.Namespace+" ")
+	w.awaitRefusal(request, joinrules.NoMachine, w.Namespace+" ")
 
 	w.ClearFaults()
 	w.awaitIssued(request)
@@ -175,7 +175,7 @@ func TestRefusedRequestShowsOnItsMachineAtOnce(t *testing.T) {
 
 	// Kubernetes' signer will not have it either.
 	request := w.AwaitRequest(w.Instance(m.Name), harness.ClientSigner)
-	w.awaitRefusal(request, approval.WrongNames)
+	w.awaitRefusal(request, joinrules.WrongNames)
 	w.Approve(request)
 	w.awaitReason(m, conditions.CertificateDenied, request.Name, "Failed")
 }
@@ -199,7 +199,7 @@ func TestApprovalFollowsItsFlags(t *testing.T) {
 	muster.Stop()
 
 	w.StartMuster("--approve-certificates=serving", "--join-patience=1s")
-	w.awaitRefusal(request, approval.ApprovalOff)
+	w.awaitRefusal(request, joinrules.ApprovalOff)
 	w.Approve(request)
 	w.awaitIssued(w.AwaitRequest(instance, harness.ServingSigner))
 }
@@ -227,7 +227,7 @@ func TestStaleRequestsAndARestartDelayNoJoin(t *testing.T) {
 
 	var all certificatesv1.CertificateSigningRequestList
 	w.must(w.Client.List(t.Context(), &all))
-	if pending := slices.DeleteFunc(all.Items, func(csr certificateRequest) bool { return !approval.Pending(&csr) }); len(pending) != stale {
+	if pending := slices.DeleteFunc(all.Items, func(csr certificateRequest) bool { return !joinrules.Pending(&csr) }); len(pending) != stale {
 		t.Errorf("%d requests are pending, want %d", len(pending), stale)
 	}
 }

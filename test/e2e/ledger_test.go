@@ -12,21 +12,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/disruption"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
 )
 
 func (w world) ledgerObject() *corev1.ConfigMap {
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: disruption.LedgerName}}
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: disruptionrules.LedgerName}}
 }
 
-func (w world) awaitLedger(what string, is func(disruption.Ledger) bool) {
+func (w world) awaitLedger(what string, is func(disruptionrules.Ledger) bool) {
 	w.t.Helper()
 	object := w.ledgerObject()
-	w.Await(object, what, func() bool { return is(disruption.Decode(w.Namespace, object).Ledger) })
+	w.Await(object, what, func() bool { return is(disruptionrules.Decode(w.Namespace, object).Ledger) })
 }
 
 func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
@@ -39,7 +39,7 @@ func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
 	w.Update(set, func() { w.NeverJoin(&set.Spec.Template.Spec) })
 	w.setSick(first, corev1.ConditionTrue, time.Second)
 	w.AwaitGone(first)
-	w.awaitLedger("to hold the claim", func(l disruption.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].UID == first.UID })
+	w.awaitLedger("to hold the claim", func(l disruptionrules.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].UID == first.UID })
 
 	muster.Restart()
 	w.setSick(second, corev1.ConditionTrue, time.Second)
@@ -52,7 +52,7 @@ func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
 		}
 	}
 	w.AwaitGone(second)
-	w.awaitLedger("to have no open claim", func(l disruption.Ledger) bool { return !l.NeedsReview() })
+	w.awaitLedger("to have no open claim", func(l disruptionrules.Ledger) bool { return !l.NeedsReview() })
 }
 
 func TestLedgerIsKeptWithoutTheCRDsOfChecksAndPolicies(t *testing.T) {
@@ -67,7 +67,7 @@ func TestLedgerIsKeptWithoutTheCRDsOfChecksAndPolicies(t *testing.T) {
 	w.Create(object)
 	w.StartMuster()
 	m := w.AwaitRunning(1)[0]
-	w.awaitLedger("to name the replacement", func(l disruption.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].Replacement == m.UID })
+	w.awaitLedger("to name the replacement", func(l disruptionrules.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].Replacement == m.UID })
 }
 
 func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {
@@ -75,9 +75,9 @@ func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {
 	check := w.healthCheck("all", 0)
 	w.Create(w.MachineSet(cloudsim.AWS, "set", 1), check)
 	until := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
-	w.annotate(check, disruption.RecordAnnotation, fmt.Sprintf(`{"holder":%q,"spent":{"a":%q,"b":%[2]q}}`, check.UID, until))
+	w.annotate(check, disruptionrules.RecordAnnotation, fmt.Sprintf(`{"holder":%q,"spent":{"a":%q,"b":%[2]q}}`, check.UID, until))
 	w.StartMuster()
-	w.Await(check, "to lose the annotation", func() bool { return !metav1.HasAnnotation(check.ObjectMeta, disruption.RecordAnnotation) })
+	w.Await(check, "to lose the annotation", func() bool { return !metav1.HasAnnotation(check.ObjectMeta, disruptionrules.RecordAnnotation) })
 	m := &w.AwaitRunning(1)[0]
 	w.setSick(m, corev1.ConditionTrue, time.Second)
 	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged, "the next may go at "+until)
@@ -104,7 +104,7 @@ func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
 
 			check := w.healthCheck("all", 0)
 			w.Create(check)
-			w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition, conditions.LedgerUnavailable, why, disruption.LedgerName)
+			w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition, conditions.LedgerUnavailable, why, disruptionrules.LedgerName)
 			if w.Get(m); m.DeletionTimestamp != nil {
 				t.Fatal("the Machine was deleted without a claim")
 			}

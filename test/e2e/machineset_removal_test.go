@@ -9,9 +9,9 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/fleet"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
@@ -29,10 +29,10 @@ func TestSetKeepsCountOfMachinesThatLeaveItsSelector(t *testing.T) {
 	w := newWorld(t)
 	w.StartMuster()
 	set, types := w.MachineSet(cloudsim.AWS, "set", 1), catalogueOf[cloudsim.AWS].types
-	set.Spec.Selector.MatchLabels[lifecycle.TypeLabel], set.Spec.Template.Labels[lifecycle.TypeLabel] = types[0], types[0]
+	set.Spec.Selector.MatchLabels[machinerules.TypeLabel], set.Spec.Template.Labels[machinerules.TypeLabel] = types[0], types[0]
 	w.Create(set)
 	first := &w.AwaitRunning(1)[0]
-	w.Update(first, func() { delete(first.Labels, lifecycle.SetLabel) })
+	w.Update(first, func() { delete(first.Labels, machinerules.SetLabel) })
 
 	w.setType(cloudsim.AWS, set, types[1])
 	w.scale(set, 2)
@@ -116,7 +116,7 @@ func TestMistypedReplicasAreRefusedOrWarnedOf(t *testing.T) {
 	old := w.AwaitRunning(2)
 
 	w.scale(set, 100000)
-	w.awaitSetReason(set, conditions.InvalidSpec, fmt.Sprint(fleet.MaxReplicas))
+	w.awaitSetReason(set, conditions.InvalidSpec, fmt.Sprint(machinesetrules.MaxReplicas))
 	w.awaitCount(2)
 
 	// The Machines of the leap fail at once, which spares the sandbox their instances.
@@ -136,7 +136,7 @@ func TestSetThatComesBeforeItsZonesPolicyIsSpread(t *testing.T) {
 	w.Create(set)
 	w.Await(set, "to be seen", func() bool { return set.Status.ObservedGeneration > 0 })
 	g := w.govern(cloudsim.AWS, set, v1alpha1.MachineSetPolicySpec{Zones: w.zonesOn(cloudsim.AWS)})
-	w.requireLabelled(g.settle(), lifecycle.ZoneLabel, map[string]int{zones[0]: 1, zones[1]: 1, zones[2]: 1})
+	w.requireLabelled(g.settle(), machinerules.ZoneLabel, map[string]int{zones[0]: 1, zones[1]: 1, zones[2]: 1})
 }
 
 func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
@@ -146,7 +146,7 @@ func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
 	muster := w.StartMuster()
 	sets := []*machinev1.MachineSet{w.MachineSet(cloudsim.AWS, "a", 1), w.MachineSet(cloudsim.AWS, "b", 2)}
 	for _, set := range sets {
-		set.Spec.Template.Spec.Labels = map[string]string{lifecycle.ControlPlaneLabels[0]: ""}
+		set.Spec.Template.Spec.Labels = map[string]string{machinerules.ControlPlaneLabels[0]: ""}
 		w.Create(set)
 	}
 	w.AwaitRunning(3)
@@ -157,7 +157,7 @@ func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
 	}
 	muster.Start()
 	last := w.awaitCount(1)
-	keeper := sets[slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.Name == fleet.OwnerName(&last[0]) })]
+	keeper := sets[slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.Name == machinesetrules.OwnerName(&last[0]) })]
 	w.awaitSetReason(keeper, conditions.LastControlPlaneMachine, last[0].Name)
 	w.requireKept(last)
 }

@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/fleet"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 )
@@ -45,8 +45,8 @@ func TestSetScalesUpAndDownAndGoesWithItsMachines(t *testing.T) {
 		}
 		w.Await(set, "to describe its instance type", func() bool {
 			a := set.Annotations
-			return a[fleet.CPUAnnotation] > "0" && a[fleet.MemoryAnnotation] > "0" && a[fleet.GPUAnnotation] == "0" &&
-				a[fleet.LabelsAnnotation] == "kubernetes.io/arch=amd64"
+			return a[machinesetrules.CPUAnnotation] > "0" && a[machinesetrules.MemoryAnnotation] > "0" && a[machinesetrules.GPUAnnotation] == "0" &&
+				a[machinesetrules.LabelsAnnotation] == "kubernetes.io/arch=amd64"
 		})
 
 		var scale autoscalingv1.Scale
@@ -98,7 +98,7 @@ func TestAnnotatedMachineGoesBeforeAFailedOne(t *testing.T) {
 			annotated, failed := &machines[1], &machines[0]
 			w.Act(control.Terminate, w.Instance(failed.Name))
 			w.AwaitPhase(failed, machinev1.PhaseFailed)
-			w.annotate(annotated, fleet.DeleteAnnotation, "true")
+			w.annotate(annotated, machinesetrules.DeleteAnnotation, "true")
 
 			w.scale(set, 2)
 			w.AwaitGone(annotated)

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/authority"
-	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func TestWorksUnderOpenShiftsOwnCRDs(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/deploy"
-	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/manifest"
 	"github.com/muster/muster/test/harness"

@@ -13,12 +13,12 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/examples"
-	"github.com/muster/muster/internal/conditions"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/metasim"
 	"github.com/muster/muster/internal/sandbox/control"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func TestFailedLaunchIsReplacedOnlyWhenThePolicyAsks(t *testing.T) {

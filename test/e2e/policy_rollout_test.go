@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/fleet"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 )
@@ -27,7 +27,7 @@ func rolling() v1alpha1.MachineSetPolicySpec {
 func (g governed) watchBounds() func() (most, fewest int) {
 	g.t.Helper()
 	var list machinev1.MachineList
-	scope := []client.ListOption{client.InNamespace(g.Namespace), client.MatchingLabels{lifecycle.SetLabel: g.set.Name}}
+	scope := []client.ListOption{client.InNamespace(g.Namespace), client.MatchingLabels{machinerules.SetLabel: g.set.Name}}
 	g.must(g.Client.List(g.t.Context(), &list, scope...))
 	changes, err := g.Client.Watch(g.t.Context(), &machinev1.MachineList{},
 		append(scope, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})...)
@@ -81,7 +81,7 @@ func TestTemplateChangeRollsWithinBoundsAndABrokenOneCostsNothing(t *testing.T) 
 			w.awaitLaunches(1 + replicas + n + 1)
 		}
 		rolled := g.settle()
-		w.requireLabelled(rolled, lifecycle.TypeLabel, map[string]int{offers.types[1]: replicas})
+		w.requireLabelled(rolled, machinerules.TypeLabel, map[string]int{offers.types[1]: replicas})
 
 		w.setType(cloud, g.set, offers.broken)
 		g.await(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled, offers.typeKey)
@@ -131,7 +131,7 @@ func TestCLISteersARolloutAndTheAutoscalerMayScaleIt(t *testing.T) {
 	w.requireLaunches(3)
 
 	// This is how the autoscaler removes a Machine.
-	w.annotate(&old[1], fleet.DeleteAnnotation, "true")
+	w.annotate(&old[1], machinesetrules.DeleteAnnotation, "true")
 	w.scale(g.set, 2)
 	w.AwaitGone(&old[1])
 	w.requireKept([]machinev1.Machine{old[0], old[2]})
@@ -141,7 +141,7 @@ func TestCLISteersARolloutAndTheAutoscalerMayScaleIt(t *testing.T) {
 	w.scale(g.set, 1)
 	w.cliSaid(muster("rollout", "status"), "is up to date: 1 of 1")
 	last := g.settle()
-	w.requireLabelled(last, lifecycle.TypeLabel, map[string]int{"m5.xlarge": 1})
+	w.requireLabelled(last, machinerules.TypeLabel, map[string]int{"m5.xlarge": 1})
 
 	w.cliSaid(muster("rollout", "restart", "--wait"), "1 out of date", "is up to date: 1 of 1")
 	if now := g.settle(); now[0].UID == last[0].UID {
@@ -182,7 +182,7 @@ func TestTemplateMetadataReachesAndLeavesNodesWithoutReplacement(t *testing.T) {
 	spec.SyncNodeMetadata = true
 	g := w.govern(cloudsim.AWS, set, spec)
 	// Only a key that the policy has seen in the template is known to come from it.
-	w.Await(&m, "to be marked", func() bool { return metav1.HasAnnotation(m.ObjectMeta, lifecycle.SyncNodeAnnotation) })
+	w.Await(&m, "to be marked", func() bool { return metav1.HasAnnotation(m.ObjectMeta, machinerules.SyncNodeAnnotation) })
 	for _, value := range []string{"1", "2"} {
 		w.Update(set, func() { dress("example.com/after", value) })
 		awaitOnly("after="+value, "theirs=x")

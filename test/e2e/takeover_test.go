@@ -15,12 +15,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/election"
+	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/election"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/manifest"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {

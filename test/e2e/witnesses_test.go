@@ -9,8 +9,8 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/manifest"
@@ -59,7 +59,7 @@ func TestAnotherAccountsKeysFailAndLaunchNothing(t *testing.T) {
 
 	stranger := w.Account + "-stranger"
 	w.useKeysOf(cloudsim.AWS, stranger)
-	w.awaitReason(kept, conditions.InstanceMissing, "another account", lifecycle.ConfirmAccountAnnotation)
+	w.awaitReason(kept, conditions.InstanceMissing, "another account", machinerules.ConfirmAccountAnnotation)
 	muster.Restart()
 	late := w.Machine(cloudsim.AWS, "late")
 	w.Create(late)
@@ -108,7 +108,7 @@ func TestAnEditThatCannotChangeTheInstanceIsNamed(t *testing.T) {
 			s.Tags = append(s.Tags, machinev1.TagSpecification{Name: "team", Value: "data"})
 		})
 	})
-	w.Await(m, "to record its new tag", func() bool { return containsAll(string(lifecycle.LaunchedSpec(m)), []string{"team"}) })
+	w.Await(m, "to record its new tag", func() bool { return containsAll(string(machinerules.LaunchedSpec(m)), []string{"team"}) })
 	if c := honoured(); c.Status == corev1.ConditionFalse {
 		t.Errorf("a tag, which follows an edit, is reported as %+v", c)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/testenv"
 )
 
 var builds struct {

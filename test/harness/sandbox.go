@@ -25,7 +25,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/statedir"
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/testenv"
 )
 
 // sandboxFlags come before a test's own, which override them. Tests poll many

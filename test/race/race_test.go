@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/run/manager"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 )

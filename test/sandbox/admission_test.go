@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/muster/muster/internal/election"
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/internal/run/election"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 const terseMachine = `

@@ -21,8 +21,8 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/internal/sandbox/statedir"
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func must(t *testing.T, err error) {

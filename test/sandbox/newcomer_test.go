@@ -15,8 +15,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 // exampleFleet is the number of Machines in the example.

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/intent"
-	"github.com/muster/muster/internal/lifecycle"
+	"github.com/muster/muster/internal/machine/launchrecord"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -25,7 +25,7 @@ func loseSight(name string, d time.Duration) action {
 	return act(func(w *world) {
 		m := misleading{ids: map[string]bool{}}
 		for _, machine := range w.api.Machines.Items {
-			if record := recordOf(machine); record.Machine.UID == machine.UID && record.Stage == intent.Born && (name == "" || name == machine.Name) {
+			if record := recordOf(machine); record.Machine.UID == machine.UID && record.Stage == launchrecord.Born && (name == "" || name == machine.Name) {
 				m.ids[record.Instance.ID] = true
 			}
 		}
@@ -39,7 +39,7 @@ func loseSight(name string, d time.Duration) action {
 
 // forgetEarlyBackups drops those that do not name the instance of their Machine.
 func (w *world) forgetEarlyBackups() {
-	maps.DeleteFunc(w.backups, func(_ string, m *machinev1.Machine) bool { return recordOf(m).Stage != intent.Born })
+	maps.DeleteFunc(w.backups, func(_ string, m *machinev1.Machine) bool { return recordOf(m).Stage != launchrecord.Born })
 }
 
 // excusedByDoubleFault reports whether an instance's kubelet was silent while reads missed it.
@@ -73,7 +73,7 @@ func expectsInstance(m *machinev1.Machine) bool {
 		return false
 	}
 	r := recordOf(m)
-	return r.Machine.UID == m.UID && r.Stage == intent.Born && r.Instance.End == "" && r.Account.Credentials.Name == "main"
+	return r.Machine.UID == m.UID && r.Stage == launchrecord.Born && r.Instance.End == "" && r.Account.Credentials.Name == "main"
 }
 
 func swapKeys(d time.Duration) action {
@@ -85,7 +85,7 @@ func swapKeys(d time.Duration) action {
 		c.mixUp = mixUp{until: w.now + d, known: map[types.UID]bool{}}
 		for _, m := range w.api.Machines.Items {
 			// One without a record is looked for wherever its Secret leads.
-			if hasFinalizer(m) && !lifecycle.Unlaunched(m) && recordOf(m).Machine.UID != m.UID {
+			if hasFinalizer(m) && !machinerules.Unlaunched(m) && recordOf(m).Machine.UID != m.UID {
 				c.mixUp.until = 0
 				return
 			}
@@ -124,7 +124,7 @@ func (a *account) refuseStray(name string) error {
 // confirmAccounts does what a Machine's message asks for, once the credentials are right.
 func (w *world) confirmAccounts() {
 	for _, m := range w.api.Machines.Items {
-		if strings.Contains(conditionOf(m, conditions.Ready).Message, lifecycle.ConfirmAccountAnnotation) && w.now-w.lastWrite >= readBackoff {
+		if strings.Contains(conditionOf(m, conditions.Ready).Message, machinerules.ConfirmAccountAnnotation) && w.now-w.lastWrite >= readBackoff {
 			confirmAccount(m.Name).do(w)
 		}
 	}
@@ -132,6 +132,6 @@ func (w *world) confirmAccounts() {
 
 func confirmAccount(name string) action {
 	return editMachine(name, func(m *machinev1.Machine) {
-		metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.ConfirmAccountAnnotation, "true")
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinerules.ConfirmAccountAnnotation, "true")
 	}, "a user vouches for the credentials of %s")
 }

@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/muster/muster/internal/capi"
-	"github.com/muster/muster/internal/mirror"
+	"github.com/muster/muster/internal/clusterapi/convert"
+	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -37,8 +37,8 @@ type clusterAPI struct {
 	w         *world
 	twins     *apimodel.Kind[*twin]
 	sets      *apimodel.Kind[*twinSet]
-	infras    *apimodel.Kind[*capi.Infra]
-	templates *apimodel.Kind[*capi.Infra]
+	infras    *apimodel.Kind[*convert.Infra]
+	templates *apimodel.Kind[*convert.Infra]
 	secrets   *apimodel.Kind[*corev1.Secret]
 
 	process *process
@@ -58,7 +58,7 @@ type clusterAPI struct {
 type twinView struct {
 	twins             *cache[*twin]
 	sets              *cache[*twinSet]
-	infras, templates *cache[*capi.Infra]
+	infras, templates *cache[*convert.Infra]
 }
 
 func (c *clusterAPI) newView(p *process) *twinView {
@@ -93,26 +93,26 @@ func (w *world) installClusterAPI() {
 		return append(pauseFacts(t, pausedIn(t.Status.Conditions)), "phase="+t.Status.Phase, "providerID="+t.Spec.ProviderID)
 	})
 	narrate(w, c.sets, "twin set", func(s *twinSet) []string { return pauseFacts(s, pausedIn(s.Status.Conditions)) })
-	narrate(w, c.infras, "InfraMachine", func(i *capi.Infra) []string {
+	narrate(w, c.infras, "InfraMachine", func(i *convert.Infra) []string {
 		return append(pauseFacts(i, i.Status.Condition(clusterv1.PausedCondition).Status), string(i.Spec))
 	})
-	narrate(w, c.templates, "template", func(*capi.Infra) []string { return nil })
+	narrate(w, c.templates, "template", func(*convert.Infra) []string { return nil })
 	narrate(w, c.secrets, "Secret", func(*corev1.Secret) []string { return nil })
 	c.run()
 }
 
-func newInfraKind(w *world, resource string) *apimodel.Kind[*capi.Infra] {
-	return apimodel.NewKind(w.api, apimodel.Schema[*capi.Infra]{
+func newInfraKind(w *world, resource string) *apimodel.Kind[*convert.Infra] {
+	return apimodel.NewKind(w.api, apimodel.Schema[*convert.Infra]{
 		Resource:   resource,
-		CopyStatus: func(to, from *capi.Infra) { to.Status = ptr.Deref(from, capi.Infra{}).Status },
-		SameSpec:   func(a, b *capi.Infra) bool { return slices.Equal(a.Spec, b.Spec) },
+		CopyStatus: func(to, from *convert.Infra) { to.Status = ptr.Deref(from, convert.Infra{}).Status },
+		SameSpec:   func(a, b *convert.Infra) bool { return slices.Equal(a.Spec, b.Spec) },
 	})
 }
 
 func pauseFacts(o metav1.Object, reported metav1.ConditionStatus) []string {
 	return []string{
-		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[mirror.HeldAnnotation], "Paused=" + string(reported),
-		mark("sync", slices.Contains(o.GetFinalizers(), mirror.Finalizer)), "set=" + mirror.ControllingSet(o),
+		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[clusterapirules.HeldAnnotation], "Paused=" + string(reported),
+		mark("sync", slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)), "set=" + clusterapirules.ControllingSet(o),
 	}
 }
 
@@ -138,14 +138,14 @@ func (c *clusterAPI) run() {
 		wakeMachine(t.Name)
 		c.soon("set", 0, c.reconcileSet)
 	})
-	c.view.infras.watch(func(i *capi.Infra) { wakeMachine(i.Name) })
+	c.view.infras.watch(func(i *convert.Infra) { wakeMachine(i.Name) })
 	c.view.sets.watch(func(*twinSet) { c.soon("set", 0, c.reconcileSet) })
 	c.w.api.Nodes.Watch(func(change nodeChange) { wakeMachine(c.w.machineNameOf(change.Object())) })
 
 	collect := func() { c.soon("collector", 500*time.Millisecond, c.collectGarbage) }
 	c.twins.Watch(func(apimodel.Change[*twin]) { collect() })
 	c.sets.Watch(func(apimodel.Change[*twinSet]) { collect() })
-	c.infras.Watch(func(apimodel.Change[*capi.Infra]) { collect() })
+	c.infras.Watch(func(apimodel.Change[*convert.Infra]) { collect() })
 }
 
 func (c *clusterAPI) soon(key string, delay time.Duration, pass func()) {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/muster/muster/internal/capi"
+	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -118,8 +118,8 @@ func (c *clusterAPI) reconcileInfra(name string) {
 		return
 	}
 	if paused := truth[annotatedPaused(infra)]; infra.Status.Condition(clusterv1.PausedCondition).Status != paused {
-		try(c.infras.PatchStatus, infra, func(i *capi.Infra) {
-			i.Status.Conditions = []capi.InfraCondition{{Type: clusterv1.PausedCondition, Status: paused}}
+		try(c.infras.PatchStatus, infra, func(i *convert.Infra) {
+			i.Status.Conditions = []convert.InfraCondition{{Type: clusterv1.PausedCondition, Status: paused}}
 		})
 		return
 	}
@@ -135,13 +135,13 @@ func (c *clusterAPI) reconcileInfra(name string) {
 	case infra.DeletionTimestamp != nil:
 		c.terminate(infra, i)
 	case !slices.Contains(infra.Finalizers, infraKinds.Finalizer):
-		try(c.infras.Patch, infra, func(i *capi.Infra) { i.Finalizers = append(i.Finalizers, infraKinds.Finalizer) })
+		try(c.infras.Patch, infra, func(i *convert.Infra) { i.Finalizers = append(i.Finalizers, infraKinds.Finalizer) })
 	case i == nil:
 		c.launch(infra, spec)
 	case spec.ProviderID == "":
-		try(c.infras.Patch, infra, func(to *capi.Infra) { to.Spec = converter{}.Identify(to.Spec, i.ProviderID) })
+		try(c.infras.Patch, infra, func(to *convert.Infra) { to.Spec = converter{}.Identify(to.Spec, i.ProviderID) })
 	default:
-		try(c.infras.PatchStatus, infra, func(to *capi.Infra) {
+		try(c.infras.PatchStatus, infra, func(to *convert.Infra) {
 			state := c.w.cloud.state(i)
 			if to.Status.Own = encode(infraState{c.w.flavour.words[state]}); state == cloudsim.Running {
 				to.Status.Ready, to.Status.Addresses = new(true), clusterv1.MachineAddresses{{Type: clusterv1.MachineInternalIP, Address: i.PrivateIP}}
@@ -150,7 +150,7 @@ func (c *clusterAPI) reconcileInfra(name string) {
 	}
 }
 
-func (c *clusterAPI) launch(infra *capi.Infra, spec infraSpec) {
+func (c *clusterAPI) launch(infra *convert.Infra, spec infraSpec) {
 	if c.secrets.Find(userDataSecret) == nil {
 		return
 	}
@@ -162,7 +162,7 @@ func (c *clusterAPI) launch(infra *capi.Infra, spec infraSpec) {
 	})
 }
 
-func (c *clusterAPI) terminate(infra *capi.Infra, i *cloudsim.Instance) {
+func (c *clusterAPI) terminate(infra *convert.Infra, i *cloudsim.Instance) {
 	switch {
 	case i == nil || c.w.cloud.state(i) == cloudsim.Terminated:
 		dropFinalizer(c.infras, infra, infraKinds.Finalizer)
@@ -240,7 +240,7 @@ func (c *clusterAPI) createMachine(set *twinSet) {
 	t.OwnerReferences, t.Finalizers = []metav1.OwnerReference{controllerRef(set, "MachineSet")}, []string{clusterv1.MachineFinalizer}
 	t, err := c.twins.Create(t)
 	must(err)
-	infra := &capi.Infra{ObjectMeta: object, Spec: decode[struct {
+	infra := &convert.Infra{ObjectMeta: object, Spec: decode[struct {
 		Template struct{ Spec json.RawMessage }
 	}](template.Spec).Template.Spec}
 	infra.SetGroupVersionKind(infraKinds.Machine)

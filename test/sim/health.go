@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster/muster/internal/controller/healthcheck"
-	"github.com/muster/muster/internal/disruption"
-	"github.com/muster/muster/internal/fleet"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthcontroller "github.com/muster/muster/internal/health/controller"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -24,8 +24,8 @@ type healthCheck = machinev1.MachineHealthCheck
 var opPatchCheck = op{name: "a health check write", changes: true}
 
 // healthLimits keep the shipped counts, with shorter periods.
-var healthLimits = fleet.HealthConfig{
-	Brake:       disruption.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 20 * time.Second},
+var healthLimits = machinesetrules.HealthConfig{
+	Brake:       disruptionrules.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 20 * time.Second},
 	UpdateGrace: 20 * time.Second, Backoff: 5 * time.Second, MaxBackoff: 20 * time.Second,
 }
 
@@ -48,7 +48,7 @@ func newHealthChecks(w *world) *apimodel.Kind[*healthCheck] {
 func wireHealthChecks(p *process) {
 	const delay = 500 * time.Millisecond
 	q, known := newQueue(p), newCache(p, p.w.health.checks)
-	r := &healthcheck.Reconciler{
+	r := &healthcontroller.Reconciler{
 		Cache: cachedFleet{p, known}, Fresh: freshFleet{p}, API: healthAPI{p: p}, Ledgers: p, Config: healthLimits,
 		// Timeouts are measured against other machines' timestamps, so they assume a
 		// clock that is right.
@@ -58,7 +58,7 @@ func wireHealthChecks(p *process) {
 	// A run without a health check or a ledger pays for none of this.
 	wake := func() {
 		if r.Metrics == nil {
-			r.Metrics = healthcheck.NewMetrics()
+			r.Metrics = healthcontroller.NewMetrics()
 			p.sets.watch(func(*machinev1.MachineSet) { q.add("", delay) })
 			p.machines.watch(func(*machinev1.Machine) { q.add("", delay) })
 			p.nodes.watch(func(n *corev1.Node) {
@@ -73,8 +73,8 @@ func wireHealthChecks(p *process) {
 	p.ledgers.watch(func(*corev1.ConfigMap) { wake() })
 }
 
-func asChecks(objects []*healthCheck) []fleet.Check {
-	out := make([]fleet.Check, len(objects))
+func asChecks(objects []*healthCheck) []machinesetrules.Check {
+	out := make([]machinesetrules.Check, len(objects))
 	for n, c := range objects {
 		out[n].MachineHealthCheck = c
 	}
@@ -86,7 +86,7 @@ type cachedFleet struct {
 	known *cache[*healthCheck]
 }
 
-func (f cachedFleet) HealthChecks(context.Context, string) ([]fleet.Check, error) {
+func (f cachedFleet) HealthChecks(context.Context, string) ([]machinesetrules.Check, error) {
 	return asChecks(f.known.Items), nil
 }
 
@@ -102,7 +102,7 @@ func freshAll[P apimodel.Object](p *process, kind *apimodel.Kind[P]) ([]P, error
 	return freshList(p, kind, func(P) bool { return true })
 }
 
-func (f freshFleet) HealthChecks(context.Context, string) ([]fleet.Check, error) {
+func (f freshFleet) HealthChecks(context.Context, string) ([]machinesetrules.Check, error) {
 	objects, err := freshAll(f.p, f.p.w.health.checks)
 	return asChecks(objects), err
 }
@@ -122,7 +122,7 @@ func (f freshFleet) Nodes(context.Context) ([]*corev1.Node, error) {
 // healthAPI leaves out external remediation, which no simulated check asks for, and the
 // annotation of releases without a ledger, which none has.
 type healthAPI struct {
-	healthcheck.API
+	healthcontroller.API
 	p *process
 }
 

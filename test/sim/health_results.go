@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/disruption"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 )
 
 // results follows whether repairs lead to working Machines, across checks and sets.
@@ -102,12 +102,12 @@ func (h *health) judgeResults(m *machinev1.Machine) string {
 // wedged requires every claim that is still open to wait for a Machine that its set lacks, or
 // lacked until lately.
 func (h *health) wedged() string {
-	stored := disruption.Decode(namespace, h.w.ledgers.Find(disruption.LedgerName))
+	stored := disruptionrules.Decode(namespace, h.w.ledgers.Find(disruptionrules.LedgerName))
 	if stored.Err != nil {
 		return stored.Err.Error()
 	}
 	for _, c := range stored.Ledger.Claims {
-		if c.Open && h.lacks(c.Owner) <= 0 && (c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruption.Memory+time.Second) {
+		if c.Open && h.lacks(c.Owner) <= 0 && (c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruptionrules.Memory+time.Second) {
 			return "the claim for " + c.Machine + " is open, and its set lacks nothing"
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/disruption"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -20,7 +20,7 @@ func newLedgers(w *world) *apimodel.Kind[*corev1.ConfigMap] {
 		SameSpec:   func(a, b *corev1.ConfigMap) bool { return maps.Equal(a.Data, b.Data) },
 	})
 	narrate(w, kind, "ConfigMap", func(object *corev1.ConfigMap) []string {
-		l := disruption.Decode(namespace, object).Ledger
+		l := disruptionrules.Decode(namespace, object).Ledger
 		claims := "claims="
 		for _, c := range l.Claims {
 			claims += mark(c.Machine, c.Open)
@@ -31,11 +31,11 @@ func newLedgers(w *world) *apimodel.Kind[*corev1.ConfigMap] {
 }
 
 func (p *process) Ledger(context.Context, string) (*corev1.ConfigMap, error) {
-	return p.ledgers.Find(disruption.LedgerName), nil
+	return p.ledgers.Find(disruptionrules.LedgerName), nil
 }
 
 func (p *process) FreshLedger(context.Context, string) (*corev1.ConfigMap, error) {
-	return effect(p, opReadFresh, "", func() (*corev1.ConfigMap, error) { return p.w.ledgers.Find(disruption.LedgerName), nil })
+	return effect(p, opReadFresh, "", func() (*corev1.ConfigMap, error) { return p.w.ledgers.Find(disruptionrules.LedgerName), nil })
 }
 
 func (p *process) WriteLedger(_ context.Context, object *corev1.ConfigMap) error {

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	"github.com/muster/muster/internal/capi"
 	"github.com/muster/muster/internal/cloud"
-	mirroring "github.com/muster/muster/internal/controller/mirror"
-	"github.com/muster/muster/internal/mirror"
+	clusterapicontroller "github.com/muster/muster/internal/clusterapi/controller"
+	"github.com/muster/muster/internal/clusterapi/convert"
+	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -30,17 +30,17 @@ func wireMirrors(p *process) {
 	}
 	machines, sets := newQueue(p), newQueue(p)
 	view := c.newView(p)
-	r := &mirroring.Reconciler{
+	r := &clusterapicontroller.Reconciler{
 		Cache: pairReader{p: p, view: view}, Fresh: pairReader{p: p}, API: mirrorAPI{p},
-		Config:    mirror.Config{Enabled: true, MachineNamespace: namespace, Namespace: twinNamespace},
+		Config:    clusterapirules.Config{Enabled: true, MachineNamespace: namespace, Namespace: twinNamespace},
 		Providers: cloud.Providers{converter{provider{p}}}, Now: p.Now,
 	}
 	machines.pass, sets.pass = r.ReconcileMachine, r.ReconcileSet
 	wakeMembers := func(set string) {
-		for _, m := range p.machines.Select(func(m *machinev1.Machine) bool { return mirror.ControllingSet(m) == set }) {
+		for _, m := range p.machines.Select(func(m *machinev1.Machine) bool { return clusterapirules.ControllingSet(m) == set }) {
 			machines.add(m.Name, 0)
 		}
-		for _, m := range view.twins.Select(func(m *twin) bool { return mirror.ControllingSet(m) == set }) {
+		for _, m := range view.twins.Select(func(m *twin) bool { return clusterapirules.ControllingSet(m) == set }) {
 			machines.add(m.Name, 0)
 		}
 	}
@@ -48,17 +48,17 @@ func wireMirrors(p *process) {
 	watchSets(view.sets, sets, wakeMembers)
 	p.machines.watch(func(m *machinev1.Machine) { machines.add(m.Name, 0) })
 	view.twins.watch(func(m *twin) { machines.add(m.Name, 0) })
-	view.infras.watch(func(i *capi.Infra) { machines.add(i.Name, 0) })
-	view.templates.watch(func(t *capi.Infra) { sets.add(t.Labels[capi.TemplateSetLabel], 0) })
+	view.infras.watch(func(i *convert.Infra) { machines.add(i.Name, 0) })
+	view.templates.watch(func(t *convert.Infra) { sets.add(t.Labels[convert.TemplateSetLabel], 0) })
 }
 
 // watchSets wakes a set's Machines only when its bearing shifts.
 func watchSets[P apimodel.Object](c *cache[P], sets *queue, wakeMembers func(set string)) {
-	var last mirror.Bearing
+	var last clusterapirules.Bearing
 	c.watch(func(set P) {
 		var none P
 		sets.add(set.GetName(), 0)
-		if bearing := mirror.BearingOf(set); bearing != last || c.Find(set.GetName()) == none {
+		if bearing := clusterapirules.BearingOf(set); bearing != last || c.Find(set.GetName()) == none {
 			last = bearing
 			wakeMembers(set.GetName())
 		}
@@ -87,8 +87,8 @@ func readAll[P apimodel.Object](r pairReader, kind *apimodel.Kind[P], cached fun
 
 func (r pairReader) machines(*twinView) *cache[*machinev1.Machine] { return r.p.machines }
 
-func twinsIn(v *twinView) *cache[*twin]           { return v.twins }
-func templatesIn(v *twinView) *cache[*capi.Infra] { return v.templates }
+func twinsIn(v *twinView) *cache[*twin]              { return v.twins }
+func templatesIn(v *twinView) *cache[*convert.Infra] { return v.templates }
 
 func (r pairReader) Machine(_ context.Context, key types.NamespacedName) (*machinev1.Machine, error) {
 	return readOne(r, r.p.w.api.Machines, r.machines, key.Name)
@@ -114,19 +114,19 @@ func (r pairReader) AllTwins(context.Context) ([]*twin, error) {
 	return readAll(r, r.p.w.capi.twins, twinsIn)
 }
 
-func (r pairReader) Infra(_ context.Context, kind schema.GroupVersionKind, name string) (*capi.Infra, error) {
+func (r pairReader) Infra(_ context.Context, kind schema.GroupVersionKind, name string) (*convert.Infra, error) {
 	switch kind {
 	case infraKinds.Machine:
-		return readOne(r, r.p.w.capi.infras, func(v *twinView) *cache[*capi.Infra] { return v.infras }, name)
+		return readOne(r, r.p.w.capi.infras, func(v *twinView) *cache[*convert.Infra] { return v.infras }, name)
 	case infraKinds.Template:
 		return readOne(r, r.p.w.capi.templates, templatesIn, name)
 	}
-	return &capi.Infra{}, nil
+	return &convert.Infra{}, nil
 }
 
-func (r pairReader) Infras(_ context.Context, _ schema.GroupVersionKind, with map[string]string) ([]*capi.Infra, error) {
+func (r pairReader) Infras(_ context.Context, _ schema.GroupVersionKind, with map[string]string) ([]*convert.Infra, error) {
 	all, err := readAll(r, r.p.w.capi.templates, templatesIn)
-	return slices.DeleteFunc(slices.Clone(all), func(t *capi.Infra) bool {
+	return slices.DeleteFunc(slices.Clone(all), func(t *convert.Infra) bool {
 		return !labels.SelectorFromValidatedSet(with).Matches(labels.Set(t.Labels))
 	}), err
 }
@@ -148,11 +148,11 @@ func (a mirrorAPI) UserData(_ context.Context, key types.NamespacedName) (*corev
 
 func (mirrorAPI) HasControlPlane(context.Context, string) (bool, error) { return true, nil }
 
-func (mirrorAPI) Dismantled(context.Context, mirror.Object) (bool, error) { return false, nil }
+func (mirrorAPI) Dismantled(context.Context, clusterapirules.Object) (bool, error) { return false, nil }
 
-func (a mirrorAPI) Write(_ context.Context, w mirror.Write) error {
+func (a mirrorAPI) Write(_ context.Context, w clusterapirules.Write) error {
 	api, c := a.w.api, a.w.capi
-	ownOp := map[mirror.Verb]op{mirror.Create: opCreateMachine, mirror.Patch: opPatch, mirror.PatchStatus: opPatchStatus, mirror.Delete: opDeleteMachine}
+	ownOp := map[clusterapirules.Verb]op{clusterapirules.Create: opCreateMachine, clusterapirules.Patch: opPatch, clusterapirules.PatchStatus: opPatchStatus, clusterapirules.Delete: opDeleteMachine}
 	switch o := w.Subject().(type) {
 	case *machinev1.Machine:
 		return write(a.process, ownOp[w.Verb], api.Machines, w)
@@ -162,7 +162,7 @@ func (a mirrorAPI) Write(_ context.Context, w mirror.Write) error {
 		return write(a.process, opWriteTwin, c.twins, w)
 	case *twinSet:
 		return write(a.process, opWriteTwin, c.sets, w)
-	case *capi.Infra:
+	case *convert.Infra:
 		if o.Kind == infraKinds.Template.Kind {
 			return write(a.process, opWriteTwin, c.templates, w)
 		}
@@ -171,18 +171,18 @@ func (a mirrorAPI) Write(_ context.Context, w mirror.Write) error {
 	return write(a.process, opWriteTwin, c.secrets, w)
 }
 
-func write[P apimodel.Object](p *process, o op, kind *apimodel.Kind[P], w mirror.Write) error {
+func write[P apimodel.Object](p *process, o op, kind *apimodel.Kind[P], w clusterapirules.Write) error {
 	from, _ := w.From.(P)
 	to, _ := w.To.(P)
 	return request(p, o, w.Subject().GetName(), func() error {
 		p.w.capi.mirroring = true
 		defer func() { p.w.capi.mirroring = false }()
 		switch w.Verb {
-		case mirror.Create:
+		case clusterapirules.Create:
 			return errorOf(kind.Create(to))
-		case mirror.Patch:
+		case clusterapirules.Patch:
 			return errorOf(kind.Patch(from, to))
-		case mirror.PatchStatus:
+		case clusterapirules.PatchStatus:
 			return errorOf(kind.PatchStatus(from, to))
 		}
 		if stored, err := kind.Get(from.GetName()); err == nil && stored.GetResourceVersion() != from.GetResourceVersion() {

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster/muster/internal/capi"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
-	"github.com/muster/muster/internal/mirror"
+	"github.com/muster/muster/internal/clusterapi/convert"
+	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -134,7 +134,7 @@ func watchNoLeakOnEitherSide(w *world) checks {
 func (c *clusterAPI) headcount() int {
 	standing := map[string]bool{}
 	note := func(o metav1.Object) {
-		if alive, seen := standing[o.GetName()]; o.GetLabels()[lifecycle.SetLabel] == setName {
+		if alive, seen := standing[o.GetName()]; o.GetLabels()[machinerules.SetLabel] == setName {
 			standing[o.GetName()] = o.GetDeletionTimestamp() == nil && (alive || !seen) && !c.condemned[o.GetName()]
 		}
 	}
@@ -203,7 +203,7 @@ func watchUnhindered(w *world) checks {
 	return checks{atRest: func() string {
 		return cmp.Or(stranded(w.api.Machines, nil), stranded(w.api.Sets, nil),
 			stranded(c.twins, func(t *twin) bool { return w.api.Machines.Find(t.Name) != nil }),
-			stranded(c.infras, func(i *capi.Infra) bool { return c.twins.Find(i.Name) != nil && w.api.Machines.Find(i.Name) != nil }),
+			stranded(c.infras, func(i *convert.Infra) bool { return c.twins.Find(i.Name) != nil && w.api.Machines.Find(i.Name) != nil }),
 			stranded(c.sets, func(s *twinSet) bool { return w.api.Sets.Find(s.Name) != nil }))
 	}}
 }
@@ -211,7 +211,7 @@ func watchUnhindered(w *world) checks {
 // stranded finds what is deleted and still there, or paused or finalized for a pair that is no more.
 func stranded[P apimodel.Object](kind *apimodel.Kind[P], hasPair func(P) bool) string {
 	for _, o := range kind.Items {
-		if o.GetDeletionTimestamp() != nil || hasPair != nil && !hasPair(o) && (annotatedPaused(o) || slices.Contains(o.GetFinalizers(), mirror.Finalizer)) {
+		if o.GetDeletionTimestamp() != nil || hasPair != nil && !hasPair(o) && (annotatedPaused(o) || slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)) {
 			return fmt.Sprintf("%s is left among the %s, with the finalizers %v", o.GetName(), kind.Resource, o.GetFinalizers())
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster/muster/internal/authority"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/intent"
-	"github.com/muster/muster/internal/lifecycle"
+	"github.com/muster/muster/internal/machine/launchrecord"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -35,7 +35,7 @@ func (w *world) newMachine(name string) *machinev1.Machine {
 func (w *world) newSet(replicas int32) *machinev1.MachineSet {
 	m := w.newMachine(setName)
 	set := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: setName}}
-	m.Labels[lifecycle.SetLabel] = setName
+	m.Labels[machinerules.SetLabel] = setName
 	set.Spec.Replicas, set.Spec.Selector.MatchLabels = &replicas, m.Labels
 	set.Spec.Template.Labels, set.Spec.Template.Spec = m.Labels, m.Spec
 	return set
@@ -88,8 +88,8 @@ func hasFinalizer(m *machinev1.Machine) bool {
 }
 
 // recordOf returns a Machine's launch intent, which is zero if it has none.
-func recordOf(m *machinev1.Machine) intent.Intent {
-	record, _ := intent.Decode(m.Annotations[intent.Annotation])
+func recordOf(m *machinev1.Machine) launchrecord.Intent {
+	record, _ := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
 	return record
 }
 

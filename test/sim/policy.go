@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/fleet"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -57,6 +57,6 @@ func (a policyAPI) PatchPolicyStatus(_ context.Context, from, to *policy) error 
 	return request(a.p, opPatchPolicy, "", func() error { return errorOf(a.p.w.policies.PatchStatus(from, to)) })
 }
 
-func (p *process) FreshHealthChecks(ctx context.Context, namespace string) ([]fleet.Check, error) {
+func (p *process) FreshHealthChecks(ctx context.Context, namespace string) ([]machinesetrules.Check, error) {
 	return freshFleet{p}.HealthChecks(ctx, namespace)
 }

@@ -12,10 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/fleet"
-	"github.com/muster/muster/internal/intent"
-	"github.com/muster/muster/internal/lifecycle"
+	"github.com/muster/muster/internal/machine/launchrecord"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -45,14 +45,14 @@ func (w *world) governed() (g governed, ok bool) {
 }
 
 func (g governed) count(is func(*machinev1.Machine) bool) int {
-	return len(g.api.Machines.Select(func(m *machinev1.Machine) bool { return m.Labels[lifecycle.SetLabel] == setName && is(m) }))
+	return len(g.api.Machines.Select(func(m *machinev1.Machine) bool { return m.Labels[machinerules.SetLabel] == setName && is(m) }))
 }
 
 func (g governed) warned(m *machinev1.Machine) bool {
 	return g.policy.Spec.ReplaceOnRebalance && machineIsOurs(m) &&
 		// No run is long enough for a replacement's own warning to count.
-		(warned(g.api.Nodes.Find(nodeNameOf(m))) && !metav1.HasAnnotation(m.ObjectMeta, fleet.ReliefAnnotation) ||
-			metav1.HasAnnotation(m.ObjectMeta, fleet.WarnedAnnotation))
+		(warned(g.api.Nodes.Find(nodeNameOf(m))) && !metav1.HasAnnotation(m.ObjectMeta, machinesetrules.ReliefAnnotation) ||
+			metav1.HasAnnotation(m.ObjectMeta, machinesetrules.WarnedAnnotation))
 }
 
 func (g governed) serving(m *machinev1.Machine) bool {
@@ -60,7 +60,7 @@ func (g governed) serving(m *machinev1.Machine) bool {
 }
 
 func rolledAway(m *machinev1.Machine) bool {
-	return m.Annotations[fleet.ReplacedAnnotation] == "Rollout"
+	return m.Annotations[machinesetrules.ReplacedAnnotation] == "Rollout"
 }
 
 // watchBounds judges each creation and deletion, unless somebody else changed what
@@ -100,7 +100,7 @@ func (g governed) creation(m *machinev1.Machine) string {
 	all := g.count(func(*machinev1.Machine) bool { return true })
 	rolled := g.count(func(m *machinev1.Machine) bool { return !counts(m) && rolledAway(m) })
 	switch limit := g.replicas + g.surge; {
-	case !metav1.HasAnnotation(m.ObjectMeta, fleet.OriginAnnotation):
+	case !metav1.HasAnnotation(m.ObjectMeta, machinesetrules.OriginAnnotation):
 		return m.Name + " is created as if there were no policy"
 	case g.policy.Spec.Rollout == nil || g.policy.Spec.Rollout.Paused:
 		if staying > g.replicas {
@@ -121,7 +121,7 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	}
 	healthy := g.serving(m) && conditionOf(m, conditions.Ready).Status == corev1.ConditionTrue
 	rolling := rolledAway(m) || g.policy.Status.Surge > 0
-	switch cause := m.Annotations[fleet.ReplacedAnnotation]; {
+	switch cause := m.Annotations[machinesetrules.ReplacedAnnotation]; {
 	case living >= g.replicas && !rolling && !g.warned(m):
 	case cause == "":
 		if living < g.replicas {
@@ -134,7 +134,7 @@ func (g governed) deletion(m *machinev1.Machine) string {
 		return m.Name + " is rolled with no rollout under way"
 	}
 	switch {
-	case !healthy || m.Annotations[fleet.DeleteAnnotation] != "":
+	case !healthy || m.Annotations[machinesetrules.DeleteAnnotation] != "":
 	case g.warned(m) && serving < g.replicas:
 		return fmt.Sprintf("%s is drained before its replacement is available", m.Name)
 	case rolling && serving < floor:
@@ -161,9 +161,9 @@ func (g governed) unfinished() string {
 			return m.Name + " is Failed"
 		case g.warned(m) && !g.sick():
 			return m.Name + " has been warned"
-		case rolled && has.Type != want.Type && !fleet.IsFallback(m) || rolled && has.Spot && !want.Spot:
+		case rolled && has.Type != want.Type && !machinesetrules.IsFallback(m) || rolled && has.Spot && !want.Spot:
 			return fmt.Sprintf("%s is %+v, and the policy allows %v", m.Name, has, types)
-		case rolled && spec.Rollout.Restart != "" && m.Annotations[fleet.RestartAnnotation] != spec.Rollout.Restart:
+		case rolled && spec.Rollout.Restart != "" && m.Annotations[machinesetrules.RestartAnnotation] != spec.Rollout.Restart:
 			return m.Name + " has outlived a restart"
 		case labelled && (rolled || spec.SyncNodeMetadata) && m.Spec.Labels[teamLabel] != team,
 			labelled && spec.SyncNodeMetadata && g.working(m) && node.Labels[teamLabel] != team:
@@ -223,8 +223,8 @@ func watchFallback(w *world) checks {
 		}
 		for _, m := range w.api.Machines.Select(w.working) {
 			i, has := w.instanceOf(m), decodeSpec(m.Spec.ProviderSpec.Value.Raw)
-			if has.Type != i.Type || has.Zone != i.Zone || has.Spot != i.Spot || m.Labels[lifecycle.TypeLabel] != i.Type ||
-				m.Labels[lifecycle.ZoneLabel] != i.Zone || metav1.HasLabel(m.ObjectMeta, lifecycle.InterruptibleLabel) != i.Spot {
+			if has.Type != i.Type || has.Zone != i.Zone || has.Spot != i.Spot || m.Labels[machinerules.TypeLabel] != i.Type ||
+				m.Labels[machinerules.ZoneLabel] != i.Zone || metav1.HasLabel(m.ObjectMeta, machinerules.InterruptibleLabel) != i.Spot {
 				return fmt.Sprintf("%s is %+v with labels %v, and its instance is %s in %s", m.Name, has, m.Labels, i.Type, i.Zone)
 			}
 		}
@@ -236,7 +236,7 @@ func (w *world) underWay(m *machinev1.Machine) string {
 	if i := w.instanceOf(m); i != nil && w.cloud.live(i) && w.cloud.state(i) != cloudsim.Failed {
 		return fmt.Sprintf("%s is changed while its instance %s is %s", m.Name, i.ID, w.cloud.state(i))
 	}
-	if recordOf(m).Stage == intent.Open {
+	if recordOf(m).Stage == launchrecord.Open {
 		return m.Name + " is changed with a launch in flight"
 	}
 	return ""

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/fleet"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -93,7 +93,9 @@ func labelNodes(value string) action {
 // autoscaleDown is the autoscaler's two writes.
 func autoscaleDown(name string, apart time.Duration) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
-		edit(w.api.Machines, m.Name, func(m *machinev1.Machine) { metav1.SetMetaDataAnnotation(&m.ObjectMeta, fleet.DeleteAnnotation, "now") })
+		edit(w.api.Machines, m.Name, func(m *machinev1.Machine) {
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinesetrules.DeleteAnnotation, "now")
+		})
 		w.disturb(apart)
 		w.after(apart, func() {
 			edit(w.api.Sets, setName, func(set *machinev1.MachineSet) { set.Spec.Replicas = new(max(*set.Spec.Replicas-1, 0)) })

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -30,7 +30,7 @@ type (
 func watchOneInstance(w *world) checks {
 	seenRunning := map[types.UID]bool{}
 	w.api.Machines.Watch(func(c machineChange) {
-		if m := c.New; m != nil && w.actor != nil && strings.EqualFold(m.Annotations[lifecycle.StateAnnotation], "running") && w.instanceOf(m) != nil {
+		if m := c.New; m != nil && w.actor != nil && strings.EqualFold(m.Annotations[machinerules.StateAnnotation], "running") && w.instanceOf(m) != nil {
 			seenRunning[m.UID] = true
 		}
 	})
@@ -95,7 +95,7 @@ func watchDoubt(w *world) checks {
 		case c.New == nil && c.Old.DeletionTimestamp != nil:
 			d.vanished[c.Old.Name] = w.tick()
 			delete(d.toDrain, d.nodeOf(c.Old))
-		case c.Old == nil && (!hasFinalizer(c.New) || lifecycle.Unlaunched(c.New)):
+		case c.Old == nil && (!hasFinalizer(c.New) || machinerules.Unlaunched(c.New)):
 			d.born[c.New.UID] = c.At
 		case c.New == nil || c.Old == nil:
 		case c.New.DeletionTimestamp != nil && c.Old.DeletionTimestamp == nil:
@@ -290,12 +290,12 @@ func watchExactCount(w *world) checks {
 }
 
 func counts(m *machinev1.Machine) bool {
-	return m != nil && m.DeletionTimestamp == nil && m.Labels[lifecycle.SetLabel] == setName
+	return m != nil && m.DeletionTimestamp == nil && m.Labels[machinerules.SetLabel] == setName
 }
 
 func (w *world) members(set *machinev1.MachineSet) []*machinev1.Machine {
 	return w.api.Machines.Select(func(m *machinev1.Machine) bool {
 		owner := metav1.GetControllerOfNoCopy(m)
-		return m.DeletionTimestamp == nil && m.Labels[lifecycle.SetLabel] == set.Name && (owner == nil || owner.UID == set.UID)
+		return m.DeletionTimestamp == nil && m.Labels[machinerules.SetLabel] == set.Name && (owner == nil || owner.UID == set.UID)
 	})
 }

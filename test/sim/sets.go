@@ -9,14 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/muster/muster/internal/fleet"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 )
 
 // The methods in this file are what only the MachineSet controller asks of Kubernetes.
 
 func ofSet(set *machinev1.MachineSet, selector labels.Selector) func(*machinev1.Machine) bool {
-	return func(m *machinev1.Machine) bool { return fleet.OwnerName(m) == set.Name || selectedBy(selector)(m) }
+	return func(m *machinev1.Machine) bool {
+		return machinesetrules.OwnerName(m) == set.Name || selectedBy(selector)(m)
+	}
 }
 
 func (p *process) MachinesOfSet(_ context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
@@ -30,13 +32,13 @@ func (p *process) FreshMachinesOfSet(_ context.Context, set *machinev1.MachineSe
 func (p *process) FreshNodesOf(_ context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error) {
 	return freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool {
 		return slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
-			return nodeNameOf(m) == n.Name || strings.EqualFold(fleet.ProviderIDOf(m), n.Spec.ProviderID)
+			return nodeNameOf(m) == n.Name || strings.EqualFold(machinesetrules.ProviderIDOf(m), n.Spec.ProviderID)
 		})
 	})
 }
 
-func (p *process) NodesWithWorkloads(context.Context, []fleet.Member) (map[string]bool, error) {
-	pods, err := freshList(p, p.w.api.Pods, lifecycle.IsWorkload)
+func (p *process) NodesWithWorkloads(context.Context, []machinesetrules.Member) (map[string]bool, error) {
+	pods, err := freshList(p, p.w.api.Pods, machinerules.IsWorkload)
 	busy := map[string]bool{}
 	for _, pod := range pods {
 		busy[pod.Spec.NodeName] = true

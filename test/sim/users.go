@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -51,7 +51,7 @@ func (w *world) create(m *machinev1.Machine) bool {
 func create(name string) action {
 	return act(func(w *world) {
 		m := w.newMachine(name)
-		lifecycle.Protect(m, cloud.Providers{provider{w.processes[0]}})
+		machinerules.Protect(m, cloud.Providers{provider{w.processes[0]}})
 		w.create(m)
 	}, "a user creates %s", name)
 }
@@ -117,7 +117,7 @@ func orphan(name string) action {
 
 func forgeState(name string) action {
 	return editMachine(name, func(m *machinev1.Machine) {
-		metav1.SetMetaDataAnnotation(&m.ObjectMeta, lifecycle.StateAnnotation, "forged")
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinerules.StateAnnotation, "forged")
 	}, "a user edits the state annotation of %s")
 }
 
@@ -142,7 +142,7 @@ func editSpec(name string, e specEdit) action {
 		s := decodeSpec(m.Spec.ProviderSpec.Value.Raw)
 		e.change(&s)
 		if s.Zone != defaultZone || s.Credentials == "elsewhere" {
-			if hasFinalizer(m) && !lifecycle.Unlaunched(m) && recordOf(m).Machine.UID != m.UID {
+			if hasFinalizer(m) && !machinerules.Unlaunched(m) && recordOf(m).Machine.UID != m.UID {
 				return
 			}
 			delete(w.backups, m.Name)
@@ -232,7 +232,7 @@ func copyManifest(name string, keepProviderID bool) action {
 // be a new Machine in every respect, and nothing would tie it to a later launch.
 func backUp(name string) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
-		if hasFinalizer(m) && !lifecycle.Unlaunched(m) && cmp.Or(recordOf(m).Machine.Name, m.Name) == m.Name {
+		if hasFinalizer(m) && !machinerules.Unlaunched(m) && cmp.Or(recordOf(m).Machine.Name, m.Name) == m.Name {
 			w.backups[m.Name] = m
 		}
 	}, "a backup is taken of %s")

@@ -14,10 +14,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/controller/accounts"
-	"github.com/muster/muster/internal/controller/machine"
-	"github.com/muster/muster/internal/controller/machineset"
-	"github.com/muster/muster/internal/fleet"
+	"github.com/muster/muster/internal/cloud/accounts"
+	machinecontroller "github.com/muster/muster/internal/machine/controller"
+	machinesetcontroller "github.com/muster/muster/internal/machineset/controller"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 )
 
 // controllers are wired into every process, with the watches that package manager
@@ -27,7 +27,7 @@ var controllers = []func(*process){wireMachines, wireMachineSets, wireHealthChec
 func wireMachines(p *process) {
 	q := newQueue(p)
 	providers := cloud.Providers{provider{p}}
-	q.pass = machine.New(machine.Options{
+	q.pass = machinecontroller.New(machinecontroller.Options{
 		API: p, Providers: providers, Accounts: accounts.NewPool(providers, p), Scheduler: p,
 		Wake: func(key types.NamespacedName) { q.add(key.Name, 0) }, Lifecycle: periods, PollInterval: pollInterval,
 	}).Reconcile
@@ -47,7 +47,7 @@ func wireMachineSets(p *process) {
 	const delay = 250 * time.Millisecond
 	q := newQueue(p)
 	policies := policyAPI{p, newCache(p, p.w.policies)}
-	q.pass = (&machineset.Reconciler{
+	q.pass = (&machinesetcontroller.Reconciler{
 		API: p, Policies: policies, Ledgers: p, Providers: cloud.Providers{provider{p}}, Health: healthLimits,
 		Now: func() time.Time {
 			if len(p.w.policies.History) > 0 {
@@ -64,7 +64,7 @@ func wireMachineSets(p *process) {
 			return
 		}
 		for _, set := range p.sets.Items {
-			if selector, invalid := fleet.Selector(set); invalid == nil && selector.Matches(labels.Set(m.Labels)) {
+			if selector, invalid := machinesetrules.Selector(set); invalid == nil && selector.Matches(labels.Set(m.Labels)) {
 				q.add(set.Name, delay)
 			}
 		}

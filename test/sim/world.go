@@ -8,7 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/lifecycle"
+	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -23,7 +23,7 @@ const (
 )
 
 // periods keep the order of the shipped ones, and are shorter so that runs are.
-var periods = lifecycle.Config{
+var periods = machinerules.Config{
 	SendWindow:          4 * time.Second,
 	SettlePeriod:        24 * time.Second,
 	AbsenceHold:         6 * time.Second,

@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/lifecycle"
-	"github.com/muster/muster/internal/report"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/internal/tools/report"
 	"github.com/muster/muster/test/harness"
 )
 
@@ -99,7 +99,7 @@ func beginRollout(w world) {
 // splitRollout returns the Machines that the rollout has yet to replace, and all others.
 func (w world) splitRollout() (old, others []*machinev1.Machine) {
 	for _, m := range w.machines() {
-		if m.Labels[lifecycle.SetLabel] == w.Name("rolling") && m.Labels[lifecycle.TypeLabel] == oldType {
+		if m.Labels[machinerules.SetLabel] == w.Name("rolling") && m.Labels[machinerules.TypeLabel] == oldType {
 			old = append(old, m)
 		} else {
 			others = append(others, m)

@@ -8,7 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster/muster/internal/intent"
+	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
@@ -38,7 +38,7 @@ func (w world) approveRequestsOf(instances []cloudsim.Instance) {
 
 // resumeLaunches requires Machines that were stored at a stage to become Ready, with that
 // many launches before the upgrade and after it.
-func (w world) resumeLaunches(stage intent.Stage, before, after int, machines ...*machinev1.Machine) {
+func (w world) resumeLaunches(stage launchrecord.Stage, before, after int, machines ...*machinev1.Machine) {
 	w.t.Helper()
 	w.requireStage(stage, machines...)
 	w.requireLaunches(before)
@@ -61,7 +61,7 @@ func (w world) resumeLaunches(stage intent.Stage, before, after int, machines ..
 // No controller has seen these Machines.
 func beginUnseen(w world) { w.create(w.onEachCloud("a")...) }
 
-func resumeUnseen(w world) { w.resumeLaunches(intent.None, 0, 3, w.onEachCloud("a")...) }
+func resumeUnseen(w world) { w.resumeLaunches(launchrecord.None, 0, 3, w.onEachCloud("a")...) }
 
 // The clouds have launched, and neither a reply nor a read has said so.
 func beginUnanswered(w world) {
@@ -74,19 +74,19 @@ func beginUnanswered(w world) {
 		w.awaitLaunches(n + 1)
 	}
 	w.KillMusters()
-	w.requireStage(intent.Open, w.onEachCloud("a")...)
+	w.requireStage(launchrecord.Open, w.onEachCloud("a")...)
 }
 
-func resumeUnanswered(w world) { w.resumeLaunches(intent.Open, 3, 0, w.onEachCloud("a")...) }
+func resumeUnanswered(w world) { w.resumeLaunches(launchrecord.Open, 3, 0, w.onEachCloud("a")...) }
 
 // The requests may have been sent, and never reached the clouds.
 func beginUndelivered(w world) {
 	w.injectIntoLaunches(cloudsim.Outage)
 	w.start()
-	w.awaitStage(intent.Open, w.create(w.onEachCloud("a")...)...)
+	w.awaitStage(launchrecord.Open, w.create(w.onEachCloud("a")...)...)
 }
 
-func resumeUndelivered(w world) { w.resumeLaunches(intent.Open, 0, 3, w.onEachCloud("a")...) }
+func resumeUndelivered(w world) { w.resumeLaunches(launchrecord.Open, 0, 3, w.onEachCloud("a")...) }
 
 // The clouds have refused, and Azure holds a network interface for the next attempt.
 func beginRefused(w world) {
@@ -95,7 +95,7 @@ func beginRefused(w world) {
 	machines := w.create(w.onEachCloud("a")...)
 	w.Eventually("every launch to be between attempts", func() error {
 		for _, m := range machines {
-			if w.Get(m); w.record(m).Stage != intent.Closed {
+			if w.Get(m); w.record(m).Stage != launchrecord.Closed {
 				return fmt.Errorf("%s is %q", m.Name, w.record(m).Stage)
 			}
 		}
@@ -103,26 +103,28 @@ func beginRefused(w world) {
 	})
 }
 
-func resumeRefused(w world) { w.resumeLaunches(intent.Closed, 0, 3, w.onEachCloud("a")...) }
+func resumeRefused(w world) { w.resumeLaunches(launchrecord.Closed, 0, 3, w.onEachCloud("a")...) }
 
 // The clouds have accepted, and no instance has been seen running.
 func beginBooting(w world) {
 	w.Inject(cloudsim.Fault{Kind: cloudsim.Lag, Delay: lag})
 	w.start()
-	w.awaitStage(intent.Launched, w.create(w.onEachCloud("a")...)...)
+	w.awaitStage(launchrecord.Launched, w.create(w.onEachCloud("a")...)...)
 }
 
-func resumeBooting(w world) { w.resumeLaunches(intent.Launched, 3, 0, w.onEachCloud("a")...) }
+func resumeBooting(w world) { w.resumeLaunches(launchrecord.Launched, 3, 0, w.onEachCloud("a")...) }
 
 // A launch has failed late. Only Azure leaves a VM behind, which must go before the next.
 func beginFailing(w world) {
 	w.Inject(cloudsim.Fault{Kind: cloudsim.LateFailure})
 	w.Inject(cloudsim.Fault{Kind: cloudsim.Outage, Action: "VirtualMachines_Delete"})
 	w.start()
-	w.awaitStage(intent.Failing, w.create(w.Machine(cloudsim.Azure, "a"))...)
+	w.awaitStage(launchrecord.Failing, w.create(w.Machine(cloudsim.Azure, "a"))...)
 }
 
-func resumeFailing(w world) { w.resumeLaunches(intent.Failing, 1, 1, w.Machine(cloudsim.Azure, "a")) }
+func resumeFailing(w world) {
+	w.resumeLaunches(launchrecord.Failing, 1, 1, w.Machine(cloudsim.Azure, "a"))
+}
 
 const batchSize = 4
 
@@ -142,7 +144,7 @@ func resumeBatch(w world) {
 	if !slices.ContainsFunc(machines, func(m *machinev1.Machine) bool { return w.record(m).Launch.Count > 1 }) {
 		w.t.Fatal("no Machine was stored as part of a batch")
 	}
-	w.resumeLaunches(intent.Open, batchSize, 0, machines...)
+	w.resumeLaunches(launchrecord.Open, batchSize, 0, machines...)
 }
 
 // On each cloud one Machine runs, one has lost its instance, one is draining, and the
@@ -156,7 +158,7 @@ func beginGrown(w world) {
 		w.Act(control.Terminate, w.Instance(lost[n].Name))
 		w.Delete(draining[n])
 	}
-	w.awaitStage(intent.Lost, lost...)
+	w.awaitStage(launchrecord.Lost, lost...)
 	for _, m := range draining {
 		w.Await(m, "to be draining", func() bool { return !w.record(m).DrainStarted.IsZero() })
 	}
@@ -164,14 +166,14 @@ func beginGrown(w world) {
 		w.Delete(m)
 	}
 	for _, m := range ending {
-		w.Await(m, "to have its instance's end accepted", func() bool { return w.record(m).Instance.End == intent.Accepted })
+		w.Await(m, "to have its instance's end accepted", func() bool { return w.record(m).Instance.End == launchrecord.Accepted })
 	}
 }
 
 func resumeGrown(w world) {
 	born, lost, draining, ending := w.onEachCloud("born"), w.onEachCloud("lost"), w.onEachCloud("draining"), w.onEachCloud("ending")
-	w.requireStage(intent.Born, slices.Concat(born, draining, ending)...)
-	w.requireStage(intent.Lost, lost...)
+	w.requireStage(launchrecord.Born, slices.Concat(born, draining, ending)...)
+	w.requireStage(launchrecord.Lost, lost...)
 	w.start()
 	for _, m := range ending {
 		w.AwaitGone(m)

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster/muster/internal/conditions"
-	"github.com/muster/muster/internal/intent"
+	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 )
@@ -49,18 +49,18 @@ func (w world) create(machines ...*machinev1.Machine) []*machinev1.Machine {
 	return machines
 }
 
-func (w world) record(m *machinev1.Machine) intent.Intent {
+func (w world) record(m *machinev1.Machine) launchrecord.Intent {
 	w.t.Helper()
-	value, found := m.Annotations[intent.Annotation]
+	value, found := m.Annotations[launchrecord.Annotation]
 	if !found {
-		return intent.Intent{}
+		return launchrecord.Intent{}
 	}
-	record, err := intent.Decode(value)
+	record, err := launchrecord.Decode(value)
 	must(w.t, err)
 	return record
 }
 
-func (w world) awaitStage(stage intent.Stage, machines ...*machinev1.Machine) {
+func (w world) awaitStage(stage launchrecord.Stage, machines ...*machinev1.Machine) {
 	w.t.Helper()
 	for _, m := range machines {
 		w.Await(m, "to be "+string(stage), func() bool { return w.record(m).Stage == stage })
@@ -68,7 +68,7 @@ func (w world) awaitStage(stage intent.Stage, machines ...*machinev1.Machine) {
 }
 
 // requireStage reads Machines, and checks that the fixture holds what its story says.
-func (w world) requireStage(stage intent.Stage, machines ...*machinev1.Machine) {
+func (w world) requireStage(stage launchrecord.Stage, machines ...*machinev1.Machine) {
 	w.t.Helper()
 	for _, m := range machines {
 		if w.Get(m); w.record(m).Stage != stage {

@@ -12,9 +12,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/ec2sim"
+	"github.com/muster/muster/test/conformance"
 )
 
 // batchOf returns a batch whose first member is the rig's Machine.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // call makes one paced request with an SDK client's method, and classifies its failure.
@@ -35,7 +35,7 @@ func allPages[T any](fetch func(token *string) (items []T, next *string, err err
 	seen := map[string]bool{}
 	for token := ""; !seen[token]; {
 		seen[token] = true
-		items, next, err := fetch(kit.Optional(token))
+		items, next, err := fetch(sdkutil.Optional(token))
 		if err != nil {
 			return nil, err
 		}

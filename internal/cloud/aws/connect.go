@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const quotaScaleVariable = "MUSTER_AWS_QUOTA_SCALE"
@@ -38,12 +38,12 @@ type account struct {
 	pacer       *pacer
 	now         func() time.Time
 
-	images       *kit.Cache[image]
-	subnets      *kit.Cache[subnet]
-	groups       *kit.Cache[[]string]
-	wavelength   *kit.Cache[bool]
-	shapes       *kit.Cache[cloud.Shape]
-	targetGroups *kit.Cache[[]elbv2types.TargetGroup]
+	images       *sdkutil.Cache[image]
+	subnets      *sdkutil.Cache[subnet]
+	groups       *sdkutil.Cache[[]string]
+	wavelength   *sdkutil.Cache[bool]
+	shapes       *sdkutil.Cache[cloud.Shape]
+	targetGroups *sdkutil.Cache[[]elbv2types.TargetGroup]
 	domains      domainBook
 	allocations  allocations
 	listings     listings
@@ -62,7 +62,7 @@ type connection struct {
 }
 
 func (p provider) Connect(ctx context.Context, access cloud.Access) (cloud.Account, error) {
-	scale, err := kit.ReadQuotaScale(p.getenv, quotaScaleVariable)
+	scale, err := sdkutil.ReadQuotaScale(p.getenv, quotaScaleVariable)
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +83,12 @@ func (p provider) Connect(ctx context.Context, access cloud.Access) (cloud.Accou
 		pacer:       newPacer(scale),
 		now:         p.now,
 
-		images:       kit.NewCache[image](searchTTL, p.now),
-		subnets:      kit.NewCache[subnet](searchTTL, p.now),
-		groups:       kit.NewCache[[]string](searchTTL, p.now),
-		wavelength:   kit.NewCache[bool](factTTL, p.now),
-		shapes:       kit.NewCache[cloud.Shape](factTTL, p.now),
-		targetGroups: kit.NewCache[[]elbv2types.TargetGroup](searchTTL, p.now),
+		images:       sdkutil.NewCache[image](searchTTL, p.now),
+		subnets:      sdkutil.NewCache[subnet](searchTTL, p.now),
+		groups:       sdkutil.NewCache[[]string](searchTTL, p.now),
+		wavelength:   sdkutil.NewCache[bool](factTTL, p.now),
+		shapes:       sdkutil.NewCache[cloud.Shape](factTTL, p.now),
+		targetGroups: sdkutil.NewCache[[]elbv2types.TargetGroup](searchTTL, p.now),
 		listings:     listings{byCluster: map[string]listing{}},
 	}, nil
 }
@@ -127,7 +127,7 @@ func (p provider) connection(access cloud.Access) (connection, error) {
 	if !regionName.MatchString(access.Scope) {
 		return connection{}, cloud.InvalidField("placement.region", "%q is not the name of a region", access.Scope)
 	}
-	client, err := kit.HTTPClient(access.Platform, p.getenv, "AWS_CA_BUNDLE")
+	client, err := sdkutil.HTTPClient(access.Platform, p.getenv, "AWS_CA_BUNDLE")
 	if err != nil {
 		return connection{}, err
 	}
@@ -161,5 +161,5 @@ func (p provider) endpoint(platform cloud.Platform, service, variableSuffix stri
 			endpoint = e.URL
 		}
 	}
-	return kit.Optional(endpoint)
+	return sdkutil.Optional(endpoint)
 }

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // infraFindings have paths below an AWSMachine's spec.
@@ -56,10 +56,10 @@ func (provider) FromInfra(infra cloud.InfraSpec, m cloud.Machine, context cloud.
 		TypeMeta:       metav1.TypeMeta{APIVersion: machinev1.GroupVersion.String(), Kind: specKind},
 		AMI:            infraReference{ID: spec.AMI.ID}.from(),
 		InstanceType:   spec.InstanceType,
-		CPUOptions:     kit.Optional(machinev1.CPUOptions{ConfidentialCompute: kit.Optional(spec.CPUOptions.ConfidentialCompute)}),
+		CPUOptions:     sdkutil.Optional(machinev1.CPUOptions{ConfidentialCompute: sdkutil.Optional(spec.CPUOptions.ConfidentialCompute)}),
 		Tags:           f.tagsFrom("additionalTags", spec.AdditionalTags, m.ClusterID),
-		UserDataSecret: kit.Optional(corev1.LocalObjectReference{Name: infra.UserDataSecret}),
-		KeyName:        kit.Optional(*cmp.Or(spec.SSHKeyName, &cluster.SSHKeyName)),
+		UserDataSecret: sdkutil.Optional(corev1.LocalObjectReference{Name: infra.UserDataSecret}),
+		KeyName:        sdkutil.Optional(*cmp.Or(spec.SSHKeyName, &cluster.SSHKeyName)),
 		PublicIP:       spec.PublicIP,
 		Subnet:         spec.Subnet.from(),
 		BlockDevices:   spec.blockDevices(),
@@ -67,7 +67,7 @@ func (provider) FromInfra(infra cloud.InfraSpec, m cloud.Machine, context cloud.
 			Region: cmp.Or(cluster.Region, before.region()), AvailabilityZone: infra.FailureDomain,
 			Tenancy: spec.Tenancy, Host: f.hostFrom(*spec, m.ClusterID),
 		},
-		PlacementGroupName: spec.PlacementGroupName, PlacementGroupPartition: kit.Optional(spec.PlacementGroupPartition),
+		PlacementGroupName: spec.PlacementGroupName, PlacementGroupPartition: sdkutil.Optional(spec.PlacementGroupPartition),
 		MarketType: spec.MarketType, CapacityReservationID: spec.CapacityReservationID,
 		NetworkInterfaceType: keyOf(f, "networkInterfaceType", interfaceTypes, spec.NetworkInterfaceType),
 		MetadataServiceOptions: machinev1.MetadataServiceOptions{
@@ -87,7 +87,7 @@ func (provider) FromInfra(infra cloud.InfraSpec, m cloud.Machine, context cloud.
 		out.SecurityGroups = append(out.SecurityGroups, group.from())
 	}
 	if spot := spec.SpotMarketOptions; spot != nil {
-		out.SpotMarketOptions = &machinev1.SpotMarketOptions{MaxPrice: kit.Optional(spot.MaxPrice)}
+		out.SpotMarketOptions = &machinev1.SpotMarketOptions{MaxPrice: sdkutil.Optional(spot.MaxPrice)}
 	}
 	if context.ControlPlane {
 		out.LoadBalancers = cluster.balancers()
@@ -153,7 +153,7 @@ func keyOf[K, V ~string](f *infraFindings, path string, table map[K]V, v V) K {
 }
 
 func (r infraReference) from() machinev1.AWSResourceReference {
-	return machinev1.AWSResourceReference{ID: kit.Optional(r.ID), Filters: r.Filters}
+	return machinev1.AWSResourceReference{ID: sdkutil.Optional(r.ID), Filters: r.Filters}
 }
 
 func (f *infraFindings) tagsFrom(path string, tags map[string]string, clusterID string) (list []machinev1.TagSpecification) {
@@ -172,15 +172,15 @@ func (s infraSpec) blockDevices() (devices []machinev1.BlockDeviceMappingSpec) {
 		devices = append(devices, machinev1.BlockDeviceMappingSpec{EBS: s.RootVolume.from()})
 	}
 	for _, v := range s.NonRootVolumes {
-		devices = append(devices, machinev1.BlockDeviceMappingSpec{DeviceName: kit.Optional(v.DeviceName), EBS: v.from()})
+		devices = append(devices, machinev1.BlockDeviceMappingSpec{DeviceName: sdkutil.Optional(v.DeviceName), EBS: v.from()})
 	}
 	return devices
 }
 
 func (v infraVolume) from() *machinev1.EBSBlockDeviceSpec {
 	ebs := &machinev1.EBSBlockDeviceSpec{
-		VolumeSize: kit.Optional(v.Size), VolumeType: kit.Optional(v.Type),
-		Iops: kit.Optional(v.IOPS), ThroughputMib: kit.Optional(v.Throughput), Encrypted: v.Encrypted,
+		VolumeSize: sdkutil.Optional(v.Size), VolumeType: sdkutil.Optional(v.Type),
+		Iops: sdkutil.Optional(v.IOPS), ThroughputMib: sdkutil.Optional(v.Throughput), Encrypted: v.Encrypted,
 	}
 	switch {
 	case strings.HasPrefix(v.EncryptionKey, "arn:"):

@@ -19,7 +19,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // tokenDirsVariable lists more directories from which a Secret may name a token.
@@ -28,7 +28,7 @@ const tokenDirsVariable = "MUSTER_AWS_TOKEN_DIRS"
 // tokenDirs are where OpenShift and EKS project tokens meant for STS. The
 // directory of the pod's own Kubernetes token is not among them.
 var tokenDirs = []string{
-	kit.OpenShiftTokenDir,
+	sdkutil.OpenShiftTokenDir,
 	"/var/run/secrets/eks.amazonaws.com/serviceaccount",
 }
 
@@ -114,13 +114,13 @@ func (s secretIdentity) credentials(name string, via []string) (aws.CredentialsP
 		return nil, err
 	}
 	return aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(s.conn.stsClient(source), p[roleKey], func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName, o.Duration, o.ExternalID = session, duration, kit.Optional(p[externalIDKey])
+		o.RoleSessionName, o.Duration, o.ExternalID = session, duration, sdkutil.Optional(p[externalIDKey])
 	}), renewEarly), nil
 }
 
 func (s secretIdentity) webIdentity(p profile, session string, duration time.Duration) (aws.CredentialsProvider, error) {
 	path := p[tokenFileKey]
-	if !kit.InTokenDir(path, s.tokenDirs) {
+	if !sdkutil.InTokenDir(path, s.tokenDirs) {
 		return nil, badSecret("%s must be a file in %s", tokenFileKey, strings.Join(s.tokenDirs, " or "))
 	}
 	role := stscreds.NewWebIdentityRoleProvider(s.conn.stsClient(nil), p[roleKey], stscreds.IdentityTokenFile(path),

@@ -11,9 +11,9 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/ec2sim"
+	"github.com/muster/muster/test/conformance"
 )
 
 func (r *rig) plant(count int) []cloud.Ref {

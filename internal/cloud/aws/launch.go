@@ -10,7 +10,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // maxUserData is EC2's limit, before encoding.
@@ -37,7 +37,7 @@ func launchFor(r cloud.Request) (launch, error) {
 		return l, cloud.Errorf(cloud.Blocked, "the launch intent has no token or no readable choices")
 	case len(r.UserData) > maxUserData:
 		// Not Invalid: the Secret can be fixed without touching the Machine.
-		return l, kit.WaitFor("userDataSecret", "the user data has %d bytes, and EC2 allows %d", len(r.UserData), maxUserData)
+		return l, sdkutil.WaitFor("userDataSecret", "the user data has %d bytes, and EC2 allows %d", len(r.UserData), maxUserData)
 	}
 	return l, nil
 }
@@ -102,7 +102,7 @@ func (l launch) explain(err error) error {
 	case field == "":
 		return cloud.Errorf(cloud.Invalid, "providerSpec.value: %v", err)
 	case l.mayPass(field, codeOf(err)):
-		return kit.WaitFor(field, "%v", err)
+		return sdkutil.WaitFor(field, "%v", err)
 	}
 	return cloud.InvalidField(field, "%v", err)
 }

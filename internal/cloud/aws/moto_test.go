@@ -19,7 +19,7 @@ import (
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/testenv"
 )
 
 // startMoto returns the URL of an EC2 implementation that is not ours.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // A quota is one of AWS's token buckets.
@@ -46,12 +46,12 @@ const headroom = 0.9
 
 // A pacer keeps an account's calls under its request quotas.
 type pacer struct {
-	scale    kit.QuotaScale
+	scale    sdkutil.QuotaScale
 	mu       sync.Mutex
 	limiters map[string]*rate.Limiter
 }
 
-func newPacer(scale kit.QuotaScale) *pacer {
+func newPacer(scale sdkutil.QuotaScale) *pacer {
 	return &pacer{scale: scale * headroom, limiters: map[string]*rate.Limiter{}}
 }
 
@@ -72,5 +72,5 @@ func (p *pacer) limiter(action string) *rate.Limiter {
 func (p *pacer) refund(action string, turns int) { p.limiter(action).ReserveN(time.Now(), -turns) }
 
 func (p *pacer) wait(ctx context.Context, action string) error {
-	return kit.TakeTurn(ctx, action, p.limiter(action))
+	return sdkutil.TakeTurn(ctx, action, p.limiter(action))
 }

@@ -11,7 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // A launch is everything that one RunInstances request is built from.
@@ -47,8 +47,8 @@ func (l launch) input() *ec2.RunInstancesInput {
 		MaxCount:                         new(int32(l.count())),
 		ImageId:                          new(l.choices.Image),
 		InstanceType:                     types.InstanceType(l.InstanceType),
-		KeyName:                          kit.Optional(value(l.KeyName)),
-		UserData:                         kit.Optional(base64.StdEncoding.EncodeToString(l.userData)),
+		KeyName:                          sdkutil.Optional(value(l.KeyName)),
+		UserData:                         sdkutil.Optional(base64.StdEncoding.EncodeToString(l.userData)),
 		IamInstanceProfile:               l.instanceProfile(),
 		NetworkInterfaces:                []types.InstanceNetworkInterfaceSpecification{l.networkInterface()},
 		PrivateDnsNameOptions:            l.hostnames(),
@@ -70,7 +70,7 @@ func (l launch) instanceProfile() *types.IamInstanceProfileSpecification {
 	if name := idOf(ref); name != "" {
 		return &types.IamInstanceProfileSpecification{Name: &name}
 	}
-	return kit.Optional(types.IamInstanceProfileSpecification{Arn: kit.Optional(value(ref.ARN))})
+	return sdkutil.Optional(types.IamInstanceProfileSpecification{Arn: sdkutil.Optional(value(ref.ARN))})
 }
 
 var interfaceTypes = map[machinev1.AWSNetworkInterfaceType]string{
@@ -84,7 +84,7 @@ func (l launch) networkInterface() types.InstanceNetworkInterfaceSpecification {
 		DeleteOnTermination: new(true),
 		SubnetId:            new(l.choices.Subnet),
 		Groups:              l.choices.Groups,
-		InterfaceType:       kit.Optional(interfaceTypes[l.NetworkInterfaceType]),
+		InterfaceType:       sdkutil.Optional(interfaceTypes[l.NetworkInterfaceType]),
 	}
 	if l.choices.Carrier {
 		nic.AssociateCarrierIpAddress = l.PublicIP
@@ -123,7 +123,7 @@ func (l launch) metadataOptions() *types.InstanceMetadataOptionsRequest {
 	if l.dualStack() {
 		options.HttpProtocolIpv6 = types.InstanceMetadataProtocolStateEnabled
 	}
-	return kit.Optional(options)
+	return sdkutil.Optional(options)
 }
 
 var sevSNP = map[machinev1.AWSConfidentialComputePolicy]types.AmdSevSnpSpecification{
@@ -132,7 +132,7 @@ var sevSNP = map[machinev1.AWSConfidentialComputePolicy]types.AmdSevSnpSpecifica
 }
 
 func (l launch) cpuOptions() *types.CpuOptionsRequest {
-	return kit.Optional(types.CpuOptionsRequest{AmdSevSnp: sevSNP[value(value(l.CPUOptions).ConfidentialCompute)]})
+	return sdkutil.Optional(types.CpuOptionsRequest{AmdSevSnp: sevSNP[value(value(l.CPUOptions).ConfidentialCompute)]})
 }
 
 // skipped reports whether a block device asks for nothing.
@@ -168,15 +168,15 @@ func volume(ebs machinev1.EBSBlockDeviceSpec) *types.EbsBlockDevice {
 	v := &types.EbsBlockDevice{
 		DeleteOnTermination: new(true),
 		Encrypted:           ebs.Encrypted,
-		KmsKeyId:            kit.Optional(cmp.Or(idOf(ebs.KMSKey), value(ebs.KMSKey.ARN))),
-		VolumeSize:          kit.Optional(int32(value(ebs.VolumeSize))),
+		KmsKeyId:            sdkutil.Optional(cmp.Or(idOf(ebs.KMSKey), value(ebs.KMSKey.ARN))),
+		VolumeSize:          sdkutil.Optional(int32(value(ebs.VolumeSize))),
 		VolumeType:          types.VolumeType(value(ebs.VolumeType)),
 	}
 	if takesIOPS(v.VolumeType) {
-		v.Iops = kit.Optional(int32(value(ebs.Iops)))
+		v.Iops = sdkutil.Optional(int32(value(ebs.Iops)))
 	}
 	if v.VolumeType == types.VolumeTypeGp3 {
-		v.Throughput = kit.Optional(value(ebs.ThroughputMib))
+		v.Throughput = sdkutil.Optional(value(ebs.ThroughputMib))
 	}
 	return v
 }
@@ -190,10 +190,10 @@ func (l launch) placement() *types.Placement {
 	return &types.Placement{
 		AvailabilityZone: new(l.choices.Zone),
 		Tenancy:          types.Tenancy(l.Placement.Tenancy),
-		GroupName:        kit.Optional(l.PlacementGroupName),
-		PartitionNumber:  kit.Optional(value(l.PlacementGroupPartition)),
-		Affinity:         kit.Optional(affinities[value(value(l.Placement.Host).Affinity)]),
-		HostId:           kit.Optional(l.host),
+		GroupName:        sdkutil.Optional(l.PlacementGroupName),
+		PartitionNumber:  sdkutil.Optional(value(l.PlacementGroupPartition)),
+		Affinity:         sdkutil.Optional(affinities[value(value(l.Placement.Host).Affinity)]),
+		HostId:           sdkutil.Optional(l.host),
 	}
 }
 
@@ -210,7 +210,7 @@ func (l launch) market() *types.InstanceMarketOptionsRequest {
 		SpotOptions: &types.SpotMarketOptions{
 			SpotInstanceType:             types.SpotInstanceTypeOneTime,
 			InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
-			MaxPrice:                     kit.Optional(value(value(l.SpotMarketOptions).MaxPrice)),
+			MaxPrice:                     sdkutil.Optional(value(value(l.SpotMarketOptions).MaxPrice)),
 		},
 	}
 }

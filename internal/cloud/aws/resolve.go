@@ -13,7 +13,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // choices are stored in launch intents, so later releases must read them.
@@ -107,7 +107,7 @@ func (a *account) findImage(ctx context.Context, c config) (image, error) {
 		}
 		images = slices.DeleteFunc(images, func(i types.Image) bool { return i.State != types.ImageStateAvailable })
 		if len(images) == 0 {
-			return image{}, kit.WaitFor("ami", "no available image matches %s", q)
+			return image{}, sdkutil.WaitFor("ami", "no available image matches %s", q)
 		}
 		// Creation dates are all in UTC and of one length, so they sort as text.
 		newest := slices.MaxFunc(images, func(x, y types.Image) int {
@@ -136,7 +136,7 @@ func (a *account) findSubnet(ctx context.Context, c config) (subnet, error) {
 			return subnet{}, blame("subnet", err)
 		}
 		if len(subnets) == 0 {
-			return subnet{}, kit.WaitFor("subnet", "no subnet matches %s", q)
+			return subnet{}, sdkutil.WaitFor("subnet", "no subnet matches %s", q)
 		}
 		first := slices.MinFunc(subnets, func(x, y types.Subnet) int { return cmp.Compare(value(x.SubnetId), value(y.SubnetId)) })
 		return subnet{id: value(first.SubnetId), zone: value(first.AvailabilityZone)}, nil
@@ -160,7 +160,7 @@ func (a *account) findGroups(ctx context.Context, refs []machinev1.AWSResourceRe
 			ids = append(ids, found...)
 		}
 		if len(ids) == 0 && len(refs) > 0 {
-			return nil, kit.WaitFor("securityGroups", "no security group matches any of %v", queries)
+			return nil, sdkutil.WaitFor("securityGroups", "no security group matches any of %v", queries)
 		}
 		slices.Sort(ids)
 		return slices.Compact(ids), nil
@@ -187,7 +187,7 @@ func (a *account) isWavelength(ctx context.Context, zone string) (bool, error) {
 			return false, err
 		}
 		if len(out.AvailabilityZones) == 0 {
-			return false, kit.WaitFor("placement.availabilityZone", "AWS does not list the zone %s", zone)
+			return false, sdkutil.WaitFor("placement.availabilityZone", "AWS does not list the zone %s", zone)
 		}
 		return value(out.AvailabilityZones[0].ZoneType) == "wavelength-zone", nil
 	})

@@ -7,7 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
@@ -23,7 +23,7 @@ func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, erro
 			return cloud.Shape{}, blame("instanceType", err)
 		}
 		if len(out.InstanceTypes) == 0 {
-			return cloud.Shape{}, kit.WaitFor("instanceType", "region %s does not offer %s", a.region, c.InstanceType)
+			return cloud.Shape{}, sdkutil.WaitFor("instanceType", "region %s does not offer %s", a.region, c.InstanceType)
 		}
 		return shapeOf(out.InstanceTypes[0]), nil
 	})

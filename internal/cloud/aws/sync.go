@@ -17,7 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // Sync tries every step, so that one broken balancer keeps the instance out of no other.
@@ -170,7 +170,7 @@ func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance
 	groups, err := a.targetGroups.Load(ctx, name, func() ([]elbv2types.TargetGroup, error) {
 		groups, err := a.targetGroupsOf(ctx, name)
 		if err == nil && len(groups) == 0 {
-			err = kit.WaitFor("loadBalancers", "%s has no target group of instances or addresses", name)
+			err = sdkutil.WaitFor("loadBalancers", "%s has no target group of instances or addresses", name)
 		}
 		return groups, err
 	})
@@ -184,7 +184,7 @@ func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance
 func (a *account) joinGroup(ctx context.Context, group elbv2types.TargetGroup, i cloud.Instance) error {
 	id := targetID(group, i)
 	if id == "" {
-		return kit.WaitFor("loadBalancers", "the instance has no address that %s takes", value(group.TargetGroupArn))
+		return sdkutil.WaitFor("loadBalancers", "the instance has no address that %s takes", value(group.TargetGroupArn))
 	}
 	if found, err := a.registrations(ctx, group, id); err != nil || len(found) > 0 {
 		return err

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/test/conformance"
 )
 
 var memberships = []string{"network/sandbox-int", "classic/sandbox-old"}

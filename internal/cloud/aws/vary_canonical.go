@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // What EC2 gives a gp3 volume that asks for nothing.
@@ -28,9 +28,9 @@ func (provider) Canonical(m cloud.Machine) string {
 	}
 	c.TypeMeta, c.ObjectMeta = metav1.TypeMeta{Kind: cmp.Or(c.Kind, specKind)}, metav1.ObjectMeta{}
 	c.CredentialsSecret = &corev1.LocalObjectReference{Name: cmp.Or(value(c.CredentialsSecret).Name, usualCredentials)}
-	c.UserDataSecret = kit.Optional(value(c.UserDataSecret))
+	c.UserDataSecret = sdkutil.Optional(value(c.UserDataSecret))
 	c.AMI, c.IAMInstanceProfile = plainRef(c.AMI), new(plainRef(value(c.IAMInstanceProfile)))
-	c.KeyName = kit.Optional(value(c.KeyName))
+	c.KeyName = sdkutil.Optional(value(c.KeyName))
 	c.Tags = c.plainTags(c.Tags)
 	c.BlockDevices = plainDevices(c.BlockDevices)
 	if cmp.Or(value(value(c.CPUOptions).ConfidentialCompute), machinev1.AWSConfidentialComputePolicyDisabled) == machinev1.AWSConfidentialComputePolicyDisabled {
@@ -57,7 +57,7 @@ func (c config) normalisePlacement() {
 	if idOf(c.Subnet) != "" {
 		p.AvailabilityZone = "" // The subnet decides.
 	}
-	c.PlacementGroupPartition = kit.Optional(value(c.PlacementGroupPartition))
+	c.PlacementGroupPartition = sdkutil.Optional(value(c.PlacementGroupPartition))
 	switch host := value(p.Host).DedicatedHost; {
 	case c.dynamicHost():
 		host.DynamicHostAllocation = &machinev1.DynamicHostAllocationSpec{Tags: new(c.plainTags(c.ownHostTags()))}
@@ -86,7 +86,7 @@ func plainRef(ref machinev1.AWSResourceReference) machinev1.AWSResourceReference
 	for n, f := range ref.Filters {
 		ref.Filters[n].Values = cloud.Unordered(f.Values)
 	}
-	return machinev1.AWSResourceReference{ARN: kit.Optional(value(ref.ARN)), Filters: cloud.Unordered(ref.Filters)}
+	return machinev1.AWSResourceReference{ARN: sdkutil.Optional(value(ref.ARN)), Filters: cloud.Unordered(ref.Filters)}
 }
 
 // plainTags returns the tags that would be sent, but for those that name the Machine.
@@ -102,7 +102,7 @@ func (c config) plainTags(own []machinev1.TagSpecification) (tags []machinev1.Ta
 func plainDevices(devices []machinev1.BlockDeviceMappingSpec) []machinev1.BlockDeviceMappingSpec {
 	devices = slices.DeleteFunc(devices, skipped)
 	for n, d := range devices {
-		plain := machinev1.BlockDeviceMappingSpec{DeviceName: kit.Optional(value(d.DeviceName))}
+		plain := machinev1.BlockDeviceMappingSpec{DeviceName: sdkutil.Optional(value(d.DeviceName))}
 		switch {
 		case d.EBS != nil:
 			plain.EBS = plainVolume(*d.EBS)

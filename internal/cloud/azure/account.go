@@ -18,7 +18,7 @@ import (
 	configv1 "github.com/openshift/api/config/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // An account is one principal in one subscription.
@@ -37,13 +37,13 @@ type account struct {
 	subnets   *armnetwork.SubnetsClient
 	balancers *armnetwork.LoadBalancersClient
 
-	catalogues     *kit.Cache[catalogue]
-	knownSubnets   *kit.Cache[subnet]
-	knownBalancers *kit.Cache[balancer]
-	fleets         *kit.Cache[*fleet]
-	powerless      *kit.Cache[struct{}]
-	sightings      *kit.Cache[sighting]
-	deletions      *kit.Cache[*deletion]
+	catalogues     *sdkutil.Cache[catalogue]
+	knownSubnets   *sdkutil.Cache[subnet]
+	knownBalancers *sdkutil.Cache[balancer]
+	fleets         *sdkutil.Cache[*fleet]
+	powerless      *sdkutil.Cache[struct{}]
+	sightings      *sdkutil.Cache[sighting]
+	deletions      *sdkutil.Cache[*deletion]
 }
 
 func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account, error) {
@@ -67,7 +67,7 @@ func (p provider) connect(access cloud.Access) (*account, error) {
 	if err != nil {
 		return nil, err
 	}
-	scale, err := kit.ReadQuotaScale(p.getenv, quotaScaleVariable)
+	scale, err := sdkutil.ReadQuotaScale(p.getenv, quotaScaleVariable)
 	if err != nil {
 		return nil, err
 	}
@@ -81,13 +81,13 @@ func (p provider) connect(access cloud.Access) (*account, error) {
 		pacer:        pace,
 		group:        cmp.Or(who.group, of(access.Platform.Status.Azure).ResourceGroupName),
 
-		catalogues:     kit.NewCache[catalogue](time.Hour, time.Now),
-		knownSubnets:   kit.NewCache[subnet](time.Minute, time.Now),
-		knownBalancers: kit.NewCache[balancer](time.Minute, time.Now),
-		fleets:         kit.NewCache[*fleet](time.Minute, time.Now),
-		powerless:      kit.NewCache[struct{}](10*time.Minute, time.Now),
-		sightings:      kit.NewCache[sighting](3*time.Minute, time.Now),
-		deletions:      kit.NewCache[*deletion](time.Hour, time.Now),
+		catalogues:     sdkutil.NewCache[catalogue](time.Hour, time.Now),
+		knownSubnets:   sdkutil.NewCache[subnet](time.Minute, time.Now),
+		knownBalancers: sdkutil.NewCache[balancer](time.Minute, time.Now),
+		fleets:         sdkutil.NewCache[*fleet](time.Minute, time.Now),
+		powerless:      sdkutil.NewCache[struct{}](10*time.Minute, time.Now),
+		sightings:      sdkutil.NewCache[sighting](3*time.Minute, time.Now),
+		deletions:      sdkutil.NewCache[*deletion](time.Hour, time.Now),
 	}
 	// The factories would link every client of both modules into the binary.
 	var errs [8]error
@@ -107,7 +107,7 @@ func (p provider) clientOptions(platform cloud.Platform) (azcore.ClientOptions, 
 	if err != nil {
 		return azcore.ClientOptions{}, err
 	}
-	client, err := kit.HTTPClient(platform, p.getenv, "MUSTER_AZURE_CA_BUNDLE")
+	client, err := sdkutil.HTTPClient(platform, p.getenv, "MUSTER_AZURE_CA_BUNDLE")
 	return azcore.ClientOptions{Cloud: endpoints, Transport: client, Retry: policy.RetryOptions{MaxRetries: -1}}, err
 }
 

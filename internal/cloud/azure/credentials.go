@@ -16,14 +16,14 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-const defaultTokenFile = kit.OpenShiftTokenDir + "/token"
+const defaultTokenFile = sdkutil.OpenShiftTokenDir + "/token"
 
 // tokenDirectories are where OpenShift and Azure's workload identity webhook
 // project tokens. A Secret can name no other file.
-var tokenDirectories = []string{kit.OpenShiftTokenDir, "/var/run/secrets/azure/tokens"}
+var tokenDirectories = []string{sdkutil.OpenShiftTokenDir, "/var/run/secrets/azure/tokens"}
 
 // An identity is a principal with either a secret or a token file.
 type identity struct {
@@ -69,7 +69,7 @@ func (p provider) readIdentity(secret map[string][]byte) (identity, error) {
 		return who, nil
 	}
 	who.tokenFile = cmp.Or(file, ownFile, defaultTokenFile)
-	if file != "" && file != ownFile && !kit.InTokenDir(file, tokenDirectories) {
+	if file != "" && file != ownFile && !sdkutil.InTokenDir(file, tokenDirectories) {
 		return who, fmt.Errorf("azure_federated_token_file must be in %s", strings.Join(tokenDirectories, " or "))
 	}
 	if _, err := os.Stat(who.tokenFile); err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // A refusal is an error in Azure's words, from a reply or from a VM's status.
@@ -150,7 +150,7 @@ func (r refusal) blame(call string, first ...culprit) *cloud.Error {
 			case suspect.field == "":
 				return e
 			case mayAppear:
-				return kit.WaitFor(suspect.field, "%v", e)
+				return sdkutil.WaitFor(suspect.field, "%v", e)
 			default:
 				return cloud.InvalidField(suspect.field, "%v", e)
 			}

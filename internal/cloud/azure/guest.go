@@ -11,7 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const (
@@ -23,7 +23,7 @@ func (l *launch) osProfile() *armcompute.OSProfile {
 	profile := &armcompute.OSProfile{
 		ComputerName:  &l.Name,
 		AdminUsername: new(adminUser),
-		CustomData:    kit.Optional(base64.StdEncoding.EncodeToString(l.userData)),
+		CustomData:    sdkutil.Optional(base64.StdEncoding.EncodeToString(l.userData)),
 	}
 	if l.windows() {
 		profile.AdminPassword = new(password(l.token))

@@ -10,9 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/armsim"
+	"github.com/muster/muster/test/conformance"
 )
 
 const createVM = "VirtualMachines_CreateOrUpdate"

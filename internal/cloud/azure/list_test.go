@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/armsim"
+	"github.com/muster/muster/test/conformance"
 )
 
 func TestPowerAndProvisioningStates(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 func (l *launch) ipName() string { return l.publicIPName(l.clusterNames()[0]) }
@@ -31,7 +31,7 @@ func (l *launch) nicRequest() armnetwork.Interface {
 		primary.Properties.PublicIPAddress = &armnetwork.PublicIPAddress{ID: l.sibling(ipType, l.ipName())}
 	}
 	p := &armnetwork.InterfacePropertiesFormat{
-		EnableAcceleratedNetworking: kit.Optional(l.spec.AcceleratedNetworking),
+		EnableAcceleratedNetworking: sdkutil.Optional(l.spec.AcceleratedNetworking),
 		IPConfigurations:            []*armnetwork.InterfaceIPConfiguration{primary},
 	}
 	if l.IPv6 != nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"golang.org/x/time/rate"
 
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // A pacer keeps an account's requests a little under Azure's default quotas.
@@ -26,7 +26,7 @@ type pacer struct {
 
 const quotaScaleVariable = "MUSTER_AZURE_QUOTA_SCALE"
 
-func newPacer(s kit.QuotaScale) *pacer {
+func newPacer(s sdkutil.QuotaScale) *pacer {
 	return &pacer{
 		watches: s.Limiter(10, 100), reads: s.Limiter(13, 130),
 		writes: s.Limiter(9, 180), deletes: s.Limiter(9, 180),
@@ -43,7 +43,7 @@ func watching(ctx context.Context) context.Context {
 }
 
 func (p *pacer) Do(request *policy.Request) (*http.Response, error) {
-	if err := kit.TakeTurn(request.Raw().Context(), "Resource Manager", p.limiters(request.Raw())...); err != nil {
+	if err := sdkutil.TakeTurn(request.Raw().Context(), "Resource Manager", p.limiters(request.Raw())...); err != nil {
 		return nil, err
 	}
 	return request.Next()

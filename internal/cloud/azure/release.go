@@ -8,7 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 var errHidden = errors.New("the role may not read it")
@@ -28,7 +28,7 @@ func (a *account) Release(ctx context.Context, m cloud.Machine) error {
 	if err != nil {
 		return err
 	}
-	if err := kit.TakeTurn(ctx, "Resource Manager", a.pacer.errands); err != nil {
+	if err := sdkutil.TakeTurn(ctx, "Resource Manager", a.pacer.errands); err != nil {
 		return err
 	}
 	r := release{config: c, account: a, vm: location{group, c.Name}}

@@ -9,7 +9,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 func (l *launch) vmRequest() armcompute.VirtualMachine {
@@ -104,8 +104,8 @@ func (c *config) osDisk() *armcompute.OSDisk {
 		OSType:       new(cmp.Or(armcompute.OperatingSystemTypes(given.OSType), armcompute.OperatingSystemTypesLinux)),
 		CreateOption: new(armcompute.DiskCreateOptionTypesFromImage),
 		DeleteOption: new(armcompute.DiskDeleteOptionTypesDelete),
-		DiskSizeGB:   kit.Optional(given.DiskSizeGB),
-		Caching:      kit.Optional(armcompute.CachingTypes(given.CachingType)),
+		DiskSizeGB:   sdkutil.Optional(given.DiskSizeGB),
+		Caching:      sdkutil.Optional(armcompute.CachingTypes(given.CachingType)),
 		ManagedDisk:  managedDisk(given.ManagedDisk.StorageAccountType, given.ManagedDisk.DiskEncryptionSet),
 	}
 	if given.DiskSettings.EphemeralStorageLocation != "" {
@@ -128,7 +128,7 @@ func (l *launch) dataDisks() []*armcompute.DataDisk {
 		disk := &armcompute.DataDisk{
 			Name:         &name,
 			Lun:          &given.Lun,
-			Caching:      kit.Optional(armcompute.CachingTypes(given.CachingType)),
+			Caching:      sdkutil.Optional(armcompute.CachingTypes(given.CachingType)),
 			DeleteOption: new(armcompute.DiskDeleteOptionTypes(given.DeletionPolicy)),
 			CreateOption: new(armcompute.DiskCreateOptionTypesEmpty),
 			DiskSizeGB:   &given.DiskSizeGB,
@@ -145,14 +145,14 @@ func (l *launch) dataDisks() []*armcompute.DataDisk {
 
 func managedDisk(storageType string, set *machinev1.DiskEncryptionSetParameters) *armcompute.ManagedDiskParameters {
 	return &armcompute.ManagedDiskParameters{
-		StorageAccountType: kit.Optional(armcompute.StorageAccountTypes(storageType)),
+		StorageAccountType: sdkutil.Optional(armcompute.StorageAccountTypes(storageType)),
 		DiskEncryptionSet:  encryptionSet(set),
 	}
 }
 
 // encryptionSet takes the empty object that exported manifests carry as unset.
 func encryptionSet(set *machinev1.DiskEncryptionSetParameters) *armcompute.DiskEncryptionSetParameters {
-	return kit.Optional(armcompute.DiskEncryptionSetParameters{ID: kit.Optional(of(set).ID)})
+	return sdkutil.Optional(armcompute.DiskEncryptionSetParameters{ID: sdkutil.Optional(of(set).ID)})
 }
 
 func (c *config) capabilities() *armcompute.AdditionalCapabilities {

@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/armsim"
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/conformance"
+	"github.com/muster/muster/test/testenv"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // choices are stored on the Machine, so their JSON only ever gains keys.
@@ -46,7 +46,7 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 		}
 	}
 	// To wait here costs no write, and no send window.
-	if err := kit.TakeTurn(ctx, "create VM", a.pacer.errands); err != nil {
+	if err := sdkutil.TakeTurn(ctx, "create VM", a.pacer.errands); err != nil {
 		return nil, err
 	}
 	return json.Marshal(chosen)
@@ -78,7 +78,7 @@ func (a *account) chooseSubnet(ctx context.Context, c *config, chosen *choices) 
 	found, err := a.knownSubnets.Load(ctx, chosen.Subnet, func() (subnet, error) {
 		reply, err := a.subnets.Get(ctx, group, vnet, name, nil)
 		if absent(err) {
-			return subnet{}, kit.WaitFor("subnet", "there is no subnet %s in vnet %s of networkResourceGroup %s", name, vnet, group)
+			return subnet{}, sdkutil.WaitFor("subnet", "there is no subnet %s in vnet %s of networkResourceGroup %s", name, vnet, group)
 		} else if err != nil {
 			return subnet{}, readError("get subnet "+name, err)
 		}
@@ -143,7 +143,7 @@ func (a *account) balancer(ctx context.Context, field, group, name string) (bala
 	return a.knownBalancers.Load(ctx, field+" "+group+"/"+name, func() (balancer, error) {
 		reply, err := a.balancers.Get(ctx, group, name, nil)
 		if absent(err) {
-			return balancer{}, kit.WaitFor(field, "there is no load balancer %s in resourceGroup %s", name, group)
+			return balancer{}, sdkutil.WaitFor(field, "there is no load balancer %s in resourceGroup %s", name, group)
 		} else if err != nil {
 			return balancer{}, readError("get load balancer "+name, err)
 		}

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/armsim"
+	"github.com/muster/muster/test/conformance"
 )
 
 // stockRole is what OpenShift's role for the Machine API may do to each type that

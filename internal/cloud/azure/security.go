@@ -4,7 +4,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const (
@@ -78,5 +78,5 @@ func (c *config) securityProfile() *armcompute.SecurityProfile {
 		profile.SecurityType = new(armcompute.SecurityTypes(given.Settings.SecurityType))
 		profile.UefiSettings = &armcompute.UefiSettings{SecureBootEnabled: &secureBoot, VTpmEnabled: &vTPM}
 	}
-	return kit.Optional(profile)
+	return sdkutil.Optional(profile)
 }

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 var (
@@ -96,13 +96,13 @@ func (c *config) normaliseImage() {
 func (c *config) normaliseDisks() {
 	s, os := c.spec, &c.spec.OSDisk
 	os.OSType = cmp.Or(os.OSType, string(armcompute.OperatingSystemTypesLinux))
-	os.ManagedDisk.DiskEncryptionSet = kit.Optional(of(os.ManagedDisk.DiskEncryptionSet))
+	os.ManagedDisk.DiskEncryptionSet = sdkutil.Optional(of(os.ManagedDisk.DiskEncryptionSet))
 	if os.DiskSettings.EphemeralStorageLocation != "" {
 		os.CachingType = cmp.Or(os.CachingType, string(armcompute.CachingTypesReadOnly))
 	}
 	unasked := machinev1.AzureUltraSSDCapabilityDisabled
 	for n, disk := range s.DataDisks {
-		s.DataDisks[n].ManagedDisk.DiskEncryptionSet = kit.Optional(of(disk.ManagedDisk.DiskEncryptionSet))
+		s.DataDisks[n].ManagedDisk.DiskEncryptionSet = sdkutil.Optional(of(disk.ManagedDisk.DiskEncryptionSet))
 		if isUltra(disk) {
 			unasked, s.DataDisks[n].CachingType = machinev1.AzureUltraSSDCapabilityEnabled, cmp.Or(disk.CachingType, machinev1.CachingTypeNone)
 		}

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // once turns off the library's retries. Every call takes it.
@@ -40,7 +40,7 @@ type pace struct {
 
 const envQuotaScale = "MUSTER_GCP_QUOTA_SCALE"
 
-func newPace(s kit.QuotaScale) pace {
+func newPace(s sdkutil.QuotaScale) pace {
 	under := func(perMinute float64) *rate.Limiter { return s.Limiter(perMinute*0.75/60, perMinute/5) }
 	return pace{reads: under(1500), heavyReads: under(750), operationReads: under(1500), writes: under(1500), launches: under(1500)}
 }
@@ -59,7 +59,7 @@ func call[Client, Reply any](
 	send func(Client) (Reply, error),
 ) (Reply, error) {
 	var none Reply
-	if err := kit.TakeTurn(ctx, name, limiter); err != nil {
+	if err := sdkutil.TakeTurn(ctx, name, limiter); err != nil {
 		return none, err
 	}
 	token, err := a.identity.token(ctx)

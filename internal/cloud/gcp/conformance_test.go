@@ -10,10 +10,10 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
 	"github.com/muster/muster/internal/cloud/gcp"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/gcesim"
+	"github.com/muster/muster/test/conformance"
 )
 
 func subject(t *testing.T) conformance.Subject {

@@ -12,7 +12,7 @@ import (
 
 	"cloud.google.com/go/auth/credentials"
 
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const credentialsKey = "service_account.json"
@@ -20,7 +20,7 @@ const credentialsKey = "service_account.json"
 // tokenDirs are where a token meant for Google is projected. The directory of
 // the pod's own Kubernetes token is not among them.
 var tokenDirs = []string{
-	kit.OpenShiftTokenDir,
+	sdkutil.OpenShiftTokenDir,
 	"/var/run/secrets/sts.googleapis.com/serviceaccount",
 	"/var/run/secrets/tokens",
 	"/var/run/secrets/tokens/gcp-ksa",
@@ -113,7 +113,7 @@ func vetSource(source map[string]json.RawMessage, dirs []string) error {
 	}
 	var file string
 	_ = json.Unmarshal(source["file"], &file) // anything but a string is in no directory
-	if !kit.InTokenDir(file, dirs) {
+	if !sdkutil.InTokenDir(file, dirs) {
 		return fmt.Errorf("credential_source.file: must be in one of %s", strings.Join(dirs, ", "))
 	}
 	return nil

@@ -16,7 +16,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // The controller's environment.
@@ -63,9 +63,9 @@ type account struct {
 	identity  *identity
 	pace      pace
 
-	machineTypes *kit.Cache[*computepb.MachineType]
-	images       *kit.Cache[*computepb.Image]
-	stopReasons  *kit.Cache[string]
+	machineTypes *sdkutil.Cache[*computepb.MachineType]
+	images       *sdkutil.Cache[*computepb.Image]
+	stopReasons  *sdkutil.Cache[string]
 }
 
 func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account, error) {
@@ -73,7 +73,7 @@ func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account
 	if err != nil {
 		return nil, err
 	}
-	client, err := kit.HTTPClient(access.Platform, p.getenv, envCAFile)
+	client, err := sdkutil.HTTPClient(access.Platform, p.getenv, envCAFile)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account
 	if err != nil {
 		return nil, err
 	}
-	scale, err := kit.ReadQuotaScale(p.getenv, envQuotaScale)
+	scale, err := sdkutil.ReadQuotaScale(p.getenv, envQuotaScale)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +92,9 @@ func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account
 		identity:  id,
 		pace:      newPace(scale),
 
-		machineTypes: kit.NewCache[*computepb.MachineType](cacheTTL, time.Now),
-		images:       kit.NewCache[*computepb.Image](cacheTTL, time.Now),
-		stopReasons:  kit.NewCache[string](cacheTTL, time.Now),
+		machineTypes: sdkutil.NewCache[*computepb.MachineType](cacheTTL, time.Now),
+		images:       sdkutil.NewCache[*computepb.Image](cacheTTL, time.Now),
+		stopReasons:  sdkutil.NewCache[string](cacheTTL, time.Now),
 	}
 	if endpoint != nil {
 		a.endpoint = endpoint.String()

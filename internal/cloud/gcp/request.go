@@ -12,7 +12,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // The metadata keys that carry user data.
@@ -73,7 +73,7 @@ func (b blueprint) instance(token string, userData []byte) (*computepb.Instance,
 	}
 	if b.confidential() {
 		i.ConfidentialInstanceConfig = &computepb.ConfidentialInstanceConfig{
-			EnableConfidentialCompute: new(true), ConfidentialInstanceType: kit.Optional(confidentialTypes[b.ConfidentialCompute]),
+			EnableConfidentialCompute: new(true), ConfidentialInstanceType: sdkutil.Optional(confidentialTypes[b.ConfidentialCompute]),
 		}
 	}
 	return i, nil
@@ -92,8 +92,8 @@ func (b blueprint) disk(d *machinev1.GCPDisk, image string) *computepb.AttachedD
 		Boot:       &d.Boot,
 		AutoDelete: &d.AutoDelete,
 		InitializeParams: &computepb.AttachedDiskInitializeParams{
-			SourceImage:         kit.Optional(image),
-			DiskSizeGb:          kit.Optional(d.SizeGB),
+			SourceImage:         sdkutil.Optional(image),
+			DiskSizeGb:          sdkutil.Optional(d.SizeGB),
 			DiskType:            b.zonal("diskTypes", d.Type),
 			Labels:              b.labels(d.Labels),
 			ResourceManagerTags: b.resourceTags(),
@@ -104,7 +104,7 @@ func (b blueprint) disk(d *machinev1.GCPDisk, image string) *computepb.AttachedD
 		out.DiskEncryptionKey = &computepb.CustomerEncryptionKey{
 			KmsKeyName: new(fmt.Sprintf("projects/%s/locations/%s/keyRings/%s/cryptoKeys/%s",
 				cmp.Or(key.ProjectID, b.Project), key.Location, key.KeyRing, key.Name)),
-			KmsKeyServiceAccount: kit.Optional(e.KMSKeyServiceAccount),
+			KmsKeyServiceAccount: sdkutil.Optional(e.KMSKeyServiceAccount),
 		}
 	}
 	return out
@@ -157,8 +157,8 @@ func (b blueprint) scheduling() *computepb.Scheduling {
 		maintenance = cmp.Or(maintenance, machinev1.TerminateHostMaintenanceType)
 	}
 	out := &computepb.Scheduling{
-		Preemptible:       kit.Optional(b.Preemptible),
-		OnHostMaintenance: kit.Optional(strings.ToUpper(string(maintenance))),
+		Preemptible:       sdkutil.Optional(b.Preemptible),
+		OnHostMaintenance: sdkutil.Optional(strings.ToUpper(string(maintenance))),
 	}
 	if b.spot() {
 		out.ProvisioningModel = new("SPOT")

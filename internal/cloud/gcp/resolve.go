@@ -12,7 +12,7 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // choices is stored on the Machine: fields may be added, never changed.
@@ -56,7 +56,7 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 			c.UEFI, c.Windows = hasFeature(image, "UEFI_COMPATIBLE"), m.Windows || hasFeature(image, "WINDOWS")
 		}
 	}
-	if err := kit.TakeTurn(ctx, insertCall, a.pace.launches); err != nil {
+	if err := sdkutil.TakeTurn(ctx, insertCall, a.pace.launches); err != nil {
 		return nil, err
 	}
 	out, _ := json.Marshal(c) // strings and booleans always encode

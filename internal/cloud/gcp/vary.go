@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/kit"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 var (
@@ -94,7 +94,7 @@ func (provider) Canonical(m cloud.Machine) string {
 func (s spec) normaliseLists() {
 	for _, item := range s.Metadata {
 		if item != nil {
-			item.Value = kit.Optional(ptr.Deref(item.Value, ""))
+			item.Value = sdkutil.Optional(ptr.Deref(item.Value, ""))
 		}
 	}
 	for _, nic := range s.NetworkInterfaces {
@@ -118,7 +118,7 @@ func (s spec) normaliseHardware() {
 		restart = machinev1.RestartPolicyNever
 	}
 	s.OnHostMaintenance, s.RestartPolicy = cmp.Or(s.OnHostMaintenance, maintenance), cmp.Or(s.RestartPolicy, restart)
-	s.ProvisioningModel = kit.Optional(ptr.Deref(s.ProvisioningModel, ""))
+	s.ProvisioningModel = sdkutil.Optional(ptr.Deref(s.ProvisioningModel, ""))
 	if len(s.GPUs) > 0 {
 		s.GPUs[0].Count = s.gpuCount()
 	}

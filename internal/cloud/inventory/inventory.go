@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // Config sets the pace of reads.

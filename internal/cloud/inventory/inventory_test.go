@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/sched"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // account is a cloud whose answers the test sets, on synctest's fake clock.

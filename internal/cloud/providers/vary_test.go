@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/conformance"
+	"github.com/muster/muster/test/conformance"
 )
 
 var bases = map[string]string{

@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
-	"github.com/muster/muster/internal/kube"
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/test/harness"
 	"github.com/muster/muster/test/sim/apimodel"
+	"github.com/muster/muster/test/testenv"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }

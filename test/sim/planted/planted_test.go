@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/testenv"
+	"github.com/muster/muster/test/testenv"
 )
 
 var plant = flag.Bool("plant", false, "build and run the simulation once for each planted bug")

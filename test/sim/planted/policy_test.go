@@ -2,15 +2,15 @@ package planted_test
 
 var policyBugs = []bug{
 	{"a cache decides whether there is a policy", []edit{
-		{"controller/machineset/gather.go", "r.API.FreshMachineSet, r.Policies.FreshPolicy", "r.API.FreshMachineSet, r.Policies.Policy"},
+		{"machineset/controller/gather.go", "r.API.FreshMachineSet, r.Policies.FreshPolicy", "r.API.FreshMachineSet, r.Policies.Policy"},
 	}},
 	{"a draining Machine takes no room", []edit{
-		{"fleet/policy_rollout.go", "room-s.leaving-len(s.warned)", "room"},
+		{"machineset/rules/policy_rollout.go", "room-s.leaving-len(s.warned)", "room"},
 	}},
 	{"an unproved template may use maxUnavailable", []edit{
-		{"fleet/policy_rollout.go", "case surge == 0 && len(updated) == 0:", "case surge >= 0:"},
+		{"machineset/rules/policy_rollout.go", "case surge == 0 && len(updated) == 0:", "case surge >= 0:"},
 	}},
 	{"a Machine falls back with a launch under way", []edit{
-		{"fleet/policy_member.go", "record.Stage == intent.Closed ||", "record.Stage == intent.Closed || record.Stage == intent.Launched ||"},
+		{"machineset/rules/policy_member.go", "record.Stage == intent.Closed ||", "record.Stage == intent.Closed || record.Stage == intent.Launched ||"},
 	}},
 }

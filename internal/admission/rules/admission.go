@@ -1,0 +1,161 @@
+// Package rules defaults and validates Machines and MachineSets. It is pure:
+// objects arrive as JSON, and what only a cluster knows is optional, so that the
+// webhooks and an offline check share every rule. Each cloud's own rules are in
+// its package, behind cloud.Admitter.
+package rules
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/cloud"
+)
+
+// Kind is a kind of object that has rules.
+type Kind string
+
+// The kinds.
+const (
+	Machine    Kind = "Machine"
+	MachineSet Kind = "MachineSet"
+)
+
+// Rules judge objects. The path of each finding starts at the object's root, and
+// is empty for the object as a whole.
+type Rules struct {
+	Providers cloud.Providers
+	// ARM chooses default sizes and images for arm64.
+	ARM bool
+	// Cluster is nil offline, where nothing that a cluster could supply is missed.
+	Cluster *Cluster
+}
+
+// Cluster is what only a cluster knows.
+type Cluster struct {
+	Platform cloud.Platform
+	// HasSecret reports whether a Secret exists, or why that is unknown.
+	HasSecret func(cloud.SecretRef) (bool, error)
+}
+
+// Default returns a new object with its defaults, and all else as it was written.
+// An object that cannot be read comes back unchanged, and a providerSpec in which a
+// default would stand in for a misspelt field gets none. Validate refuses both.
+func (r Rules) Default(kind Kind, raw []byte) []byte {
+	return r.fill(kind, raw, "")
+}
+
+// fill names the cluster standIn when nothing else names it.
+func (r Rules) fill(kind Kind, raw []byte, standIn string) []byte {
+	o, found := read(kind, raw)
+	if found.Err() != nil {
+		return raw
+	}
+	var defaults cloud.Defaults
+	if _, labelled := o.labels[machinev1.MachineClusterIDLabel]; kind == Machine && !labelled && r.openShift() {
+		labels := map[string]string{machinev1.MachineClusterIDLabel: r.platform().InfrastructureName}
+		maps.Copy(labels, o.labels)
+		defaults.Set("metadata.labels", labels)
+	}
+	if provider := r.provider(o); provider != nil {
+		c := r.candidate(o)
+		c.ClusterID = cmp.Or(c.ClusterID, standIn)
+		if wanted := provider.Defaults(c); len(wanted) > 0 && cloud.Misspelt(provider, c) == nil {
+			for _, d := range wanted {
+				defaults.Set(o.specPath(d.Path), d.Value)
+			}
+		}
+	}
+	return defaults.Apply(raw)
+}
+
+// Validate judges an object that is being created, or updated from old. An update
+// that leaves the providerSpec alone is never refused for what was already there.
+func (r Rules) Validate(kind Kind, raw, old []byte) cloud.Findings {
+	o, found := read(kind, raw)
+	var before *object
+	if old != nil {
+		var was cloud.Findings
+		before, was = read(kind, old)
+		found = slices.DeleteFunc(found, func(f cloud.Finding) bool { return slices.Contains(was, f) })
+	}
+	if found.Err() != nil {
+		return found
+	}
+	if kind == MachineSet {
+		found = append(found, r.checkSet(o, before)...)
+	} else if before != nil && o.meta.DeletionTimestamp != nil {
+		found = append(found, checkHooks(o.spec.LifecycleHooks, before.spec.LifecycleHooks)...)
+	}
+	found = append(found, checkMetadata(o, before)...)
+	if before == nil || !cloud.SameJSON(o.providerSpec(), before.providerSpec()) {
+		found = append(found, r.checkProviderSpec(o)...)
+	}
+	return tidy(found)
+}
+
+// Lint returns what creating the object would draw: it is defaulted, and then validated.
+func (r Rules) Lint(kind Kind, raw []byte) cloud.Findings {
+	var standIn string
+	if r.Cluster == nil {
+		standIn = "cluster"
+	}
+	return r.Validate(kind, r.fill(kind, raw, standIn), nil)
+}
+
+func (r Rules) platform() cloud.Platform {
+	if r.Cluster == nil {
+		return cloud.Platform{}
+	}
+	return r.Cluster.Platform
+}
+
+func (r Rules) openShift() bool { return r.platform().InfrastructureName != "" }
+
+// platformProvider returns the provider for the cluster's own cloud, or nil.
+func (r Rules) platformProvider() cloud.Provider {
+	return r.Providers.Named(strings.ToLower(string(r.platform().Status.Type)))
+}
+
+// provider returns nil when no cloud has rules for the object.
+func (r Rules) provider(o *object) cloud.Admitter {
+	if o.providerSpec() == nil {
+		return nil
+	}
+	provider := r.platformProvider()
+	if kind := cloud.KindOf(o.providerSpec()); kind != "" {
+		provider = r.Providers.ForKind(kind)
+	}
+	admitter, _ := provider.(cloud.Admitter)
+	return admitter
+}
+
+func (r Rules) candidate(o *object) cloud.Candidate {
+	c := o.candidate()
+	c.Platform, c.ARM, c.Offline = r.platform(), r.ARM, r.Cluster == nil
+	c.Expects = func(name string) bool {
+		if c.Offline || r.openShift() {
+			return true
+		}
+		exists, _ := r.Cluster.HasSecret(cloud.SecretRef{Namespace: c.Namespace, Name: name})
+		return exists
+	}
+	return c
+}
+
+// tidy leaves a refused field with its first error alone, and puts errors first.
+func tidy(found cloud.Findings) cloud.Findings {
+	var kept cloud.Findings
+	refused := map[string]bool{}
+	for _, severity := range []cloud.Severity{cloud.SeverityError, cloud.SeverityWarning} {
+		for _, f := range found {
+			if f.Severity == severity && !refused[f.Path] {
+				kept, refused[f.Path] = append(kept, f), severity == cloud.SeverityError
+			}
+		}
+	}
+	return kept
+}

@@ -1,0 +1,88 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/cloud"
+)
+
+// checkHooks is for a deleted Machine, which may have passed the point that a new hook means to hold.
+func checkHooks(hooks, before machinev1.LifecycleHooks) (found cloud.Findings) {
+	check := func(point string, hooks, before []machinev1.LifecycleHook) {
+		for n, hook := range hooks {
+			if !slices.Contains(before, hook) {
+				found.Add(cloud.SeverityError, fmt.Sprintf("spec.lifecycleHooks.%s[%d]", point, n),
+					"hook %q cannot be added or changed once the Machine is deleted, only removed", hook.Name)
+			}
+		}
+	}
+	check("preDrain", hooks.PreDrain, before.PreDrain)
+	check("preTerminate", hooks.PreTerminate, before.PreTerminate)
+	return found
+}
+
+func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
+	provider := r.provider(o)
+	switch {
+	case provider != nil:
+		c := r.candidate(o)
+		found = r.review(provider, c)
+		if c.ClusterName() == "" {
+			found.Add(cloud.SeverityWarning, "metadata.labels", "lack %s, and outside OpenShift nothing is launched without it", machinev1.MachineClusterIDLabel)
+		}
+	case o.providerSpec() == nil && (r.platform().Status.Type == "" || r.platformProvider() != nil):
+		found.Add(cloud.SeverityError, cloud.SpecPath, "is required")
+	case cloud.KindOf(o.providerSpec()) == "":
+		found.Warn("kind", "not set, so Muster neither checks nor launches this spec")
+	default:
+		found.Warn("kind", "Muster has no provider for %q, so it neither checks nor launches this spec", cloud.KindOf(o.providerSpec()))
+	}
+	for n := range found {
+		found[n].Path = o.wholePath(found[n].Path)
+	}
+	return found
+}
+
+func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings {
+	// The spec went without its defaults, so other findings would blame fields that are right.
+	if misspelt := cloud.Misspelt(provider, c); misspelt != nil {
+		return misspelt
+	}
+	found := provider.Review(c)
+	if c.Offline {
+		return found
+	}
+	spec, invalid := provider.Parse(c.Machine)
+	for _, secret := range []struct {
+		field   string
+		ref     cloud.SecretRef
+		without string
+	}{
+		{"credentialsSecret", spec.Credentials, "the controller's own identity is used"},
+		{"userDataSecret", cloud.SecretRef{Namespace: c.Namespace, Name: spec.UserDataSecret}, "the instance gets no user data"},
+	} {
+		switch {
+		case secret.ref.Name != "":
+			r.checkExists(&found, secret.field, secret.ref)
+		case invalid != nil:
+			// A spec that cannot be read gets no defaults, so this one may be no mistake.
+		case r.openShift():
+			found.Refuse(secret.field+".name", "is required")
+		default:
+			found.Warn(secret.field, "not set, so %s", secret.without)
+		}
+	}
+	return found
+}
+
+// checkExists only warns of a Secret that is missing, for it may be created next.
+func (r Rules) checkExists(found *cloud.Findings, field string, ref cloud.SecretRef) {
+	if exists, err := r.Cluster.HasSecret(ref); err != nil {
+		found.Warn(field, "Secret %s cannot be read: %v", ref, err)
+	} else if !exists {
+		found.Warn(field, "Secret %s does not exist, and nothing is launched until it does", ref)
+	}
+}

@@ -1,0 +1,62 @@
+package rules
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/cloud"
+)
+
+// The methods in this file give a controller the webhooks' answers, for an object that
+// may have been stored while they were down. They need a Cluster.
+
+// WithDefaults returns a copy of a Machine with what Default gives it, or m itself if
+// that is nothing. It fails when it cannot tell whether a default Secret exists, for to
+// guess that it does not would select the controller's own identity.
+func (r Rules) WithDefaults(m *machinev1.Machine) (*machinev1.Machine, error) {
+	var unreadable error
+	hasSecret := r.Cluster.HasSecret
+	r.Cluster = &Cluster{Platform: r.platform(), HasSecret: func(ref cloud.SecretRef) (bool, error) {
+		exists, err := hasSecret(ref)
+		if err != nil {
+			unreadable = cmp.Or(unreadable, fmt.Errorf("cannot tell whether the default Secret %s exists: %w", ref, err))
+		}
+		return exists, err
+	}}
+	given := launchInputs(m)
+	filled := r.Default(Machine, given)
+	if unreadable != nil || bytes.Equal(filled, given) {
+		return m, unreadable
+	}
+	o, _ := read(Machine, filled)
+	m = m.DeepCopy()
+	m.Labels, m.Spec.ProviderSpec = o.labels, o.spec.ProviderSpec
+	return m, nil
+}
+
+// CheckLaunch returns the errors for which Validate would refuse a new Machine's
+// providerSpec, or nil. Their paths are those of the other errors that fail a Machine.
+func (r Rules) CheckLaunch(m *machinev1.Machine) *cloud.Error {
+	o, _ := read(Machine, launchInputs(m))
+	provider := r.provider(o)
+	if provider == nil {
+		return nil
+	}
+	// A Secret that is missing draws only a warning, which is not worth a read.
+	r.Cluster = &Cluster{Platform: r.platform(), HasSecret: func(cloud.SecretRef) (bool, error) { return true, nil }}
+	return cloud.Classify(tidy(r.review(provider, r.candidate(o))).Err())
+}
+
+// launchInputs returns, as JSON, the parts of a Machine that the providerSpec's rules read.
+func launchInputs(m *machinev1.Machine) []byte {
+	raw, _ := json.Marshal(machinev1.Machine{ // Its providerSpec came from JSON.
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, GenerateName: m.GenerateName, Labels: m.Labels},
+		Spec:       machinev1.MachineSpec{ProviderSpec: m.Spec.ProviderSpec},
+	})
+	return raw
+}

@@ -1,0 +1,129 @@
+// Package webhook serves package admission's rules to the API server, and keeps
+// the certificates with which it does.
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	review "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/muster/muster/internal/admission/rules"
+	"github.com/muster/muster/internal/cloud"
+)
+
+// API is all that the handlers ask of Kubernetes. Errors are the API server's.
+type API interface {
+	Platform(ctx context.Context) (cloud.Platform, error)
+	Secret(ctx context.Context, ref cloud.SecretRef) (map[string][]byte, error)
+}
+
+// Webhooks default and validate Machines and MachineSets.
+type Webhooks struct {
+	API       API
+	Providers cloud.Providers
+	// Namespace is the one to judge, or "" for all. Others' objects pass untouched.
+	Namespace string
+}
+
+// MutatePath is where a kind is defaulted. The paths are the original's.
+func MutatePath(kind rules.Kind) string { return path("mutate", kind) }
+
+// ValidatePath is where a kind is validated.
+func ValidatePath(kind rules.Kind) string { return path("validate", kind) }
+
+func path(verb string, kind rules.Kind) string {
+	return "/" + verb + "-machine-openshift-io-v1beta1-" + strings.ToLower(string(kind))
+}
+
+// Handlers returns the four handlers by path.
+func (w Webhooks) Handlers() map[string]http.Handler {
+	handlers := map[string]http.Handler{}
+	for _, kind := range []rules.Kind{rules.Machine, rules.MachineSet} {
+		handlers[MutatePath(kind)] = w.handler(kind, mutate)
+		handlers[ValidatePath(kind)] = w.handler(kind, validate)
+	}
+	return handlers
+}
+
+// readTimeout leaves time to answer before the API server gives up.
+const readTimeout = 3 * time.Second
+
+func (w Webhooks) handler(kind rules.Kind, answer func(rules.Rules, rules.Kind, review.Request) review.Response) http.Handler {
+	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context, request review.Request) review.Response {
+		writes := request.Operation == admissionv1.Create || request.Operation == admissionv1.Update
+		switch {
+		case !writes || w.Namespace != "" && request.Namespace != w.Namespace:
+			return review.Allowed("")
+		case request.SubResource == "scale":
+			return verdict(request, rules.ValidateScale(request.Object.Raw, request.OldObject.Raw))
+		case request.SubResource != "":
+			return review.Allowed("")
+		}
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		rules, err := w.Rules(ctx)
+		if err != nil {
+			// An error would be a refusal, whatever the failure policy, and would stop
+			// the controller's own writes too.
+			return review.Allowed("").WithWarnings(fmt.Sprintf("Muster did not check this %s: %v", kind, err))
+		}
+		return answer(rules, kind, request)
+	})}
+}
+
+// Rules returns the rules as they apply in this cluster. They read Secrets until ctx ends.
+func (w Webhooks) Rules(ctx context.Context) (rules.Rules, error) {
+	platform, err := w.API.Platform(ctx)
+	hasSecret := func(ref cloud.SecretRef) (bool, error) {
+		_, err := w.API.Secret(ctx, ref)
+		if apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	return rules.Rules{
+		Providers: w.Providers, ARM: cloud.OnARM,
+		Cluster: &rules.Cluster{Platform: platform, HasSecret: hasSecret},
+	}, err
+}
+
+func mutate(r rules.Rules, kind rules.Kind, request review.Request) review.Response {
+	if request.Operation != admissionv1.Create {
+		return review.Allowed("")
+	}
+	defaulted := r.Default(kind, request.Object.Raw)
+	if kind == rules.Machine {
+		defaulted = protected(disowned(defaulted), r.Providers)
+	}
+	return review.PatchResponseFromRaw(request.Object.Raw, defaulted)
+}
+
+func validate(r rules.Rules, kind rules.Kind, request review.Request) review.Response {
+	return verdict(request, r.Validate(kind, request.Object.Raw, request.OldObject.Raw))
+}
+
+// verdict refuses a request if any finding is an error.
+func verdict(request review.Request, found cloud.Findings) review.Response {
+	response := review.Allowed("").WithWarnings(found.Texts(cloud.SeverityWarning)...)
+	err := found.Err()
+	if err == nil {
+		return response
+	}
+	// kubectl prints the causes, one to a line; other clients show the message.
+	details := &metav1.StatusDetails{Group: request.Kind.Group, Kind: request.Kind.Kind, Name: request.Name}
+	for _, f := range found {
+		if f.Severity == cloud.SeverityError {
+			details.Causes = append(details.Causes, metav1.StatusCause{Type: metav1.CauseTypeFieldValueInvalid, Field: f.Path, Message: f.Message})
+		}
+	}
+	response.Allowed = false
+	response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid, Message: err.Error(), Details: details}
+	return response
+}

@@ -1,0 +1,47 @@
+package sdkutil
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/muster/muster/internal/cloud"
+)
+
+// A QuotaScale multiplies the pace of every call, for an account whose request quotas
+// are not the defaults.
+type QuotaScale float64
+
+// ReadQuotaScale reads one from a variable. It is 1 when that is unset.
+func ReadQuotaScale(getenv cloud.Getenv, variable string) (QuotaScale, error) {
+	scale, err := strconv.ParseFloat(cmp.Or(getenv(variable), "1"), 64)
+	if inRange := scale >= 0.01 && scale <= 1e6; err != nil || !inRange {
+		return 0, cloud.Errorf(cloud.Blocked, "%s: want a number from 0.01 to 1000000, got %q", variable, getenv(variable))
+	}
+	return QuotaScale(scale), nil
+}
+
+// Limiter returns a token bucket for a default quota.
+func (s QuotaScale) Limiter(perSecond, size float64) *rate.Limiter {
+	return rate.NewLimiter(rate.Limit(perSecond*float64(s)), max(1, int(size*float64(s))))
+}
+
+// TakeTurn waits until every limiter lets a request pass. It refuses a turn that is
+// beyond half of the time left: a request that is sent just before its deadline ends
+// with an unknown outcome.
+func TakeTurn(ctx context.Context, call string, limiters ...*rate.Limiter) error {
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	for _, limiter := range limiters {
+		if limiter.Wait(ctx) != nil {
+			return &cloud.Error{Class: cloud.Throttled, Message: call + ": held back to stay within the account's request quota", Queued: true}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package rules
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// LedgerName is the name of the ConfigMap that holds a namespace's ledger.
+const LedgerName = "muster-disruptions"
+
+const (
+	ledgerKey = "ledger.json"
+	// ledgerVersion rises when a release must not act on what it would misread.
+	ledgerVersion = 1
+	// maxLedgerSize is half of what a ConfigMap may hold.
+	maxLedgerSize = 512 << 10
+)
+
+// A Ledger is what must outlast both the controller and the Machines that it deletes.
+type Ledger struct {
+	Version int `json:"version"`
+	// Claims are in the order in which they were made.
+	Claims []Claim `json:"claims,omitempty"`
+	// Outage is that of the Nodes that health checks cover, and ZoneOutages those of single zones.
+	Outage      Outage            `json:"outage,omitzero"`
+	ZoneOutages map[string]Outage `json:"zoneOutages,omitempty"`
+	// Streaks are by the Machines' owner.
+	Streaks map[types.UID]Streak `json:"streaks,omitempty"`
+	// TakenOver is a digest of the health checks' record that the ledger has absorbed.
+	TakenOver string `json:"takenOver,omitempty"`
+}
+
+// A Streak is one owner's run of new Machines that failed. It counts rounds, not
+// Machines, so a large set backs off as a small one does and a retry counts once.
+type Streak struct {
+	Rounds int `json:"rounds"`
+	// Newest is when the last Machine of the latest round was created. Later ones
+	// are its replacements.
+	Newest metav1.Time `json:"newest"`
+	// Template is a digest of the set's template.
+	Template string `json:"template,omitempty"`
+	Cause    string `json:"cause"`
+	// Surge is when a round last took a Machine that a policy had made beyond the
+	// set's replicas. Such a set looks well between one attempt and the next.
+	Surge time.Time `json:"surge,omitzero"`
+}
+
+// NeedsReview reports whether anything in the ledger ends with a change in the namespace.
+func (l Ledger) NeedsReview() bool {
+	return l.Outage != Outage{} || len(l.ZoneOutages)+len(l.Streaks) > 0 ||
+		slices.ContainsFunc(l.Claims, func(c Claim) bool { return c.Open })
+}
+
+func (l Ledger) clone() Ledger {
+	own := l
+	own.Claims, own.ZoneOutages, own.Streaks = slices.Clone(l.Claims), map[string]Outage{}, map[types.UID]Streak{}
+	maps.Copy(own.ZoneOutages, l.ZoneOutages)
+	maps.Copy(own.Streaks, l.Streaks)
+	return own
+}
+
+func (l Ledger) encode() string {
+	l.Version = ledgerVersion
+	encoded, _ := json.Marshal(l) // every field has a JSON form
+	if len(encoded) > maxLedgerSize {
+		// Claims are limited in number, so the bulk is the words of hundreds of streaks.
+		l = l.clone()
+		for owner, s := range l.Streaks {
+			s.Cause = "not recorded"
+			l.Streaks[owner] = s
+		}
+		encoded, _ = json.Marshal(l)
+	}
+	return string(encoded)
+}
+
+// Stored is a namespace's ledger as it was read.
+type Stored struct {
+	Ledger Ledger
+	// Err says why the ledger cannot be used, and what to do. It holds every deletion.
+	Err error
+
+	namespace string
+	// object is nil while the namespace has no ledger.
+	object *corev1.ConfigMap
+}
+
+// Decode reads a namespace's ledger from its ConfigMap, which is nil if there is none.
+func Decode(namespace string, object *corev1.ConfigMap) Stored {
+	s := Stored{namespace: namespace, object: object}
+	if object == nil {
+		return s
+	}
+	text := []byte(object.Data[ledgerKey])
+	var head struct {
+		Version int `json:"version"`
+	}
+	err := json.Unmarshal(text, &head)
+	if err == nil && head.Version == ledgerVersion {
+		err = json.Unmarshal(text, &s.Ledger)
+	}
+	reset := fmt.Sprintf("start afresh with: kubectl delete configmap %s -n %s", LedgerName, namespace)
+	switch {
+	case err != nil:
+		s.Ledger, s.Err = Ledger{}, fmt.Errorf("the ledger of deletions is damaged (%w); %s", err, reset)
+	case head.Version != ledgerVersion:
+		s.Err = fmt.Errorf("the ledger of deletions has version %d, and this release of Muster reads version %d; run the release that wrote it, or %s",
+			head.Version, ledgerVersion, reset)
+	}
+	return s
+}
+
+// ConfigMap returns the object that replaces the stored ledger with next. It has the
+// resourceVersion that was read, or none if it is to be created.
+func (s Stored) ConfigMap(next Ledger) *corev1.ConfigMap {
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: LedgerName}}
+	if s.object != nil {
+		object = s.object.DeepCopy()
+	}
+	object.Data = map[string]string{ledgerKey: next.encode()}
+	return object
+}

@@ -1,0 +1,126 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/race"
+)
+
+// removeRecords stops at the first failure, for the order matters.
+func (r *Reconciler) removeRecords(ctx context.Context, reports []*machinesetrules.Report) error {
+	for _, report := range reports {
+		check := *report.Check
+		version, err := r.API.RemoveHealthCheckAnnotation(ctx, &check, disruptionrules.RecordAnnotation)
+		if err != nil {
+			return race.Ignore(fmt.Errorf("remove annotation %s from MachineHealthCheck %s: %w", disruptionrules.RecordAnnotation, check.Name, err))
+		}
+		check.ResourceVersion = version
+		report.Check = &check
+	}
+	return nil
+}
+
+// remediate goes on after a failure, so that one Machine blocks no other.
+func (r *Reconciler) remediate(ctx context.Context, plan machinesetrules.HealthPlan) error {
+	var errs []error
+	for _, remedy := range plan.Remedies {
+		errs = append(errs, r.apply(ctx, remedy))
+	}
+	for _, request := range plan.Withdrawn {
+		if err := race.Ignore(r.API.DeleteRemediationRequest(ctx, request)); err != nil {
+			errs = append(errs, fmt.Errorf("delete %s %s: %w", request.GetKind(), request.GetName(), err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// outcomes are the reasons of each method's events.
+var outcomes = map[machinesetrules.Method]struct{ done, failed string }{
+	machinesetrules.ByDeletion:   {"MachineDeleted", "MachineDeletionFailed"},
+	machinesetrules.ByAnnotation: {"ExternalAnnotationAdded", "ExternalAnnotationFailed"},
+	machinesetrules.ByRequest:    {"ExternalRemediationRequested", "ExternalRemediationRequestFailed"},
+}
+
+func (r *Reconciler) apply(ctx context.Context, remedy machinesetrules.Remedy) error {
+	m, check, outcome := remedy.Machine, remedy.Report.Check, outcomes[remedy.Method]
+	var err error
+	var raced bool
+	switch remedy.Method {
+	case machinesetrules.ByDeletion:
+		err = r.API.DeleteUnchangedMachine(ctx, m)
+		raced = race.Lost(err)
+	case machinesetrules.ByAnnotation:
+		annotated := m.DeepCopy()
+		metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, machinesetrules.BareMetalAnnotation, "")
+		_, err = r.API.PatchMachine(ctx, m, annotated)
+		raced = race.Lost(err)
+	case machinesetrules.ByRequest:
+		err = r.API.CreateRemediationRequest(ctx, remedy.Request)
+		if raced = apierrors.IsAlreadyExists(err); err != nil && !raced {
+			remedy.Report.RequestFailed(err, r.Now())
+		}
+	}
+	switch {
+	case raced:
+		return nil
+	case err != nil:
+		r.API.Event(m, corev1.EventTypeWarning, outcome.failed, conditions.Clip(fmt.Sprintf("MachineHealthCheck %s cannot remediate it: %v", check.Name, err)))
+		return fmt.Errorf("remediate Machine %s: %w", m.Name, err)
+	}
+	r.API.Event(m, corev1.EventTypeNormal, outcome.done, conditions.Clip(fmt.Sprintf("Remediated by MachineHealthCheck %s: %s", check.Name, remedy.Cause)))
+	r.Metrics.remediated.WithLabelValues(check.Name, check.Namespace).Inc()
+	logr.FromContextOrDiscard(ctx).Info("Remediated", "machine", m.Name, "check", check.Name, "outcome", outcome.done, "cause", remedy.Cause)
+	return nil
+}
+
+func (r *Reconciler) writeStatus(ctx context.Context, plan machinesetrules.HealthPlan) error {
+	var errs []error
+	for _, report := range plan.Reports {
+		if reflect.DeepEqual(report.Status, report.Check.Status) {
+			continue
+		}
+		if err := race.Ignore(r.API.PatchHealthCheckStatus(ctx, report.Check, report.Status)); err != nil {
+			errs = append(errs, fmt.Errorf("write the status of MachineHealthCheck %s: %w", report.Check.Name, err))
+		}
+	}
+	for _, set := range plan.Sets {
+		if err := race.Ignore(r.API.PatchMachineSetStatus(ctx, set.From, set.To)); err != nil {
+			errs = append(errs, fmt.Errorf("write the status of MachineSet %s: %w", set.From.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// A topic tells one notice from another, whatever its wording.
+type topic struct {
+	object types.UID
+	reason string
+}
+
+// tell records an event for each notice that is new.
+func (r *Reconciler) tell(ctx context.Context, namespace string, notices []machinesetrules.Notice) {
+	standing := map[topic]bool{}
+	for _, n := range notices {
+		t := topic{n.Object.GetUID(), n.Reason}
+		if !standing[t] && !r.told[namespace][t] {
+			r.API.Event(n.Object, n.Type, n.Reason, n.Message)
+			logr.FromContextOrDiscard(ctx).Info(n.Reason, "object", n.Object.GetName(), "message", n.Message)
+		}
+		standing[t] = true
+	}
+	if r.told[namespace] = standing; len(standing) == 0 {
+		delete(r.told, namespace)
+	}
+}

@@ -1,0 +1,148 @@
+// Package controller is the MachineHealthCheck controller: it gathers a whole
+// namespace, lets package fleet decide, and applies. It also keeps the ledger of
+// deletions up to date, so it runs where there is no health check too.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/internal/disruption/ledger"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+)
+
+// A Reader is one view of the cluster. What it returns is shared, and must not be changed.
+type Reader interface {
+	HealthChecks(ctx context.Context, namespace string) ([]machinesetrules.Check, error)
+	MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error)
+	Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
+	Nodes(ctx context.Context) ([]*corev1.Node, error)
+}
+
+// API is the rest of what the reconciler asks of Kubernetes. Errors are the API
+// server's. A write to a check, a set or a Machine conflicts unless that is current.
+type API interface {
+	// RemoveHealthCheckAnnotation returns the new resourceVersion.
+	RemoveHealthCheckAnnotation(ctx context.Context, c *machinev1.MachineHealthCheck, key string) (string, error)
+	PatchHealthCheckStatus(ctx context.Context, c *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus) error
+	PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error
+	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
+	DeleteUnchangedMachine(ctx context.Context, m *machinev1.Machine) error
+
+	// These ask the API server about other controllers' kinds.
+	RemediationTemplate(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (*unstructured.Unstructured, error)
+	RemediationRequests(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error)
+	CreateRemediationRequest(ctx context.Context, request *unstructured.Unstructured) error
+	DeleteRemediationRequest(ctx context.Context, request *unstructured.Unstructured) error
+
+	Event(object runtime.Object, eventType, reason, message string)
+}
+
+const (
+	// poll stands in for a watch on templates and requests, and on a ledger that cannot be read.
+	poll = 30 * time.Second
+	// retry is the wait after another claimant has written the ledger.
+	retry = 250 * time.Millisecond
+)
+
+// Reconciler must make one pass at a time. Whatever limits remediation is stored in
+// the cluster, so a restart only repeats some events.
+type Reconciler struct {
+	// Cache may be stale. Fresh asks the API server.
+	Cache, Fresh Reader
+	API          API
+	Ledgers      ledger.API
+	Config       machinesetrules.HealthConfig
+	Now          func() time.Time
+	Metrics      *Metrics
+
+	started time.Time
+	// told holds each namespace's standing notices, which have had their event.
+	told map[string]map[topic]bool
+}
+
+// Reconcile makes one pass over the key's namespace, and returns when it wants the
+// next, or zero.
+func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
+	if r.told == nil {
+		r.started, r.told = r.Now(), map[string]map[topic]bool{}
+	}
+	in, err := r.gather(ctx, key.Namespace, r.Cache, r.Ledgers.Ledger)
+	if err != nil {
+		return 0, err
+	}
+	plan := machinesetrules.Heal(in)
+	if !plan.Idle() {
+		// The cache only tells when to look. It may not show that a Node has come
+		// back, that others have gone dark, or what the last pass did.
+		if in, err = r.gather(ctx, key.Namespace, r.Fresh, r.Ledgers.FreshLedger); err != nil {
+			return 0, err
+		}
+		plan = machinesetrules.Heal(in)
+	}
+	unwritten := ledger.Write(ctx, r.Ledgers, in.Ledger, plan.Ledger)
+	if errors.Is(unwritten, ledger.ErrChanged) {
+		return retry, nil
+	}
+	if unwritten != nil {
+		// The plan without a ledger remediates nothing, and says why.
+		in.Ledger.Err = unwritten
+		plan = machinesetrules.Heal(in)
+	}
+	err = errors.Join(unwritten, r.remediate(ctx, plan), r.removeRecords(ctx, plan.TakenOver), r.writeStatus(ctx, plan))
+	r.tell(ctx, key.Namespace, plan.Notices)
+	r.Metrics.observe(key.Namespace, plan)
+	if (in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate)) && (plan.Recheck == 0 || plan.Recheck > poll) {
+		return poll, err
+	}
+	return plan.Recheck, err
+}
+
+func (r *Reconciler) gather(ctx context.Context, namespace string, from Reader, readLedger ledger.Getter) (in machinesetrules.HealthInput, err error) {
+	// The time comes first, so that a slow reply adds nothing to a Node's trouble.
+	in = machinesetrules.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
+	in.Ledger = ledger.Read(ctx, readLedger, namespace)
+	if in.Checks, err = from.HealthChecks(ctx, namespace); err != nil {
+		return in, fmt.Errorf("list MachineHealthChecks: %w", err)
+	}
+	if in.Sets, err = from.MachineSets(ctx, namespace); err != nil {
+		return in, fmt.Errorf("list MachineSets: %w", err)
+	}
+	if len(in.Checks) > 0 || in.Ledger.Ledger.NeedsReview() {
+		if in.Machines, err = from.Machines(ctx, namespace, labels.Everything()); err != nil {
+			return in, fmt.Errorf("list Machines: %w", err)
+		}
+		if in.Nodes, err = from.Nodes(ctx); err != nil {
+			return in, fmt.Errorf("list Nodes: %w", err)
+		}
+	}
+	r.readExternal(ctx, in.Checks)
+	return in, nil
+}
+
+func hasTemplate(c machinesetrules.Check) bool {
+	_, _, wanted := c.RemediationKinds()
+	return wanted
+}
+
+// readExternal reads the checks' templates and requests. A failure concerns that check alone.
+func (r *Reconciler) readExternal(ctx context.Context, checks []machinesetrules.Check) {
+	for n, c := range checks {
+		if template, request, wanted := c.RemediationKinds(); wanted {
+			e, key := &checks[n].External, types.NamespacedName{Namespace: c.Namespace, Name: c.Spec.RemediationTemplate.Name}
+			e.Template, e.TemplateErr = r.API.RemediationTemplate(ctx, template, key)
+			e.Requests, e.RequestsErr = r.API.RemediationRequests(ctx, request, c.Namespace)
+		}
+	}
+}

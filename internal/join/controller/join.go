@@ -1,0 +1,91 @@
+package controller
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/internal/join/rules"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/run/sched"
+)
+
+// Step tells from the cache which step a Machine that has had no Node is missing.
+func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerules.JoinStep, error) {
+	requests, err := r.RequestsFor(ctx, rules.NodeNames(m)...)
+	if err != nil {
+		return machinerules.JoinStep{}, err
+	}
+	join := rules.Join{Machine: m}
+	if request, ok := rules.Furthest(m, requests); ok {
+		join.Request = &request
+		if rules.Pending(request.CertificateSigningRequest) {
+			in, err := r.gather(ctx, request)
+			if err != nil {
+				return machinerules.JoinStep{}, err
+			}
+			_, join.Refusal = rules.Decide(in)
+		}
+	}
+	return r.Policy.Step(join, r.Now()), nil
+}
+
+// RequestsFor returns the cached requests that claim one of the Node names. With
+// approval off none is cached, so that Muster needs no permission to read them.
+func (r *Reconciler) RequestsFor(ctx context.Context, nodes ...string) ([]rules.Request, error) {
+	if r.Policy.Mode == rules.None {
+		return nil, nil
+	}
+	var requests []rules.Request
+	for _, node := range nodes {
+		found, err := r.API.CertificateRequestsFor(ctx, node)
+		if err != nil {
+			return nil, err
+		}
+		for _, csr := range found {
+			requests = append(requests, rules.Read(csr))
+		}
+	}
+	return requests, nil
+}
+
+// Alarms wake each Machine when its join becomes overdue. A delayed entry in a work
+// queue would not do: any earlier pass swallows it. They are safe for concurrent use.
+type Alarms struct {
+	Policy    rules.Policy
+	Scheduler sched.Scheduler
+
+	mu      sync.Mutex
+	cancels map[types.NamespacedName]func()
+}
+
+// Set replaces a Machine's alarm with the one that it needs now, if any.
+func (a *Alarms) Set(m *machinev1.Machine, wake func(types.NamespacedName)) {
+	key := types.NamespacedName{Namespace: m.Namespace, Name: m.Name}
+	a.Clear(key)
+	overdue, waiting := a.Policy.Overdue(m)
+	left := overdue.Sub(a.Scheduler.Now())
+	if !waiting || left <= 0 {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.cancels == nil {
+		a.cancels = map[types.NamespacedName]func(){}
+	}
+	// The timer and the wall clock may drift apart, and a pass that came early would find nothing due.
+	a.cancels[key] = a.Scheduler.After(left+time.Second, func(context.Context) { wake(key) })
+}
+
+// Clear cancels a Machine's alarm.
+func (a *Alarms) Clear(key types.NamespacedName) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if cancel := a.cancels[key]; cancel != nil {
+		cancel()
+		delete(a.cancels, key)
+	}
+}

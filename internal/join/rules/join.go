@@ -1,0 +1,116 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// Overdue returns when a Machine stops being patient for its first Node, and false
+// if it is not waiting for one.
+func (p Policy) Overdue(m *machinev1.Machine) (time.Time, bool) {
+	since, ok := instanceSince(m)
+	return since.Add(p.Patience), ok && m.Status.NodeRef == nil
+}
+
+// Furthest picks, among the requests for a Machine's NodeNames, the client request
+// that tells most about its join: an approved one, or else the newest.
+func Furthest(m *machinev1.Machine, requests []Request) (Request, bool) {
+	requests = slices.DeleteFunc(slices.Clone(requests), func(r Request) bool {
+		// An answer from before the Machine was an earlier namesake's.
+		return r.Kind != Client || predates(r, m) && !Pending(r.CertificateSigningRequest)
+	})
+	if len(requests) == 0 {
+		return Request{}, false
+	}
+	return slices.MaxFunc(requests, func(a, b Request) int {
+		return cmp.Or(cmp.Compare(a.progress(), b.progress()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}), true
+}
+
+type progress int
+
+const (
+	asked progress = iota
+	approved
+	issued
+)
+
+func (r Request) progress() progress {
+	switch {
+	case len(r.Status.Certificate) > 0:
+		return issued
+	case r.rejection() == nil && condition(r.CertificateSigningRequest, certificatesv1.CertificateApproved) != nil:
+		return approved
+	}
+	return asked
+}
+
+func (r Request) rejection() *certificatesv1.CertificateSigningRequestCondition {
+	return condition(r.CertificateSigningRequest, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed)
+}
+
+// A Join is what is known of a Machine that has had no Node.
+type Join struct {
+	Machine *machinev1.Machine
+	// Request is the Furthest, or nil.
+	Request *Request
+	// Refusal is why that is pending, or nil.
+	Refusal *Refusal
+}
+
+// Step returns the step that a join is missing. While nothing is wrong it is the
+// zero step, for which a Machine has one constant wording: progress costs no write.
+func (p Policy) Step(j Join, now time.Time) machinerules.JoinStep {
+	s, troubled := p.missing(j)
+	if overdue, waiting := p.Overdue(j.Machine); troubled || waiting && !now.Before(overdue) {
+		return s
+	}
+	return machinerules.JoinStep{}
+}
+
+// missing also reports whether more waiting is unlikely to help. A condition's own
+// time restarts with its reason, so each message says when its step began.
+func (p Policy) missing(j Join) (s machinerules.JoinStep, troubled bool) {
+	if j.Request == nil {
+		return p.unrequested(j.Machine), false
+	}
+	r := j.Request
+	request := fmt.Sprintf("certificate request %s, made at %s,", r.Name, stamp(r.CreationTimestamp.Time))
+	switch c := r.rejection(); {
+	case r.progress() == issued:
+		return step(conditions.NodeNotRegistered, "%s was approved and signed, and no Node has registered; see the kubelet's log", request), false
+	case r.progress() == approved:
+		return step(conditions.CertificateNotIssued, "%s was approved and has not been signed; see kube-controller-manager", request), false
+	case c != nil:
+		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, c.Type, cmp.Or(c.Message, c.Reason, "no reason was given")), true
+	case j.Refusal != nil:
+		return step(conditions.CertificatePending, "%s is pending because %s", request, j.Refusal.Message), !j.Refusal.Routine
+	}
+	return step(conditions.CertificatePending, "%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
+}
+
+func (p Policy) unrequested(m *machinev1.Machine) machinerules.JoinStep {
+	since, _ := instanceSince(m)
+	if p.Mode == None {
+		return step(conditions.NodeNotRegistered, "no Node has registered since %s; with approval off, Muster does not watch certificate requests", stamp(since))
+	}
+	if old := conditions.Get(m.Status.Conditions, conditions.Ready); old.Reason == conditions.NodeNotRegistered {
+		// Kubernetes deletes a signed request after an hour.
+		return machinerules.JoinStep{Reason: old.Reason, Message: old.Message}
+	}
+	return step(conditions.NoCertificateRequest,
+		"no certificate request for its InternalDNS names and no Node has appeared since %s; "+
+			"check the image, the user data, the host's name and the route to the API server", stamp(since))
+}
+
+func step(reason, format string, args ...any) machinerules.JoinStep {
+	return machinerules.JoinStep{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,50 @@
+package controller
+
+import (
+	"context"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/internal/cloud/accounts"
+)
+
+// API is all that the reconciler asks of Kubernetes. Errors are the API server's.
+// What it returns is shared, and must not be changed.
+type API interface {
+	accounts.Source
+
+	// These read a cache, which may be stale.
+	Machine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
+	MachinesWithProviderID(ctx context.Context, providerID string) ([]*machinev1.Machine, error)
+	Node(ctx context.Context, name string) (*corev1.Node, error)
+	Nodes(ctx context.Context) ([]*corev1.Node, error)
+	NodesWithProviderID(ctx context.Context, providerID string) ([]*corev1.Node, error)
+	NodesWithIP(ctx context.Context, ip string) ([]*corev1.Node, error)
+
+	// These ask the API server.
+	FreshMachine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
+	FreshNode(ctx context.Context, name string) (*corev1.Node, error)
+	// FreshNodeNames names the Nodes that have the providerID or one of the internal addresses.
+	FreshNodeNames(ctx context.Context, providerID string, addresses []corev1.NodeAddress) ([]string, error)
+	KubeletLease(ctx context.Context, node string) (*coordinationv1.Lease, error)
+	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
+	PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error)
+	PodsIn(ctx context.Context, namespace string) ([]*corev1.Pod, error)
+	DaemonSetExists(ctx context.Context, key types.NamespacedName) (bool, error)
+	// VolumeOfClaim returns nil for a claim that is not bound.
+	VolumeOfClaim(ctx context.Context, claim types.NamespacedName) (*corev1.PersistentVolume, error)
+
+	// A patch turns from into to, and conflicts unless from is current.
+	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
+	PatchMachineStatus(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
+	PatchNode(ctx context.Context, from, to *corev1.Node) error
+	// DeleteNode and Evict conflict unless the object still has the same UID.
+	DeleteNode(ctx context.Context, node *corev1.Node) error
+	Evict(ctx context.Context, pod *corev1.Pod, gracePeriodSeconds *int64) error
+
+	Event(object runtime.Object, eventType, reason, message string)
+}

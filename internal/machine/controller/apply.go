@@ -1,0 +1,131 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// apply is the one Machine writer. Metadata and status cannot be written
+// together, so the record goes first: status can be derived from it again, and a
+// later pass finishes what a crash in between leaves undone.
+func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules.Plan, s *state) error {
+	want, stored := plan.Machine, m
+	s.superseded = nil
+	if !reflect.DeepEqual(want.Spec, m.Spec) || !sameMetadata(want, m) {
+		next := *want
+		next.Status = m.Status
+		var err error
+		if stored, err = r.API.PatchMachine(ctx, m, &next); err != nil {
+			r.reportRefusal(ctx, m, err)
+			return fmt.Errorf("write metadata: %w", err)
+		}
+		s.supersede(m, stored)
+		if want.DeletionTimestamp != nil && len(want.Finalizers) == 0 {
+			// The answer to a last write keeps the old version.
+			s.superseded = append(s.superseded, m.ResourceVersion)
+			logr.FromContextOrDiscard(ctx).Info("Released")
+			r.record(ctx, m, plan.Events)
+			return nil
+		}
+	}
+	// A stored intent that is not sent would have to be waited out.
+	r.start(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op == rules.Launch })
+
+	if !reflect.DeepEqual(want.Status, m.Status) {
+		next := *stored
+		next.Status = want.Status
+		written, err := r.API.PatchMachineStatus(ctx, stored, &next)
+		if err != nil {
+			return fmt.Errorf("write status: %w", err)
+		}
+		s.supersede(stored, written)
+	}
+	r.start(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op != rules.Launch })
+	r.record(ctx, m, plan.Events)
+	return nil
+}
+
+// reportRefusal keeps a webhook or a policy that turns our writes away from
+// freezing the Machine in silence.
+func (r *Reconciler) reportRefusal(ctx context.Context, m *machinev1.Machine, cause error) {
+	refused := apierrors.IsForbidden(cause) || apierrors.IsInvalid(cause) || apierrors.IsBadRequest(cause) ||
+		apierrors.IsInternalError(cause) && strings.Contains(cause.Error(), "webhook")
+	if next, changed := rules.Unwritable(m, cause, r.Scheduler.Now()); refused && changed {
+		r.API.Event(m, corev1.EventTypeWarning, "FailedUpdate", conditions.Clip(cause.Error()))
+		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
+	}
+}
+
+func sameMetadata(a, b *machinev1.Machine) bool {
+	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && slices.Equal(a.Finalizers, b.Finalizers)
+}
+
+// supersede notes a write. One that the server found to change nothing brings no
+// event, and so must not hold up the next pass.
+func (s *state) supersede(old, written *machinev1.Machine) {
+	if written.ResourceVersion != old.ResourceVersion {
+		s.superseded = append(s.superseded, old.ResourceVersion)
+	}
+}
+
+func (s *state) outdates(resourceVersion string) bool {
+	return slices.Contains(s.superseded, resourceVersion)
+}
+
+func (r *Reconciler) record(ctx context.Context, m *machinev1.Machine, events []rules.Event) {
+	for _, e := range events {
+		kind := corev1.EventTypeNormal
+		if e.Warning {
+			kind = corev1.EventTypeWarning
+		}
+		logr.FromContextOrDiscard(ctx).Info(e.Message, "reason", e.Reason)
+		r.API.Event(m, kind, e.Reason, e.Message)
+	}
+}
+
+// start hands the selected calls to the scheduler. Each wakes the Machine when it ends.
+func (r *Reconciler) start(ctx context.Context, m *machinev1.Machine, s *state, calls []rules.Call, selected func(rules.Op) bool) {
+	log := logr.FromContextOrDiscard(ctx)
+	for _, c := range calls {
+		if !selected(c.Op) {
+			continue
+		}
+		r.mu.Lock()
+		s.memory.Start(c, r.Scheduler.Now())
+		r.calls[keyOf(m)]++
+		r.mu.Unlock()
+		finish := func(outcome rules.Outcome) {
+			if outcome.Err != nil {
+				log.Info("Call failed", "call", c.Op.String(), "class", outcome.Err.Class, "cause", outcome.Err.Message)
+			}
+			r.mu.Lock()
+			s.memory.Finish(c, outcome, r.Scheduler.Now())
+			if r.calls[keyOf(m)]--; r.calls[keyOf(m)] == 0 {
+				delete(r.calls, keyOf(m))
+			}
+			forgotten := r.states[keyOf(m)] != s
+			r.mu.Unlock()
+			if forgotten {
+				r.batches.Withdraw(outcome.Launch)
+			}
+			if outcome.Launch.Shared() && r.Hurry != nil {
+				r.Hurry(keyOf(m))
+			} else {
+				r.Wake(keyOf(m))
+			}
+		}
+		r.Scheduler.After(0, func(ctx context.Context) { r.perform(ctx, m, c, finish) })
+	}
+}

@@ -1,0 +1,70 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// admit does before a launch what the webhooks do before a write, because they may have
+// been down then. It reports whether it stored defaults, which brings another pass.
+// Otherwise it leaves its verdict on the spec in s.subject.
+func (r *Reconciler) admit(ctx context.Context, m *machinev1.Machine, s *state) (stored bool, err error) {
+	if r.Admission == nil || ptr.Deref(m.Spec.ProviderID, "") != "" {
+		return false, nil
+	}
+	admission, err := r.Admission(ctx)
+	if err != nil || s.subject.Reads(m, admission.Cluster.Platform) {
+		return false, err
+	}
+	subject := rules.Read(m, r.Providers, admission.Cluster.Platform)
+	if !subject.AwaitsLaunch() {
+		s.subject = subject
+		return false, nil
+	}
+	// This covers every launch, not only the first: a policy that falls back writes the
+	// template's providerSpec over the Machine's, and the template may lack its defaults.
+	defaulted, err := admission.WithDefaults(m)
+	if err != nil {
+		r.reportUnreadableSecret(ctx, m, err)
+		return false, err
+	}
+	if defaulted != m {
+		return true, r.storeDefaults(ctx, m, defaulted, s)
+	}
+	if why := admission.CheckLaunch(m); why != nil {
+		subject = subject.Refused(why)
+	}
+	s.subject = subject
+	return false, nil
+}
+
+func (r *Reconciler) storeDefaults(ctx context.Context, m, defaulted *machinev1.Machine, s *state) error {
+	written, err := r.API.PatchMachine(ctx, m, defaulted)
+	if err == nil && written.ResourceVersion == m.ResourceVersion {
+		// No event follows such a write, so only an error brings another try.
+		err = errors.New("a mutating webhook or policy undid them")
+		if next, changed := rules.Unwritable(m, fmt.Errorf("store its defaults: %w", err), r.Scheduler.Now()); changed {
+			_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
+		}
+	}
+	if err != nil {
+		r.reportRefusal(ctx, m, err)
+		return fmt.Errorf("store defaults: %w", err)
+	}
+	s.superseded = []string{m.ResourceVersion}
+	return nil
+}
+
+func (r *Reconciler) reportUnreadableSecret(ctx context.Context, m *machinev1.Machine, cause error) {
+	next := m.DeepCopy()
+	if conditions.Set(&next.Status.Conditions, conditions.False(conditions.Ready, string(rules.SecretUnavailable), cause.Error()), r.Scheduler.Now()) {
+		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
+	}
+}

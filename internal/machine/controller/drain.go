@@ -1,0 +1,81 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/machine/rules"
+)
+
+// drain makes one round: it cordons the Node, asks once for each eviction, and
+// reports who is left. It waits for nobody.
+func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.DrainReport, err error) {
+	// Pods are listed after the cordon, so that none is scheduled behind the list.
+	ahead, wasOpen, err := r.cordon(ctx, c.Node, c.OwnNode)
+	if err != nil || ahead != "" {
+		return rules.DrainReport{Ahead: ahead}, err
+	}
+	report.Cordoned = true
+	pods, err := r.API.PodsOn(ctx, c.Node.Name)
+	if err != nil {
+		return report, fmt.Errorf("list the Node's pods: %w", err)
+	}
+	if wasOpen || c.Residents == nil {
+		c.Residents = nil
+		for _, pod := range pods {
+			c.Residents = append(c.Residents, pod.UID)
+		}
+	}
+	report.Residents = c.Residents
+	if n := slices.IndexFunc(pods, r.runsIn); n >= 0 {
+		pods = slices.Concat(pods[:n], pods[n+1:], pods[n:n+1])
+	}
+	round := drainRound{Reconciler: r, call: c, report: &report, doomed: map[string]string{}}
+	for _, pod := range pods {
+		if err := round.drainPod(ctx, pod); err != nil {
+			report.Pods = append(report.Pods, rules.PodReport{Name: nameOf(pod), Refusal: err.Error()})
+		}
+	}
+	slices.SortFunc(report.Pods, func(a, b rules.PodReport) int { return cmp.Compare(a.Name, b.Name) })
+	return report, nil
+}
+
+// cordon marks the Node unschedulable, or names the control-plane Node whose turn
+// it is. It trusts no cache, for two Machines are often deleted together.
+func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node, exempt string) (ahead string, wasOpen bool, err error) {
+	node, err := r.API.FreshNode(ctx, cached.Name)
+	switch {
+	case err != nil:
+		return "", false, fmt.Errorf("read the Node: %w", err)
+	case node.UID != cached.UID:
+		return "", false, errors.New("the Node was replaced by a namesake")
+	case node.Spec.Unschedulable:
+		return "", false, nil
+	}
+	if rules.IsControlPlane(node) {
+		if !r.turn.TryLock() {
+			return "another", true, nil
+		}
+		defer r.turn.Unlock()
+		peers, err := r.API.ControlPlaneNodes(ctx)
+		if err != nil {
+			return "", false, fmt.Errorf("list the control-plane Nodes: %w", err)
+		}
+		for _, peer := range peers {
+			if peer.Spec.Unschedulable && peer.Name != node.Name && peer.Name != exempt {
+				return peer.Name, true, nil
+			}
+		}
+	}
+	cordoned := *node
+	cordoned.Spec.Unschedulable = true
+	if err := r.API.PatchNode(ctx, node, &cordoned); err != nil {
+		return "", false, fmt.Errorf("cordon the Node: %w", err)
+	}
+	return "", true, nil
+}

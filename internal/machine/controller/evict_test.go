@@ -1,0 +1,135 @@
+package controller
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/machine/rules"
+)
+
+// cluster is as much of the API as a drain asks. An evicted pod goes at once.
+type cluster struct {
+	API
+	nodes   []*corev1.Node
+	pods    []*corev1.Pod
+	drained bool
+}
+
+func (c *cluster) Nodes(context.Context) ([]*corev1.Node, error) { return c.nodes, nil }
+
+func (c *cluster) Node(_ context.Context, name string) (*corev1.Node, error) {
+	if n := slices.IndexFunc(c.nodes, func(n *corev1.Node) bool { return n.Name == name }); n >= 0 {
+		return c.nodes[n], nil
+	}
+	return nil, apierrors.NewNotFound(corev1.Resource("nodes"), name)
+}
+
+func (c *cluster) FreshNode(ctx context.Context, name string) (*corev1.Node, error) {
+	return c.Node(ctx, name)
+}
+
+func (c *cluster) FreshMachine(context.Context, types.NamespacedName) (*machinev1.Machine, error) {
+	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: &metav1.Time{}}}
+	if c.drained {
+		m.Status.Conditions = []machinev1.Condition{{Type: machinev1.MachineDrained, Status: corev1.ConditionTrue}}
+	}
+	return m, nil
+}
+
+func (c *cluster) PodsIn(context.Context, string) ([]*corev1.Pod, error) { return c.pods, nil }
+
+func (c *cluster) PodsOn(_ context.Context, node string) ([]*corev1.Pod, error) {
+	return slices.DeleteFunc(slices.Clone(c.pods), func(p *corev1.Pod) bool { return p.Spec.NodeName != node }), nil
+}
+
+func (c *cluster) Evict(_ context.Context, pod *corev1.Pod, _ *int64) error {
+	c.pods = slices.DeleteFunc(slices.Clone(c.pods), func(p *corev1.Pod) bool { return p == pod })
+	return nil
+}
+
+func (c *cluster) addNode(name string, cordoned bool, labels map[string]string) {
+	c.nodes = append(c.nodes, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{rules.MachineAnnotation: "ns/" + name}},
+		Spec:       corev1.NodeSpec{Unschedulable: cordoned},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	})
+}
+
+func (c *cluster) addPod(name string, spec corev1.PodSpec) {
+	c.pods = append(c.pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)}, Spec: spec})
+}
+
+// wantRound drains the first Node once, and requires what keeps a pod there, or nothing for "".
+func (c *cluster) wantRound(t *testing.T, refusal string) {
+	t.Helper()
+	r := &Reconciler{Options: Options{API: c, OwnPod: types.NamespacedName{Namespace: "ns", Name: "muster"}}}
+	report, err := r.drain(t.Context(), rules.Call{Node: c.nodes[0]})
+	var got string
+	for _, pod := range report.Pods {
+		got += pod.Refusal
+	}
+	if err != nil || !strings.Contains(got, refusal) || refusal == "" && got != "" {
+		t.Fatalf("the round reports %+v and %v, want %q", report.Pods, err, refusal)
+	}
+}
+
+func TestMusterEvictsItselfLastAndOnlyWithSomewhereToGo(t *testing.T) {
+	c, workers := &cluster{}, map[string]string{"pool": "workers"}
+	c.addNode("old", true, workers)
+	c.addNode("elsewhere", false, nil)
+	c.addPod("muster", corev1.PodSpec{NodeName: "old", NodeSelector: workers})
+	c.addPod("web", corev1.PodSpec{NodeName: "old"})
+	c.wantRound(t, "leaves last")
+	c.wantRound(t, "no other ready Node")
+	c.addNode("new", false, workers)
+	c.nodes[2].Spec.Taints = []corev1.Taint{{Key: "uninitialised", Effect: corev1.TaintEffectNoSchedule}}
+	c.wantRound(t, "no other ready Node")
+	c.nodes[2].Spec.Taints = nil
+	if c.wantRound(t, ""); len(c.pods) > 0 {
+		t.Errorf("pod %s stays", c.pods[0].Name)
+	}
+}
+
+func TestAnEvictionWaitsWhileItsBudgetCountsAPodOnADrainedNode(t *testing.T) {
+	c, anything := &cluster{drained: true}, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	c.addNode("here", true, nil)
+	c.addNode("there", true, nil)
+	c.addPod("agent-1", corev1.PodSpec{NodeName: "here", Tolerations: anything})
+	c.addPod("agent-2", corev1.PodSpec{NodeName: "there", Tolerations: anything})
+	c.wantRound(t, "Node there")
+	// A pod stays ready for a while after its Node has gone.
+	gone := c.nodes[1]
+	c.nodes = c.nodes[:1]
+	c.wantRound(t, "Node there")
+	c.nodes, c.drained = append(c.nodes, gone), false
+	c.wantRound(t, "")
+}
+
+// noAccount connects to nothing, so that any call to a cloud panics.
+type noAccount struct{}
+
+func (noAccount) Connect(context.Context, cloud.AccountKey) (inventory.Connection, error) {
+	return inventory.Connection{Credentials: "new"}, nil
+}
+
+func TestACallThatCannotBeMadeAsDecidedReachesNoCloud(t *testing.T) {
+	r, instances := &Reconciler{Options: Options{Accounts: noAccount{}}}, []cloud.Instance{{ID: "i-1"}}
+	for want, c := range map[string]rules.Call{
+		"nothing performs Op(99)":  {Op: 99, Instances: instances},
+		"credentials have changed": {Op: rules.Terminate, Instances: instances, SeenWith: []string{"old"}},
+	} {
+		if err := r.change(t.Context(), c, &rules.Outcome{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,32 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster/muster/internal/machine/rules"
+)
+
+// readLease asks the API server after a kubelet. Where there is no Lease that Muster may
+// read, the Node speaks for it.
+func (r *Reconciler) readLease(ctx context.Context, name string) (report rules.LeaseReport, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	lease, err := r.API.KubeletLease(ctx, name)
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return report, fmt.Errorf("read the kubelet's Lease: %w", err)
+	}
+	if err == nil && lease.Spec.RenewTime != nil && lease.Spec.LeaseDurationSeconds != nil {
+		report.Renewed, report.Duration = lease.Spec.RenewTime.Time, time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second
+		return report, nil
+	}
+	node, err := r.API.FreshNode(ctx, name)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return report, fmt.Errorf("read the Node: %w", err)
+	}
+	report.NodeReports = err == nil && rules.Reports(node)
+	return report, nil
+}

@@ -1,0 +1,164 @@
+// Package capacity annotates each MachineSet with the size of its instance type,
+// so that the cluster autoscaler can scale it from zero.
+package capacity
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	admissionrules "github.com/muster/muster/internal/admission/rules"
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/sched"
+)
+
+// API is all that the reconciler asks of Kubernetes.
+type API interface {
+	MachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
+	PatchMachineSet(ctx context.Context, from, to *machinev1.MachineSet) error
+	Platform(ctx context.Context) (cloud.Platform, error)
+	Event(object runtime.Object, eventType, reason, message string)
+}
+
+const (
+	askTimeout = 30 * time.Second
+	maxBackoff = 5 * time.Minute
+)
+
+// Reconciler asks the cloud off its workers, once for each template.
+type Reconciler struct {
+	API       API
+	Providers cloud.Providers
+	Accounts  inventory.Connector
+	Scheduler sched.Scheduler
+	Wake      func(types.NamespacedName)
+	// Admission, if set, returns the rules that give a Machine its defaults.
+	Admission func(context.Context) (admissionrules.Rules, error)
+
+	mu        sync.Mutex
+	inquiries map[types.NamespacedName]*inquiry
+}
+
+// inquiry is the question about one template, asked until it is answered.
+type inquiry struct {
+	template string
+	shape    *cloud.Shape
+}
+
+// Reconcile makes one pass over a set.
+func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
+	set, err := r.API.MachineSet(ctx, key)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return 0, err
+	}
+	if err != nil || set.DeletionTimestamp != nil || !authority.OfSet(set).Ours() || set.Spec.Template.Spec.ProviderSpec.Value == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.inquiries, key)
+		return 0, nil
+	}
+	shape := r.shapeOf(key, set)
+	if shape == nil {
+		return 0, nil
+	}
+	next := *set
+	if next.Annotations = rules.WithCapacity(set.Annotations, *shape); maps.Equal(next.Annotations, set.Annotations) {
+		return 0, nil
+	}
+	return 0, race.Ignore(r.API.PatchMachineSet(ctx, set, &next))
+}
+
+// shapeOf returns the answer for the set's template, or nil until there is one.
+func (r *Reconciler) shapeOf(key types.NamespacedName, set *machinev1.MachineSet) *cloud.Shape {
+	template := string(set.UID) + string(set.Spec.Template.Spec.ProviderSpec.Value.Raw)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if q := r.inquiries[key]; q != nil && q.template == template {
+		return q.shape
+	}
+	if r.inquiries == nil {
+		r.inquiries = map[types.NamespacedName]*inquiry{}
+	}
+	r.inquiries[key] = &inquiry{template: template}
+	r.inquire(key, set, r.inquiries[key], 0)
+	return nil
+}
+
+func (r *Reconciler) inquire(key types.NamespacedName, set *machinev1.MachineSet, q *inquiry, after time.Duration) {
+	r.Scheduler.After(after, func(ctx context.Context) {
+		r.mu.Lock()
+		current := r.inquiries[key] == q
+		r.mu.Unlock()
+		if !current {
+			return
+		}
+		shape, err := r.ask(ctx, set)
+		if err != nil {
+			r.API.Event(set, corev1.EventTypeWarning, "FailedUpdate", "cannot describe its instance type for scaling from zero: "+err.Error())
+			if cloud.Classify(err).Class != cloud.Invalid {
+				r.inquire(key, set, q, min(max(2*after, 2*time.Second), maxBackoff))
+			}
+			return
+		}
+		r.mu.Lock()
+		q.shape = &shape
+		r.mu.Unlock()
+		r.Wake(key)
+	})
+}
+
+func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.Shape, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	made, err := r.nextMachine(ctx, set)
+	if err != nil {
+		return cloud.Shape{}, err
+	}
+	m := cloud.Machine{
+		Namespace: set.Namespace, Name: set.Name, Set: set.Name,
+		ClusterID:    made.Labels[machinev1.MachineClusterIDLabel],
+		ProviderSpec: made.Spec.ProviderSpec.Value.Raw,
+	}
+	kind := cloud.KindOf(m.ProviderSpec)
+	provider := r.Providers.ForKind(kind)
+	if provider == nil {
+		return cloud.Shape{}, cloud.InvalidField("kind", "Muster has no provider for %q", kind)
+	}
+	if m.Platform, err = r.API.Platform(ctx); err != nil {
+		return cloud.Shape{}, err
+	}
+	spec, err := provider.Parse(m)
+	if err != nil {
+		return cloud.Shape{}, err
+	}
+	account, err := r.Accounts.Connect(ctx, cloud.AccountKey{Provider: provider.Traits().Name, Scope: spec.Scope, Credentials: spec.Credentials})
+	if err != nil {
+		return cloud.Shape{}, err
+	}
+	return account.Shape(ctx, m)
+}
+
+// nextMachine returns the Machine that the set would make, with its defaults: the
+// template may have been stored without them.
+func (r *Reconciler) nextMachine(ctx context.Context, set *machinev1.MachineSet) (*machinev1.Machine, error) {
+	m := rules.NewMachine(set)
+	if r.Admission == nil {
+		return m, nil
+	}
+	rules, err := r.Admission(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rules.WithDefaults(m)
+}

@@ -1,0 +1,108 @@
+package rules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+)
+
+// PausedAnnotation pauses a health check, whatever its value.
+const PausedAnnotation = "cluster.x-k8s.io/paused"
+
+const defaultStartupTimeout = 10 * time.Minute
+
+// A Check is a MachineHealthCheck with what was read for it.
+type Check struct {
+	*machinev1.MachineHealthCheck
+	// Malformed is why the spec could not be decoded. The schema lets such specs in.
+	Malformed error
+	// External is filled when RemediationKinds says so.
+	External External
+}
+
+// Paused reports whether the check neither acts nor reports.
+func (c Check) Paused() bool {
+	return metav1.HasAnnotation(c.ObjectMeta, PausedAnnotation) || c.DeletionTimestamp != nil
+}
+
+// check is a Check made ready for use, and what a triage finds for it.
+type check struct {
+	Check
+	invalid  error
+	selector labels.Selector
+	limit    limit
+
+	expected, healthy int
+	held              []held
+	report            Report
+}
+
+func compile(from Check) *check {
+	c := &check{Check: from, invalid: from.Malformed}
+	if c.invalid == nil {
+		c.invalid = c.parse()
+	}
+	return c
+}
+
+func (c *check) parse() (err error) {
+	if c.selector, err = metav1.LabelSelectorAsSelector(&c.Spec.Selector); err != nil {
+		return fmt.Errorf("spec.selector: %w", err)
+	}
+	if c.limit, err = parseLimit(ptr.Deref(c.Spec.MaxUnhealthy, intstr.FromString("100%"))); err != nil {
+		return fmt.Errorf("spec.maxUnhealthy: %w", err)
+	}
+	if c.startupTimeout() < 0 {
+		return errors.New("spec.nodeStartupTimeout: must not be negative")
+	}
+	if ref := c.Spec.RemediationTemplate; ref != nil {
+		_, _, err = remediationKinds(ref)
+	}
+	return err
+}
+
+func (c *check) active() bool { return c.invalid == nil && !c.Paused() }
+
+// startupTimeout is zero when there is none.
+func (c *check) startupTimeout() time.Duration {
+	return cmp.Or(c.Spec.NodeStartupTimeout, &metav1.Duration{Duration: defaultStartupTimeout}).Duration
+}
+
+// headroom is how many more Machines may be unhealthy. Below zero, remediation stops.
+func (c *check) headroom() int { return c.limit.of(c.expected) - (c.expected - c.healthy) }
+
+func (c *check) overLimit() string {
+	return fmt.Sprintf("%d of the %d Machines of MachineHealthCheck %s are unhealthy or not started, and maxUnhealthy allows %d",
+		c.expected-c.healthy, c.expected, c.Name, c.limit.of(c.expected))
+}
+
+// limit is maxUnhealthy.
+type limit struct {
+	value   int
+	percent bool
+}
+
+func parseLimit(from intstr.IntOrString) (limit, error) {
+	digits, percent := strings.CutSuffix(from.String(), "%")
+	value, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil || value < 0 || percent && value > 100 {
+		return limit{}, fmt.Errorf("%q is neither a count nor a percentage", from.String())
+	}
+	return limit{int(value), percent}, nil
+}
+
+func (l limit) of(total int) int {
+	if l.percent {
+		return l.value * total / 100
+	}
+	return l.value
+}

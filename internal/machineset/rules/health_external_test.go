@@ -1,0 +1,112 @@
+package rules
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+func (w *ward) object(text string) *unstructured.Unstructured {
+	w.Helper()
+	var obj unstructured.Unstructured
+	if err := yaml.Unmarshal([]byte(text), &obj); err != nil {
+		w.Fatal(err)
+	}
+	return &obj
+}
+
+func (w *ward) useTemplate() *External {
+	w.check.Spec.RemediationTemplate = &corev1.ObjectReference{APIVersion: "example.com/v1", Kind: "RebootTemplate", Name: "gently"}
+	w.Checks[0].External.Template = w.object(`{apiVersion: example.com/v1, kind: RebootTemplate, metadata: {name: gently},
+  spec: {template: {metadata: {labels: {a: b}, uid: stale}, spec: {tries: 3}}}}`)
+	return &w.Checks[0].External
+}
+
+func TestRequestIsMadeOnceAndWithdrawnOnRecovery(t *testing.T) {
+	w := newWard(t, 3)
+	external := w.useTemplate()
+	w.check.Annotations[StrategyAnnotation], w.Machines[0].OwnerReferences = BareMetalStrategy, nil
+	w.darken(1)
+	remedies := Heal(w.HealthInput).Remedies
+	if len(remedies) != 1 || remedies[0].Method != ByRequest {
+		t.Fatalf("got %+v", remedies)
+	}
+	if diff := cmp.Diff(w.object(`
+apiVersion: example.com/v1
+kind: Reboot
+metadata:
+  name: m0
+  labels: {a: b}
+  annotations:
+    machine.openshift.io/cloned-from-name: gently
+    machine.openshift.io/cloned-from-groupkind: RebootTemplate.example.com
+  ownerReferences: [{apiVersion: machine.openshift.io/v1beta1, kind: Machine, name: m0, uid: m0}]
+spec: {tries: 3}`), remedies[0].Request); diff != "" {
+		t.Error(diff)
+	}
+
+	somebodyElses := w.object(`{apiVersion: example.com/v1, kind: Reboot, metadata: {name: m1}}`)
+	external.Requests = []*unstructured.Unstructured{remedies[0].Request, somebodyElses}
+	if plan := Heal(w.HealthInput); !plan.Idle() {
+		t.Errorf("with the request in place, got %+v", plan)
+	}
+	w.setReady(0, corev1.ConditionTrue, 0)
+	if withdrawn := Heal(w.HealthInput).Withdrawn; len(withdrawn) != 1 || withdrawn[0].GetName() != "m0" {
+		t.Errorf("withdrew %v", withdrawn)
+	}
+	w.Machines[0].Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+	if plan := Heal(w.HealthInput); !plan.Idle() {
+		t.Errorf("without authority, got %+v", plan)
+	}
+}
+
+func TestUnusableTemplateNeverFallsBackToDeletion(t *testing.T) {
+	const template, requests = machinev1.ExternalRemediationTemplateAvailable, machinev1.ExternalRemediationRequestAvailable
+	for mention, c := range map[string]struct {
+		spoil     func(*External)
+		condition machinev1.ConditionType
+		reason    string
+	}{
+		"RebootTemplate ns/gently: absent": {func(e *External) { *e = External{TemplateErr: errors.New("absent")} }, template, machinev1.ExternalRemediationTemplateNotFound},
+		"no spec.template":                 {func(e *External) { delete(e.Template.Object, "spec") }, template, machinev1.ExternalRemediationTemplateNotFound},
+		"forbidden":                        {func(e *External) { e.RequestsErr = errors.New("forbidden") }, requests, machinev1.ExternalRemediationRequestCreationFailed},
+	} {
+		t.Run(mention, func(t *testing.T) {
+			w := newWard(t, 3)
+			c.spoil(w.useTemplate())
+			w.fail(0)
+			w.run(time.Hour)
+			w.wantDeleted(0)
+			w.wantCondition(w.check.Status.Conditions, c.condition, c.reason, mention)
+			w.wantCondition(w.check.Status.Conditions, conditions.RemediationHeld, c.reason, mention)
+		})
+	}
+}
+
+func TestBareMetalAnnotatesOnceAndDeletesOnlyFailedMachines(t *testing.T) {
+	w := newWard(t, 10)
+	w.check.Annotations[StrategyAnnotation] = BareMetalStrategy
+	w.darken(2)
+	w.Machines[0].OwnerReferences = nil
+	w.Machines[1].Annotations[BareMetalAnnotation] = ""
+	w.Machines[2].Annotations[BareMetalAnnotation] = ""
+	w.fail(3)
+	plan, got := Heal(w.HealthInput), map[string]Method{}
+	for _, remedy := range plan.Remedies {
+		got[remedy.Machine.Name] = remedy.Method
+	}
+	if diff := cmp.Diff(map[string]Method{"m0": ByAnnotation, "m3": ByDeletion}, got); diff != "" {
+		t.Error(diff)
+	}
+	if healthy := *plan.Reports[0].Status.CurrentHealthy; healthy != 6 {
+		t.Errorf("%d are healthy, want 6", healthy)
+	}
+}

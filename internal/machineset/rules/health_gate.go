@@ -1,0 +1,42 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+)
+
+// facts is what the gate needs to know of a Machine.
+func (p *patient) facts() disruptionrules.Machine {
+	m := p.machine
+	return disruptionrules.Machine{
+		Machine: m, Node: p.node, Lost: p.doomed(), Healthy: p.well() && !failed(m), Checked: len(p.checks) > 0,
+		ControlPlane: Member{Machine: m, Node: p.node}.InControlPlane(),
+	}
+}
+
+// byName returns the checks' objects in order of name.
+func byName(checks []Check) []*machinev1.MachineHealthCheck {
+	objects := make([]*machinev1.MachineHealthCheck, len(checks))
+	for n, c := range checks {
+		objects[n] = c.MachineHealthCheck
+	}
+	slices.SortFunc(objects, func(a, b *machinev1.MachineHealthCheck) int { return cmp.Compare(a.Name, b.Name) })
+	return objects
+}
+
+// reviewLedger opens the gate, and brings its ledger up to date with the namespace. Only
+// this pass does that, for it alone sees all of it.
+func (t *triage) reviewLedger(machines []disruptionrules.Machine) {
+	t.gate = disruptionrules.New(disruptionrules.Input{Brake: t.Config.Brake, Now: t.Now, Stored: t.Ledger, Machines: machines, Nodes: t.Nodes})
+	for _, holder := range t.gate.TakeOver(byName(t.Checks)) {
+		n := slices.IndexFunc(t.checks, func(c *check) bool { return c.MachineHealthCheck == holder })
+		t.plan.TakenOver = append(t.plan.TakenOver, &t.checks[n].report)
+	}
+	t.gate.Review(t.Sets)
+	t.streaks = t.gate.Streaks()
+	t.endStreaks()
+}

@@ -1,0 +1,160 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// A Report is what there is to say about one check.
+type Report struct {
+	// Check is as it was read, and Status as it should be.
+	Check  *machinev1.MachineHealthCheck
+	Status machinev1.MachineHealthCheckStatus
+	// ShortCircuit says that maxUnhealthy is exceeded.
+	ShortCircuit bool
+}
+
+// RequestFailed records that a remediation request could not be created.
+func (r *Report) RequestFailed(err error, now time.Time) {
+	// Starting from the stored condition keeps its time, so a repeat writes nothing.
+	stored := slices.Clone(r.Check.Status.Conditions)
+	c := requestFailure(err)
+	conditions.Set(&stored, c, now)
+	conditions.Set(&r.Status.Conditions, c, conditions.Get(stored, c.Type).LastTransitionTime.Time)
+}
+
+func (t *triage) report() {
+	t.plan.Braking = t.braking != ""
+	for _, c := range t.checks {
+		c.report = Report{Check: c.MachineHealthCheck, Status: *c.Status.DeepCopy()}
+		if !c.Paused() {
+			t.describe(c)
+		}
+		t.plan.Reports = append(t.plan.Reports, &c.report)
+	}
+	for _, set := range t.Sets {
+		if authority.OfSet(set).Ours() && t.Ledger.Err == nil {
+			t.describeStreak(set)
+		}
+	}
+}
+
+// optionalConditions are present only while they have something to say.
+var optionalConditions = []machinev1.ConditionType{
+	conditions.RemediationHeld, conditions.SpecHonoured,
+	machinev1.ExternalRemediationTemplateAvailable, machinev1.ExternalRemediationRequestAvailable,
+}
+
+func (t *triage) describe(c *check) {
+	allowed, status := t.allowance(c), &c.report.Status
+	status.ExpectedMachines, status.CurrentHealthy, status.RemediationsAllowed = new(c.expected), new(c.healthy), 0
+	if allowed.Status == corev1.ConditionTrue {
+		status.RemediationsAllowed = int32(c.headroom())
+	}
+	c.report.ShortCircuit = allowed.Reason == machinev1.TooManyUnhealthyReason
+
+	want := []machinev1.Condition{allowed}
+	if c.invalid == nil && c.Spec.RemediationTemplate != nil {
+		want = append(want, c.externalConditions()...)
+	}
+	if ignored := strings.Join(c.ignoredFields(), "; "); ignored != "" {
+		want = append(want, conditions.False(conditions.SpecHonoured, "FieldsIgnored", ignored))
+	}
+	if len(c.held) > 0 {
+		want = append(want, heldCondition(c.held))
+	}
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(old machinev1.Condition) bool {
+		return slices.Contains(optionalConditions, old.Type) && conditions.Get(want, old.Type).Type == ""
+	})
+	for _, condition := range want {
+		conditions.Set(&status.Conditions, condition, t.Now)
+		if reason := condition.Reason; condition.Status == corev1.ConditionFalse {
+			if reason == machinev1.TooManyUnhealthyReason {
+				reason = "RemediationRestricted"
+			}
+			t.notice(Notice{c.MachineHealthCheck, corev1.EventTypeWarning, reason, condition.Message})
+		}
+	}
+}
+
+func (t *triage) allowance(c *check) machinev1.Condition {
+	const allowed = machinev1.RemediationAllowedCondition
+	switch {
+	case c.invalid != nil:
+		return conditions.False(allowed, conditions.InvalidSpec, c.invalid.Error())
+	case c.headroom() < 0:
+		return conditions.False(allowed, machinev1.TooManyUnhealthyReason, c.overLimit())
+	case t.Ledger.Err != nil:
+		return conditions.False(allowed, conditions.LedgerUnavailable, t.Ledger.Err.Error())
+	case t.braking != "":
+		return conditions.False(allowed, conditions.BrakeEngaged, t.braking)
+	}
+	return conditions.True(allowed, "", "")
+}
+
+// ReviewCheck returns what a check's conditions would say of its spec: the fields that
+// have no effect, and why it cannot be used. Each is worded "path: problem".
+func ReviewCheck(spec *machinev1.MachineHealthCheck) (ignored []string, invalid error) {
+	c := compile(Check{MachineHealthCheck: spec})
+	return c.ignoredFields(), c.invalid
+}
+
+func (c *check) ignoredFields() []string {
+	var ignored []string
+	if strategy, ok := c.Annotations[StrategyAnnotation]; ok && strategy != BareMetalStrategy {
+		ignored = append(ignored, fmt.Sprintf("annotation %s: %q is not %s", StrategyAnnotation, strategy, BareMetalStrategy))
+	}
+	if ref := c.Spec.RemediationTemplate; ref != nil && ref.Namespace != "" && ref.Namespace != c.Namespace {
+		ignored = append(ignored, "spec.remediationTemplate.namespace: the template is read from the check's own namespace")
+	}
+	statuses := []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown}
+	for n, u := range c.Spec.UnhealthyConditions {
+		if !slices.Contains(statuses, u.Status) {
+			ignored = append(ignored, fmt.Sprintf("spec.unhealthyConditions[%d].status: %q is not True, False or Unknown", n, u.Status))
+		}
+	}
+	return ignored
+}
+
+// heldCondition gives each reason once, with its longest overdue Machine.
+func heldCondition(all []held) machinev1.Condition {
+	count := map[string]int{}
+	var examples []held
+	for _, h := range all {
+		if count[h.reason]++; count[h.reason] == 1 {
+			examples = append(examples, h)
+		}
+	}
+	var parts []string
+	for _, h := range examples {
+		if others := count[h.reason] - 1; others > 0 {
+			h.machine += fmt.Sprintf(" and %d more", others)
+		}
+		parts = append(parts, h.machine+": "+h.message)
+	}
+	return conditions.True(conditions.RemediationHeld, all[0].reason, strings.Join(parts, ". "))
+}
+
+func (t *triage) describeStreak(set *machinev1.MachineSet) {
+	next := *set
+	next.Status.Conditions = slices.Clone(set.Status.Conditions)
+	if s, ok := t.streaks[set.UID]; ok {
+		message := fmt.Sprintf("new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
+			"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.delay(s.Rounds), s.Cause)
+		conditions.Set(&next.Status.Conditions, conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), t.Now)
+		t.notice(Notice{set, corev1.EventTypeWarning, conditions.BackingOff, message})
+	} else {
+		conditions.Remove(&next.Status.Conditions, conditions.ReplacementsHealthy)
+	}
+	if !slices.Equal(next.Status.Conditions, set.Status.Conditions) {
+		t.plan.Sets = append(t.plan.Sets, SetChange{set, &next})
+	}
+}

@@ -1,0 +1,143 @@
+// Package rules decides what a MachineSet does: who belongs to it, how many
+// Machines to add, which to remove, and its status. Everything here is pure.
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/machine/launchrecord"
+)
+
+// MaxReplicas is the most Machines that a set may ask for: twice the Nodes that Kubernetes
+// supports in a whole cluster.
+const MaxReplicas = 10000
+
+// Selector returns the set's selector, or why the set cannot be scaled.
+func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
+	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("spec.selector: %w", err)
+	case selector.Empty():
+		return nil, errors.New("spec.selector: must not be empty, or the set would take every Machine")
+	case !selector.Matches(labels.Set(set.Spec.Template.Labels)):
+		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, or the selector would miss the set's own Machines")
+	case Replicas(set) < 0:
+		return nil, errors.New("spec.replicas: must not be negative")
+	case Replicas(set) > MaxReplicas:
+		return nil, fmt.Errorf("spec.replicas: must be at most %d, and is %d", MaxReplicas, Replicas(set))
+	case ptr.Deref(set.Spec.Template.Spec.ProviderID, "") != "":
+		return nil, errors.New("spec.template.spec.providerID: must be unset, or every Machine would claim one instance")
+	}
+	if _, ok := deletePolicies[set.Spec.DeletePolicy]; !ok {
+		return nil, fmt.Errorf("spec.deletePolicy: %q is not Random, Newest or Oldest", set.Spec.DeletePolicy)
+	}
+	return selector, nil
+}
+
+// Replicas is the number of Machines that the set asks for.
+func Replicas(set *machinev1.MachineSet) int { return int(ptr.Deref(set.Spec.Replicas, 1)) }
+
+// Members returns those of the Machines that count towards the set: the ones that it
+// controls, whatever their labels, and the ones that it is to adopt. A deleted Machine
+// does not count, so its replacement starts at once.
+func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machinev1.Machine {
+	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
+	if err != nil || selector.Empty() {
+		selector = labels.Nothing()
+	}
+	belongs := func(m *machinev1.Machine) bool {
+		switch owner := metav1.GetControllerOfNoCopy(m); {
+		case owner == nil:
+			return selector.Matches(labels.Set(m.Labels))
+		case owner.UID == set.UID:
+			return true
+		}
+		return OwnerName(m) == set.Name && restoredWithFormerOwner(set, m)
+	}
+	var members []*machinev1.Machine
+	for _, m := range machines {
+		if m.DeletionTimestamp == nil && m.Namespace == set.Namespace && belongs(m) {
+			members = append(members, m)
+		}
+	}
+	return members
+}
+
+// OwnerName returns the name of the MachineSet that controls a Machine, or "".
+func OwnerName(m metav1.Object) string {
+	if owner := metav1.GetControllerOfNoCopy(m); owner != nil && owner.Kind == "MachineSet" {
+		return owner.Name
+	}
+	return ""
+}
+
+// WithNodes gives each Machine its Node, by providerID where its nodeRef does not lead to one.
+func WithNodes(machines []*machinev1.Machine, nodes []*corev1.Node) []Member {
+	index, members := indexNodes(nodes), make([]Member, len(machines))
+	for n, m := range machines {
+		if members[n] = (Member{Machine: m, Node: index.of(m)}); members[n].Node == nil {
+			members[n].Node = index.byProviderID[strings.ToLower(ProviderIDOf(m))]
+		}
+	}
+	return members
+}
+
+// ProviderIDOf returns the providerID of a Machine's instance, or "". The launch record has
+// it before the spec does, and a Node can join before a read shows its instance running.
+func ProviderIDOf(m *machinev1.Machine) string {
+	if id := ptr.Deref(m.Spec.ProviderID, ""); id != "" {
+		return id
+	}
+	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
+	if err != nil || record.Stage != launchrecord.Launched || record.Machine.Name != m.Name {
+		return ""
+	}
+	return record.Instance.ProviderID
+}
+
+// Leaving returns those of the Machines that were the set's, and are being deleted.
+func Leaving(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machinev1.Machine {
+	var leaving []*machinev1.Machine
+	for _, m := range machines {
+		if m.DeletionTimestamp != nil && metav1.IsControlledBy(m, set) {
+			leaving = append(leaving, m)
+		}
+	}
+	return leaving
+}
+
+// Adopted returns a copy of m that the set controls.
+func Adopted(set *machinev1.MachineSet, m *machinev1.Machine) *machinev1.Machine {
+	adopted := m.DeepCopy()
+	adopted.OwnerReferences = append(
+		slices.DeleteFunc(adopted.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == set.UID || ptr.Deref(o.Controller, false) }),
+		controlledBy(set))
+	return adopted
+}
+
+// NewMachine returns a Machine made from the set's template.
+func NewMachine(set *machinev1.MachineSet) *machinev1.Machine {
+	template := set.Spec.Template.DeepCopy()
+	return &machinev1.Machine{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: set.Namespace, GenerateName: set.Name + "-",
+			Labels: template.Labels, Annotations: template.Annotations,
+			OwnerReferences: []metav1.OwnerReference{controlledBy(set)},
+		},
+		Spec: template.Spec,
+	}
+}
+
+func controlledBy(set *machinev1.MachineSet) metav1.OwnerReference {
+	return *metav1.NewControllerRef(set, machinev1.GroupVersion.WithKind("MachineSet"))
+}

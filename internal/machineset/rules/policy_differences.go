@@ -1,0 +1,16 @@
+package rules
+
+// Differences says how each member that is out of date differs from the template,
+// by name. It decides nothing, and needs no Nodes.
+func Differences(in PolicyInput) map[string]string {
+	s, differences := &steward{PolicyInput: in}, map[string]string{}
+	if s.accept() {
+		s.survey()
+	}
+	for _, m := range s.all {
+		if m.outdated != "" {
+			differences[m.Machine.Name] = m.outdated
+		}
+	}
+	return differences
+}

@@ -1,0 +1,205 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// The annotations that mark a Machine to go first. The value must not be empty.
+const (
+	DeleteAnnotation       = "machine.openshift.io/delete-machine"
+	legacyDeleteAnnotation = "machine.openshift.io/cluster-api-delete-machine"
+)
+
+// A Candidate is a member with all that the order of removal asks about it.
+type Candidate struct {
+	Member
+	annotated bool
+	activity  activity
+	// standIn says that the set made the Machine while one that is now restored was missing.
+	standIn  bool
+	fallback bool
+	policy   policyCriteria
+}
+
+// activity is how much work a Machine does. The least valuable comes first.
+type activity int
+
+const (
+	instanceLost activity = iota
+	instanceStopped
+	noInstance
+	noNode
+	nodeNotReady
+	// failedButAlive is a Failed Machine whose kubelet still answers.
+	failedButAlive
+	working
+	// restoreUnconfirmed is a restored Machine of which it is too early to tell.
+	restoreUnconfirmed
+)
+
+// policyCriteria are what a policy adds to the order. Without one they are all zero.
+type policyCriteria struct {
+	// stuck says that a Machine that the policy spreads is not expected to work.
+	stuck bool
+	// unavailable and notReady are set only while Machines are being replaced.
+	unavailable, notReady bool
+	// replaced says that a request to delete the Machine may still be on its way.
+	replaced     bool
+	outdated     bool
+	outsideZones bool
+	// zone is what the Machine's zone holds.
+	zone load
+}
+
+// Candidates appraises a set's members for RemovalOrder, and keeps their order.
+func Candidates(members []Member, now time.Time) []*Candidate {
+	candidates := make([]*Candidate, len(members))
+	for n, m := range members {
+		candidates[n] = &Candidate{Member: m, annotated: annotated(m.Machine), activity: m.activity(), fallback: IsFallback(m.Machine)}
+	}
+	appraiseRestores(candidates, now)
+	return candidates
+}
+
+// RemovalOrder compares two of a set's members by which goes first. It is the only
+// such order: scale-downs, policies and predictions all use it.
+func RemovalOrder(set *machinev1.MachineSet) func(a, b *Candidate) int {
+	criteria := slices.Concat(removalCriteria, deletePolicies[set.Spec.DeletePolicy])
+	return func(a, b *Candidate) int {
+		for _, criterion := range criteria {
+			if order := criterion(a, b); order != 0 {
+				return order
+			}
+		}
+		// UIDs are random, and yet every pass and every replica of the controller agrees on them.
+		return cmp.Compare(a.Machine.UID, b.Machine.UID)
+	}
+}
+
+// A criterion is negative if a goes before b, and zero if it leaves that to the next.
+type criterion func(a, b *Candidate) int
+
+// removalCriteria hold for every deletePolicy. The annotation outranks all else, so
+// that the autoscaler's choice always wins.
+var removalCriteria = []criterion{
+	first(func(c *Candidate) bool { return c.annotated }),
+	leastActiveFirst,
+	first(func(c *Candidate) bool { return c.policy.stuck }),
+	first(func(c *Candidate) bool { return c.policy.unavailable }),
+	first(func(c *Candidate) bool { return c.policy.notReady }),
+	first(func(c *Candidate) bool { return c.policy.replaced }),
+	standInsFirst,
+	first(func(c *Candidate) bool { return c.policy.outdated }),
+	first(func(c *Candidate) bool { return c.policy.outsideZones }),
+	first(func(c *Candidate) bool { return c.fallback }),
+	fullestZoneFirst,
+}
+
+var deletePolicies = map[string][]criterion{
+	"": {withoutPodsFirst, youngestFirst},
+	string(machinev1.RandomMachineSetDeletePolicy): {withoutPodsFirst, youngestFirst},
+	string(machinev1.NewestMachineSetDeletePolicy): {youngestFirst},
+	string(machinev1.OldestMachineSetDeletePolicy): {func(a, b *Candidate) int { return youngestFirst(b, a) }},
+}
+
+func leastActiveFirst(a, b *Candidate) int { return cmp.Compare(a.activity, b.activity) }
+
+// standInsFirst takes the last one made, for the earlier ones may have been there all along.
+func standInsFirst(a, b *Candidate) int {
+	if a.standIn && b.standIn {
+		return oldestFirst(b.Machine, a.Machine)
+	}
+	return first(func(c *Candidate) bool { return c.standIn })(a, b)
+}
+
+func fullestZoneFirst(a, b *Candidate) int {
+	return cmp.Or(cmp.Compare(b.policy.zone.all, a.policy.zone.all), cmp.Compare(b.policy.zone.old, a.policy.zone.old))
+}
+
+var withoutPodsFirst = first(func(c *Candidate) bool { return !c.HoldsPods })
+
+func youngestFirst(a, b *Candidate) int {
+	return cmp.Or(b.joined().Compare(a.joined()), oldestFirst(b.Machine, a.Machine))
+}
+
+func oldestFirst(a, b *machinev1.Machine) int {
+	return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+}
+
+// joined is when the Machine's Node was created, which a restore of the Machine does
+// not move. A Machine without a Node has only its own age.
+func (m Member) joined() time.Time {
+	if m.Node != nil {
+		return m.Node.CreationTimestamp.Time
+	}
+	return m.Machine.CreationTimestamp.Time
+}
+
+// activity believes the cloud before the Node, which takes most of a minute to admit
+// that its instance is down.
+func (m Member) activity() activity {
+	status, reason := m.Machine.Status, readyOf(m.Machine).Reason
+	errored := status.ErrorReason != nil || status.ErrorMessage != nil
+	nodeReady := conditions.NodeIsReady(m.Node) && m.Node.DeletionTimestamp == nil
+	switch {
+	case errored && !nodeReady, reason == conditions.InstanceGone, reason == conditions.InstanceTerminating, reason == conditions.InstanceContested:
+		return instanceLost
+	case reason == conditions.InstanceStopped, reason == conditions.InstanceBroken:
+		return instanceStopped
+	case errored:
+		return failedButAlive
+	case nodeReady:
+		return working
+	case m.Node != nil:
+		return nodeNotReady
+	case status.NodeRef != nil || ProviderIDOf(m.Machine) != "":
+		return noNode
+	}
+	return noInstance
+}
+
+func annotated(m *machinev1.Machine) bool {
+	return m.Annotations[DeleteAnnotation] != "" || m.Annotations[legacyDeleteAnnotation] != ""
+}
+
+// WeighsPods reports whether the choice of the Machines that a step deletes could change
+// with Member.HoldsPods. Pods are costly to read, so they are read only then.
+func WeighsPods(set *machinev1.MachineSet, members []Member, step Step) bool {
+	if policy := set.Spec.DeletePolicy; policy != "" && policy != string(machinev1.RandomMachineSetDeletePolicy) || Replicas(set) == 0 {
+		return false
+	}
+	deleted := make(map[*machinev1.Machine]bool, len(step.Delete))
+	for _, m := range step.Delete {
+		deleted[m] = true
+	}
+	return slices.ContainsFunc(members, func(m Member) bool {
+		return deleted[m.Machine] && m.Node != nil && !annotated(m.Machine) && m.activity() >= nodeNotReady
+	})
+}
+
+// WithWorkloads returns the members with HoldsPods set, from the names of the Nodes that hold a workload.
+func WithWorkloads(members []Member, busy map[string]bool) []Member {
+	members = slices.Clone(members)
+	for n, m := range members {
+		members[n].HoldsPods = m.Node != nil && busy[m.Node.Name]
+	}
+	return members
+}
+
+func first[T any](is func(T) bool) func(a, b T) int {
+	return func(a, b T) int {
+		switch {
+		case is(a) == is(b):
+			return 0
+		case is(a):
+			return -1
+		}
+		return 1
+	}
+}

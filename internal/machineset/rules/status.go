@@ -1,0 +1,132 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// A Member is one of a set's Machines, with its Node if it has one.
+type Member struct {
+	Machine *machinev1.Machine
+	Node    *corev1.Node
+	// HoldsPods says that a workload runs on the Node. It is known only where WeighsPods asks for it.
+	HoldsPods bool
+}
+
+// Observation is what a pass over a set found.
+type Observation struct {
+	Members []Member
+	// Spare is how many of them a policy keeps beyond the set's replicas.
+	Spare int
+	// Wait is that of the step.
+	Wait Wait
+	// Invalid is Selector's error; Failure, that of a step.
+	Invalid error
+	Failure error
+}
+
+// Status returns the set's status, and how soon it changes with time alone, or zero.
+func Status(set *machinev1.MachineSet, o Observation, now time.Time) (status machinev1.MachineSetStatus, recheck time.Duration) {
+	status = *set.Status.DeepCopy()
+	verdict := authority.OfSet(set)
+	verdict.Record(&status.AuthoritativeAPI, &status.Conditions, now)
+	if !verdict.Ours() {
+		return status, 0
+	}
+	status.ObservedGeneration = set.Generation
+	if o.Invalid != nil {
+		status.ErrorReason, status.ErrorMessage = new(machinev1.InvalidConfigurationMachineSetError), new(o.Invalid.Error())
+		conditions.Set(&status.Conditions, conditions.False(conditions.Ready, conditions.InvalidSpec, o.Invalid.Error()), now)
+		return status, 0
+	}
+	status.ErrorReason, status.ErrorMessage = nil, nil
+
+	template := labels.SelectorFromValidatedSet(set.Spec.Template.Labels)
+	minReady := time.Duration(set.Spec.MinReadySeconds) * time.Second
+	status.Replicas, status.FullyLabeledReplicas, status.ReadyReplicas, status.AvailableReplicas = 0, 0, 0, 0
+	var unready []*machinev1.Machine
+	for _, member := range o.Members {
+		status.Replicas++
+		if template.Matches(labels.Set(member.Machine.Labels)) {
+			status.FullyLabeledReplicas++
+		}
+		since, ready := member.readySince()
+		if !ready {
+			unready = append(unready, member.Machine)
+			continue
+		}
+		status.ReadyReplicas++
+		if left := since.Add(minReady).Sub(now); minReady == 0 || left <= 0 {
+			status.AvailableReplicas++
+		} else if recheck == 0 || left < recheck {
+			recheck = left
+		}
+	}
+	conditions.Set(&status.Conditions, readiness(set, o, unready), now)
+	return status, recheck
+}
+
+// unreadyReasons outweigh a ready Node. It takes most of a minute to admit that its
+// instance is down, and never says that it lacks the Machine's labels and taints.
+var unreadyReasons = []string{
+	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone, conditions.NodeSyncFailed,
+}
+
+func (m Member) readySince() (time.Time, bool) {
+	if m.Node == nil || slices.Contains(unreadyReasons, conditions.Get(m.Machine.Status.Conditions, conditions.Ready).Reason) {
+		return time.Time{}, false
+	}
+	ready := conditions.Node(m.Node, corev1.NodeReady)
+	return ready.LastTransitionTime.Time, ready.Status == corev1.ConditionTrue
+}
+
+func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Machine) machinev1.Condition {
+	have, want := len(o.Members), Replicas(set)
+	switch {
+	case o.Failure != nil:
+		return conditions.False(conditions.Ready, conditions.ScalingFailed, o.Failure.Error())
+	case o.Wait.Reason == conditions.LastControlPlaneMachine:
+		return conditions.False(conditions.Ready, o.Wait.Reason, o.Wait.Message)
+	case o.Wait.Reason != "":
+		return conditions.NotYet(conditions.Ready, o.Wait.Reason, o.Wait.Message)
+	case have < want || have > want+o.Spare:
+		return conditions.NotYet(conditions.Ready, conditions.Scaling, fmt.Sprintf("has %d Machines and wants %d", have, want))
+	case len(unready) == 0:
+		return conditions.True(conditions.Ready, conditions.ReplicasReady, "")
+	}
+	message := fmt.Sprintf("%d of %d Machines are not ready", len(unready), have)
+	if cause, ok := commonestTrouble(unready); ok {
+		return conditions.False(conditions.Ready, conditions.MachinesNotReady, message+"; "+cause)
+	}
+	return conditions.NotYet(conditions.Ready, conditions.MachinesNotReady, message+" yet")
+}
+
+// commonestTrouble shows one cause rather than many symptoms.
+func commonestTrouble(machines []*machinev1.Machine) (string, bool) {
+	byReason := map[string][]*machinev1.Machine{}
+	for _, m := range machines {
+		if c := conditions.Get(m.Status.Conditions, conditions.Ready); c.Reason != "" &&
+			c.Status != corev1.ConditionTrue && c.Severity != machinev1.ConditionSeverityInfo {
+			byReason[c.Reason] = append(byReason[c.Reason], m)
+		}
+	}
+	if len(byReason) == 0 {
+		return "", false
+	}
+	reason := slices.MinFunc(slices.Collect(maps.Keys(byReason)), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(byReason[b]), len(byReason[a])), cmp.Compare(a, b))
+	})
+	example := slices.MinFunc(byReason[reason], func(a, b *machinev1.Machine) int { return cmp.Compare(a.Name, b.Name) })
+	return fmt.Sprintf("%d with %s, such as %s: %s", len(byReason[reason]), reason, example.Name,
+		conditions.Get(example.Status.Conditions, conditions.Ready).Message), true
+}

@@ -1,0 +1,63 @@
+package controller
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/orphan/rules"
+)
+
+var (
+	orphansDesc = prometheus.NewDesc("muster_orphan_instances",
+		"Live instances that carry the cluster's tag and belong to no Machine.", []string{"provider", "scope"}, nil)
+	duplicatesDesc = prometheus.NewDesc("muster_duplicate_instances",
+		"Live instances that belong to a Machine besides its own.", []string{"namespace"}, nil)
+)
+
+// scope is an account without its credentials.
+type scope struct{ provider, name string }
+
+func scopeOf(key inventory.Key) scope { return scope{key.Account.Provider, key.Account.Scope} }
+
+func (s scope) String() string { return strings.TrimSpace(s.provider + " " + s.name) }
+
+// Describe implements prometheus.Collector.
+func (*Sweeper) Describe(out chan<- *prometheus.Desc) {
+	out <- orphansDesc
+	out <- duplicatesDesc
+}
+
+// Collect implements prometheus.Collector. Orphans are as of the last round, and
+// duplicates as the cache shows them, once it is ready.
+func (s *Sweeper) Collect(out chan<- prometheus.Metric) {
+	if counts := s.counts.Load(); counts != nil {
+		for at, n := range *counts {
+			out <- prometheus.MustNewConstMetric(orphansDesc, prometheus.GaugeValue, float64(n), at.provider, at.name)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	machines, err := s.API.Machines(ctx, s.Namespace, labels.Everything())
+	if err != nil {
+		return
+	}
+	duplicates := map[string]int{}
+	for _, m := range machines {
+		n := 0
+		// The condition spares decoding every Machine's record.
+		if conditions.Get(m.Status.Conditions, conditions.InstanceUnique).Status == corev1.ConditionFalse {
+			n = len(rules.Duplicates(m))
+		}
+		duplicates[m.Namespace] += n
+	}
+	for namespace, n := range duplicates {
+		out <- prometheus.MustNewConstMetric(duplicatesDesc, prometheus.GaugeValue, float64(n), namespace)
+	}
+}

@@ -1,0 +1,191 @@
+// Package controller reports the instances that carry a cluster's tag and belong to no
+// Machine. All that it asks of a cloud is a list: it never deletes.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/orphan/rules"
+	"github.com/muster/muster/internal/run/sched"
+)
+
+// API is all that the sweeper asks of Kubernetes. Of the lists, only FreshMachines
+// reads the API server.
+type API interface {
+	Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
+	FreshMachines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
+	MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error)
+	Platform(ctx context.Context) (cloud.Platform, error)
+	Event(object runtime.Object, eventType, reason, message string)
+}
+
+// Config sets the pace.
+type Config struct {
+	// Interval is the time between rounds.
+	Interval time.Duration
+	// Grace is how long an instance must stay unclaimed to be reported.
+	Grace time.Duration
+}
+
+// DefaultConfig is what muster run uses unless told otherwise.
+var DefaultConfig = Config{Interval: 5 * time.Minute, Grace: 10 * time.Minute}
+
+const (
+	readTimeout = time.Minute
+	// repeatInterval is shorter than the hour for which Kubernetes keeps an event.
+	repeatInterval = 45 * time.Minute
+)
+
+// Sweeper makes one round at a time.
+type Sweeper struct {
+	Config
+	API       API
+	Providers cloud.Providers
+	Accounts  inventory.Connector
+	Scheduler sched.Scheduler
+	// Namespace is the one whose Machines count, or "" for all.
+	Namespace string
+
+	sites []*site
+	// reported is when each orphan was last announced, by ID.
+	reported map[string]time.Time
+	counts   atomic.Pointer[map[scope]int]
+}
+
+type site struct {
+	rules.Site
+	suspects rules.Suspects
+	// named says that some object still names it. One that none does is watched
+	// until it is clean, because a Machine that goes by force may be its last.
+	named bool
+}
+
+// Start makes a round after each interval, for as long as the scheduler runs.
+func (s *Sweeper) Start() {
+	s.Scheduler.After(s.Interval, func(ctx context.Context) {
+		if err := s.sweep(ctx); err != nil && ctx.Err() == nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "The search for orphaned instances is incomplete")
+		}
+		s.Start()
+	})
+}
+
+// sweep makes one round. Where a read fails, what was known before stands.
+func (s *Sweeper) sweep(ctx context.Context) error {
+	if err := s.findSites(ctx); err != nil {
+		return err
+	}
+	// The cloud comes first. A Machine is stored before its launch, so the later read
+	// holds the Machine of every instance that the earlier one can show.
+	listed, cloudErr := s.listSites(ctx)
+	if len(listed) > 0 {
+		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		machines, err := s.API.FreshMachines(readCtx, s.Namespace, labels.Everything())
+		if err != nil {
+			return errors.Join(cloudErr, fmt.Errorf("list Machines: %w", err))
+		}
+		claims, now := rules.ClaimsOf(machines, s.Providers), s.Scheduler.Now()
+		for at, instances := range listed {
+			at.suspects = at.suspects.After(claims.Unclaimed(at.Cluster, instances), now)
+		}
+	}
+	s.sites = slices.DeleteFunc(s.sites, func(at *site) bool {
+		_, read := listed[at]
+		return !at.named && read && len(at.suspects) == 0
+	})
+	s.report(ctx)
+	return cloudErr
+}
+
+func (s *Sweeper) findSites(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	machines, machinesErr := s.API.Machines(ctx, s.Namespace, labels.Everything())
+	sets, setsErr := s.API.MachineSets(ctx, s.Namespace)
+	platform, platformErr := s.API.Platform(ctx)
+	if err := errors.Join(machinesErr, setsErr, platformErr); err != nil {
+		return err
+	}
+	for _, at := range s.sites {
+		at.named = false
+	}
+	for _, named := range rules.Sites(machines, sets, s.Providers, platform) {
+		n := slices.IndexFunc(s.sites, func(at *site) bool { return at.Key == named.Key })
+		if n < 0 {
+			n, s.sites = len(s.sites), append(s.sites, &site{})
+		}
+		s.sites[n].Site, s.sites[n].named = named, true
+	}
+	return nil
+}
+
+// listSites returns the instances of each site that could be read. It gives up on a
+// site that nothing names, unless there are suspects and credentials to watch them with.
+func (s *Sweeper) listSites(ctx context.Context) (map[*site][]cloud.Instance, error) {
+	listed := map[*site][]cloud.Instance{}
+	var errs []error
+	s.sites = slices.DeleteFunc(s.sites, func(at *site) bool {
+		instances, err := s.list(ctx, at.Key)
+		if err == nil {
+			listed[at] = instances
+			return false
+		}
+		errs = append(errs, fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, scopeOf(at.Key), err))
+		return !at.named && (len(at.suspects) == 0 || cloud.Classify(err).Class == cloud.Unauthorised)
+	})
+	return listed, errors.Join(errs...)
+}
+
+func (s *Sweeper) list(ctx context.Context, key inventory.Key) ([]cloud.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	account, err := s.Accounts.Connect(ctx, key.Account)
+	if err != nil {
+		return nil, err
+	}
+	return account.List(ctx, key.Cluster)
+}
+
+// report counts an orphan once, however many credentials show it.
+func (s *Sweeper) report(ctx context.Context) {
+	now := s.Scheduler.Now()
+	counts, reported := map[scope]int{}, map[string]time.Time{}
+	for _, at := range s.sites {
+		orphans := slices.DeleteFunc(at.suspects.Orphans(s.Grace), func(o rules.Suspect) bool { return !reported[o.ID].IsZero() })
+		counts[scopeOf(at.Key)] += len(orphans)
+		for _, o := range orphans {
+			if reported[o.ID] = s.reported[o.ID]; now.Sub(reported[o.ID]) >= repeatInterval {
+				reported[o.ID] = now
+				s.announce(ctx, at, o)
+			}
+		}
+	}
+	s.reported = reported
+	s.counts.Store(&counts)
+}
+
+func (s *Sweeper) announce(ctx context.Context, at *site, o rules.Suspect) {
+	place := ""
+	if s.Namespace != "" {
+		place = " in namespace " + s.Namespace
+	}
+	message := fmt.Sprintf("Instance %s (%q) carries the tag of cluster %s, and has belonged to no Machine%s since %s or earlier; Muster will not delete it",
+		cmp.Or(o.ProviderID, o.ID), o.Name, at.Cluster, place, o.Since.UTC().Format(time.RFC3339))
+	logr.FromContextOrDiscard(ctx).Info(message, "reason", "OrphanedInstance")
+	s.API.Event(at.NamedBy, corev1.EventTypeWarning, "OrphanedInstance", message)
+}

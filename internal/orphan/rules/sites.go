@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+)
+
+// Object is a Machine or a MachineSet.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// A Site is one cluster's share of one account: a place to look for orphans.
+type Site struct {
+	inventory.Key
+	// NamedBy is the first MachineSet that names it, or else the first Machine.
+	NamedBy Object
+}
+
+// Sites returns each account and cluster that a Machine or a MachineSet names.
+func Sites(machines []*machinev1.Machine, sets []*machinev1.MachineSet, providers cloud.Providers, platform cloud.Platform) []Site {
+	var sites []Site
+	add := func(m *machinev1.Machine, namedBy Object) {
+		key := machinerules.Read(m, providers, platform).Home()
+		known := slices.ContainsFunc(sites, func(s Site) bool { return s.Key == key })
+		if !known && key.Account.Provider != "" && key.Cluster != "" {
+			sites = append(sites, Site{Key: key, NamedBy: namedBy})
+		}
+	}
+	for _, set := range inOrder(sets) {
+		template := set.Spec.Template
+		add(&machinev1.Machine{
+			ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Name: set.Name, Labels: template.Labels},
+			Spec:       template.Spec,
+		}, set)
+	}
+	for _, m := range inOrder(machines) {
+		add(m, m)
+	}
+	return sites
+}
+
+func inOrder[T Object](objects []T) []T {
+	return slices.SortedFunc(slices.Values(objects), func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+}

@@ -1,0 +1,133 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+)
+
+const (
+	// bySet indexes Machines by the name of the set that controls them, or by "".
+	bySet = "set"
+	// manyObjects are cheaper to list than to ask for by name.
+	manyObjects = 50
+	// A largeSet is much of its namespace, so it reads that once rather than its own part twice.
+	largeSet = 500
+	// podPage bounds the memory that a list of a cluster's pods takes.
+	podPage = 500
+)
+
+func setNameOf(m client.Object) []string { return []string{machinesetrules.OwnerName(m)} }
+
+// MachinesOfSet reads the cache.
+func (c *Cluster) MachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+	namespace := client.InNamespace(set.Namespace)
+	owned, err := listMachines(ctx, c.cached, namespace, client.MatchingFields{bySet: set.Name})
+	if err != nil {
+		return nil, err
+	}
+	unowned, err := listMachines(ctx, c.cached, namespace, client.MatchingFields{bySet: ""}, client.MatchingLabelsSelector{Selector: selector})
+	return append(owned, unowned...), err
+}
+
+// FreshMachinesOfSet reads the API server, which cannot select by owner. So the
+// namespace's metadata shows which of the set's Machines the selector misses.
+func (c *Cluster) FreshMachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+	namespace := client.InNamespace(set.Namespace)
+	if set.Status.Replicas >= largeSet {
+		return listMachines(ctx, c.fresh, namespace)
+	}
+	var all metav1.PartialObjectMetadataList
+	all.SetGroupVersionKind(machinev1.GroupVersion.WithKind("MachineList"))
+	if err := c.fresh.List(ctx, &all, namespace); err != nil {
+		return nil, err
+	}
+	machines, err := c.FreshMachines(ctx, set.Namespace, selector)
+	if err != nil {
+		return nil, err
+	}
+	selected := make(map[string]bool, len(machines))
+	for _, m := range machines {
+		selected[m.Name] = true
+	}
+	missed := slices.DeleteFunc(pointers(all.Items), func(m *metav1.PartialObjectMetadata) bool {
+		return selected[m.Name] || machinesetrules.OwnerName(m) != set.Name
+	})
+	if len(missed) > manyObjects {
+		return listMachines(ctx, c.fresh, namespace)
+	}
+	for _, name := range missed {
+		if m, err := c.FreshMachine(ctx, client.ObjectKeyFromObject(name)); err == nil {
+			machines = append(machines, m)
+		} else if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+	}
+	return machines, nil
+}
+
+// FreshNodesOf reads the API server. Only a list finds a Node by its providerID.
+func (c *Cluster) FreshNodesOf(ctx context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error) {
+	unlinked := func(m *machinev1.Machine) bool {
+		return m.Status.NodeRef == nil && machinesetrules.ProviderIDOf(m) != ""
+	}
+	if len(machines) > manyObjects || slices.ContainsFunc(machines, unlinked) {
+		return FleetReader{From: c.fresh}.Nodes(ctx)
+	}
+	var nodes []*corev1.Node
+	for _, m := range machines {
+		if m.Status.NodeRef == nil {
+			continue
+		}
+		if node, err := c.FreshNode(ctx, m.Status.NodeRef.Name); err == nil {
+			nodes = append(nodes, node)
+		} else if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
+}
+
+// NodesWithWorkloads reads the API server.
+func (c *Cluster) NodesWithWorkloads(ctx context.Context, members []machinesetrules.Member) (map[string]bool, error) {
+	return NodesWithWorkloads(ctx, c.fresh, members)
+}
+
+// NodesWithWorkloads names at least those of the members' Nodes that hold a workload's
+// pod. It lists the pods of each Node, or for many Nodes those of the cluster.
+func NodesWithWorkloads(ctx context.Context, from client.Reader, members []machinesetrules.Member) (map[string]bool, error) {
+	var selectors []fields.Selector
+	for _, m := range members {
+		if m.Node != nil {
+			selectors = append(selectors, fields.OneTermEqualSelector("spec.nodeName", m.Node.Name))
+		}
+	}
+	if len(selectors) > manyObjects {
+		selectors = []fields.Selector{fields.OneTermNotEqualSelector("spec.nodeName", "")}
+	}
+	busy := map[string]bool{}
+	for _, selector := range selectors {
+		for next, more := "", true; more; more = next != "" {
+			var page corev1.PodList
+			if err := from.List(ctx, &page, client.MatchingFieldsSelector{Selector: selector}, client.Limit(podPage), client.Continue(next)); err != nil {
+				return nil, err
+			}
+			for _, pod := range pointers(page.Items) {
+				if machinerules.IsWorkload(pod) {
+					busy[pod.Spec.NodeName] = true
+				}
+			}
+			next = page.Continue
+		}
+	}
+	return busy, nil
+}

@@ -1,0 +1,93 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	server "sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/muster/muster/internal/admission/webhook"
+)
+
+// AdmissionOptions say where the webhooks are served.
+type AdmissionOptions struct {
+	// Port is 0 for no webhooks.
+	Port int
+	Host string
+	// CertDir holds tls.crt and tls.key, or is empty for self-made certificates.
+	CertDir string
+	// MirrorWriters are the users and groups that may write to a mirror, besides Muster.
+	MirrorWriters []string
+}
+
+func (o *AdmissionOptions) addFlags(f *pflag.FlagSet) {
+	f.IntVar(&o.Port, "webhook-port", 0, "port for the admission webhooks, or 0 for none")
+	f.StringVar(&o.Host, "webhook-host", "", "address that the webhooks listen on (default: all)")
+	f.StringVar(&o.CertDir, "webhook-cert-dir", "", "directory with the webhooks' tls.crt and tls.key (default: make them, in Secret "+webhook.SecretName+")")
+	f.StringSliceVar(&o.MirrorWriters, "cluster-api-users", []string{
+		"system:serviceaccount:capi-system:capi-manager", "system:serviceaccount:openshift-cluster-api:capi-controllers",
+	}, "users and groups of Cluster API's controllers, whose writes to a mirror are admitted")
+}
+
+func (o AdmissionOptions) check() error {
+	switch {
+	case o.Port < 0 || o.Port > 65535:
+		return fmt.Errorf("--webhook-port must be between 0 and 65535, not %d", o.Port)
+	case o.Port == 0 && o.Host+o.CertDir != "":
+		return errors.New("--webhook-host and --webhook-cert-dir need --webhook-port")
+	case o.CertDir == "":
+		return nil
+	}
+	if _, err := tls.LoadX509KeyPair(filepath.Join(o.CertDir, corev1.TLSCertKey), filepath.Join(o.CertDir, corev1.TLSPrivateKeyKey)); err != nil {
+		return fmt.Errorf("--webhook-cert-dir: %w", err)
+	}
+	return nil
+}
+
+func (p parts) webhooks() webhook.Webhooks {
+	return webhook.Webhooks{API: p.cluster, Providers: p.Providers, Namespace: p.Namespace}
+}
+
+// addAdmission serves on every replica: the API server does not know the leader.
+func (p parts) addAdmission(ctx context.Context) error {
+	o := p.Admission
+	if err := o.check(); err != nil || o.Port == 0 {
+		return err
+	}
+	options := server.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}
+	if o.CertDir == "" {
+		m := p.manager
+		uncached, err := client.New(m.GetConfig(), client.Options{HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper()})
+		if err != nil {
+			return err
+		}
+		certificates := &webhook.Certificates{Client: uncached, Namespace: p.HomeNamespace, Now: p.scheduler.Now}
+		options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) { c.GetCertificate = certificates.GetCertificate })
+		if err := m.Add(certificates); err != nil {
+			return err
+		}
+	}
+	s := server.NewServer(options)
+	for path, handler := range p.webhooks().Handlers() {
+		s.Register(path, handler)
+	}
+	if p.ClusterAPI.Enabled {
+		self, err := webhook.Self(ctx, p.manager.GetClient())
+		if err != nil {
+			return err
+		}
+		s.Register(webhook.GuardPath, webhook.Guard{
+			Reader: p.manager.GetAPIReader(), Exempt: append([]string{self}, o.MirrorWriters...),
+			Namespace: cmp.Or(p.Namespace, originalNamespace), TwinNamespace: p.ClusterAPI.Namespace,
+		}.Handler())
+	}
+	// The check is a TLS handshake, so it covers the certificate too.
+	return errors.Join(p.manager.Add(s), p.manager.AddReadyzCheck("webhook", s.StartedChecker()))
+}

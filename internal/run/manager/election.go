@@ -1,0 +1,98 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/muster/muster/internal/run/election"
+)
+
+// ElectionOptions decide which replica acts.
+type ElectionOptions struct {
+	Enabled           bool
+	Namespace         string
+	ApproverNamespace string
+	Duration          time.Duration
+	// Replica is empty for the host's name.
+	Replica string
+}
+
+// originalNamespace holds the original's Leases. Anywhere else they would be vacant,
+// and a Muster that serves every namespace would act beside it.
+const originalNamespace = "openshift-machine-api"
+
+func (o *ElectionOptions) addFlags(f *pflag.FlagSet) {
+	f.BoolVar(&o.Enabled, "leader-elect", true,
+		"act only while holding Muster's Lease and those of the controllers that it replaces; --leader-elect=false turns that off")
+	f.StringVar(&o.Namespace, "leader-elect-resource-namespace", "", "namespace of the Leases (default: --namespace, or else "+originalNamespace+")")
+	f.StringVar(&o.ApproverNamespace, "leader-elect-approver-namespace", election.ApproverNamespace,
+		"namespace of the original certificate approver's Lease, which is held if that namespace exists")
+	f.DurationVar(&o.Duration, "leader-elect-lease-duration", 15*time.Second, "how long other replicas wait for a silent leader")
+	f.StringVar(&o.Replica, "leader-elect-replica-name", "", "name of this replica in the Leases (default: the host's name)")
+}
+
+func (o Options) configureElection(m *manager.Options) error {
+	e := o.Election
+	if !e.Enabled {
+		return nil
+	}
+	client, err := kubernetes.NewForConfig(o.Config)
+	if err != nil {
+		return err
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("name this replica: %w", err)
+	}
+	log, namespace := logf.Log.WithName("election"), cmp.Or(e.Namespace, o.Namespace, originalNamespace)
+	// The manager learns of a loss only at its own deadline. All that it runs has
+	// this context, and so stops at once.
+	acting, stop := context.WithCancelCause(context.Background())
+	m.BaseContext = func() context.Context { return acting }
+	candidate, err := election.New(election.Config{
+		Client: client.CoordinationV1(), Namespace: namespace, Replica: cmp.Or(e.Replica, host), Duration: e.Duration, Log: log,
+		Replaced: func(ctx context.Context) ([]types.NamespacedName, error) {
+			approver, err := o.approverLease(ctx, client)
+			return append(election.Replaced(namespace), approver...), err
+		},
+		Lost: func(cause error) {
+			stop(cause)
+			log.Error(cause, "Stopping, for this replica no longer leads")
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("--leader-elect-lease-duration: %w", err)
+	}
+	m.LeaderElection, m.LeaderElectionID, m.LeaderElectionResourceLockInterface = true, election.OwnLease, candidate.Lock()
+	m.LeaseDuration, m.RenewDeadline, m.RetryPeriod = &e.Duration, new(candidate.Grace()), new(candidate.Period())
+	// The scheduler is one of the manager's runnables, so its calls end before this.
+	m.LeaderElectionReleaseOnCancel = true
+	return nil
+}
+
+// approverLease returns the approver's Lease, if Muster replaces an approver.
+func (o Options) approverLease(ctx context.Context, client kubernetes.Interface) ([]types.NamespacedName, error) {
+	if !o.Certificates.Approves() {
+		return nil, nil
+	}
+	namespace := o.Election.ApproverNamespace
+	_, err := client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("cannot tell whether the approver's namespace exists: %w", err)
+	}
+	return []types.NamespacedName{{Namespace: namespace, Name: election.ApproverLease}}, nil
+}

@@ -1,0 +1,136 @@
+// Package manager assembles the controllers into the process that is muster run.
+package manager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/accounts"
+	"github.com/muster/muster/internal/cloud/inventory"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/run/kube"
+	"github.com/muster/muster/internal/run/sched"
+)
+
+// Options are the settings of muster run.
+type Options struct {
+	Config    *rest.Config
+	Providers cloud.Providers
+	// Namespace is the one to serve, or "" for all.
+	Namespace string
+	// HomeNamespace is where the controller keeps its own objects by default.
+	HomeNamespace string
+
+	Election      ElectionOptions
+	Observability ObservabilityOptions
+	Health        HealthOptions
+	Certificates  CertificateOptions
+	Admission     AdmissionOptions
+	ClusterAPI    ClusterAPIOptions
+
+	Lifecycle    machinerules.Config
+	PollInterval time.Duration
+}
+
+// AddFlags binds the options to the flags of muster run, and sets their defaults.
+func (o *Options) AddFlags(f *pflag.FlagSet) {
+	f.StringVarP(&o.Namespace, "namespace", "n", "", "namespace to serve (default: all)")
+	o.Lifecycle = machinerules.DefaultConfig
+	c := &o.Lifecycle
+	f.DurationVar(&o.PollInterval, "poll-interval", 3*time.Second, "time between reads of each cloud account")
+	f.DurationVar(&c.SettlePeriod, "settle-period", c.SettlePeriod, "longest that a cloud request may take to land and become readable")
+	f.DurationVar(&c.SendWindow, "send-window", c.SendWindow, "time allowed for sending a launch after its intent is stored")
+	f.DurationVar(&c.AbsenceHold, "absence-hold", c.AbsenceHold, "how long an instance whose kubelet is silent must be missing to count as gone")
+	f.DurationVar(&c.BlindHold, "blind-hold", c.BlindHold, "the same through credentials that never showed it, and may be another account's (default: never)")
+	f.DurationVar(&c.DeleteWindow, "delete-window", c.DeleteWindow, "longest that the API server takes over a DELETE; a Machine created without a finalizer waits this long to launch")
+	f.DurationVar(&c.VolumeDetachTimeout, "volume-detach-timeout", c.VolumeDetachTimeout, "longest wait for volumes to detach after a drain")
+	f.IntVar(&c.MaxBatch, "max-launch-batch", c.MaxBatch, "most Machines that share one launch call on AWS; 1 launches each alone")
+	o.Election.addFlags(f)
+	o.Observability.addFlags(f)
+	o.Health.addFlags(f)
+	o.Certificates.addFlags(f)
+	o.Admission.addFlags(f)
+	o.ClusterAPI.addFlags(f)
+}
+
+// parts are what the controllers share.
+type parts struct {
+	Options
+	manager   manager.Manager
+	cluster   *kube.Cluster
+	ledgers   *kube.Ledgers
+	accounts  inventory.Connector
+	scheduler sched.Scheduler
+}
+
+// Run serves until ctx ends or leadership is lost. A call that is cut short is
+// like any other whose outcome is unknown: the next process settles it.
+func Run(ctx context.Context, o Options) error {
+	if n := o.Lifecycle.MaxBatch; n < 1 {
+		return fmt.Errorf("--max-launch-batch must be at least 1, not %d", n)
+	}
+	options := manager.Options{Scheme: kube.Scheme(), Cache: kube.CacheOptions(o.Namespace)}
+	o.configureObservability(&options)
+	if err := o.configureElection(&options); err != nil {
+		return err
+	}
+	mgr, err := manager.New(o.Config, options)
+	if err != nil {
+		return fmt.Errorf("connect to %s: %w", o.Config.Host, err)
+	}
+	if err := checkCRDs(mgr.GetRESTMapper()); err != nil {
+		return err
+	}
+	cluster, err := kube.New(ctx, mgr)
+	if err != nil {
+		return err
+	}
+	if _, err := cluster.Platform(ctx); err != nil {
+		return err
+	}
+	scheduler := sched.NewReal(ctx)
+	p := parts{Options: o, manager: mgr, cluster: cluster, accounts: metered(accounts.NewPool(o.Providers, cluster)), scheduler: scheduler}
+	p.ledgers = kube.NewLedgers(cluster, o.Namespace)
+	err = errors.Join(
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			<-ctx.Done()
+			scheduler.Close()
+			return nil
+		})),
+		p.addMachines(),
+		p.addMachineSets(),
+		p.addCapacity(),
+		p.addCredentials(),
+		p.addMirrors(),
+		p.addHealth(ctx),
+		p.addCertificates(ctx),
+		p.addAdmission(ctx),
+		p.addObservability(ctx),
+	)
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func checkCRDs(mapper meta.RESTMapper) error {
+	for _, kind := range []string{"Machine", "MachineSet"} {
+		_, err := mapper.RESTMapping(machinev1.GroupVersion.WithKind(kind).GroupKind(), machinev1.GroupVersion.Version)
+		if meta.IsNoMatchError(err) {
+			return fmt.Errorf("the cluster has no %s CRD; install it with: muster crds | kubectl apply -f -", kind)
+		}
+		if err != nil {
+			return fmt.Errorf("ask the API server for the %s CRD: %w", kind, err)
+		}
+	}
+	return nil
+}

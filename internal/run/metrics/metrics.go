@@ -1,0 +1,112 @@
+// Package metrics measures Machines, MachineSets and cloud calls from outside the
+// controllers: it reads the cache, hears its changes, and wraps each cloud account.
+// The metrics named mapi_* keep the original's names and labels.
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// Metrics holds what accumulates over time. It is safe for concurrent use.
+type Metrics struct {
+	now func() time.Time
+
+	calls, throttled                        *prometheus.CounterVec
+	callSeconds, phaseSeconds, drainSeconds *prometheus.HistogramVec
+	failures                                *failures
+	// listed maps an inventory.Key to the start of its last complete list.
+	listed sync.Map
+}
+
+// New returns metrics that have counted nothing.
+func New(now func() time.Time) *Metrics {
+	histogram := func(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
+	}
+	return &Metrics{
+		now: now,
+		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "muster_cloud_calls_total", Help: "Operations asked of a cloud, by the class of their outcome.",
+		}, []string{"provider", "operation", "class"}),
+		throttled: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "muster_cloud_throttled_total", Help: "Operations turned away for their rate, by the cloud or by Muster's pacing.",
+		}, []string{"provider", "scope"}),
+		callSeconds: histogram("muster_cloud_call_duration_seconds", "How long an operation took, over all of its requests.",
+			[]float64{.1, .25, .5, 1, 2.5, 5, 10, 30, 60}, "provider", "operation"),
+		phaseSeconds: histogram("mapi_machine_phase_transition_seconds", "A Machine's age on entering a phase.",
+			[]float64{5, 10, 20, 30, 60, 90, 120, 180, 240, 300, 360, 480, 600}, "phase"),
+		drainSeconds: histogram("muster_drain_duration_seconds", "How long a drain that had pods to wait for took.",
+			[]float64{5, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600}, "outcome"),
+		failures: newFailures(),
+	}
+}
+
+// Collectors returns every metric, with the gauges read from fleet at each scrape.
+func (m *Metrics) Collectors(fleet Fleet) []prometheus.Collector {
+	return []prometheus.Collector{
+		m.calls, m.throttled, m.callSeconds, m.phaseSeconds, m.drainSeconds,
+		m.failures.create, m.failures.update, m.failures.delete,
+		&census{metrics: m, fleet: fleet, began: m.now()},
+	}
+}
+
+// MachineChanged must hear of every change to a Machine. Old is nil for one that
+// is new to the caller, and next is nil for one that has gone.
+func (m *Metrics) MachineChanged(old, next *machinev1.Machine) {
+	m.failures.replace(old, next)
+	if old == nil || next == nil {
+		return
+	}
+	if phase := phaseOf(next); phase != phaseOf(old) && phase != "" && phase != machinev1.PhaseDeleting {
+		m.phaseSeconds.WithLabelValues(phase).Observe(m.now().Sub(next.CreationTimestamp.Time).Seconds())
+	}
+	m.observeDrain(old, next)
+	m.observeLateFailure(old, next)
+}
+
+func (m *Metrics) observeDrain(old, next *machinev1.Machine) {
+	drained := conditions.Get(next.Status.Conditions, machinev1.MachineDrained)
+	if drained.Status != corev1.ConditionTrue || conditions.Get(old.Status.Conditions, machinev1.MachineDrained).Status == corev1.ConditionTrue {
+		return
+	}
+	if started := recordOf(next).DrainStarted; !started.IsZero() {
+		outcome := "Finished"
+		if drained.Reason == "DrainTimedOut" {
+			outcome = "TimedOut"
+		}
+		m.drainSeconds.WithLabelValues(outcome).Observe(m.now().Sub(started).Seconds())
+	}
+}
+
+// observeLateFailure counts a launch that the cloud accepted and then failed, which
+// no call returns as an error.
+func (m *Metrics) observeLateFailure(old, next *machinev1.Machine) {
+	if old.Annotations[launchrecord.Annotation] == next.Annotations[launchrecord.Annotation] || recordOf(old).Stage != launchrecord.Launched {
+		return
+	}
+	if r := recordOf(next); r.Refusal != nil && (r.Stage == launchrecord.Failing || r.Stage == launchrecord.Closed) {
+		m.failures.count(m.failures.create, r.Refusal, cloud.Owner(next.Namespace, next.Name))
+	}
+}
+
+func phaseOf(m *machinev1.Machine) string { return ptr.Deref(m.Status.Phase, "") }
+
+// recordOf returns the Machine's launch intent, or zero if it has none of its own
+// that can be read. Its Ready condition reports an unreadable one.
+func recordOf(m *machinev1.Machine) launchrecord.Intent {
+	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
+	if err != nil || record.Machine.Namespace != m.Namespace || record.Machine.Name != m.Name {
+		return launchrecord.Intent{}
+	}
+	return record
+}

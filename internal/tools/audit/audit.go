@@ -1,0 +1,137 @@
+// Package audit finds what is wrong in a fleet, whichever controller runs it. It
+// only reads.
+//
+// A finding needs evidence. What an input does not show is never taken for absent:
+// the report lists it as not checked.
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/tools/report"
+	"github.com/muster/muster/internal/tools/yamlfile"
+)
+
+// Options say what to report on.
+type Options struct {
+	// Namespace is the one to report on, or "" for all. Machines elsewhere still
+	// count as the owners of their Nodes and instances.
+	Namespace string
+	// StuckAfter is how long a Machine may take to join, to go or to change hands.
+	StuckAfter time.Duration
+}
+
+// DefaultStuckAfter leaves room for Windows and bare-metal instances to boot.
+const DefaultStuckAfter = 30 * time.Minute
+
+// grace is how long a controller or a rebooting Node is given to catch up.
+const grace = 5 * time.Minute
+
+// A Snapshot is all that is known of a cluster at one time.
+type Snapshot struct {
+	Machines []*machinev1.Machine
+	Sets     []*machinev1.MachineSet
+	Nodes    []*corev1.Node
+	// Now is the time by which ages are judged.
+	Now time.Time
+
+	// dump says that it came from files, which may hold any part of a cluster.
+	dump bool
+	// origins says where in those files each object stands.
+	origins map[metav1.Object]origin
+	// oneNamespace says that the Machines of other namespaces could not be read.
+	oneNamespace bool
+	// unread says what else could not be read.
+	unread []string
+	// cloud is nil when no cloud was asked.
+	cloud *cloudView
+}
+
+type origin struct {
+	file string
+	line int
+}
+
+// Run applies every check.
+func Run(s *Snapshot, o Options) Report {
+	a := auditor{Snapshot: s, Options: o, nodes: report.Nodes{}}
+	a.report = Report{Version: reportVersion, AsOf: s.Now.UTC().Truncate(time.Second), Findings: []Finding{}}
+	a.report.NotChecked = append([]string{}, s.unread...)
+	a.machines, a.sets = inNamespace(s.Machines, o.Namespace), inNamespace(s.Sets, o.Namespace)
+	a.report.Checked = Counts{Machines: len(a.machines), MachineSets: len(a.sets), Nodes: len(s.Nodes)}
+	for _, node := range s.Nodes {
+		a.nodes[node.Name] = node
+	}
+
+	a.checkMachines()
+	a.checkClaims()
+	a.checkSets()
+	a.checkNodes()
+	a.checkCloud()
+
+	slices.SortStableFunc(a.report.Findings, func(x, y Finding) int {
+		return cmp.Or(cmp.Compare(y.Severity, x.Severity), cmp.Compare(x.Check, y.Check),
+			cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Instance, y.Instance))
+	})
+	return a.report
+}
+
+type auditor struct {
+	*Snapshot
+	Options
+	// machines and sets are those to report on.
+	machines []*machinev1.Machine
+	sets     []*machinev1.MachineSet
+	nodes    report.Nodes
+	report   Report
+}
+
+func inNamespace[T metav1.Object](objects []T, namespace string) []T {
+	return slices.DeleteFunc(slices.Clone(objects), func(o T) bool { return namespace != "" && o.GetNamespace() != namespace })
+}
+
+// found records a finding about a Machine, a MachineSet or a Node.
+func (a *auditor) found(about metav1.Object, f Finding) {
+	switch about.(type) {
+	case *machinev1.Machine:
+		f.Kind = "Machine"
+	case *machinev1.MachineSet:
+		f.Kind = "MachineSet"
+	case *corev1.Node:
+		f.Kind = "Node"
+	}
+	f.Namespace, f.Name, f.Since = about.GetNamespace(), about.GetName(), f.Since.UTC()
+	// A message quotes other objects, so one long value could be repeated for every Machine.
+	f.Message, f.Advice = yamlfile.Clip(f.Message), yamlfile.Clip(f.Advice)
+	f.File, f.Line = a.origins[about].file, a.origins[about].line
+	a.report.Findings = append(a.report.Findings, f)
+}
+
+func (a *auditor) notChecked(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(a.report.NotChecked, note) {
+		a.report.NotChecked = append(a.report.NotChecked, note)
+	}
+}
+
+// lasted is false for a time that nothing records.
+func (a *auditor) lasted(since time.Time, d time.Duration) bool {
+	return !since.IsZero() && a.Now.Sub(since) > d
+}
+
+func (a *auditor) age(since time.Time) string { return report.Duration(a.Now.Sub(since)) }
+
+func nameOf(o metav1.Object) string { return qualified(o.GetNamespace(), o.GetName()) }
+
+func qualified(namespace, name string) string {
+	if namespace == "" {
+		return name
+	}
+	return namespace + "/" + name
+}

@@ -1,0 +1,94 @@
+// Package cli is the muster command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/deploy"
+	"github.com/muster/muster/internal/tools/report"
+	"github.com/muster/muster/internal/tools/version"
+)
+
+// Execute runs the command with those arguments, and returns its exit status.
+// The first SIGINT or SIGTERM asks it to stop, and a second kills it.
+func Execute(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	root := newRoot()
+	invoke(root, os.Args[0], args)
+	return exitStatus(root.ErrOrStderr(), root.ExecuteContext(ctx))
+}
+
+// exitStatus prints a command's error, if it has one to print.
+func exitStatus(stderr io.Writer, err error) int {
+	if err == nil {
+		return 0
+	}
+	exit := exitError{code: 1, err: err}
+	if errors.As(err, &exit); exit.err != nil {
+		lines := strings.Split(err.Error(), "\n")
+		for n, line := range lines {
+			// cobra indents its suggestions with tabs.
+			lines[n] = report.Printable(strings.ReplaceAll(line, "\t", "  "))
+		}
+		_, _ = fmt.Fprintln(stderr, "muster:", strings.Join(lines, "\n"))
+	}
+	return exit.code
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "muster",
+		Short:         "Muster keeps cloud instances, Nodes and Machines in step",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(newGet(), newExplain(), newScale(), newRollout(), newConsole())
+	root.AddCommand(newAudit(), newLint())
+	root.AddCommand(newMigrate(), newConvert())
+	root.AddCommand(newRun(), newTerminationHandler(), newCRDs(), newVersion())
+	return root
+}
+
+func newCRDs() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "crds",
+		Short: "Print the CRDs to install",
+		Example: `  muster crds | kubectl apply -f -
+  muster crds --muster-only | oc apply -f -`,
+		Args: cobra.NoArgs,
+	}
+	own := cmd.Flags().Bool("muster-only", false, "print only MachineSetPolicy, for OpenShift, which has the others")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		crds := deploy.CRDs()
+		if *own {
+			crds = deploy.MusterCRDs()
+		}
+		_, err := cmd.OutOrStdout().Write(crds)
+		return err
+	}
+	return cmd
+}
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print Muster's version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "muster", version.Version())
+			return err
+		},
+	}
+}

@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/tools/report"
+)
+
+// recentEntries is how much of the timeline explain prints as text.
+const recentEntries = 15
+
+func newExplain() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain MACHINE | machineset SET",
+		Short: "Say where a Machine or a MachineSet is, why, since when, and what to do next",
+		Example: `  muster explain worker-a-x7k2p
+  muster explain worker-a-x7k2p -o json
+  muster explain machineset worker-a`,
+	}
+	cluster, output := addClusterFlags(cmd, false), addOutputFlag(cmd, "json", "yaml")
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 1 && setResource.called(args[0]) {
+			return setResource.completions(cluster, nil, prefix)
+		}
+		return machineResource.completeOne(cluster)(cmd, args, prefix)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		word, names := kindAndNames(args)
+		isSet := setResource.called(word) && len(names) > 0
+		name, err := machineResource.nameIn(args)
+		if isSet {
+			name, err = setResource.nameIn(args)
+		}
+		if err != nil {
+			return err
+		}
+		c, namespace, err := cluster.open()
+		if err != nil {
+			return err
+		}
+		var e explained
+		if key := (client.ObjectKey{Namespace: namespace, Name: name}); isSet {
+			e, err = explainSet(cmd.Context(), c, key)
+		} else {
+			e, err = explainMachine(cmd.Context(), c, key)
+		}
+		if err != nil {
+			return err
+		}
+		e.summary().Advice = asInvoked(cmd, e.summary().Advice)
+		out := newScreen(cmd.OutOrStdout())
+		if output.structured() {
+			return output.encode(out, e)
+		}
+		e.print(out, time.Now())
+		return out.err
+	}
+	return cmd
+}
+
+// explained is a Machine's explanation or a set's.
+type explained interface {
+	summary() *report.Summary
+	print(out *screen, now time.Time)
+}
+
+// An explanation is what explain prints of a Machine. Scripts read it as JSON.
+type explanation struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	report.Summary
+	Instance   string                `json:"instance,omitempty"`
+	Type       string                `json:"type,omitempty"`
+	Zone       string                `json:"zone,omitempty"`
+	Addresses  []string              `json:"addresses,omitempty"`
+	Node       string                `json:"node,omitempty"`
+	MachineSet string                `json:"machineSet,omitempty"`
+	Conditions []machinev1.Condition `json:"conditions,omitempty"`
+	Timeline   []report.Entry        `json:"timeline"`
+	// Gaps say what could not be read.
+	Gaps []string `json:"gaps,omitempty"`
+}
+
+func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKey) (*explanation, error) {
+	m, err := machineResource.get(ctx, c, key)
+	if err != nil {
+		return nil, err
+	}
+	e := &explanation{
+		Namespace: m.Namespace, Name: m.Name, Node: report.NodeName(m), Conditions: m.Status.Conditions,
+		Instance: cmp.Or(ptr.Deref(m.Spec.ProviderID, ""), report.InstanceOf(m).ID),
+		Type:     m.Labels[machinerules.TypeLabel], Zone: m.Labels[machinerules.ZoneLabel],
+		Addresses: machinerules.InternalIPs(m.Status.Addresses),
+	}
+	if owner := metav1.GetControllerOf(m); owner != nil && owner.Kind == setResource.kind {
+		e.MachineSet = owner.Name
+	}
+	nodes, err := nodesNamed(ctx, c, e.Node)
+	if err != nil {
+		return e, err
+	}
+	if nodes == nil {
+		e.Gaps = append(e.Gaps, "You may not read its Node, so this rests on the Machine alone.")
+	}
+	var events corev1.EventList
+	if err := c.List(ctx, &events, client.InNamespace(m.Namespace), client.MatchingFields{"involvedObject.name": m.Name}); err != nil {
+		e.Gaps = append(e.Gaps, "Its events cannot be read: "+err.Error())
+	}
+	e.Summary, e.Timeline = nodes.Machine(m).At(time.Now()), report.Timeline(m, events.Items)
+	return e, nil
+}
+
+func (e *explanation) summary() *report.Summary { return &e.Summary }
+
+func (e *explanation) print(out *screen, now time.Time) {
+	printFinding(out, e.Namespace+"/"+e.Name, e.Summary, now)
+	printFields(out, [][2]string{
+		{"Phase", e.Phase}, {"State", e.State}, {"Instance", e.Instance}, {"Type", e.Type}, {"Zone", e.Zone},
+		{"Address", strings.Join(e.Addresses, ", ")}, {"Node", e.Node}, {"Set", e.MachineSet},
+	})
+
+	printSection(out, "Conditions", conditionRows(e.Conditions, now))
+
+	var rows [][]span
+	for _, entry := range e.Timeline[max(0, len(e.Timeline)-recentEntries):] {
+		rows = append(rows, []span{plainSpan("%s ago", ageAt(entry.At, now)), levelSpan(entry.Level, entry.Title), {text: entry.Detail}})
+	}
+	printSection(out, "Recent events", rows)
+	printGaps(out, e.Gaps)
+}
+
+func printFinding(out *screen, name string, s report.Summary, now time.Time) {
+	out.line(boldSpan(name+": "), levelSpan(s.Level, s.Headline))
+	since := ""
+	if !s.Since.IsZero() {
+		since = fmt.Sprintf("%s ago, at %s", ageAt(s.Since, now), s.Since.UTC().Format(time.RFC3339))
+	}
+	printFields(out, [][2]string{{"Why", s.Detail}, {"Since", since}, {"Next", s.Advice}})
+}
+
+func conditionRows(conditions []machinev1.Condition, now time.Time) (rows [][]span) {
+	for _, c := range conditions {
+		rows = append(rows, plainRow(string(c.Type), string(c.Status), ageAt(c.LastTransitionTime.Time, now), c.Reason, c.Message))
+	}
+	return rows
+}
+
+func printGaps(out *screen, gaps []string) {
+	for _, gap := range gaps {
+		out.line()
+		out.line(levelSpan(report.Warning, gap))
+	}
+}
+
+// printFields prints the labelled values that are not empty.
+func printFields(out *screen, fields [][2]string) {
+	var rows [][]span
+	for _, field := range fields {
+		if field[1] != "" {
+			rows = append(rows, []span{boldSpan(field[0]), {text: field[1]}})
+		}
+	}
+	if len(rows) > 0 {
+		out.line()
+		(&grid{screen: out, indent: "  ", widths: []int{len("Instance")}}).print(rows...)
+	}
+}
+
+func printSection(out *screen, title string, rows [][]span) {
+	if len(rows) > 0 {
+		out.line()
+		out.line(boldSpan(title))
+		(&grid{screen: out, indent: "  "}).print(rows...)
+	}
+}

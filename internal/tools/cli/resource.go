@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/mapi/spelling"
+	"github.com/muster/muster/internal/tools/report"
+)
+
+// A resource is a kind of object that the commands read.
+type resource[T client.Object] struct {
+	kind string
+	// words are what a user may call it.
+	words     []string
+	newObject func() T
+	newList   func() client.ObjectList
+}
+
+var (
+	machineResource = resource[*machinev1.Machine]{
+		kind: "Machine", words: []string{"machines", "machine", "ma"},
+		newObject: func() *machinev1.Machine { return &machinev1.Machine{} },
+		newList:   func() client.ObjectList { return &machinev1.MachineList{} },
+	}
+	setResource = resource[*machinev1.MachineSet]{
+		kind: "MachineSet", words: []string{"sets", "set", "machinesets", "machineset", "ms"},
+		newObject: func() *machinev1.MachineSet { return &machinev1.MachineSet{} },
+		newList:   func() client.ObjectList { return &machinev1.MachineSetList{} },
+	}
+	nodeResource      = resource[*corev1.Node]{kind: "Node", newList: func() client.ObjectList { return &corev1.NodeList{} }}
+	namespaceResource = resource[*corev1.Namespace]{kind: "Namespace", newList: func() client.ObjectList { return &corev1.NamespaceList{} }}
+)
+
+func (r resource[T]) called(word string) bool {
+	return slices.Contains(r.words, strings.TrimSuffix(strings.ToLower(word), "."+machinev1.GroupName))
+}
+
+// nameIn reads the one name in arguments of the forms NAME, KIND/NAME and KIND NAME.
+func (r resource[T]) nameIn(args []string) (string, error) {
+	if len(args) == 1 {
+		args = strings.SplitN(args[0], "/", 2)
+	}
+	if len(args) == 2 && r.called(args[0]) {
+		args = args[1:]
+	}
+	if len(args) != 1 || args[0] == "" {
+		return "", fmt.Errorf("name exactly one %s", r.kind)
+	}
+	return args[0], nil
+}
+
+func (r resource[T]) get(ctx context.Context, c client.WithWatch, key client.ObjectKey) (T, error) {
+	object := r.newObject()
+	err := c.Get(ctx, key, object)
+	if apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+		return object, r.notFound(ctx, c, key)
+	}
+	return object, adviseOn(err)
+}
+
+// notFound says so, with the likeliest thing that the user meant.
+func (r resource[T]) notFound(ctx context.Context, c client.WithWatch, key client.ObjectKey) error {
+	all := &feed[T]{client: c, resource: r}
+	if all.load(ctx) != nil {
+		all.options.Namespace = key.Namespace
+		_ = all.load(ctx) // without a list there is only no suggestion
+	}
+	missing := fmt.Sprintf("there is no %s %q in namespace %s", r.kind, key.Name, key.Namespace)
+	var names []string
+	for _, o := range all.items() {
+		if o.GetName() == key.Name {
+			return fmt.Errorf("%s; there is one in another: add -n %s", missing, o.GetNamespace())
+		}
+		if o.GetNamespace() != key.Namespace {
+			continue
+		}
+		if m, ok := client.Object(o).(*machinev1.Machine); ok && report.NodeName(m) == key.Name {
+			return fmt.Errorf("%s; that is the Node of Machine %q", missing, m.Name)
+		}
+		names = append(names, o.GetName())
+	}
+	if name := likeliest(key.Name, names); name != "" {
+		return fmt.Errorf("%s; did you mean %q?", missing, name)
+	}
+	return errors.New(missing)
+}
+
+// likeliest returns the name that typed is a slip for or a part of, if there is one.
+func likeliest(typed string, names []string) string {
+	best, least := "", min(len(typed)/3, 3)+1
+	for _, name := range names {
+		if d := spelling.Distance(typed, name); d < least {
+			best, least = name, d
+		}
+	}
+	if n := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, typed) }); best == "" && n >= 0 {
+		return names[n]
+	}
+	return best
+}
+
+// completions offers the names in the cluster, without those already given. A
+// shell cannot show an error, so on one it offers nothing.
+func (r resource[T]) completions(f *clusterFlags, given []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(f.cmd.Context(), 5*time.Second)
+	defer cancel()
+	var names []string
+	if c, namespace, err := f.open(); err == nil {
+		all := &feed[T]{client: c, resource: r, options: client.ListOptions{Namespace: namespace}}
+		_ = all.load(ctx)
+		for _, o := range all.items() {
+			if name := o.GetName(); strings.HasPrefix(name, prefix) && !slices.Contains(given, name) {
+				names = append(names, report.Printable(name))
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeOne completes the argument of a command that takes one name.
+func (r resource[T]) completeOne(f *clusterFlags) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 1 || len(args) == 1 && !r.called(args[0]) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return r.completions(f, nil, prefix)
+	}
+}
+
+// adviseOn adds what to do about an error from the API server.
+func adviseOn(err error) error {
+	var unreachable *url.Error
+	switch {
+	case meta.IsNoMatchError(err):
+		return errors.New("this cluster does not serve machine.openshift.io: check the context, or install the CRDs with `muster crds | kubectl apply -f -`")
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w; check the namespace, or ask an administrator for that permission", err)
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("the cluster does not accept your credentials, so log in again: %w", err)
+	case errors.As(err, &unreachable):
+		return fmt.Errorf("cannot reach the cluster: %w", unreachable)
+	}
+	return err
+}

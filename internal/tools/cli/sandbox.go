@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/providers"
+	"github.com/muster/muster/internal/cloud/sdkutil"
+	"github.com/muster/muster/internal/run/kube"
+)
+
+// providersFor returns the providers with which a command may connect to a cluster's
+// clouds. A sandbox's go to its simulators, whatever the environment says, and can open
+// no connection beyond loopback.
+func providersFor(ctx context.Context, config *rest.Config) (cloud.Providers, error) {
+	sandbox, err := kube.SandboxEnv(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if sandbox != nil {
+		sandbox.Set(sdkutil.LoopbackOnlyVariable, "true")
+	}
+	return providers.All(func(name string) string {
+		if sandbox.Has(name) {
+			return sandbox.Get(name)
+		}
+		return os.Getenv(name)
+	}), nil
+}

@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"github.com/spf13/cobra"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/tools/report"
+)
+
+// autoscaledAnnotation is on every set that the cluster autoscaler manages.
+const autoscaledAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
+
+type scaleOptions struct {
+	waitFlags
+	cluster  *clusterFlags
+	replicas int32
+	yes      bool
+}
+
+func newScale() *cobra.Command {
+	var o scaleOptions
+	cmd := &cobra.Command{
+		Use:   "scale SET --replicas N",
+		Short: "Set how many Machines a MachineSet has, and wait for them",
+		Example: `  muster scale worker-a --replicas 5
+  muster scale worker-a --replicas 0 --wait --timeout 30m`,
+		RunE: o.run,
+	}
+	o.cluster = addClusterFlags(cmd, false)
+	cmd.ValidArgsFunction = setResource.completeOne(o.cluster)
+	f := cmd.Flags()
+	f.Int32Var(&o.replicas, "replicas", 0, "the `number` of Machines to have (required)")
+	f.BoolVar(&o.wait, "wait", false, "wait until that many are ready and the others are gone")
+	f.BoolVarP(&o.yes, "yes", "y", false, "scale a control-plane set down without asking")
+	o.addTimeout(cmd, 20*time.Minute)
+	return cmd
+}
+
+func (o *scaleOptions) check(cmd *cobra.Command) error {
+	switch {
+	case !cmd.Flags().Changed("replicas"):
+		return errors.New("say how many Machines to have with --replicas")
+	case o.replicas < 0:
+		return fmt.Errorf("--replicas must not be negative, and is %d", o.replicas)
+	case o.replicas > machinesetrules.MaxReplicas:
+		return fmt.Errorf("--replicas must be at most %d, and is %d", machinesetrules.MaxReplicas, o.replicas)
+	}
+	return o.checkTimeout(cmd, "--wait")
+}
+
+func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
+	name, err := setResource.nameIn(args)
+	if err := errors.Join(err, o.check(cmd)); err != nil {
+		return err
+	}
+	c, namespace, err := o.cluster.open()
+	if err != nil {
+		return err
+	}
+	ctx := cmd.Context()
+	set, err := setResource.get(ctx, c, client.ObjectKey{Namespace: namespace, Name: name})
+	if err != nil {
+		return err
+	}
+	if err := unscalable(set); err != nil {
+		return err
+	}
+	if err := o.confirmShrinking(cmd, c, set); err != nil {
+		return err
+	}
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, o.replicas))
+	if err := c.SubResource("scale").Patch(ctx, set, patch, client.WithSubResourceBody(&autoscalingv1.Scale{})); err != nil {
+		return adviseOn(err)
+	}
+
+	out := newScreen(cmd.OutOrStdout())
+	if was := machinesetrules.Replicas(set); was == int(o.replicas) {
+		out.line(plainSpan("MachineSet %s already asks for %d.", name, was))
+	} else {
+		out.line(plainSpan("MachineSet %s scaled from %d to %d.", name, was, o.replicas))
+	}
+	if machinesetrules.Leaps(machinesetrules.Replicas(set), int(o.replicas)) {
+		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "That is a leap. If it is a mistake, scale the set back at once."))
+	}
+	if _, ok := set.Annotations[autoscaledAnnotation]; ok {
+		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "The cluster autoscaler manages this set, and may scale it again."))
+	}
+	if !o.wait {
+		return out.err
+	}
+	set.Spec.Replicas = &o.replicas
+	return o.await(ctx, c, set, &progressPrinter{out: out, cmd: cmd, started: time.Now()})
+}
+
+// confirmShrinking asks before the control plane loses a Machine.
+func (o *scaleOptions) confirmShrinking(cmd *cobra.Command, c client.WithWatch, set *machinev1.MachineSet) error {
+	if o.yes || int(o.replicas) >= machinesetrules.Replicas(set) {
+		return nil
+	}
+	if in, err := inControlPlane(cmd.Context(), c, set); err != nil || !in {
+		return err
+	}
+	return confirm(cmd, fmt.Sprintf("MachineSet %s is part of the control plane, and etcd may lose its quorum if it goes from %d to %d Machines",
+		set.Name, machinesetrules.Replicas(set), o.replicas))
+}
+
+// inControlPlane judges by the set's template, and by those of its Machines and Nodes that the user may read.
+func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet) (bool, error) {
+	if machinesetrules.MakesControlPlane(set) {
+		return true, nil
+	}
+	machines, err := loadOptional(ctx, c, machineResource, set.Namespace)
+	if err != nil {
+		return false, err
+	}
+	nodes, err := loadNodes(ctx, c)
+	if err != nil {
+		return false, err
+	}
+	allMachines, _ := machines.current()
+	allNodes, _ := nodes.current()
+	return slices.ContainsFunc(machinesetrules.WithNodes(machinesetrules.Members(set, allMachines), allNodes), machinesetrules.Member.InControlPlane), nil
+}
+
+// machinesOf returns the Machines that the set controls or selects, deleted ones too.
+func machinesOf(set *machinev1.MachineSet, selector labels.Selector, all []*machinev1.Machine) []*machinev1.Machine {
+	return slices.DeleteFunc(slices.Clone(all), func(m *machinev1.Machine) bool {
+		return !metav1.IsControlledBy(m, set) && !selector.Matches(labels.Set(m.Labels))
+	})
+}
+
+// unscalable says why a change of replicas would do nothing.
+func unscalable(set *machinev1.MachineSet) error {
+	if !authority.OfSet(set).Ours() {
+		s := report.MachineSet(set)
+		return fmt.Errorf("cannot scale MachineSet %s: %s. %s", set.Name, s.Detail, s.Advice)
+	}
+	if set.DeletionTimestamp != nil {
+		return fmt.Errorf("cannot scale MachineSet %s: it is being deleted", set.Name)
+	}
+	return nil
+}
+
+func (o *scaleOptions) await(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet, p *progressPrinter) error {
+	selector, err := machinesetrules.Selector(set)
+	if err != nil {
+		return fmt.Errorf("MachineSet %s cannot scale until it is corrected: %w", set.Name, err)
+	}
+	ctx, cancel := o.bound(ctx)
+	defer cancel()
+	sets := &feed[*machinev1.MachineSet]{client: c, resource: setResource, options: client.ListOptions{Namespace: set.Namespace}}
+	machines := &feed[*machinev1.Machine]{client: c, resource: machineResource, options: sets.options}
+	var nodes nodeFeed
+	step := func() (bool, error) {
+		current, err := o.stillWanted(set, sets.items())
+		if err != nil {
+			return false, err
+		}
+		p.show(report.Scaling(current, machinesOf(current, selector, machines.items()), nodes.byName(), time.Now()))
+		return p.last.Done, p.out.err
+	}
+	if err = adviseOn(sets.load(ctx)); err == nil {
+		err = adviseOn(machines.load(ctx))
+	}
+	if err == nil {
+		nodes, err = loadNodes(ctx, c)
+	}
+	if err == nil {
+		err = followAll(ctx, time.Second, p.note, step, sets, machines, nodes)
+	}
+	p.close()
+	switch {
+	case err == nil:
+		p.out.line(levelSpan(report.Healthy, fmt.Sprintf("MachineSet %s reached %d in %s.", set.Name, o.replicas, ageAt(p.started, time.Now()))))
+		return p.out.err
+	case ctx.Err() != nil:
+		return o.cutShort(ctx, fmt.Sprintf(", and MachineSet %s goes on scaling%s", set.Name, p.lastSeen()))
+	}
+	return err
+}
+
+// stillWanted returns the set as it is now, unless waiting for it has lost its point.
+func (o *scaleOptions) stillWanted(set *machinev1.MachineSet, all []*machinev1.MachineSet) (*machinev1.MachineSet, error) {
+	n := slices.IndexFunc(all, func(s *machinev1.MachineSet) bool { return s.UID == set.UID })
+	if n < 0 {
+		return nil, fmt.Errorf("MachineSet %s was deleted", set.Name)
+	}
+	if want := machinesetrules.Replicas(all[n]); want != int(o.replicas) {
+		return nil, fmt.Errorf("something else scaled MachineSet %s to %d", set.Name, want)
+	}
+	return all[n], unscalable(all[n])
+}

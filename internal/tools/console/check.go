@@ -1,0 +1,113 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/tools/report"
+)
+
+type checkRow struct {
+	identity
+	words
+	Expected     int    `json:"expected"`
+	Healthy      int    `json:"healthy"`
+	Allowed      int32  `json:"allowed"`
+	MaxUnhealthy string `json:"maxUnhealthy"`
+}
+
+func newCheckRow(c *machinev1.MachineHealthCheck) checkRow {
+	row := checkRow{
+		identity: identify(c), words: wordsOf(checkSummary(c)), MaxUnhealthy: "100%",
+		Expected: ptr.Deref(c.Status.ExpectedMachines, 0), Healthy: ptr.Deref(c.Status.CurrentHealthy, 0), Allowed: c.Status.RemediationsAllowed,
+	}
+	if c.Spec.MaxUnhealthy != nil {
+		row.MaxUnhealthy = c.Spec.MaxUnhealthy.String()
+	}
+	return row
+}
+
+// checkSummary warns only when a repair is not made. Unhealthy Machines speak for
+// themselves.
+func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
+	allowed := conditions.Get(c.Status.Conditions, machinev1.RemediationAllowedCondition)
+	held := conditions.Get(c.Status.Conditions, conditions.RemediationHeld)
+	expected, healthy := ptr.Deref(c.Status.ExpectedMachines, 0), ptr.Deref(c.Status.CurrentHealthy, 0)
+	switch _, paused := c.Annotations[machinesetrules.PausedAnnotation]; {
+	case paused:
+		return report.Summary{Level: report.Paused, Headline: "Paused", Detail: "It repairs nothing, and its counts are not kept up to date.",
+			Advice: "Remove the annotation " + machinesetrules.PausedAnnotation + " to resume."}
+	case allowed.Reason == conditions.InvalidSpec:
+		return report.Summary{Level: report.Critical, Headline: "Invalid health check", Detail: allowed.Message, Since: allowed.LastTransitionTime.Time,
+			Advice: "It repairs nothing until you correct it."}
+	case allowed.Status == corev1.ConditionFalse:
+		return report.Summary{Level: report.Warning, Headline: "Repairs stopped", Detail: allowed.Message, Since: allowed.LastTransitionTime.Time,
+			Advice: "It replaces no Machine while this lasts. Look for what the unhealthy ones have in common."}
+	case held.Status == corev1.ConditionTrue:
+		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: held.Message, Since: held.LastTransitionTime.Time,
+			Advice: "The repair goes ahead once its reason has gone. To replace a Machine sooner, delete it."}
+	case c.Status.ExpectedMachines == nil:
+		return report.Summary{Level: report.Progressing, Headline: "Not checked yet", Detail: "No controller has reported on it."}
+	case expected == 0:
+		return report.Summary{Level: report.Healthy, Headline: "Covers no Machine"}
+	case healthy < expected:
+		return report.Summary{Level: report.Progressing, Headline: fmt.Sprintf("%d not healthy", expected-healthy),
+			Detail: "A Machine that stays so beyond its timeout is repaired."}
+	}
+	return report.Summary{Level: report.Healthy, Headline: "All healthy"}
+}
+
+// coverage returns the test of whether a check applies to a Machine.
+func coverage(c *machinev1.MachineHealthCheck) func(*machinev1.Machine) bool {
+	selector, err := metav1.LabelSelectorAsSelector(&c.Spec.Selector)
+	return func(m *machinev1.Machine) bool {
+		return err == nil && m.Namespace == c.Namespace && selector.Matches(labels.Set(m.Labels))
+	}
+}
+
+type checkPage struct {
+	detail
+	Row   checkRow `json:"row"`
+	Facts []fact   `json:"facts"`
+	// Machines are the names of those that it covers.
+	Machines []string `json:"machines,omitempty"`
+}
+
+func (c *Console) getCheck(r *http.Request) (page checkPage, err error) {
+	check, err := c.cluster.checks.require("MachineHealthCheck", keyOf(r))
+	if err != nil {
+		return page, err
+	}
+	page.Row, page.Facts = newCheckRow(check), checkFacts(check.Spec)
+	covers := coverage(check)
+	for _, m := range byName(c.cluster.machines.all()) {
+		if covers(m) {
+			page.Machines = append(page.Machines, m.Name)
+		}
+	}
+	page.detail, err = c.cluster.detail("MachineHealthCheck", check, check.Status.Conditions)
+	return page, err
+}
+
+func checkFacts(spec machinev1.MachineHealthCheckSpec) []fact {
+	var facts []fact
+	for _, u := range spec.UnhealthyConditions {
+		facts = append(facts, fact{"Unhealthy when", fmt.Sprintf("%s is %s for %s", u.Type, u.Status, report.Duration(u.Timeout.Duration))})
+	}
+	if timeout := spec.NodeStartupTimeout; timeout != nil && timeout.Duration > 0 {
+		facts = append(facts, fact{"Unhealthy when", "There is no Node after " + report.Duration(timeout.Duration)})
+	}
+	if template := spec.RemediationTemplate; template != nil {
+		facts = append(facts, fact{"Repaired through", template.Kind + " " + template.Name})
+	}
+	return append(facts, fact{"Selector", cmp.Or(selectorLines(spec.Selector), "Every Machine of the namespace")})
+}

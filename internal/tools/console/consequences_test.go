@@ -1,0 +1,88 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/machine/launchrecord"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+func TestDeletionSaysWhatWillHappen(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit        func(*machinev1.Machine)
+		says, never string
+	}{
+		"a worker":      {func(*machinev1.Machine) {}, "Instance i-a is terminated", "control plane"},
+		"a master":      {func(m *machinev1.Machine) { m.Labels[machinerules.RoleLabel] = "master" }, "quorum", "nothing replaces"},
+		"in no set":     {func(m *machinev1.Machine) { m.OwnerReferences = nil }, "nothing replaces it", "replacement"},
+		"no drain":      {func(m *machinev1.Machine) { m.Annotations[machinerules.SkipDrainAnnotation] = "" }, "is not drained", "evicted"},
+		"never joined":  {func(m *machinev1.Machine) { m.Status.NodeRef = nil }, "nothing to drain", "Node is removed"},
+		"Cluster API's": {func(m *machinev1.Machine) { m.Status.AuthoritativeAPI = "ClusterAPI" }, "Muster does nothing", "replacement"},
+		"a mirror": {func(m *machinev1.Machine) {
+			m.Status.AuthoritativeAPI, m.Finalizers = "ClusterAPI", []string{"sync.machine.openshift.io/finalizer"}
+		}, "Cluster API terminates its instance", "does nothing"},
+		"a hook": {func(m *machinev1.Machine) {
+			m.Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "Backup", Owner: "db"}}
+		}, "preDrain hook Backup (owner db)", "preTerminate"},
+		"a copy": {func(m *machinev1.Machine) {
+			becomes(m, "", conditions.False(conditions.Ready, conditions.InstanceContested, ""))
+		}, "neither that instance nor its Node", "terminated"},
+		"already gone": {func(m *machinev1.Machine) {
+			m.Annotations[launchrecord.Annotation] = launchrecord.Intent{
+				Version: 1, Machine: launchrecord.Identity{Namespace: namespace, Name: m.Name, UID: m.UID},
+				Stage: launchrecord.Lost, Instance: launchrecord.Held{ID: "i-a", End: launchrecord.Terminated},
+			}.Encode()
+		}, "already gone", "evicted"},
+	} {
+		set := newSet("web", 2)
+		m := newMachine(set, "a")
+		c.edit(m)
+		if text := fmt.Sprint(deletionConsequences(m, set)); !strings.Contains(text, c.says) || strings.Contains(text, c.never) {
+			t.Errorf("%s: want %q and not %q in %s", name, c.says, c.never, text)
+		}
+	}
+}
+
+func TestScalingSaysWhatWillHappen(t *testing.T) {
+	s := serve(t, newFakeCluster(newFleet("web", 10, func(n int, m *machinev1.Machine) {
+		switch n {
+		case 7:
+			m.Annotations[machinesetrules.DeleteAnnotation] = "yes"
+		case 3:
+			stopped(m)
+		}
+	})...))
+	for replicas, want := range map[string][]string{
+		"12": {"creates 2 Machines of type m6i.xlarge in us-east-1a"},
+		"10": {"already asks for 10"},
+		"9":  {"deletes 1 Machine:", "it picks web-007.", "web-003 needs attention, and stays"},
+		"0":  {"and 2 more", "No Machine of the set is left"},
+		"-1": {badReplicas}, "1.5": {badReplicas}, "4294967297": {badReplicas},
+	} {
+		requireText(t, s.request("GET", "/api/sets/fleet/web/scale?replicas="+replicas, "").body, want...)
+	}
+}
+
+func TestOnlyWhatWasConfirmedIsScaled(t *testing.T) {
+	api := newFakeCluster(newSet("web", 3))
+	s := serve(t, api)
+	for body, want := range map[string]int{
+		`{"uid":"uid-earlier","from":3,"replicas":1}`: 409,
+		`{"uid":"uid-web","from":2,"replicas":1}`:     409,
+		`{"uid":"uid-web","from":3,"replicas":-1}`:    400,
+		`{"uid":"uid-web","from":3}`:                  400,
+	} {
+		if r := s.request("POST", "/api/sets/fleet/web/scale", body); r.status != want {
+			t.Errorf("%s: got %d %s, want %d", body, r.status, r.body, want)
+		}
+	}
+	if got := replicasOf(t, api); got != 3 {
+		t.Errorf("the set has %d replicas, want 3", got)
+	}
+}

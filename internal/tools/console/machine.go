@@ -1,0 +1,150 @@
+package console
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/machine/launchrecord"
+	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/tools/report"
+)
+
+type machinePage struct {
+	detail
+	Row       machineRow `json:"row"`
+	Timeline  []words    `json:"timeline,omitempty"`
+	Instance  []fact     `json:"instance,omitempty"`
+	Addresses []fact     `json:"addresses,omitempty"`
+	Node      *nodeView  `json:"node,omitempty"`
+	Hooks     []fact     `json:"hooks,omitempty"`
+	Checks    []identity `json:"checks,omitempty"`
+	// Deletion says what deleting it would do. It is empty once that has begun.
+	Deletion []consequence `json:"deletion,omitempty"`
+	// Simulated is the true state of its instance in the sandbox.
+	Simulated string `json:"simulated,omitempty"`
+}
+
+type nodeView struct {
+	Facts      []fact      `json:"facts"`
+	Conditions []condition `json:"conditions,omitempty"`
+}
+
+func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
+	m, err := c.cluster.machines.require("Machine", keyOf(r))
+	if err != nil {
+		return page, err
+	}
+	nodesKnown := c.cluster.nodes.source().Access == live
+	node := c.cluster.nodeOf(m)
+	page.Row = newMachineRow(m, summarise(m, node, nodesKnown).At(time.Now()))
+	page.Instance, page.Node, page.Hooks = instanceFacts(m, page.Row), viewNode(node), hookFacts(m)
+	for _, e := range report.Timeline(m, c.cluster.eventsOf(m)) {
+		page.Timeline = append(page.Timeline, words{Level: e.Level, Headline: e.Title, Detail: e.Detail, Since: seconds(e.At)})
+	}
+	for _, a := range m.Status.Addresses {
+		page.Addresses = append(page.Addresses, fact{string(a.Type), a.Address})
+	}
+	for _, check := range byName(c.cluster.checks.all()) {
+		if coverage(check)(m) {
+			page.Checks = append(page.Checks, identify(check))
+		}
+	}
+	if m.DeletionTimestamp == nil {
+		page.Deletion = deletionConsequences(m, c.cluster.sets.get(client.ObjectKey{Namespace: m.Namespace, Name: ownerSet(m)}))
+	}
+	if c.Sandbox != nil {
+		page.Simulated = c.Sandbox.InstanceState(ptr.Deref(m.Spec.ProviderID, ""))
+	}
+	page.detail, err = c.cluster.detail("Machine", m, m.Status.Conditions)
+	return page, err
+}
+
+// recordOf returns the Machine's launch record, or the zero one. A record that was
+// copied from another Machine is not its own.
+func recordOf(m *machinev1.Machine) launchrecord.Intent {
+	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
+	if err != nil || record.Machine.Namespace != m.Namespace || record.Machine.Name != m.Name {
+		return launchrecord.Intent{}
+	}
+	return record
+}
+
+func instanceFacts(m *machinev1.Machine, row machineRow) []fact {
+	facts := []fact{
+		{"Provider state", row.State}, {"ID", row.Instance}, {"Type", row.Type}, {"Zone", row.Zone},
+		{"Provider ID", ptr.Deref(m.Spec.ProviderID, "")},
+	}
+	if _, spot := m.Labels[machinerules.InterruptibleLabel]; spot {
+		facts = append(facts, fact{"Spot", "The cloud may reclaim it"})
+	}
+	for _, d := range recordOf(m).Duplicates {
+		if !d.Gone() {
+			facts = append(facts, fact{"Duplicate", d.ID})
+		}
+	}
+	return facts
+}
+
+func hookFacts(m *machinev1.Machine) []fact {
+	var facts []fact
+	add := func(point string, hooks []machinev1.LifecycleHook) {
+		for _, h := range hooks {
+			facts = append(facts, fact{point, h.Name + " (owner " + h.Owner + ")"})
+		}
+	}
+	add("preDrain", m.Spec.LifecycleHooks.PreDrain)
+	add("preTerminate", m.Spec.LifecycleHooks.PreTerminate)
+	return facts
+}
+
+func viewNode(node *corev1.Node) *nodeView {
+	if node == nil {
+		return nil
+	}
+	var taints []string
+	for _, t := range node.Spec.Taints {
+		taints = append(taints, t.ToString())
+	}
+	view := &nodeView{Facts: []fact{
+		{"Name", node.Name}, {"Kubelet", node.Status.NodeInfo.KubeletVersion},
+		{"System", node.Status.NodeInfo.OSImage}, {"Taints", strings.Join(taints, "\n")},
+	}}
+	if node.Spec.Unschedulable {
+		view.Facts = append(view.Facts, fact{"Scheduling", "Cordoned"})
+	}
+	for _, c := range node.Status.Conditions {
+		view.Conditions = append(view.Conditions, condition{string(c.Type), string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
+	}
+	return view
+}
+
+// A deletion names the Machine that the user saw, so that a namesake made since
+// is spared.
+type deletion struct {
+	UID types.UID `json:"uid"`
+}
+
+func (c *Console) deleteMachine(ctx context.Context, key client.ObjectKey, d deletion) error {
+	if d.UID == "" {
+		return refuse(http.StatusBadRequest, "the request lacks the Machine's UID")
+	}
+	if _, err := c.cluster.machines.require("Machine", key); err != nil {
+		return err
+	}
+	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	err := c.Client.Delete(ctx, m, client.Preconditions{UID: &d.UID})
+	if apierrors.IsConflict(err) {
+		return refuse(http.StatusConflict, "another Machine has taken the name %s, so nothing was deleted", key.Name)
+	}
+	return err
+}

@@ -1,0 +1,84 @@
+package console
+
+import (
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/api/v1alpha1"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/tools/report"
+)
+
+// A policyRow is what the lists know of a set's policy. The counts are its status's.
+type policyRow struct {
+	// Rollout is nil unless one is under way.
+	Rollout          *words                `json:"rollout,omitempty"`
+	Desired          int32                 `json:"desired"`
+	UpdatedAvailable int32                 `json:"updatedAvailable"`
+	Outdated         int32                 `json:"outdated"`
+	Deleting         int32                 `json:"deleting"`
+	Fallback         int32                 `json:"fallback"`
+	Shortages        []string              `json:"shortages,omitempty"`
+	Zones            []v1alpha1.ZoneStatus `json:"zones,omitempty"`
+}
+
+// policyOf returns nil for a set that has none, or none that can be seen.
+func (c *cluster) policyOf(s *machinev1.MachineSet) *v1alpha1.MachineSetPolicy {
+	return c.policies.get(client.ObjectKeyFromObject(s))
+}
+
+func newPolicyRow(p *v1alpha1.MachineSetPolicy, now time.Time) *policyRow {
+	if p == nil {
+		return nil
+	}
+	s := p.Status
+	row := &policyRow{Desired: s.Desired, UpdatedAvailable: s.UpdatedAvailable, Outdated: s.Outdated, Deleting: s.Deleting, Fallback: s.Fallback, Zones: s.Zones}
+	if report.UnderWay(p) {
+		row.Rollout = new(wordsOf(report.Rollout(p)))
+	}
+	for _, shortage := range report.Shortages(p, now) {
+		row.Shortages = append(row.Shortages, report.Lacking(shortage))
+	}
+	return row
+}
+
+// A policyPage is the rest of what a set's page shows of its policy.
+type policyPage struct {
+	Settings   []report.Fact `json:"settings,omitempty"`
+	Notices    []report.Fact `json:"notices,omitempty"`
+	Conditions []condition   `json:"conditions,omitempty"`
+	// Members goes by a Machine's name. Those that are being deleted are not in it.
+	Members map[string]standing `json:"members"`
+}
+
+// standing is how a Machine compares with its set's template.
+type standing struct {
+	// Outdated says how it differs, if it does.
+	Outdated string `json:"outdated,omitempty"`
+	Fallback bool   `json:"fallback,omitempty"`
+}
+
+func (c *Console) newPolicyPage(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy, now time.Time) *policyPage {
+	if p == nil {
+		return nil
+	}
+	page := &policyPage{Settings: report.Settings(p), Notices: report.Notices(p, now), Members: map[string]standing{}}
+	for _, c := range p.Status.Conditions {
+		page.Conditions = append(page.Conditions, condition{"Policy " + c.Type, string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
+	}
+	in := machinesetrules.PolicyInput{Now: now, Providers: c.Providers, Policy: p, Set: s}
+	for _, m := range c.cluster.membersOf(s) {
+		in.Members = append(in.Members, machinesetrules.Member{Machine: m})
+	}
+	var differences map[string]string
+	// The controller has the last word, for it also knows the cluster's defaults.
+	if p.Status.Outdated > 0 {
+		differences = machinesetrules.Differences(in)
+	}
+	for _, m := range in.Members {
+		page.Members[m.Machine.Name] = standing{differences[m.Machine.Name], machinesetrules.IsFallback(m.Machine)}
+	}
+	return page
+}

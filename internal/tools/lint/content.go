@@ -1,0 +1,113 @@
+package lint
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/muster/muster/api/v1alpha1"
+	admissionrules "github.com/muster/muster/internal/admission/rules"
+	"github.com/muster/muster/internal/cloud"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/tools/yamlfile"
+)
+
+func (c *checker) checkType(o yamlfile.Object, kind string) {
+	if o.Kind != kind {
+		c.refuse("kind", "there is no kind %q; did you mean %s?", o.Kind, kind)
+	}
+	want := machinev1.GroupVersion.String()
+	if kind == policy {
+		want = v1alpha1.GroupVersion.String()
+	}
+	if o.APIVersion != want {
+		c.refuse("apiVersion", "want %s, got %q", want, o.APIVersion)
+	}
+}
+
+// checkContent covers what the API server refuses by rules that are not in the CRDs.
+func (c *checker) checkContent(object yamlfile.Value, kind string) {
+	if name := at(object, "metadata.name").Text; name == "" && at(object, "metadata.generateName").Text == "" {
+		c.refuse("metadata.name", "is required")
+	} else if name != "" && validation.IsDNS1123Subdomain(name) != nil {
+		c.refuse("metadata.name", "%q is not a name: use up to 253 lower-case letters, digits, dashes and dots", name)
+	}
+	if namespace := at(object, "metadata.namespace").Text; namespace != "" && validation.IsDNS1123Label(namespace) != nil {
+		c.refuse("metadata.namespace", "%q is not a namespace: use up to 63 lower-case letters, digits and dashes", namespace)
+	}
+	c.checkLabels(object, "metadata.labels")
+	switch kind {
+	case policy:
+		c.checkRollout(object)
+	case healthCheck:
+		c.checkStartupTimeout(object)
+		c.checkAsTheController(object)
+	}
+}
+
+var percentage = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
+
+// checkRollout covers the CRD's rules for the bounds, which are in CEL.
+func (c *checker) checkRollout(object yamlfile.Value) {
+	const surge, unavailable = "spec.rollout.maxSurge", "spec.rollout.maxUnavailable"
+	for _, path := range []string{surge, unavailable} {
+		if v := at(object, path); v.Type == yamlfile.String && !percentage.MatchString(v.Text) || strings.HasPrefix(v.Text, "-") {
+			c.refuse(path, "%q is not a count, or a percentage from 0%% to 100%%", v.Text)
+		}
+	}
+	if strings.TrimSuffix(at(object, surge).Text, "%") == "0" && slices.Contains([]string{"", "0", "0%"}, at(object, unavailable).Text) {
+		c.refuse(surge, "must not be zero while maxUnavailable is, or no Machine could be replaced")
+	}
+}
+
+func (c *checker) checkLabels(object yamlfile.Value, path string) {
+	for _, label := range at(object, path).Children {
+		if problem := admissionrules.LabelProblem(label.Key, label.Text); problem != "" {
+			c.refuse(yamlfile.FieldPath(path, label.Key), "%s", problem)
+		}
+	}
+}
+
+func (c *checker) checkStartupTimeout(object yamlfile.Value) {
+	// The CRD's pattern lets anything through that starts with 0.
+	const path = "spec.nodeStartupTimeout"
+	refused := slices.ContainsFunc(c.found, func(f cloud.Finding) bool { return f.Path == path })
+	if timeout := at(object, path); timeout.Type == yamlfile.String && !refused {
+		if _, err := time.ParseDuration(timeout.Text); err != nil {
+			c.refuse(path, "%q is not a duration such as 10m", timeout.Text)
+		}
+	}
+}
+
+// checkAsTheController reports what the controller would put in the check's conditions.
+func (c *checker) checkAsTheController(object yamlfile.Value) {
+	var check machinev1.MachineHealthCheck
+	if json.Unmarshal(object.JSON(), &check) != nil {
+		return // The rules above name each value that cannot be read.
+	}
+	var found cloud.Findings
+	add := func(severity cloud.Severity, finding string) {
+		path, message, _ := strings.Cut(finding, ": ")
+		if key, ok := strings.CutPrefix(path, "annotation "); ok {
+			path = yamlfile.FieldPath("metadata.annotations", key)
+		}
+		found.Add(severity, path, "%s", message)
+	}
+	// A file that names no namespace may be applied to any.
+	if ref := check.Spec.RemediationTemplate; ref != nil && check.Namespace == "" {
+		check.Namespace = ref.Namespace
+	}
+	ignored, invalid := machinesetrules.ReviewCheck(&check)
+	if invalid != nil {
+		add(cloud.SeverityError, invalid.Error())
+	}
+	for _, field := range ignored {
+		add(cloud.SeverityWarning, field)
+	}
+	c.merge(found)
+}

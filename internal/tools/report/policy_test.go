@@ -1,0 +1,42 @@
+package report
+
+import (
+	"slices"
+	"testing"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api/v1alpha1"
+)
+
+func TestEveryReasonThatAPolicyWaitsForIsWorded(t *testing.T) {
+	neverShown := []string{
+		v1alpha1.Accepted, v1alpha1.UpToDate, v1alpha1.CapacityAvailable, v1alpha1.Healthy,
+		v1alpha1.ReasonInForce, v1alpha1.ReasonNoShortage, v1alpha1.ReasonFallingBack, v1alpha1.ReasonNoFailures,
+	}
+	for _, reason := range constants(t, "../../../api/v1alpha1", "") {
+		if _, ok := wordings[reason]; !ok && !slices.Contains(neverShown, reason) {
+			t.Errorf("%s needs a headline and advice in wordings.go", reason)
+		}
+	}
+}
+
+func TestPolicySpeaksForItsSetOnlyWhenItHasMoreToSay(t *testing.T) {
+	for _, c := range []struct {
+		reason    string
+		authority machinev1.MachineAuthority
+		want      string
+	}{
+		{v1alpha1.ReasonRollingOut, "", "Rolling out"},
+		{v1alpha1.ReasonSettled, "", "Scaling"},
+		{v1alpha1.ReasonRolloutStalled, machinev1.MachineAuthorityClusterAPI, "Managed by Cluster API"},
+	} {
+		set := &machinev1.MachineSet{Status: machinev1.MachineSetStatus{Replicas: 2, AuthoritativeAPI: c.authority}}
+		policy := &v1alpha1.MachineSetPolicy{}
+		policy.Status.Conditions = []metav1.Condition{{Type: v1alpha1.Ready, Reason: c.reason, LastTransitionTime: metav1.NewTime(epoch)}}
+		if got := SetUnder(set, policy).At(epoch.AddDate(0, 0, 2)).Headline; got != c.want {
+			t.Errorf("%s gives %q, want %q", c.reason, got, c.want)
+		}
+	}
+}

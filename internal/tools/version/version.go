@@ -1,0 +1,19 @@
+// Package version knows which release this program is.
+package version
+
+import "runtime/debug"
+
+// version is set by the linker: see hack/release and the Dockerfile.
+var version string
+
+// Version returns the stamped version, or else the one that go install fetched,
+// or else "devel".
+func Version() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}
