@@ -30,7 +30,7 @@ type Admitter interface {
 // A Candidate is a Machine, or a MachineSet's template, that asks to be stored.
 type Candidate struct {
 	Machine
-	// ControlPlane says that its role or type label is master.
+	// ControlPlane is true for a control-plane Machine.
 	ControlPlane bool
 	// ARM says that default sizes and images are for arm64.
 	ARM bool

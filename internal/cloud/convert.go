@@ -47,7 +47,7 @@ type InfraContext struct {
 	// Credentials names the Secret that Cluster API's identity stands for. It is
 	// empty for the cloud's usual one.
 	Credentials string
-	// ControlPlane says that the Machine's role or type label is master.
+	// ControlPlane is true for a control-plane Machine.
 	ControlPlane bool
 }
 

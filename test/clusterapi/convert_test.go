@@ -18,7 +18,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/clusterapi/convert"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 	"github.com/muster/muster/test/testenv"
@@ -71,7 +71,7 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 		setBack, found := c.SetFromCAPI(twinSet, template, set)
 		must(t, found.Err())
 
-		m := machinesetrules.NewMachine(set)
+		m := mapi.NewMachine(set)
 		m.Name, m.Spec.ProviderID = "rich", new("aws:///us-east-1a/i-1")
 		twin, infra, _ := c.MachineToCAPI(m, nil, nil)
 		admit(w, infra)

@@ -6,7 +6,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -49,7 +49,7 @@ func TestPreemptedVMShowsAsStoppedAndGoesWithItsMachine(t *testing.T) {
 	m := &w.AwaitRunning(2)[0]
 	node := harness.Node(m.Status.NodeRef.Name)
 	w.Await(node, "to be marked interruptible", func() bool {
-		_, marked := node.Labels[machinerules.InterruptibleLabel]
+		_, marked := node.Labels[mapi.InterruptibleLabel]
 		return marked
 	})
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -78,7 +78,7 @@ func TestSetStoredWithoutItsDefaultsFallsBackAndSettles(t *testing.T) {
 	spec := rolling()
 	spec.Fallback = &v1alpha1.Fallback{InstanceTypes: []string{"c5.xlarge"}}
 	g := w.startGoverned(cloudsim.AWS, set, spec)
-	w.requireLabelled(g.settle(), machinerules.TypeLabel, map[string]int{"c5.xlarge": 2})
+	w.requireLabelled(g.settle(), mapi.InstanceTypeLabel, map[string]int{"c5.xlarge": 2})
 	w.Await(set, "to describe its instance type", func() bool { return set.Annotations["machine.openshift.io/vCPU"] == "2" })
 	w.requireLaunches(2)
 	if slices.ContainsFunc(w.Instances(), func(i cloudsim.Instance) bool { return len(i.UserData) == 0 }) || g.policy.Status.Outdated != 0 {

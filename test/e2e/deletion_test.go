@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -96,7 +96,7 @@ func TestSkippingTheDrainDoesNotSkipItsHook(t *testing.T) {
 	w := newWorld(t)
 	w.StartMuster()
 	m := w.Machine(cloudsim.AWS, "a")
-	m.Annotations = map[string]string{machinerules.SkipDrainAnnotation: "false"}
+	m.Annotations = map[string]string{mapi.SkipDrainAnnotation: "false"}
 	m.Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "EtcdQuorumOperator", Owner: "clusteroperator/etcd"}}
 	w.running(m)
 	w.guard(m)
@@ -136,7 +136,7 @@ func TestDrainTimeoutKeepsItsDeadlineAcrossARestart(t *testing.T) {
 	const timeout = 8 * time.Second
 	muster := w.StartMuster()
 	m := w.Machine(cloudsim.AWS, "a")
-	m.Annotations = map[string]string{machinerules.DrainTimeoutAnnotation: timeout.String()}
+	m.Annotations = map[string]string{mapi.DrainTimeoutAnnotation: timeout.String()}
 	m.Spec.LifecycleHooks.PreTerminate = []machinev1.LifecycleHook{{Name: "Inspect", Owner: "this test"}}
 	w.running(m)
 	pod, _ := w.guard(m)
@@ -201,7 +201,7 @@ func TestControlPlaneNodesDrainOneAtATime(t *testing.T) {
 	w.running(machines...)
 	for _, m := range machines {
 		node := harness.Node(m.Status.NodeRef.Name)
-		w.Await(node, "to be labelled", func() bool { return machinerules.IsControlPlane(node) })
+		w.Await(node, "to be labelled", func() bool { return mapi.IsControlPlane(nil, node) })
 		_, budgets[m.Name] = w.guard(m)
 	}
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	joinrules "github.com/muster/muster/internal/join/rules"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -35,7 +35,7 @@ func TestStateFieldsAgreeAfterACrashOrAnEdit(t *testing.T) {
 		w.running(m)
 		w.awaitState(m, wordsOf[cloud].running)
 
-		w.annotate(m, machinerules.StateAnnotation, "edited")
+		w.annotate(m, mapi.StateAnnotation, "edited")
 		w.awaitState(m, wordsOf[cloud].running)
 		w.UpdateStatus(m, func() { m.Status.ProviderStatus.Raw = []byte(`{"instanceState":7,"vmState":"edited"}`) })
 		w.Await(m, "to be repaired", func() bool { return strings.Contains(string(m.Status.ProviderStatus.Raw), wordsOf[cloud].running) })

@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -93,7 +93,7 @@ func states(m *machinev1.Machine) (annotation, status string) {
 	if raw := m.Status.ProviderStatus; raw != nil {
 		_ = json.Unmarshal(raw.Raw, &fields) // what does not decode fails the comparison
 	}
-	return m.Annotations[machinerules.StateAnnotation], cmp.Or(fields.InstanceState, fields.VMState)
+	return m.Annotations[mapi.StateAnnotation], cmp.Or(fields.InstanceState, fields.VMState)
 }
 
 func (w world) awaitState(m *machinev1.Machine, want string) {

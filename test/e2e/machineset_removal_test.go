@@ -9,8 +9,8 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -29,10 +29,10 @@ func TestSetKeepsCountOfMachinesThatLeaveItsSelector(t *testing.T) {
 	w := newWorld(t)
 	w.StartMuster()
 	set, types := w.MachineSet(cloudsim.AWS, "set", 1), catalogueOf[cloudsim.AWS].types
-	set.Spec.Selector.MatchLabels[machinerules.TypeLabel], set.Spec.Template.Labels[machinerules.TypeLabel] = types[0], types[0]
+	set.Spec.Selector.MatchLabels[mapi.InstanceTypeLabel], set.Spec.Template.Labels[mapi.InstanceTypeLabel] = types[0], types[0]
 	w.Create(set)
 	first := &w.AwaitRunning(1)[0]
-	w.Update(first, func() { delete(first.Labels, machinerules.SetLabel) })
+	w.Update(first, func() { delete(first.Labels, mapi.SetLabel) })
 
 	w.setType(cloudsim.AWS, set, types[1])
 	w.scale(set, 2)
@@ -136,7 +136,7 @@ func TestSetThatComesBeforeItsZonesPolicyIsSpread(t *testing.T) {
 	w.Create(set)
 	w.Await(set, "to be seen", func() bool { return set.Status.ObservedGeneration > 0 })
 	g := w.govern(cloudsim.AWS, set, v1alpha1.MachineSetPolicySpec{Zones: w.zonesOn(cloudsim.AWS)})
-	w.requireLabelled(g.settle(), machinerules.ZoneLabel, map[string]int{zones[0]: 1, zones[1]: 1, zones[2]: 1})
+	w.requireLabelled(g.settle(), mapi.ZoneLabel, map[string]int{zones[0]: 1, zones[1]: 1, zones[2]: 1})
 }
 
 func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
@@ -146,7 +146,7 @@ func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
 	muster := w.StartMuster()
 	sets := []*machinev1.MachineSet{w.MachineSet(cloudsim.AWS, "a", 1), w.MachineSet(cloudsim.AWS, "b", 2)}
 	for _, set := range sets {
-		set.Spec.Template.Spec.Labels = map[string]string{machinerules.ControlPlaneLabels[0]: ""}
+		set.Spec.Template.Spec.Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""}
 		w.Create(set)
 	}
 	w.AwaitRunning(3)
@@ -157,7 +157,7 @@ func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
 	}
 	muster.Start()
 	last := w.awaitCount(1)
-	keeper := sets[slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.Name == machinesetrules.OwnerName(&last[0]) })]
+	keeper := sets[slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.Name == mapi.SetName(&last[0]) })]
 	w.awaitSetReason(keeper, conditions.LastControlPlaneMachine, last[0].Name)
 	w.requireKept(last)
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -98,7 +99,7 @@ func TestAnnotatedMachineGoesBeforeAFailedOne(t *testing.T) {
 			annotated, failed := &machines[1], &machines[0]
 			w.Act(control.Terminate, w.Instance(failed.Name))
 			w.AwaitPhase(failed, machinev1.PhaseFailed)
-			w.annotate(annotated, machinesetrules.DeleteAnnotation, "true")
+			w.annotate(annotated, mapi.DeleteAnnotation, "true")
 
 			w.scale(set, 2)
 			w.AwaitGone(annotated)

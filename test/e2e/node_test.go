@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
@@ -25,7 +25,7 @@ func TestNodeGetsTheMachinesMetadataAndKeepsOthers(t *testing.T) {
 	has := func(taints ...corev1.Taint) func() bool {
 		return func() bool {
 			return node.Labels["example.com/pool"] == "blue" && node.Annotations["example.com/note"] == "hello" &&
-				node.Annotations[machinerules.MachineAnnotation] == m.Namespace+"/"+m.Name &&
+				node.Annotations[mapi.MachineAnnotation] == m.Namespace+"/"+m.Name &&
 				!slices.ContainsFunc(taints, func(t corev1.Taint) bool { return !slices.Contains(node.Spec.Taints, t) })
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 )
@@ -22,14 +22,14 @@ func TestTypeWithoutCapacityFallsBackToTheNext(t *testing.T) {
 		spec := rolling()
 		spec.Fallback = &v1alpha1.Fallback{InstanceTypes: types[1:]}
 		g := w.startGoverned(cloud, w.MachineSet(cloud, "set", 1), spec)
-		w.requireLabelled(g.settle(), machinerules.TypeLabel, map[string]int{types[2]: 1})
+		w.requireLabelled(g.settle(), mapi.InstanceTypeLabel, map[string]int{types[2]: 1})
 		if s := g.policy.Status; s.Fallback != 1 || s.Outdated != 0 || len(s.Shortages) != 2 {
 			w.t.Errorf("the status is %+v", s)
 		}
 
 		before := len(w.Calls(wordsOf[cloud].launch))
 		w.scale(g.set, 2)
-		w.requireLabelled(g.settle(), machinerules.TypeLabel, map[string]int{types[2]: 2})
+		w.requireLabelled(g.settle(), mapi.InstanceTypeLabel, map[string]int{types[2]: 2})
 		if calls := len(w.Calls(wordsOf[cloud].launch)) - before; calls != 1 || len(w.LiveInstances()) != 2 {
 			w.t.Errorf("the second Machine took %d launch calls, and %d instances live", calls, len(w.LiveInstances()))
 		}
@@ -45,7 +45,7 @@ func TestOnlyAShortageFallsBack(t *testing.T) {
 	w.awaitCalls(2, "RunInstances")
 	w.requireLaunches(0)
 	w.ClearFaults()
-	w.requireLabelled(g.settle(), machinerules.TypeLabel, map[string]int{"m6i.xlarge": 1})
+	w.requireLabelled(g.settle(), mapi.InstanceTypeLabel, map[string]int{"m6i.xlarge": 1})
 }
 
 func TestSpotSetFallsBackToOnDemandOnlyWithConsent(t *testing.T) {
@@ -61,10 +61,10 @@ func TestSpotSetFallsBackToOnDemandOnlyWithConsent(t *testing.T) {
 
 		w.Update(g.policy, func() { g.policy.Spec.Fallback.OnDemand = true })
 		machines := g.settle()
-		w.requireLabelled(machines, machinerules.TypeLabel, map[string]int{types[0]: 1})
+		w.requireLabelled(machines, mapi.InstanceTypeLabel, map[string]int{types[0]: 1})
 		node := harness.Node(machines[0].Status.NodeRef.Name)
-		w.Await(node, "to be linked", func() bool { return node.Annotations[machinerules.MachineAnnotation] != "" })
-		if _, interruptible := node.Labels[machinerules.InterruptibleLabel]; interruptible || w.LiveInstances()[0].Spot {
+		w.Await(node, "to be linked", func() bool { return node.Annotations[mapi.MachineAnnotation] != "" })
+		if _, interruptible := node.Labels[mapi.InterruptibleLabel]; interruptible || w.LiveInstances()[0].Spot {
 			w.t.Errorf("the instance is %+v, and its Node has the labels %v", w.LiveInstances(), node.Labels)
 		}
 	})
@@ -76,13 +76,13 @@ func TestOneSetSpreadsEvenlyOverZonesUpAndDown(t *testing.T) {
 		set := w.MachineSet(cloud, "set", 6)
 		set.Spec.DeletePolicy = string(machinev1.NewestMachineSetDeletePolicy)
 		g := w.startGoverned(cloud, set, v1alpha1.MachineSetPolicySpec{Zones: w.zonesOn(cloud)})
-		w.requireLabelled(g.settle(), machinerules.ZoneLabel, map[string]int{z[0]: 2, z[1]: 2, z[2]: 2})
+		w.requireLabelled(g.settle(), mapi.ZoneLabel, map[string]int{z[0]: 2, z[1]: 2, z[2]: 2})
 		w.scale(set, 3)
-		w.requireLabelled(g.settle(), machinerules.ZoneLabel, map[string]int{z[0]: 1, z[1]: 1, z[2]: 1})
+		w.requireLabelled(g.settle(), mapi.ZoneLabel, map[string]int{z[0]: 1, z[1]: 1, z[2]: 1})
 
 		w.Inject(cloudsim.Fault{Kind: cloudsim.NoCapacity, Zone: z[0]})
 		w.scale(set, 5)
-		w.requireLabelled(g.settle(), machinerules.ZoneLabel, map[string]int{z[0]: 1, z[1]: 2, z[2]: 2})
+		w.requireLabelled(g.settle(), mapi.ZoneLabel, map[string]int{z[0]: 1, z[1]: 2, z[2]: 2})
 	})
 }
 
@@ -92,5 +92,5 @@ func TestZoneWithoutItsSubnetIsReportedAndLeftOut(t *testing.T) {
 	zones[1].Subnet = ""
 	g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 2), v1alpha1.MachineSetPolicySpec{Zones: zones})
 	g.await(v1alpha1.Accepted, v1alpha1.ReasonUnsupported, "zone us-east-1b needs a subnet")
-	w.requireLabelled(w.AwaitRunning(2), machinerules.ZoneLabel, map[string]int{"us-east-1a": 2})
+	w.requireLabelled(w.AwaitRunning(2), mapi.ZoneLabel, map[string]int{"us-east-1a": 2})
 }

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -114,7 +114,7 @@ func (g governed) settle() (members []machinev1.Machine) {
 
 func (w world) membersOf(set *machinev1.MachineSet) []machinev1.Machine {
 	w.t.Helper()
-	return slices.DeleteFunc(w.Machines(), func(m machinev1.Machine) bool { return m.Labels[machinerules.SetLabel] != set.Name })
+	return slices.DeleteFunc(w.Machines(), func(m machinev1.Machine) bool { return m.Labels[mapi.SetLabel] != set.Name })
 }
 
 // requireLabelled requires the Machines' labels, and the instances themselves, to agree with a tally.
@@ -124,8 +124,8 @@ func (w world) requireLabelled(machines []machinev1.Machine, label string, want 
 	for _, m := range machines {
 		got[m.Labels[label]]++
 		live := slices.DeleteFunc(w.LiveInstances(), func(i cloudsim.Instance) bool { return i.Name != m.Name })
-		_, interruptible := m.Labels[machinerules.InterruptibleLabel]
-		if len(live) != 1 || live[0].Type != m.Labels[machinerules.TypeLabel] || live[0].Zone != m.Labels[machinerules.ZoneLabel] || live[0].Spot != interruptible {
+		_, interruptible := m.Labels[mapi.InterruptibleLabel]
+		if len(live) != 1 || live[0].Type != m.Labels[mapi.InstanceTypeLabel] || live[0].Zone != m.Labels[mapi.ZoneLabel] || live[0].Spot != interruptible {
 			w.t.Fatalf("%s has the labels %v, and the live instances %+v", m.Name, m.Labels, live)
 		}
 	}

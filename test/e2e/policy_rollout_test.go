@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 )
@@ -27,7 +27,7 @@ func rolling() v1alpha1.MachineSetPolicySpec {
 func (g governed) watchBounds() func() (most, fewest int) {
 	g.t.Helper()
 	var list machinev1.MachineList
-	scope := []client.ListOption{client.InNamespace(g.Namespace), client.MatchingLabels{machinerules.SetLabel: g.set.Name}}
+	scope := []client.ListOption{client.InNamespace(g.Namespace), client.MatchingLabels{mapi.SetLabel: g.set.Name}}
 	g.must(g.Client.List(g.t.Context(), &list, scope...))
 	changes, err := g.Client.Watch(g.t.Context(), &machinev1.MachineList{},
 		append(scope, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})...)
@@ -81,7 +81,7 @@ func TestTemplateChangeRollsWithinBoundsAndABrokenOneCostsNothing(t *testing.T) 
 			w.awaitLaunches(1 + replicas + n + 1)
 		}
 		rolled := g.settle()
-		w.requireLabelled(rolled, machinerules.TypeLabel, map[string]int{offers.types[1]: replicas})
+		w.requireLabelled(rolled, mapi.InstanceTypeLabel, map[string]int{offers.types[1]: replicas})
 
 		w.setType(cloud, g.set, offers.broken)
 		g.await(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled, offers.typeKey)
@@ -131,7 +131,7 @@ func TestCLISteersARolloutAndTheAutoscalerMayScaleIt(t *testing.T) {
 	w.requireLaunches(3)
 
 	// This is how the autoscaler removes a Machine.
-	w.annotate(&old[1], machinesetrules.DeleteAnnotation, "true")
+	w.annotate(&old[1], mapi.DeleteAnnotation, "true")
 	w.scale(g.set, 2)
 	w.AwaitGone(&old[1])
 	w.requireKept([]machinev1.Machine{old[0], old[2]})
@@ -141,7 +141,7 @@ func TestCLISteersARolloutAndTheAutoscalerMayScaleIt(t *testing.T) {
 	w.scale(g.set, 1)
 	w.cliSaid(muster("rollout", "status"), "is up to date: 1 of 1")
 	last := g.settle()
-	w.requireLabelled(last, machinerules.TypeLabel, map[string]int{"m5.xlarge": 1})
+	w.requireLabelled(last, mapi.InstanceTypeLabel, map[string]int{"m5.xlarge": 1})
 
 	w.cliSaid(muster("rollout", "restart", "--wait"), "1 out of date", "is up to date: 1 of 1")
 	if now := g.settle(); now[0].UID == last[0].UID {

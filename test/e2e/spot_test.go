@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/examples"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/metasim"
@@ -77,7 +76,7 @@ func TestSpotNoticeReplacesAMachineThatStillRuns(t *testing.T) {
 
 		w.must(model.Interrupt(twin.ID))
 		w.Await(node, "to be marked, and keep its other conditions", func() bool {
-			c := conditions.Node(node, machinesetrules.NodeTerminating)
+			c := conditions.Node(node, conditions.NodeTerminating)
 			return c.Status == corev1.ConditionTrue && c.Reason == "TerminationRequested" && conditions.Node(node, corev1.NodeReady).Status != ""
 		})
 		w.AwaitPhase(m, machinev1.PhaseDeleting)

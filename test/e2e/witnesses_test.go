@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -59,7 +60,7 @@ func TestAnotherAccountsKeysFailAndLaunchNothing(t *testing.T) {
 
 	stranger := w.Account + "-stranger"
 	w.useKeysOf(cloudsim.AWS, stranger)
-	w.awaitReason(kept, conditions.InstanceMissing, "another account", machinerules.ConfirmAccountAnnotation)
+	w.awaitReason(kept, conditions.InstanceMissing, "another account", mapi.ConfirmAccountAnnotation)
 	muster.Restart()
 	late := w.Machine(cloudsim.AWS, "late")
 	w.Create(late)

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
@@ -124,7 +125,7 @@ func (a *account) refuseStray(name string) error {
 // confirmAccounts does what a Machine's message asks for, once the credentials are right.
 func (w *world) confirmAccounts() {
 	for _, m := range w.api.Machines.Items {
-		if strings.Contains(conditionOf(m, conditions.Ready).Message, machinerules.ConfirmAccountAnnotation) && w.now-w.lastWrite >= readBackoff {
+		if strings.Contains(conditionOf(m, conditions.Ready).Message, mapi.ConfirmAccountAnnotation) && w.now-w.lastWrite >= readBackoff {
 			confirmAccount(m.Name).do(w)
 		}
 	}
@@ -132,6 +133,6 @@ func (w *world) confirmAccounts() {
 
 func confirmAccount(name string) action {
 	return editMachine(name, func(m *machinev1.Machine) {
-		metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinerules.ConfirmAccountAnnotation, "true")
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, mapi.ConfirmAccountAnnotation, "true")
 	}, "a user vouches for the credentials of %s")
 }

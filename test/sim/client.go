@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -118,7 +118,7 @@ func (p *process) NodesWithIP(_ context.Context, ip string) ([]*corev1.Node, err
 }
 
 func (p *process) ControlPlaneNodes(context.Context) ([]*corev1.Node, error) {
-	return freshList(p, p.w.api.Nodes, machinerules.IsControlPlane)
+	return freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool { return mapi.IsControlPlane(nil, n) })
 }
 
 func (p *process) PatchNode(_ context.Context, from, to *corev1.Node) error {

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -14,7 +14,7 @@ func addOtherSet(replicas int32) action {
 	return act(func(w *world) {
 		set := w.newSet(replicas)
 		labels := maps.Clone(set.Spec.Template.Labels)
-		labels[machinerules.SetLabel] = otherSetName
+		labels[mapi.SetLabel] = otherSetName
 		set.Name, set.Spec.Selector.MatchLabels, set.Spec.Template.Labels = otherSetName, labels, labels
 		must(errorOf(w.api.Sets.Create(set)))
 	}, "a user adds another set of %d", replicas)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/clusterapi/convert"
 	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
@@ -134,7 +134,7 @@ func watchNoLeakOnEitherSide(w *world) checks {
 func (c *clusterAPI) headcount() int {
 	standing := map[string]bool{}
 	note := func(o metav1.Object) {
-		if alive, seen := standing[o.GetName()]; o.GetLabels()[machinerules.SetLabel] == setName {
+		if alive, seen := standing[o.GetName()]; o.GetLabels()[mapi.SetLabel] == setName {
 			standing[o.GetName()] = o.GetDeletionTimestamp() == nil && (alive || !seen) && !c.condemned[o.GetName()]
 		}
 	}

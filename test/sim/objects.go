@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
@@ -35,7 +35,7 @@ func (w *world) newMachine(name string) *machinev1.Machine {
 func (w *world) newSet(replicas int32) *machinev1.MachineSet {
 	m := w.newMachine(setName)
 	set := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: setName}}
-	m.Labels[machinerules.SetLabel] = setName
+	m.Labels[mapi.SetLabel] = setName
 	set.Spec.Replicas, set.Spec.Selector.MatchLabels = &replicas, m.Labels
 	set.Spec.Template.Labels, set.Spec.Template.Spec = m.Labels, m.Spec
 	return set

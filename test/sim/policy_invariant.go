@@ -13,8 +13,8 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
@@ -45,7 +45,7 @@ func (w *world) governed() (g governed, ok bool) {
 }
 
 func (g governed) count(is func(*machinev1.Machine) bool) int {
-	return len(g.api.Machines.Select(func(m *machinev1.Machine) bool { return m.Labels[machinerules.SetLabel] == setName && is(m) }))
+	return len(g.api.Machines.Select(func(m *machinev1.Machine) bool { return m.Labels[mapi.SetLabel] == setName && is(m) }))
 }
 
 func (g governed) warned(m *machinev1.Machine) bool {
@@ -134,7 +134,7 @@ func (g governed) deletion(m *machinev1.Machine) string {
 		return m.Name + " is rolled with no rollout under way"
 	}
 	switch {
-	case !healthy || m.Annotations[machinesetrules.DeleteAnnotation] != "":
+	case !healthy || m.Annotations[mapi.DeleteAnnotation] != "":
 	case g.warned(m) && serving < g.replicas:
 		return fmt.Sprintf("%s is drained before its replacement is available", m.Name)
 	case rolling && serving < floor:
@@ -223,8 +223,8 @@ func watchFallback(w *world) checks {
 		}
 		for _, m := range w.api.Machines.Select(w.working) {
 			i, has := w.instanceOf(m), decodeSpec(m.Spec.ProviderSpec.Value.Raw)
-			if has.Type != i.Type || has.Zone != i.Zone || has.Spot != i.Spot || m.Labels[machinerules.TypeLabel] != i.Type ||
-				m.Labels[machinerules.ZoneLabel] != i.Zone || metav1.HasLabel(m.ObjectMeta, machinerules.InterruptibleLabel) != i.Spot {
+			if has.Type != i.Type || has.Zone != i.Zone || has.Spot != i.Spot || m.Labels[mapi.InstanceTypeLabel] != i.Type ||
+				m.Labels[mapi.ZoneLabel] != i.Zone || metav1.HasLabel(m.ObjectMeta, mapi.InterruptibleLabel) != i.Spot {
 				return fmt.Sprintf("%s is %+v with labels %v, and its instance is %s in %s", m.Name, has, m.Labels, i.Type, i.Zone)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
@@ -94,7 +94,7 @@ func labelNodes(value string) action {
 func autoscaleDown(name string, apart time.Duration) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
 		edit(w.api.Machines, m.Name, func(m *machinev1.Machine) {
-			metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinesetrules.DeleteAnnotation, "now")
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, mapi.DeleteAnnotation, "now")
 		})
 		w.disturb(apart)
 		w.after(apart, func() {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
@@ -30,7 +31,7 @@ type (
 func watchOneInstance(w *world) checks {
 	seenRunning := map[types.UID]bool{}
 	w.api.Machines.Watch(func(c machineChange) {
-		if m := c.New; m != nil && w.actor != nil && strings.EqualFold(m.Annotations[machinerules.StateAnnotation], "running") && w.instanceOf(m) != nil {
+		if m := c.New; m != nil && w.actor != nil && strings.EqualFold(m.Annotations[mapi.StateAnnotation], "running") && w.instanceOf(m) != nil {
 			seenRunning[m.UID] = true
 		}
 	})
@@ -290,12 +291,12 @@ func watchExactCount(w *world) checks {
 }
 
 func counts(m *machinev1.Machine) bool {
-	return m != nil && m.DeletionTimestamp == nil && m.Labels[machinerules.SetLabel] == setName
+	return m != nil && m.DeletionTimestamp == nil && m.Labels[mapi.SetLabel] == setName
 }
 
 func (w *world) members(set *machinev1.MachineSet) []*machinev1.Machine {
 	return w.api.Machines.Select(func(m *machinev1.Machine) bool {
 		owner := metav1.GetControllerOfNoCopy(m)
-		return m.DeletionTimestamp == nil && m.Labels[machinerules.SetLabel] == set.Name && (owner == nil || owner.UID == set.UID)
+		return m.DeletionTimestamp == nil && m.Labels[mapi.SetLabel] == set.Name && (owner == nil || owner.UID == set.UID)
 	})
 }

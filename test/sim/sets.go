@@ -11,13 +11,14 @@ import (
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // The methods in this file are what only the MachineSet controller asks of Kubernetes.
 
 func ofSet(set *machinev1.MachineSet, selector labels.Selector) func(*machinev1.Machine) bool {
 	return func(m *machinev1.Machine) bool {
-		return machinesetrules.OwnerName(m) == set.Name || selectedBy(selector)(m)
+		return mapi.SetName(m) == set.Name || selectedBy(selector)(m)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/types"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
@@ -68,7 +68,7 @@ func watchRemovals(w *world) checks {
 
 func (r removals) judge(gone *machinev1.Machine) string {
 	// How long a status may lag behind an instance that was started again is for True status to judge.
-	if !r.working(gone) || gone.Annotations[machinesetrules.DeleteAnnotation] != "" || conditionOf(gone, conditions.Ready).Reason == conditions.InstanceStopped {
+	if !r.working(gone) || gone.Annotations[mapi.DeleteAnnotation] != "" || conditionOf(gone, conditions.Ready).Reason == conditions.InstanceStopped {
 		return ""
 	}
 	// Until a launch is answered, nothing ties the Node to its Machine.

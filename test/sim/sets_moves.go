@@ -11,7 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 const tierLabel = "tier"
@@ -123,7 +123,7 @@ func generateSet(seed uint64) script {
 	moves, selected := [][]move{shrinkMoves, faultMoves}, map[string]string{}
 	s.steps = []step{at(0, judgeSets)}
 	if seed%2 == 0 {
-		moves, selected = append(moves, driftMoves), map[string]string{tierLabel: "front", machinerules.TypeLabel: "small"}
+		moves, selected = append(moves, driftMoves), map[string]string{tierLabel: "front", mapi.InstanceTypeLabel: "small"}
 	} else {
 		s.steps = append(s.steps, at(fleetReady, loseAndRestore(d.recovery(size))))
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 var setSeeds = flag.Uint64("set-seeds", 200, "how many seeds to run with labels that drift, and restores")
@@ -14,7 +14,7 @@ var setSeeds = flag.Uint64("set-seeds", 200, "how many seeds to run with labels 
 func TestSetSeeds(t *testing.T) { runFleets(t, *setSeeds, generateSet) }
 
 func TestSetWhoseSelectorHoldsTheInstanceTypeKeepsCount(t *testing.T) {
-	story(t, flavours, at(0, judgeSets), at(0, createSelecting(1, "", map[string]string{machinerules.TypeLabel: "small"})),
+	story(t, flavours, at(0, judgeSets), at(0, createSelecting(1, "", map[string]string{mapi.InstanceTypeLabel: "small"})),
 		at(fleetReady, editTemplate(resize)), at(fleetReady, setReplicas(2)),
 		at(60*sec, expectLaunches(2)), at(60*sec, setReplicas(0)), at(80*sec, expectGone("set-2")))
 }

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
@@ -65,7 +65,7 @@ func watchTrueStatus(w *world) checks {
 	disagreement := func(m *machinev1.Machine) string {
 		if agree[m.Name] != m {
 			agree[m.Name] = m
-			if annotation, status := m.Annotations[machinerules.StateAnnotation], providerState(m); annotation != status {
+			if annotation, status := m.Annotations[mapi.StateAnnotation], providerState(m); annotation != status {
 				return fmt.Sprintf("the annotation of %s says %q, and providerStatus says %q", m.Name, annotation, status)
 			}
 		}
@@ -95,7 +95,7 @@ func providerState(m *machinev1.Machine) string {
 
 // falsehood compares what a Machine says with its instance, which may be nil.
 func (w *world) falsehood(m *machinev1.Machine, i *cloudsim.Instance) string {
-	state, exists := m.Annotations[machinerules.StateAnnotation], conditionOf(m, machinev1.InstanceExistsCondition)
+	state, exists := m.Annotations[mapi.StateAnnotation], conditionOf(m, machinev1.InstanceExistsCondition)
 	outage := w.cloud.outage
 	switch {
 	case i == nil || !w.cloud.live(i):
@@ -103,7 +103,7 @@ func (w *world) falsehood(m *machinev1.Machine, i *cloudsim.Instance) string {
 			return fmt.Sprintf("%s has no instance, and says %q with InstanceExists=%s", m.Name, state, exists.Status)
 		}
 	case exists.Reason == machinev1.ErrorCheckingProviderReason:
-		if state != "" && state != machinerules.UnknownState {
+		if state != "" && state != mapi.UnknownState {
 			return fmt.Sprintf("%s says that the cloud cannot be read, and that its instance is %q", m.Name, state)
 		}
 	case w.now < outage.until && w.now-outage.from > promptly:

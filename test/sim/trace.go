@@ -7,7 +7,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -75,7 +75,7 @@ func summary(m *machinev1.Machine) []string {
 		"authority=" + string(cmp.Or(m.Status.AuthoritativeAPI, m.Spec.AuthoritativeAPI)),
 		"copied=" + string(m.Status.SynchronizedAPI),
 		"phase=" + phaseOf(m),
-		"state=" + m.Annotations[machinerules.StateAnnotation],
+		"state=" + m.Annotations[mapi.StateAnnotation],
 		"ready=" + conditionOf(m, conditions.Ready).Reason,
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
 )
@@ -117,7 +118,7 @@ func orphan(name string) action {
 
 func forgeState(name string) action {
 	return editMachine(name, func(m *machinev1.Machine) {
-		metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinerules.StateAnnotation, "forged")
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, mapi.StateAnnotation, "forged")
 	}, "a user edits the state annotation of %s")
 }
 

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/tools/report"
@@ -99,7 +99,7 @@ func beginRollout(w world) {
 // splitRollout returns the Machines that the rollout has yet to replace, and all others.
 func (w world) splitRollout() (old, others []*machinev1.Machine) {
 	for _, m := range w.machines() {
-		if m.Labels[machinerules.SetLabel] == w.Name("rolling") && m.Labels[machinerules.TypeLabel] == oldType {
+		if m.Labels[mapi.SetLabel] == w.Name("rolling") && m.Labels[mapi.InstanceTypeLabel] == oldType {
 			old = append(old, m)
 		} else {
 			others = append(others, m)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // bareMachine is a Machine of a cloud's example set, with no size and no Secrets.
@@ -21,7 +21,7 @@ func bareMachine(t *testing.T, name string) *machinev1.Machine {
 	if err := json.Unmarshal(example(t, name, bare), &set); err != nil {
 		t.Fatal(err)
 	}
-	return machinesetrules.NewMachine(&set)
+	return mapi.NewMachine(&set)
 }
 
 func TestAControllerGivesTheWebhooksDefaultsOnceAndTheyMatchTheTemplate(t *testing.T) {

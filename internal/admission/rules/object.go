@@ -9,12 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 const (
-	machineTypeLabel = "machine.openshift.io/cluster-api-machine-type"
-	usualNamespace   = "openshift-machine-api"
+	usualNamespace = "openshift-machine-api"
 )
 
 // An object is a Machine, or a MachineSet seen as the Machines that it makes.
@@ -92,9 +91,9 @@ func (o *object) candidate() cloud.Candidate {
 	return cloud.Candidate{
 		Machine: cloud.Machine{
 			Namespace: namespace, Name: o.name, Owner: cloud.Owner(namespace, o.name),
-			ClusterID: o.labels[machinev1.MachineClusterIDLabel], Role: o.labels[machinerules.RoleLabel], Set: o.labels[machinerules.SetLabel],
+			ClusterID: o.labels[machinev1.MachineClusterIDLabel], Role: o.labels[mapi.RoleLabel], Set: o.labels[mapi.SetLabel],
 			ProviderSpec: o.providerSpec(),
 		},
-		ControlPlane: o.labels[machinerules.RoleLabel] == "master" || o.labels[machineTypeLabel] == "master",
+		ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: o.labels}, Spec: o.spec}, nil),
 	}
 }

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // checkSet refuses a set that the controller would not scale, unless it was one already.
@@ -24,12 +24,12 @@ func (r Rules) checkSet(o, before *object) (found cloud.Findings) {
 		if _, err := machinesetrules.Selector(before.set); err != nil {
 			severity = cloud.SeverityWarning
 		}
-		had = machinesetrules.Replicas(before.set)
+		had = mapi.Replicas(before.set)
 	} else if r.Cluster == nil {
 		// A file does not say how many the set has now, so only the limit applies.
-		had = min(machinesetrules.Replicas(o.set), machinesetrules.MaxReplicas)
+		had = min(mapi.Replicas(o.set), machinesetrules.MaxReplicas)
 	}
-	found = append(found, checkReplicas(machinesetrules.Replicas(o.set), had)...)
+	found = append(found, checkReplicas(mapi.Replicas(o.set), had)...)
 	if _, err := machinesetrules.Selector(o.set); err != nil {
 		path, message, _ := strings.Cut(err.Error(), ": ")
 		found.Add(severity, path, "%s", message)
@@ -62,7 +62,7 @@ func checkReplicas(want, had int) (found cloud.Findings) {
 }
 
 // instanceLabels are the labels that the controller writes on a Machine, from its instance.
-var instanceLabels = []string{machinerules.TypeLabel, machinerules.RegionLabel, machinerules.ZoneLabel, machinerules.InterruptibleLabel}
+var instanceLabels = []string{mapi.InstanceTypeLabel, mapi.RegionLabel, mapi.ZoneLabel, mapi.InterruptibleLabel}
 
 // checkSelectorKeys only warns, for the original accepts such a selector.
 func checkSelectorKeys(selector metav1.LabelSelector) (found cloud.Findings) {

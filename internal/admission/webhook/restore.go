@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // disowned returns a restored Machine without its reference to a MachineSet, which adopts
@@ -17,7 +18,7 @@ import (
 func disowned(raw []byte) []byte {
 	var m machinev1.Machine
 	var object unstructured.Unstructured
-	if json.Unmarshal(raw, &m) != nil || machinesetrules.OwnerName(&m) == "" || !machinesetrules.ComesWithInstance(&m) || object.UnmarshalJSON(raw) != nil {
+	if json.Unmarshal(raw, &m) != nil || mapi.SetName(&m) == "" || !machinesetrules.ComesWithInstance(&m) || object.UnmarshalJSON(raw) != nil {
 		return raw
 	}
 	object.SetOwnerReferences(slices.DeleteFunc(m.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "MachineSet" }))

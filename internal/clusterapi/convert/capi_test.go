@@ -17,8 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/test/testenv"
 )
 
@@ -40,11 +39,11 @@ func exampleSet(t *testing.T) *machinev1.MachineSet {
 }
 
 func runningMachine(t *testing.T) *machinev1.Machine {
-	return edit(t, machinesetrules.NewMachine(exampleSet(t)), `
+	return edit(t, mapi.NewMachine(exampleSet(t)), `
 metadata:
   name: a
-  labels: {`+machinerules.ZoneLabel+`: us-east-1a, `+machinerules.RegionLabel+`: us-east-1, `+machinerules.TypeLabel+`: m6i.xlarge}
-  annotations: {`+machinerules.StateAnnotation+`: running, `+launchrecord.Annotation+`: "{}"}
+  labels: {`+mapi.ZoneLabel+`: us-east-1a, `+mapi.RegionLabel+`: us-east-1, `+mapi.InstanceTypeLabel+`: m6i.xlarge}
+  annotations: {`+mapi.StateAnnotation+`: running, `+launchrecord.Annotation+`: "{}"}
 spec: {providerID: "aws:///us-east-1a/i-1"}
 status:
   phase: Running
@@ -101,7 +100,7 @@ func TestMachineAPIBlockers(t *testing.T) {
 		t.Errorf("a selector that Cluster API's controller cannot use: got %v", found)
 	}
 	s = exampleSet(t)
-	s.Spec.Selector.MatchLabels[machinerules.ZoneLabel], s.Spec.Template.Labels[machinerules.ZoneLabel] = "a", "a"
+	s.Spec.Selector.MatchLabels[mapi.ZoneLabel], s.Spec.Template.Labels[mapi.ZoneLabel] = "a", "a"
 	if _, _, found := prod.SetToCAPI(s, nil, nil); blockedAt(found) != "spec.selector" {
 		t.Errorf("a set that selects by a label that is not copied: got %v", found)
 	}
@@ -123,7 +122,7 @@ func TestClusterAPIBlockers(t *testing.T) {
 		}
 	}
 	twin, template, _ := prod.SetToCAPI(exampleSet(t), nil, nil)
-	twin.Spec.MachineNaming.Template, twin.Spec.Template.Labels[machinerules.SetLabel] = "{{ .random }}", "other"
+	twin.Spec.MachineNaming.Template, twin.Spec.Template.Labels[mapi.SetLabel] = "{{ .random }}", "other"
 	template.Spec = []byte(strings.Replace(string(template.Spec), `"ami"`, `"imageLookupOrg":"1","ami"`, 1))
 	_, found := prod.SetFromCAPI(twin, template, exampleSet(t))
 	same(t, "a set's blockers", "AWSMachineTemplate spec.template.spec.imageLookupOrg, spec.machineNaming, spec.selector", blockedAt(found))
@@ -132,7 +131,7 @@ func TestClusterAPIBlockers(t *testing.T) {
 func TestWhatStaysOnItsOwnSide(t *testing.T) {
 	m := edit(t, runningMachine(t), `metadata: {annotations: {cluster.x-k8s.io/paused: ""}}`)
 	twin, infra, found := prod.MachineToCAPI(m, &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"theirs": "1"}}}, nil)
-	for _, key := range []string{launchrecord.Annotation, machinerules.StateAnnotation, machinerules.ZoneLabel, PausedAnnotation} {
+	for _, key := range []string{launchrecord.Annotation, mapi.StateAnnotation, mapi.ZoneLabel, PausedAnnotation} {
 		if text := string(encode(twin)) + string(encode(infra)); strings.Contains(text, key) {
 			t.Errorf("%s crossed: %s", key, text)
 		}
@@ -151,7 +150,7 @@ func TestWhatOnlyClusterAPIAllowsIsMadeValid(t *testing.T) {
 	m, found := prod.MachineFromCAPI(twin, infra, nil)
 	unblocked(t, found)
 	same(t, "the hooks", []machinev1.LifecycleHook{{Name: "cluster.x-k8s.io/a", Owner: `"b"`}, {Name: "zeta", Owner: "unknown"}}, m.Spec.LifecycleHooks.PreDrain)
-	same(t, "the mark for deletion", "true", m.Annotations[machinesetrules.DeleteAnnotation])
+	same(t, "the mark for deletion", "true", m.Annotations[mapi.DeleteAnnotation])
 }
 
 func TestAProviderIDIsNeverTakenAway(t *testing.T) {
@@ -177,7 +176,7 @@ func TestAMachinesStatusComesBack(t *testing.T) {
 	back, _ := prod.MachineFromCAPI(twin, infra, nil)
 	back.Status = prod.MachineStatusFromCAPI(twin, infra, back, now)
 	same(t, "the labels", m.Labels, back.Labels)
-	same(t, "the state", "running", back.Annotations[machinerules.StateAnnotation])
+	same(t, "the state", "running", back.Annotations[mapi.StateAnnotation])
 	same(t, "a later pass", back.Status, prod.MachineStatusFromCAPI(twin, infra, back, now.Add(time.Hour)))
 	got := prod.Converter.Traits().Status.Read(providerStatus(back.Status))
 	same(t, "providerStatus", "i-1 running h-1 True", strings.Join([]string{got.ID, got.State, got.Host, string(got.Conditions[0].Status)}, " "))

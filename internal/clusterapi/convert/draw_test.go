@@ -16,8 +16,8 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/aws"
-	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // The properties run from one seed, unless -rapid.seed gives another.
@@ -109,8 +109,8 @@ func drawHooks(t *rapid.T) []machinev1.LifecycleHook {
 
 func drawMachine(t *rapid.T) *machinev1.Machine {
 	m := &machinev1.Machine{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(machineKind)), ObjectMeta: metav1.ObjectMeta{Namespace: "machines", Name: "a"}}
-	m.Labels = overlay(drawEntries(t, append(anyLabels, machinerules.RoleLabel+"=infra", typeLabel+"=worker")...), map[string]string{machinev1.MachineClusterIDLabel: "prod"}, nil)
-	m.Annotations = drawEntries(t, append(anyAnnotations, machinesetrules.DeleteAnnotation+"=yes", machinerules.SkipDrainAnnotation+"=", machinerules.DrainTimeoutAnnotation+"=90s")...)
+	m.Labels = overlay(drawEntries(t, append(anyLabels, mapi.RoleLabel+"=infra", mapi.MachineTypeLabel+"=worker")...), map[string]string{machinev1.MachineClusterIDLabel: "prod"}, nil)
+	m.Annotations = drawEntries(t, append(anyAnnotations, mapi.DeleteAnnotation+"=yes", mapi.SkipDrainAnnotation+"=", mapi.DrainTimeoutAnnotation+"=90s")...)
 	m.Spec = machinev1.MachineSpec{
 		ObjectMeta:     machinev1.ObjectMeta{Labels: drawEntries(t, anyLabels...), Annotations: drawEntries(t, anyAnnotations...)},
 		LifecycleHooks: machinev1.LifecycleHooks{PreDrain: drawHooks(t), PreTerminate: drawHooks(t)},

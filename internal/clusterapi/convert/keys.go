@@ -11,8 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // metadata is an object's labels and annotations.
@@ -50,7 +49,7 @@ func clusterAPIs(key string) bool {
 // is an observation that each side makes for itself.
 func local(key string) bool {
 	switch key {
-	case machinerules.StateAnnotation, machinerules.RegionLabel, machinerules.ZoneLabel, machinerules.TypeLabel, corev1.LastAppliedConfigAnnotation:
+	case mapi.StateAnnotation, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel, corev1.LastAppliedConfigAnnotation:
 		return true
 	}
 	return domainOf(key) == "muster.dev"
@@ -76,11 +75,11 @@ type rename struct {
 
 // Of two names for one annotation, the first wins.
 var renamed = []rename{
-	{machinesetrules.DeleteAnnotation, clusterv1.DeleteMachineAnnotation, true},
-	{"machine.openshift.io/cluster-api-delete-machine", clusterv1.DeleteMachineAnnotation, true},
-	{machinerules.SkipDrainAnnotation, clusterv1.ExcludeNodeDrainingAnnotation, false},
-	{"machine.openshift.io/cluster-api-autoscaler-node-group-min-size", clusterv1.AutoscalerMinSizeAnnotation, false},
-	{"machine.openshift.io/cluster-api-autoscaler-node-group-max-size", clusterv1.AutoscalerMaxSizeAnnotation, false},
+	{mapi.DeleteAnnotation, clusterv1.DeleteMachineAnnotation, true},
+	{mapi.OldDeleteAnnotation, clusterv1.DeleteMachineAnnotation, true},
+	{mapi.SkipDrainAnnotation, clusterv1.ExcludeNodeDrainingAnnotation, false},
+	{mapi.AutoscalerMinAnnotation, clusterv1.AutoscalerMinSizeAnnotation, false},
+	{mapi.AutoscalerMaxAnnotation, clusterv1.AutoscalerMaxSizeAnnotation, false},
 }
 
 // metadataToCAPI converts what is common to Machines, templates and sets.
@@ -122,7 +121,7 @@ func isRenamed(key string) bool {
 
 // converted reports whether a key crosses in another form.
 func converted(key string) bool {
-	return isRenamed(key) || key == machinerules.DrainTimeoutAnnotation || domainOf(key) == preDrain.prefix || domainOf(key) == preTerminate.prefix
+	return isRenamed(key) || key == mapi.DrainTimeoutAnnotation || domainOf(key) == preDrain.prefix || domainOf(key) == preTerminate.prefix
 }
 
 // mirroredKeys is the value of KeysAnnotation. It has each key as both sides

@@ -11,7 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 const (
@@ -70,14 +70,14 @@ func (c Context) MachineFromCAPI(m *clusterv1.Machine, infra *Infra, twin *machi
 	if id := cmp.Or(m.Spec.ProviderID, facts.ProviderID); id != "" {
 		out.Spec.ProviderID = &id
 	}
-	for key, value := range map[string]string{machinerules.RegionLabel: facts.Region, machinerules.ZoneLabel: facts.Zone, machinerules.TypeLabel: facts.Type} {
+	for key, value := range map[string]string{mapi.RegionLabel: facts.Region, mapi.ZoneLabel: facts.Zone, mapi.InstanceTypeLabel: facts.Type} {
 		if value != "" && facts.ID != "" {
 			metav1.SetMetaDataLabel(&out.ObjectMeta, key, value)
 		}
 	}
-	delete(out.Annotations, machinerules.StateAnnotation)
+	delete(out.Annotations, mapi.StateAnnotation)
 	if facts.State != "" {
-		out.Annotations[machinerules.StateAnnotation] = facts.State
+		out.Annotations[mapi.StateAnnotation] = facts.State
 	}
 	return out, sorted(*f.all)
 }

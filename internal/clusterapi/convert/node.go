@@ -11,6 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // reservedTaint reports whether Cluster API's admission refuses a taint.
@@ -72,10 +73,10 @@ func drainSeconds(value string) (int32, bool) {
 }
 
 func drainTimeoutToCAPI(annotations map[string]string, before *int32, f findings) *int32 {
-	value, set := annotations[machinerules.DrainTimeoutAnnotation]
+	value, set := annotations[mapi.DrainTimeoutAnnotation]
 	seconds, ok := drainSeconds(value)
 	if set && !ok {
-		f.block("metadata.annotations["+machinerules.DrainTimeoutAnnotation+"]", "want a positive duration such as 10m, got %q", value)
+		f.block("metadata.annotations["+mapi.DrainTimeoutAnnotation+"]", "want a positive duration such as 10m, got %q", value)
 	}
 	switch seconds {
 	case ptr.Deref(before, 0):
@@ -93,5 +94,5 @@ func drainTimeoutFromCAPI(annotations map[string]string, seconds int32, before s
 	if was, _ := drainSeconds(before); was != seconds {
 		before = (time.Duration(seconds) * time.Second).String()
 	}
-	annotations[machinerules.DrainTimeoutAnnotation] = before
+	annotations[mapi.DrainTimeoutAnnotation] = before
 }

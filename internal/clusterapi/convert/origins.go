@@ -8,10 +8,8 @@ import (
 
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
-
-const typeLabel = "machine.openshift.io/cluster-api-machine-type"
 
 // A place is where the Machine API keeps a label or an annotation. Cluster API
 // has one map for the Machine's and the Node's, and tells them apart by domain.
@@ -129,7 +127,7 @@ func (k keyspace) split(machine map[string]string, record map[string]place) map[
 
 // addNodeRoles turns the role and type labels into node roles, and keeps them too.
 func addNodeRoles(labels map[string]string, record map[string]place, f findings) {
-	for _, label := range []string{machinerules.RoleLabel, typeLabel} {
+	for _, label := range []string{mapi.RoleLabel, mapi.MachineTypeLabel} {
 		role := labels[label]
 		key := clusterv1.NodeRoleLabelPrefix + "/" + role
 		if _, has := labels[key]; has || role == "" {
@@ -154,8 +152,4 @@ func soleRole(labels map[string]string) string {
 		return ""
 	}
 	return roles[0]
-}
-
-func controlPlane(labels map[string]string) bool {
-	return labels[machinerules.RoleLabel] == "master" || labels[typeLabel] == "master"
 }

@@ -16,8 +16,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func unblocked(t rapid.TB, found cloud.Findings) {
@@ -96,7 +95,7 @@ func TestASetComesBack(t *testing.T) {
 		same(t, "the template, once more", template, templateAgain)
 
 		// Each set must know the mirrors of the Machines that the other makes.
-		mirrored, _, _ := prod.MachineToCAPI(machinesetrules.NewMachine(s), nil, nil)
+		mirrored, _, _ := prod.MachineToCAPI(mapi.NewMachine(s), nil, nil)
 		if selector, _ := metav1.LabelSelectorAsSelector(&twin.Spec.Selector); !selector.Matches(labels.Set(mirrored.Labels)) {
 			t.Fatalf("%s does not select %v", selector, mirrored.Labels)
 		}
@@ -122,7 +121,7 @@ func TestANativeMachineComesBack(t *testing.T) {
 		unblocked(t, found)
 		same(t, "the spec", native.Spec, back.Spec)
 		same(t, "the InfraMachine's spec", infra.Spec, infraBack.Spec)
-		same(t, "the labels", native.Labels, overlay(back.Labels, nil, []string{machinev1.MachineClusterIDLabel, machinerules.RoleLabel, typeLabel}))
+		same(t, "the labels", native.Labels, overlay(back.Labels, nil, []string{machinev1.MachineClusterIDLabel, mapi.RoleLabel, mapi.MachineTypeLabel}))
 		same(t, "the annotations", native.Annotations, overlay(back.Annotations, nil, []string{KeysAnnotation, OriginsAnnotation}))
 		again, _ := prod.MachineFromCAPI(back, infraBack, m)
 		same(t, "after both hand-overs", m, again, exceptRecords)

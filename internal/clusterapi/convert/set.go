@@ -14,12 +14,11 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // TemplateSetLabel has, on an InfraMachineTemplate, the NameLabel of the set that it was made for.
-const TemplateSetLabel = machinerules.SetLabel
+const TemplateSetLabel = mapi.SetLabel
 
 // SetToCAPI converts a MachineSet. The twin's template is the one that it refers
 // to, and either may be nil. That template comes back if it still serves; otherwise
@@ -47,7 +46,7 @@ func (c Context) SetToCAPI(s *machinev1.MachineSet, twin *clusterv1.MachineSet, 
 		template = c.newTemplate(s.Name, body)
 	}
 	spec := &out.Spec
-	spec.ClusterName, spec.Replicas = c.ClusterName, new(int32(machinesetrules.Replicas(s)))
+	spec.ClusterName, spec.Replicas = c.ClusterName, new(int32(mapi.Replicas(s)))
 	spec.Deletion.Order = cmp.Or(clusterv1.MachineSetDeletionOrder(s.Spec.DeletePolicy), clusterv1.RandomMachineSetDeletionOrder)
 	spec.Template = clusterv1.MachineTemplateSpec{ObjectMeta: mirrorTemplate(spec.Template.ObjectMeta, body.meta), Spec: body.spec}
 	spec.Template.Spec.InfrastructureRef = referenceTo(c.Converter.InfraKinds().Template, template.Name)
@@ -122,8 +121,8 @@ func selectorFromCAPI(from metav1.LabelSelector, carried map[string]string) meta
 	maps.DeleteFunc(to.MatchLabels, func(key, _ string) bool { _, ok := carried[key]; return !ok })
 	to.MatchExpressions = slices.DeleteFunc(to.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return clusterAPIs(r.Key) })
 	_, named := from.MatchLabels[clusterv1.MachineSetNameLabel]
-	if set, ok := carried[machinerules.SetLabel]; ok && (named || len(to.MatchLabels)+len(to.MatchExpressions) == 0) {
-		to.MatchLabels = overlay(to.MatchLabels, map[string]string{machinerules.SetLabel: set}, nil)
+	if set, ok := carried[mapi.SetLabel]; ok && (named || len(to.MatchLabels)+len(to.MatchExpressions) == 0) {
+		to.MatchLabels = overlay(to.MatchLabels, map[string]string{mapi.SetLabel: set}, nil)
 	}
 	to.MatchLabels = overlay(to.MatchLabels, nil, nil)
 	return to

@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // nodeDeletionTimeout is Cluster API's default, in seconds.
@@ -48,7 +49,7 @@ func (c Context) subject(name string, labels map[string]string, providerSpec jso
 	s := subject{
 		Converter: c.Converter,
 		machine:   cloud.Machine{Namespace: c.MachineNamespace, Name: name, ClusterID: c.ClusterName, ProviderSpec: providerSpec, Platform: c.Platform},
-		context:   cloud.InfraContext{Credentials: c.Credentials, ControlPlane: controlPlane(labels)},
+		context:   cloud.InfraContext{Credentials: c.Credentials, ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: labels}}, nil)},
 	}
 	if c.InfraCluster != nil {
 		s.context.Cluster = c.InfraCluster.Spec
@@ -138,7 +139,7 @@ func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f,
 	// What the Machine API expects of every Machine, and Cluster API does not.
 	usual := map[string]string{machinev1.MachineClusterIDLabel: c.ClusterName}
 	if role := soleRole(to.spec.Labels); native {
-		usual[machinerules.SetLabel], usual[machinerules.RoleLabel], usual[typeLabel] = NameLabel(set), role, role
+		usual[mapi.SetLabel], usual[mapi.RoleLabel], usual[mapi.MachineTypeLabel] = NameLabel(set), role, role
 	}
 	for key, value := range usual {
 		if _, has := to.meta.Labels[key]; !has && value != "" {
@@ -150,7 +151,7 @@ func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f,
 	hooks.PreDrain = preDrain.read(from.meta.Annotations, record.Hooks, hooks.PreDrain, f)
 	hooks.PreTerminate = preTerminate.read(from.meta.Annotations, record.Hooks, hooks.PreTerminate, f)
 	to.spec.Taints = taintsFromCAPI(from.spec.Taints, twin.spec.Taints, f)
-	drainTimeoutFromCAPI(to.meta.Annotations, ptr.Deref(from.spec.Deletion.NodeDrainTimeoutSeconds, 0), twin.meta.Annotations[machinerules.DrainTimeoutAnnotation])
+	drainTimeoutFromCAPI(to.meta.Annotations, ptr.Deref(from.spec.Deletion.NodeDrainTimeoutSeconds, 0), twin.meta.Annotations[mapi.DrainTimeoutAnnotation])
 
 	if len(from.infra) == 0 {
 		f.block("spec.infrastructureRef", "%s %q was not found, or has no spec", from.spec.InfrastructureRef.Kind, from.spec.InfrastructureRef.Name)

@@ -3,7 +3,7 @@ package rules
 import (
 	"fmt"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -65,7 +65,7 @@ func (g *Gate) countControlPlane(r Request) (members, others int) {
 		}
 	}
 	for _, node := range g.in.Nodes {
-		if machinerules.IsControlPlane(node) && !counted[node.Name] && !neverReady(node) {
+		if mapi.IsControlPlane(nil, node) && !counted[node.Name] && !neverReady(node) {
 			if members++; conditions.NodeIsReady(node) && node.DeletionTimestamp == nil {
 				others++
 			}

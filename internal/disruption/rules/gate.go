@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -75,7 +75,7 @@ func (m Machine) mayWork() bool { return m.joined() && !m.Lost }
 
 func (m Machine) deleting() bool { return m.DeletionTimestamp != nil }
 
-func (m Machine) zone() string { return m.Labels[machinerules.ZoneLabel] }
+func (m Machine) zone() string { return m.Labels[mapi.ZoneLabel] }
 
 func (m Machine) ready() machinev1.Condition {
 	return conditions.Get(m.Status.Conditions, conditions.Ready)

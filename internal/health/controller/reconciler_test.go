@@ -23,6 +23,7 @@ import (
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -43,7 +44,7 @@ type cluster struct {
 func newCluster(dark int) *cluster {
 	c := &cluster{check: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "check", UID: "check"}}}
 	for n := range 10 {
-		m := machinesetrules.NewMachine(&machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{UID: "set"}})
+		m := mapi.NewMachine(&machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{UID: "set"}})
 		m.Name = fmt.Sprint("m", n)
 		m.UID, m.Status.NodeRef = types.UID(m.Name), &corev1.ObjectReference{Name: m.Name}
 		if c.machines = append(c.machines, m); n >= dark {

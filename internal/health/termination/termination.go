@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -29,7 +28,7 @@ type signal struct {
 }
 
 var (
-	terminating = signal{machinesetrules.NodeTerminating, requested, "NoTerminationNotice"}
+	terminating = signal{conditions.NodeTerminating, requested, "NoTerminationNotice"}
 	atRisk      = signal{conditions.RebalanceRecommended, "SpotInstanceAtRisk", "NoRecommendation"}
 )
 

@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/metasim"
@@ -130,7 +129,7 @@ func (n *oneNode) PatchStatus(_ context.Context, _ string, data []byte) (*corev1
 }
 
 func (n *oneNode) terminating() corev1.NodeCondition {
-	return conditions.Node(&n.Node, machinesetrules.NodeTerminating)
+	return conditions.Node(&n.Node, conditions.NodeTerminating)
 }
 
 func TestNoticeIsStoredOnceEvenIfBothSidesFail(t *testing.T) {
@@ -173,7 +172,7 @@ func TestRestartedInstanceClearsOnlyItsOwnOldNotice(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			node := &oneNode{}
-			node.Status.Conditions = []corev1.NodeCondition{{Type: machinesetrules.NodeTerminating, Status: corev1.ConditionTrue, Reason: c.reason}}
+			node.Status.Conditions = []corev1.NodeCondition{{Type: conditions.NodeTerminating, Status: corev1.ConditionTrue, Reason: c.reason}}
 			h := &Handler{Nodes: node, Source: func(context.Context) (string, error) { return c.notice, c.err }}
 			if err := h.poll(t.Context()); !errors.Is(err, c.err) || node.terminating().Status != c.want {
 				t.Errorf("got %v and %+v, want %s", err, node.terminating(), c.want)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // drain makes one round: it cordons the Node, asks once for each eviction, and
@@ -57,7 +58,7 @@ func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node, exempt str
 	case node.Spec.Unschedulable:
 		return "", false, nil
 	}
-	if rules.IsControlPlane(node) {
+	if mapi.IsControlPlane(nil, node) {
 		if !r.turn.TryLock() {
 			return "another", true, nil
 		}

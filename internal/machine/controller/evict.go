@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/race"
 )
@@ -133,7 +134,7 @@ func (r drainRound) drainedOrGone(ctx context.Context, name string) (bool, error
 	if err != nil {
 		return apierrors.IsNotFound(err), race.Ignore(err)
 	}
-	namespace, machine, ok := strings.Cut(node.Annotations[rules.MachineAnnotation], "/")
+	namespace, machine, ok := strings.Cut(node.Annotations[mapi.MachineAnnotation], "/")
 	if !ok || !node.Spec.Unschedulable {
 		return false, nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // cluster is as much of the API as a drain asks. An evicted pod goes at once.
@@ -59,7 +60,7 @@ func (c *cluster) Evict(_ context.Context, pod *corev1.Pod, _ *int64) error {
 
 func (c *cluster) addNode(name string, cordoned bool, labels map[string]string) {
 	c.nodes = append(c.nodes, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{rules.MachineAnnotation: "ns/" + name}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{mapi.MachineAnnotation: "ns/" + name}},
 		Spec:       corev1.NodeSpec{Unschedulable: cordoned},
 		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func keyOf(m *machinev1.Machine) types.NamespacedName {
@@ -103,7 +104,7 @@ func (r *Reconciler) candidateNodes(ctx context.Context, in rules.Input, provide
 		}
 	}
 	for _, i := range in.Sighting.Instances {
-		for _, ip := range rules.InternalIPs(i.Addresses) {
+		for _, ip := range mapi.InternalIPs(i.Addresses) {
 			if err := add(r.API.NodesWithIP(ctx, ip)); err != nil {
 				return nil, err
 			}

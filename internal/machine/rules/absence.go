@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -49,7 +50,7 @@ func (p *pass) blindHoldOver(a inventory.Absence) bool {
 }
 
 func (s Subject) confirmed() bool {
-	return metav1.HasAnnotation(s.Machine.ObjectMeta, ConfirmAccountAnnotation)
+	return metav1.HasAnnotation(s.Machine.ObjectMeta, mapi.ConfirmAccountAnnotation)
 }
 
 // trustCredentials stores that the read's credentials reach the Machine's account.
@@ -60,7 +61,7 @@ func (p *pass) trustCredentials() {
 	if p.Sighting.Familiar || p.Subject.confirmed() || p.instance != nil || p.blindHoldOver(p.Sighting.Absences[p.Subject.ref(p.intent)]) {
 		p.intent.Trust(p.Sighting.Credentials)
 	}
-	delete(p.m.Annotations, ConfirmAccountAnnotation)
+	delete(p.m.Annotations, mapi.ConfirmAccountAnnotation)
 }
 
 // familiar reports whether the read was of the Machine's account, as far as anybody knows.
@@ -73,7 +74,7 @@ func (p *pass) foreign() bool { return p.readable() && len(p.intent.SeenWith) > 
 
 // wrongAccountAdvice ends each message about credentials that may lead elsewhere.
 const wrongAccountAdvice = "these credentials have never shown it, so they may be another account's; mend the Secret or, " +
-	"if they are right, annotate the Machine with " + ConfirmAccountAnnotation + "=true"
+	"if they are right, annotate the Machine with " + mapi.ConfirmAccountAnnotation + "=true"
 
 // instanceUnseen words the wait from what is stored, so that a restart changes nothing.
 func instanceUnseen(p *pass) *wait {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -76,8 +77,8 @@ func TestAnUnreadableRecordLeavesNoStateStanding(t *testing.T) {
 	r.m.Annotations["muster.dev/launch-intent"] = record[:len(record)/2]
 	r.pass().pass().reports(conditions.IntentUnreadable)
 	exists := r.condition(machinev1.InstanceExistsCondition)
-	if r.m.Annotations[StateAnnotation] != UnknownState || r.Subject.status.State != UnknownState || exists.Status != corev1.ConditionUnknown {
-		t.Errorf("it says %q and %q, with InstanceExists=%s", r.m.Annotations[StateAnnotation], r.Subject.status.State, exists.Status)
+	if r.m.Annotations[mapi.StateAnnotation] != mapi.UnknownState || r.Subject.status.State != mapi.UnknownState || exists.Status != corev1.ConditionUnknown {
+		t.Errorf("it says %q and %q, with InstanceExists=%s", r.m.Annotations[mapi.StateAnnotation], r.Subject.status.State, exists.Status)
 	}
 }
 

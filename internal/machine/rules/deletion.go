@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -107,7 +108,7 @@ func (p *pass) leave() bool {
 	if p.instance != nil {
 		i = *p.instance
 	}
-	if len(InternalIPs(i.Addresses)) == 0 {
+	if len(mapi.InternalIPs(i.Addresses)) == 0 {
 		i.Addresses = nil
 		for _, ip := range p.intent.Addresses {
 			i.Addresses = append(i.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: ip})

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -58,13 +59,13 @@ const (
 
 // drainTimeout reads the annotation. Zero means no bound.
 func drainTimeout(m *machinev1.Machine) (time.Duration, error) {
-	value, ok := m.Annotations[DrainTimeoutAnnotation]
+	value, ok := m.Annotations[mapi.DrainTimeoutAnnotation]
 	if !ok {
 		return 0, nil
 	}
 	d, err := time.ParseDuration(value)
 	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("annotation %s: %q is not a positive duration such as 10m, so the drain is unbounded", DrainTimeoutAnnotation, value)
+		return 0, fmt.Errorf("annotation %s: %q is not a positive duration such as 10m, so the drain is unbounded", mapi.DrainTimeoutAnnotation, value)
 	}
 	return d, nil
 }
@@ -75,7 +76,7 @@ func nodeUndrained(p *pass) *wait {
 	if old.Status == corev1.ConditionTrue && (old.Message != drainSkipped || p.intent.Instance.End != "") {
 		return nil
 	}
-	_, skip := p.m.Annotations[SkipDrainAnnotation]
+	_, skip := p.m.Annotations[mapi.SkipDrainAnnotation]
 	switch {
 	case skip, p.intent.Instance.Gone():
 		// The pods of a gone instance are dead, so a budget would protect nothing.
@@ -142,7 +143,7 @@ func (p *pass) drainRound(node *corev1.Node, dead bool, whenEmpty time.Duration)
 // the cluster are drained first, one at a time, and w says what that waits for.
 func (p *pass) drainDuplicates(duplicates []cloud.Instance) (due []cloud.Instance, w *wait) {
 	timeout, _ := drainTimeout(p.m)
-	_, skip := p.m.Annotations[SkipDrainAnnotation]
+	_, skip := p.m.Annotations[mapi.SkipDrainAnnotation]
 	var busy bool
 	for _, i := range duplicates {
 		nodes := p.nodesOf(i.ProviderID)

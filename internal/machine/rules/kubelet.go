@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -132,7 +133,7 @@ func (p *pass) kubeletName() (name string, joined bool) {
 	if n := slices.IndexFunc(p.Nodes, p.linked); n >= 0 {
 		nodes = slices.Insert(nodes, 0, p.Nodes[n])
 	}
-	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return cmp.Or(n.Annotations[MachineAnnotation], p.key()) != p.key() })
+	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return cmp.Or(n.Annotations[mapi.MachineAnnotation], p.key()) != p.key() })
 	switch {
 	case p.namesakeLives():
 		return "", true

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -74,7 +75,7 @@ func TestDeletionWaitsWhileItsNodeIsAmbiguous(t *testing.T) {
 
 func TestDrainTimeoutBeginsWithTheCordon(t *testing.T) {
 	r := running(t)
-	r.m.Annotations[DrainTimeoutAnnotation] = "1m"
+	r.m.Annotations[mapi.DrainTimeoutAnnotation] = "1m"
 	r.delete().answer(Drain, Outcome{Err: cloud.Errorf(cloud.Unknown, "conflict")})
 	r.after(time.Second).answer(Drain, Outcome{Drain: DrainReport{Ahead: "peer"}}).reports(conditions.WaitingForTurn, "peer")
 	blocked := Outcome{Drain: DrainReport{Cordoned: true, Pods: []PodReport{{Name: "ns/pod", Refusal: "budget b"}}}}

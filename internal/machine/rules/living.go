@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -221,7 +222,7 @@ func (p *pass) recordMemberships(addresses []corev1.NodeAddress) {
 		return
 	}
 	p.intent.Memberships = union(p.intent.Memberships, p.Subject.spec.Memberships)
-	if ips := InternalIPs(addresses); len(ips) > 0 {
+	if ips := mapi.InternalIPs(addresses); len(ips) > 0 {
 		p.intent.Addresses = ips
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -77,7 +78,7 @@ func (p *pass) linked(n *corev1.Node) bool {
 func (p *pass) ownNodes() []*corev1.Node {
 	unproven := p.intent.Instance.Gone() && p.intent.Launch.Token == ""
 	return slices.DeleteFunc(p.nodesOf(p.intent.Instance.ProviderID), func(n *corev1.Node) bool {
-		return unproven && !p.linked(n) && n.Annotations[MachineAnnotation] != p.key()
+		return unproven && !p.linked(n) && n.Annotations[mapi.MachineAnnotation] != p.key()
 	})
 }
 
@@ -103,22 +104,11 @@ func (p *pass) sharesAddress(n *corev1.Node) bool {
 	if p.instance == nil || p.instance.State != cloud.Running {
 		return false
 	}
-	if owner, ok := n.Annotations[MachineAnnotation]; ok && owner != p.key() {
+	if owner, ok := n.Annotations[mapi.MachineAnnotation]; ok && owner != p.key() {
 		return false
 	}
-	ours := InternalIPs(p.instance.Addresses)
-	return slices.ContainsFunc(InternalIPs(n.Status.Addresses), func(ip string) bool { return slices.Contains(ours, ip) })
-}
-
-// InternalIPs returns the addresses by which a Node can be matched.
-func InternalIPs(addresses []corev1.NodeAddress) []string {
-	var ips []string
-	for _, a := range addresses {
-		if a.Type == corev1.NodeInternalIP {
-			ips = append(ips, a.Address)
-		}
-	}
-	return ips
+	ours := mapi.InternalIPs(p.instance.Addresses)
+	return slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool { return slices.Contains(ours, ip) })
 }
 
 func (p *pass) key() string { return p.m.Namespace + "/" + p.m.Name }
@@ -139,7 +129,7 @@ func (p *pass) wantNode() *corev1.Node {
 		addToNode(&want, spec)
 	}
 	want.Labels = merged(want.Labels, p.spotLabel())
-	want.Annotations = merged(want.Annotations, map[string]string{MachineAnnotation: p.key()})
+	want.Annotations = merged(want.Annotations, map[string]string{mapi.MachineAnnotation: p.key()})
 	if maps.Equal(want.Labels, node.Labels) && maps.Equal(want.Annotations, node.Annotations) &&
 		equality.Semantic.DeepEqual(want.Spec.Taints, node.Spec.Taints) {
 		return nil
@@ -161,7 +151,7 @@ func (p *pass) spotLabel() map[string]string {
 	if p.instance == nil || !p.instance.Spot {
 		return nil
 	}
-	return map[string]string{InterruptibleLabel: ""}
+	return map[string]string{mapi.InterruptibleLabel: ""}
 }
 
 // merged returns a new map in which later maps win, or nil if it would be empty.
@@ -205,14 +195,3 @@ func nodeNotReady(p *pass) *wait {
 	return &wait{reason: conditions.NodeNotReady, message: fmt.Sprintf(
 		"Node %s is not ready: %s", p.node.node.Name, cmp.Or(ready.Message, ready.Reason, "its kubelet has reported nothing"))}
 }
-
-// IsControlPlane reports whether a Node must take turns to drain.
-func IsControlPlane(n *corev1.Node) bool {
-	return slices.ContainsFunc(ControlPlaneLabels, func(label string) bool {
-		_, ok := n.Labels[label]
-		return ok
-	})
-}
-
-// ControlPlaneLabels each mark a control-plane Node.
-var ControlPlaneLabels = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}

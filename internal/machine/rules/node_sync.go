@@ -10,6 +10,8 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/mapi"
 )
 
 const (
@@ -73,7 +75,7 @@ func recordOn(node *corev1.Node, mark string) nodeRecord {
 	r := nodeRecord{Mark: fmt.Sprintf("%.4x", sha256.Sum256([]byte(mark))), Labels: ledger{}, Annotations: ledger{}, Taints: ledger{}}
 	// A Node that registered after the mark has no legacy: it lacks the first thing that Muster writes.
 	var l legacy
-	if stored.Mark != r.Mark && node.Annotations[MachineAnnotation] != "" && json.Unmarshal([]byte(mark), &l) == nil {
+	if stored.Mark != r.Mark && node.Annotations[mapi.MachineAnnotation] != "" && json.Unmarshal([]byte(mark), &l) == nil {
 		r.Labels.inherit(slices.DeleteFunc(l.Labels, kubeletSets))
 		r.Annotations.inherit(l.Annotations)
 		for _, taint := range node.Spec.Taints {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -57,7 +58,7 @@ func (r *rig) nodeHas(want string) *rig {
 	node := r.Nodes[0]
 	labels, annotations, taints := dress(want)
 	others := maps.Clone(node.Annotations)
-	delete(others, MachineAnnotation)
+	delete(others, mapi.MachineAnnotation)
 	delete(others, NodeMetadataAnnotation)
 	if !maps.Equal(node.Labels, labels) || !maps.Equal(others, annotations) || !slices.Equal(node.Spec.Taints, taints) {
 		r.t.Fatalf("the Node has %v, %v and %v; want %s", node.Labels, node.Annotations, node.Spec.Taints, want)

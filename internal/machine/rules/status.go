@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -83,13 +84,13 @@ func (p *pass) writeIdentity() {
 		p.m.Status.Addresses = nil
 	case i != nil && !i.Ended():
 		p.m.Status.Addresses = slices.Clone(i.Addresses)
-		for key, value := range map[string]string{RegionLabel: i.Region, ZoneLabel: i.Zone, TypeLabel: i.Type} {
+		for key, value := range map[string]string{mapi.RegionLabel: i.Region, mapi.ZoneLabel: i.Zone, mapi.InstanceTypeLabel: i.Type} {
 			if value != "" {
 				metav1.SetMetaDataLabel(&p.m.ObjectMeta, key, value)
 			}
 		}
 		if i.Spot && p.intent.Stage == launchrecord.Born {
-			metav1.SetMetaDataLabel(&p.m.ObjectMeta, InterruptibleLabel, "")
+			metav1.SetMetaDataLabel(&p.m.ObjectMeta, mapi.InterruptibleLabel, "")
 			p.m.Spec.Labels = merged(p.m.Spec.Labels, p.spotLabel())
 		}
 	}
@@ -132,11 +133,11 @@ func (p *pass) state() string {
 	failed := p.intent.Stage == launchrecord.Lost || ptr.Deref(p.m.Status.Phase, "") == machinev1.PhaseFailed
 	switch {
 	case i != nil && (!failed || !i.Ended()):
-		return cmp.Or(i.RawState, UnknownState)
+		return cmp.Or(i.RawState, mapi.UnknownState)
 	case p.contest != "":
 		return ""
 	case failed || p.holds() || p.intent.Stage == launchrecord.Claimed:
-		return UnknownState
+		return mapi.UnknownState
 	}
 	if candidates := p.adoptable(); len(candidates) > 0 && p.intent.Stage != launchrecord.None {
 		return candidates[0].RawState
@@ -163,14 +164,14 @@ func (p *pass) writeState(w *wait) {
 func (p *pass) disownState(w *wait) {
 	p.set(conditions.Unknown(machinev1.InstanceExistsCondition, w.reason, w.message))
 	next := p.Subject.status
-	next.State = UnknownState
+	next.State = mapi.UnknownState
 	p.storeState(next)
 }
 
 func (p *pass) storeState(next cloud.Status) {
-	delete(p.m.Annotations, StateAnnotation)
+	delete(p.m.Annotations, mapi.StateAnnotation)
 	if next.State != "" {
-		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, StateAnnotation, next.State)
+		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, mapi.StateAnnotation, next.State)
 	}
 	if !reflect.DeepEqual(p.Subject.status, next) && p.Subject.traits.Name != "" {
 		raw := ptr.Deref(p.m.Status.ProviderStatus, runtime.RawExtension{}).Raw
@@ -298,3 +299,6 @@ func (p *pass) touch() {
 		p.m.Status.LastUpdated = new(metav1.NewTime(p.Now.Truncate(time.Second)))
 	}
 }
+
+// lostMessage is the original's errorMessage, which users match on.
+const lostMessage = "can't find created instance"

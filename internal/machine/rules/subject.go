@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -45,8 +46,8 @@ func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platfo
 	s := Subject{Machine: m, Authority: authority.OfMachine(m)}
 	s.view = cloud.Machine{
 		Namespace: m.Namespace, Name: m.Name, Owner: cloud.Owner(m.Namespace, m.Name),
-		ClusterID: m.Labels[machinev1.MachineClusterIDLabel], Role: m.Labels[RoleLabel], Set: m.Labels[SetLabel],
-		Windows: m.Labels[OSLabel] == "Windows", Platform: platform,
+		ClusterID: m.Labels[machinev1.MachineClusterIDLabel], Role: m.Labels[mapi.RoleLabel], Set: m.Labels[mapi.SetLabel],
+		Windows: m.Labels[mapi.OSLabel] == "Windows", Platform: platform,
 	}
 	if value := m.Spec.ProviderSpec.Value; value != nil {
 		s.view.ProviderSpec = value.Raw

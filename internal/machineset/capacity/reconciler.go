@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/run/race"
 	"github.com/muster/muster/internal/run/sched"
@@ -152,7 +153,7 @@ func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.
 // nextMachine returns the Machine that the set would make, with its defaults: the
 // template may have been stored without them.
 func (r *Reconciler) nextMachine(ctx context.Context, set *machinev1.MachineSet) (*machinev1.Machine, error) {
-	m := rules.NewMachine(set)
+	m := mapi.NewMachine(set)
 	if r.Admission == nil {
 		return m, nil
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,6 +12,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/disruption/ledger"
 	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/run/race"
 )
@@ -136,17 +136,9 @@ func (r *Reconciler) withCachedNodes(ctx context.Context, machines []*machinev1.
 				return nil, err
 			}
 			if err == nil {
-				members[n] = linked(m, node)
+				members[n].Node = mapi.IndexNodes(node).NodeOf(m)
 			}
 		}
 	}
 	return members, nil
-}
-
-// linked leaves out a Node that only has the name of the Machine's.
-func linked(m *machinev1.Machine, node *corev1.Node) rules.Member {
-	if uid := m.Status.NodeRef.UID; uid != "" && uid != node.UID {
-		node = nil
-	}
-	return rules.Member{Machine: m, Node: node}
 }

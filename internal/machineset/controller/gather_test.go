@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 type installed struct{ Policies }
@@ -35,7 +36,7 @@ func TestWhichSetsScaleWhenPoliciesCannotBeRead(t *testing.T) {
 			set := &machinev1.MachineSet{Spec: machinev1.MachineSetSpec{Replicas: new(int32(2))}}
 			set.Spec.Selector.MatchLabels = map[string]string{"set": "set"}
 			set.Spec.Template.Labels = set.Spec.Selector.MatchLabels
-			member := rules.NewMachine(set)
+			member := mapi.NewMachine(set)
 			member.Annotations = c.marks
 			v, err := (&Reconciler{Policies: installed{}, Now: time.Now}).look(t.Context(), types.NamespacedName{}, source{
 				set:    func(context.Context, types.NamespacedName) (*machinev1.MachineSet, error) { return set, nil },

@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/disruption/ledger"
 	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/race"
 )
@@ -210,7 +211,7 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 	if after.Reason == conditions.LastControlPlaneMachine && before.Reason != after.Reason {
 		r.API.Event(v.set, corev1.EventTypeWarning, after.Reason, after.Message)
 	}
-	if have, want := int(v.set.Status.Replicas), rules.Replicas(v.set); rules.Leaps(have, want) && v.invalid == nil &&
+	if have, want := int(v.set.Status.Replicas), mapi.Replicas(v.set); rules.Leaps(have, want) && v.invalid == nil &&
 		next.Status.ObservedGeneration != v.set.Status.ObservedGeneration {
 		r.API.Event(v.set, corev1.EventTypeWarning, "ReplicasLeap",
 			fmt.Sprintf("The set leaps from %d to %d Machines. If that is a mistake, lower spec.replicas at once", have, want))

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -36,7 +37,7 @@ func (c HealthConfig) delay(rounds int) time.Duration {
 // failedEarly reports whether to delete the Machine would probably bring another like it.
 func (c candidate) failedEarly() bool {
 	return c.method == ByDeletion &&
-		(!c.hasJoined() || !c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(probation)))
+		(!mapi.HasJoined(c.machine, c.node) || !c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(probation)))
 }
 
 func backingOff(t *triage, c candidate) *hold {
@@ -89,7 +90,7 @@ func (t *triage) endStreaks() {
 }
 
 func (t *triage) hasReplicas(set *machinev1.MachineSet) bool {
-	return len(slices.DeleteFunc(t.ownedBy(set.UID), func(p *patient) bool { return !p.well() })) >= Replicas(set)
+	return len(slices.DeleteFunc(t.ownedBy(set.UID), func(p *patient) bool { return !p.well() })) >= mapi.Replicas(set)
 }
 
 // templateOf is empty for an owner that is not a MachineSet.

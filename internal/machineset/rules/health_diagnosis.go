@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -15,12 +14,9 @@ import (
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
-
-// NodeTerminating is True on a Node whose cloud has given notice.
-const NodeTerminating corev1.NodeConditionType = "Terminating"
 
 // A patient is a Machine that an active check covers.
 type patient struct {
@@ -44,9 +40,9 @@ type finding struct {
 // examine finds the patients, longest overdue first, and counts them for each check.
 // It returns the facts of every Machine.
 func (t *triage) examine() (all []disruptionrules.Machine) {
-	nodes := indexNodes(t.Nodes)
+	nodes := mapi.IndexNodes(t.Nodes...)
 	for _, m := range t.Machines {
-		p := &patient{machine: m, node: nodes.of(m)}
+		p := &patient{machine: m, node: nodes.NodeOf(m)}
 		for _, c := range t.checks {
 			if !c.active() || !c.selector.Matches(labels.Set(m.Labels)) {
 				continue
@@ -72,7 +68,7 @@ func (t *triage) examine() (all []disruptionrules.Machine) {
 
 func diagnose(c *check, p *patient) (finding, bool) {
 	switch m := p.machine; {
-	case failed(m):
+	case mapi.IsFailed(m):
 		return finding{cause: "the Machine has failed: " + ptr.Deref(m.Status.ErrorMessage, "no reason is recorded")}, true
 	case p.reclaimed() && slices.ContainsFunc(c.Spec.UnhealthyConditions, isNotice):
 		// A notice is best effort, and Compute Engine leaves the stopped instance behind.
@@ -86,7 +82,7 @@ func diagnose(c *check, p *patient) (finding, bool) {
 }
 
 func isNotice(u machinev1.UnhealthyCondition) bool {
-	return u.Type == NodeTerminating && u.Status == corev1.ConditionTrue
+	return u.Type == conditions.NodeTerminating && u.Status == corev1.ConditionTrue
 }
 
 // matchConditions returns the matching condition that times out first.
@@ -143,15 +139,13 @@ func (p *patient) well() bool {
 	return p.inService() && len(p.findings) == 0 && conditions.NodeIsReady(p.node)
 }
 
-func (p *patient) hasJoined() bool { return p.node != nil || p.machine.Status.NodeRef != nil }
-
 // doomed reports whether the instance is gone or going by the cloud's own word, so
 // that waiting saves nothing.
 func (p *patient) doomed() bool {
 	reason := readyOf(p.machine).Reason
-	return failed(p.machine) && reason != conditions.InstanceReappeared && !p.outlivesFailure() ||
+	return mapi.IsFailed(p.machine) && reason != conditions.InstanceReappeared && !p.outlivesFailure() ||
 		reason == conditions.InstanceTerminating || p.reclaimed() ||
-		p.node != nil && conditions.Node(p.node, NodeTerminating).Status == corev1.ConditionTrue
+		p.node != nil && conditions.Node(p.node, conditions.NodeTerminating).Status == corev1.ConditionTrue
 }
 
 // outlivesFailure reports whether a kubelet still answers for an instance that was
@@ -165,10 +159,8 @@ func (p *patient) outlivesFailure() bool {
 }
 
 func (p *patient) reclaimed() bool {
-	return metav1.HasLabel(p.machine.ObjectMeta, machinerules.InterruptibleLabel) && readyOf(p.machine).Reason == conditions.InstanceStopped
+	return metav1.HasLabel(p.machine.ObjectMeta, mapi.InterruptibleLabel) && readyOf(p.machine).Reason == conditions.InstanceStopped
 }
-
-func failed(m *machinev1.Machine) bool { return ptr.Deref(m.Status.Phase, "") == machinev1.PhaseFailed }
 
 func readyOf(m *machinev1.Machine) machinev1.Condition {
 	return conditions.Get(m.Status.Conditions, conditions.Ready)
@@ -179,30 +171,4 @@ func latest(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// nodeIndex finds a Machine's Node even when its nodeRef has yet to catch up.
-type nodeIndex struct{ byName, byProviderID map[string]*corev1.Node }
-
-func indexNodes(nodes []*corev1.Node) nodeIndex {
-	index := nodeIndex{make(map[string]*corev1.Node, len(nodes)), make(map[string]*corev1.Node, len(nodes))}
-	for _, n := range nodes {
-		index.byName[n.Name] = n
-		// Azure does not keep the case of its resource IDs.
-		id := strings.ToLower(n.Spec.ProviderID)
-		if other := index.byProviderID[id]; id != "" && (other == nil || other.CreationTimestamp.Before(&n.CreationTimestamp)) {
-			index.byProviderID[id] = n
-		}
-	}
-	return index
-}
-
-func (index nodeIndex) of(m *machinev1.Machine) *corev1.Node {
-	if ref := m.Status.NodeRef; ref != nil {
-		// A namesake with another providerID is another instance's.
-		if n := index.byName[ref.Name]; n != nil && (ref.UID == "" || ref.UID == n.UID || n.Spec.ProviderID == "") {
-			return n
-		}
-	}
-	return index.byProviderID[strings.ToLower(ptr.Deref(m.Spec.ProviderID, ""))]
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -67,7 +68,7 @@ func (c *check) methodFor(m *machinev1.Machine) Method {
 	switch {
 	case c.Spec.RemediationTemplate != nil:
 		return ByRequest
-	case c.Annotations[StrategyAnnotation] == BareMetalStrategy && !failed(m):
+	case c.Annotations[StrategyAnnotation] == BareMetalStrategy && !mapi.IsFailed(m):
 		return ByAnnotation
 	}
 	return ByDeletion

@@ -7,13 +7,14 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // facts is what the gate needs to know of a Machine.
 func (p *patient) facts() disruptionrules.Machine {
 	m := p.machine
 	return disruptionrules.Machine{
-		Machine: m, Node: p.node, Lost: p.doomed(), Healthy: p.well() && !failed(m), Checked: len(p.checks) > 0,
+		Machine: m, Node: p.node, Lost: p.doomed(), Healthy: p.well() && !mapi.IsFailed(m), Checked: len(p.checks) > 0,
 		ControlPlane: Member{Machine: m, Node: p.node}.InControlPlane(),
 	}
 }

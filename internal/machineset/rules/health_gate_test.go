@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -105,7 +105,7 @@ func TestZoneThatIsCutOffCostsAtMostTwoMachines(t *testing.T) {
 			w := newWard(t, 15)
 			w.check.Spec.UnhealthyConditions[0].Timeout.Duration = 10 * time.Second
 			for n, m := range w.Machines {
-				m.Labels[machinerules.ZoneLabel] = []string{"a", "b", "c"}[n/5]
+				m.Labels[mapi.ZoneLabel] = []string{"a", "b", "c"}[n/5]
 			}
 			for n := range 5 {
 				w.setReady(n, corev1.ConditionUnknown, 0)

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -72,7 +73,7 @@ func withoutController(t *triage, c candidate) *hold {
 // Without a read of the cloud Muster can neither launch nor link, so the lack of a
 // Node says nothing about the Machine.
 func launchUnreadable(_ *triage, c candidate) *hold {
-	if c.hasJoined() || failed(c.machine) || readyOf(c.machine).Reason != conditions.CloudUnreadable {
+	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || readyOf(c.machine).Reason != conditions.CloudUnreadable {
 		return nil
 	}
 	return &hold{conditions.CloudUnreadable, "the cloud cannot be read, so its instance may be well"}
@@ -85,7 +86,7 @@ func justStarted(t *triage, c candidate) *hold {
 		since = latest(since, exists.LastTransitionTime.Time)
 	}
 	until := since.Add(c.check.startupTimeout() / 5)
-	if c.hasJoined() || failed(c.machine) || t.due(until) {
+	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || t.due(until) {
 		return nil
 	}
 	return &hold{conditions.ControllerStarting, "the controller has just started or just seen its instance, so it has until " + stamp(until) + " to join"}

@@ -10,13 +10,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func TestAZoneThatGoesDarkOneNodeAtATimeLosesOnlyTheBurst(t *testing.T) {
 	w := newWard(t, 15)
 	w.check.Spec.UnhealthyConditions[0].Timeout.Duration = time.Minute
 	for n, m := range w.Machines {
-		m.Labels[machinerules.ZoneLabel] = []string{"a", "b", "c"}[n/5]
+		m.Labels[mapi.ZoneLabel] = []string{"a", "b", "c"}[n/5]
 	}
 	for n := range 5 {
 		w.setReady(n, corev1.ConditionUnknown, 0)
@@ -103,7 +104,7 @@ func TestAControlPlaneReplacementThatIsNeverReadyIsReplaced(t *testing.T) {
 	w.neverJoin = true
 	w.register(w.addMachine(), corev1.ConditionFalse)
 	for _, m := range w.Machines {
-		m.Labels[machinerules.RoleLabel] = "master"
+		m.Labels[mapi.RoleLabel] = "master"
 	}
 	if w.run(time.Hour); !slices.Contains(w.deleted, "m3") {
 		t.Errorf("only %v were repaired", w.deleted)

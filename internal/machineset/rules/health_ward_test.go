@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -56,7 +56,7 @@ func (w *ward) addCheck(name string, timeout time.Duration) *machinev1.MachineHe
 }
 
 func (w *ward) addMachine() *machinev1.Machine {
-	m := NewMachine(w.set)
+	m := mapi.NewMachine(w.set)
 	m.Name, m.CreationTimestamp = fmt.Sprint("m", w.born), metav1.NewTime(w.Now)
 	m.UID, m.Spec.ProviderID, m.Labels, m.Annotations = types.UID(m.Name), new("id:"+m.Name), map[string]string{}, map[string]string{}
 	w.born++
@@ -96,18 +96,18 @@ func (w *ward) say(m *machinev1.Machine, reason string) {
 func (w *ward) fail(n int) { w.Machines[n].Status.Phase = new(machinev1.PhaseFailed) }
 
 func (w *ward) reclaim(n int) {
-	w.Machines[n].Labels[machinerules.InterruptibleLabel] = ""
+	w.Machines[n].Labels[mapi.InterruptibleLabel] = ""
 	w.say(w.Machines[n], conditions.InstanceStopped)
 }
 
 func (w *ward) giveNotice(n int) {
 	w.Nodes[n].Status.Conditions = append(w.Nodes[n].Status.Conditions, corev1.NodeCondition{
-		Type: NodeTerminating, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.Now.Add(time.Minute)),
+		Type: conditions.NodeTerminating, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.Now.Add(time.Minute)),
 	})
 }
 
 func (w *ward) addSpotCheck() {
-	w.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: NodeTerminating, Status: corev1.ConditionTrue}
+	w.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: conditions.NodeTerminating, Status: corev1.ConditionTrue}
 }
 
 // storedAfter returns what the next read finds, once a plan's ledger has been written.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // MaxReplicas is the most Machines that a set may ask for: twice the Nodes that Kubernetes
@@ -31,10 +31,10 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 		return nil, errors.New("spec.selector: must not be empty, or the set would take every Machine")
 	case !selector.Matches(labels.Set(set.Spec.Template.Labels)):
 		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, or the selector would miss the set's own Machines")
-	case Replicas(set) < 0:
+	case mapi.Replicas(set) < 0:
 		return nil, errors.New("spec.replicas: must not be negative")
-	case Replicas(set) > MaxReplicas:
-		return nil, fmt.Errorf("spec.replicas: must be at most %d, and is %d", MaxReplicas, Replicas(set))
+	case mapi.Replicas(set) > MaxReplicas:
+		return nil, fmt.Errorf("spec.replicas: must be at most %d, and is %d", MaxReplicas, mapi.Replicas(set))
 	case ptr.Deref(set.Spec.Template.Spec.ProviderID, "") != "":
 		return nil, errors.New("spec.template.spec.providerID: must be unset, or every Machine would claim one instance")
 	}
@@ -43,9 +43,6 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	}
 	return selector, nil
 }
-
-// Replicas is the number of Machines that the set asks for.
-func Replicas(set *machinev1.MachineSet) int { return int(ptr.Deref(set.Spec.Replicas, 1)) }
 
 // Members returns those of the Machines that count towards the set: the ones that it
 // controls, whatever their labels, and the ones that it is to adopt. A deleted Machine
@@ -62,7 +59,7 @@ func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machin
 		case owner.UID == set.UID:
 			return true
 		}
-		return OwnerName(m) == set.Name && restoredWithFormerOwner(set, m)
+		return mapi.SetName(m) == set.Name && restoredWithFormerOwner(set, m)
 	}
 	var members []*machinev1.Machine
 	for _, m := range machines {
@@ -73,20 +70,12 @@ func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machin
 	return members
 }
 
-// OwnerName returns the name of the MachineSet that controls a Machine, or "".
-func OwnerName(m metav1.Object) string {
-	if owner := metav1.GetControllerOfNoCopy(m); owner != nil && owner.Kind == "MachineSet" {
-		return owner.Name
-	}
-	return ""
-}
-
 // WithNodes gives each Machine its Node, by providerID where its nodeRef does not lead to one.
 func WithNodes(machines []*machinev1.Machine, nodes []*corev1.Node) []Member {
-	index, members := indexNodes(nodes), make([]Member, len(machines))
+	index, members := mapi.IndexNodes(nodes...), make([]Member, len(machines))
 	for n, m := range machines {
-		if members[n] = (Member{Machine: m, Node: index.of(m)}); members[n].Node == nil {
-			members[n].Node = index.byProviderID[strings.ToLower(ProviderIDOf(m))]
+		if members[n] = (Member{Machine: m, Node: index.NodeOf(m)}); members[n].Node == nil {
+			members[n].Node = index.OfInstance(ProviderIDOf(m))
 		}
 	}
 	return members
@@ -121,23 +110,6 @@ func Adopted(set *machinev1.MachineSet, m *machinev1.Machine) *machinev1.Machine
 	adopted := m.DeepCopy()
 	adopted.OwnerReferences = append(
 		slices.DeleteFunc(adopted.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == set.UID || ptr.Deref(o.Controller, false) }),
-		controlledBy(set))
+		mapi.ControllerRef(set))
 	return adopted
-}
-
-// NewMachine returns a Machine made from the set's template.
-func NewMachine(set *machinev1.MachineSet) *machinev1.Machine {
-	template := set.Spec.Template.DeepCopy()
-	return &machinev1.Machine{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: set.Namespace, GenerateName: set.Name + "-",
-			Labels: template.Labels, Annotations: template.Annotations,
-			OwnerReferences: []metav1.OwnerReference{controlledBy(set)},
-		},
-		Spec: template.Spec,
-	}
-}
-
-func controlledBy(set *machinev1.MachineSet) metav1.OwnerReference {
-	return *metav1.NewControllerRef(set, machinev1.GroupVersion.WithKind("MachineSet"))
 }

@@ -8,6 +8,8 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/mapi"
 )
 
 func TestASetCountsWhatItOwnsAndWhatItIsToAdopt(t *testing.T) {
@@ -30,7 +32,7 @@ func TestASetCountsWhatItOwnsAndWhatItIsToAdopt(t *testing.T) {
 			m.CreationTimestamp.Time = f.Now.Add(-time.Second)
 		}, false, false},
 	} {
-		m := NewMachine(f.Set)
+		m := mapi.NewMachine(f.Set)
 		m.CreationTimestamp = metav1.NewTime(f.Now)
 		c.edit(m)
 		f.scale(1)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -28,7 +29,7 @@ func recallAbandoned(s *steward) {
 		*record = nil
 	}
 	for _, m := range updated {
-		late := !m.patient().hasJoined() && s.Now.Sub(m.Machine.CreationTimestamp.Time) >= autoscalerPatience
+		late := !mapi.HasJoined(m.Machine, m.Node) && s.Now.Sub(m.Machine.CreationTimestamp.Time) >= autoscalerPatience
 		if *record == nil && s.chosen(m) && (inTrouble(m) || late) {
 			*record = &v1alpha1.Failure{
 				Machine: m.Machine.Name, Reason: readyOf(m.Machine).Reason, Time: stored(s.Now), Template: attempt,

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 )
 
@@ -21,7 +21,7 @@ func (s *steward) accept() bool {
 		s.accepted = unmet(v1alpha1.Accepted, obstacle.reason, obstacle.message)
 		return false
 	}
-	s.spec, s.replicas, s.template = *s.Policy.Spec.DeepCopy(), Replicas(s.Set), newTemplate(s.PolicyInput)
+	s.spec, s.replicas, s.template = *s.Policy.Spec.DeepCopy(), mapi.Replicas(s.Set), newTemplate(s.PolicyInput)
 	refused := slices.Concat(s.acceptFallback(), s.acceptZones(), s.acceptRebalance())
 	replaces := s.spec.Rollout != nil || s.spec.ReplaceFailed || s.spec.ReplaceOnRebalance
 	switch {
@@ -56,16 +56,16 @@ func (s *steward) acceptFallback() (refused []string) {
 	}
 	f.InstanceTypes = slices.DeleteFunc(f.InstanceTypes, func(name string) bool {
 		return name == s.template.asks.InstanceType ||
-			s.refuses(&refused, "fallback.instanceTypes: "+name, cloud.Variant{InstanceType: name}, machinerules.TypeLabel)
+			s.refuses(&refused, "fallback.instanceTypes: "+name, cloud.Variant{InstanceType: name}, mapi.InstanceTypeLabel)
 	})
 	f.OnDemand = f.OnDemand && !s.template.asks.OnDemand &&
-		!s.refuses(&refused, "fallback.onDemand", cloud.Variant{OnDemand: true}, machinerules.InterruptibleLabel)
+		!s.refuses(&refused, "fallback.onDemand", cloud.Variant{OnDemand: true}, mapi.InterruptibleLabel)
 	return refused
 }
 
 func (s *steward) acceptZones() (refused []string) {
 	s.spec.Zones = slices.DeleteFunc(s.spec.Zones, func(z v1alpha1.Zone) bool {
-		return s.refuses(&refused, "zones: "+z.Name, cloud.Variant{Zone: z.Name, Subnet: z.Subnet}, machinerules.ZoneLabel)
+		return s.refuses(&refused, "zones: "+z.Name, cloud.Variant{Zone: z.Name, Subnet: z.Subnet}, mapi.ZoneLabel)
 	})
 	return refused
 }
@@ -108,14 +108,4 @@ func (s *steward) idleFields() string {
 		return ""
 	}
 	return "the template does not ask for spot instances, so nothing comes of " + strings.Join(idle, " or ")
-}
-
-// controlPlane judges by a Machine's labels and those of its Node.
-func controlPlane(machine, node map[string]string) bool {
-	isRole := func(role string) bool { return role == "master" || role == "control-plane" }
-	return isRole(machine[machinerules.RoleLabel]) || isRole(machine["machine.openshift.io/cluster-api-machine-type"]) ||
-		slices.ContainsFunc(machinerules.ControlPlaneLabels, func(label string) bool {
-			_, ok := node[label]
-			return ok
-		})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -73,7 +74,7 @@ func TestTheAutoscalerGivingUpOnTheSurgeCostsNoHealthyMachine(t *testing.T) {
 				f := stalledFarm(t, rollout(surge, "1"), breakage)
 				created := f.created
 				for _, m := range append([]Member(nil), f.Members[want:]...) {
-					f.annotate(m.Machine.Name, DeleteAnnotation, "now")
+					f.annotate(m.Machine.Name, mapi.DeleteAnnotation, "now")
 					f.rest()
 					f.scale(*f.Set.Spec.Replicas - 1)
 					f.rest()

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -50,7 +51,7 @@ func (s *steward) cutOffZones() map[string]bool {
 		// At half the deadline, a template that joins nowhere marks all zones alike before
 		// the first of its Machines is replaced.
 		created := m.Machine.CreationTimestamp.Time
-		if z := zones[m.zone]; z != nil && m.born() && !m.patient().hasJoined() && !failed(m.Machine) && m.outdated == "" &&
+		if z := zones[m.zone]; z != nil && m.born() && !mapi.HasJoined(m.Machine, m.Node) && !mapi.IsFailed(m.Machine) && m.outdated == "" &&
 			!created.Before(z.youngestReady) && s.Now.Sub(created) >= s.progressDeadline()/2 {
 			z.unjoined = true
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // An option is one thing that the policy lets a Machine launch.
@@ -163,13 +163,13 @@ func (s *steward) nextOption(m *member) (next option, why string) {
 // belies returns the labels that would be untrue of a variant, if the template has them.
 func (v variant) belies() (labels []string) {
 	if v.InstanceType != "" {
-		labels = append(labels, machinerules.TypeLabel, corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
+		labels = append(labels, mapi.InstanceTypeLabel, corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
 	}
 	if v.Zone != "" {
-		labels = append(labels, machinerules.ZoneLabel, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
+		labels = append(labels, mapi.ZoneLabel, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
 	}
 	if v.OnDemand {
-		labels = append(labels, machinerules.InterruptibleLabel)
+		labels = append(labels, mapi.InterruptibleLabel)
 	}
 	return labels
 }

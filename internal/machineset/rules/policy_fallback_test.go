@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func orTypes(names ...string) *v1alpha1.Fallback { return &v1alpha1.Fallback{InstanceTypes: names} }
@@ -33,7 +33,7 @@ func (f *farm) cloudWith(capacity func(offer) bool, refusals *int) func(string) 
 func TestTheOrderOfFallback(t *testing.T) {
 	spec := policySpec{Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"b.large"}, OnDemand: true}, Zones: awsZones[:2], Rollout: rollout("1", "0")}
 	f := newFarm(t, 0, spec, spot, func(f *farm) {
-		f.template().Spec.Labels = map[string]string{machinerules.InterruptibleLabel: "", corev1.LabelInstanceTypeStable: "a.large"}
+		f.template().Spec.Labels = map[string]string{mapi.InterruptibleLabel: "", corev1.LabelInstanceTypeStable: "a.large"}
 	})
 	f.scale(1)
 	want := []string{
@@ -226,7 +226,7 @@ func TestWhoGoesFirstAmongZones(t *testing.T) {
 	f.Set.Spec.DeletePolicy = "Newest"
 	f.scale(4)
 	f.run(f.join)
-	f.annotate("m2", DeleteAnnotation, "now")
+	f.annotate("m2", mapi.DeleteAnnotation, "now")
 	f.scale(1)
 	f.rest()
 	f.wantDeleted("m2", "m0", "m1")
@@ -243,11 +243,11 @@ func TestWhatAPolicyCannotDoItSays(t *testing.T) {
 			f.Set.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
 		}, v1alpha1.ReasonNotAuthoritative, "ClusterAPI", 0},
 		"an invalid set":  {func(f *farm) { f.Set.Spec.Selector = metav1.LabelSelector{} }, v1alpha1.ReasonInvalidMachineSet, "spec.selector", 0},
-		"a control plane": {func(f *farm) { f.template().Labels[machinerules.RoleLabel] = "master" }, v1alpha1.ReasonControlPlane, "never", 1},
+		"a control plane": {func(f *farm) { f.template().Labels[mapi.RoleLabel] = "master" }, v1alpha1.ReasonControlPlane, "never", 1},
 		"no subnet":       {func(f *farm) { f.Policy.Spec.Zones = []v1alpha1.Zone{{Name: "us-east-1b"}} }, v1alpha1.ReasonUnsupported, "subnet", 1},
 		"another cloud":   {func(f *farm) { f.edit("AWSMachine", "VSphereMachine") }, v1alpha1.ReasonUnsupported, "VSphere", 1},
 		"a selected type": {func(f *farm) {
-			f.template().Labels[machinerules.TypeLabel], f.Set.Spec.Selector.MatchLabels[machinerules.TypeLabel] = "a.large", "a.large"
+			f.template().Labels[mapi.InstanceTypeLabel], f.Set.Spec.Selector.MatchLabels[mapi.InstanceTypeLabel] = "a.large", "a.large"
 		}, v1alpha1.ReasonUnsupported, "selects on", 1},
 		"nothing is spot": {func(f *farm) { f.Policy.Spec.Fallback.OnDemand = true }, v1alpha1.ReasonInForce, "fallback.onDemand", 1},
 	} {

@@ -20,7 +20,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/aws"
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -67,7 +67,7 @@ func newFarm(t tester, size int32, spec policySpec, prepare ...func(*farm)) *far
 		do(f)
 	}
 	for range size {
-		f.join(f.add(NewMachine(f.Set)))
+		f.join(f.add(mapi.NewMachine(f.Set)))
 		f.wait(time.Second)
 	}
 	f.wait(24 * time.Hour)
@@ -120,7 +120,7 @@ func (f *farm) say(name string, c machinev1.Condition) {
 func (f *farm) join(name string) {
 	m := f.member(name)
 	m.Machine.Spec.ProviderID, m.Machine.Status.NodeRef, m.Node = new("id:"+name), &corev1.ObjectReference{Name: name}, &corev1.Node{}
-	m.Node.CreationTimestamp, m.Node.Annotations = metav1.NewTime(f.Now), map[string]string{machinerules.MachineAnnotation: name}
+	m.Node.CreationTimestamp, m.Node.Annotations = metav1.NewTime(f.Now), map[string]string{mapi.MachineAnnotation: name}
 	f.say(name, conditions.True(conditions.Ready, conditions.NodeReady, ""))
 	f.setNode(name, corev1.NodeReady, corev1.ConditionTrue)
 }
@@ -204,7 +204,7 @@ func (f *farm) rest() {
 // starting names the Machines that have neither joined nor failed.
 func (f *farm) starting() (names []string) {
 	for _, m := range f.Members {
-		if m.Node == nil && !failed(m.Machine) {
+		if m.Node == nil && !mapi.IsFailed(m.Machine) {
 			names = append(names, m.Machine.Name)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -29,7 +29,7 @@ func heal(checks []Check, farms ...*farm) {
 				m.Node.Name, in.Nodes = m.Machine.Name, append(in.Nodes, m.Node)
 			}
 			if m.Machine.Spec.ProviderID != nil {
-				m.Machine.Labels[machinerules.ZoneLabel] = f.offerOf(m.Machine.Name).zone
+				m.Machine.Labels[mapi.ZoneLabel] = f.offerOf(m.Machine.Name).zone
 			}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 )
 
@@ -78,14 +79,14 @@ func (s *steward) survey() {
 // labelledZone is the zone that a Machine's subnet led to. A bare number is Azure's
 // fault domain for a VM without a zone.
 func labelledZone(m *machinev1.Machine) string {
-	if zone := m.Labels[machinerules.ZoneLabel]; strings.Trim(zone, "0123456789") != "" {
+	if zone := m.Labels[mapi.ZoneLabel]; strings.Trim(zone, "0123456789") != "" {
 		return zone
 	}
 	return ""
 }
 
 func (m *member) readLaunch() {
-	if m.born() || failed(m.Machine) {
+	if m.born() || mapi.IsFailed(m.Machine) {
 		return
 	}
 	value, found := m.Machine.Annotations[launchrecord.Annotation]
@@ -129,8 +130,8 @@ func (m *member) replaceable() bool { return m.rolls && m.outdated != "" && m.pi
 
 // worthless reports whether the Machine does no work, and is not about to.
 func (m *member) worthless() bool {
-	if p := m.patient(); p.hasJoined() {
-		return failed(m.Machine) && p.doomed()
+	if mapi.HasJoined(m.Machine, m.Node) {
+		return mapi.IsFailed(m.Machine) && m.patient().doomed()
 	}
 	return m.trouble != ""
 }

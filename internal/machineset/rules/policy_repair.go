@@ -11,12 +11,13 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // ConsultsHealth reports whether the plan depends on Checks and Neighbours.
 func (in PolicyInput) ConsultsHealth() bool {
-	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool { return failed(m.Machine) })
+	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool { return mapi.IsFailed(m.Machine) })
 }
 
 // replaceFailed deletes Failed Machines in rounds, each further from the last,
@@ -24,7 +25,7 @@ func (in PolicyInput) ConsultsHealth() bool {
 // nothing against the template, so it goes at once.
 func replaceFailed(s *steward) {
 	status := &s.plan.Status
-	failures := those(s.staying, func(m *member) bool { return failed(m.Machine) })
+	failures := those(s.staying, func(m *member) bool { return mapi.IsFailed(m.Machine) })
 	if !s.spec.ReplaceFailed || len(failures) == 0 && s.whole() {
 		status.LastFailure, status.NextRetry = nil, nil
 		return
@@ -40,7 +41,7 @@ func replaceFailed(s *steward) {
 	waiting := status.NextRetry != nil && !s.due(status.NextRetry.Time)
 	var round bool
 	for _, m := range failures {
-		lost := m.patient().hasJoined() && m.patient().doomed()
+		lost := mapi.HasJoined(m.Machine, m.Node) && m.patient().doomed()
 		switch h := s.repairHold(m); {
 		case h != nil:
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
@@ -67,7 +68,7 @@ func (s *steward) recipe() string {
 // surge keeps failing has those all along, so it needs a new Machine to join too.
 func (s *steward) whole() bool {
 	last := s.plan.Status.LastFailure
-	return len(s.staying) >= s.replicas && !slices.ContainsFunc(s.staying, func(m *member) bool { return !m.patient().hasJoined() }) &&
+	return len(s.staying) >= s.replicas && !slices.ContainsFunc(s.staying, func(m *member) bool { return !mapi.HasJoined(m.Machine, m.Node) }) &&
 		(last == nil || s.spare() == 0 || slices.ContainsFunc(s.staying, func(m *member) bool { return !m.Machine.CreationTimestamp.Before(&last.Time) }))
 }
 
@@ -103,5 +104,5 @@ func errorReason(m *machinev1.Machine) machinev1.MachineStatusError {
 // unproven reports whether a rollout has yet to see its template work.
 func (s *steward) unproven() bool {
 	return slices.ContainsFunc(s.staying, (*member).replaceable) &&
-		!slices.ContainsFunc(s.staying, func(m *member) bool { return m.outdated == "" && m.patient().hasJoined() })
+		!slices.ContainsFunc(s.staying, func(m *member) bool { return m.outdated == "" && mapi.HasJoined(m.Machine, m.Node) })
 }

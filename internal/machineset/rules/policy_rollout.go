@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // Bounds returns a rollout's maxSurge and maxUnavailable for a number of replicas.
@@ -87,7 +88,7 @@ func rollOut(s *steward) {
 // chosen reports whether somebody has singled the Machine out to go first.
 func (s *steward) chosen(m *member) bool {
 	everyone := s.Set.Spec.Template.Annotations
-	return m.pinned == "" && annotated(m.Machine) && everyone[DeleteAnnotation]+everyone[legacyDeleteAnnotation] == ""
+	return m.pinned == "" && annotated(m.Machine) && everyone[mapi.DeleteAnnotation]+everyone[mapi.OldDeleteAnnotation] == ""
 }
 
 // retire reports whether the Machine goes.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -59,8 +59,8 @@ func TestWhatIsOutOfDate(t *testing.T) {
 		"a Node label that is gone":   {func(f *farm) { f.template().Spec.Labels = nil }, true},
 		"a taint that is synced":      {func(f *farm) { f.template().Spec.Taints, f.Policy.Spec.SyncNodeMetadata = taint, true }, false},
 		"a label that another added":  {func(f *farm) { f.machine("m0").Labels["a"] = "b" }, false},
-		"a label that Muster added":   {func(f *farm) { f.machine("m0").Spec.Labels[machinerules.InterruptibleLabel] = "" }, false},
-		"a label that Muster writes":  {func(f *farm) { f.template().Labels[machinerules.ZoneLabel] = "old" }, false},
+		"a label that Muster added":   {func(f *farm) { f.machine("m0").Spec.Labels[mapi.InterruptibleLabel] = "" }, false},
+		"a label that Muster writes":  {func(f *farm) { f.template().Labels[mapi.ZoneLabel] = "old" }, false},
 		"zones":                       {func(f *farm) { f.Policy.Spec.Zones = awsZones[1:] }, false},
 		"a type that is a fallback":   {func(f *farm) { f.edit("a.large", "b.large"); f.Policy.Spec.Fallback = orTypes("a.large") }, true},
 		"a zone that is the policy's": {func(f *farm) { f.edit("us-east-1a", "us-east-1b"); f.Policy.Spec.Zones = awsZones }, false},
@@ -221,7 +221,7 @@ func TestTheAutoscalersChoiceGoesWhateverTheRolloutIsDoing(t *testing.T) {
 			prepare(f)
 			f.rest()
 			f.deleted = nil
-			f.annotate("m3", DeleteAnnotation, "now")
+			f.annotate("m3", mapi.DeleteAnnotation, "now")
 			f.rest()
 			f.wantDeleted()
 			f.scale(3)
@@ -236,8 +236,8 @@ func TestWhatIsNeverReplaced(t *testing.T) {
 		pin    func(*farm)
 		reason string
 	}{
-		"a master":             {func(f *farm) { f.machine("m0").Labels[machinerules.RoleLabel] = "master" }, v1alpha1.ReasonControlPlane},
-		"a control-plane Node": {func(f *farm) { f.member("m0").Node.Labels = map[string]string{machinerules.ControlPlaneLabels[0]: ""} }, v1alpha1.ReasonControlPlane},
+		"a master":             {func(f *farm) { f.machine("m0").Labels[mapi.RoleLabel] = "master" }, v1alpha1.ReasonControlPlane},
+		"a control-plane Node": {func(f *farm) { f.member("m0").Node.Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""} }, v1alpha1.ReasonControlPlane},
 		"Cluster API's":        {func(f *farm) { f.machine("m0").Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI }, v1alpha1.ReasonRolloutStalled},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -286,11 +286,11 @@ func TestARolloutKeepsItsBoundsAndEnds(t *testing.T) {
 			"pause": func(t *rapid.T) { spec.Rollout.Paused = rapid.IntRange(0, 3).Draw(t, "pause") == 0 },
 			"scale": func(t *rapid.T) {
 				replicas := rapid.Int32Range(0, 8).Draw(t, "replicas")
-				shrunk = shrunk || int(replicas) < Replicas(f.Set)
+				shrunk = shrunk || int(replicas) < mapi.Replicas(f.Set)
 				f.scale(replicas)
 			},
 			"": func(t *rapid.T) {
-				replicas, before := Replicas(f.Set), available()
+				replicas, before := mapi.Replicas(f.Set), available()
 				surge, unavailable := Bounds(spec.Rollout, replicas)
 				plan := f.pass()
 				all := len(f.Members) + len(f.Leaving)
@@ -308,7 +308,7 @@ func TestARolloutKeepsItsBoundsAndEnds(t *testing.T) {
 		f.run(f.join)
 		f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
 		for _, z := range f.Policy.Status.Zones {
-			if even := Replicas(f.Set) / len(spec.Zones); int(z.Replicas) < even || int(z.Replicas) > even+1 {
+			if even := mapi.Replicas(f.Set) / len(spec.Zones); int(z.Replicas) < even || int(z.Replicas) > even+1 {
 				t.Fatalf("the zones end as %v", f.Policy.Status.Zones)
 			}
 		}

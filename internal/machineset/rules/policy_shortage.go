@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -99,7 +100,7 @@ func recallShortages(s *steward) {
 			*known = append(*known, v1alpha1.Shortage{InstanceType: m.offer.instanceType, Zone: m.offer.zone, Market: m.offer.market, Since: now})
 			x = s.shortage(m.offer)
 		}
-		if !x.Until.After(s.Now) || m.testing(x) && now.After(x.LastSeen.Time) || failed(m.Machine) && !s.invalid(m.offer) {
+		if !x.Until.After(s.Now) || m.testing(x) && now.After(x.LastSeen.Time) || mapi.IsFailed(m.Machine) && !s.invalid(m.offer) {
 			x.LastSeen, x.Until, x.Reason, x.Message = now, stored(s.Now.Add(shortageMemory)), "", conditions.Clip(m.refusal.Message)
 			if m.unusable {
 				x.Reason = string(m.refusal.Class)
@@ -128,7 +129,7 @@ func recallShortages(s *steward) {
 // goingRound reports whether a Machine that met a shortage is still trying the other
 // options. To forget it then would send the Machine back to the start.
 func (s *steward) goingRound(m *member, x v1alpha1.Shortage) bool {
-	return !m.born() && !failed(m.Machine) && m.ours() && (m.refusal == nil || m.turnedAway()) &&
+	return !m.born() && !mapi.IsFailed(m.Machine) && m.ours() && (m.refusal == nil || m.turnedAway()) &&
 		!m.Machine.CreationTimestamp.After(x.LastSeen.Time) && s.Now.Sub(m.assigned.At) < longestAttempt
 }
 
@@ -145,7 +146,7 @@ func (s *steward) exhausted() bool {
 func (s *steward) retryDue(x *v1alpha1.Shortage) bool {
 	at := x.LastSeen.Add(min(max(x.LastSeen.Sub(x.Since.Time), firstRetry), lastRetry))
 	return s.due(at) && !slices.ContainsFunc(s.staying, func(m *member) bool {
-		return m.testing(x) && m.refusal == nil && !failed(m.Machine) && !s.due(m.assigned.At.Add(lastRetry))
+		return m.testing(x) && m.refusal == nil && !mapi.IsFailed(m.Machine) && !s.due(m.assigned.At.Add(lastRetry))
 	})
 }
 
@@ -158,7 +159,7 @@ func (s *steward) scouting(o offer) bool {
 		if m.offer != o || m.assigned.At.IsZero() || age >= shortageMemory || age < -scoutWait {
 			continue
 		}
-		if m.born() || m.refusal != nil || failed(m.Machine) || age >= scoutWait {
+		if m.born() || m.refusal != nil || mapi.IsFailed(m.Machine) || age >= scoutWait {
 			return false
 		}
 		if end := m.assigned.At.Add(scoutWait); until.IsZero() || end.Before(until) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -53,7 +54,7 @@ func (s *steward) countMachines() {
 		// The next set of this name starts afresh.
 		status.Surge, status.Shortages, status.LastFailure, status.NextRetry, status.Abandoned = 0, nil, nil, nil, nil
 	} else {
-		status.ObservedSetGeneration, status.Desired = s.Set.Generation, int32(Replicas(s.Set))
+		status.ObservedSetGeneration, status.Desired = s.Set.Generation, int32(mapi.Replicas(s.Set))
 	}
 	status.Replicas, status.Deleting = int32(len(s.all)), int32(len(s.Leaving))
 	status.Updated = tally(func(m *member) bool { return m.outdated == "" })
@@ -199,7 +200,7 @@ func (s *steward) capacityAvailable() metav1.Condition {
 		return met(kind, v1alpha1.ReasonNoShortage, "")
 	case !s.exhausted():
 		return met(kind, v1alpha1.ReasonFallingBack, s.describeShortages()+"; new Machines launch what else the policy allows")
-	case !slices.ContainsFunc(s.all, func(m *member) bool { return !m.born() && !failed(m.Machine) }):
+	case !slices.ContainsFunc(s.all, func(m *member) bool { return !m.born() && !mapi.IsFailed(m.Machine) }):
 		return met(kind, v1alpha1.ReasonFallingBack, s.describeShortages()+"; no Machine is waiting")
 	}
 	return unmet(kind, v1alpha1.ReasonNoCapacity, fmt.Sprintf("%s, which is all that the policy allows; each is tried again, at least every %s: %s",

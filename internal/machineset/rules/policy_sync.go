@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // SyncedAnnotation lists the keys that a Machine has from its template. No other
@@ -22,10 +23,10 @@ var (
 		OriginAnnotation, VariantAnnotation, RestartAnnotation, SyncedAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
 	}
 	// Muster writes these itself, so a template has no say in them.
-	ownAnnotations = append([]string{launchrecord.Annotation, machinerules.StateAnnotation, machinerules.SyncNodeAnnotation, machinerules.FinalizerAnnotation}, policyAnnotations...)
+	ownAnnotations = append([]string{launchrecord.Annotation, mapi.StateAnnotation, machinerules.SyncNodeAnnotation, machinerules.FinalizerAnnotation}, policyAnnotations...)
 	// These describe the instance, which no edit changes.
 	ownLabels = []string{
-		machinev1.MachineClusterIDLabel, machinerules.RegionLabel, machinerules.ZoneLabel, machinerules.TypeLabel, machinerules.InterruptibleLabel,
+		machinev1.MachineClusterIDLabel, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel, mapi.InterruptibleLabel,
 	}
 )
 
@@ -51,7 +52,7 @@ func (s *steward) wantedMetadata(v variant) metadata {
 	t := s.Set.Spec.Template
 	return metadata{
 		Labels: without(t.Labels, append(v.belies(), ownLabels...)), Annotations: without(t.Annotations, ownAnnotations),
-		NodeLabels: without(t.Spec.Labels, append(v.belies(), machinerules.InterruptibleLabel)), NodeAnnotations: t.Spec.Annotations,
+		NodeLabels: without(t.Spec.Labels, append(v.belies(), mapi.InterruptibleLabel)), NodeAnnotations: t.Spec.Annotations,
 		Taints: t.Spec.Taints,
 	}
 }
@@ -121,7 +122,7 @@ func (s *steward) metadataDiffers(m *member) bool {
 	have, before := metadataOf(m.Machine), decoded[metadataKeys](m.Machine, SyncedAnnotation)
 	if !metav1.HasAnnotation(m.Machine.ObjectMeta, SyncedAnnotation) {
 		before = metadata{
-			NodeLabels: without(have.NodeLabels, []string{machinerules.InterruptibleLabel}), NodeAnnotations: have.NodeAnnotations, Taints: have.Taints,
+			NodeLabels: without(have.NodeLabels, []string{mapi.InterruptibleLabel}), NodeAnnotations: have.NodeAnnotations, Taints: have.Taints,
 		}.keys()
 	}
 	return !have.equal(have.following(s.wantedMetadata(m.assigned.variant), before))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // What a policy records on the Machines that it makes.
@@ -109,7 +110,7 @@ func newTemplate(in PolicyInput) *template {
 	t := &template{
 		view: cloud.Machine{
 			Namespace: in.Set.Namespace, Name: in.Set.Name, ClusterID: from.Labels[machinev1.MachineClusterIDLabel],
-			Role: from.Labels[machinerules.RoleLabel], Set: from.Labels[machinerules.SetLabel], Windows: from.Labels[machinerules.OSLabel] == "Windows",
+			Role: from.Labels[mapi.RoleLabel], Set: from.Labels[mapi.SetLabel], Windows: from.Labels[mapi.OSLabel] == "Windows",
 			ProviderSpec: providerSpec(from.Spec), Platform: in.Platform,
 		},
 		varied: map[cloud.Variant]varied{}, offers: map[string]offer{}, matched: map[comparison]bool{},
@@ -209,7 +210,7 @@ func lacksHooks(have, want machinev1.LifecycleHooks) bool {
 
 // newMember returns a Machine made from the template, with the policy's records.
 func (s *steward) newMember(o option) *member {
-	machine := NewMachine(s.Set)
+	machine := mapi.NewMachine(s.Set)
 	for _, key := range policyAnnotations {
 		// The template may have been copied from a Machine.
 		delete(machine.Annotations, key)

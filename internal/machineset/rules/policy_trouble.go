@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -19,7 +19,7 @@ import (
 // strength of it. A ready Node is not enough: the Machine must have nothing against
 // it, such as a load balancer that it cannot join, and in a rollout a new one must be Ready.
 func (m *member) works(rolling bool) bool {
-	if _, ready := m.readySince(); !ready || failed(m.Machine) || m.Node.DeletionTimestamp != nil || m.patient().doomed() {
+	if _, ready := m.readySince(); !ready || mapi.IsFailed(m.Machine) || m.Node.DeletionTimestamp != nil || m.patient().doomed() {
 		return false
 	}
 	switch ready := readyOf(m.Machine); {
@@ -36,7 +36,7 @@ func (m *member) works(rolling bool) bool {
 // and taints. The Machine admits to that only after several attempts.
 func (m *member) undressed() bool {
 	return m.Node != nil && metav1.HasAnnotation(m.Machine.ObjectMeta, OriginAnnotation) &&
-		!metav1.HasAnnotation(m.Node.ObjectMeta, machinerules.MachineAnnotation)
+		!metav1.HasAnnotation(m.Node.ObjectMeta, mapi.MachineAnnotation)
 }
 
 // dressPoll stands in for a watch on the Nodes' annotations.
@@ -64,7 +64,7 @@ func (s *steward) troubleOf(m *member) string {
 		s.due(s.Now.Add(dressPoll))
 	}
 	switch unknown := ready.Status == corev1.ConditionUnknown; {
-	case failed(m.Machine):
+	case mapi.IsFailed(m.Machine):
 		return ptr.Deref(m.Machine.Status.ErrorMessage, "it has failed")
 	case unknown && m.outdated != "":
 		// Trouble would have it deleted, and it may be fine.

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // blockedWait gives an obstacle time to pass, and a Machine that has moved time to say so.
@@ -35,7 +36,7 @@ func (s *steward) findUnusable() {
 			continue
 		}
 		switch ready := readyOf(m.Machine); {
-		case failed(m.Machine) && errorReason(m.Machine) == machinev1.InvalidConfigurationMachineError:
+		case mapi.IsFailed(m.Machine) && errorReason(m.Machine) == machinev1.InvalidConfigurationMachineError:
 			m.unusable, m.refusal = true, &cloud.Error{Class: cloud.Invalid, Message: m.trouble}
 		case m.waiting && ready.Reason == string(cloud.Blocked) && s.due(m.assigned.At.Add(blockedWait)):
 			// What cannot be resolved is never sent, so no intent records it.
@@ -66,7 +67,7 @@ func (s *steward) unusableZone(z v1alpha1.Zone) bool {
 // replaceMisled deletes the Machines that the policy's own choice has failed, while
 // another choice is left. They never had an instance.
 func replaceMisled(s *steward) {
-	misled := func(m *member) bool { return m.unusable && failed(m.Machine) && m.pinned == "" }
+	misled := func(m *member) bool { return m.unusable && mapi.IsFailed(m.Machine) && m.pinned == "" }
 	if !slices.ContainsFunc(s.staying, misled) {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // A load is what one zone holds.
@@ -76,7 +77,7 @@ func (s *steward) misplaced(m *member) bool {
 // still starting, which have never held a pod.
 func spreadUnplaced(s *steward) {
 	unplaced := those(s.staying, func(m *member) bool {
-		return s.misplaced(m) && m.pinned == "" && m.outdated == "" && m.Node == nil && m.Machine.Status.NodeRef == nil && !failed(m.Machine) && !m.restored()
+		return s.misplaced(m) && m.pinned == "" && m.outdated == "" && m.Node == nil && m.Machine.Status.NodeRef == nil && !mapi.IsFailed(m.Machine) && !m.restored()
 	})
 	for _, m := range those(unplaced, func(m *member) bool { return m.waiting }) {
 		if o, plentiful := s.firstPlentiful(s.options(m)); s.misplaced(m) && plentiful && o.offer.zone != m.zone {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func TestOnlyANewSetWaitsForItsPolicy(t *testing.T) {
@@ -35,7 +36,7 @@ func TestZonesEndEvenWhenThePolicyComesAfterItsSet(t *testing.T) {
 		f := newFarm(t, 0, policySpec{Zones: awsZones})
 		f.scale(6)
 		for n := range 6 {
-			if name := f.add(NewMachine(f.Set)); n < launched {
+			if name := f.add(mapi.NewMachine(f.Set)); n < launched {
 				f.record(name, func(i *launchrecord.Intent) { i.Stage, i.Number = launchrecord.Launched, 1 })
 			}
 		}

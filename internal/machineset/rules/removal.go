@@ -7,13 +7,8 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
-)
-
-// The annotations that mark a Machine to go first. The value must not be empty.
-const (
-	DeleteAnnotation       = "machine.openshift.io/delete-machine"
-	legacyDeleteAnnotation = "machine.openshift.io/cluster-api-delete-machine"
 )
 
 // A Candidate is a member with all that the order of removal asks about it.
@@ -165,13 +160,13 @@ func (m Member) activity() activity {
 }
 
 func annotated(m *machinev1.Machine) bool {
-	return m.Annotations[DeleteAnnotation] != "" || m.Annotations[legacyDeleteAnnotation] != ""
+	return m.Annotations[mapi.DeleteAnnotation] != "" || m.Annotations[mapi.OldDeleteAnnotation] != ""
 }
 
 // WeighsPods reports whether the choice of the Machines that a step deletes could change
 // with Member.HoldsPods. Pods are costly to read, so they are read only then.
 func WeighsPods(set *machinev1.MachineSet, members []Member, step Step) bool {
-	if policy := set.Spec.DeletePolicy; policy != "" && policy != string(machinev1.RandomMachineSetDeletePolicy) || Replicas(set) == 0 {
+	if policy := set.Spec.DeletePolicy; policy != "" && policy != string(machinev1.RandomMachineSetDeletePolicy) || mapi.Replicas(set) == 0 {
 		return false
 	}
 	deleted := make(map[*machinev1.Machine]bool, len(step.Delete))

@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -67,10 +67,10 @@ func (r removal) wantLeft(want ...string) {
 
 func TestMachinesThatDoNoWorkGoFirst(t *testing.T) {
 	inEveryWay(t, 8, func(_ *testing.T, r removal) {
-		r.annotate("m0", DeleteAnnotation, "")
+		r.annotate("m0", mapi.DeleteAnnotation, "")
 		r.setNode("m1", corev1.NodeReady, corev1.ConditionUnknown)
 		r.say("m2", conditions.False(conditions.Ready, conditions.InstanceStopped, ""))
-		r.annotate("m3", legacyDeleteAnnotation, "yes")
+		r.annotate("m3", mapi.OldDeleteAnnotation, "yes")
 		r.member("m4").Node, r.machine("m4").Status.NodeRef = nil, nil
 		r.fail("m5")
 		r.member("m6").Node, r.machine("m6").Status.NodeRef, r.machine("m6").Spec.ProviderID = nil, nil, nil
@@ -106,7 +106,7 @@ func TestByDefaultMachinesThatHoldPodsStay(t *testing.T) {
 
 func TestPodsAreNotReadForAChoiceThatIsMade(t *testing.T) {
 	f := newFarm(t, 4, policySpec{}, func(f *farm) { f.Set.Spec.DeletePolicy = "" })
-	f.annotate("m0", DeleteAnnotation, "true")
+	f.annotate("m0", mapi.DeleteAnnotation, "true")
 	f.fail("m1")
 	for replicas, want := range []bool{false, true, false, false, false} {
 		f.scale(int32(replicas))
@@ -143,9 +143,9 @@ func TestFallbacksGoBeforeMachinesThatMatchTheTemplate(t *testing.T) {
 }
 
 func (r removal) makeControlPlane() {
-	r.template().Labels[machinerules.RoleLabel] = "master"
+	r.template().Labels[mapi.RoleLabel] = "master"
 	for _, m := range r.Members {
-		m.Machine.Labels[machinerules.RoleLabel] = "master"
+		m.Machine.Labels[mapi.RoleLabel] = "master"
 	}
 }
 
@@ -155,7 +155,7 @@ func TestScaleDownKeepsTheLastWorkingControlPlaneMachine(t *testing.T) {
 			inEveryWay(t, 3, func(t *testing.T, r removal) {
 				r.makeControlPlane()
 				r.OtherControlPlane = outside
-				r.annotate("m1", DeleteAnnotation, "true")
+				r.annotate("m1", mapi.DeleteAnnotation, "true")
 				r.setNode("m0", corev1.NodeReady, corev1.ConditionUnknown)
 				r.fail("m2")
 				r.scale(0)
@@ -175,7 +175,7 @@ func TestWhatCountsAsTheControlPlaneOutsideASet(t *testing.T) {
 	var machines []*machinev1.Machine
 	var nodes []*corev1.Node
 	for n, m := range f.Members {
-		m.Node.Name, m.Node.Labels = m.Machine.Name, map[string]string{machinerules.ControlPlaneLabels[0]: ""}
+		m.Node.Name, m.Node.Labels = m.Machine.Name, map[string]string{mapi.ControlPlaneLabels[0]: ""}
 		if n > 0 {
 			m.Machine.OwnerReferences, m.Machine.Labels = nil, nil
 		}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -92,7 +93,7 @@ func TestScaleDownWaitsToSeeWhetherARestoredMachineWorks(t *testing.T) {
 func TestNoRestoreHoldsUpAScaleToZeroOrTheAutoscaler(t *testing.T) {
 	inEveryWay(t, 1, func(_ *testing.T, r removal) {
 		r.restore(r.lose(true)[0])
-		r.annotate("m1", DeleteAnnotation, "true")
+		r.annotate("m1", mapi.DeleteAnnotation, "true")
 		r.step()
 		r.wantLeft("m0")
 		r.scale(0)

@@ -7,6 +7,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -65,14 +66,14 @@ func Scale(in ScaleInput) Step {
 	}
 	step.Adopt = toAdopt(in.Set, in.Members)
 	burst := burstFor(len(in.Members))
-	switch surplus := len(in.Members) - Replicas(in.Set); {
+	switch surplus := len(in.Members) - mapi.Replicas(in.Set); {
 	case len(step.Adopt) > 0:
 		// Another set may win them, so they are not counted on until they are ours.
 	case surplus < 0 && in.graceLeft() > 0:
 		step.Wait = Wait{conditions.Scaling, "is new, and waits a moment for a MachineSetPolicy that may come with it", in.graceLeft()}
 	case surplus < 0:
 		for range min(-surplus, burst) {
-			step.Create = append(step.Create, NewMachine(in.Set))
+			step.Create = append(step.Create, mapi.NewMachine(in.Set))
 		}
 	case surplus > 0:
 		step.Delete, step.Wait = in.shrink(surplus, burst)

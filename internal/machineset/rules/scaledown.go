@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -35,12 +35,12 @@ func (c *ControlPlane) add(works bool, n int) {
 
 // MakesControlPlane reports whether a set's template is that of control-plane Machines.
 func MakesControlPlane(set *machinev1.MachineSet) bool {
-	return controlPlane(set.Spec.Template.Labels, set.Spec.Template.Spec.Labels)
+	return mapi.IsControlPlane(mapi.NewMachine(set), nil)
 }
 
 // InControlPlane judges by the labels of the Machine and of its Node.
 func (m Member) InControlPlane() bool {
-	return controlPlane(m.Machine.Labels, m.Machine.Spec.Labels) || m.Node != nil && machinerules.IsControlPlane(m.Node)
+	return mapi.IsControlPlane(m.Machine, m.Node)
 }
 
 // ControlPlaneOutside counts what the control plane keeps if a set loses all its members.
@@ -59,7 +59,7 @@ func ControlPlaneOutside(set *machinev1.MachineSet, machines []*machinev1.Machin
 		}
 	}
 	for _, node := range nodes {
-		if machinerules.IsControlPlane(node) && !counted[node.Name] && node.DeletionTimestamp == nil {
+		if mapi.IsControlPlane(nil, node) && !counted[node.Name] && node.DeletionTimestamp == nil {
 			counted[node.Name] = true
 			outside.add(conditions.NodeIsReady(node) && !node.Spec.Unschedulable, 1)
 		}
@@ -82,7 +82,7 @@ func newScaleDown(set *machinev1.MachineSet, candidates []*Candidate, outside Co
 		if c.InControlPlane() {
 			d.controlPlane.add(c.activity == working, 1)
 		}
-		if c.activity == restoreUnconfirmed && !c.annotated && Replicas(set) > 0 {
+		if c.activity == restoreUnconfirmed && !c.annotated && mapi.Replicas(set) > 0 {
 			d.unconfirmed = append(d.unconfirmed, c)
 		}
 	}

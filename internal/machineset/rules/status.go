@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -91,7 +92,7 @@ func (m Member) readySince() (time.Time, bool) {
 }
 
 func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Machine) machinev1.Condition {
-	have, want := len(o.Members), Replicas(set)
+	have, want := len(o.Members), mapi.Replicas(set)
 	switch {
 	case o.Failure != nil:
 		return conditions.False(conditions.Ready, conditions.ScalingFailed, o.Failure.Error())

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // CacheOptions returns the options for a cache of one namespace, or of all for "".
@@ -56,7 +56,7 @@ func handles(providerID, node string, addresses []corev1.NodeAddress) []string {
 	if node != "" {
 		out = append(out, nodeHandle(node))
 	}
-	for _, ip := range machinerules.InternalIPs(addresses) {
+	for _, ip := range mapi.InternalIPs(addresses) {
 		out = append(out, ipHandle(ip))
 	}
 	return out

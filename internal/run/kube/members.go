@@ -13,6 +13,7 @@ import (
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 	podPage = 500
 )
 
-func setNameOf(m client.Object) []string { return []string{machinesetrules.OwnerName(m)} }
+func setNameOf(m client.Object) []string { return []string{mapi.SetName(m)} }
 
 // MachinesOfSet reads the cache.
 func (c *Cluster) MachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
@@ -60,7 +61,7 @@ func (c *Cluster) FreshMachinesOfSet(ctx context.Context, set *machinev1.Machine
 		selected[m.Name] = true
 	}
 	missed := slices.DeleteFunc(pointers(all.Items), func(m *metav1.PartialObjectMetadata) bool {
-		return selected[m.Name] || machinesetrules.OwnerName(m) != set.Name
+		return selected[m.Name] || mapi.SetName(m) != set.Name
 	})
 	if len(missed) > manyObjects {
 		return listMachines(ctx, c.fresh, namespace)

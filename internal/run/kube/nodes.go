@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // Node reads the cache.
@@ -47,7 +47,7 @@ func (c *Cluster) NodesWithIP(ctx context.Context, ip string) ([]*corev1.Node, e
 // ControlPlaneNodes reads the API server. A Node with both labels comes twice.
 func (c *Cluster) ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error) {
 	var all []*corev1.Node
-	for _, label := range machinerules.ControlPlaneLabels {
+	for _, label := range mapi.ControlPlaneLabels {
 		nodes, err := listNodes(ctx, c.fresh, client.HasLabels{label})
 		if err != nil {
 			return nil, err

@@ -10,7 +10,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/yamlfile"
 	"github.com/muster/muster/test/testenv"
 )
@@ -85,8 +85,8 @@ func TestNoFalseAlarms(t *testing.T) {
 			f.arriving("Provisioned", 3*time.Minute)
 			f.stray().CreationTimestamp = ago(time.Second)
 		}, ""},
-		"only workers' Nodes": {func(f *fleet) { f.machines[0].Labels[machinerules.RoleLabel], f.nodes = "master", f.nodes[1:] }, "control-plane"},
-		"control plane without Machines": {func(f *fleet) { f.stray().Labels = map[string]string{machinerules.ControlPlaneLabels[0]: ""} },
+		"only workers' Nodes": {func(f *fleet) { f.machines[0].Labels[mapi.RoleLabel], f.nodes = "master", f.nodes[1:] }, "control-plane"},
+		"control plane without Machines": {func(f *fleet) { f.stray().Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""} },
 			"control-plane"},
 		"masked providerIDs": {func(f *fleet) {
 			f.machines[0].Spec.ProviderID, f.machines[1].Spec.ProviderID = new("xxxx"), new("xxxx")
@@ -107,7 +107,7 @@ func TestNoFalseAlarms(t *testing.T) {
 func TestANamespaceLimitsTheFindings(t *testing.T) {
 	f := newFleet()
 	f.arriving("Failed", time.Hour).Namespace = "other"
-	f.stray().Annotations = map[string]string{machinerules.MachineAnnotation: "other/gone"}
+	f.stray().Annotations = map[string]string{mapi.MachineAnnotation: "other/gone"}
 	requireFindings(t, f.auditDump(t, Options{Namespace: "ns", StuckAfter: time.Hour}), nil, "")
 	requireFindings(t, f.auditDump(t, Options{Namespace: "typo", StuckAfter: time.Hour}), nil, "none in namespace typo, and 5 in others")
 }

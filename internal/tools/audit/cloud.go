@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	orphanrules "github.com/muster/muster/internal/orphan/rules"
 	"github.com/muster/muster/internal/tools/report"
@@ -164,7 +164,7 @@ func (c cloudAuditor) checkOrphans(s *site) {
 		if c.accused[i.ID] || node != nil && node.Annotations[clusterAPIAnnotation] != "" {
 			continue
 		}
-		if node != nil && machinerules.IsControlPlane(node) {
+		if mapi.IsControlPlane(nil, node) {
 			c.notChecked("whether the instances of control-plane Nodes that have no Machine are still needed")
 			continue
 		}

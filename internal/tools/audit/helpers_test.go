@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
@@ -52,7 +52,7 @@ func newFleet() *fleet {
 		node := &corev1.Node{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
 			ObjectMeta: metav1.ObjectMeta{
-				Name: m.Status.NodeRef.Name, CreationTimestamp: ago(23 * time.Hour), Annotations: map[string]string{machinerules.MachineAnnotation: nameOf(m)},
+				Name: m.Status.NodeRef.Name, CreationTimestamp: ago(23 * time.Hour), Annotations: map[string]string{mapi.MachineAnnotation: nameOf(m)},
 			},
 			Spec: corev1.NodeSpec{ProviderID: *m.Spec.ProviderID},
 		}
@@ -67,15 +67,15 @@ func newSet(name string) *machinev1.MachineSet {
 		TypeMeta:   metav1.TypeMeta{APIVersion: machinev1.GroupVersion.String(), Kind: "MachineSet"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, CreationTimestamp: ago(24 * time.Hour)},
 	}
-	s.Spec.Selector.MatchLabels = map[string]string{machinerules.SetLabel: name}
-	s.Spec.Template.Labels = map[string]string{machinerules.SetLabel: name, machinev1.MachineClusterIDLabel: "c"}
+	s.Spec.Selector.MatchLabels = map[string]string{mapi.SetLabel: name}
+	s.Spec.Template.Labels = map[string]string{mapi.SetLabel: name, machinev1.MachineClusterIDLabel: "c"}
 	s.Spec.Template.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(
 		`{"kind": "AWSMachineProviderConfig", "placement": {"region": "us-east-1"}, "credentialsSecret": {"name": "keys"}}`)}
 	return s
 }
 
 func setState(m *machinev1.Machine, annotated, reported string) {
-	metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinerules.StateAnnotation, annotated)
+	metav1.SetMetaDataAnnotation(&m.ObjectMeta, mapi.StateAnnotation, annotated)
 	m.Status.ProviderStatus = &runtime.RawExtension{Raw: fmt.Appendf(nil, `{"instanceState": %q}`, reported)}
 }
 

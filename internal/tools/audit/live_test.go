@@ -21,7 +21,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/cloud/providers"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/test/testenv"
 )
 
@@ -147,7 +147,7 @@ func TestTheCloudIsComparedWithTheCluster(t *testing.T) {
 			}
 		}},
 		"a control plane without Machines": {edit: func(w *world) {
-			w.stray().Labels = map[string]string{machinerules.ControlPlaneLabels[0]: ""}
+			w.stray().Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""}
 			w.launch("i-stray", "master")
 		}, note: "run by other means"},
 		"Nodes forbidden": {edit: func(w *world) {

@@ -11,6 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
@@ -32,7 +33,7 @@ func (a *auditor) checkMachines() {
 				Advice:  "Either may be stale. `muster audit --cloud` asks the cloud which is true.",
 			})
 		}
-		s := report.Machine(m, a.nodes[report.NodeName(m)])
+		s := report.Machine(m, a.nodes[mapi.NodeName(m)])
 		if nodesShown[machineTier(m)] {
 			s = a.nodes.Machine(m)
 		}

@@ -8,7 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -27,14 +27,14 @@ const (
 var tiers = []tier{controlPlane, workers}
 
 func machineTier(m *machinev1.Machine) tier {
-	if role := m.Labels[machinerules.RoleLabel]; role == "master" || role == "control-plane" {
+	if mapi.IsControlPlane(m, nil) {
 		return controlPlane
 	}
 	return workers
 }
 
 func nodeTier(n *corev1.Node) tier {
-	if machinerules.IsControlPlane(n) {
+	if mapi.IsControlPlane(nil, n) {
 		return controlPlane
 	}
 	return workers
@@ -51,7 +51,7 @@ func (a *auditor) nodesShown() map[tier]bool {
 	}
 	linked, lacking := map[tier]int{}, map[tier]int{}
 	for _, m := range a.machines {
-		if name := report.NodeName(m); name != "" {
+		if name := mapi.NodeName(m); name != "" {
 			linked[machineTier(m)]++
 			if a.nodes[name] == nil {
 				lacking[machineTier(m)]++
@@ -76,7 +76,7 @@ func (a *auditor) checkNodes() {
 	all, strays := map[tier]int{}, map[tier][]*corev1.Node{}
 	hasMachine := nodeMatcher(a.Machines)
 	for _, n := range a.Nodes {
-		namespace, _, annotated := strings.Cut(n.Annotations[machinerules.MachineAnnotation], "/")
+		namespace, _, annotated := strings.Cut(n.Annotations[mapi.MachineAnnotation], "/")
 		if annotated && a.Namespace != "" && namespace != a.Namespace || n.Annotations[clusterAPIAnnotation] != "" {
 			continue
 		}
@@ -106,7 +106,7 @@ func (a *auditor) checkStray(n *corev1.Node, managed bool) {
 		Check: NodeWithoutMachine, Severity: report.Warning, Message: "no Machine names it or its instance",
 		Advice: "Nothing will replace it or end its instance. Unless it is run by other means, drain it, end the instance and delete the Node.",
 	}
-	switch machine := n.Annotations[machinerules.MachineAnnotation]; {
+	switch machine := n.Annotations[mapi.MachineAnnotation]; {
 	case machine != "":
 		f.Message = fmt.Sprintf("its Machine %s no longer exists", machine)
 	case a.oneNamespace:
@@ -122,18 +122,18 @@ func (a *auditor) checkStray(n *corev1.Node, managed bool) {
 func nodeMatcher(machines []*machinev1.Machine) func(*corev1.Node) bool {
 	names, linked, instances, addresses := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, m := range machines {
-		names[nameOf(m)], linked[report.NodeName(m)] = true, true
+		names[nameOf(m)], linked[mapi.NodeName(m)] = true, true
 		if key := claimOf(m); key != "" {
 			instances[key] = true
 		}
-		for _, ip := range machinerules.InternalIPs(m.Status.Addresses) {
+		for _, ip := range mapi.InternalIPs(m.Status.Addresses) {
 			addresses[ip] = true
 		}
 	}
 	return func(n *corev1.Node) bool {
 		key := instanceKey(n.Spec.ProviderID)
 		// Addresses are reused, so they speak only for a Node without a providerID.
-		return names[n.Annotations[machinerules.MachineAnnotation]] || linked[n.Name] || instances[key] ||
-			key == "" && slices.ContainsFunc(machinerules.InternalIPs(n.Status.Addresses), func(ip string) bool { return addresses[ip] })
+		return names[n.Annotations[mapi.MachineAnnotation]] || linked[n.Name] || instances[key] ||
+			key == "" && slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool { return addresses[ip] })
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -99,10 +99,10 @@ func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKe
 		return nil, err
 	}
 	e := &explanation{
-		Namespace: m.Namespace, Name: m.Name, Node: report.NodeName(m), Conditions: m.Status.Conditions,
+		Namespace: m.Namespace, Name: m.Name, Node: mapi.NodeName(m), Conditions: m.Status.Conditions,
 		Instance: cmp.Or(ptr.Deref(m.Spec.ProviderID, ""), report.InstanceOf(m).ID),
-		Type:     m.Labels[machinerules.TypeLabel], Zone: m.Labels[machinerules.ZoneLabel],
-		Addresses: machinerules.InternalIPs(m.Status.Addresses),
+		Type:     m.Labels[mapi.InstanceTypeLabel], Zone: m.Labels[mapi.ZoneLabel],
+		Addresses: mapi.InternalIPs(m.Status.Addresses),
 	}
 	if owner := metav1.GetControllerOf(m); owner != nil && owner.Kind == setResource.kind {
 		e.MachineSet = owner.Name

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -34,7 +34,7 @@ func (s *stage) fleet() {
 	s.machine("web-joining", "running", joiningCondition)
 	s.machine("web-refused", "", noCapacityCondition)
 	s.machine("old-split", "stopped", machinev1.Condition{}, func(m *machinev1.Machine) {
-		m.Annotations[machinerules.StateAnnotation], m.Labels["set"] = "running", "old"
+		m.Annotations[mapi.StateAnnotation], m.Labels["set"] = "running", "old"
 	})
 	s.machine("elsewhere", "running", readyCondition, func(m *machinev1.Machine) {
 		m.Namespace, m.Status.AuthoritativeAPI = "team", machinev1.MachineAuthorityClusterAPI
@@ -128,7 +128,7 @@ func TestControlCharactersAreEscaped(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\r\n\tb\x7f"
 	onStage(t, func(s *stage) {
 		s.machine("m", "running", conditions.False(conditions.Ready, "Odd"+hostile, hostile), func(m *machinev1.Machine) {
-			m.Labels[machinerules.ZoneLabel] = hostile
+			m.Labels[mapi.ZoneLabel] = hostile
 		})
 		s.set("web", 1)
 		s.run("get machines -o wide", "get machine m -o yaml", "explain m", "explain m -o json", "scale web --replicas 1 --wait --timeout 1s")

@@ -17,8 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -36,12 +35,12 @@ type listing[T client.Object] struct {
 var machineListing = listing[*machinev1.Machine]{
 	resource:  machineResource,
 	summarise: func(m *machinev1.Machine, nodes report.Nodes, _ policies) report.Summary { return nodes.Machine(m) },
-	nodeOf:    report.NodeName,
+	nodeOf:    mapi.NodeName,
 	columns:   []string{"PHASE", "STATE", "TYPE", "ZONE"},
 	wide:      []string{"NODE", "PROVIDERID"},
 	cells: func(m *machinev1.Machine, s report.Summary) (columns, wide []string) {
-		return []string{s.Phase, s.State, m.Labels[machinerules.TypeLabel], m.Labels[machinerules.ZoneLabel]},
-			[]string{report.NodeName(m), ptr.Deref(m.Spec.ProviderID, "")}
+		return []string{s.Phase, s.State, m.Labels[mapi.InstanceTypeLabel], m.Labels[mapi.ZoneLabel]},
+			[]string{mapi.NodeName(m), ptr.Deref(m.Spec.ProviderID, "")}
 	},
 }
 
@@ -52,7 +51,7 @@ var setListing = listing[*machinev1.MachineSet]{
 	},
 	columns: []string{"DESIRED", "CURRENT", "READY", "AVAILABLE"},
 	cells: func(s *machinev1.MachineSet, _ report.Summary) (columns, wide []string) {
-		for _, n := range []int32{int32(machinesetrules.Replicas(s)), s.Status.Replicas, s.Status.ReadyReplicas, s.Status.AvailableReplicas} {
+		for _, n := range []int32{int32(mapi.Replicas(s)), s.Status.Replicas, s.Status.ReadyReplicas, s.Status.AvailableReplicas} {
 			columns = append(columns, strconv.Itoa(int(n)))
 		}
 		return columns, nil

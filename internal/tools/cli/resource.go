@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/spelling"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -87,7 +88,7 @@ func (r resource[T]) notFound(ctx context.Context, c client.WithWatch, key clien
 		if o.GetNamespace() != key.Namespace {
 			continue
 		}
-		if m, ok := client.Object(o).(*machinev1.Machine); ok && report.NodeName(m) == key.Name {
+		if m, ok := client.Object(o).(*machinev1.Machine); ok && mapi.NodeName(m) == key.Name {
 			return fmt.Errorf("%s; that is the Node of Machine %q", missing, m.Name)
 		}
 		names = append(names, o.GetName())

@@ -16,12 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/tools/report"
 )
-
-// autoscaledAnnotation is on every set that the cluster autoscaler manages.
-const autoscaledAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
 
 type scaleOptions struct {
 	waitFlags
@@ -87,15 +85,15 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 	}
 
 	out := newScreen(cmd.OutOrStdout())
-	if was := machinesetrules.Replicas(set); was == int(o.replicas) {
+	if was := mapi.Replicas(set); was == int(o.replicas) {
 		out.line(plainSpan("MachineSet %s already asks for %d.", name, was))
 	} else {
 		out.line(plainSpan("MachineSet %s scaled from %d to %d.", name, was, o.replicas))
 	}
-	if machinesetrules.Leaps(machinesetrules.Replicas(set), int(o.replicas)) {
+	if machinesetrules.Leaps(mapi.Replicas(set), int(o.replicas)) {
 		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "That is a leap. If it is a mistake, scale the set back at once."))
 	}
-	if _, ok := set.Annotations[autoscaledAnnotation]; ok {
+	if _, ok := set.Annotations[mapi.AutoscalerMaxAnnotation]; ok {
 		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "The cluster autoscaler manages this set, and may scale it again."))
 	}
 	if !o.wait {
@@ -107,14 +105,14 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 
 // confirmShrinking asks before the control plane loses a Machine.
 func (o *scaleOptions) confirmShrinking(cmd *cobra.Command, c client.WithWatch, set *machinev1.MachineSet) error {
-	if o.yes || int(o.replicas) >= machinesetrules.Replicas(set) {
+	if o.yes || int(o.replicas) >= mapi.Replicas(set) {
 		return nil
 	}
 	if in, err := inControlPlane(cmd.Context(), c, set); err != nil || !in {
 		return err
 	}
 	return confirm(cmd, fmt.Sprintf("MachineSet %s is part of the control plane, and etcd may lose its quorum if it goes from %d to %d Machines",
-		set.Name, machinesetrules.Replicas(set), o.replicas))
+		set.Name, mapi.Replicas(set), o.replicas))
 }
 
 // inControlPlane judges by the set's template, and by those of its Machines and Nodes that the user may read.
@@ -198,7 +196,7 @@ func (o *scaleOptions) stillWanted(set *machinev1.MachineSet, all []*machinev1.M
 	if n < 0 {
 		return nil, fmt.Errorf("MachineSet %s was deleted", set.Name)
 	}
-	if want := machinesetrules.Replicas(all[n]); want != int(o.replicas) {
+	if want := mapi.Replicas(all[n]); want != int(o.replicas) {
 		return nil, fmt.Errorf("something else scaled MachineSet %s to %d", set.Name, want)
 	}
 	return all[n], unscalable(all[n])

@@ -11,17 +11,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func TestScaleGuards(t *testing.T) {
 	onStage(t, func(s *stage) {
-		s.set("master", 3, func(set *machinev1.MachineSet) { set.Spec.Template.Labels[machinerules.RoleLabel] = "master" })
+		s.set("master", 3, func(set *machinev1.MachineSet) { set.Spec.Template.Labels[mapi.RoleLabel] = "master" })
 		s.run("scale master --replicas 0", "scale master --replicas 4", "scale master --replicas 3 --yes")
 
 		s.set("web", 1)
 		s.must(s.Create(s.t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{
-			Name: "node-a", Labels: map[string]string{machinerules.ControlPlaneLabels[0]: ""},
+			Name: "node-a", Labels: map[string]string{mapi.ControlPlaneLabels[0]: ""},
 		}}))
 		s.then("only the Node shows that web is part of the control plane", 0, func() { s.machine("a", "running", readyCondition) })
 		s.run("scale web --replicas 0", "scale web --replicas 100000", "scale web --replicas 1000")

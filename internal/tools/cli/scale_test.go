@@ -9,6 +9,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -65,7 +66,9 @@ func TestScaleThatDoesNotFinish(t *testing.T) {
 
 func TestScaleRefusals(t *testing.T) {
 	onStage(t, func(s *stage) {
-		s.set("workers", 1, func(set *machinev1.MachineSet) { set.Annotations = map[string]string{autoscaledAnnotation: "9"} })
+		s.set("workers", 1, func(set *machinev1.MachineSet) {
+			set.Annotations = map[string]string{mapi.AutoscalerMaxAnnotation: "9"}
+		})
 		s.set("handed-over", 1, func(set *machinev1.MachineSet) { set.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI })
 		s.run("scale workers", "scale workers --replicas -1", "scale workers --replicas 4294967297", "scale workers --replicas 2 --timeout 1m",
 			"scale --replicas 2", "scale wrokers --replicas 2", "scale handed-over --replicas 2", "get sets", "scale workers --replicas 2", "get sets")

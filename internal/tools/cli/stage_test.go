@@ -25,7 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/kube"
 )
@@ -226,8 +226,8 @@ func (s *stage) shape(m *machinev1.Machine, state string, ready machinev1.Condit
 	if m.Status.Phase = new(machinev1.PhaseProvisioning); state == "" {
 		return
 	}
-	m.Labels[machinerules.TypeLabel], m.Labels[machinerules.ZoneLabel] = "m6i.large", "us-east-1a"
-	m.Annotations = map[string]string{machinerules.StateAnnotation: state}
+	m.Labels[mapi.InstanceTypeLabel], m.Labels[mapi.ZoneLabel] = "m6i.large", "us-east-1a"
+	m.Annotations = map[string]string{mapi.StateAnnotation: state}
 	m.Spec.ProviderID = new("aws:///us-east-1a/i-" + m.Name)
 	m.Status.ProviderStatus = &runtime.RawExtension{Raw: fmt.Appendf(nil, `{"instanceState":%q}`, state)}
 	if m.Status.Phase = new(machinev1.PhaseProvisioned); ready.Reason == conditions.WaitingForNode {

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -103,7 +104,7 @@ func (c *cluster) sources() sources {
 }
 
 func (c *cluster) nodeOf(m *machinev1.Machine) *corev1.Node {
-	return c.nodes.get(client.ObjectKey{Name: report.NodeName(m)})
+	return c.nodes.get(client.ObjectKey{Name: mapi.NodeName(m)})
 }
 
 // summarise calls a Node gone only if nodesKnown says that all Nodes can be seen.
@@ -111,7 +112,7 @@ func summarise(m *machinev1.Machine, node *corev1.Node, nodesKnown bool) report.
 	if !nodesKnown {
 		return report.Machine(m, node)
 	}
-	return report.Nodes{report.NodeName(m): node}.Machine(m)
+	return report.Nodes{mapi.NodeName(m): node}.Machine(m)
 }
 
 func (c *cluster) eventsOf(object client.Object) []corev1.Event {

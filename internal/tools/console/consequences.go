@@ -12,8 +12,8 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
@@ -42,7 +42,7 @@ func (c *consequences) warn(format string, args ...any) {
 // deletionConsequences follows the order of the deletion. set may be nil.
 func deletionConsequences(m *machinev1.Machine, set *machinev1.MachineSet) consequences {
 	var c consequences
-	if role := m.Labels[machinerules.RoleLabel]; role == "master" || role == "control-plane" {
+	if mapi.IsControlPlane(m, nil) {
 		c.warn("This Machine is part of the control plane. Make sure that etcd keeps its quorum without it.")
 	}
 	switch verdict := authority.OfMachine(m); {
@@ -65,14 +65,14 @@ func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Intent
 		c.warn("The deletion waits until the %s hook %s is removed.", hook.Name, hook.Value)
 	}
 	node := m.Status.NodeRef
-	_, skip := m.Annotations[machinerules.SkipDrainAnnotation]
+	_, skip := m.Annotations[mapi.SkipDrainAnnotation]
 	switch {
 	case node == nil:
 		c.say("It has no Node, so there is nothing to drain.")
 	case record.Instance.Gone():
 		c.say("Node %s is not drained, because its pods ended with the instance.", node.Name)
 	case skip:
-		c.warn("Node %s is not drained, because of the annotation %s. Its pods end with the instance.", node.Name, machinerules.SkipDrainAnnotation)
+		c.warn("Node %s is not drained, because of the annotation %s. Its pods end with the instance.", node.Name, mapi.SkipDrainAnnotation)
 	default:
 		c.say("Node %s is cordoned and its pods are evicted, as their disruption budgets allow.", node.Name)
 	}
@@ -99,17 +99,17 @@ func (c *consequences) replacement(m *machinev1.Machine, set *machinev1.MachineS
 	case set == nil || set.UID != owner.UID || set.DeletionTimestamp != nil || set.Status.ErrorMessage != nil || !authority.OfSet(set).Ours():
 		c.warn("Whether it is replaced is up to %s %s.", owner.Kind, owner.Name)
 	default:
-		c.say("MachineSet %s creates a replacement at once, to stay at %s.", set.Name, machines(machinesetrules.Replicas(set)))
+		c.say("MachineSet %s creates a replacement at once, to stay at %s.", set.Name, machines(mapi.Replicas(set)))
 	}
 }
 
 // scaleConsequences takes a nil policy for a set without one.
 func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, f forecast) consequences {
-	members, replicas := f.members, machinesetrules.Replicas(scaled)
+	members, replicas := f.members, mapi.Replicas(scaled)
 	_, invalid := machinesetrules.Selector(scaled)
 	var c consequences
 	switch verdict, change := authority.OfSet(set), replicas-len(members); {
-	case replicas == machinesetrules.Replicas(set):
+	case replicas == mapi.Replicas(set):
 		c.say("The set already asks for %s.", machines(replicas))
 		return c
 	case !verdict.Ours():
@@ -118,8 +118,8 @@ func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.Machi
 		c.warn("The set is being deleted, so the new number has no effect.")
 	case invalid != nil:
 		c.warn("Nothing happens until the set is corrected: %v.", invalid)
-	case policy != nil && (len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil || len(members) != machinesetrules.Replicas(set) || report.UnderWay(policy)):
-		c.governed(replicas - machinesetrules.Replicas(set))
+	case policy != nil && (len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil || len(members) != mapi.Replicas(set) || report.UnderWay(policy)):
+		c.governed(replicas - mapi.Replicas(set))
 	case change > 0:
 		c.say("The set creates %s%s. Your cloud bills for each instance.", machines(change), describe(place(nil, set.Spec.Template.Spec)))
 	case change < 0:
@@ -127,7 +127,7 @@ func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.Machi
 	default:
 		c.say("The set has %s already, so none is created or deleted.", machines(len(members)))
 	}
-	if replicas < machinesetrules.Replicas(set) && (machinesetrules.MakesControlPlane(set) || slices.ContainsFunc(members, machinesetrules.Member.InControlPlane)) {
+	if replicas < mapi.Replicas(set) && (machinesetrules.MakesControlPlane(set) || slices.ContainsFunc(members, machinesetrules.Member.InControlPlane)) {
 		c.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.", machines(replicas))
 	}
 	if machinesetrules.Leaps(len(members), replicas) {
@@ -146,7 +146,7 @@ func (c *consequences) governed(change int) {
 		return
 	}
 	c.say("The set shrinks by %s: each Node is drained, and each instance terminated. This cannot be undone.", machines(-change))
-	c.say("Its policy picks them. Any that is annotated with %s=true goes first.", machinesetrules.DeleteAnnotation)
+	c.say("Its policy picks them. Any that is annotated with %s=true goes first.", mapi.DeleteAnnotation)
 }
 
 func (c *consequences) shrink(scaled *machinev1.MachineSet, f forecast, surplus int) {
@@ -186,7 +186,7 @@ func (c *consequences) survivors(members []machinesetrules.Member, victims []*ma
 	})
 	if n >= 0 && slices.ContainsFunc(victims, func(m *machinev1.Machine) bool { return !troubled(m) }) {
 		c.warn("%s needs attention, and stays while a healthy Machine goes. To have it go first, annotate it with %s=true.",
-			members[n].Machine.Name, machinesetrules.DeleteAnnotation)
+			members[n].Machine.Name, mapi.DeleteAnnotation)
 	}
 }
 

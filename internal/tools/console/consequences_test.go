@@ -8,8 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -19,9 +18,9 @@ func TestDeletionSaysWhatWillHappen(t *testing.T) {
 		says, never string
 	}{
 		"a worker":      {func(*machinev1.Machine) {}, "Instance i-a is terminated", "control plane"},
-		"a master":      {func(m *machinev1.Machine) { m.Labels[machinerules.RoleLabel] = "master" }, "quorum", "nothing replaces"},
+		"a master":      {func(m *machinev1.Machine) { m.Labels[mapi.RoleLabel] = "master" }, "quorum", "nothing replaces"},
 		"in no set":     {func(m *machinev1.Machine) { m.OwnerReferences = nil }, "nothing replaces it", "replacement"},
-		"no drain":      {func(m *machinev1.Machine) { m.Annotations[machinerules.SkipDrainAnnotation] = "" }, "is not drained", "evicted"},
+		"no drain":      {func(m *machinev1.Machine) { m.Annotations[mapi.SkipDrainAnnotation] = "" }, "is not drained", "evicted"},
 		"never joined":  {func(m *machinev1.Machine) { m.Status.NodeRef = nil }, "nothing to drain", "Node is removed"},
 		"Cluster API's": {func(m *machinev1.Machine) { m.Status.AuthoritativeAPI = "ClusterAPI" }, "Muster does nothing", "replacement"},
 		"a mirror": {func(m *machinev1.Machine) {
@@ -53,7 +52,7 @@ func TestScalingSaysWhatWillHappen(t *testing.T) {
 	s := serve(t, newFakeCluster(newFleet("web", 10, func(n int, m *machinev1.Machine) {
 		switch n {
 		case 7:
-			m.Annotations[machinesetrules.DeleteAnnotation] = "yes"
+			m.Annotations[mapi.DeleteAnnotation] = "yes"
 		case 3:
 			stopped(m)
 		}

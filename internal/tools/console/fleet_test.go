@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -102,7 +102,7 @@ func TestPlace(t *testing.T) {
 		{nil, map[string]string{"location": "eastus", "zone": "2", "vmSize": "D4"}, placement{"eastus 2", "D4"}},
 		{nil, map[string]string{"location": "westus"}, placement{Zone: "westus"}},
 		{nil, map[string]string{"region": "us-east1", "zone": "us-east1-b", "machineType": "n2"}, placement{"us-east1-b", "n2"}},
-		{map[string]string{machinerules.TypeLabel: "actual"}, map[string]string{"instanceType": "edited"}, placement{Type: "actual"}},
+		{map[string]string{mapi.InstanceTypeLabel: "actual"}, map[string]string{"instanceType": "edited"}, placement{Type: "actual"}},
 	} {
 		if got := place(c.labels, machinev1.MachineSpec{ProviderSpec: machinev1.ProviderSpec{Value: raw(c.spec)}}); got != c.want {
 			t.Errorf("%v and %v: got %v, want %v", c.labels, c.spec, got, c.want)

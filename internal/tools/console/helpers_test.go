@@ -28,7 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/kube"
 )
@@ -164,7 +164,7 @@ func raw[T any](value T) *runtime.RawExtension {
 func newSet(name string, replicas int32) *machinev1.MachineSet {
 	s := &machinev1.MachineSet{ObjectMeta: objectMeta(name)}
 	s.Spec.Replicas = &replicas
-	s.Spec.Selector.MatchLabels = map[string]string{machinerules.SetLabel: name}
+	s.Spec.Selector.MatchLabels = map[string]string{mapi.SetLabel: name}
 	s.Spec.Template.Labels = s.Spec.Selector.MatchLabels
 	s.Spec.Template.Spec.ProviderSpec.Value = raw(machinev1.AWSMachineProviderConfig{
 		InstanceType: "m6i.xlarge", Placement: machinev1.Placement{Region: "us-east-1", AvailabilityZone: "us-east-1a"},
@@ -177,7 +177,7 @@ func newSet(name string, replicas int32) *machinev1.MachineSet {
 // newMachine returns a healthy member of a set.
 func newMachine(set *machinev1.MachineSet, name string) *machinev1.Machine {
 	m := &machinev1.Machine{ObjectMeta: objectMeta(name), Spec: *set.Spec.Template.Spec.DeepCopy()}
-	m.Labels = map[string]string{machinerules.SetLabel: set.Name}
+	m.Labels = map[string]string{mapi.SetLabel: set.Name}
 	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, machinev1.GroupVersion.WithKind("MachineSet"))}
 	m.Spec.ProviderID = new("aws:///us-east-1a/i-" + name)
 	m.Status.Phase, m.Status.NodeRef = new(machinev1.PhaseRunning), &corev1.ObjectReference{Name: "node-" + name}
@@ -185,7 +185,7 @@ func newMachine(set *machinev1.MachineSet, name string) *machinev1.Machine {
 }
 
 func becomes(m *machinev1.Machine, state string, ready machinev1.Condition) *machinev1.Machine {
-	metav1.SetMetaDataAnnotation(&m.ObjectMeta, machinerules.StateAnnotation, state)
+	metav1.SetMetaDataAnnotation(&m.ObjectMeta, mapi.StateAnnotation, state)
 	conditions.Set(&m.Status.Conditions, ready, time.Now().Add(-time.Minute))
 	return m
 }

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -84,7 +84,7 @@ func instanceFacts(m *machinev1.Machine, row machineRow) []fact {
 		{"Provider state", row.State}, {"ID", row.Instance}, {"Type", row.Type}, {"Zone", row.Zone},
 		{"Provider ID", ptr.Deref(m.Spec.ProviderID, "")},
 	}
-	if _, spot := m.Labels[machinerules.InterruptibleLabel]; spot {
+	if _, spot := m.Labels[mapi.InterruptibleLabel]; spot {
 		facts = append(facts, fact{"Spot", "The cloud may reclaim it"})
 	}
 	for _, d := range recordOf(m).Duplicates {

@@ -15,8 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinerules "github.com/muster/muster/internal/machine/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -72,7 +71,7 @@ func newMachineRow(m *machinev1.Machine, s report.Summary) machineRow {
 	return machineRow{
 		identity: identify(m), words: wordsOf(s), placement: place(m.Labels, m.Spec),
 		Phase: s.Phase, State: s.State, Cause: s.Cause, Set: ownerSet(m), Terms: terms(m),
-		Node: report.NodeName(m), Instance: instanceName(ptr.Deref(m.Spec.ProviderID, "")),
+		Node: mapi.NodeName(m), Instance: instanceName(ptr.Deref(m.Spec.ProviderID, "")),
 	}
 }
 
@@ -87,7 +86,7 @@ func ownerSet(m *machinev1.Machine) string {
 }
 
 func terms(m *machinev1.Machine) string {
-	found := []string{m.Labels[machinerules.RoleLabel]}
+	found := []string{m.Labels[mapi.RoleLabel]}
 	for _, a := range m.Status.Addresses {
 		if a.Type == corev1.NodeInternalIP || a.Type == corev1.NodeExternalIP {
 			found = append(found, a.Address)
@@ -124,7 +123,7 @@ func place(labels map[string]string, spec machinev1.MachineSpec) placement {
 		Region, Location, Zone, InstanceType, MachineType string
 		VMSize                                            string
 	}
-	region, zone, size := labels[machinerules.RegionLabel], labels[machinerules.ZoneLabel], labels[machinerules.TypeLabel]
+	region, zone, size := labels[mapi.RegionLabel], labels[mapi.ZoneLabel], labels[mapi.InstanceTypeLabel]
 	if value := spec.ProviderSpec.Value; value != nil && (region == "" || zone == "" || size == "") {
 		_ = json.Unmarshal(value.Raw, &wish) // the Machine's conditions report a spec that does not decode
 	}
@@ -153,7 +152,7 @@ func newSetRow(s *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) setRo
 	now := time.Now()
 	return setRow{
 		identity: identify(s), words: wordsOf(report.SetUnder(s, policy).At(now)), placement: place(nil, s.Spec.Template.Spec),
-		Desired: machinesetrules.Replicas(s), Current: s.Status.Replicas, Ready: s.Status.ReadyReplicas, Available: s.Status.AvailableReplicas,
+		Desired: mapi.Replicas(s), Current: s.Status.Replicas, Ready: s.Status.ReadyReplicas, Available: s.Status.AvailableReplicas,
 		Policy: newPolicyRow(policy, now),
 	}
 }

@@ -5,11 +5,11 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 func TestScalingWarnsOfTheControlPlaneAndOfLeaps(t *testing.T) {
-	s := serve(t, newFakeCluster(newFleet("web", 3, func(_ int, m *machinev1.Machine) { m.Labels[machinerules.RoleLabel] = "master" })...))
+	s := serve(t, newFakeCluster(newFleet("web", 3, func(_ int, m *machinev1.Machine) { m.Labels[mapi.RoleLabel] = "master" })...))
 	for replicas, want := range map[string][]string{
 		"2":     {"part of the control plane"},
 		"0":     {"part of the control plane", "The set keeps Machine web-", "deletes 2 Machines"},

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 type setPage struct {
@@ -94,7 +95,7 @@ func (c *Console) previewScale(r *http.Request) (scalePreview, error) {
 	if err != nil || replicas < 0 || replicas > machinesetrules.MaxReplicas {
 		return scalePreview{}, refuse(http.StatusBadRequest, "%s", badReplicas)
 	}
-	request, scaled := scaling{s.UID, int32(machinesetrules.Replicas(s)), new(int32(replicas))}, s.DeepCopy()
+	request, scaled := scaling{s.UID, int32(mapi.Replicas(s)), new(int32(replicas))}, s.DeepCopy()
 	scaled.Spec.Replicas = request.Replicas
 	return scalePreview{request, scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))}, nil
 }

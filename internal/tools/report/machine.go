@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -31,13 +31,8 @@ type Nodes map[string]*corev1.Node
 
 // Machine is like the function Machine, and can also tell that a Node is gone.
 func (nodes Nodes) Machine(m *machinev1.Machine) Summary {
-	node := nodes[NodeName(m)]
+	node := nodes[mapi.NodeName(m)]
 	return facts{m: m, node: node, nodeGone: nodes != nil && node == nil}.summary()
-}
-
-// NodeName returns the name of the Node that a Machine is linked to, if any.
-func NodeName(m *machinev1.Machine) string {
-	return ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name
 }
 
 // facts are what is known of one Machine.
@@ -50,7 +45,7 @@ type facts struct {
 
 func (f facts) summary() Summary {
 	f.instance = InstanceOf(f.m)
-	s := withMirroring(f.withDuplicates(f.judge()), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, NodeName(f.m))
+	s := withMirroring(f.withDuplicates(f.judge()), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
 	s.Phase, s.State = f.phase(), f.instance.State()
 	if s.Phase == machinev1.PhaseRunning {
 		// It says that a Node once joined, and nothing about the instance now.
@@ -193,9 +188,9 @@ func (f facts) arrival() Summary {
 
 // joined words a Machine whose instance gives no cause for concern.
 func (f facts) joined() Summary {
-	s := say(reasonUnchecked, fmt.Sprintf("it joined as Node %s, whose readiness is not known here", NodeName(f.m)), time.Time{})
+	s := say(reasonUnchecked, fmt.Sprintf("it joined as Node %s, whose readiness is not known here", mapi.NodeName(f.m)), time.Time{})
 	if f.nodeGone {
-		return say(conditions.NodeGone, fmt.Sprintf("its Node %s no longer exists", NodeName(f.m)), time.Time{})
+		return say(conditions.NodeGone, fmt.Sprintf("its Node %s no longer exists", mapi.NodeName(f.m)), time.Time{})
 	}
 	if f.node != nil {
 		s = sayNode(f.node)
@@ -221,7 +216,7 @@ func sayNode(node *corev1.Node) Summary {
 func (f facts) deletion() Summary {
 	since, hooks := f.m.DeletionTimestamp.Time, f.m.Spec.LifecycleHooks
 	drained := f.condition(machinev1.MachineDrained)
-	_, skip := f.m.Annotations[machinerules.SkipDrainAnnotation]
+	_, skip := f.m.Annotations[mapi.SkipDrainAnnotation]
 	switch {
 	case !slices.Contains(f.m.Finalizers, machinev1.MachineFinalizer) && len(f.m.Finalizers) > 0:
 		return say(conditions.Released, "finalizers remain: "+strings.Join(f.m.Finalizers, ", "), since)
@@ -230,7 +225,7 @@ func (f facts) deletion() Summary {
 	case drained.Reason == machinev1.MachineDrainError && drained.Status == corev1.ConditionFalse && !f.musterWaits():
 		return say(conditions.DrainBlocked, drained.Message, drained.LastTransitionTime.Time)
 	case drained.Status != corev1.ConditionTrue && f.m.Status.NodeRef != nil && !skip:
-		return say(conditions.Draining, fmt.Sprintf("it is deleted, and Node %s is not drained yet", NodeName(f.m)), since)
+		return say(conditions.Draining, fmt.Sprintf("it is deleted, and Node %s is not drained yet", mapi.NodeName(f.m)), since)
 	case len(hooks.PreTerminate) > 0:
 		return sayHooks("preTerminate", hooks.PreTerminate, since)
 	}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/internal/cloud"
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -38,7 +38,7 @@ func machine(edits ...edit) *machinev1.Machine {
 
 func states(annotated, reported string) edit {
 	return func(m *machinev1.Machine) {
-		m.Annotations = map[string]string{machinerules.StateAnnotation: annotated}
+		m.Annotations = map[string]string{mapi.StateAnnotation: annotated}
 		providerStatus(fmt.Sprintf(`{"instanceId":"i-1","instanceState":%q}`, reported))(m)
 	}
 }

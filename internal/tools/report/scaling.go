@@ -11,7 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -43,7 +43,7 @@ type Trouble struct {
 
 // Scaling measures a set's progress, given the Machines that its selector matches.
 func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nodes, now time.Time) Progress {
-	p := Progress{Want: machinesetrules.Replicas(set), Others: map[string]int{}}
+	p := Progress{Want: mapi.Replicas(set), Others: map[string]int{}}
 	if s := MachineSet(set).At(now); s.Level.NeedsAttention() && s.Reason != conditions.MachinesNotReady {
 		p.add("MachineSet "+set.Name, s)
 	}

@@ -7,7 +7,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -15,7 +15,7 @@ import (
 // MachineSet says what is true of a MachineSet, by its own status.
 func MachineSet(s *machinev1.MachineSet) Summary {
 	summary := withMirroring(judgeSet(s), authority.OfSet(s).Ours(), s.Status.Conditions).finish(s.Namespace, s.Name, "")
-	summary.State = fmt.Sprintf("%d of %d ready", s.Status.ReadyReplicas, machinesetrules.Replicas(s))
+	summary.State = fmt.Sprintf("%d of %d ready", s.Status.ReadyReplicas, mapi.Replicas(s))
 	return summary
 }
 
@@ -35,7 +35,7 @@ func judgeSet(s *machinev1.MachineSet) Summary {
 // judgeCounts words how near the set is to its replicas.
 func judgeCounts(s *machinev1.MachineSet) Summary {
 	ready := conditions.Get(s.Status.Conditions, conditions.Ready)
-	want, have, up := machinesetrules.Replicas(s), int(s.Status.Replicas), int(s.Status.ReadyReplicas)
+	want, have, up := mapi.Replicas(s), int(s.Status.Replicas), int(s.Status.ReadyReplicas)
 	settled := have == want && up >= want
 	// The counts win over a condition that they have overtaken.
 	outdated := leftByPause(ready) ||

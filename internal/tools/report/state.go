@@ -10,7 +10,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -39,7 +39,7 @@ func InstanceOf(m *machinev1.Machine) Instance {
 	}
 	i := Instance{
 		ID:        cmp.Or(status.InstanceID, status.VMID),
-		Annotated: m.Annotations[machinerules.StateAnnotation],
+		Annotated: m.Annotations[mapi.StateAnnotation],
 		Reported:  cmp.Or(status.InstanceState, status.VMState),
 	}
 	for _, c := range status.Conditions {

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -111,7 +111,7 @@ var behaviours = map[string]func(fixture){
 	},
 	"a set's Machines are deleted after it": func(f fixture) {
 		set := f.createSet()
-		owned := f.create(func(m *machinev1.Machine) { *m = *machinesetrules.NewMachine(set); hold(m) })
+		owned := f.create(func(m *machinev1.Machine) { *m = *mapi.NewMachine(set); hold(m) })
 		other := f.create(nothing)
 		f.deleteSet(set)
 		f.eventually("garbage collection", func() error {

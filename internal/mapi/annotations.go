@@ -1,0 +1,30 @@
+package mapi
+
+// The annotations of a Machine.
+const (
+	// StateAnnotation always equals the instance state in providerStatus.
+	StateAnnotation = "machine.openshift.io/instance-state"
+	// SkipDrainAnnotation skips the drain, whatever its value.
+	SkipDrainAnnotation = "machine.openshift.io/exclude-node-draining"
+	// DeleteAnnotation makes a Machine the first to go in a scale-down. Its value must not be empty.
+	DeleteAnnotation = "machine.openshift.io/delete-machine"
+	// OldDeleteAnnotation is an earlier name of DeleteAnnotation, which the original still honours.
+	OldDeleteAnnotation = "machine.openshift.io/cluster-api-delete-machine"
+	// DrainTimeoutAnnotation limits a Machine's drain. Its value is a duration.
+	DrainTimeoutAnnotation = "muster.dev/drain-timeout"
+	// ConfirmAccountAnnotation is an operator's word, with any value, that a Machine's credentials
+	// reach the account of its instance. Muster removes it once the launch record says so.
+	ConfirmAccountAnnotation = "muster.dev/confirm-account"
+)
+
+// UnknownState is the value of StateAnnotation while no recent read of the cloud gives a state.
+const UnknownState = "Unknown"
+
+// The annotations of a MachineSet that give the cluster autoscaler its range.
+const (
+	AutoscalerMinAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size"
+	AutoscalerMaxAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
+)
+
+// MachineAnnotation is on a Node, and names its Machine as namespace/name.
+const MachineAnnotation = "machine.openshift.io/machine"

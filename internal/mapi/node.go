@@ -1,0 +1,77 @@
+package mapi
+
+import (
+	"strings"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// NodeName returns the name in a Machine's status.nodeRef, or "".
+func NodeName(m *machinev1.Machine) string {
+	if m.Status.NodeRef == nil {
+		return ""
+	}
+	return m.Status.NodeRef.Name
+}
+
+// HasJoined reports whether a Machine has, or once had, a Node. node is its Node, or nil.
+func HasJoined(m *machinev1.Machine, node *corev1.Node) bool {
+	return node != nil || m.Status.NodeRef != nil
+}
+
+// A NodeIndex answers "which is its Node?" for any number of Machines. The Machine controller
+// writes status.nodeRef from what it knows of the instance; everything else asks here.
+type NodeIndex struct{ byName, byProviderID map[string]*corev1.Node }
+
+// IndexNodes returns an index of the Nodes.
+func IndexNodes(nodes ...*corev1.Node) NodeIndex {
+	index := NodeIndex{make(map[string]*corev1.Node, len(nodes)), make(map[string]*corev1.Node, len(nodes))}
+	for _, node := range nodes {
+		index.byName[node.Name] = node
+		if node.Spec.ProviderID == "" {
+			continue
+		}
+		id := ProviderIDKey(node.Spec.ProviderID)
+		if other := index.byProviderID[id]; other == nil || other.CreationTimestamp.Before(&node.CreationTimestamp) {
+			index.byProviderID[id] = node
+		}
+	}
+	return index
+}
+
+// NodeOf returns a Machine's Node, or nil. That is the Node in status.nodeRef or, because
+// the reference lags behind a Node that has just registered, the Node with its providerID.
+func (index NodeIndex) NodeOf(m *machinev1.Machine) *corev1.Node {
+	if ref := m.Status.NodeRef; ref != nil {
+		if node := index.byName[ref.Name]; node != nil && refersTo(ref, node) {
+			return node
+		}
+	}
+	return index.OfInstance(ProviderID(m))
+}
+
+// refersTo reports whether a Node of the referenced name is still the referenced one. Names are
+// reused, so a Node with a new UID and a providerID is left to be matched by that providerID.
+func refersTo(ref *corev1.ObjectReference, node *corev1.Node) bool {
+	return ref.UID == "" || ref.UID == node.UID || node.Spec.ProviderID == ""
+}
+
+// OfInstance returns the newest Node with the providerID, or nil.
+func (index NodeIndex) OfInstance(providerID string) *corev1.Node {
+	return index.byProviderID[ProviderIDKey(providerID)]
+}
+
+// ProviderIDKey returns the form in which providerIDs are compared. A cloud need not keep their case.
+func ProviderIDKey(providerID string) string { return strings.ToLower(providerID) }
+
+// InternalIPs returns the addresses by which a Node without a providerID can be matched.
+func InternalIPs(addresses []corev1.NodeAddress) []string {
+	var ips []string
+	for _, a := range addresses {
+		if a.Type == corev1.NodeInternalIP {
+			ips = append(ips, a.Address)
+		}
+	}
+	return ips
+}
