@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -78,11 +78,11 @@ func TestHealthCheckHandsAMachineToAnotherController(t *testing.T) {
 
 	w.Update(check, func() {
 		check.Spec.RemediationTemplate = nil
-		metav1.SetMetaDataAnnotation(&check.ObjectMeta, machinesetrules.StrategyAnnotation, machinesetrules.BareMetalStrategy)
+		metav1.SetMetaDataAnnotation(&check.ObjectMeta, healthrules.StrategyAnnotation, healthrules.BareMetalStrategy)
 	})
 	w.setSick(m, corev1.ConditionTrue, time.Second)
 	w.awaitEvent(m, "ExternalAnnotationAdded")
-	if w.Get(m); !metav1.HasAnnotation(m.ObjectMeta, machinesetrules.BareMetalAnnotation) || m.DeletionTimestamp != nil {
+	if w.Get(m); !metav1.HasAnnotation(m.ObjectMeta, healthrules.BareMetalAnnotation) || m.DeletionTimestamp != nil {
 		t.Errorf("the Machine has annotations %v, and was deleted at %v", m.Annotations, m.DeletionTimestamp)
 	}
 }

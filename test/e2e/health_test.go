@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -180,13 +180,13 @@ func TestHealthCheckSparesAnUpdatingNodeForAWhileAndHonoursAPause(t *testing.T) 
 	w.setSick(m, corev1.ConditionTrue, 8*time.Minute)
 	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.NodeUpdating, m.Name)
 
-	w.annotate(check, machinesetrules.PausedAnnotation, "")
+	w.annotate(check, healthrules.PausedAnnotation, "")
 	w.setSick(m, corev1.ConditionTrue, time.Hour)
 	w.awaitReads()
 	if w.Get(m); m.DeletionTimestamp != nil {
 		t.Fatal("a paused check deleted the Machine")
 	}
-	w.Update(check, func() { delete(check.Annotations, machinesetrules.PausedAnnotation) })
+	w.Update(check, func() { delete(check.Annotations, healthrules.PausedAnnotation) })
 	w.AwaitGone(m)
 }
 

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
@@ -46,8 +45,8 @@ func TestSetScalesUpAndDownAndGoesWithItsMachines(t *testing.T) {
 		}
 		w.Await(set, "to describe its instance type", func() bool {
 			a := set.Annotations
-			return a[machinesetrules.CPUAnnotation] > "0" && a[machinesetrules.MemoryAnnotation] > "0" && a[machinesetrules.GPUAnnotation] == "0" &&
-				a[machinesetrules.LabelsAnnotation] == "kubernetes.io/arch=amd64"
+			return a[mapi.CPUAnnotation] > "0" && a[mapi.MemoryAnnotation] > "0" && a[mapi.GPUAnnotation] == "0" &&
+				a[mapi.NodeLabelsAnnotation] == "kubernetes.io/arch=amd64"
 		})
 
 		var scale autoscalingv1.Scale

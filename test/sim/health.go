@@ -15,7 +15,7 @@ import (
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthcontroller "github.com/muster/muster/internal/health/controller"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -24,7 +24,7 @@ type healthCheck = machinev1.MachineHealthCheck
 var opPatchCheck = op{name: "a health check write", changes: true}
 
 // healthLimits keep the shipped counts, with shorter periods.
-var healthLimits = machinesetrules.HealthConfig{
+var healthLimits = healthrules.HealthConfig{
 	Brake:       disruptionrules.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 20 * time.Second},
 	UpdateGrace: 20 * time.Second, Backoff: 5 * time.Second, MaxBackoff: 20 * time.Second,
 }
@@ -73,8 +73,8 @@ func wireHealthChecks(p *process) {
 	p.ledgers.watch(func(*corev1.ConfigMap) { wake() })
 }
 
-func asChecks(objects []*healthCheck) []machinesetrules.Check {
-	out := make([]machinesetrules.Check, len(objects))
+func asChecks(objects []*healthCheck) []healthrules.Check {
+	out := make([]healthrules.Check, len(objects))
 	for n, c := range objects {
 		out[n].MachineHealthCheck = c
 	}
@@ -86,7 +86,7 @@ type cachedFleet struct {
 	known *cache[*healthCheck]
 }
 
-func (f cachedFleet) HealthChecks(context.Context, string) ([]machinesetrules.Check, error) {
+func (f cachedFleet) HealthChecks(context.Context, string) ([]healthrules.Check, error) {
 	return asChecks(f.known.Items), nil
 }
 
@@ -102,7 +102,7 @@ func freshAll[P apimodel.Object](p *process, kind *apimodel.Kind[P]) ([]P, error
 	return freshList(p, kind, func(P) bool { return true })
 }
 
-func (f freshFleet) HealthChecks(context.Context, string) ([]machinesetrules.Check, error) {
+func (f freshFleet) HealthChecks(context.Context, string) ([]healthrules.Check, error) {
 	objects, err := freshAll(f.p, f.p.w.health.checks)
 	return asChecks(objects), err
 }

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
@@ -114,7 +114,7 @@ func (h *health) judge(m *machinev1.Machine) {
 // unhealed requires each check to count truly, and to have acted or to say why not.
 func (h *health) unhealed() string {
 	for _, c := range h.checks.Items {
-		if metav1.HasAnnotation(c.ObjectMeta, machinesetrules.PausedAnnotation) {
+		if metav1.HasAnnotation(c.ObjectMeta, healthrules.PausedAnnotation) {
 			continue
 		}
 		all := h.w.api.Machines.Items

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 )
 
 const (
@@ -37,8 +37,8 @@ func addCheck(name string, timeout time.Duration) action {
 func pauseCheck(name string, paused bool) action {
 	return act(func(w *world) {
 		edit(w.health.checks, name, func(c *healthCheck) {
-			if delete(c.Annotations, machinesetrules.PausedAnnotation); paused {
-				metav1.SetMetaDataAnnotation(&c.ObjectMeta, machinesetrules.PausedAnnotation, "")
+			if delete(c.Annotations, healthrules.PausedAnnotation); paused {
+				metav1.SetMetaDataAnnotation(&c.ObjectMeta, healthrules.PausedAnnotation, "")
 			}
 		})
 	}, "a user sets the pause of %s to %t", name, paused)

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -57,6 +57,6 @@ func (a policyAPI) PatchPolicyStatus(_ context.Context, from, to *policy) error 
 	return request(a.p, opPatchPolicy, "", func() error { return errorOf(a.p.w.policies.PatchStatus(from, to)) })
 }
 
-func (p *process) FreshHealthChecks(ctx context.Context, namespace string) ([]machinesetrules.Check, error) {
+func (p *process) FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
 	return freshFleet{p}.HealthChecks(ctx, namespace)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
@@ -100,7 +101,7 @@ func (g governed) creation(m *machinev1.Machine) string {
 	all := g.count(func(*machinev1.Machine) bool { return true })
 	rolled := g.count(func(m *machinev1.Machine) bool { return !counts(m) && rolledAway(m) })
 	switch limit := g.replicas + g.surge; {
-	case !metav1.HasAnnotation(m.ObjectMeta, machinesetrules.OriginAnnotation):
+	case !metav1.HasAnnotation(m.ObjectMeta, template.Annotation):
 		return m.Name + " is created as if there were no policy"
 	case g.policy.Spec.Rollout == nil || g.policy.Spec.Rollout.Paused:
 		if staying > g.replicas {

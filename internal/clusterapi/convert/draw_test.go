@@ -16,7 +16,6 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/aws"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 )
 
@@ -125,7 +124,7 @@ func drawMachine(t *rapid.T) *machinev1.Machine {
 func drawSet(t *rapid.T) *machinev1.MachineSet {
 	m := drawMachine(t)
 	s := &machinev1.MachineSet{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(setKind)), ObjectMeta: metav1.ObjectMeta{Namespace: "machines", Name: "web"}}
-	s.Labels, s.Annotations = drawEntries(t, anyLabels...), drawEntries(t, renamed[3].machineAPI+"=1", machinesetrules.CPUAnnotation+"=4")
+	s.Labels, s.Annotations = drawEntries(t, anyLabels...), drawEntries(t, renamed[3].machineAPI+"=1", mapi.CPUAnnotation+"=4")
 	s.Spec = machinev1.MachineSetSpec{
 		Replicas: new(rapid.Int32Range(0, 9).Draw(t, "replicas")), MinReadySeconds: rapid.Int32Range(0, 2).Draw(t, "minReadySeconds"),
 		DeletePolicy: rapid.SampledFrom([]string{"", "Oldest", "Newest"}).Draw(t, "deletePolicy"),

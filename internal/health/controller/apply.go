@@ -13,13 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/race"
 )
 
 // removeRecords stops at the first failure, for the order matters.
-func (r *Reconciler) removeRecords(ctx context.Context, reports []*machinesetrules.Report) error {
+func (r *Reconciler) removeRecords(ctx context.Context, reports []*rules.Report) error {
 	for _, report := range reports {
 		check := *report.Check
 		version, err := r.API.RemoveHealthCheckAnnotation(ctx, &check, disruptionrules.RecordAnnotation)
@@ -33,7 +33,7 @@ func (r *Reconciler) removeRecords(ctx context.Context, reports []*machinesetrul
 }
 
 // remediate goes on after a failure, so that one Machine blocks no other.
-func (r *Reconciler) remediate(ctx context.Context, plan machinesetrules.HealthPlan) error {
+func (r *Reconciler) remediate(ctx context.Context, plan rules.HealthPlan) error {
 	var errs []error
 	for _, remedy := range plan.Remedies {
 		errs = append(errs, r.apply(ctx, remedy))
@@ -47,26 +47,26 @@ func (r *Reconciler) remediate(ctx context.Context, plan machinesetrules.HealthP
 }
 
 // outcomes are the reasons of each method's events.
-var outcomes = map[machinesetrules.Method]struct{ done, failed string }{
-	machinesetrules.ByDeletion:   {"MachineDeleted", "MachineDeletionFailed"},
-	machinesetrules.ByAnnotation: {"ExternalAnnotationAdded", "ExternalAnnotationFailed"},
-	machinesetrules.ByRequest:    {"ExternalRemediationRequested", "ExternalRemediationRequestFailed"},
+var outcomes = map[rules.Method]struct{ done, failed string }{
+	rules.ByDeletion:   {"MachineDeleted", "MachineDeletionFailed"},
+	rules.ByAnnotation: {"ExternalAnnotationAdded", "ExternalAnnotationFailed"},
+	rules.ByRequest:    {"ExternalRemediationRequested", "ExternalRemediationRequestFailed"},
 }
 
-func (r *Reconciler) apply(ctx context.Context, remedy machinesetrules.Remedy) error {
+func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
 	m, check, outcome := remedy.Machine, remedy.Report.Check, outcomes[remedy.Method]
 	var err error
 	var raced bool
 	switch remedy.Method {
-	case machinesetrules.ByDeletion:
+	case rules.ByDeletion:
 		err = r.API.DeleteUnchangedMachine(ctx, m)
 		raced = race.Lost(err)
-	case machinesetrules.ByAnnotation:
+	case rules.ByAnnotation:
 		annotated := m.DeepCopy()
-		metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, machinesetrules.BareMetalAnnotation, "")
+		metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, rules.BareMetalAnnotation, "")
 		_, err = r.API.PatchMachine(ctx, m, annotated)
 		raced = race.Lost(err)
-	case machinesetrules.ByRequest:
+	case rules.ByRequest:
 		err = r.API.CreateRemediationRequest(ctx, remedy.Request)
 		if raced = apierrors.IsAlreadyExists(err); err != nil && !raced {
 			remedy.Report.RequestFailed(err, r.Now())
@@ -85,7 +85,7 @@ func (r *Reconciler) apply(ctx context.Context, remedy machinesetrules.Remedy) e
 	return nil
 }
 
-func (r *Reconciler) writeStatus(ctx context.Context, plan machinesetrules.HealthPlan) error {
+func (r *Reconciler) writeStatus(ctx context.Context, plan rules.HealthPlan) error {
 	var errs []error
 	for _, report := range plan.Reports {
 		if reflect.DeepEqual(report.Status, report.Check.Status) {
@@ -110,7 +110,7 @@ type topic struct {
 }
 
 // tell records an event for each notice that is new.
-func (r *Reconciler) tell(ctx context.Context, namespace string, notices []machinesetrules.Notice) {
+func (r *Reconciler) tell(ctx context.Context, namespace string, notices []rules.Notice) {
 	standing := map[topic]bool{}
 	for _, n := range notices {
 		t := topic{n.Object.GetUID(), n.Reason}

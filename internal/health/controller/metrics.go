@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/utils/ptr"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/health/rules"
 )
 
 // Metrics are those of one Reconciler.
@@ -40,7 +40,7 @@ func (m *Metrics) Register(r prometheus.Registerer) error {
 }
 
 // observe also drops the series of deleted checks, whose alerts would never clear.
-func (m *Metrics) observe(namespace string, plan machinesetrules.HealthPlan) {
+func (m *Metrics) observe(namespace string, plan rules.HealthPlan) {
 	var names []string
 	for _, report := range plan.Reports {
 		name := report.Check.Name

@@ -19,12 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/disruption/ledger"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/health/rules"
 )
 
 // A Reader is one view of the cluster. What it returns is shared, and must not be changed.
 type Reader interface {
-	HealthChecks(ctx context.Context, namespace string) ([]machinesetrules.Check, error)
+	HealthChecks(ctx context.Context, namespace string) ([]rules.Check, error)
 	MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error)
 	Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
 	Nodes(ctx context.Context) ([]*corev1.Node, error)
@@ -63,7 +63,7 @@ type Reconciler struct {
 	Cache, Fresh Reader
 	API          API
 	Ledgers      ledger.API
-	Config       machinesetrules.HealthConfig
+	Config       rules.HealthConfig
 	Now          func() time.Time
 	Metrics      *Metrics
 
@@ -82,14 +82,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if err != nil {
 		return 0, err
 	}
-	plan := machinesetrules.Heal(in)
+	plan := rules.Heal(in)
 	if !plan.Idle() {
 		// The cache only tells when to look. It may not show that a Node has come
 		// back, that others have gone dark, or what the last pass did.
 		if in, err = r.gather(ctx, key.Namespace, r.Fresh, r.Ledgers.FreshLedger); err != nil {
 			return 0, err
 		}
-		plan = machinesetrules.Heal(in)
+		plan = rules.Heal(in)
 	}
 	unwritten := ledger.Write(ctx, r.Ledgers, in.Ledger, plan.Ledger)
 	if errors.Is(unwritten, ledger.ErrChanged) {
@@ -98,7 +98,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if unwritten != nil {
 		// The plan without a ledger remediates nothing, and says why.
 		in.Ledger.Err = unwritten
-		plan = machinesetrules.Heal(in)
+		plan = rules.Heal(in)
 	}
 	err = errors.Join(unwritten, r.remediate(ctx, plan), r.removeRecords(ctx, plan.TakenOver), r.writeStatus(ctx, plan))
 	r.tell(ctx, key.Namespace, plan.Notices)
@@ -109,9 +109,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	return plan.Recheck, err
 }
 
-func (r *Reconciler) gather(ctx context.Context, namespace string, from Reader, readLedger ledger.Getter) (in machinesetrules.HealthInput, err error) {
+func (r *Reconciler) gather(ctx context.Context, namespace string, from Reader, readLedger ledger.Getter) (in rules.HealthInput, err error) {
 	// The time comes first, so that a slow reply adds nothing to a Node's trouble.
-	in = machinesetrules.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
+	in = rules.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
 	in.Ledger = ledger.Read(ctx, readLedger, namespace)
 	if in.Checks, err = from.HealthChecks(ctx, namespace); err != nil {
 		return in, fmt.Errorf("list MachineHealthChecks: %w", err)
@@ -131,13 +131,13 @@ func (r *Reconciler) gather(ctx context.Context, namespace string, from Reader, 
 	return in, nil
 }
 
-func hasTemplate(c machinesetrules.Check) bool {
+func hasTemplate(c rules.Check) bool {
 	_, _, wanted := c.RemediationKinds()
 	return wanted
 }
 
 // readExternal reads the checks' templates and requests. A failure concerns that check alone.
-func (r *Reconciler) readExternal(ctx context.Context, checks []machinesetrules.Check) {
+func (r *Reconciler) readExternal(ctx context.Context, checks []rules.Check) {
 	for n, c := range checks {
 		if template, request, wanted := c.RemediationKinds(); wanted {
 			e, key := &checks[n].External, types.NamespacedName{Namespace: c.Namespace, Name: c.Spec.RemediationTemplate.Name}

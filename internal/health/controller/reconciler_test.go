@@ -22,7 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -63,11 +63,11 @@ func (c *cluster) write(what string, do func()) error {
 	return c.refuse[what]
 }
 
-func (c *cluster) HealthChecks(context.Context, string) ([]machinesetrules.Check, error) {
+func (c *cluster) HealthChecks(context.Context, string) ([]rules.Check, error) {
 	if c.check == nil {
 		return nil, nil
 	}
-	return []machinesetrules.Check{{MachineHealthCheck: c.check.DeepCopy()}}, nil
+	return []rules.Check{{MachineHealthCheck: c.check.DeepCopy()}}, nil
 }
 
 func (*cluster) MachineSets(context.Context, string) ([]*machinev1.MachineSet, error) {
@@ -121,7 +121,7 @@ func (c *cluster) Event(_ runtime.Object, _, reason, _ string) { c.log = append(
 
 func (c *cluster) reconciler() *Reconciler {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: machinesetrules.DefaultHealthConfig, Metrics: NewMetrics(), Now: func() time.Time {
+	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: rules.DefaultHealthConfig, Metrics: NewMetrics(), Now: func() time.Time {
 		now = now.Add(time.Second)
 		return now
 	}}

@@ -17,7 +17,6 @@ import (
 	admissionrules "github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
-	"github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/run/race"
@@ -74,7 +73,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, nil
 	}
 	next := *set
-	if next.Annotations = rules.WithCapacity(set.Annotations, *shape); maps.Equal(next.Annotations, set.Annotations) {
+	if next.Annotations = WithCapacity(set.Annotations, *shape); maps.Equal(next.Annotations, set.Annotations) {
 		return 0, nil
 	}
 	return 0, race.Ignore(r.API.PatchMachineSet(ctx, set, &next))

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 )
 
@@ -29,7 +29,7 @@ func TestWhichSetsScaleWhenPoliciesCannotBeRead(t *testing.T) {
 		scales bool
 	}{
 		"no policy has touched it": {forbidden, nil, true},
-		"a policy made a Machine":  {forbidden, map[string]string{rules.OriginAnnotation: "{}"}, false},
+		"a policy made a Machine":  {forbidden, map[string]string{template.Annotation: "{}"}, false},
 		"the server is away":       {apierrors.NewServiceUnavailable("later"), nil, false},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/disruption/ledger"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -52,7 +53,7 @@ type API interface {
 	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
 	// NodesWithWorkloads names at least those of the members' Nodes that hold a workload's pod.
 	NodesWithWorkloads(ctx context.Context, members []rules.Member) (map[string]bool, error)
-	FreshHealthChecks(ctx context.Context, namespace string) ([]rules.Check, error)
+	FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error)
 
 	CreateMachine(ctx context.Context, m *machinev1.Machine) (*machinev1.Machine, error)
 	// DeleteMachine conflicts unless the Machine still has the same UID and, if it had no
@@ -83,7 +84,7 @@ type Reconciler struct {
 	Policies  Policies
 	Ledgers   ledger.API
 	Providers cloud.Providers
-	Health    rules.HealthConfig
+	Health    healthrules.HealthConfig
 	Now       func() time.Time
 	// Writers is how many Machines a pass may create or delete at once. With none or one,
 	// it starts no goroutine.

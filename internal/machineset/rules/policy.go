@@ -11,11 +11,13 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // PolicyInput is a policy with its set.
 type PolicyInput struct {
-	Config    HealthConfig
+	Config    healthrules.HealthConfig
 	Now       time.Time
 	Providers cloud.Providers
 	Platform  cloud.Platform
@@ -31,7 +33,7 @@ type PolicyInput struct {
 	Ledger disruptionrules.Stored
 	// Checks and Neighbours are the namespace's health checks and Machines. They
 	// matter only when ConsultsHealth says so.
-	Checks     []Check
+	Checks     []healthrules.Check
 	Neighbours []Member
 }
 
@@ -54,6 +56,9 @@ type PolicyPlan struct {
 // Idle reports whether the plan only describes, and so may rest on a cache.
 func (p PolicyPlan) Idle() bool { return p.Step.Idle() && !p.Remembers }
 
+// hold is a reason and a message for a condition.
+type hold struct{ reason, message string }
+
 // steward is one decision in the making.
 type steward struct {
 	PolicyInput
@@ -61,7 +66,7 @@ type steward struct {
 	spec     v1alpha1.MachineSetPolicySpec
 	accepted metav1.Condition
 	replicas int
-	template *template
+	template *setTemplate
 
 	// all are the members as they were found. The rules take them out of staying,
 	// and add those to come. The warned work on, but no longer count.
@@ -196,7 +201,10 @@ func (s *steward) mayDelete() bool {
 	return len(s.plan.Step.Delete)+len(s.plan.Step.Replace) < maxBurst
 }
 
-func (s *steward) due(at time.Time) bool { return due(at, s.Now, &s.plan.Recheck) }
+func (s *steward) due(at time.Time) bool {
+	s.plan.Recheck = sched.Sooner(s.plan.Recheck, at.Sub(s.Now))
+	return !at.After(s.Now)
+}
 
 // stored is a time as the API server will return it.
 func stored(at time.Time) metav1.Time { return metav1.NewTime(at.Truncate(time.Second).UTC()) }

@@ -6,8 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // zoneHealth is what a set's Machines, and those lately repaired, say about one zone.
@@ -37,13 +39,13 @@ func (s *steward) cutOffZones() map[string]bool {
 	}
 	for _, m := range s.all {
 		z := zones[m.zone]
-		if z == nil || m.Node == nil || m.patient().doomed() {
+		if z == nil || m.Node == nil || healthrules.InstanceLost(m.Machine, m.Node) {
 			continue
 		}
 		switch status := conditions.Node(m.Node, corev1.NodeReady).Status; {
 		case status == corev1.ConditionTrue:
-			z.ready, z.youngestReady = z.ready+1, latest(z.youngestReady, m.Machine.CreationTimestamp.Time)
-		case status == corev1.ConditionUnknown && readyOf(m.Machine).Reason != conditions.InstanceStopped:
+			z.ready, z.youngestReady = z.ready+1, sched.Later(z.youngestReady, m.Machine.CreationTimestamp.Time)
+		case status == corev1.ConditionUnknown && conditions.ReadyOf(m.Machine).Reason != conditions.InstanceStopped:
 			z.silent++
 		}
 	}

@@ -19,6 +19,8 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/aws"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -57,7 +59,7 @@ func rollout(surge, unavailable string) *v1alpha1.Rollout {
 // newFarm's Machines are m0, m1 and so on. They work, and are a day older than the policy.
 func newFarm(t tester, size int32, spec policySpec, prepare ...func(*farm)) *farm {
 	f := &farm{tester: t}
-	f.Config, f.Now = DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	f.Config, f.Now = healthrules.DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Providers = cloud.Providers{aws.New(func(string) string { return "" })}
 	f.Policy, f.Set = &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Name: "set"}, Spec: spec}, setOf(size, "Oldest")
 	f.Set.Spec.Selector.MatchLabels = map[string]string{"set": "set"}
@@ -262,4 +264,12 @@ func (f *farm) wantCondition(kind, reason, mention string) {
 	if c := meta.FindStatusCondition(f.Policy.Status.Conditions, kind); c == nil || c.Reason != reason || !strings.Contains(c.Message, mention) {
 		f.Fatalf("%s is %+v, want %s and a mention of %q", kind, c, reason, mention)
 	}
+}
+
+// storedAfter returns what the next read finds, once a plan's ledger has been written.
+func storedAfter(read disruptionrules.Stored, next *disruptionrules.Ledger) disruptionrules.Stored {
+	if next == nil {
+		return read
+	}
+	return disruptionrules.Decode("ns", read.ConfigMap(*next))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 )
 
 // ReplacedAnnotation says why a policy deleted a Machine. Its value is a disruption.Cause.
@@ -22,7 +23,7 @@ const holdPoll = 30 * time.Second
 // replace deletes a Machine so that another can take its place, and reports whether the
 // gate allows that.
 func (s *steward) replace(m *member, cause disruptionrules.Cause, why string) bool {
-	if w := s.openGate().Ask(disruptionrules.Request{Machine: m.patient().facts(), Cause: cause}); w != nil {
+	if w := s.openGate().Ask(disruptionrules.Request{Machine: healthrules.Describe(m.Machine, m.Node), Cause: cause}); w != nil {
 		message := fmt.Sprintf("Machine %s is due for replacement, and stays because %s", m.Machine.Name, w.Message)
 		s.refused = cmp.Or(s.refused, &refusal{cause, message})
 		s.due(s.Now.Add(holdPoll))
@@ -46,12 +47,12 @@ func (s *steward) openGate() *disruptionrules.Gate {
 	for _, m := range slices.Concat(s.Members, s.Neighbours) {
 		if !seen[m.Machine.UID] {
 			seen[m.Machine.UID] = true
-			in.Machines = append(in.Machines, (&patient{machine: m.Machine, node: m.Node}).facts())
+			in.Machines = append(in.Machines, healthrules.Describe(m.Machine, m.Node))
 		}
 	}
 	s.gate = disruptionrules.New(in)
 	// The health checks' pass may not have moved their record into the ledger yet.
-	s.gate.TakeOver(byName(s.Checks))
+	s.gate.TakeOver(healthrules.ByName(s.Checks))
 	return s.gate
 }
 

@@ -13,13 +13,14 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // heal makes a pass of the health checks over the farms' namespace, in which they share a ledger.
-func heal(checks []Check, farms ...*farm) {
-	in := HealthInput{Config: DefaultHealthConfig, Now: farms[0].Now, Ledger: farms[0].Ledger, Checks: checks}
+func heal(checks []healthrules.Check, farms ...*farm) {
+	in := healthrules.HealthInput{Config: healthrules.DefaultHealthConfig, Now: farms[0].Now, Ledger: farms[0].Ledger, Checks: checks}
 	home := map[*machinev1.Machine]*farm{}
 	for _, f := range farms {
 		in.Sets = append(in.Sets, f.Set)
@@ -33,7 +34,7 @@ func heal(checks []Check, farms ...*farm) {
 			}
 		}
 	}
-	plan := Heal(in)
+	plan := healthrules.Heal(in)
 	for _, f := range farms {
 		f.Ledger = storedAfter(in.Ledger, plan.Ledger)
 	}
@@ -86,7 +87,7 @@ func TestReplaceFailedCountsARecordThatIsStillOnAHealthCheck(t *testing.T) {
 		disruptionrules.RecordAnnotation: `{"holder":"check","spent":{"a":"2030-01-02T00:02:00Z","b":"2030-01-02T00:02:00Z"}}`,
 	}}}
 	check.Spec.Selector.MatchLabels = map[string]string{"set": "other"}
-	f.Checks = []Check{{MachineHealthCheck: check}}
+	f.Checks = []healthrules.Check{{MachineHealthCheck: check}}
 	f.fail("m0")
 	f.say("m0", conditions.False(conditions.Ready, conditions.InstanceReappeared, ""))
 	f.rest()
@@ -169,7 +170,7 @@ func TestReplacementsAvoidAZoneThatIsCutOff(t *testing.T) {
 				f.setNode(name, corev1.NodeReady, corev1.ConditionUnknown)
 			}
 			for range 3 {
-				heal([]Check{{MachineHealthCheck: check}}, f)
+				heal([]healthrules.Check{{MachineHealthCheck: check}}, f)
 				f.Leaving = nil
 				f.rest()
 				for _, name := range f.starting() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi"
@@ -119,8 +120,6 @@ func (m *member) pin() string {
 
 const ofControlPlane = "it belongs to the control plane"
 
-func (m *member) patient() *patient { return &patient{machine: m.Machine, node: m.Node} }
-
 func (m *member) ours() bool { return authority.OfMachine(m.Machine).Ours() }
 
 func (m *member) born() bool { return ptr.Deref(m.Machine.Spec.ProviderID, "") != "" }
@@ -131,7 +130,7 @@ func (m *member) replaceable() bool { return m.rolls && m.outdated != "" && m.pi
 // worthless reports whether the Machine does no work, and is not about to.
 func (m *member) worthless() bool {
 	if mapi.HasJoined(m.Machine, m.Node) {
-		return mapi.IsFailed(m.Machine) && m.patient().doomed()
+		return mapi.IsFailed(m.Machine) && healthrules.InstanceLost(m.Machine, m.Node)
 	}
 	return m.trouble != ""
 }

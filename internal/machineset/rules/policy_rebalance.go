@@ -8,7 +8,9 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 const (
@@ -30,7 +32,7 @@ func setWarnedAside(s *steward) {
 			m.warned = true
 		case m.hasNews():
 			m.warned = true
-			metav1.SetMetaDataAnnotation(&m.change().ObjectMeta, WarnedAnnotation, stamp(s.Now))
+			metav1.SetMetaDataAnnotation(&m.change().ObjectMeta, WarnedAnnotation, conditions.Time(s.Now))
 			m.edit.Reason, m.edit.Message = "Rebalancing", "The cloud may soon reclaim Machine "+m.Machine.Name+"; starting its replacement"
 		}
 	}
@@ -46,9 +48,9 @@ func (m *member) hasNews() bool {
 		return false
 	}
 	warning := conditions.Node(m.Node, conditions.RebalanceRecommended)
-	joined := latest(m.Node.CreationTimestamp.Time, m.Machine.CreationTimestamp.Time)
+	joined := sched.Later(m.Node.CreationTimestamp.Time, m.Machine.CreationTimestamp.Time)
 	return warning.Status == corev1.ConditionTrue &&
-		(!metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation) || warning.LastTransitionTime.After(joined.Add(probation)))
+		(!metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation) || warning.LastTransitionTime.After(joined.Add(healthrules.Probation)))
 }
 
 func (s *steward) atRisk() map[offer]bool {

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // candidates appraises the members when a rule first needs that, for most passes remove nothing.
@@ -31,7 +33,7 @@ func (s *steward) firstToGo(from []*member) *member {
 	for n, m := range from {
 		criteria := policyCriteria{
 			unavailable: replacing && !m.available,
-			notReady:    replacing && readyOf(m.Machine).Status != corev1.ConditionTrue,
+			notReady:    replacing && conditions.ReadyOf(m.Machine).Status != corev1.ConditionTrue,
 			replaced:    m.Machine.Annotations[ReplacedAnnotation] != "",
 			outdated:    m.replaceable(),
 		}

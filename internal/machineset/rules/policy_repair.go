@@ -6,11 +6,12 @@ import (
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -30,8 +31,8 @@ func replaceFailed(s *steward) {
 		status.LastFailure, status.NextRetry = nil, nil
 		return
 	}
-	if last, template := status.LastFailure, s.recipe(); last != nil && last.Template != template {
-		last.Template, last.Attempts, status.NextRetry = template, 0, nil
+	if last, recipe := status.LastFailure, s.recipe(); last != nil && last.Template != recipe {
+		last.Template, last.Attempts, status.NextRetry = recipe, 0, nil
 	}
 	if len(failures) == 0 {
 		return
@@ -41,27 +42,27 @@ func replaceFailed(s *steward) {
 	waiting := status.NextRetry != nil && !s.due(status.NextRetry.Time)
 	var round bool
 	for _, m := range failures {
-		lost := mapi.HasJoined(m.Machine, m.Node) && m.patient().doomed()
+		lost := mapi.HasJoined(m.Machine, m.Node) && healthrules.InstanceLost(m.Machine, m.Node)
 		switch h := s.repairHold(m); {
 		case h != nil:
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
 			s.due(s.Now.Add(holdPoll))
 		case waiting && !lost:
 			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonBackingOff, fmt.Sprintf(
-				"Machine %s failed like those before it, and stays until %s", m.Machine.Name, stamp(status.NextRetry.Time))})
+				"Machine %s failed like those before it, and stays until %s", m.Machine.Name, conditions.Time(status.NextRetry.Time))})
 		case s.mayDelete() && s.replace(m, disruptionrules.Failure, "it has failed: "+m.trouble):
 			round = round || !lost
 		}
 	}
 	if round {
 		status.LastFailure.Attempts++
-		status.NextRetry = new(stored(s.Now.Add(s.Config.delay(int(status.LastFailure.Attempts)))))
+		status.NextRetry = new(stored(s.Now.Add(s.Config.Delay(int(status.LastFailure.Attempts)))))
 	}
 }
 
 // recipe fingerprints all that decides what a new Machine launches.
 func (s *steward) recipe() string {
-	return digest([]string{digest(s.Set.Spec.Template), digest(s.spec.Fallback), digest(s.spec.Zones)})
+	return template.Fingerprint([]string{template.Fingerprint(s.Set.Spec.Template), template.Fingerprint(s.spec.Fallback), template.Fingerprint(s.spec.Zones)})
 }
 
 // whole reports whether the set has its replicas, and each has joined. A set whose
@@ -76,7 +77,7 @@ func (s *steward) noteFailure(m *member) {
 	last := ptr.Deref(s.plan.Status.LastFailure, v1alpha1.Failure{Template: s.recipe()})
 	if last.Machine != m.Machine.Name {
 		last.Machine, last.Time, last.Message = m.Machine.Name, stored(s.Now), conditions.Clip(m.trouble)
-		last.Reason = cmp.Or(string(ptr.Deref(m.Machine.Status.ErrorReason, "")), readyOf(m.Machine).Reason, machinev1.PhaseFailed)
+		last.Reason = cmp.Or(string(ptr.Deref(m.Machine.Status.ErrorReason, "")), conditions.ReadyOf(m.Machine).Reason, machinev1.PhaseFailed)
 	}
 	s.plan.Status.LastFailure = &last
 }
@@ -86,8 +87,8 @@ func (s *steward) repairHold(m *member) *hold {
 		return &hold{message: m.pinned}
 	}
 	// Its limits, its pause and its own back-off would otherwise count for nothing.
-	for _, found := range s.Checks {
-		if c := compile(found); c.invalid == nil && c.selector.Matches(labels.Set(m.Machine.Labels)) {
+	for _, c := range s.Checks {
+		if c.Covers(m.Machine) {
 			return &hold{message: "MachineHealthCheck " + c.Name + " covers it, and decides when it goes"}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api/v1alpha1"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -78,7 +79,7 @@ func TestWhichFailedMachinesStay(t *testing.T) {
 	}{
 		"a health check covers it": {func(f *farm) {
 			f.fail("m0")
-			f.Checks = []Check{{MachineHealthCheck: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Name: "workers"}}}}
+			f.Checks = []healthrules.Check{{MachineHealthCheck: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Name: "workers"}}}}
 		}, 0, "MachineHealthCheck workers"},
 		"a few are missed": {func(f *farm) { missed(f, "m0", "m1", "m2") }, 2, ""},
 		"most are missed":  {func(f *farm) { missed(f, "m0", "m1", "m2", "m3", "m4") }, 0, "5 of 10 Nodes"},

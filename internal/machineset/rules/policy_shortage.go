@@ -48,7 +48,7 @@ func (o offer) String() string {
 
 func lacking(x v1alpha1.Shortage) offer { return offer{x.InstanceType, x.Zone, x.Market} }
 
-func (t *template) offerOf(spec json.RawMessage) offer {
+func (t *setTemplate) offerOf(spec json.RawMessage) offer {
 	o, ok := t.offers[string(spec)]
 	if !ok && t.varier != nil {
 		v := cloud.DefaultedVariant(t.varier, t.with(spec))
@@ -119,7 +119,7 @@ func recallShortages(s *steward) {
 
 	if s.exhausted() {
 		for _, m := range s.all {
-			if ready := readyOf(m.Machine); m.trouble == "" && ready.Reason == string(cloud.NoCapacity) {
+			if ready := conditions.ReadyOf(m.Machine); m.trouble == "" && ready.Reason == string(cloud.NoCapacity) {
 				m.trouble = ready.Message
 			}
 		}

@@ -185,7 +185,7 @@ func (s *steward) upToDate() metav1.Condition {
 }
 
 func waitOf(m *machinev1.Machine, otherwise string) string {
-	ready := readyOf(m)
+	ready := conditions.ReadyOf(m)
 	if ready.Type == "" && m.DeletionTimestamp == nil {
 		return "it has just been created"
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 )
 
@@ -20,7 +21,7 @@ const SyncedAnnotation = "muster.dev/synced"
 
 var (
 	policyAnnotations = []string{
-		OriginAnnotation, VariantAnnotation, RestartAnnotation, SyncedAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
+		template.Annotation, VariantAnnotation, RestartAnnotation, SyncedAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
 	}
 	// Muster writes these itself, so a template has no say in them.
 	ownAnnotations = append([]string{launchrecord.Annotation, mapi.StateAnnotation, machinerules.SyncNodeAnnotation, machinerules.FinalizerAnnotation}, policyAnnotations...)
@@ -158,10 +159,10 @@ func (s *steward) sync(m *member) {
 	if !marked {
 		to.Annotations[machinerules.SyncNodeAnnotation] = machinerules.MarkForSync(m.Machine.Spec)
 	}
-	if from := decoded[origin](to, OriginAnnotation); from.Rest != "" && from.Rest != s.template.origin.Rest {
+	if from := decoded[origin](to, template.Annotation); from.Rest != "" && from.Rest != s.template.origin.Rest {
 		// It no longer has the metadata that it was made with.
 		from.Rest = ""
-		encode(to, OriginAnnotation, from)
+		encode(to, template.Annotation, from)
 	}
 }
 

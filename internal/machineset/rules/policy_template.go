@@ -13,13 +13,12 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 )
 
 // What a policy records on the Machines that it makes.
 const (
-	// OriginAnnotation fingerprints the template that the Machine was made from.
-	OriginAnnotation = "muster.dev/template"
 	// VariantAnnotation says how its providerSpec departs from the template's.
 	VariantAnnotation = "muster.dev/variant"
 	// RestartAnnotation is the policy's rollout.restart at the time.
@@ -83,7 +82,7 @@ func providerSpec(spec machinev1.MachineSpec) json.RawMessage {
 
 // template is a set's template as its cloud reads it. A set has few distinct specs,
 // so each answer is worked out once in a pass.
-type template struct {
+type setTemplate struct {
 	// varier is nil when no provider can vary it.
 	varier cloud.Varier
 	view   cloud.Machine
@@ -105,9 +104,9 @@ type comparison struct {
 	spec    string
 }
 
-func newTemplate(in PolicyInput) *template {
+func newTemplate(in PolicyInput) *setTemplate {
 	from := in.Set.Spec.Template
-	t := &template{
+	t := &setTemplate{
 		view: cloud.Machine{
 			Namespace: in.Set.Namespace, Name: in.Set.Name, ClusterID: from.Labels[machinev1.MachineClusterIDLabel],
 			Role: from.Labels[mapi.RoleLabel], Set: from.Labels[mapi.SetLabel], Windows: from.Labels[mapi.OSLabel] == "Windows",
@@ -116,20 +115,20 @@ func newTemplate(in PolicyInput) *template {
 		varied: map[cloud.Variant]varied{}, offers: map[string]offer{}, matched: map[comparison]bool{},
 	}
 	from.Spec.ProviderSpec, from.Spec.AuthoritativeAPI = machinev1.ProviderSpec{}, ""
-	t.origin = origin{digest(t.view.ProviderSpec), digest(from)}
+	t.origin = origin{template.Fingerprint(t.view.ProviderSpec), template.Fingerprint(from)}
 	if t.varier, _ = in.Providers.ForKind(cloud.KindOf(t.view.ProviderSpec)).(cloud.Varier); t.varier != nil {
 		t.asks = t.varier.VariantOf(t.view)
 	}
 	return t
 }
 
-func (t *template) with(spec json.RawMessage) cloud.Machine {
+func (t *setTemplate) with(spec json.RawMessage) cloud.Machine {
 	m := t.view
 	m.ProviderSpec = spec
 	return m
 }
 
-func (t *template) vary(v cloud.Variant) (json.RawMessage, error) {
+func (t *setTemplate) vary(v cloud.Variant) (json.RawMessage, error) {
 	switch {
 	case v == cloud.Variant{}:
 		return t.view.ProviderSpec, nil
@@ -145,7 +144,7 @@ func (t *template) vary(v cloud.Variant) (json.RawMessage, error) {
 }
 
 // matches reports whether the template, with the variant, launches what spec does.
-func (t *template) matches(v variant, spec json.RawMessage) bool {
+func (t *setTemplate) matches(v variant, spec json.RawMessage) bool {
 	key := comparison{v, string(spec)}
 	same, ok := t.matched[key]
 	if !ok {
@@ -162,7 +161,7 @@ func (t *template) matches(v variant, spec json.RawMessage) bool {
 
 // difference says how a Machine is out of date, or nothing.
 func (s *steward) difference(m *member) string {
-	from, rollout := decoded[origin](m.Machine, OriginAnnotation), s.spec.Rollout
+	from, rollout := decoded[origin](m.Machine, template.Annotation), s.spec.Rollout
 	switch {
 	case from.ProviderSpec != s.template.origin.ProviderSpec && !s.launchesTheSame(m):
 		return "its providerSpec differs from the template's"
@@ -215,7 +214,7 @@ func (s *steward) newMember(o option) *member {
 		// The template may have been copied from a Machine.
 		delete(machine.Annotations, key)
 	}
-	encode(machine, OriginAnnotation, s.template.origin)
+	encode(machine, template.Annotation, s.template.origin)
 	encode(machine, SyncedAnnotation, s.wantedMetadata(o.variant).keys())
 	if r := s.spec.Rollout; r != nil && r.Restart != "" {
 		machine.Annotations[RestartAnnotation] = r.Restart
@@ -238,9 +237,9 @@ func (s *steward) assign(m *member, to *machinev1.Machine, o option) {
 	m.assigned = assignment{variant: o.variant, InsteadOf: variant(s.template.asks), After: m.launches, At: stored(s.Now).Time}
 	m.offer, m.zone, m.refusal = o.offer, o.offer.zone, nil
 	encode(to, VariantAnnotation, m.assigned)
-	from := decoded[origin](to, OriginAnnotation)
+	from := decoded[origin](to, template.Annotation)
 	from.ProviderSpec = s.template.origin.ProviderSpec
-	encode(to, OriginAnnotation, from)
+	encode(to, template.Annotation, from)
 	if o.spec != nil {
 		to.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: o.spec}
 	}

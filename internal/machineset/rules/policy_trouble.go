@@ -11,18 +11,21 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
+	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // works is stricter than the set's own count, for other Machines are deleted on the
 // strength of it. A ready Node is not enough: the Machine must have nothing against
 // it, such as a load balancer that it cannot join, and in a rollout a new one must be Ready.
 func (m *member) works(rolling bool) bool {
-	if _, ready := m.readySince(); !ready || mapi.IsFailed(m.Machine) || m.Node.DeletionTimestamp != nil || m.patient().doomed() {
+	if _, ready := m.readySince(); !ready || mapi.IsFailed(m.Machine) || m.Node.DeletionTimestamp != nil || healthrules.InstanceLost(m.Machine, m.Node) {
 		return false
 	}
-	switch ready := readyOf(m.Machine); {
+	switch ready := conditions.ReadyOf(m.Machine); {
 	case !m.ours():
 		return ready.Reason != conditions.InstanceMissing
 	case rolling && m.outdated == "" && ready.Status != corev1.ConditionTrue:
@@ -35,7 +38,7 @@ func (m *member) works(rolling bool) bool {
 // undressed reports whether a policy's Machine has a Node that is yet to get its labels
 // and taints. The Machine admits to that only after several attempts.
 func (m *member) undressed() bool {
-	return m.Node != nil && metav1.HasAnnotation(m.Machine.ObjectMeta, OriginAnnotation) &&
+	return m.Node != nil && metav1.HasAnnotation(m.Machine.ObjectMeta, template.Annotation) &&
 		!metav1.HasAnnotation(m.Node.ObjectMeta, mapi.MachineAnnotation)
 }
 
@@ -57,7 +60,7 @@ var (
 
 // troubleOf judges a Machine that does not work.
 func (s *steward) troubleOf(m *member) string {
-	ready := readyOf(m.Machine)
+	ready := conditions.ReadyOf(m.Machine)
 	why := cmp.Or(ready.Message, "it has no ready Node")
 	if _, nodeReady := m.readySince(); nodeReady && ready.Status == corev1.ConditionTrue && m.undressed() {
 		why = "its Node has not taken its labels and taints"
@@ -85,20 +88,20 @@ func (s *steward) troubleOf(m *member) string {
 // movedOn reports whether the refusal that the Machine shows was of the option before.
 func (m *member) movedOn() bool {
 	return !m.born() && m.refusal == nil && m.assigned.After > 0 && m.launches <= m.assigned.After+1 &&
-		readyOf(m.Machine).Reason == string(cloud.Quota)
+		conditions.ReadyOf(m.Machine).Reason == string(cloud.Quota)
 }
 
 func (m *member) downSince() time.Time {
 	since := m.Machine.CreationTimestamp.Time
 	if m.Node != nil {
-		since = latest(since, conditions.Node(m.Node, corev1.NodeReady).LastTransitionTime.Time)
+		since = sched.Later(since, conditions.Node(m.Node, corev1.NodeReady).LastTransitionTime.Time)
 	}
-	if ready := readyOf(m.Machine); m.Node != nil && ready.Status == corev1.ConditionUnknown {
-		since = latest(since, ready.LastTransitionTime.Time)
+	if ready := conditions.ReadyOf(m.Machine); m.Node != nil && ready.Status == corev1.ConditionUnknown {
+		since = sched.Later(since, ready.LastTransitionTime.Time)
 	}
 	if m.Node == nil {
 		// A long round of fallbacks is not held against the last.
-		since = latest(since, m.assigned.At)
+		since = sched.Later(since, m.assigned.At)
 	}
 	return since
 }
@@ -107,5 +110,5 @@ func (s *steward) progressDeadline() time.Duration {
 	if r := s.spec.Rollout; r != nil && r.ProgressDeadlineSeconds > 0 {
 		return time.Duration(r.ProgressDeadlineSeconds) * time.Second
 	}
-	return defaultStartupTimeout
+	return healthrules.DefaultStartupTimeout
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // blockedWait gives an obstacle time to pass, and a Machine that has moved time to say so.
@@ -35,7 +36,7 @@ func (s *steward) findUnusable() {
 		if m.born() || m.outdated != "" || !m.ours() || !s.allows(m.assigned.variant) || !standIn && (m.assigned.Zone == "" || !elsewhere) {
 			continue
 		}
-		switch ready := readyOf(m.Machine); {
+		switch ready := conditions.ReadyOf(m.Machine); {
 		case mapi.IsFailed(m.Machine) && errorReason(m.Machine) == machinev1.InvalidConfigurationMachineError:
 			m.unusable, m.refusal = true, &cloud.Error{Class: cloud.Invalid, Message: m.trouble}
 		case m.waiting && ready.Reason == string(cloud.Blocked) && s.due(m.assigned.At.Add(blockedWait)):

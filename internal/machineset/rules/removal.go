@@ -139,7 +139,7 @@ func (m Member) joined() time.Time {
 // activity believes the cloud before the Node, which takes most of a minute to admit
 // that its instance is down.
 func (m Member) activity() activity {
-	status, reason := m.Machine.Status, readyOf(m.Machine).Reason
+	status, reason := m.Machine.Status, conditions.ReadyOf(m.Machine).Reason
 	errored := status.ErrorReason != nil || status.ErrorMessage != nil
 	nodeReady := conditions.NodeIsReady(m.Node) && m.Node.DeletionTimestamp == nil
 	switch {

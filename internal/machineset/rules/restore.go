@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 const (
@@ -50,7 +51,7 @@ func appraiseRestores(candidates []*Candidate, now time.Time) {
 			continue
 		}
 		if now.Before(created.Add(restoreMemory)) {
-			lastRestore = latest(lastRestore, created)
+			lastRestore = sched.Later(lastRestore, created)
 		}
 		if now.Before(created.Add(restoreWait)) && c.unconfirmed() {
 			c.activity = restoreUnconfirmed
@@ -68,7 +69,7 @@ func (c *Candidate) unconfirmed() bool {
 	if c.activity <= instanceStopped || c.activity == failedButAlive || !authority.OfMachine(c.Machine).Ours() {
 		return false
 	}
-	ready := readyOf(c.Machine)
+	ready := conditions.ReadyOf(c.Machine)
 	return c.activity != working || ready.Status == "" || ready.Status == corev1.ConditionUnknown || ready.Reason == conditions.InstanceMissing
 }
 

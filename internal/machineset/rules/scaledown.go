@@ -98,7 +98,7 @@ func (d *scaleDown) awaitsRestore(c *Candidate, surplus int) bool {
 	next := slices.MinFunc(d.unconfirmed, func(a, b *Candidate) int { return oldestFirst(a.Machine, b.Machine) }).Machine
 	until := next.CreationTimestamp.Add(restoreWait)
 	d.wait = Wait{conditions.WaitingForRestore, fmt.Sprintf(
-		"has more Machines than it wants, and waits until %s at the latest to see whether restored Machine %s works", stamp(until), next.Name), until.Sub(d.now)}
+		"has more Machines than it wants, and waits until %s at the latest to see whether restored Machine %s works", conditions.Time(until), next.Name), until.Sub(d.now)}
 	return true
 }
 

@@ -120,3 +120,10 @@ func Node(node *corev1.Node, t corev1.NodeConditionType) corev1.NodeCondition {
 func NodeIsReady(node *corev1.Node) bool {
 	return node != nil && Node(node, corev1.NodeReady).Status == corev1.ConditionTrue
 }
+
+// ReadyOf returns a Machine's Ready condition, or the zero condition.
+func ReadyOf(m *machinev1.Machine) machinev1.Condition { return Get(m.Status.Conditions, Ready) }
+
+// Time formats a time for a message. Messages name a time and never count down to it, because
+// a message that changed with the clock would cost a write in every pass.
+func Time(at time.Time) string { return at.UTC().Format(time.RFC3339) }

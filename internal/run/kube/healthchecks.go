@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 )
 
 var healthCheckKind = machinev1.GroupVersion.WithKind("MachineHealthCheck")
@@ -46,12 +46,12 @@ func listUntyped(ctx context.Context, from client.Reader, kind schema.GroupVersi
 type FleetReader struct{ From client.Reader }
 
 // HealthChecks returns a namespace's checks, even those that are malformed.
-func (r FleetReader) HealthChecks(ctx context.Context, namespace string) ([]machinesetrules.Check, error) {
+func (r FleetReader) HealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
 	objects, err := listUntyped(ctx, r.From, healthCheckKind, namespace)
 	if err != nil {
 		return nil, err
 	}
-	checks := make([]machinesetrules.Check, len(objects))
+	checks := make([]healthrules.Check, len(objects))
 	for n, obj := range objects {
 		if checks[n], err = decodeCheck(obj.Object); err != nil {
 			return nil, fmt.Errorf("decode MachineHealthCheck %s: %w", obj.GetName(), err)
@@ -61,7 +61,7 @@ func (r FleetReader) HealthChecks(ctx context.Context, namespace string) ([]mach
 }
 
 // FreshHealthChecks reads the API server, which need not have their CRD.
-func (c *Cluster) FreshHealthChecks(ctx context.Context, namespace string) ([]machinesetrules.Check, error) {
+func (c *Cluster) FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
 	checks, err := FleetReader{From: c.fresh}.HealthChecks(ctx, namespace)
 	if meta.IsNoMatchError(err) {
 		return nil, nil
@@ -69,8 +69,8 @@ func (c *Cluster) FreshHealthChecks(ctx context.Context, namespace string) ([]ma
 	return checks, client.IgnoreNotFound(err)
 }
 
-func decodeCheck(object map[string]any) (machinesetrules.Check, error) {
-	c := machinesetrules.Check{MachineHealthCheck: &machinev1.MachineHealthCheck{}}
+func decodeCheck(object map[string]any) (healthrules.Check, error) {
+	c := healthrules.Check{MachineHealthCheck: &machinev1.MachineHealthCheck{}}
 	rest := maps.Clone(object)
 	delete(rest, "spec")
 	if err := recode(rest, c.MachineHealthCheck); err != nil {

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	healthcontroller "github.com/muster/muster/internal/health/controller"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/run/kube"
 )
 
@@ -28,10 +28,10 @@ import (
 const healthDelay = 500 * time.Millisecond
 
 // HealthOptions are the limits that apply to every health check.
-type HealthOptions struct{ machinesetrules.HealthConfig }
+type HealthOptions struct{ healthrules.HealthConfig }
 
 func (o *HealthOptions) addFlags(f *pflag.FlagSet) {
-	o.HealthConfig = machinesetrules.DefaultHealthConfig
+	o.HealthConfig = healthrules.DefaultHealthConfig
 	b := &o.Brake
 	f.BoolVar(&b.Enabled, "brake", b.Enabled, "hold remediation back when many Nodes turn unhealthy together; --brake=false turns that off")
 	f.IntVar(&b.Threshold, "brake-threshold", b.Threshold, "percentage of unhealthy Nodes above which the brake stops remediation")
@@ -97,7 +97,7 @@ func (p parts) addHealth(ctx context.Context) error {
 // withoutChecks reads a cluster that has no MachineHealthCheck CRD, whose ledgers still need keeping.
 type withoutChecks struct{ healthcontroller.Reader }
 
-func (withoutChecks) HealthChecks(context.Context, string) ([]machinesetrules.Check, error) {
+func (withoutChecks) HealthChecks(context.Context, string) ([]healthrules.Check, error) {
 	return nil, nil
 }
 

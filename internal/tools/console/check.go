@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -42,10 +42,10 @@ func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
 	allowed := conditions.Get(c.Status.Conditions, machinev1.RemediationAllowedCondition)
 	held := conditions.Get(c.Status.Conditions, conditions.RemediationHeld)
 	expected, healthy := ptr.Deref(c.Status.ExpectedMachines, 0), ptr.Deref(c.Status.CurrentHealthy, 0)
-	switch _, paused := c.Annotations[machinesetrules.PausedAnnotation]; {
+	switch _, paused := c.Annotations[healthrules.PausedAnnotation]; {
 	case paused:
 		return report.Summary{Level: report.Paused, Headline: "Paused", Detail: "It repairs nothing, and its counts are not kept up to date.",
-			Advice: "Remove the annotation " + machinesetrules.PausedAnnotation + " to resume."}
+			Advice: "Remove the annotation " + healthrules.PausedAnnotation + " to resume."}
 	case allowed.Reason == conditions.InvalidSpec:
 		return report.Summary{Level: report.Critical, Headline: "Invalid health check", Detail: allowed.Message, Since: allowed.LastTransitionTime.Time,
 			Advice: "It repairs nothing until you correct it."}

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	admissionrules "github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
@@ -102,7 +102,7 @@ func (c *checker) checkAsTheController(object yamlfile.Value) {
 	if ref := check.Spec.RemediationTemplate; ref != nil && check.Namespace == "" {
 		check.Namespace = ref.Namespace
 	}
-	ignored, invalid := machinesetrules.ReviewCheck(&check)
+	ignored, invalid := healthrules.ReviewCheck(&check)
 	if invalid != nil {
 		add(cloud.SeverityError, invalid.Error())
 	}

@@ -1,3 +1,5 @@
+// Package rules decides what the health checks of a namespace do: which Machines are unhealthy,
+// and which of those get a remedy now. Everything here is pure.
 package rules
 
 import (
@@ -14,7 +16,11 @@ import (
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
+
+// maxRemedies limits the remedies of one pass.
+const maxRemedies = 100
 
 // HealthConfig holds the limits that apply to every health check.
 type HealthConfig struct {
@@ -156,7 +162,7 @@ func (t *triage) treat(p *patient) {
 		if !t.due(f.deadline) {
 			if p.node != nil {
 				t.notice(Notice{p.machine, corev1.EventTypeNormal, "DetectedUnhealthy", f.cause + "; MachineHealthCheck " +
-					f.check.Name + " acts if that lasts until " + stamp(f.deadline)})
+					f.check.Name + " acts if that lasts until " + conditions.Time(f.deadline)})
 			}
 			continue
 		}
@@ -164,7 +170,7 @@ func (t *triage) treat(p *patient) {
 		if c.handedOver() {
 			continue
 		}
-		if len(t.plan.Remedies) == maxBurst {
+		if len(t.plan.Remedies) == maxRemedies {
 			t.due(t.Now.Add(time.Second))
 			return
 		}
@@ -199,15 +205,7 @@ func (t *triage) notice(n Notice) {
 }
 
 // due reports whether a time has come, and otherwise asks for a pass when it does.
-func (t *triage) due(at time.Time) bool { return due(at, t.Now, &t.plan.Recheck) }
-
-func due(at, now time.Time, recheck *time.Duration) bool {
-	left := at.Sub(now)
-	if left > 0 && (*recheck == 0 || left < *recheck) {
-		*recheck = left
-	}
-	return left <= 0
+func (t *triage) due(at time.Time) bool {
+	t.plan.Recheck = sched.Sooner(t.plan.Recheck, at.Sub(t.Now))
+	return !at.After(t.Now)
 }
-
-// stamp words a time. Messages name times and never count down, or every pass would write.
-func stamp(at time.Time) string { return at.UTC().Format(time.RFC3339) }

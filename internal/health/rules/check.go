@@ -18,7 +18,8 @@ import (
 // PausedAnnotation pauses a health check, whatever its value.
 const PausedAnnotation = "cluster.x-k8s.io/paused"
 
-const defaultStartupTimeout = 10 * time.Minute
+// DefaultStartupTimeout is how long a Machine has to get a Node, unless a check says otherwise.
+const DefaultStartupTimeout = 10 * time.Minute
 
 // A Check is a MachineHealthCheck with what was read for it.
 type Check struct {
@@ -32,6 +33,12 @@ type Check struct {
 // Paused reports whether the check neither acts nor reports.
 func (c Check) Paused() bool {
 	return metav1.HasAnnotation(c.ObjectMeta, PausedAnnotation) || c.DeletionTimestamp != nil
+}
+
+// Covers reports whether the check is valid, and selects the Machine.
+func (c Check) Covers(m *machinev1.Machine) bool {
+	compiled := compile(c)
+	return compiled.invalid == nil && compiled.selector.Matches(labels.Set(m.Labels))
 }
 
 // check is a Check made ready for use, and what a triage finds for it.
@@ -74,7 +81,7 @@ func (c *check) active() bool { return c.invalid == nil && !c.Paused() }
 
 // startupTimeout is zero when there is none.
 func (c *check) startupTimeout() time.Duration {
-	return cmp.Or(c.Spec.NodeStartupTimeout, &metav1.Duration{Duration: defaultStartupTimeout}).Duration
+	return cmp.Or(c.Spec.NodeStartupTimeout, &metav1.Duration{Duration: DefaultStartupTimeout}).Duration
 }
 
 // headroom is how many more Machines may be unhealthy. Below zero, remediation stops.

@@ -8,6 +8,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // A hold is why a remedy that is due must wait.
@@ -73,7 +74,7 @@ func withoutController(t *triage, c candidate) *hold {
 // Without a read of the cloud Muster can neither launch nor link, so the lack of a
 // Node says nothing about the Machine.
 func launchUnreadable(_ *triage, c candidate) *hold {
-	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || readyOf(c.machine).Reason != conditions.CloudUnreadable {
+	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || conditions.ReadyOf(c.machine).Reason != conditions.CloudUnreadable {
 		return nil
 	}
 	return &hold{conditions.CloudUnreadable, "the cloud cannot be read, so its instance may be well"}
@@ -83,24 +84,24 @@ func launchUnreadable(_ *triage, c candidate) *hold {
 func justStarted(t *triage, c candidate) *hold {
 	since := t.Started
 	if exists := conditions.Get(c.machine.Status.Conditions, machinev1.InstanceExistsCondition); exists.Status == corev1.ConditionTrue {
-		since = latest(since, exists.LastTransitionTime.Time)
+		since = sched.Later(since, exists.LastTransitionTime.Time)
 	}
 	until := since.Add(c.check.startupTimeout() / 5)
 	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || t.due(until) {
 		return nil
 	}
-	return &hold{conditions.ControllerStarting, "the controller has just started or just seen its instance, so it has until " + stamp(until) + " to join"}
+	return &hold{conditions.ControllerStarting, "the controller has just started or just seen its instance, so it has until " + conditions.Time(until) + " to join"}
 }
 
 func nodeUpdating(t *triage, c candidate) *hold {
 	if c.node == nil || c.doomed() || !updating(c.node) {
 		return nil
 	}
-	until := latest(c.since, c.deadline).Add(t.Config.UpdateGrace)
+	until := sched.Later(c.since, c.deadline).Add(t.Config.UpdateGrace)
 	if t.due(until) {
 		return nil
 	}
-	return &hold{conditions.NodeUpdating, "its Node is being updated, and has until " + stamp(until)}
+	return &hold{conditions.NodeUpdating, "its Node is being updated, and has until " + conditions.Time(until)}
 }
 
 // updating reads the annotations of OpenShift's machine-config operator.

@@ -148,7 +148,7 @@ func (t *triage) describeStreak(set *machinev1.MachineSet) {
 	next.Status.Conditions = slices.Clone(set.Status.Conditions)
 	if s, ok := t.streaks[set.UID]; ok {
 		message := fmt.Sprintf("new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
-			"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.delay(s.Rounds), s.Cause)
+			"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.Delay(s.Rounds), s.Cause)
 		conditions.Set(&next.Status.Conditions, conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), t.Now)
 		t.notice(Notice{set, corev1.EventTypeWarning, conditions.BackingOff, message})
 	} else {

@@ -1,4 +1,4 @@
-package rules
+package capacity
 
 import (
 	"maps"
@@ -9,28 +9,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
-)
-
-// The annotations from which the cluster autoscaler learns what a Node of an
-// empty set would offer.
-const (
-	CPUAnnotation    = "machine.openshift.io/vCPU"
-	MemoryAnnotation = "machine.openshift.io/memoryMb"
-	GPUAnnotation    = "machine.openshift.io/GPU"
-	LabelsAnnotation = "capacity.cluster-autoscaler.kubernetes.io/labels"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // WithCapacity returns a set's annotations with its instance type described in them.
 func WithCapacity(annotations map[string]string, shape cloud.Shape) map[string]string {
 	out := map[string]string{}
 	maps.Copy(out, annotations)
-	out[CPUAnnotation] = strconv.FormatInt(shape.VCPUs, 10)
-	out[MemoryAnnotation] = strconv.FormatInt(shape.MemoryMiB, 10)
-	out[GPUAnnotation] = strconv.FormatInt(shape.GPUs, 10)
+	out[mapi.CPUAnnotation] = strconv.FormatInt(shape.VCPUs, 10)
+	out[mapi.MemoryAnnotation] = strconv.FormatInt(shape.MemoryMiB, 10)
+	out[mapi.GPUAnnotation] = strconv.FormatInt(shape.GPUs, 10)
 
 	// The user's labels stay, in their order.
 	arch := corev1.LabelArchStable + "=" + shape.Arch
-	pairs := strings.FieldsFunc(out[LabelsAnnotation], func(r rune) bool { return r == ',' })
+	pairs := strings.FieldsFunc(out[mapi.NodeLabelsAnnotation], func(r rune) bool { return r == ',' })
 	if n := slices.IndexFunc(pairs, func(pair string) bool {
 		return strings.HasPrefix(strings.TrimSpace(pair), corev1.LabelArchStable+"=")
 	}); n >= 0 {
@@ -38,6 +30,6 @@ func WithCapacity(annotations map[string]string, shape cloud.Shape) map[string]s
 	} else {
 		pairs = append(pairs, arch)
 	}
-	out[LabelsAnnotation] = strings.Join(pairs, ",")
+	out[mapi.NodeLabelsAnnotation] = strings.Join(pairs, ",")
 	return out
 }

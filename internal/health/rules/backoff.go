@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,20 +11,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
-// probation is how long a new Machine must work for its failure not to count
+// Probation is how long a new Machine must work for its failure not to count
 // against its template.
-const probation = 10 * time.Minute
+const Probation = 10 * time.Minute
 
 // follows reports whether the Machine replaces one of the streak's latest round.
 func (p *patient) follows(s disruptionrules.Streak) bool {
 	return s.Newest.Before(&p.machine.CreationTimestamp)
 }
 
-func (c HealthConfig) delay(rounds int) time.Duration {
+// Delay returns how long to back off after that many rounds of failed replacements.
+func (c HealthConfig) Delay(rounds int) time.Duration {
 	delay := c.Backoff
 	for ; rounds > 1 && delay < c.MaxBackoff; rounds-- {
 		delay *= 2
@@ -37,7 +38,7 @@ func (c HealthConfig) delay(rounds int) time.Duration {
 // failedEarly reports whether to delete the Machine would probably bring another like it.
 func (c candidate) failedEarly() bool {
 	return c.method == ByDeletion &&
-		(!mapi.HasJoined(c.machine, c.node) || !c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(probation)))
+		(!mapi.HasJoined(c.machine, c.node) || !c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(Probation)))
 }
 
 func backingOff(t *triage, c candidate) *hold {
@@ -45,11 +46,11 @@ func backingOff(t *triage, c candidate) *hold {
 	if !ok || !c.failedEarly() || !c.follows(s) {
 		return nil
 	}
-	until := latest(c.deadline, latest(c.since, c.machine.CreationTimestamp.Time)).Add(t.Config.delay(s.Rounds))
+	until := sched.Later(c.deadline, sched.Later(c.since, c.machine.CreationTimestamp.Time)).Add(t.Config.Delay(s.Rounds))
 	if t.due(until) {
 		return nil
 	}
-	return &hold{conditions.BackingOff, fmt.Sprintf("it failed like the Machines before it, and stays until %s: %s", stamp(until), c.cause)}
+	return &hold{conditions.BackingOff, fmt.Sprintf("it failed like the Machines before it, and stays until %s: %s", conditions.Time(until), c.cause)}
 }
 
 func (t *triage) extendStreak(c candidate) {
@@ -64,7 +65,7 @@ func (t *triage) extendStreak(c candidate) {
 			s.Newest = p.machine.CreationTimestamp
 		}
 	}
-	if set := t.sets[owner]; set != nil && t.hasReplicas(set) && metav1.HasAnnotation(c.machine.ObjectMeta, OriginAnnotation) {
+	if set := t.sets[owner]; set != nil && t.hasReplicas(set) && metav1.HasAnnotation(c.machine.ObjectMeta, template.Annotation) {
 		s.Surge = t.Now.UTC()
 	}
 	t.streaks[owner] = s
@@ -85,7 +86,7 @@ func (t *triage) endStreaks() {
 		}
 		// Between a deletion and its replacement the set is short, not well.
 		return t.hasReplicas(set) && (s.Surge.IsZero() ||
-			!slices.ContainsFunc(owned, func(p *patient) bool { return !p.well() }) && t.due(s.Surge.Add(probation)))
+			!slices.ContainsFunc(owned, func(p *patient) bool { return !p.well() }) && t.due(s.Surge.Add(Probation)))
 	})
 }
 
@@ -99,13 +100,7 @@ func (t *triage) templateOf(owner types.UID) string {
 	if set == nil {
 		return ""
 	}
-	return digest(set.Spec.Template)
-}
-
-func digest[T any](value T) string {
-	encoded, _ := json.Marshal(value) // it came from JSON
-	sum := sha256.Sum256(encoded)
-	return fmt.Sprintf("%x", sum[:8])
+	return template.Fingerprint(set.Spec.Template)
 }
 
 func (t *triage) ownedBy(owner types.UID) []*patient {

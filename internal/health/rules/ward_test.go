@@ -16,6 +16,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // A ward is a namespace on a fake clock, with one set and one check. Plans are
@@ -155,7 +156,7 @@ func (w *ward) run(d time.Duration) {
 		switch next := w.Now.Add(plan.Recheck); {
 		case wrote:
 		case plan.Recheck == 0 || next.After(end):
-			w.Now = latest(w.Now, end)
+			w.Now = sched.Later(w.Now, end)
 			return
 		default:
 			w.Now = next

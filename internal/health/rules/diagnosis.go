@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // A patient is a Machine that an active check covers.
@@ -114,8 +115,8 @@ func lateToJoin(c *check, m *machinev1.Machine) (finding, bool) {
 	if timeout == 0 || paused.Status == corev1.ConditionTrue {
 		return finding{}, false
 	}
-	f := finding{cause: fmt.Sprintf("no Node joined within %s", timeout), since: latest(m.CreationTimestamp.Time, paused.LastTransitionTime.Time)}
-	if why := readyOf(m).Message; why != "" {
+	f := finding{cause: fmt.Sprintf("no Node joined within %s", timeout), since: sched.Later(m.CreationTimestamp.Time, paused.LastTransitionTime.Time)}
+	if why := conditions.ReadyOf(m).Message; why != "" {
 		f.cause += ": " + why
 	}
 	f.deadline = f.since.Add(timeout)
@@ -142,7 +143,7 @@ func (p *patient) well() bool {
 // doomed reports whether the instance is gone or going by the cloud's own word, so
 // that waiting saves nothing.
 func (p *patient) doomed() bool {
-	reason := readyOf(p.machine).Reason
+	reason := conditions.ReadyOf(p.machine).Reason
 	return mapi.IsFailed(p.machine) && reason != conditions.InstanceReappeared && !p.outlivesFailure() ||
 		reason == conditions.InstanceTerminating || p.reclaimed() ||
 		p.node != nil && conditions.Node(p.node, conditions.NodeTerminating).Status == corev1.ConditionTrue
@@ -159,16 +160,5 @@ func (p *patient) outlivesFailure() bool {
 }
 
 func (p *patient) reclaimed() bool {
-	return metav1.HasLabel(p.machine.ObjectMeta, mapi.InterruptibleLabel) && readyOf(p.machine).Reason == conditions.InstanceStopped
-}
-
-func readyOf(m *machinev1.Machine) machinev1.Condition {
-	return conditions.Get(m.Status.Conditions, conditions.Ready)
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
+	return metav1.HasLabel(p.machine.ObjectMeta, mapi.InterruptibleLabel) && conditions.ReadyOf(p.machine).Reason == conditions.InstanceStopped
 }
