@@ -100,6 +100,7 @@ func (r Ref) Matches(i Instance) bool {
 	case r.ID != "":
 		return r.ID == i.ID
 	case r.Token != "":
+		//plant:batch-position
 		return r.Token == i.Token && r.Position == i.Position
 	case r.ProviderID != "":
 		// Azure does not keep the case of its resource IDs.

@@ -48,6 +48,7 @@ func firstHand(i *cloud.Instance) bool {
 // familiar reports whether the read's credentials reach the account of a Machine. One that
 // no credentials have shown yet is taken to share the account of any witness.
 func (s standing) familiar(q Query, credentials string) bool {
+	//plant:known-credentials
 	return q.Confirmed || len(q.SeenWith) == 0 && s.witnesses > 0 ||
 		slices.ContainsFunc(q.SeenWith, func(known string) bool { return known == credentials || s.shared[known] })
 }
@@ -77,6 +78,7 @@ type trail struct {
 func (t *trail) miss(at time.Time, maxGap time.Duration, w worth) {
 	var gap time.Duration
 	if t.absence.Missed {
+		//plant:absence-gap
 		gap = min(max(at.Sub(t.missedAt), 0), maxGap)
 	}
 	a := &t.absence

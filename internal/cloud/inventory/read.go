@@ -39,6 +39,7 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 	var listed, found []cloud.Instance
 	account, err := s.connector.Connect(ctx, inv.key.Account)
 	if err == nil && inv.key.Cluster != "" {
+		//plant:list-error
 		listed, err = account.List(ctx, inv.key.Cluster)
 	}
 	if err != nil {
@@ -47,6 +48,7 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 	}
 	seen := newIndex(listed)
 	if refs := s.unanswered(questions, seen); len(refs) > 0 {
+		//plant:lookup-error
 		found, err = s.lookUp(ctx, inv, account, refs)
 	}
 	if err == nil {

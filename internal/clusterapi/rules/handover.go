@@ -133,6 +133,7 @@ func (p *pass) advance(step authority.Step) *finding {
 		return cmp.Or(p.trouble, moving)
 	case authority.FinishAtMachineAPI:
 		if s.Source() == authority.ClusterAPI {
+			//plant:hand-back-stamp
 			p.seal()
 		}
 		p.finish(authority.MachineAPI)

@@ -116,6 +116,7 @@ func (p *machinePass) userDataOutdated() bool {
 // Either would launch for a Machine without a providerID, so no launch may be in doubt.
 func (p *machinePass) handOverObstacle(to machinev1.MachineAuthority) *finding {
 	if to == authority.ClusterAPI {
+		//plant:launch-in-flight
 		return cmp.Or(p.launchUnsettled(), p.twinUnseen())
 	}
 	if providerIDOf(p.in.Machine) != "" && ptr.Deref(p.in.Twin.Status.Initialization.InfrastructureProvisioned, false) {

@@ -73,6 +73,7 @@ func (p *machinePass) deletionUnderMachineAPI() bool {
 	case !p.deleting():
 		// A deleted Cluster waits for every Machine with its label, and would wait for ever for a paused one.
 		return p.Cluster != nil && deleted(p.Cluster) && p.discardTwin()
+		//plant:twin-collected
 	case !deleted(p.own) && p.twinCollected():
 		return p.discardTwin()
 	case !deleted(p.own):

@@ -49,6 +49,7 @@ func Write(ctx context.Context, api API, read rules.Stored, next *rules.Ledger) 
 	case race.Lost(err) || apierrors.IsAlreadyExists(err):
 		return ErrChanged
 	case err != nil:
+		//plant:claim-not-stored
 		return failure("write", err)
 	}
 	return nil

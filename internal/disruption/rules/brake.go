@@ -184,8 +184,10 @@ func tooManyRepairsOutstanding(g *Gate, r Request) *Wait {
 	var next time.Time
 	for _, c := range g.ledger.Claims {
 		switch {
+		//plant:shared-burst
 		case !g.outstanding(c):
 			continue
+		//plant:own-claim
 		case c.UID == r.UID && c.Open:
 			// A retry has its place already.
 			return nil

@@ -66,6 +66,7 @@ func (g *Gate) claim(r Request) {
 		Braked: g.braked(r), InPlace: r.InPlace, ControlPlane: r.ControlPlane && r.joined(),
 		MayWork: r.mayWork(), NeverJoined: !r.joined() && r.launched() && !r.Lost, Refusal: r.refusal(),
 	}
+	//plant:claim-stays-open
 	c.Open = c.Braked || c.ControlPlane
 	for _, m := range g.owned[c.Owner] {
 		if m.CreationTimestamp.After(c.Newest) {
@@ -129,6 +130,7 @@ func (g *Gate) lapsed(c Claim) bool {
 
 func (g *Gate) closeByReplacement(c *Claim) bool {
 	for _, m := range g.owned[c.Owner] {
+		//plant:replacement-joined
 		if c.precedes(m.Machine) && conditions.NodeIsReady(m.Node) && !m.deleting() && !g.hasReplaced(m) {
 			c.Open, c.Replacement = false, m.UID
 			return true
@@ -148,6 +150,7 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 	switch {
 	case n < 0 && len(staying) > 0:
 		// The owner is of another kind, so only its Machines show that it exists.
+		//plant:all-claims
 		return len(claims), true
 	case n < 0 || sets[n].DeletionTimestamp != nil:
 		return 0, false
@@ -158,6 +161,7 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 			vacant--
 		}
 	}
+	//plant:vacancies
 	return max(vacant, 0), true
 }
 

@@ -151,6 +151,7 @@ var rules = []func(*Gate, Request) *Wait{
 	tooManyRepairsOutstanding,
 	zoneUnproven,
 
+	//plant:cannot-launch
 	replacementCannotLaunch,
 	cloudJustReturned,
 

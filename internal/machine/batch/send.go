@@ -93,6 +93,7 @@ func (b *Batcher) Authorise(ctx context.Context, m Member) {
 	instances, err := b.send(ctx, r.members)
 	for position, m := range r.members {
 		switch n := slices.IndexFunc(instances, func(i cloud.Instance) bool { return i.Position == position }); {
+		//plant:batch-unanswered
 		case err != nil:
 			m.Answered(cloud.Instance{}, err)
 		case n < 0:

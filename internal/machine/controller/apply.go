@@ -22,11 +22,13 @@ import (
 // later pass finishes what a crash in between leaves undone.
 func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules.Plan, s *state) error {
 	want, stored := plan.Machine, m
+	//plant:before-write
 	s.superseded = nil
 	if !reflect.DeepEqual(want.Spec, m.Spec) || !sameMetadata(want, m) {
 		next := *want
 		next.Status = m.Status
 		var err error
+		//plant:conditional-write
 		if stored, err = r.API.PatchMachine(ctx, m, &next); err != nil {
 			r.reportRefusal(ctx, m, err)
 			return fmt.Errorf("write metadata: %w", err)
@@ -41,6 +43,7 @@ func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules
 		}
 	}
 	// A stored intent that is not sent would have to be waited out.
+	//plant:start-launch
 	r.start(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op == rules.Launch })
 
 	if !reflect.DeepEqual(want.Status, m.Status) {

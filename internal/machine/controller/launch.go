@@ -49,6 +49,7 @@ func (r *Reconciler) launch(ctx context.Context, c rules.Call, finish func(rules
 	case c.Launch.Shared():
 		r.batches.Authorise(ctx, batch.Member{Launch: c.Launch, SendBy: c.SendBy, Request: request, Account: account, Answered: answer})
 	default:
+		//plant:send-launch
 		answer(account.Launch(ctx, request))
 	}
 }
@@ -60,6 +61,7 @@ func (r *Reconciler) rebuild(ctx context.Context, c rules.Call) (cloud.Request, 
 	case err != nil:
 	case !c.Launch.Describes(request):
 		err = cloud.Errorf(cloud.Blocked, "the spec or user data changed after the launch was decided")
+		//plant:send-window
 	case !r.Scheduler.Now().Before(c.SendBy):
 		err = cloud.Errorf(cloud.Blocked, "the launch could not be sent in time")
 	}

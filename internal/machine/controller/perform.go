@@ -50,11 +50,14 @@ func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c rules.
 
 // stillOurs checks the API server before a change that no write preceded, for the
 // cache may be showing an authority, or a Machine, that is no more.
+//
+//plant:read-machine
 func (r *Reconciler) stillOurs(ctx context.Context, m *machinev1.Machine) error {
 	fresh, err := r.API.FreshMachine(ctx, keyOf(m))
 	if err != nil {
 		return err
 	}
+	//plant:fresh-authority
 	if fresh.UID != m.UID || !authority.OfMachine(fresh).Ours() {
 		return errors.New("the Machine is no longer Muster's to act on")
 	}

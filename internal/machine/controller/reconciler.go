@@ -94,6 +94,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, err
 	}
 	s := r.stateOf(key, m.UID)
+	//plant:stale-cache
 	if s.outdates(m.ResourceVersion) {
 		// Our own write is on its way to the cache, and brings the next pass. That one
 		// would join the back of the queue, so a Machine with a place in a batch keeps asking.

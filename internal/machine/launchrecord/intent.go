@@ -159,6 +159,8 @@ const (
 )
 
 // Gone reports whether the instance is confirmed gone.
+//
+//plant:confirmed-gone
 func (h Held) Gone() bool { return h.End == Absent || h.End == Terminated }
 
 // Decode reads the annotation's value.

@@ -28,8 +28,10 @@ func (p *pass) neverCame(ref cloud.Ref) bool {
 // vanished reports whether an instance that once was has been missed for long
 // enough to count as gone.
 func (p *pass) vanished(ref cloud.Ref, end launchrecord.End, kubelet pulse) bool {
+	//plant:absence
 	a, hold := p.Sighting.Absences[ref], p.Config.AbsenceHold
 	switch {
+	//plant:absence-in-doubt
 	case !p.readable() || kubelet == alive || kubelet == undecided:
 		return false
 	case p.blindHoldOver(a):

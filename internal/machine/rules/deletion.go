@@ -26,6 +26,7 @@ var deletionRules = []rule{
 
 	preDrainHooks,
 	kubeletMayLive,
+	//plant:drain
 	nodeUndrained,
 	volumesAttached,
 	preTerminateHooks,
@@ -56,6 +57,7 @@ func whoseInstanceUnknown(p *pass) *wait {
 	switch p.intent.Stage {
 	case launchrecord.Claimed:
 		return p.first([]rule{cloudUnreadable, instanceUnseen})
+		//plant:open-launch
 	case launchrecord.Open, launchrecord.Unsure:
 		return p.first([]rule{cloudUnreadable, earlierLaunchPossible, launchUnanswered})
 	}

@@ -56,6 +56,7 @@ func finalizerTooNew(p *pass) *wait {
 	switch stored := p.Subject.Machine; {
 	case !hasFinalizer(stored):
 		addFinalizer(p.m, afterCreation)
+		//plant:delete-window
 	case stored.Annotations[FinalizerAnnotation] == atCreation || p.due(p.Memory.finalizerSeen.Add(p.Config.DeleteWindow)):
 		return nil
 	}

@@ -109,8 +109,10 @@ func (p *pass) askKubelet(a inventory.Absence) pulse {
 	verdict, w := undecided, p.Memory.lease
 	switch {
 	case w.node != node:
+		//plant:lease-renewed
 	case w.renewed:
 		verdict = alive
+		//plant:lease-silent
 	case w.silent():
 		verdict = silent
 	}

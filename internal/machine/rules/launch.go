@@ -147,6 +147,7 @@ func launchDue(p *pass) *wait {
 	p.intent.SeenWith = []string{p.Sighting.Credentials}
 	p.recordSpec()
 	p.plan.Declined = launchrecord.Launch{}
+	//plant:side-resources
 	p.intent.SideResources = p.intent.SideResources || p.Subject.spec.SideResources
 	p.send()
 	return w

@@ -204,6 +204,7 @@ func (p *pass) pause() {
 			return
 		}
 	}
+	//plant:pause-when-idle
 	if !p.Busy {
 		p.Subject.Authority.Record(&p.m.Status.AuthoritativeAPI, &p.m.Status.Conditions, p.Now)
 	}

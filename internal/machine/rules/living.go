@@ -28,6 +28,7 @@ var livingRules = []rule{
 	finalizerTooNew,
 	adoptionPending,
 	earlierLaunchPossible,
+	//plant:empty-account
 	accountLooksEmpty,
 	remainsInTheWay,
 	launchDue,

@@ -19,6 +19,7 @@ func (p *pass) observe() {
 	} else if p.lockedOut() {
 		p.intent.Account.Credentials, p.intent.SeenWith = p.Subject.asked.Credentials, nil
 	}
+	//plant:contested
 	if p.contest = p.contestant(); p.contest != "" {
 		return
 	}
@@ -94,13 +95,16 @@ func (p *pass) settleOpen() {
 	switch {
 	case ok:
 		p.intent.Stage, p.intent.Instance, p.intent.Refusal = launchrecord.Launched, held(i), nil
+		//plant:launch-accepted
 		p.intent.Launch.Choices = nil
 		p.note("Create", fmt.Sprintf("Launched instance %s", i.StatusID))
 	case p.Memory.latest(Launch).busy:
+		//plant:definite-refusal
 	case refusal != nil && refusal.Class != cloud.Unknown && launch.Sends == 1:
 		// A refusal speaks only for its own send, so it is definite only when
 		// there was no other.
 		p.close(refusal)
+		//plant:settle-period
 	case p.neverCame(ref):
 		p.intent.Abandon()
 		p.close(cloud.Errorf(cloud.Blocked, "an unanswered launch request came to nothing"))

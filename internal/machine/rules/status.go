@@ -111,6 +111,7 @@ func (p *pass) writePhase() {
 		return
 	case p.contest != "" || p.intent.Stage == launchrecord.Claimed:
 		// Whatever it was stands until the claim is verified.
+		//plant:lost-phase
 	case p.intent.Stage == launchrecord.Lost:
 		status.Phase, status.ErrorReason, status.ErrorMessage = new(machinev1.PhaseFailed), nil, new(lostMessage)
 		return
@@ -130,8 +131,10 @@ func (p *pass) writePhase() {
 // state is the one value of both the annotation and providerStatus.
 func (p *pass) state() string {
 	i := p.seen()
+	//plant:machine-failed
 	failed := p.intent.Stage == launchrecord.Lost || ptr.Deref(p.m.Status.Phase, "") == machinev1.PhaseFailed
 	switch {
+	//plant:instance-state
 	case i != nil && (!failed || !i.Ended()):
 		return cmp.Or(i.RawState, mapi.UnknownState)
 	case p.contest != "":
@@ -169,7 +172,9 @@ func (p *pass) disownState(w *wait) {
 }
 
 func (p *pass) storeState(next cloud.Status) {
+	//plant:clear-state
 	delete(p.m.Annotations, mapi.StateAnnotation)
+	//plant:store-state
 	if next.State != "" {
 		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, mapi.StateAnnotation, next.State)
 	}
@@ -197,6 +202,7 @@ func (p *pass) writeReady(w *wait) {
 		p.set(conditions.True(conditions.Ready, conditions.NodeReady, ""))
 		return
 	case w.reason == conditions.CloudUnreadable:
+		//plant:unreadable-condition
 		c = conditions.Unknown(conditions.Ready, w.reason, w.message)
 	case w.routine:
 		c = conditions.NotYet(conditions.Ready, w.reason, w.message)

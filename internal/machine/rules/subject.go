@@ -140,6 +140,7 @@ func (s *Subject) own(record launchrecord.Intent, found bool) launchrecord.Inten
 			fresh.Account, fresh.Cluster, fresh.Place, fresh.SeenWith = record.Account, record.Cluster, record.Place, record.SeenWith
 		}
 		fresh.Stage, fresh.SideResources, fresh.Adopted = launchrecord.Unsure, record.SideResources, record.Adopted
+		//plant:foreign-finalizer
 	case hasFinalizer(m) && !found && !Unlaunched(m):
 		// This finalizer is the original's. Beside another Machine's record, it came with the copy.
 		fresh.Stage, fresh.Adopted = launchrecord.Unsure, true
@@ -222,7 +223,9 @@ func (s Subject) Query(memory *Memory) inventory.Query {
 	q := inventory.Query{
 		Name: s.Machine.Name, Owner: s.view.Owner, Epoch: memory.epoch,
 		Urgent:   i.Stage == launchrecord.Launched || i.Instance.End == launchrecord.Accepted || memory.terminating(i.Instance),
-		SeenWith: i.SeenWith, Confirmed: s.confirmed(), KubeletLives: memory.lease.renewed,
+		SeenWith: i.SeenWith, Confirmed: s.confirmed(),
+		//plant:kubelet-vouches
+		KubeletLives: memory.lease.renewed,
 	}
 	if i.Instance.End != launchrecord.Terminated {
 		q.Wants = append(q.Wants, inventory.Want{Ref: s.ref(i), Expected: expected})

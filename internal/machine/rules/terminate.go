@@ -48,6 +48,7 @@ func (p *pass) allHeld() []launchrecord.Held {
 // confirmedGone reports whether nothing is left of an instance. Reads alone cannot tell, so
 // one that is absent must also be unknown to a termination.
 func (p *pass) confirmedGone(h launchrecord.Held) bool {
+	//plant:absence-confirmed
 	return h.End == launchrecord.Terminated ||
 		h.End == launchrecord.Absent && (!p.addressable(h) || slices.Contains(p.Memory.notFound, cmp.Or(h.ID, h.ProviderID)))
 }
@@ -74,6 +75,7 @@ func (p *pass) toTerminate(h launchrecord.Held) []cloud.Instance {
 	case h.End == launchrecord.Terminated || shown && i.Ended():
 	case shown:
 		return []cloud.Instance{i}
+		//plant:terminate-missed
 	case p.readable() && p.Sighting.Absences[ref].Missed && p.familiar() && p.addressable(h) && !p.confirmedGone(h):
 		return []cloud.Instance{{
 			ID: h.ID, ProviderID: h.ProviderID, StatusID: path.Base(h.ProviderID), Name: p.m.Name, Place: h.Place, Token: ref.Token, Missed: true,

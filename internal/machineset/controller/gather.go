@@ -39,11 +39,26 @@ type source struct {
 }
 
 func (r *Reconciler) cache() source {
-	return source{false, r.API.MachineSet, r.Policies.Policy, r.API.MachinesOfSet, r.Ledgers.Ledger}
+	return source{
+		set: r.API.MachineSet,
+		//plant:cached-policy
+		policy: r.Policies.Policy,
+		//plant:cached-machines
+		machines: r.API.MachinesOfSet,
+		ledger:   r.Ledgers.Ledger,
+	}
 }
 
 func (r *Reconciler) server() source {
-	return source{true, r.API.FreshMachineSet, r.Policies.FreshPolicy, r.API.FreshMachinesOfSet, r.Ledgers.FreshLedger}
+	return source{
+		fresh: true,
+		set:   r.API.FreshMachineSet,
+		//plant:fresh-policy
+		policy: r.Policies.FreshPolicy,
+		//plant:fresh-machines
+		machines: r.API.FreshMachinesOfSet,
+		ledger:   r.Ledgers.FreshLedger,
+	}
 }
 
 func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from source) (v view, err error) {

@@ -55,8 +55,10 @@ func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machin
 	belongs := func(m *machinev1.Machine) bool {
 		switch owner := metav1.GetControllerOfNoCopy(m); {
 		case owner == nil:
+			//plant:selected-member
 			return selector.Matches(labels.Set(m.Labels))
 		case owner.UID == set.UID:
+			//plant:owned-member
 			return true
 		}
 		return mapi.SetName(m) == set.Name && restoredWithFormerOwner(set, m)

@@ -102,6 +102,7 @@ func (m *member) readLaunch() {
 	}
 	// A late failure is as definite as a refusal, and the next attempt follows its
 	// clean-up too soon to wait for that.
+	//plant:between-launches
 	m.launches, m.waiting = record.Number, record.Stage == launchrecord.Closed || record.Stage == launchrecord.Failing
 	if m.waiting && record.Number > m.assigned.After {
 		m.refusal = record.Refusal

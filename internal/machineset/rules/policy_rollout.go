@@ -115,6 +115,7 @@ func (s *steward) slack() int {
 		return 0
 	case slices.ContainsFunc(updated, isAvailable):
 		return unavailable
+		//plant:unproved-template
 	case surge == 0 && len(updated) == 0:
 		return min(unavailable, 1)
 	}
@@ -139,6 +140,7 @@ func (s *steward) wanted() int {
 	if s.paused() || s.abandoned() {
 		return refill
 	}
+	//plant:surge-room
 	return max(refill, min(missing+s.spare(), room-s.leaving-len(s.warned)))
 }
 

@@ -89,6 +89,7 @@ var removalCriteria = []criterion{
 	first(func(c *Candidate) bool { return c.policy.unavailable }),
 	first(func(c *Candidate) bool { return c.policy.notReady }),
 	first(func(c *Candidate) bool { return c.policy.replaced }),
+	//plant:restored-stays
 	standInsFirst,
 	first(func(c *Candidate) bool { return c.policy.outdated }),
 	first(func(c *Candidate) bool { return c.policy.outsideZones }),
@@ -103,6 +104,7 @@ var deletePolicies = map[string][]criterion{
 	string(machinev1.OldestMachineSetDeletePolicy): {func(a, b *Candidate) int { return youngestFirst(b, a) }},
 }
 
+//plant:least-active
 func leastActiveFirst(a, b *Candidate) int { return cmp.Compare(a.activity, b.activity) }
 
 // standInsFirst takes the last one made, for the earlier ones may have been there all along.

@@ -41,6 +41,7 @@ func of(spec, status machinev1.MachineAuthority) Verdict {
 	if status != "" {
 		return Verdict{status}
 	}
+	//plant:spec-authority
 	return Verdict{spec}
 }
 

@@ -141,6 +141,7 @@ func (s Standing) leaveClusterAPI(target machinev1.MachineAuthority, held bool) 
 		return FinishAtClusterAPI
 	case s.Twin == TwinFree || s.Twin == TwinPartlyHeld:
 		return PauseTwin
+		//plant:await-pause
 	case s.Twin == TwinHeld:
 		return AwaitTwin
 	case !s.Ready:

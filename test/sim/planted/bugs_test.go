@@ -1,123 +1,143 @@
 package planted_test
 
-var bugs = []bug{
+var machineBugs = []bug{
 	// The five founding reports.
 	{"the two states disagree", []edit{
-		{"machine/rules/status.go", "delete(p.m.Annotations, StateAnnotation)", ""},
-		{"machine/rules/status.go", `if next.State != "" {`, `if next.State != "" && p.m.Annotations[StateAnnotation] == "" {`},
+		replace("clear-state", "delete($$annotations, $$key)", ""),
+		condition("store-state", `$0 && $annotations[$key] == ""`),
 	}},
 	{"a dead instance stays Running", []edit{
-		{"machine/rules/status.go", "case p.intent.Stage == intent.Lost:", "case false:"},
-		{"machine/rules/status.go", "case i != nil && (!failed || !i.Ended()):",
-			"case failed:\nreturn p.Subject.status.State\ncase i != nil:"},
+		never("lost-phase"),
+		read("clear-state", "delete($$annotations, $$key)"),
+		read("machine-failed", "$failed :="),
+		replace("instance-state", "case", "case $failed:\nreturn $annotations[$key]\ncase"),
 	}},
 	{"a stopped instance shows as running", []edit{
-		{"machine/rules/status.go", "case i != nil && (!failed || !i.Ended()):",
-			"case i != nil && i.State == cloud.Stopped:\nreturn p.Subject.status.State\ncase i != nil && (!failed || !i.Ended()):"},
+		read("clear-state", "delete($$annotations, $$key)"),
+		read("instance-state", "Or($i."),
+		replace("instance-state", "case", "case $i != nil && $i.State == cloud.Stopped:\nreturn $annotations[$key]\ncase"),
 	}},
 	{"a stale pass launches a second instance", []edit{
-		{"machine/controller/reconciler.go", "if s.outdates(m.ResourceVersion) {", "if false {"},
-		{"machine/controller/apply.go", startLaunch, ""},
-		{"machine/controller/apply.go", "s.superseded = nil", "s.superseded = nil\n" + startLaunch},
-		{"machine/controller/launch.go", sendLaunch, "request.Token += c.SendBy.String()\n" + sendLaunch},
+		never("stale-cache"),
+		replace("start-launch", "$$start", ""),
+		replace("before-write", "$$_", "$0\n$start"),
+		read("send-window", "Before($$deadline)"),
+		replace("send-launch", "$_($_.$_($_, $request))", "$request.Token += $deadline.String()\n$0"),
 	}},
-	{"a Cluster API Machine is provisioned", []edit{
-		{"mapi/authority/authority.go", "return Verdict{spec}", "return Verdict{}"},
-	}},
+	{"a Cluster API Machine is provisioned", []edit{replace("spec-authority", "{$$_}", "{}")}},
 
 	// The launch protocol.
 	{"each attempt has a fresh token", []edit{
-		{"machine/controller/launch.go", sendLaunch, "if c.Launch.Sends > 1 {\nrequest.Token += c.SendBy.String()\n}\n" + sendLaunch},
+		read("send-window", "Before($call.$deadline)"),
+		read("definite-refusal", "$_.$sends == 1"),
+		replace("send-launch", "$_($_.$_($_, $request))",
+			"if $call.Launch.$sends > 1 {\n$request.Token += $call.$deadline.String()\n}\n$0"),
 	}},
 	{"a write has no precondition", []edit{
-		{"machine/controller/apply.go", "if stored, err = r.API.PatchMachine(ctx, m, &next); err != nil {",
-			"if stored, err = r.API.FreshMachine(ctx, keyOf(m)); err != nil {\nreturn err\n}\n" +
-				"if stored, err = r.API.PatchMachine(ctx, stored, &next); err != nil {"},
+		read("read-machine", "err := $$read($_, $key("),
+		replace("conditional-write", "if $stored, err = $$patch($ctx, $m,",
+			"if $stored, err = $read($ctx, $key($m)); err != nil {\nreturn err\n}\nif $stored, err = $patch($ctx, $stored,"),
 	}},
 	{"one read closes an unanswered launch", []edit{
-		{"machine/rules/observe.go", "case p.neverCame(ref):", "case p.Sighting.Absences[ref].Missed:"},
+		read("absence", ":= $_.$$absences["),
+		replace("settle-period", "$p.$_($ref)", "$p.$absences[$ref].Missed"),
 	}},
-	{"a refusal speaks for an earlier send", []edit{
-		{"machine/rules/observe.go", " && launch.Sends == 1:", ":"},
-	}},
-	{"a launch is sent after its window", []edit{
-		{"machine/controller/launch.go", "case !r.Scheduler.Now().Before(c.SendBy):", "case false:"},
-	}},
-	{"the original's launch is not waited for", []edit{
-		{"machine/rules/subject.go", "case hasFinalizer(m) && !found && !Unlaunched(m):", "case false:"},
-	}},
+	{"a refusal speaks for an earlier send", []edit{replace("definite-refusal", "$launch.$sends == 1", "true")}},
+	{"a launch is sent after its window", []edit{never("send-window")}},
+	{"the original's launch is not waited for", []edit{never("foreign-finalizer")}},
 
 	// Batches.
-	{"a batch's members all take its first instance", []edit{
-		{"cloud/instance.go", " && r.Position == i.Position", ""},
-	}},
-	{"a batch without an answer counts as unfilled", []edit{
-		{"machine/batch/send.go", "case err != nil:", "case false && err != nil:"},
-	}},
+	{"a batch's members all take its first instance", []edit{replace("batch-position", "&& $$_", "")}},
+	{"a batch without an answer counts as unfilled", []edit{never("batch-unanswered")}},
 
 	// Doubt.
 	{"one empty read is trusted", []edit{
-		{"machine/rules/absence.go", "case !p.readable() || kubelet == alive || kubelet == undecided:", "case a.Missed:\nreturn true\ncase !p.readable():"},
+		read("absence", "$absence"),
+		replace("absence-in-doubt", "case", "case $absence.Missed:\nreturn true\ncase"),
 	}},
 	{"a living kubelet counts for nothing", []edit{
-		{"machine/rules/kubelet.go", "verdict = alive", "verdict = silent"},
-		{"machine/rules/subject.go", "KubeletLives: memory.lease.renewed", "KubeletLives: false"},
+		read("lease-silent", "= $silent"),
+		replace("lease-renewed", "= $_", "= $silent"),
+		replace("kubelet-vouches", ": $$_,", ": false,"),
 	}},
-	{"any credentials are believed", []edit{
-		{"cloud/inventory/absence.go", "return q.Confirmed ||", "return true ||"},
-	}},
-	{"an account that looks empty gets a launch", []edit{
-		{"machine/rules/living.go", "\taccountLooksEmpty,\n", ""},
-	}},
+	{"any credentials are believed", []edit{always("known-credentials")}},
+	{"an account that looks empty gets a launch", []edit{remove("empty-account")}},
 	{"a failed read counts as an empty one", []edit{
-		{"cloud/inventory/read.go", "listed, err = account.List(ctx, inv.key.Cluster)", "listed, _ = account.List(ctx, inv.key.Cluster)"},
-		{"cloud/inventory/read.go", "found, err = s.lookUp(", "found, _ = s.lookUp("},
+		replace("list-error", ", $_ =", ", _ ="),
+		replace("lookup-error", ", $_ =", ", _ ="),
 	}},
 	{"absence is timed on the wall clock", []edit{
-		{"cloud/inventory/absence.go", "min(max(at.Sub(t.missedAt), 0), maxGap)", "at.Round(0).Sub(t.missedAt.Round(0))"},
+		replace("absence-gap", "min(max($now.Sub($$before), 0), $_)", "$now.Round(0).Sub($before.Round(0))"),
 	}},
-	{"a copy owns the instance that it names", []edit{
-		{"machine/rules/observe.go", `p.contest = p.contestant(); p.contest != ""`, "false"},
-	}},
+	{"a copy owns the instance that it names", []edit{remove("contested")}},
 
 	// Deletion.
-	{"the finalizer goes with an intent open", []edit{
-		{"machine/rules/deletion.go", "case intent.Open, intent.Unsure:", "case intent.Unsure:"},
-	}},
-	{"an accepted termination counts as done", []edit{
-		{"machine/launchrecord/intent.go", "h.End == Absent || h.End == Terminated", `h.End != ""`},
-	}},
+	{"the finalizer goes with an intent open", []edit{replace("open-launch", "case $$_,", "case")}},
+	{"an accepted termination counts as done", []edit{replace("confirmed-gone", "return $$end == $$_ }", `return $end != "" }`)}},
 	{"a refused launch keeps its side resources", []edit{
-		{"machine/rules/launch.go", "p.intent.SideResources = p.intent.SideResources || p.Subject.spec.SideResources", ""},
-		{"machine/rules/observe.go", "p.intent.Launch.Choices = nil", "p.intent.Launch.Choices, p.intent.SideResources = nil, p.Subject.spec.SideResources"},
+		replace("side-resources", "$$recorded = $$_ || $$wanted", ""),
+		replace("launch-accepted", "$$_", "$0\n$recorded = $wanted"),
 	}},
 	{"absence alone releases the finalizer", []edit{
-		{"machine/rules/terminate.go", "(!p.addressable(h) || slices", "(true || slices"},
-		{"machine/rules/terminate.go", "p.familiar() && p.addressable(h) &&", "false &&"},
+		replace("absence-confirmed", "(!", "(true || !"),
+		never("terminate-missed"),
 	}},
-	{"a launch follows its finalizer at once", []edit{
-		{"machine/rules/finalizer.go", "p.due(p.Memory.finalizerSeen.Add(p.Config.DeleteWindow))", "true"},
-	}},
-	{"the drain is skipped", []edit{
-		{"machine/rules/deletion.go", "\tnodeUndrained,\n", ""},
-	}},
+	{"a launch follows its finalizer at once", []edit{always("delete-window")}},
+	{"the drain is skipped", []edit{remove("drain")}},
 
 	// Authority, conditions and sets.
 	{"a cache decides who has authority", []edit{
-		{"machine/controller/perform.go", "!authority.OfMachine(fresh).Ours()", "!authority.OfMachine(m).Ours()"},
+		read("fresh-authority", "$fresh.UID != $cached.UID"),
+		replace("fresh-authority", "!$$of($_)", "!$of($cached)"),
 	}},
-	{"Paused is set with a call in flight", []edit{
-		{"machine/rules/lifecycle.go", "if !p.Busy {", "if true {"},
-	}},
-	{"an unreadable cloud sets no condition", []edit{
-		{"machine/rules/status.go", "c = conditions.Unknown(conditions.Ready, w.reason, w.message)", "return"},
-	}},
+	{"Paused is set with a call in flight", []edit{always("pause-when-idle")}},
+	{"an unreadable cloud sets no condition", []edit{replace("unreadable-condition", "$$_", "return")}},
 	{"a set counts from its cache", []edit{
-		{"machineset/controller/gather.go", "r.Policies.FreshPolicy, r.API.FreshMachinesOfSet", "r.Policies.FreshPolicy, r.API.MachinesOfSet"},
+		read("cached-machines", ": $$cached,"),
+		replace("fresh-machines", ": $$_,", ": $cached,"),
 	}},
 }
 
-const (
-	startLaunch = "r.start(ctx, m, s, plan.Calls, func(op lifecycle.Op) bool { return op == lifecycle.Launch })"
-	sendLaunch  = "answer(account.Launch(ctx, request))"
-)
+// mirrorBugs are for the runs with Cluster API to catch.
+var mirrorBugs = []bug{
+	{"a hand-back is not sealed", []edit{remove("hand-back-stamp")}},
+	{"a hand-back does not wait for Paused", []edit{never("await-pause")}},
+	{"a launch in flight is handed over", []edit{replace("launch-in-flight", "Or($$_,", "Or(")}},
+	{"a mirror set takes the Machines with it", []edit{never("twin-collected")}},
+}
+
+var policyBugs = []bug{
+	{"a cache decides whether there is a policy", []edit{
+		read("cached-policy", ": $$cached,"),
+		replace("fresh-policy", ": $$_,", ": $cached,"),
+	}},
+	{"a draining Machine takes no room", []edit{replace("surge-room", ", $room - $$_ - len($$_)", ", $room")}},
+	{"an unproved template may use maxUnavailable", []edit{always("unproved-template")}},
+	{"a Machine falls back with a launch under way", []edit{
+		replace("between-launches", "$record.$stage == $stages.$_ ||", "$0 $record.$stage == $stages.Launched ||"),
+	}},
+}
+
+var setBugs = []bug{
+	{"a scale-down does not ask which Machines work", []edit{replace("least-active", "return", "return 0 *")}},
+	{"a restored Machine is as good as its stand-in", []edit{remove("restored-stays")}},
+	{"a set counts only what its selector matches", []edit{
+		read("selected-member", "$$selected"),
+		replace("owned-member", "$$_", "$selected"),
+	}},
+}
+
+var gateBugs = []bug{
+	{"a repair counts for its window alone", []edit{replace("claim-stays-open", "= $$_ ||", "=")}},
+	{"a replacement need not join", []edit{replace("replacement-joined", "&& $$_ &&", "&&")}},
+	{"each set has a burst of its own", []edit{
+		read("own-claim", "$claim.UID == $request.UID"),
+		condition("shared-burst", "$0 || $claim.Owner != $request.owner()"),
+	}},
+	{"repairs go on while the cloud cannot launch", []edit{remove("cannot-launch")}},
+	{"a deletion goes ahead without its claim", []edit{replace("claim-not-stored", "$$_", "return nil")}},
+	{"a set that lacks nothing keeps its claims open", []edit{
+		read("all-claims", "len($claims)"),
+		replace("vacancies", ", 0)", ", len($claims))"),
+	}},
+}

@@ -1,7 +1,11 @@
 // Package planted_test shows that the simulation can fail. It plants one bug at a
-// time in an overlay of the source, and requires random seeds alone to find it:
+// time in an overlay of the source, and requires the simulation to find it:
 //
-//	go test ./test/sim/planted -v -plant -timeout=30m
+//	go test ./test/sim/planted -v -plant -timeout=60m
+//
+// A bug is a list of edits. Each edit is made at a site: the statement, case or list element
+// below a "//plant:NAME" comment in the product. The comment moves with the code, and an edit
+// takes the names that it needs from the code, so a rename or a move leaves the bug in place.
 package planted_test
 
 import (
@@ -13,7 +17,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/muster/muster/test/testenv"
@@ -26,13 +29,20 @@ type bug struct {
 	edits []edit
 }
 
-// An edit replaces text that occurs once in a file below internal/.
-type edit struct{ file, old, new string }
-
-func TestEveryBugCanStillBePlanted(t *testing.T) {
+func TestEveryBugCanBePlantedAndCompiles(t *testing.T) {
 	root := testenv.Root(t)
-	for _, b := range slices.Concat(bugs, mirrorBugs, policyBugs, setBugs, gateBugs) {
-		t.Run(b.name, func(t *testing.T) { b.sources(t, root) })
+	sites, checker := findSites(t, root), newTypeChecker(t, root)
+	used := map[string]bool{}
+	for _, b := range slices.Concat(machineBugs, mirrorBugs, policyBugs, setBugs, gateBugs) {
+		t.Run(b.name, func(t *testing.T) { checker.check(t, b.sources(t, sites)) })
+		for _, e := range b.edits {
+			used[e.site] = true
+		}
+	}
+	for name, s := range sites {
+		if !used[name] {
+			t.Errorf("%s: no bug uses the site %s", s.path, name)
+		}
 	}
 }
 
@@ -42,7 +52,7 @@ func TestEveryBugIsCaught(t *testing.T) {
 	if !*plant {
 		t.Skip("each bug takes a build; run with -plant")
 	}
-	hunt(t, bugs, "-run=^TestSeeds$", "-seeds=30000")
+	hunt(t, machineBugs, "-run=^TestSeeds$", "-seeds=30000")
 	hunt(t, mirrorBugs, "-run=^TestMirror", "-mirror-seeds=3000", "-failfast")
 	hunt(t, policyBugs, "-run=^TestPolicySeeds$", "-policy-seeds=1000")
 	hunt(t, setBugs, "-run=^TestSetSeeds$", "-set-seeds=1000")
@@ -51,9 +61,11 @@ func TestEveryBugIsCaught(t *testing.T) {
 
 func hunt(t *testing.T, planted []bug, flags ...string) {
 	root := testenv.Root(t)
+	sites := findSites(t, root)
 	for _, b := range planted {
 		t.Run(b.name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), "go", append([]string{"test", "-vet=off", "-overlay=" + b.overlay(t, root), "./test/sim"}, flags...)...)
+			args := []string{"test", "-vet=off", "-overlay=" + overlay(t, b.sources(t, sites)), "./test/sim"}
+			cmd := exec.CommandContext(t.Context(), "go", append(args, flags...)...)
 			cmd.Dir = root
 			out, err := cmd.CombinedOutput()
 			found := verdict.FindSubmatch(out)
@@ -65,37 +77,18 @@ func hunt(t *testing.T, planted []bug, flags ...string) {
 	}
 }
 
-// sources returns the edited files, by path.
-func (b bug) sources(t *testing.T, root string) map[string]string {
-	t.Helper()
-	sources := map[string]string{}
-	for _, e := range b.edits {
-		path := filepath.Join(root, "internal", e.file)
-		if sources[path] == "" {
-			source, err := os.ReadFile(path)
-			must(t, err)
-			sources[path] = string(source)
-		}
-		if n := strings.Count(sources[path], e.old); n != 1 {
-			t.Fatalf("%s has %q %d times, want once: bring this bug up to date with the source", e.file, e.old, n)
-		}
-		sources[path] = strings.Replace(sources[path], e.old, e.new, 1)
-	}
-	return sources
-}
-
-// overlay writes the file that "go test -overlay" takes.
-func (b bug) overlay(t *testing.T, root string) string {
+// overlay writes the file that "go test -overlay" takes, and returns its path.
+func overlay(t *testing.T, sources map[string]string) string {
 	t.Helper()
 	replace := map[string]string{}
-	for path, source := range b.sources(t, root) {
+	for path, source := range sources {
 		replace[path] = filepath.Join(t.TempDir(), filepath.Base(path))
 		must(t, os.WriteFile(replace[path], []byte(source), 0o600))
 	}
-	overlay, err := json.Marshal(struct{ Replace map[string]string }{replace})
+	encoded, err := json.Marshal(struct{ Replace map[string]string }{replace})
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "overlay.json")
-	must(t, os.WriteFile(path, overlay, 0o600))
+	must(t, os.WriteFile(path, encoded, 0o600))
 	return path
 }
 
