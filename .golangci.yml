@@ -9,11 +9,17 @@ linters:
   enable:
     - errorlint
     - gocritic
+    - importas
     - misspell # With no locale set, British and American spellings both pass.
     - nolintlint
     - revive
     - unparam
   settings:
+    importas:
+      alias:
+        # Outside its own feature, machine/rules is machinerules.
+        - pkg: github.com/muster/muster/internal/(\w+)/(rules|controller)
+          alias: $1$2
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -28,6 +34,13 @@ linters:
 formatters:
   enable:
     - gofmt
+    - golines
+  settings:
+    golines:
+      max-len: 120
+      tab-len: 4
+      reformat-tags: false
+      chain-split-dots: true
 
 issues:
   max-issues-per-linter: 0

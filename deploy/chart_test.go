@@ -22,7 +22,8 @@ func TestManifestsAreWhatTheChartRenders(t *testing.T) {
 	if out, err := exec.Command("../hack/manifests", fresh).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	for _, name := range []string{"rbac.yaml", "manifests/kubernetes.yaml", "manifests/openshift.yaml", "manifests/cluster-api.yaml", "manifests/cluster-api-webhook.yaml"} {
+	for _, name := range []string{"rbac.yaml", "manifests/kubernetes.yaml", "manifests/openshift.yaml",
+		"manifests/cluster-api.yaml", "manifests/cluster-api-webhook.yaml"} {
 		if diff := cmp.Diff(string(read(t, name)), string(read(t, filepath.Join(fresh, name)))); diff != "" {
 			t.Errorf("%s is out of date: edit deploy/chart and run hack/manifests (-have +want)\n%s", name, diff)
 		}
@@ -42,7 +43,8 @@ func TestRBACGrantsNoWildcardAndNoSecretOfAnotherNamespace(t *testing.T) {
 				allowed := slices.Contains([]string{"get", "list", "watch", "patch", "create"}, verb) ||
 					verb == "update" && slices.Equal(rule.ResourceNames, []string{"muster-webhook"})
 				if slices.Contains(rule.Resources, "secrets") && (role.Kind != "Role" || !allowed) {
-					t.Errorf("%s allows more than reading and marking one namespace's Secrets and keeping its own: %v", role.Kind, rule)
+					t.Errorf("%s allows more than reading and marking one namespace's Secrets and keeping its own: %v",
+						role.Kind, rule)
 				}
 			}
 		}
@@ -58,12 +60,16 @@ func TestValuesSwitchParts(t *testing.T) {
 		values      string
 		with, lacks []string
 	}{
-		{"replicas=2", []string{"--webhook-port=8443", "--leader-elect"}, []string{"kind: DaemonSet", "monitoring.coreos.com", "caBundle:", "/validate-authority"}},
+		{"replicas=2", []string{"--webhook-port=8443", "--leader-elect"},
+			[]string{"kind: DaemonSet", "monitoring.coreos.com", "caBundle:", "/validate-authority"}},
 		{"clusterAPI.enabled=true", []string{"--cluster-api\n", "/validate-authority"}, nil},
-		{"webhook.enabled=false", nil, []string{"muster-webhook", "ebhookConfiguration", "webhookconfigurations", "--webhook-port"}},
+		{"webhook.enabled=false", nil,
+			[]string{"muster-webhook", "ebhookConfiguration", "webhookconfigurations", "--webhook-port"}},
 		{handler, []string{"--cloud=gcp", "name: machine-api-termination-handler"}, []string{"hostnetwork-v2"}},
-		{handler + ",openshift=true", []string{"hostnetwork-v2", "cluster-machine-approver-leader"}, []string{"kind: MachineHealthCheck"}},
-		{"image.repository=example.com/m,image.tag=v1,image.digest=sha256:0", []string{`"example.com/m@sha256:0"`}, nil},
+		{handler + ",openshift=true", []string{"hostnetwork-v2", "cluster-machine-approver-leader"},
+			[]string{"kind: MachineHealthCheck"}},
+		{"image.repository=example.com/m,image.tag=v1,image.digest=sha256:0", []string{`"example.com/m@sha256:0"`},
+			nil},
 	} {
 		text := string(mustRender(t, c.values))
 		for _, word := range slices.Concat(c.with, c.lacks) {
@@ -99,11 +105,13 @@ func TestEveryAlertIsShippedWithARunbookAndDocumented(t *testing.T) {
 		}
 	}
 	manual, alerts := string(read(t, "../docs/observability.md")), 0
-	for _, object := range documents[prometheusRule](t, mustRender(t, "monitoring.prometheusRule=true,monitoring.podMonitor=true")) {
+	for _, object := range documents[prometheusRule](t,
+		mustRender(t, "monitoring.prometheusRule=true,monitoring.podMonitor=true")) {
 		for _, group := range object.Spec.Groups {
 			for _, rule := range group.Rules {
 				alerts++
-				if rule.Labels["severity"] == "" || rule.Annotations["summary"] == "" || rule.Annotations["runbook"] == "" {
+				if rule.Labels["severity"] == "" || rule.Annotations["summary"] == "" ||
+					rule.Annotations["runbook"] == "" {
 					t.Errorf("%s needs a severity, a summary and a runbook", rule.Alert)
 				}
 				if !strings.Contains(manual, "`"+rule.Alert+"`") {

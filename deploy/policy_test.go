@@ -54,7 +54,8 @@ func policyAdmission(t *testing.T) func(spec string) string {
 	ours := documents[crd](t, deploy.MusterCRDs())[0]
 	apiextensionsv1.SetObjectDefaults_CustomResourceDefinition(&ours)
 	var stored apiextensions.CustomResourceDefinition
-	must(apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(&ours, &stored, nil))
+	must(apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(&ours, &stored,
+		nil))
 	must(crdvalidation.ValidateCustomResourceDefinition(t.Context(), &stored).ToAggregate())
 	structural, err := schema.NewStructural(stored.Spec.Validation.OpenAPIV3Schema)
 	must(err)

@@ -63,17 +63,22 @@ Starting again with the same --dir resumes; deleting that directory starts afres
 			return sandbox.Run(cmd.Context(), options)
 		},
 	}
-	cmd.PersistentFlags().StringVar((*string)(&client.Dir), "dir", string(statedir.Default), "the directory for state, kubeconfig and logs")
+	cmd.PersistentFlags().StringVar((*string)(&client.Dir), "dir", string(statedir.Default),
+		"the directory for state, kubeconfig and logs")
 	flags := cmd.Flags()
 	flags.BoolVar(&options.Empty, "empty", false, "leave the example fleet and workload out of a new sandbox")
 	flags.BoolVar(&options.NoController, "no-controller", false, "do not run Muster, so that you can run your own")
 	flags.StringArrayVar(&options.CRDs, "crds", nil, "install the CRDs in these `files` instead of Muster's")
 	flags.DurationVar(&options.Cloud.Boot, "boot-time", 3*time.Second, "how long an instance takes to boot")
 	flags.DurationVar(&options.JoinTime, "join-time", 0, "how long a running instance takes to start its kubelet")
-	flags.DurationVar(&options.Cloud.Shutdown, "shutdown-time", time.Second, "how long an instance takes to stop or terminate")
-	flags.DurationVar(&options.NodeGrace, "node-monitor-grace-period", 20*time.Second, "how long a Node may be silent before it is unreachable")
-	flags.BoolVar(&options.Cloud.Unlimited, "no-request-quotas", false, "lift the clouds' limits on the rate of requests")
-	flags.BoolVar(&options.NoCertificates, "no-certificates", false, "let kubelets register their Nodes without asking for certificates")
+	flags.DurationVar(&options.Cloud.Shutdown, "shutdown-time", time.Second,
+		"how long an instance takes to stop or terminate")
+	flags.DurationVar(&options.NodeGrace, "node-monitor-grace-period", 20*time.Second,
+		"how long a Node may be silent before it is unreachable")
+	flags.BoolVar(&options.Cloud.Unlimited, "no-request-quotas", false,
+		"lift the clouds' limits on the rate of requests")
+	flags.BoolVar(&options.NoCertificates, "no-certificates", false,
+		"let kubelets register their Nodes without asking for certificates")
 	flags.BoolVar(&options.Audit, "audit", false, "log the requests of Muster's ServiceAccount to logs/audit.log")
 	cmd.AddCommand(command.Cloud(&client))
 	return cmd

@@ -144,7 +144,8 @@ func (f *Findings) Withdraw(path string) bool {
 // Machine API's nor of the group that the cloud once had to itself.
 func (f *Findings) CheckAPIVersion(apiVersion, formerGroup string) {
 	group, version, _ := strings.Cut(apiVersion, "/")
-	if apiVersion != "" && (group != machinev1.GroupName && group != formerGroup || version != "v1beta1" && version != "v1") {
+	if apiVersion != "" &&
+		(group != machinev1.GroupName && group != formerGroup || version != "v1beta1" && version != "v1") {
 		f.Warn("apiVersion", "%q is read as %s", apiVersion, machinev1.GroupVersion)
 	}
 }

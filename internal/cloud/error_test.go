@@ -14,7 +14,8 @@ func TestCrashInAProviderIsAnUnknownOutcome(t *testing.T) {
 }
 
 func TestOnlyAClassifiedErrorIsDefinite(t *testing.T) {
-	if err := Classify(fmt.Errorf("launch: %w", Errorf(Quota, "full"))); err.Class != Quota || err.Message != "launch: full" {
+	if err := Classify(fmt.Errorf("launch: %w", Errorf(Quota, "full"))); err.Class != Quota ||
+		err.Message != "launch: full" {
 		t.Errorf("a wrapped error became %+v", err)
 	}
 	if err := Classify(errors.New("who knows")); err.Class != Unknown {

@@ -56,11 +56,13 @@ func Misspelt(a Admitter, c Candidate) (found Findings) {
 	}
 	for _, field := range slices.Sorted(maps.Keys(suspects)) {
 		group := suspects[field]
-		if !slices.ContainsFunc(group, func(s stray) bool { return open[strings.Join(s.meant, ".")] }) && !changesDefaults(a, c, defaults, group) {
+		if !slices.ContainsFunc(group, func(s stray) bool { return open[strings.Join(s.meant, ".")] }) &&
+			!changesDefaults(a, c, defaults, group) {
 			continue
 		}
 		for _, s := range group {
-			found.Refuse(fieldPath(s.path), "%s; did you mean %s? A default would be used in its place", UnknownField, fieldPath(s.meant))
+			found.Refuse(fieldPath(s.path), "%s; did you mean %s? A default would be used in its place", UnknownField,
+				fieldPath(s.meant))
 		}
 	}
 	return found
@@ -181,7 +183,8 @@ func (open fieldSet) byName() map[string][]string {
 	for _, path := range slices.Sorted(maps.Keys(open)) {
 		steps := strings.Split(path, ".")
 		name := strings.ToLower(steps[len(steps)-1])
-		if fields[name] == nil && !isIndex(name) && !slices.Contains([]string{"name", "namespace", "type", "version"}, name) {
+		if fields[name] == nil && !isIndex(name) &&
+			!slices.Contains([]string{"name", "namespace", "type", "version"}, name) {
 			fields[name] = steps
 		}
 	}

@@ -69,7 +69,8 @@ func DefaultedVariant(v Varier, m Machine) Variant {
 	if asked := v.VariantOf(m); asked.InstanceType != "" {
 		return asked
 	}
-	m.ProviderSpec = v.Defaults(Candidate{Machine: m, ARM: OnARM, Expects: func(string) bool { return false }}).Apply(m.ProviderSpec)
+	m.ProviderSpec = v.Defaults(Candidate{Machine: m, ARM: OnARM,
+		Expects: func(string) bool { return false }}).Apply(m.ProviderSpec)
 	return v.VariantOf(m)
 }
 
@@ -103,7 +104,9 @@ func Edit(a Admitter, m Machine, changes Defaults) (json.RawMessage, error) {
 	}
 	before := a.Review(Candidate{Machine: m})
 	m.ProviderSpec = changes.Apply(m.ProviderSpec)
-	brought := slices.DeleteFunc(a.Review(Candidate{Machine: m}), func(f Finding) bool { return slices.Contains(before, f) })
+	brought := slices.DeleteFunc(a.Review(Candidate{Machine: m}), func(f Finding) bool {
+		return slices.Contains(before, f)
+	})
 	if err := brought.Err(); err != nil {
 		return nil, err
 	}

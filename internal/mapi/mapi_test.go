@@ -40,8 +40,9 @@ func TestIsControlPlane(t *testing.T) {
 func TestNodeOf(t *testing.T) {
 	node := func(name string, uid types.UID, providerID string, created int64) *corev1.Node {
 		return &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid, CreationTimestamp: metav1.NewTime(time.Unix(created, 0))},
-			Spec:       corev1.NodeSpec{ProviderID: providerID},
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid,
+				CreationTimestamp: metav1.NewTime(time.Unix(created, 0))},
+			Spec: corev1.NodeSpec{ProviderID: providerID},
 		}
 	}
 	type nodes = []*corev1.Node

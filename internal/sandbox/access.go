@@ -36,7 +36,11 @@ func (s *sandbox) writeAccess() (err error) {
 	return errors.Join(
 		statedir.WriteFile(s.Dir.Env(), []byte(env.String())),
 		control.Publish(s.Dir, address),
-		s.writeKubeconfig(s.Dir.Kubeconfig(), "admin", &clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData}),
+		s.writeKubeconfig(
+			s.Dir.Kubeconfig(),
+			"admin",
+			&clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData},
+		),
 	)
 }
 
@@ -46,27 +50,43 @@ func (s *sandbox) writeMusterKubeconfig(ctx context.Context) error {
 	if gone, err := s.serviceAccountGone(ctx); err != nil {
 		return err
 	} else if admin := s.plane.Admin; gone {
-		return s.writeKubeconfig(s.Dir.MusterKubeconfig(), "admin", &clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData})
+		return s.writeKubeconfig(
+			s.Dir.MusterKubeconfig(),
+			"admin",
+			&clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData},
+		)
 	}
 	client, err := s.plane.Client()
 	if err != nil {
 		return err
 	}
 	const year = 365 * 24 * 60 * 60
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(year))}}
-	granted, err := client.CoreV1().ServiceAccounts(manifest.Namespace).CreateToken(ctx, manifest.ServiceAccount, request, metav1.CreateOptions{})
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(year))},
+	}
+	granted, err := client.CoreV1().
+		ServiceAccounts(manifest.Namespace).
+		CreateToken(ctx, manifest.ServiceAccount, request, metav1.CreateOptions{})
 	if err != nil {
 		return fmt.Errorf("get a token for Muster: %w", err)
 	}
-	return s.writeKubeconfig(s.Dir.MusterKubeconfig(), manifest.ServiceAccount, &clientcmdapi.AuthInfo{Token: granted.Status.Token})
+	return s.writeKubeconfig(
+		s.Dir.MusterKubeconfig(),
+		manifest.ServiceAccount,
+		&clientcmdapi.AuthInfo{Token: granted.Status.Token},
+	)
 }
 
 func (s *sandbox) writeKubeconfig(path, user string, auth *clientcmdapi.AuthInfo) error {
 	const name = "muster-sandbox"
 	encoded, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: s.plane.Admin.Host, CertificateAuthorityData: s.ca.PEM}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: auth},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: user, Namespace: manifest.Namespace}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: s.plane.Admin.Host, CertificateAuthorityData: s.ca.PEM},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{user: auth},
+		Contexts: map[string]*clientcmdapi.Context{
+			name: {Cluster: name, AuthInfo: user, Namespace: manifest.Namespace},
+		},
 		CurrentContext: name,
 	})
 	if err != nil {
@@ -96,7 +116,9 @@ func (s *sandbox) advice() string {
 	if !s.Empty {
 		text.WriteString("\nTo see a rollout that meets a shortage, and falls back:\n\n")
 		try("%s cloud fault add no-capacity --type m7i.xlarge --dir %s", invocation(), dir)
-		try(`kubectl patch machineset worker-aws --type merge -p '{"spec":{"template":{"spec":{"providerSpec":{"value":{"instanceType":"m7i.xlarge"}}}}}}'`)
+		try(
+			`kubectl patch machineset worker-aws --type merge -p '{"spec":{"template":{"spec":{"providerSpec":{"value":{"instanceType":"m7i.xlarge"}}}}}}'`,
+		)
 		try("kubectl get machinesetpolicies --watch")
 	}
 	fmt.Fprintf(&text, "\nThe logs are in %s. Ctrl-C stops the sandbox.", s.Dir.Logs())

@@ -118,7 +118,8 @@ func (s *sandbox) serve(name string, handler http.Handler, secure bool) (string,
 		if err != nil {
 			return "", err
 		}
-		scheme, listener = "https://", tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}})
+		scheme, listener = "https://", tls.NewListener(listener,
+			&tls.Config{Certificates: []tls.Certificate{certificate}})
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
 	go func() { s.fail(fmt.Errorf("the %s server stopped: %w", name, server.Serve(listener))) }()

@@ -29,7 +29,8 @@ func (s *sandbox) startConsole(ctx context.Context) (string, error) {
 		return "", err
 	}
 	c := console.New(console.Options{
-		Client: admin, Namespace: manifest.Namespace, Cluster: "muster-sandbox", Listener: listener, Sandbox: levers{s.clouds.Model},
+		Client: admin, Namespace: manifest.Namespace, Cluster: "muster-sandbox", Listener: listener,
+		Sandbox:   levers{s.clouds.Model},
 		Providers: providers.All(func(name string) string { return s.env[name] }),
 	})
 	s.running.Go(func() {
@@ -111,7 +112,8 @@ func (l levers) Faults() []console.Fault {
 // on selects the lever's faults that reach the sandbox's own account on a cloud.
 func (lever faultLever) on(cloud cloudsim.Cloud) func(cloudsim.Fault) bool {
 	return func(f cloudsim.Fault) bool {
-		return f.Kind == lever.kind && (f.Cloud == "" || f.Cloud == cloud) && (f.Account == "" || f.Account == cloudsim.DefaultAccount)
+		return f.Kind == lever.kind && (f.Cloud == "" || f.Cloud == cloud) &&
+			(f.Account == "" || f.Account == cloudsim.DefaultAccount)
 	}
 }
 
@@ -124,7 +126,8 @@ func (l levers) SwitchFault(kind, cloudName string, on bool) error {
 	lever := faultLevers[n]
 	var add []cloudsim.Fault
 	if on {
-		add = append(add, cloudsim.Fault{Kind: lever.kind, Cloud: cloud, Account: cloudsim.DefaultAccount, Delay: lever.delay})
+		add = append(add,
+			cloudsim.Fault{Kind: lever.kind, Cloud: cloud, Account: cloudsim.DefaultAccount, Delay: lever.delay})
 	}
 	// A fault of all clouds stays on for the others.
 	for _, f := range l.model.Faults() {

@@ -24,5 +24,6 @@ func launchOnAWS(model *cloudsim.Model, account, clusterID, name string) (clouds
 // launchOnAzure uses the resource group that the installer, and so the example,
 // names after the cluster.
 func launchOnAzure(model *cloudsim.Model, account, clusterID, name string) (cloudsim.Instance, error) {
-	return armsim.LaunchOriginal(model, armsim.Original{Name: name, ClusterID: clusterID, Account: account, Group: clusterID + "-rg"})
+	return armsim.LaunchOriginal(model,
+		armsim.Original{Name: name, ClusterID: clusterID, Account: account, Group: clusterID + "-rg"})
 }

@@ -72,7 +72,8 @@ func (s *sandbox) install(ctx context.Context) error {
 		crds = slices.Concat(own, s.userCRDs)
 	}
 	for _, object := range slices.Concat(crds, roles) {
-		err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("muster-sandbox"), client.ForceOwnership)
+		err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("muster-sandbox"),
+			client.ForceOwnership)
 		// A sandbox that was stopped while its namespace was being deleted must start, to finish that.
 		if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return fmt.Errorf("install %s %s: %w", object.GetKind(), object.GetName(), err)
@@ -94,17 +95,19 @@ func (s *sandbox) install(ctx context.Context) error {
 
 // awaitServed waits until clients can discover a CRD's kind.
 func awaitServed(ctx context.Context, c client.Client, name string) error {
-	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		var crd apiextensionsv1.CustomResourceDefinition
-		if err := c.Get(ctx, client.ObjectKey{Name: name}, &crd); err != nil || !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
-			return false, err
-		}
-		_, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
-		if meta.IsNoMatchError(err) {
-			return false, nil
-		}
-		return true, err
-	})
+	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			var crd apiextensionsv1.CustomResourceDefinition
+			if err := c.Get(ctx, client.ObjectKey{Name: name}, &crd); err != nil ||
+				!apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
+				return false, err
+			}
+			_, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
+			if meta.IsNoMatchError(err) {
+				return false, nil
+			}
+			return true, err
+		})
 }
 
 // seed creates the Secrets and the example.

@@ -78,7 +78,10 @@ func (s *sandbox) prepareMuster(ctx context.Context) ([]string, error) {
 	case !gone:
 		return s.configureWebhooks(ctx)
 	}
-	s.say("Namespace %s was deleted, and Muster's ServiceAccount with it. Muster goes on as the administrator, without webhooks.", manifest.Namespace)
+	s.say(
+		"Namespace %s was deleted, and Muster's ServiceAccount with it. Muster goes on as the administrator, without webhooks.",
+		manifest.Namespace,
+	)
 	return nil, errors.Join(s.removeWebhooks(ctx), s.writeMusterKubeconfig(ctx))
 }
 
@@ -90,7 +93,8 @@ func (s *sandbox) serviceAccountGone(ctx context.Context) (bool, error) {
 	}
 	namespace, err := client.CoreV1().Namespaces().Get(ctx, manifest.Namespace, metav1.GetOptions{})
 	if err == nil {
-		_, err = client.CoreV1().ServiceAccounts(manifest.Namespace).Get(ctx, manifest.ServiceAccount, metav1.GetOptions{})
+		_, err = client.CoreV1().ServiceAccounts(manifest.Namespace).Get(ctx, manifest.ServiceAccount,
+			metav1.GetOptions{})
 	}
 	if apierrors.IsNotFound(err) {
 		return true, nil
@@ -104,8 +108,22 @@ func (s *sandbox) runMuster(ctx context.Context, self string, logFile *os.File) 
 	if err != nil {
 		return err.Error()
 	}
-	cmd := exec.CommandContext(ctx, self, ChildCommand, "run", "--namespace", manifest.Namespace,
-		"--kubeconfig", s.Dir.MusterKubeconfig(), "--metrics-bind-address", "0", "--health-addr", "0", "--leader-elect-replica-name", replicaName)
+	cmd := exec.CommandContext(
+		ctx,
+		self,
+		ChildCommand,
+		"run",
+		"--namespace",
+		manifest.Namespace,
+		"--kubeconfig",
+		s.Dir.MusterKubeconfig(),
+		"--metrics-bind-address",
+		"0",
+		"--health-addr",
+		"0",
+		"--leader-elect-replica-name",
+		replicaName,
+	)
 	cmd.Args = append(cmd.Args, flags...)
 	// Nothing is inherited, so no real credential, profile or proxy is in reach.
 	// Without HOME, the SDKs would ask the system for the real one.

@@ -167,7 +167,8 @@ func (s *sandbox) startControlPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config := controlplane.Config{Dir: s.Dir, CA: s.ca, Listener: listener, Log: logFile, VersionHeader: s.announcement(), Fail: s.fail}
+	config := controlplane.Config{Dir: s.Dir, CA: s.ca, Listener: listener, Log: logFile,
+		VersionHeader: s.announcement(), Fail: s.fail}
 	if s.Audit {
 		config.Audited = "system:serviceaccount:" + manifest.Namespace + ":" + manifest.ServiceAccount
 	}
@@ -184,7 +185,8 @@ func (s *sandbox) startNodes(ctx context.Context) error {
 		return err
 	}
 	return kubelet.Start(ctx, kubelet.Config{
-		Client: client, Server: s.plane.Admin, Cloud: s.clouds.Model, Heartbeat: s.NodeGrace / 4, Version: controlplane.Version(),
+		Client: client, Server: s.plane.Admin, Cloud: s.clouds.Model, Heartbeat: s.NodeGrace / 4,
+		Version:  controlplane.Version(),
 		JoinTime: s.JoinTime, SkipCertificates: s.NoCertificates,
 	})
 }

@@ -52,23 +52,29 @@ func (s *sandbox) configureWebhooks(ctx context.Context) ([]string, error) {
 		name := strings.ToLower(string(kind))
 		on := func(operations ...registrationv1.OperationType) *registration.RuleWithOperationsApplyConfiguration {
 			return registration.RuleWithOperations().WithOperations(operations...).
-				WithAPIGroups(machinev1.GroupName).WithAPIVersions(machinev1.GroupVersion.Version).WithResources(name + "s")
+				WithAPIGroups(machinev1.GroupName).WithAPIVersions(machinev1.GroupVersion.Version).WithResources(name +
+				"s")
 		}
 		validated := on(registrationv1.Create, registrationv1.Update)
 		if kind == admissionrules.MachineSet {
 			validated.WithResources(name + "s/scale")
 		}
 		mutating.WithWebhooks(registration.MutatingWebhook().WithName("default." + name + ".muster.dev").
-			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address + webhook.MutatePath(kind))).
+			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address +
+				webhook.MutatePath(kind))).
 			WithRules(on(registrationv1.Create)).WithNamespaceSelector(served).
-			WithFailurePolicy(registrationv1.Ignore).WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
+			WithFailurePolicy(registrationv1.Ignore).
+			WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
 		validating.WithWebhooks(registration.ValidatingWebhook().WithName("validation." + name + ".muster.dev").
-			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address + webhook.ValidatePath(kind))).
+			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address +
+				webhook.ValidatePath(kind))).
 			WithRules(validated).WithNamespaceSelector(served).
-			WithFailurePolicy(registrationv1.Ignore).WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
+			WithFailurePolicy(registrationv1.Ignore).
+			WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
 	}
 	owner := client.FieldOwner("muster-sandbox")
-	if err := errors.Join(c.Apply(ctx, mutating, owner, client.ForceOwnership), c.Apply(ctx, validating, owner, client.ForceOwnership)); err != nil {
+	if err := errors.Join(c.Apply(ctx, mutating, owner, client.ForceOwnership),
+		c.Apply(ctx, validating, owner, client.ForceOwnership)); err != nil {
 		return nil, fmt.Errorf("configure the webhooks: %w", err)
 	}
 	return []string{"--webhook-host", host, "--webhook-port", port}, nil
@@ -93,12 +99,14 @@ func (s *sandbox) awaitWebhooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		probe := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: manifest.Namespace, GenerateName: "probe-"}}
-		err := c.Create(ctx, probe, client.DryRunAll)
-		if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "admission webhook") {
-			return true, nil
-		}
-		return false, err
-	})
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			probe := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: manifest.Namespace,
+				GenerateName: "probe-"}}
+			err := c.Create(ctx, probe, client.DryRunAll)
+			if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "admission webhook") {
+				return true, nil
+			}
+			return false, err
+		})
 }

@@ -30,7 +30,8 @@ func tiny(t *testing.T, args ...string) options {
 	t.Parallel()
 	// This voids a cached result when the programs' sources change.
 	harness.Binary(t, "muster")
-	o := parse(t, append(strings.Fields("-size 3 -fleet 3 -pods 3 -secrets 1 -samples 1 -quiet 500ms -window 1s -timeout 2m"), args...)...)
+	o := parse(t, append(strings.Fields(
+		"-size 3 -fleet 3 -pods 3 -secrets 1 -samples 1 -quiet 500ms -window 1s -timeout 2m"), args...)...)
 	const brief = 100 * time.Millisecond
 	o.latencies = latencies{launch: brief, call: time.Millisecond, boot: brief, join: brief, shutdown: brief}
 	return o
@@ -63,15 +64,18 @@ func TestCountsWhatASmallFleetCosts(t *testing.T) {
 	if leases := up.requests.sum(func(r request) bool { return r.resource == "leases" }); leases > 0 {
 		t.Errorf("%d of the kubelets' requests were put down to the controller", leases)
 	}
-	if writes, all := r.figures[figure{writesEach, 3}], r.figures[figure{allWritesEach, 3}]; writes < 2 || all <= writes {
+	if writes, all := r.figures[figure{writesEach, 3}], r.figures[figure{allWritesEach, 3}]; writes < 2 ||
+		all <= writes {
 		t.Errorf("counted %v writes to each Machine, of %v in all", writes, all)
 	}
 }
 
 func TestASettledFleetIsNotWrittenToEvenAfterARestart(t *testing.T) {
 	profiles := t.TempDir()
-	r := measureAll(t, tiny(t, "-controller", quickMuster, "-rows", "linear,restart,settled", "-quiet", "1s", "-profile", profiles))
-	if restart, settled := r.figures[figure{restartWrites, 3}], r.figures[figure{settledWrites, 3}]; restart+settled > 0 {
+	r := measureAll(t,
+		tiny(t, "-controller", quickMuster, "-rows", "linear,restart,settled", "-quiet", "1s", "-profile", profiles))
+	if restart, settled := r.figures[figure{restartWrites, 3}], r.figures[figure{settledWrites,
+		3}]; restart+settled > 0 {
 		t.Errorf("%v writes at the restart, and %v after it", restart, settled)
 	}
 	if probed := r.steps[1].requests.machineWrites; len(probed) != 2 {
@@ -93,7 +97,8 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"-controller a=/no/such/binary": "no such file",
 		"-controller muster run":        "quote a command",
 	} {
-		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}

@@ -40,22 +40,26 @@ func (s *stage) prepareCluster(ctx context.Context) error {
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "bench"},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: manifest.Namespace, Name: manifest.ServiceAccount}},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: manifest.Namespace,
+			Name: manifest.ServiceAccount}},
 	}
-	if err := errors.Join(s.client.Create(ctx, s.set), s.client.Create(ctx, binding)); err != nil || s.cloud != cloudsim.AWS {
+	if err := errors.Join(s.client.Create(ctx, s.set), s.client.Create(ctx, binding)); err != nil ||
+		s.cloud != cloudsim.AWS {
 		return err
 	}
 	// The original starts only with these, and takes its endpoints from nowhere else.
 	aws := &configv1.AWSPlatformStatus{Region: "us-east-1"}
 	for _, service := range []string{"ec2", "elasticloadbalancing", "sts"} {
-		aws.ServiceEndpoints = append(aws.ServiceEndpoints, configv1.AWSServiceEndpoint{Name: service, URL: s.env["AWS_ENDPOINT_URL"]})
+		aws.ServiceEndpoints = append(aws.ServiceEndpoints,
+			configv1.AWSServiceEndpoint{Name: service, URL: s.env["AWS_ENDPOINT_URL"]})
 	}
 	return errors.Join(
 		s.configure(ctx, "DNS", "dnses", &configv1.DNS{}),
-		s.configure(ctx, "Infrastructure", "infrastructures", &configv1.Infrastructure{Status: configv1.InfrastructureStatus{
-			InfrastructureName: manifest.ClusterID,
-			PlatformStatus:     &configv1.PlatformStatus{Type: configv1.AWSPlatformType, AWS: aws},
-		}}),
+		s.configure(ctx, "Infrastructure", "infrastructures",
+			&configv1.Infrastructure{Status: configv1.InfrastructureStatus{
+				InfrastructureName: manifest.ClusterID,
+				PlatformStatus:     &configv1.PlatformStatus{Type: configv1.AWSPlatformType, AWS: aws},
+			}}),
 	)
 }
 
@@ -70,7 +74,8 @@ func (s *stage) configure(ctx context.Context, kind, plural string, settings cli
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: configv1.GroupVersion.Version, Served: true, Storage: true,
 				Schema: &apiextensionsv1.CustomResourceValidation{
-					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object",
+						XPreserveUnknownFields: new(true)},
 				},
 			}},
 		},
@@ -89,7 +94,8 @@ func (s *stage) configure(ctx context.Context, kind, plural string, settings cli
 }
 
 func (s *stage) scale(ctx context.Context, replicas int) error {
-	return s.client.Patch(ctx, s.set, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)))
+	return s.client.Patch(ctx, s.set,
+		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)))
 }
 
 // addClutter puts Pods on the fleet's Nodes, and Secrets beside the controller's own.

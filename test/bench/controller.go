@@ -60,10 +60,11 @@ func (s *stage) refuseTheNetwork() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s.proxy = &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s.fail(fmt.Errorf("the controller tried to reach %s, which is outside the sandbox", r.Host))
-		w.WriteHeader(http.StatusForbidden)
-	})}
+	s.proxy = &http.Server{ReadHeaderTimeout: time.Minute,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			s.fail(fmt.Errorf("the controller tried to reach %s, which is outside the sandbox", r.Host))
+			w.WriteHeader(http.StatusForbidden)
+		})}
 	go func() { _ = s.proxy.Serve(listener) }() // It ends with Close.
 	return "http://" + listener.Addr().String(), nil
 }

@@ -88,21 +88,29 @@ func (o options) lines() []line {
 		small(rowWrites, allWritesEach, "The same with Nodes, Events and all else", fraction, none, none),
 		small(rowWrites, readsEach, "Uncached reads per Machine", fraction, none, none),
 		small(rowMemory, peakMemory, title("Peak memory at %d Machines", o.size), mebibytes, 100, none),
-		small(rowOutside, outsideTime, title("Outside termination shown as `Failed`, at %d", o.size), seconds, 10, none),
-		fleet(rowOutsideFleet, fleetOutsideTime, title("Outside termination shown as `Failed`, at %d", o.fleet), seconds, 10, none),
-		fleet(rowSettled, settledWrites, title("Settled fleet of %d: Machine writes in %s", o.fleet, o.window), whole, 0, none),
-		fleet(rowSettled, settledCalls, title("Settled fleet of %d: cloud calls a second", o.fleet), fraction, none, none),
+		small(rowOutside, outsideTime, title("Outside termination shown as `Failed`, at %d", o.size), seconds, 10,
+			none),
+		fleet(rowOutsideFleet, fleetOutsideTime, title("Outside termination shown as `Failed`, at %d", o.fleet),
+			seconds, 10, none),
+		fleet(rowSettled, settledWrites, title("Settled fleet of %d: Machine writes in %s", o.fleet, o.window), whole,
+			0, none),
+		fleet(rowSettled, settledCalls, title("Settled fleet of %d: cloud calls a second", o.fleet), fraction, none,
+			none),
 		fleet(rowSettled, settledMemory, title("Settled fleet of %d: memory", o.fleet), mebibytes, 300, none),
 		fleet(rowSettled, settledCPU, title("Settled fleet of %d: CPU", o.fleet), cores, 0.1, none),
 		fleet(rowRestart, restartTime, title("Restart with %d: all verified", o.fleet), seconds, 30, none),
-		fleet(rowRestart, restartWrites, title("Restart with %d: writes to unchanged Machines", o.fleet), whole, 0, none),
+		fleet(rowRestart, restartWrites, title("Restart with %d: writes to unchanged Machines", o.fleet), whole, 0,
+			none),
 		fleet(rowRestart, restartMemory, title("Restart with %d: peak memory", o.fleet), mebibytes, none, none),
 	}
 	for _, size := range slices.Concat(o.linear, []int{o.fleet}) {
 		lines = append(lines,
-			line{rowLinear, figure{liftedTime, size}, title("Quotas lifted: 0 to %d Running", size), seconds, none, rise.Seconds()},
-			line{rowLinear, figure{liftedMemory, size}, title("Quotas lifted: peak memory at %d", size), mebibytes, none, none})
+			line{rowLinear, figure{liftedTime, size}, title("Quotas lifted: 0 to %d Running", size), seconds, none,
+				rise.Seconds()},
+			line{rowLinear, figure{liftedMemory, size}, title("Quotas lifted: peak memory at %d", size), mebibytes,
+				none, none})
 	}
-	lines = append(lines, small(rowClutter, clutterMemory, title("Memory after %d Pods and %d unrelated Secrets", o.pods, o.secrets), growth, none, none))
+	lines = append(lines, small(rowClutter, clutterMemory,
+		title("Memory after %d Pods and %d unrelated Secrets", o.pods, o.secrets), growth, none, none))
 	return slices.DeleteFunc(lines, func(l line) bool { return !o.wants(l.row) })
 }

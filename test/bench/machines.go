@@ -56,7 +56,8 @@ type machines struct {
 }
 
 func (s *stage) watchMachines(ctx context.Context) {
-	s.machines = &machines{census: census{byName: map[string]machine{}, phases: map[string]int{}}, changed: make(chan struct{}, 1)}
+	s.machines = &machines{census: census{byName: map[string]machine{}, phases: map[string]int{}},
+		changed: make(chan struct{}, 1)}
 	go func() {
 		clients, err := kubernetes.NewForConfig(s.config)
 		// The API server ends every watch in time.
@@ -69,7 +70,8 @@ func (s *stage) watchMachines(ctx context.Context) {
 
 // follow applies the changes since a resource version, and returns the last that it saw.
 func (m *machines) follow(ctx context.Context, server rest.Interface, version string) (string, error) {
-	stream, err := server.Get().AbsPath("apis", machinev1.GroupVersion.String(), "namespaces", manifest.Namespace, "machines").
+	stream, err := server.Get().AbsPath("apis", machinev1.GroupVersion.String(), "namespaces", manifest.Namespace,
+		"machines").
 		Param("watch", "true").Param("resourceVersion", version).Stream(ctx)
 	if err != nil {
 		return "", err

@@ -107,21 +107,27 @@ func (o *options) addCommand(text string) error {
 
 func parseOptions(args []string, usage io.Writer) (options, error) {
 	o := options{rows: allRows, linear: []int{500, 1500}, latencies: latencies{
-		launch: time.Second, call: 100 * time.Millisecond, boot: 3 * time.Second, join: 2 * time.Second, shutdown: 2 * time.Second,
+		launch: time.Second, call: 100 * time.Millisecond, boot: 3 * time.Second, join: 2 * time.Second,
+		shutdown: 2 * time.Second,
 	}}
 	f := flag.NewFlagSet("bench", flag.ContinueOnError)
 	f.SetOutput(usage)
-	f.Func("controller", "`NAME=COMMAND` to measure, or muster (the default); repeat a name for more processes", o.addCommand)
+	f.Func("controller", "`NAME=COMMAND` to measure, or muster (the default); repeat a name for more processes",
+		o.addCommand)
 	f.StringVar((*string)(&o.cloud), "cloud", string(cloudsim.AWS), "aws, azure or gcp")
-	f.Func("rows", fmt.Sprintf("comma-separated `rows` to run (default: all of %v)", allRows), listOf(&o.rows, parseRow))
+	f.Func("rows", fmt.Sprintf("comma-separated `rows` to run (default: all of %v)", allRows),
+		listOf(&o.rows, parseRow))
 	f.IntVar(&o.size, "size", defaultSize, "Machines for up, down, calls, writes, memory and outside")
 	f.IntVar(&o.burst, "burst", defaultBurst, "Machines for burst")
-	f.IntVar(&o.fleet, "fleet", defaultFleet, "Machines for settled, restart and outside-fleet, and the last size of linear")
-	f.Func("linear", fmt.Sprintf("comma-separated `sizes` for linear, of which those below -fleet are run (default %v)", o.linear), listOf(&o.linear, strconv.Atoi))
+	f.IntVar(&o.fleet, "fleet", defaultFleet,
+		"Machines for settled, restart and outside-fleet, and the last size of linear")
+	f.Func("linear", fmt.Sprintf("comma-separated `sizes` for linear, of which those below -fleet are run (default %v)",
+		o.linear), listOf(&o.linear, strconv.Atoi))
 	f.IntVar(&o.pods, "pods", 2000, "Pods of 16 KiB for clutter")
 	f.IntVar(&o.secrets, "secrets", 100, "Secrets of 512 KiB for clutter")
 	f.IntVar(&o.samples, "samples", 4, "terminations for outside and outside-fleet")
-	f.DurationVar(&o.quiet, "quiet", 3*time.Second, "how long nothing must change for a controller to count as finished")
+	f.DurationVar(&o.quiet, "quiet", 3*time.Second,
+		"how long nothing must change for a controller to count as finished")
 	f.DurationVar(&o.window, "window", 30*time.Second, "how long to watch the settled fleet")
 	f.DurationVar(&o.timeout, "timeout", 20*time.Minute, "longest that one row may take")
 	f.BoolVar(&o.detail, "detail", false, "also list each step's cloud calls and API requests")

@@ -33,7 +33,8 @@ func (s *stage) probes(ctx context.Context, count int) ([]probe, error) {
 	for _, m := range s.machines.spread(count) {
 		id, ok := ids[strings.ToLower(m.Spec.ProviderID)]
 		if !ok {
-			return nil, fmt.Errorf("no instance has the provider ID %q of Machine %s", m.Spec.ProviderID, m.Metadata.Name)
+			return nil, fmt.Errorf("no instance has the provider ID %q of Machine %s", m.Spec.ProviderID,
+				m.Metadata.Name)
 		}
 		probes = append(probes, probe{m.Metadata.Name, id, m.Metadata.Annotations.State})
 	}
@@ -59,7 +60,10 @@ func (s *stage) outside(what measure) func(context.Context, int) error {
 				if err := s.console.Act(ctx, control.Terminate, p.instance); err != nil {
 					return err
 				}
-				if err := s.machines.await(ctx, func(c *census) bool { return c.byName[p.name].Status.Phase == machinev1.PhaseFailed }); err != nil {
+				if err := s.machines.await(
+					ctx,
+					func(c *census) bool { return c.byName[p.name].Status.Phase == machinev1.PhaseFailed },
+				); err != nil {
 					return err
 				}
 				worst = max(worst, time.Since(began))
@@ -135,6 +139,8 @@ func (s *stage) actOn(ctx context.Context, verb control.Verb, probes []probe) er
 // awaitProbes waits until each one's state is as it was before, or is not.
 func (s *stage) awaitProbes(ctx context.Context, probes []probe, asBefore bool) error {
 	return s.machines.await(ctx, func(c *census) bool {
-		return !slices.ContainsFunc(probes, func(p probe) bool { return (c.byName[p.name].Metadata.Annotations.State == p.state) != asBefore })
+		return !slices.ContainsFunc(probes, func(p probe) bool {
+			return (c.byName[p.name].Metadata.Annotations.State == p.state) != asBefore
+		})
 	})
 }

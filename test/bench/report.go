@@ -93,12 +93,15 @@ func eachStep(results []*result, header []string, cells func(step) [][]string) s
 }
 
 func stepTable(results []*result) string {
-	header := []string{"Length", "Controller's CPU", "Sandbox's CPU", "Benchmark's CPU", "Cloud calls", "Throttled", "Machine writes"}
+	header := []string{"Length", "Controller's CPU", "Sandbox's CPU", "Benchmark's CPU", "Cloud calls", "Throttled",
+		"Machine writes"}
 	return eachStep(results, header, func(st step) [][]string {
 		total := st.calls.total()
 		return [][]string{{
-			seconds.format(st.length.Seconds()), seconds.format(st.controller.cpu), seconds.format(st.sandbox.cpu), seconds.format(st.bench.cpu),
-			strconv.Itoa(total.Calls), strconv.Itoa(total.Throttled), strconv.Itoa(st.requests.sum(request.writesMachine)),
+			seconds.format(st.length.Seconds()), seconds.format(st.controller.cpu), seconds.format(st.sandbox.cpu),
+			seconds.format(st.bench.cpu),
+			strconv.Itoa(total.Calls), strconv.Itoa(total.Throttled),
+			strconv.Itoa(st.requests.sum(request.writesMachine)),
 		}}
 	})
 }
@@ -106,7 +109,8 @@ func stepTable(results []*result) string {
 func callTable(results []*result) string {
 	return eachStep(results, []string{"Cloud action", "Calls", "Throttled"}, func(st step) (rows [][]string) {
 		for _, action := range slices.Sorted(maps.Keys(st.calls)) {
-			rows = append(rows, []string{action, strconv.Itoa(st.calls[action].Calls), strconv.Itoa(st.calls[action].Throttled)})
+			rows = append(rows,
+				[]string{action, strconv.Itoa(st.calls[action].Calls), strconv.Itoa(st.calls[action].Throttled)})
 		}
 		return rows
 	})
@@ -114,7 +118,8 @@ func callTable(results []*result) string {
 
 func requestTable(results []*result) string {
 	byResource := func(a, b request) int {
-		return cmp.Or(cmp.Compare(a.resource, b.resource), cmp.Compare(a.subresource, b.subresource), cmp.Compare(a.verb, b.verb))
+		return cmp.Or(cmp.Compare(a.resource, b.resource), cmp.Compare(a.subresource, b.subresource),
+			cmp.Compare(a.verb, b.verb))
 	}
 	return eachStep(results, []string{"API request", "Sent", "Refused"}, func(st step) (rows [][]string) {
 		counts := st.requests.byKind

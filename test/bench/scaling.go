@@ -15,7 +15,9 @@ import (
 
 // grow times an empty set's growth, in a step that lasts until then returns. A time
 // counts only if each Machine cost exactly one instance.
-func (s *stage) grow(ctx context.Context, name string, what measure, size int, then func(context.Context) error) (step, error) {
+func (s *stage) grow(
+	ctx context.Context, name string, what measure, size int, then func(context.Context) error,
+) (step, error) {
 	if err := s.within(ctx, name, s.awaitQuiet); err != nil {
 		return step{}, err
 	}
@@ -56,7 +58,8 @@ func (s *stage) refill(ctx context.Context, size int) error {
 		return names
 	})
 	for _, name := range failed {
-		if err := s.client.Delete(ctx, &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: manifest.Namespace, Name: name}}); err != nil {
+		if err := s.client.Delete(ctx,
+			&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: manifest.Namespace, Name: name}}); err != nil {
 			return err
 		}
 	}

@@ -98,7 +98,8 @@ func (s *stage) playLifted(ctx context.Context, size int) error {
 }
 
 func (s *stage) playDown(ctx context.Context, size int) error {
-	if err := s.within(ctx, "replace the failed Machines", func(ctx context.Context) error { return s.refill(ctx, size) }); err != nil {
+	if err := s.within(ctx, "replace the failed Machines",
+		func(ctx context.Context) error { return s.refill(ctx, size) }); err != nil {
 		return err
 	}
 	st, err := s.measure(ctx, fmt.Sprint(size, " to 0"), func(ctx context.Context) error {
@@ -139,7 +140,9 @@ func (s *stage) playClutter(ctx context.Context, size int) error {
 }
 
 func (s *stage) playSettled(ctx context.Context, size int) error {
-	st, err := s.measure(ctx, fmt.Sprint("settled at ", size), func(ctx context.Context) error { return sleep(ctx, s.window) })
+	st, err := s.measure(ctx, fmt.Sprint("settled at ", size), func(ctx context.Context) error {
+		return sleep(ctx, s.window)
+	})
 	if err != nil {
 		return err
 	}

@@ -138,7 +138,8 @@ func (s *stage) connect(context.Context) (err error) {
 	}
 	s.config.QPS = -1
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, machinev1.Install, configv1.Install)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, machinev1.Install,
+		configv1.Install)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
@@ -149,7 +150,8 @@ func (s *stage) connect(context.Context) (err error) {
 // slowTheCloud relies on a call's meeting only the first latency that matches it.
 func (s *stage) slowTheCloud(ctx context.Context) error {
 	return errors.Join(
-		s.console.Inject(ctx, cloudsim.Fault{Kind: cloudsim.Latency, Action: clouds[s.cloud].launchAction, Delay: s.launch}),
+		s.console.Inject(ctx,
+			cloudsim.Fault{Kind: cloudsim.Latency, Action: clouds[s.cloud].launchAction, Delay: s.launch}),
 		s.console.Inject(ctx, cloudsim.Fault{Kind: cloudsim.Latency, Delay: s.call}),
 	)
 }

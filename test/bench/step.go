@@ -89,7 +89,8 @@ func (s *stage) awaitQuiet(ctx context.Context) error {
 	last, since := -1, time.Now()
 	return poll(ctx, func(ctx context.Context) (bool, error) {
 		tallies, err := s.console.Tallies(ctx, control.Scope{})
-		if now := calls(tallies).total().Mutating + look(s.machines, func(c *census) int { return c.changes }); now != last {
+		if now := calls(tallies).total().Mutating +
+			look(s.machines, func(c *census) int { return c.changes }); now != last {
 			last, since = now, time.Now()
 		}
 		return time.Since(since) >= s.quiet, err

@@ -43,7 +43,8 @@ type rule struct {
 
 var rules = []rule{{
 	name: "decisions are pure",
-	from: ours("internal/machine/rules", "internal/machineset/rules", "internal/mapi", "internal/join/rules", "internal/orphan/rules",
+	from: ours("internal/machine/rules", "internal/machineset/rules", "internal/mapi", "internal/join/rules",
+		"internal/orphan/rules",
 		"internal/admission/rules", "internal/tools/report", "internal/clusterapi/rules", "internal/disruption/rules"),
 	forbid: slices.Concat(kubernetesClients, cloudSDKs),
 	reason: "a decision takes observations and returns a plan, so that a simulation can drive the code that ships",
@@ -75,7 +76,9 @@ func TestImports(t *testing.T) {
 	for _, r := range rules {
 		t.Run(r.name, func(t *testing.T) {
 			for _, name := range r.from {
-				if !slices.ContainsFunc(slices.Collect(maps.Keys(packages)), func(path string) bool { return under(path, name) }) {
+				if !slices.ContainsFunc(slices.Collect(maps.Keys(packages)), func(path string) bool {
+					return under(path, name)
+				}) {
 					t.Errorf("the rule guards %s, which does not exist", name)
 				}
 			}
@@ -91,7 +94,8 @@ func TestARuleFindsIndirectImports(t *testing.T) {
 		"core/plan": {Imports: []string{"helper", "sdk-free"}, XTestImports: []string{"sdk"}},
 		"helper":    {Imports: []string{"sdk/ec2"}},
 	}
-	for inTests, want := range map[bool][]string{false: {"core/plan", "helper", "sdk/ec2"}, true: {"core/plan", "sdk"}} {
+	for inTests, want := range map[bool][]string{false: {"core/plan", "helper", "sdk/ec2"},
+		true: {"core/plan", "sdk"}} {
 		got := rule{from: []string{"core"}, forbid: []string{"sdk"}, inTests: inTests}.violations(packages)
 		if len(got) != 1 || !slices.Equal(got[0], want) {
 			t.Errorf("with inTests %v, got %v, want %v", inTests, got, want)
@@ -113,7 +117,8 @@ func TestEveryPackageHasADocComment(t *testing.T) {
 		case filepath.Ext(path) != ".go":
 			return nil
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil, parser.PackageClauseOnly|parser.ParseComments)
+		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil,
+			parser.PackageClauseOnly|parser.ParseComments)
 		if err != nil {
 			return err
 		}

@@ -102,7 +102,8 @@ func (p Page) Eval(expression string) string {
 // Await waits until a JavaScript expression is true.
 func (p Page) Await(expression string) {
 	p.t.Helper()
-	for deadline := time.Now().Add(timeout); p.Eval("Boolean("+expression+")") != "true"; time.Sleep(25 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); p.Eval(
+		"Boolean("+expression+")") != "true"; time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("%s never came true. The page reads:\n%s", expression, p.Eval("document.body.innerText"))
 		}

@@ -38,7 +38,8 @@ func (w *world) startGuardedMuster() {
 			c.Webhooks = slices.DeleteFunc(c.Webhooks, func(h registrationv1.ValidatingWebhook) bool {
 				return *h.ClientConfig.Service.Path != webhook.GuardPath
 			})
-			c.Webhooks[0].ClientConfig = registrationv1.WebhookClientConfig{URL: new("https://" + address + webhook.GuardPath), CABundle: ca.PEM}
+			c.Webhooks[0].ClientConfig = registrationv1.WebhookClientConfig{URL: new("https://" + address +
+				webhook.GuardPath), CABundle: ca.PEM}
 			c.Webhooks[0].NamespaceSelector.MatchExpressions[0].Values = []string{w.Namespace, w.twinNamespace}
 			w.Create(c)
 		}
@@ -63,22 +64,26 @@ func TestAdmissionGuardsWhicheverSideIsTheMirror(t *testing.T) {
 	})
 	refused := func(namespace, command string, words ...string) {
 		t.Helper()
-		args := append(strings.Fields(strings.NewReplacer("SET", set.Name, "MACHINE", m.Name).Replace(command)), "--namespace", namespace)
+		args := append(strings.Fields(strings.NewReplacer("SET", set.Name, "MACHINE", m.Name).Replace(command)),
+			"--namespace", namespace)
 		w.requireSaid(harness.Refusal(t, w.Command(t, kubectl, args...)), words...)
 	}
 
 	ours := "mirror of MachineSet.machine.openshift.io " + w.Namespace + "/" + set.Name
 	refused(w.twinNamespace, "scale machinesets.cluster.x-k8s.io SET --replicas 2", "spec.replicas", ours)
 	refused(w.twinNamespace, "delete machinesets.cluster.x-k8s.io SET --cascade=foreground", "Foreground", ours)
-	refused(w.twinNamespace, "annotate machines.cluster.x-k8s.io MACHINE cluster.x-k8s.io/paused-", "cluster.x-k8s.io/paused")
-	refused(w.twinNamespace, `patch awsmachine MACHINE --type merge --patch {"spec":{"additionalTags":{"a":"b"}}}`, "spec.additionalTags")
+	refused(w.twinNamespace, "annotate machines.cluster.x-k8s.io MACHINE cluster.x-k8s.io/paused-",
+		"cluster.x-k8s.io/paused")
+	refused(w.twinNamespace, `patch awsmachine MACHINE --type merge --patch {"spec":{"additionalTags":{"a":"b"}}}`,
+		"spec.additionalTags")
 	must(t, w.patch(w.twin(&m), `{"metadata": {"labels": {"another-party": "yes"}}}`))
 
 	harness.Output(t, w.cli("migrate", "machineset", set.Name, "--to", "cluster-api", "--with-machines"))
 	theirs := "mirror of MachineSet.cluster.x-k8s.io " + w.twinNamespace + "/" + set.Name
 	refused(w.Namespace, "scale machinesets.machine.openshift.io SET --replicas 2", "spec.replicas", theirs)
 	refused(w.Namespace, "delete machinesets.machine.openshift.io SET --cascade=foreground", "Foreground", theirs)
-	refused(w.Namespace, "annotate machines.machine.openshift.io MACHINE machine.openshift.io/delete-machine=yes", "delete-machine")
+	refused(w.Namespace, "annotate machines.machine.openshift.io MACHINE machine.openshift.io/delete-machine=yes",
+		"delete-machine")
 
 	// The controllers of both APIs, and the garbage collector, work on behind it.
 	must(t, w.patch(w.twinSet(set), `{"spec": {"replicas": 2}}`))

@@ -14,7 +14,8 @@ import (
 	"github.com/muster/muster/test/harness"
 )
 
-var byHand = flag.Bool("by-hand", false, "keep a cluster with Muster and Cluster API running until Ctrl-C; use with -v -timeout=0 -run=ByHand")
+var byHand = flag.Bool("by-hand", false,
+	"keep a cluster with Muster and Cluster API running until Ctrl-C; use with -v -timeout=0 -run=ByHand")
 
 func TestByHand(t *testing.T) {
 	if !*byHand {

@@ -69,7 +69,8 @@ func (w *world) createCluster() {
 		Bootstrap:         clusterv1.Bootstrap{DataSecretName: new("none")},
 		InfrastructureRef: infraReference("AWSMachine", controlPlane),
 	}}
-	placeholder.Labels = map[string]string{clusterv1.ClusterNameLabel: w.ClusterID, clusterv1.MachineControlPlaneLabel: ""}
+	placeholder.Labels = map[string]string{clusterv1.ClusterNameLabel: w.ClusterID,
+		clusterv1.MachineControlPlaneLabel: ""}
 	placeholder.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
 	w.Create(placeholder)
 	w.UpdateStatus(placeholder, func() { placeholder.Status.NodeRef.Name = controlPlane })
@@ -101,17 +102,25 @@ func (w *world) startProvider() {
 	log, err := w.Dir.OpenLog(w.Namespace + "-provider")
 	must(w.t, err)
 	m, err := manager.New(server, manager.Options{
-		Scheme:     w.Client.Scheme(),
-		Logger:     funcr.New(func(_, line string) { _, _ = fmt.Fprintln(log, line) }, funcr.Options{LogTimestamp: true}),
+		Scheme: w.Client.Scheme(),
+		Logger: funcr.New(func(_, line string) { _, _ = fmt.Fprintln(log, line) },
+			funcr.Options{LogTimestamp: true}),
 		Metrics:    metrics.Options{BindAddress: "0"},
 		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{w.twinNamespace: {}}},
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 10},
 	})
 	must(w.t, err)
-	retry := controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, time.Second)}
+	retry := controller.Options{
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](
+			20*time.Millisecond,
+			time.Second,
+		),
+	}
 	must(w.t, errors.Join(
-		builder.ControllerManagedBy(m).For(infraObject("AWSMachine", "", "")).WithOptions(retry).Complete(provider{m.GetClient(), w.ec2()}),
-		builder.ControllerManagedBy(m).For(&certificatesv1.CertificateSigningRequest{}).Complete(approver{m.GetClient(), w.Cloud, w.Account}),
+		builder.ControllerManagedBy(m).For(infraObject("AWSMachine", "",
+			"")).WithOptions(retry).Complete(provider{m.GetClient(), w.ec2()}),
+		builder.ControllerManagedBy(m).For(&certificatesv1.CertificateSigningRequest{}).Complete(approver{m.GetClient(),
+			w.Cloud, w.Account}),
 	))
 	ctx, cancel := context.WithCancel(w.t.Context())
 	stopped := make(chan error)
@@ -139,7 +148,8 @@ func (w *world) ec2() ec2Account {
 	return ec2Account{ec2.New(ec2.Options{
 		Region:       region,
 		BaseEndpoint: new(string(endpoint[1])),
-		Credentials:  credentials.NewStaticCredentialsProvider(string(keys["aws_access_key_id"]), string(keys["aws_secret_access_key"]), ""),
+		Credentials: credentials.NewStaticCredentialsProvider(string(keys["aws_access_key_id"]),
+			string(keys["aws_secret_access_key"]), ""),
 	})}
 }
 
@@ -157,7 +167,9 @@ func (a approver) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	instances, err := a.cloud.Instances(ctx, control.Scope{Account: a.account})
-	if !slices.ContainsFunc(instances, func(i cloudsim.Instance) bool { return i.ID == csr.Labels[marker.Instance] && launchedByClusterAPI(i) }) {
+	if !slices.ContainsFunc(instances, func(i cloudsim.Instance) bool {
+		return i.ID == csr.Labels[marker.Instance] && launchedByClusterAPI(i)
+	}) {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{}, harness.Approve(ctx, a.Client, &csr)

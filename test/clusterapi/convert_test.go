@@ -56,14 +56,19 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 	w := newWorld(t)
 	w.startClusterAPI()
 	c := convert.Context{
-		Converter: providers.All(func(string) string { return "" }).Converters()[0], ClusterName: w.ClusterID, Namespace: w.twinNamespace,
-		Platform: cloud.Platform{Status: configv1.PlatformStatus{AWS: &configv1.AWSPlatformStatus{IPFamily: configv1.DualStackIPv6Primary}}},
+		Converter:   providers.All(func(string) string { return "" }).Converters()[0],
+		ClusterName: w.ClusterID,
+		Namespace:   w.twinNamespace,
+		Platform: cloud.Platform{
+			Status: configv1.PlatformStatus{AWS: &configv1.AWSPlatformStatus{IPFamily: configv1.DualStackIPv6Primary}},
+		},
 	}
 	for _, placement := range richPlacements {
 		set := w.MachineSet(cloudsim.AWS, "rich", 1)
 		spec := &set.Spec.Template.Spec
 		spec.ProviderSpec.Value = &runtime.RawExtension{Raw: fmt.Appendf(nil, richSpec, placement)}
-		spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "example.com/" + strings.Repeat("x", 80), Owner: "ops"}}
+		spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "example.com/" + strings.Repeat("x", 80),
+			Owner: "ops"}}
 		twinSet, template, found := c.SetToCAPI(set, nil, nil)
 		must(t, found.Err())
 		admit(w, template)
@@ -94,7 +99,8 @@ func TestWhatConvertPrintsRunsWithoutMuster(t *testing.T) {
 	set.SetGroupVersionKind(machinev1.GroupVersion.WithKind("MachineSet"))
 	file, err := json.Marshal(set)
 	must(t, err)
-	convert := w.Command(t, harness.Binary(t, "muster"), "convert", "-f", "-", "--cluster-api-namespace", w.twinNamespace)
+	convert := w.Command(t, harness.Binary(t, "muster"), "convert", "-f", "-", "--cluster-api-namespace",
+		w.twinNamespace)
 	convert.Stdin, convert.Stderr = strings.NewReader(string(file)), t.Output()
 	printed, err := convert.Output()
 	must(t, err)
@@ -104,7 +110,10 @@ func TestWhatConvertPrintsRunsWithoutMuster(t *testing.T) {
 
 	twin := w.twinSet(set)
 	w.Get(twin)
-	w.Create(&corev1.Secret{ObjectMeta: w.twinMeta(*twin.Spec.Template.Spec.Bootstrap.DataSecretName), StringData: map[string]string{"value": "{}"}})
-	w.Await(twin, "to have a ready Machine", func() bool { return twin.Status.ReadyReplicas != nil && *twin.Status.ReadyReplicas == 1 })
+	w.Create(&corev1.Secret{ObjectMeta: w.twinMeta(*twin.Spec.Template.Spec.Bootstrap.DataSecretName),
+		StringData: map[string]string{"value": "{}"}})
+	w.Await(twin, "to have a ready Machine", func() bool {
+		return twin.Status.ReadyReplicas != nil && *twin.Status.ReadyReplicas == 1
+	})
 	w.requireLaunches(0, 1)
 }

@@ -32,13 +32,16 @@ func TestFiftyMachinesReachRunningThroughClusterAPI(t *testing.T) {
 		order := []string{"", machinev1.PhaseProvisioning, machinev1.PhaseProvisioned, machinev1.PhaseRunning}
 		for _, m := range machines {
 			phases := phasesOf(history, m.Name)
-			if !slices.IsSortedFunc(phases, func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) }) {
+			if !slices.IsSortedFunc(phases, func(a, b string) int {
+				return slices.Index(order, a) - slices.Index(order, b)
+			}) {
 				t.Errorf("%s went through the phases %q", m.Name, phases)
 			}
 			if record, ok := m.Annotations[launchrecord.Annotation]; ok {
 				t.Errorf("%s has the launch record %s", m.Name, record)
 			}
-			if i := w.Instance(m.Name); i.Type != "m6i.xlarge" || i.Zone != "us-east-1a" || i.Tags["team"] != "platform" || !strings.Contains(string(i.UserData), "ignition") {
+			if i := w.Instance(m.Name); i.Type != "m6i.xlarge" || i.Zone != "us-east-1a" ||
+				i.Tags["team"] != "platform" || !strings.Contains(string(i.UserData), "ignition") {
 				t.Fatalf("the instance is not what the template asks for: %+v", i)
 			}
 		}

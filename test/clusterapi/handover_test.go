@@ -27,20 +27,25 @@ func TestRunningSetGoesToClusterAPIAndBack(t *testing.T) {
 			w.Get(set)
 			for _, m := range w.Machines() {
 				if m.Status.AuthoritativeAPI != api || set.Status.AuthoritativeAPI != api {
-					t.Fatalf("the command ended with the set at %s and %s at %s", set.Status.AuthoritativeAPI, m.Name, m.Status.AuthoritativeAPI)
+					t.Fatalf("the command ended with the set at %s and %s at %s", set.Status.AuthoritativeAPI, m.Name,
+						m.Status.AuthoritativeAPI)
 				}
 			}
 		}
 
 		migrate("cluster-api", clusterAPI)
 		twin := w.twinSet(set)
-		w.Await(twin, "to count them", func() bool { return twin.Status.ReadyReplicas != nil && *twin.Status.ReadyReplicas == 3 })
+		w.Await(twin, "to count them", func() bool {
+			return twin.Status.ReadyReplicas != nil && *twin.Status.ReadyReplicas == 3
+		})
 		w.requireUndisturbed(original)
 		w.requireLaunches(3, 0)
 
 		must(t, w.patch(twin, `{"spec": {"replicas": 5}}`))
 		w.awaitFleet(5, clusterAPI)
-		w.Await(set, "to follow its twin", func() bool { return *set.Spec.Replicas == 5 && set.Status.ReadyReplicas == 5 })
+		w.Await(set, "to follow its twin", func() bool {
+			return *set.Spec.Replicas == 5 && set.Status.ReadyReplicas == 5
+		})
 		w.requireLaunches(3, 2)
 		grown := w.footings()
 
@@ -105,7 +110,9 @@ func TestHandOverSurvivesACrashAfterEveryWrite(t *testing.T) {
 // crashAfterNextWrite returns false instead if the object comes to rest with the API.
 func (w *world) crashAfterNextWrite(object client.Object, api machinev1.MachineAuthority) bool {
 	w.t.Helper()
-	w.Await(object, "to move towards "+string(api), func() bool { return w.traffic.spent.Load() || standingOf(object).restsAt(api) })
+	w.Await(object, "to move towards "+string(api), func() bool {
+		return w.traffic.spent.Load() || standingOf(object).restsAt(api)
+	})
 	if standingOf(object).restsAt(api) {
 		return false
 	}
@@ -118,7 +125,8 @@ func (w *world) crashAfterNextWrite(object client.Object, api machinev1.MachineA
 // While the provider is down, nothing can say that an AWSMachine has paused.
 func TestHandOverThatIsHeldUpSaysSoAndCanBeCancelledEditedOrDeleted(t *testing.T) {
 	withMuster(t, func(w *world) {
-		patient, cancelled, deleted := w.machine("patient", clusterAPI), w.machine("cancelled", clusterAPI), w.machine("deleted", clusterAPI)
+		patient, cancelled, deleted := w.machine("patient", clusterAPI), w.machine("cancelled",
+			clusterAPI), w.machine("deleted", clusterAPI)
 		w.running(patient, cancelled, deleted)
 		before := w.footings()
 		delete(before, deleted.Name)
@@ -157,7 +165,9 @@ func TestFieldThatCannotBeCarriedBlocksTheHandOver(t *testing.T) {
 	withMuster(t, func(w *world) {
 		m := w.machine("a", machineAPI)
 		setDevices := func(devices ...machinev1.BlockDeviceMappingSpec) {
-			harness.EditProviderSpec(w.Tenant, &m.Spec, func(s *machinev1.AWSMachineProviderConfig) { s.BlockDevices = append(s.BlockDevices[:1], devices...) })
+			harness.EditProviderSpec(w.Tenant, &m.Spec, func(s *machinev1.AWSMachineProviderConfig) {
+				s.BlockDevices = append(s.BlockDevices[:1], devices...)
+			})
 		}
 		setDevices(machinev1.BlockDeviceMappingSpec{DeviceName: new("/dev/sdb"), VirtualName: new("ephemeral0")})
 		w.Create(m)
@@ -165,7 +175,8 @@ func TestFieldThatCannotBeCarriedBlocksTheHandOver(t *testing.T) {
 		before := w.footings()
 
 		const field = "blockDevices[1].virtualName"
-		w.requireSaid(harness.Refusal(t, w.cli("migrate", "machine", m.Name, "--to", "cluster-api", "--dry-run")), field)
+		w.requireSaid(harness.Refusal(t, w.cli("migrate", "machine", m.Name, "--to", "cluster-api", "--dry-run")),
+			field)
 		w.request(clusterAPI, m)
 		w.awaitHeldUp(m, conditions.FailedToConvertMAPIMachineToCAPI, field)
 		w.requireSaid(harness.Output(t, w.cli("explain", m.Name)), field)

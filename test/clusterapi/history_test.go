@@ -41,11 +41,12 @@ type stream struct {
 func (w *world) record(list client.ObjectList, namespace string) {
 	w.t.Helper()
 	s := &stream{list: list, namespace: namespace}
-	watcher, err := toolswatch.NewRetryWatcherWithContext(w.t.Context(), w.list(s).GetResourceVersion(), &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return w.Client.Watch(ctx, list, &client.ListOptions{Namespace: namespace, Raw: &options})
-		},
-	})
+	watcher, err := toolswatch.NewRetryWatcherWithContext(w.t.Context(), w.list(s).GetResourceVersion(),
+		&cache.ListWatch{
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				return w.Client.Watch(ctx, list, &client.ListOptions{Namespace: namespace, Raw: &options})
+			},
+		})
 	must(w.t, err)
 	w.streams = append(w.streams, s)
 	go func() {
@@ -53,7 +54,8 @@ func (w *world) record(list client.ObjectList, namespace string) {
 		for event := range watcher.ResultChan() {
 			if object, ok := event.Object.(client.Object); ok {
 				s.mu.Lock()
-				s.changes = append(s.changes, change{revision(object.GetResourceVersion()), object, event.Type == watch.Deleted})
+				s.changes = append(s.changes,
+					change{revision(object.GetResourceVersion()), object, event.Type == watch.Deleted})
 				s.mu.Unlock()
 			}
 		}

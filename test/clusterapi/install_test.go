@@ -55,7 +55,9 @@ func (w *world) install() {
 		crds = append(crds, w.createCRDs(contract, filepath.Join(bases, infrastructure.Group+"_"+resource+".yaml"))...)
 	}
 	for _, crd := range crds {
-		w.Await(crd, "to be served", func() bool { return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) })
+		w.Await(crd, "to be served", func() bool {
+			return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+		})
 	}
 	objects, err := manifest.Decode([]byte(providerAdmission))
 	must(w.t, err)
@@ -65,17 +67,30 @@ func (w *world) install() {
 
 	kubeconfig := w.Dir.Path("core.kubeconfig")
 	must(w.t, os.WriteFile(kubeconfig, kubeconfigOf(w.t, w.Sandbox, coreUser), 0o600))
-	w.StartAddon(w.t, "cluster-api", kubeconfig, core, "--webhook-port=-1", "--health-addr=0", "--diagnostics-address=0",
-		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields", "--kube-api-qps=500", "--clustercache-client-qps=500")
+	w.StartAddon(
+		w.t,
+		"cluster-api",
+		kubeconfig,
+		core,
+		"--webhook-port=-1",
+		"--health-addr=0",
+		"--diagnostics-address=0",
+		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields",
+		"--kube-api-qps=500",
+		"--clustercache-client-qps=500",
+	)
 	w.startWebhooks(kubeconfig, filepath.Join(config, "webhook", "manifests.yaml"))
 }
 
 // createCRDs keeps only the stored versions, because nothing converts to the others.
-func (w *world) createCRDs(labels map[string]string, files ...string) (crds []*apiextensionsv1.CustomResourceDefinition) {
+func (w *world) createCRDs(
+	labels map[string]string, files ...string,
+) (crds []*apiextensionsv1.CustomResourceDefinition) {
 	for _, file := range files {
 		crd := w.decode(file)[0].(*apiextensionsv1.CustomResourceDefinition)
 		crd.Labels = labels
-		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Storage })
+		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions,
+			func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Storage })
 		w.Create(crd)
 		crds = append(crds, crd)
 	}
@@ -93,7 +108,8 @@ func (w *world) startWebhooks(kubeconfig, manifests string) {
 	address := w.UnusedAddress()
 	_, port, err := net.SplitHostPort(address)
 	must(w.t, err)
-	w.StartAddon(w.t, "cluster-api-webhooks", kubeconfig, harness.Tool(w.t, toolsModule, "./webhooks"), "--port", port, "--cert-dir", certs)
+	w.StartAddon(w.t, "cluster-api-webhooks", kubeconfig, harness.Tool(w.t, toolsModule, "./webhooks"), "--port", port,
+		"--cert-dir", certs)
 	w.Eventually("Cluster API's webhooks to listen", func() error {
 		connection, err := net.Dial("tcp", address)
 		if err != nil {
@@ -110,8 +126,12 @@ func (w *world) startWebhooks(kubeconfig, manifests string) {
 	}
 	objects := w.decode(manifests)
 	mutating, validating := objects[0].(*registrationv1.MutatingWebhookConfiguration), objects[1].(*registrationv1.ValidatingWebhookConfiguration)
-	mutating.Webhooks = keep(mutating.Webhooks, func(w *registrationv1.MutatingWebhook) bool { return redirect(&w.ClientConfig) })
-	validating.Webhooks = keep(validating.Webhooks, func(w *registrationv1.ValidatingWebhook) bool { return redirect(&w.ClientConfig) })
+	mutating.Webhooks = keep(mutating.Webhooks, func(w *registrationv1.MutatingWebhook) bool {
+		return redirect(&w.ClientConfig)
+	})
+	validating.Webhooks = keep(validating.Webhooks, func(w *registrationv1.ValidatingWebhook) bool {
+		return redirect(&w.ClientConfig)
+	})
 	w.Create(mutating, validating)
 }
 
@@ -164,9 +184,13 @@ func kubeconfigOf(t *testing.T, s *harness.Sandbox, user string) []byte {
 	t.Helper()
 	config, err := clientcmd.LoadFromFile(s.Dir.Kubeconfig())
 	must(t, err)
-	pair, err := authorityOf(t, s).Client(user, "system:masters", "system:serviceaccounts", "system:serviceaccounts:"+strings.Split(user, ":")[2])
+	pair, err := authorityOf(t, s).Client(user, "system:masters", "system:serviceaccounts",
+		"system:serviceaccounts:"+strings.Split(user, ":")[2])
 	must(t, err)
-	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{ClientCertificateData: pair.Cert, ClientKeyData: pair.Key}
+	config.AuthInfos[config.Contexts[config.CurrentContext].AuthInfo] = &clientcmdapi.AuthInfo{
+		ClientCertificateData: pair.Cert,
+		ClientKeyData:         pair.Key,
+	}
 	encoded, err := clientcmd.Write(*config)
 	must(t, err)
 	return encoded

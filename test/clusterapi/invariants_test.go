@@ -161,8 +161,13 @@ func TestCheckHistoryFindsEachFault(t *testing.T) {
 		}}}
 	}
 	free := change{object: &clusterv1.Machine{Status: clusterv1.MachineStatus{Phase: "Running"}}}
-	asked := change{object: &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{clusterv1.PausedAnnotation: ""}}}}
-	must(t, checkHistory([]change{ours(clusterAPI, ""), free, ours(clusterAPI, "Running"), ours(migrating, "Running"), asked}))
+	asked := change{
+		object: &clusterv1.Machine{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{clusterv1.PausedAnnotation: ""}},
+		},
+	}
+	must(t, checkHistory([]change{ours(clusterAPI, ""), free, ours(clusterAPI, "Running"), ours(migrating, "Running"),
+		asked}))
 	for fault, history := range map[string][]change{
 		"an unpaused mirror":  {ours(machineAPI, "Running"), free},
 		"a hasty hand-back":   {ours(clusterAPI, ""), free, ours(migrating, ""), asked, ours(machineAPI, "")},

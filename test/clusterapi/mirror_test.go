@@ -24,11 +24,14 @@ func TestRemovedLabelsAndHooksStayRemoved(t *testing.T) {
 		m := w.machine("a", machineAPI)
 		m.Labels["early"], m.Labels["late"], m.Labels["kept"] = "yes", "yes", "yes"
 		for _, name := range []string{"Early", "Kept", "Late"} {
-			m.Spec.LifecycleHooks.PreDrain = append(m.Spec.LifecycleHooks.PreDrain, machinev1.LifecycleHook{Name: name, Owner: "tester"})
+			m.Spec.LifecycleHooks.PreDrain = append(m.Spec.LifecycleHooks.PreDrain,
+				machinev1.LifecycleHook{Name: name, Owner: "tester"})
 		}
 		w.running(m)
 		twin := w.twin(m)
-		w.Await(twin, "to have them", func() bool { return twin.Labels["early"] == "yes" && twin.Annotations[hook+"Early"] == "tester" })
+		w.Await(twin, "to have them", func() bool {
+			return twin.Labels["early"] == "yes" && twin.Annotations[hook+"Early"] == "tester"
+		})
 
 		w.Update(m, func() {
 			delete(m.Labels, "early")
@@ -49,7 +52,8 @@ func TestRemovedLabelsAndHooksStayRemoved(t *testing.T) {
 			}
 		}
 		hooks := m.Spec.LifecycleHooks.PreDrain
-		if len(hooks) != 1 || hooks[0].Name != "Kept" || twin.Annotations[hook+"Early"]+twin.Annotations[hook+"Late"] != "" {
+		if len(hooks) != 1 || hooks[0].Name != "Kept" ||
+			twin.Annotations[hook+"Early"]+twin.Annotations[hook+"Late"] != "" {
 			t.Errorf("the hooks are %v, and the twin's annotations %v", hooks, twin.Annotations)
 		}
 
@@ -110,7 +114,8 @@ func TestMachineCanBeDeletedFromEitherSideUnderEitherAuthority(t *testing.T) {
 
 func TestDeletingAMirrorSetSparesTheMachines(t *testing.T) {
 	t.Parallel()
-	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground} {
+	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground,
+		metav1.DeletePropagationForeground} {
 		t.Run(string(policy), func(t *testing.T) {
 			withMuster(t, func(w *world) { deleteMirrorSets(w, client.PropagationPolicy(policy)) })
 		})
@@ -129,7 +134,8 @@ func deleteMirrorSets(w *world, policy client.DeleteOption) {
 	mirror, survivor := w.twinSet(ours), w.twinSet(theirs)
 	w.Get(mirror)
 	deleted := mirror.UID
-	must(w.t, errors.Join(w.Client.Delete(w.t.Context(), mirror, policy), w.Client.Delete(w.t.Context(), theirs, policy)))
+	must(w.t, errors.Join(w.Client.Delete(w.t.Context(), mirror, policy),
+		w.Client.Delete(w.t.Context(), theirs, policy)))
 	w.AwaitGone(theirs)
 	w.Await(mirror, "to be made again", func() bool { return mirror.UID != deleted })
 	w.awaitQuiet()
@@ -160,7 +166,9 @@ func TestMachinesSurviveTheRemovalOfClusterAPIsNamespace(t *testing.T) {
 		w.refusalsExpected = true
 		w.Delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.twinNamespace}})
 		for _, m := range machines {
-			w.Await(&m, "to say that it is not mirrored", func() bool { return !standingOf(&m).holds(conditions.Synchronized) })
+			w.Await(&m, "to say that it is not mirrored", func() bool {
+				return !standingOf(&m).holds(conditions.Synchronized)
+			})
 		}
 		w.awaitQuiet()
 		w.requireUndisturbed(before)

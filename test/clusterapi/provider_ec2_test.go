@@ -61,7 +61,8 @@ type ec2Account struct{ *ec2.Client }
 func (a ec2Account) find(ctx context.Context, m *awsMachine) (*types.Instance, error) {
 	query := ec2.DescribeInstancesInput{InstanceIds: []string{path.Base(m.Spec.ProviderID)}}
 	if m.Spec.ProviderID == "" {
-		query = ec2.DescribeInstancesInput{Filters: []types.Filter{{Name: new("client-token"), Values: []string{providerToken + string(m.UID)}}}}
+		query = ec2.DescribeInstancesInput{Filters: []types.Filter{{Name: new("client-token"),
+			Values: []string{providerToken + string(m.UID)}}}}
 	}
 	found, err := a.DescribeInstances(ctx, &query)
 	if err != nil || len(found.Reservations) == 0 {
@@ -70,7 +71,9 @@ func (a ec2Account) find(ctx context.Context, m *awsMachine) (*types.Instance, e
 	return &found.Reservations[0].Instances[0], nil
 }
 
-func (a ec2Account) launch(ctx context.Context, m *awsMachine, machine *clusterv1.Machine, userData []byte) (*types.Instance, error) {
+func (a ec2Account) launch(
+	ctx context.Context, m *awsMachine, machine *clusterv1.Machine, userData []byte,
+) (*types.Instance, error) {
 	if len(userData) == 0 {
 		return nil, errors.New(`the bootstrap Secret has no "value"`)
 	}
@@ -91,10 +94,12 @@ func (a ec2Account) launch(ctx context.Context, m *awsMachine, machine *clusterv
 		SubnetId:           subnets.Subnets[0].SubnetId,
 		Placement:          &types.Placement{AvailabilityZone: &machine.Spec.FailureDomain},
 		UserData:           new(base64.StdEncoding.EncodeToString(userData)),
-		TagSpecifications:  []types.TagSpecification{{ResourceType: types.ResourceTypeInstance, Tags: tagsOf(m, machine.Spec.ClusterName)}},
+		TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeInstance,
+			Tags: tagsOf(m, machine.Spec.ClusterName)}},
 	}
 	for _, group := range m.Spec.SecurityGroups {
-		groups, err := a.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: group.filters("group-id")})
+		groups, err := a.DescribeSecurityGroups(ctx,
+			&ec2.DescribeSecurityGroupsInput{Filters: group.filters("group-id")})
 		if err != nil {
 			return nil, err
 		}

@@ -73,7 +73,8 @@ func readAWSMachine(object *unstructured.Unstructured) (*awsMachine, error) {
 
 // setCondition writes a condition of the old kind, which names no generation.
 func (m *awsMachine) setCondition(kind clusterv1.ConditionType, holds bool, reason string) {
-	next := clusterv1.Condition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, LastTransitionTime: metav1.Now()}
+	next := clusterv1.Condition{Type: kind, Status: corev1.ConditionFalse, Reason: reason,
+		LastTransitionTime: metav1.Now()}
 	if holds {
 		next.Status = corev1.ConditionTrue
 	}
@@ -115,24 +116,28 @@ func (p provider) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, nil
 	}
 	var machine clusterv1.Machine
-	if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.OwnerReferences[owner].Name}, &machine); err != nil {
+	if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.OwnerReferences[owner].Name},
+		&machine); err != nil {
 		return reconcile.Result{}, err
 	}
 	var cluster clusterv1.Cluster
-	if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: machine.Labels[clusterv1.ClusterNameLabel]}, &cluster); err != nil {
+	if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: machine.Labels[clusterv1.ClusterNameLabel]},
+		&cluster); err != nil {
 		return reconcile.Result{}, err
 	}
 
 	paused := metav1.HasAnnotation(m.ObjectMeta, clusterv1.PausedAnnotation) || ptr.Deref(cluster.Spec.Paused, false)
 	wasPaused := m.reportsPaused()
-	m.setCondition(clusterv1.PausedCondition, paused, map[bool]string{true: clusterv1.PausedReason, false: clusterv1.NotPausedReason}[paused])
+	m.setCondition(clusterv1.PausedCondition, paused,
+		map[bool]string{true: clusterv1.PausedReason, false: clusterv1.NotPausedReason}[paused])
 	settled := true
 	switch {
 	case paused || wasPaused:
 		// It says that it has resumed before it acts.
 	case m.DeletionTimestamp != nil:
 		settled, err = p.remove(ctx, m)
-	case machine.Spec.Bootstrap.DataSecretName == nil || !ptr.Deref(cluster.Status.Initialization.InfrastructureProvisioned, false):
+	case machine.Spec.Bootstrap.DataSecretName == nil ||
+		!ptr.Deref(cluster.Status.Initialization.InfrastructureProvisioned, false):
 		settled = false
 	case !slices.Contains(m.Finalizers, providerFinalizer):
 		m.Finalizers = append(m.Finalizers, providerFinalizer)
@@ -153,7 +158,8 @@ func (p provider) provision(ctx context.Context, m *awsMachine, machine *cluster
 	instance, err := p.cloud.find(ctx, m)
 	if err == nil && instance == nil {
 		var bootstrap corev1.Secret
-		if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: *machine.Spec.Bootstrap.DataSecretName}, &bootstrap); err != nil {
+		if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: *machine.Spec.Bootstrap.DataSecretName},
+			&bootstrap); err != nil {
 			return false, err
 		}
 		instance, err = p.cloud.launch(ctx, m, machine, bootstrap.Data["value"])
@@ -198,7 +204,8 @@ func (p provider) save(ctx context.Context, object *unstructured.Unstructured, m
 	next.SetFinalizers(m.Finalizers)
 	next.SetAnnotations(m.Annotations)
 	if m.Spec.ProviderID != "" && m.Spec.InstanceID != "" {
-		maps.Copy(next.Object["spec"].(map[string]any), map[string]any{"providerID": m.Spec.ProviderID, "instanceID": m.Spec.InstanceID})
+		maps.Copy(next.Object["spec"].(map[string]any),
+			map[string]any{"providerID": m.Spec.ProviderID, "instanceID": m.Spec.InstanceID})
 	}
 	if !equality.Semantic.DeepEqual(next, object) {
 		if err := p.Update(ctx, next); err != nil {

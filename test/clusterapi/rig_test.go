@@ -21,8 +21,10 @@ func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 	w.startClusterAPI()
 	template := infraObject("AWSMachineTemplate", w.twinNamespace, "native")
 	template.Object["spec"] = map[string]any{"template": map[string]any{"spec": map[string]any{
-		"ami": map[string]any{"id": "ami-0123456789abcdef0"}, "instanceType": "m6i.xlarge", "iamInstanceProfile": "worker",
-		"subnet": map[string]any{"filters": []any{map[string]any{"name": "tag:Name", "values": []any{"private-us-east-1a"}}}},
+		"ami": map[string]any{"id": "ami-0123456789abcdef0"}, "instanceType": "m6i.xlarge",
+		"iamInstanceProfile": "worker",
+		"subnet": map[string]any{"filters": []any{map[string]any{"name": "tag:Name",
+			"values": []any{"private-us-east-1a"}}}},
 	}}}
 	bootstrap := &corev1.Secret{ObjectMeta: w.twinMeta("native"), StringData: map[string]string{"value": "{}"}}
 	// The core's webhook supplies the selector.
@@ -37,13 +39,18 @@ func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 		}},
 	}}
 	w.Create(bootstrap, template, set)
-	w.Await(set, "to have two ready Machines", func() bool { return set.Status.ReadyReplicas != nil && *set.Status.ReadyReplicas == 2 })
+	w.Await(set, "to have two ready Machines", func() bool {
+		return set.Status.ReadyReplicas != nil && *set.Status.ReadyReplicas == 2
+	})
 
 	var twins clusterv1.MachineList
-	must(t, w.Client.List(t.Context(), &twins, client.InNamespace(w.twinNamespace), client.HasLabels{clusterv1.MachineSetNameLabel}))
-	for _, object := range []client.Object{template, infraObject("AWSMachine", w.twinNamespace, twins.Items[0].Spec.InfrastructureRef.Name)} {
+	must(t, w.Client.List(t.Context(), &twins, client.InNamespace(w.twinNamespace),
+		client.HasLabels{clusterv1.MachineSetNameLabel}))
+	for _, object := range []client.Object{template,
+		infraObject("AWSMachine", w.twinNamespace, twins.Items[0].Spec.InfrastructureRef.Name)} {
 		edit := `{"spec": {"instanceType": "m6i.large", "template": {"spec": {"instanceType": "m6i.large"}}}}`
-		if err := w.Client.Patch(t.Context(), object, client.RawPatch("application/merge-patch+json", []byte(edit))); !strings.Contains(fmt.Sprint(err), "AWS provider") {
+		if err := w.Client.Patch(t.Context(), object, client.RawPatch("application/merge-patch+json",
+			[]byte(edit))); !strings.Contains(fmt.Sprint(err), "AWS provider") {
 			t.Errorf("an edit to %s: got %v, want the provider's refusal", object.GetName(), err)
 		}
 	}

@@ -72,7 +72,8 @@ func (w *world) request(api machinev1.MachineAuthority, objects ...client.Object
 }
 
 func (w *world) patch(object client.Object, format string, args ...any) error {
-	return w.Client.Patch(w.t.Context(), object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+	return w.Client.Patch(w.t.Context(), object,
+		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
 }
 
 // restsAt reports whether an API has authority, nothing is pending, and the copy is true.
@@ -133,7 +134,8 @@ func (w *world) footings() map[string]footing {
 	all := map[string]footing{}
 	for _, m := range w.Machines() {
 		f := w.footing(m.Name)
-		if ptr.Deref(m.Spec.ProviderID, "") != f.providerID || m.Status.NodeRef == nil || m.Status.NodeRef.Name != f.node {
+		if ptr.Deref(m.Spec.ProviderID, "") != f.providerID || m.Status.NodeRef == nil ||
+			m.Status.NodeRef.Name != f.node {
 			w.t.Fatalf("%s does not name its instance %s and its Node %s", m.Name, f.providerID, f.node)
 		}
 		all[m.Name] = f
@@ -160,7 +162,8 @@ func (w *world) requireLaunches(byMuster, byClusterAPI int) {
 	all := w.Instances()
 	ours := len(slices.DeleteFunc(slices.Clone(all), launchedByClusterAPI))
 	if theirs := len(all) - ours; ours != byMuster || theirs != byClusterAPI {
-		w.t.Fatalf("Muster launched %d instances and Cluster API %d, want %d and %d", ours, theirs, byMuster, byClusterAPI)
+		w.t.Fatalf("Muster launched %d instances and Cluster API %d, want %d and %d", ours, theirs, byMuster,
+			byClusterAPI)
 	}
 }
 
@@ -180,7 +183,8 @@ func (w *world) awaitNothingLeft() {
 }
 
 func (w *world) empty() error {
-	for _, s := range append(slices.Clone(w.streams), &stream{list: infraList("AWSMachineTemplate"), namespace: w.twinNamespace}) {
+	for _, s := range append(slices.Clone(w.streams),
+		&stream{list: infraList("AWSMachineTemplate"), namespace: w.twinNamespace}) {
 		left := versions(w.list(s))
 		if delete(left, controlPlane); len(left) > 0 {
 			return fmt.Errorf("%T has %q", s.list, slices.Sorted(maps.Keys(left)))

@@ -26,7 +26,8 @@ func requirements(t *testing.T, file string) map[string]*version.Version {
 	var mod struct {
 		Require []struct{ Path, Version string }
 	}
-	must(t, json.Unmarshal([]byte(harness.Output(t, exec.CommandContext(t.Context(), "go", "mod", "edit", "-json", file))), &mod))
+	must(t, json.Unmarshal([]byte(harness.Output(t,
+		exec.CommandContext(t.Context(), "go", "mod", "edit", "-json", file))), &mod))
 	versions := map[string]*version.Version{}
 	for _, r := range mod.Require {
 		versions[r.Path] = version.MustParseSemantic(r.Version)

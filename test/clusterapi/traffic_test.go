@@ -32,7 +32,8 @@ type traffic struct {
 func (tr *traffic) serve(forward *httputil.ReverseProxy) http.HandlerFunc {
 	forward.ModifyResponse = tr.noteRefusal
 	return func(rw http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet || rehearsal(r) || strings.Contains(r.URL.Path, "/leases") || strings.Contains(r.URL.Path, "/events") {
+		if r.Method == http.MethodGet || rehearsal(r) || strings.Contains(r.URL.Path, "/leases") ||
+			strings.Contains(r.URL.Path, "/events") {
 			forward.ServeHTTP(rw, r)
 			return
 		}
@@ -61,7 +62,8 @@ func (tr *traffic) serveRationed(forward http.Handler, rw http.ResponseWriter, r
 	r.Body = io.NopCloser(bytes.NewReader(sent))
 	reply := httptest.NewRecorder()
 	forward.ServeHTTP(reply, r)
-	if reply.Code < http.StatusMultipleChoices && !bytes.Equal(versionField.Find(sent), versionField.Find(reply.Body.Bytes())) {
+	if reply.Code < http.StatusMultipleChoices &&
+		!bytes.Equal(versionField.Find(sent), versionField.Find(reply.Body.Bytes())) {
 		tr.spent.Store(true)
 		rw.WriteHeader(http.StatusServiceUnavailable)
 		return
@@ -75,7 +77,8 @@ func (tr *traffic) serveRationed(forward http.Handler, rw http.ResponseWriter, r
 func rehearsal(r *http.Request) bool { return r.URL.Query().Has("dryRun") }
 
 func (tr *traffic) noteRefusal(reply *http.Response) error {
-	if rehearsal(reply.Request) || !slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}, reply.StatusCode) {
+	if rehearsal(reply.Request) || !slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden,
+		http.StatusUnprocessableEntity}, reply.StatusCode) {
 		return nil
 	}
 	body, err := io.ReadAll(reply.Body)

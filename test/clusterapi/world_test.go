@@ -93,7 +93,8 @@ func (w *world) startMuster() {
 		}
 	})
 	// At the harness's poll interval, a busy machine passes for a cloud that does not answer.
-	w.muster = w.StartMuster("--cluster-api", "--cluster-api-namespace", w.twinNamespace, "--poll-interval=3s", w.Proxy(w.traffic.serve))
+	w.muster = w.StartMuster("--cluster-api", "--cluster-api-namespace", w.twinNamespace, "--poll-interval=3s",
+		w.Proxy(w.traffic.serve))
 }
 
 // installShipped creates the objects of a shipped manifest, moved to the world's namespaces.
@@ -104,7 +105,8 @@ func (w *world) installShipped(file string) {
 	objects, err := manifest.Decode(text)
 	must(w.t, err)
 	for _, object := range objects {
-		object.SetNamespace(map[string]string{manifest.Namespace: w.Namespace, convert.DefaultNamespace: w.twinNamespace}[object.GetNamespace()])
+		object.SetNamespace(map[string]string{manifest.Namespace: w.Namespace,
+			convert.DefaultNamespace: w.twinNamespace}[object.GetNamespace()])
 		w.Create(object)
 	}
 }

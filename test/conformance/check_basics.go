@@ -36,11 +36,14 @@ func checkParse(t *testing.T, s Subject) {
 		t.Error("the rich spec has neither side resources nor memberships")
 	}
 	broken, err := parse(s.Invalid)
-	if err == nil || err.Class != cloud.Invalid || !strings.Contains(err.Message, "providerSpec.value."+s.InvalidField) {
+	if err == nil || err.Class != cloud.Invalid ||
+		!strings.Contains(err.Message, "providerSpec.value."+s.InvalidField) {
 		t.Errorf("the invalid spec gave %+v, want an Invalid error that names %s", err, s.InvalidField)
 	}
-	if broken.Credentials != plain.Spec.Credentials || broken.Scope != plain.Spec.Scope || broken.Place != plain.Spec.Place {
-		t.Errorf("a Machine with a broken spec could not be watched: got %+v, want the account of %+v", broken, plain.Spec)
+	if broken.Credentials != plain.Spec.Credentials || broken.Scope != plain.Spec.Scope ||
+		broken.Place != plain.Spec.Place {
+		t.Errorf("a Machine with a broken spec could not be watched: got %+v, want the account of %+v", broken,
+			plain.Spec)
 	}
 	for _, garbage := range []string{`null`, `{}`, `[]`, `"text"`, `{"credentialsSecret": 7}`} {
 		if _, err := parse(garbage); err == nil || err.Class != cloud.Invalid {
@@ -190,7 +193,8 @@ func checkStates(t *testing.T, s Subject) {
 	id := l.truth().ID
 	want := func(states ...cloud.State) {
 		t.Helper()
-		if !l.visible() || !slices.Contains(states, l.Instance.State) || l.Instance.RawState == "" || l.Instance.LaunchFailure != nil {
+		if !l.visible() || !slices.Contains(states, l.Instance.State) || l.Instance.RawState == "" ||
+			l.Instance.LaunchFailure != nil {
 			t.Errorf("a %s instance shows as %+v, want it %v", l.trueState(), l.Instance, states)
 		}
 	}

@@ -23,8 +23,11 @@ func checkErrorClasses(t *testing.T, s Subject) {
 			l.forgetful, next.forgetful = true, true
 			w.Inject(cloudsim.Fault{Kind: kind})
 			for name, method := range map[string]func() *cloud.Error{
-				"List":      func() *cloud.Error { _, err := l.list(ClusterID); return err },
-				"Lookup":    func() *cloud.Error { _, err := l.lookup(l.ref(cloud.Ref{ID: l.Instance.ID})); return err },
+				"List": func() *cloud.Error { _, err := l.list(ClusterID); return err },
+				"Lookup": func() *cloud.Error {
+					_, err := l.lookup(l.ref(cloud.Ref{ID: l.Instance.ID}))
+					return err
+				},
 				"Shape":     func() *cloud.Error { _, err := l.shape(); return err },
 				"Sync":      l.sync,
 				"Leave":     l.leave,
@@ -68,7 +71,8 @@ func checkWrongCredentials(t *testing.T, s Subject) {
 	w := NewWorld(t, s)
 	l := w.Life(w.Machine("worker-a", s.Plain))
 	l.access.Secret = s.Front(cloudsim.New(cloudsim.Config{}, "another key")).Credentials(cloudsim.DefaultAccount)
-	w.wantFailure("List", func() *cloud.Error { _, err := l.list(ClusterID); return err }, []cloud.Class{cloud.Unauthorised})
+	w.wantFailure("List", func() *cloud.Error { _, err := l.list(ClusterID); return err },
+		[]cloud.Class{cloud.Unauthorised})
 }
 
 // checkFaultAtEveryCall lives one life for each call that a life makes, with that

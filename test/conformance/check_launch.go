@@ -34,7 +34,9 @@ func checkEqualRequests(t *testing.T, s Subject) {
 	send := func() []Request {
 		w.Advance(Step)
 		requests, _ := w.Record(func() { _ = l.launch() })
-		requests = slices.DeleteFunc(requests, func(r Request) bool { return !strings.Contains(r.String(), l.Request.Token) })
+		requests = slices.DeleteFunc(requests, func(r Request) bool {
+			return !strings.Contains(r.String(), l.Request.Token)
+		})
 		if len(requests) == 0 {
 			t.Fatal("no request carries the token")
 		}
@@ -171,12 +173,14 @@ func (l *Life) failLaunch(want cloud.Class) string {
 	if failure == nil {
 		l.w.Advance(Step)
 		if !l.visible() || l.Instance.LaunchFailure == nil || !l.Instance.Ended() && l.Instance.State != cloud.Broken {
-			l.w.t.Fatalf("a launch that failed later shows as %+v, want it ended or broken with a LaunchFailure", l.Instance)
+			l.w.t.Fatalf("a launch that failed later shows as %+v, want it ended or broken with a LaunchFailure",
+				l.Instance)
 		}
 		failure = l.Instance.LaunchFailure
 		l.restart()
 		if l.visible() && l.Instance.LaunchFailure == nil {
-			l.w.t.Errorf("after a restart, a failed launch shows as %+v; want it absent or with its LaunchFailure", l.Instance)
+			l.w.t.Errorf("after a restart, a failed launch shows as %+v; want it absent or with its LaunchFailure",
+				l.Instance)
 		}
 		l.end()
 		l.Instance = cloud.Instance{}

@@ -20,7 +20,8 @@ func checkClusters(t *testing.T, s Subject) {
 	for _, l := range []*Life{ours, theirs} {
 		listed, err := ours.list(l.Machine.ClusterID)
 		ours.ok(err)
-		if len(listed) != 1 || listed[0].ID != l.Instance.ID || !slices.Equal(listed[0].Clusters, []string{l.Machine.ClusterID}) {
+		if len(listed) != 1 || listed[0].ID != l.Instance.ID ||
+			!slices.Equal(listed[0].Clusters, []string{l.Machine.ClusterID}) {
 			t.Errorf("List(%s) = %+v, want only %s", l.Machine.ClusterID, listed, l.Machine.Name)
 		}
 	}
@@ -121,7 +122,8 @@ func checkAdoption(t *testing.T, s Subject) {
 	changes := w.mutations(func() {
 		listed, err := l.list(ClusterID)
 		l.ok(err)
-		if len(listed) != 1 || listed[0].State != cloud.Running || listed[0].Owner != "" || !slices.Contains(listed[0].Clusters, ClusterID) {
+		if len(listed) != 1 || listed[0].State != cloud.Running || listed[0].Owner != "" ||
+			!slices.Contains(listed[0].Clusters, ClusterID) {
 			t.Fatalf("List = %+v, want one running instance of the cluster with no owner", listed)
 		}
 		for _, ref := range []cloud.Ref{{}, {ProviderID: planted.ProviderID}, {StatusID: listed[0].StatusID}} {

@@ -56,7 +56,8 @@ func checkTerminateUnverified(t *testing.T, s Subject) {
 	w := NewWorld(t, s)
 	l := w.running("worker-a", s.Plain)
 	w.Inject(cloudsim.Fault{Kind: cloudsim.EmptyReads})
-	l.Instance = cloud.Instance{ProviderID: l.Instance.ProviderID, Name: l.Instance.Name, Place: l.Instance.Place, Missed: true}
+	l.Instance = cloud.Instance{ProviderID: l.Instance.ProviderID, Name: l.Instance.Name, Place: l.Instance.Place,
+		Missed: true}
 	if err := l.terminate(); err != nil || l.trueState() != cloudsim.Terminating {
 		t.Fatalf("Terminate of an instance known by its providerID gave %v, and it is %s", err, l.trueState())
 	}
@@ -70,7 +71,8 @@ func checkTerminateMissed(t *testing.T, s Subject) {
 	w := NewWorld(t, s)
 	l := w.running("worker-a", s.Plain)
 	seen := l.Instance
-	recorded := cloud.Instance{ID: seen.ID, ProviderID: seen.ProviderID, Name: seen.Name, Place: seen.Place, Token: seen.Token, Missed: true}
+	recorded := cloud.Instance{ID: seen.ID, ProviderID: seen.ProviderID, Name: seen.Name, Place: seen.Place,
+		Token: seen.Token, Missed: true}
 	w.Inject(cloudsim.Fault{Kind: cloudsim.EmptyReads})
 	l.Instance = recorded
 	if err := l.terminate(); err != nil || l.trueState() != cloudsim.Terminating {
@@ -80,7 +82,8 @@ func checkTerminateMissed(t *testing.T, s Subject) {
 	w.Advance(Step)
 	l.restart()
 	// A cloud that remembers the deletion has a look-up to prove it instead.
-	if err := l.terminate(); (err == nil || err.Class != cloud.NoSuchInstance) && (!l.visible() || l.Instance.State != cloud.Terminated) {
+	if err := l.terminate(); (err == nil || err.Class != cloud.NoSuchInstance) &&
+		(!l.visible() || l.Instance.State != cloud.Terminated) {
 		t.Errorf("Terminate of an instance that is gone gave %v, and nothing else proves its end", err)
 	}
 	l.until("Release succeeds", l.release)
@@ -142,7 +145,8 @@ func checkListPages(t *testing.T, s Subject) {
 		}
 	}
 	if len(listed) != fleet || len(running) != fleet {
-		t.Errorf("List gave %d instances, %d of them distinct, running and with addresses; want %d", len(listed), len(running), fleet)
+		t.Errorf("List gave %d instances, %d of them distinct, running and with addresses; want %d", len(listed),
+			len(running), fleet)
 	}
 	if len(calls) > fleet/10 {
 		t.Errorf("List made %d calls for %d instances, which is not a cost per page", len(calls), fleet)

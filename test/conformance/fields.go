@@ -40,7 +40,8 @@ func (f Fields) disagreements(unseen []string) []string {
 	var problems []string
 	for _, path := range unseen {
 		if f.Unseen[path] == "" {
-			problems = append(problems, path+" has no effect: act on it, refuse it, warn of it, or add a spec in which it matters")
+			problems = append(problems,
+				path+" has no effect: act on it, refuse it, warn of it, or add a spec in which it matters")
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(f.Unseen)) {
@@ -72,7 +73,9 @@ func unseenFields(t *testing.T, s Subject, specType reflect.Type, more []string)
 	for _, field := range leavesOf(specType, nil) {
 		pairs := variations(field, bases)
 		differs := func(try func(any) outcome) bool {
-			return slices.ContainsFunc(pairs, func(pair [2]any) bool { return try(pair[0]).differs(try(pair[1]), field) })
+			return slices.ContainsFunc(pairs, func(pair [2]any) bool {
+				return try(pair[0]).differs(try(pair[1]), field)
+			})
 		}
 		if !differs(p.parse) && !differs(p.launchOnce) {
 			unseen = append(unseen, field.String())

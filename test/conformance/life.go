@@ -261,7 +261,8 @@ func (l *Life) resolve() *cloud.Error {
 	return l.call(func(ctx context.Context, a cloud.Account) error {
 		choices, err := a.Resolve(ctx, l.Machine)
 		if err == nil {
-			l.Request = cloud.Request{Machine: l.Machine, Token: l.w.Token(), Choices: choices, UserData: []byte(userData)}
+			l.Request = cloud.Request{Machine: l.Machine, Token: l.w.Token(), Choices: choices,
+				UserData: []byte(userData)}
 		}
 		return err
 	})

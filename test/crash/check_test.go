@@ -53,7 +53,8 @@ func (r *run) matched() error {
 	slices.Sort(instances)
 	slices.Sort(nodes)
 	if len(machines) != want || !slices.Equal(machines, instances) || !slices.Equal(machines, nodes) {
-		return fmt.Errorf("want %d; there are %d Machines, %d instances (without a Machine: %v) and %d Nodes (without a Machine: %v)",
+		return fmt.Errorf(
+			"want %d; there are %d Machines, %d instances (without a Machine: %v) and %d Nodes (without a Machine: %v)",
 			want, len(machines), len(instances), without(instances, machines), len(nodes), without(nodes, machines))
 	}
 	return nil
@@ -65,7 +66,9 @@ func without(all, known []string) []string {
 
 func (r *run) requireKilledFromOutside(machine string) {
 	if !slices.ContainsFunc(r.Instances(), func(i cloudsim.Instance) bool {
-		return r.IsFor(i, machine) && slices.ContainsFunc(i.Timeline, func(c cloudsim.Change) bool { return c.Cause == cloudsim.ByConsole })
+		return r.IsFor(i, machine) && slices.ContainsFunc(i.Timeline, func(c cloudsim.Change) bool {
+			return c.Cause == cloudsim.ByConsole
+		})
 	}) {
 		r.t.Fatalf("%s failed, and nobody terminated its instance", machine)
 	}
@@ -79,10 +82,13 @@ func (r *run) requireOneInstanceEach() {
 	for _, i := range r.Instances() {
 		owner := harness.OwnerOf(i)
 		if before, ok := last[owner]; ok {
-			ran := slices.ContainsFunc(before.Timeline, func(c cloudsim.Change) bool { return c.State == cloudsim.Running })
+			ran := slices.ContainsFunc(before.Timeline, func(c cloudsim.Change) bool {
+				return c.State == cloudsim.Running
+			})
 			traceless := before.Account.Cloud == cloudsim.Azure && slices.Contains(r.unrecorded, before.ID)
 			if launched := i.Timeline[0].At; ran && !traceless || before.State(launched) != cloudsim.Terminated {
-				r.t.Errorf("%s got %s at %s, after %s: %+v", cmp.Or(i.Name, owner), i.ID, launched.Format(time.StampMilli), before.ID, before.Timeline)
+				r.t.Errorf("%s got %s at %s, after %s: %+v", cmp.Or(i.Name, owner), i.ID,
+					launched.Format(time.StampMilli), before.ID, before.Timeline)
 			}
 		}
 		last[owner] = i

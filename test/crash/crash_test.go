@@ -45,7 +45,8 @@ type run struct {
 }
 
 func TestFleetSurvivesCrashes(t *testing.T) {
-	r := &run{Tenant: harness.New(t, "--node-monitor-grace-period=2m").Tenant(t), t: t, rand: rand.New(rand.NewPCG(*seed, 0)), largest: 70}
+	r := &run{Tenant: harness.New(t, "--node-monitor-grace-period=2m").Tenant(t), t: t,
+		rand: rand.New(rand.NewPCG(*seed, 0)), largest: 70}
 	period := 24 * time.Second
 	if *soak > 0 {
 		period, r.largest = *soak/2, 100
@@ -110,15 +111,19 @@ func (r *run) move() {
 			r.terminate(pick(r.rand, live))
 		}
 	case 5:
-		kind := pick(r.rand, []cloudsim.FaultKind{cloudsim.LoseReply, cloudsim.Throttle, cloudsim.NoCapacity, cloudsim.LateFailure})
+		kind := pick(r.rand,
+			[]cloudsim.FaultKind{cloudsim.LoseReply, cloudsim.Throttle, cloudsim.NoCapacity, cloudsim.LateFailure})
 		// To spare the first few fills a batch in part.
-		r.Inject(cloudsim.Fault{Kind: kind, Cloud: pick(r.rand, harness.Clouds), Skip: r.rand.IntN(3), Count: 2, Until: time.Now().Add(5 * time.Second)})
+		r.Inject(cloudsim.Fault{Kind: kind, Cloud: pick(r.rand, harness.Clouds), Skip: r.rand.IntN(3), Count: 2,
+			Until: time.Now().Add(5 * time.Second)})
 	}
 }
 
 // terminate ends an instance from outside, and notes if no Machine had recorded it by then.
 func (r *run) terminate(i cloudsim.Instance) {
-	if !slices.ContainsFunc(r.Machines(), func(m machinev1.Machine) bool { return strings.Contains(m.Annotations[launchrecord.Annotation], i.ID) }) {
+	if !slices.ContainsFunc(r.Machines(), func(m machinev1.Machine) bool {
+		return strings.Contains(m.Annotations[launchrecord.Annotation], i.ID)
+	}) {
 		r.unrecorded = append(r.unrecorded, i.ID)
 	}
 	r.Act(control.Terminate, i)

@@ -25,7 +25,8 @@ func TestAuditFindsADuplicateAndOrphansAndChangesNothing(t *testing.T) {
 	duplicate := w.LaunchAsOriginal(cloudsim.AWS, aws.Name)
 	want := map[string][2]string{"DuplicateInstance " + aws.Name: {"aws ec2 terminate-instances ", duplicate.ID}}
 	for cloud, command := range map[cloudsim.Cloud]string{
-		cloudsim.AWS: "aws ec2 terminate-instances ", cloudsim.Azure: "az vm delete ", cloudsim.GCP: "gcloud compute instances delete ",
+		cloudsim.AWS: "aws ec2 terminate-instances ", cloudsim.Azure: "az vm delete ",
+		cloudsim.GCP: "gcloud compute instances delete ",
 	} {
 		name := w.Name("lost-" + string(cloud))
 		id := w.LaunchAsOriginal(cloud, name).ID
@@ -69,7 +70,8 @@ func auditCloud(w world) []auditFinding {
 		Findings        []auditFinding
 		CloudIncomplete bool
 	}
-	if json.Unmarshal(out, &result) != nil || result.CloudIncomplete || cmd.ProcessState.ExitCode() != min(len(result.Findings), 1) {
+	if json.Unmarshal(out, &result) != nil || result.CloudIncomplete ||
+		cmd.ProcessState.ExitCode() != min(len(result.Findings), 1) {
 		w.t.Fatalf("%v\n%s", err, out)
 	}
 	return slices.DeleteFunc(result.Findings, func(f auditFinding) bool { return f.Check == "NodeWithoutMachine" })

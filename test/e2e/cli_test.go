@@ -72,8 +72,10 @@ func TestCLISaysThatAStoppedInstanceIsStopped(t *testing.T) {
 			w.t.Errorf("an interrupted watch ends with %v", err)
 		}
 
-		w.cliSaid(harness.Output(w.t, w.cliCommand("get", "machines")), "Stopped", "Provisioned as node", wordsOf[cloud].stopped)
-		w.cliSaid(harness.Output(w.t, w.cliCommand("explain", m.Name)), m.Name+": Stopped", "Start the instance", "Recent events")
+		w.cliSaid(harness.Output(w.t, w.cliCommand("get", "machines")), "Stopped", "Provisioned as node",
+			wordsOf[cloud].stopped)
+		w.cliSaid(harness.Output(w.t, w.cliCommand("explain", m.Name)), m.Name+": Stopped", "Start the instance",
+			"Recent events")
 	})
 }
 

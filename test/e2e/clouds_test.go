@@ -33,7 +33,9 @@ func TestAzureSpotAllocationFailureLeavesNothing(t *testing.T) {
 	w.Inject(cloudsim.Fault{Kind: cloudsim.LateFailure})
 	w.StartMuster("--absence-hold=1s")
 	m := w.Machine(cloudsim.Azure, "a")
-	harness.EditProviderSpec(w.Tenant, &m.Spec, func(s *machinev1.AzureMachineProviderSpec) { s.SpotVMOptions = &machinev1.SpotVMOptions{} })
+	harness.EditProviderSpec(w.Tenant, &m.Spec, func(s *machinev1.AzureMachineProviderSpec) {
+		s.SpotVMOptions = &machinev1.SpotVMOptions{}
+	})
 	w.Create(m)
 	w.awaitReason(m, string(cloud.NoCapacity), "OverconstrainedZonalAllocationRequest")
 	w.deleteAndAwait(m)
@@ -44,7 +46,9 @@ func TestPreemptedVMShowsAsStoppedAndGoesWithItsMachine(t *testing.T) {
 	w := newWorld(t)
 	w.StartMuster()
 	set := w.MachineSet(cloudsim.GCP, "set", 2)
-	harness.EditProviderSpec(w.Tenant, &set.Spec.Template.Spec, func(s *machinev1.GCPMachineProviderSpec) { s.Preemptible = true })
+	harness.EditProviderSpec(w.Tenant, &set.Spec.Template.Spec, func(s *machinev1.GCPMachineProviderSpec) {
+		s.Preemptible = true
+	})
 	w.Create(set)
 	m := &w.AwaitRunning(2)[0]
 	node := harness.Node(m.Status.NodeRef.Name)

@@ -31,12 +31,16 @@ func TestMachineThatClusterAPICannotTakeSaysWhy(t *testing.T) {
 			w.running(running)
 			w.Update(running, func() { running.Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI })
 
-			for m, kind := range map[*machinev1.Machine]machinev1.ConditionType{fresh: conditions.Synchronized, running: conditions.HandedOver} {
-				w.Await(m, "to report "+reason, func() bool { return conditions.Get(m.Status.Conditions, kind).Reason == reason })
+			for m, kind := range map[*machinev1.Machine]machinev1.ConditionType{fresh: conditions.Synchronized,
+				running: conditions.HandedOver} {
+				w.Await(m, "to report "+reason, func() bool {
+					return conditions.Get(m.Status.Conditions, kind).Reason == reason
+				})
 				w.cliSaid(harness.Output(t, w.cliCommand("explain", m.Name)), c.mention)
 			}
 			if phase(fresh) != "" || running.Status.AuthoritativeAPI != machinev1.MachineAuthorityMachineAPI {
-				t.Errorf("the new Machine has the phase %q, and the running one is at %s", phase(fresh), running.Status.AuthoritativeAPI)
+				t.Errorf("the new Machine has the phase %q, and the running one is at %s", phase(fresh),
+					running.Status.AuthoritativeAPI)
 			}
 
 			// Neither is stuck: nobody has launched for one, and Muster still runs the other.

@@ -31,11 +31,14 @@ func TestCommandsAimedAtASandboxReachOnlyItsClouds(t *testing.T) {
 		"AWS_EC2_METADATA_DISABLED=true", "MUSTER_GCP_DEFAULT_CREDENTIALS=off",
 	}
 	elsewhere := append([]string{
-		"AWS_ENDPOINT_URL=" + decoy.URL, "AWS_ENDPOINT_URL_EC2=" + decoy.URL, "AWS_ACCESS_KEY_ID=mine", "AWS_SECRET_ACCESS_KEY=mine",
-		"MUSTER_AZURE_ENDPOINT=" + secure, "AZURE_AUTHORITY_HOST=" + secure, "MUSTER_GCP_ENDPOINT=" + decoy.URL, "MUSTER_GCP_AUTH_ENDPOINT=" + decoy.URL,
+		"AWS_ENDPOINT_URL=" + decoy.URL, "AWS_ENDPOINT_URL_EC2=" + decoy.URL, "AWS_ACCESS_KEY_ID=mine",
+		"AWS_SECRET_ACCESS_KEY=mine",
+		"MUSTER_AZURE_ENDPOINT=" + secure, "AZURE_AUTHORITY_HOST=" + secure, "MUSTER_GCP_ENDPOINT=" + decoy.URL,
+		"MUSTER_GCP_AUTH_ENDPOINT=" + decoy.URL,
 	}, bare...)
 	muster := func(env []string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), harness.Binary(t, "muster"), append(args, "--namespace", w.Namespace)...)
+		cmd := exec.CommandContext(t.Context(), harness.Binary(t, "muster"),
+			append(args, "--namespace", w.Namespace)...)
 		cmd.Env = env
 		return cmd
 	}
@@ -43,7 +46,8 @@ func TestCommandsAimedAtASandboxReachOnlyItsClouds(t *testing.T) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "aws-cloud-credentials"}}
 	w.Get(secret)
 	w.Delete(secret)
-	run := muster(elsewhere, "run", "--kubeconfig", w.Dir.MusterKubeconfig(), "--metrics-bind-address=0", "--health-addr=0", "--leader-elect=false", "--poll-interval=250ms")
+	run := muster(elsewhere, "run", "--kubeconfig", w.Dir.MusterKubeconfig(), "--metrics-bind-address=0",
+		"--health-addr=0", "--leader-elect=false", "--poll-interval=250ms")
 	w.must(run.Start())
 	defer func() { _, _ = run.Process.Kill(), run.Wait() }()
 	// With no Secret to name or to default to, the identity is the sandbox's and not the user's.
@@ -57,12 +61,14 @@ func TestCommandsAimedAtASandboxReachOnlyItsClouds(t *testing.T) {
 
 	for _, env := range [][]string{elsewhere, bare} {
 		// Other tenants' Nodes are findings, so the exit status says nothing.
-		out, _ := muster(env, "audit", "--cloud", "--recheck=0", "-o", "json", "--kubeconfig", w.Dir.Kubeconfig()).Output()
+		out, _ := muster(env, "audit", "--cloud", "--recheck=0", "-o", "json", "--kubeconfig",
+			w.Dir.Kubeconfig()).Output()
 		var result struct {
 			Checked         struct{ Instances int }
 			CloudIncomplete bool
 		}
-		if json.Unmarshal(out, &result) != nil || result.CloudIncomplete || result.Checked.Instances != 3 || strays.Load() > 0 {
+		if json.Unmarshal(out, &result) != nil || result.CloudIncomplete || result.Checked.Instances != 3 ||
+			strays.Load() > 0 {
 			t.Fatalf("the decoy saw %d events, and the audit says:\n%s", strays.Load(), out)
 		}
 	}

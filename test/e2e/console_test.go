@@ -22,7 +22,9 @@ var consoleAddress = regexp.MustCompile(`The console is at (http://127\.0\.0\.1:
 func TestConsole(t *testing.T) {
 	t.Parallel()
 	sandbox, browser := harness.Shared(t), browsertest.Start(t)
-	t.Run("a stopped instance is shown as stopped", func(t *testing.T) { consoleShowsStopped(world{sandbox.Example(t), t}, browser) })
+	t.Run("a stopped instance is shown as stopped", func(t *testing.T) {
+		consoleShowsStopped(world{sandbox.Example(t), t}, browser)
+	})
 	t.Run("the caller's rights apply", func(t *testing.T) { consoleObeysRBAC(world{sandbox.Tenant(t), t}, browser) })
 }
 
@@ -86,7 +88,8 @@ func consoleObeysRBAC(w world, browser browsertest.Browser) {
 	}}
 	m := w.Machine(cloudsim.AWS, "a")
 	w.Create(m, role, &rbacv1.RoleBinding{
-		ObjectMeta: viewer, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: viewer.Name}},
+		ObjectMeta: viewer, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name},
+		Subjects: []rbacv1.Subject{{Kind: "User", Name: viewer.Name}},
 	})
 	p := browser.Open(w.t, startConsoleAs(w, viewer.Name))
 	p.Click("td.name a")

@@ -29,7 +29,8 @@ func TestABudgetHoldsForPodsThatTolerateTheCordon(t *testing.T) {
 	pod.Spec.NodeSelector, pod.Spec.Tolerations = pool, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	selector := &metav1.LabelSelector{MatchLabels: pod.Labels}
 	budget := &policyv1.PodDisruptionBudget{
-		ObjectMeta: pod.ObjectMeta, Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: selector},
+		ObjectMeta: pod.ObjectMeta,
+		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: selector},
 	}
 	w.Create(budget, &appsv1.Deployment{ObjectMeta: pod.ObjectMeta, Spec: appsv1.DeploymentSpec{
 		Replicas: new(int32(2)), Selector: selector,

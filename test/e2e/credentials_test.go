@@ -24,13 +24,15 @@ import (
 )
 
 func (w world) credentialsOf(cloud cloudsim.Cloud) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: manifest.CredentialsSecret(cloud)}}
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace,
+		Name: manifest.CredentialsSecret(cloud)}}
 }
 
 func (w world) awaitKept(secret *corev1.Secret, want bool) {
 	w.t.Helper()
 	w.Await(secret, fmt.Sprintf("to have Muster's marks: %v", want), func() bool {
-		return slices.Contains(secret.Finalizers, credentials.Finalizer) == want && metav1.HasLabel(secret.ObjectMeta, credentials.Label) == want
+		return slices.Contains(secret.Finalizers, credentials.Finalizer) == want &&
+			metav1.HasLabel(secret.ObjectMeta, credentials.Label) == want
 	})
 }
 
@@ -58,7 +60,8 @@ func (w world) slowDrain(m *machinev1.Machine) (finish func()) {
 
 func TestDeletingTheNamespaceEndsItsInstancesAfterASlowDrain(t *testing.T) {
 	t.Parallel()
-	for name, interrupt := range map[string]func(*harness.Muster){"undisturbed": func(*harness.Muster) {}, "with a crash": (*harness.Muster).Restart} {
+	for name, interrupt := range map[string]func(*harness.Muster){"undisturbed": func(*harness.Muster) {},
+		"with a crash": (*harness.Muster).Restart} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			muster := w.StartMuster(w.AsAdministrator(), "--leader-elect")
@@ -73,7 +76,8 @@ func TestDeletingTheNamespaceEndsItsInstancesAfterASlowDrain(t *testing.T) {
 
 			namespace := w.deleteNamespace()
 			spare := election.Spare(w.Namespace)
-			w.Await(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: spare.Namespace, Name: spare.Name}}, "to exist", func() bool { return true })
+			w.Await(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: spare.Namespace, Name: spare.Name}},
+				"to exist", func() bool { return true })
 			interrupt(muster)
 			for n, m := range machines {
 				w.requireRuns(&m)

@@ -33,7 +33,8 @@ func TestBareMachineGetsTheDefaultSecretsWithoutTheWebhook(t *testing.T) {
 		if live := w.LiveInstances(); len(live) != 1 || len(live[0].UserData) == 0 {
 			w.t.Errorf("want one instance with user data in the Secret's account, got %+v", live)
 		}
-		if stored := string(bare.Spec.ProviderSpec.Value.Raw); !containsAll(stored, []string{string(on) + "-cloud-credentials", "worker-user-data"}) {
+		if stored := string(bare.Spec.ProviderSpec.Value.Raw); !containsAll(stored,
+			[]string{string(on) + "-cloud-credentials", "worker-user-data"}) {
 			w.t.Errorf("the Machine stores %s", stored)
 		}
 	})
@@ -46,7 +47,8 @@ func TestOwnIdentityIsUsedWhereNoDefaultSecretExists(t *testing.T) {
 	m := w.Machine(cloudsim.AWS, "own")
 	w.unsetKeys(&m.Spec, "credentialsSecret")
 	w.running(m)
-	if stored := string(m.Spec.ProviderSpec.Value.Raw); strings.Contains(stored, "aws-cloud-credentials") || len(w.Instances()) > 0 {
+	if stored := string(m.Spec.ProviderSpec.Value.Raw); strings.Contains(stored, "aws-cloud-credentials") ||
+		len(w.Instances()) > 0 {
 		t.Errorf("the Machine stores %s, and the tenant's account has %+v", stored, w.Instances())
 	}
 	w.deleteAndAwait(m)
@@ -56,9 +58,11 @@ func TestWhatTheWebhookRefusesIsNotLaunchedWithoutIt(t *testing.T) {
 	onEachCloud(t, func(w world, on cloudsim.Cloud) {
 		w.StartMuster()
 		size := catalogueOf[on].typeKey
-		for wrote, meant := range map[string]string{size[:len(size)-1]: size, "userDataSecrets": "userDataSecret", "credentialSecret": "credentialsSecret"} {
+		for wrote, meant := range map[string]string{size[:len(size)-1]: size, "userDataSecrets": "userDataSecret",
+			"credentialSecret": "credentialsSecret"} {
 			m := w.Machine(on, strings.ToLower(wrote))
-			m.Spec.ProviderSpec.Value.Raw = []byte(strings.Replace(string(m.Spec.ProviderSpec.Value.Raw), `"`+meant+`"`, `"`+wrote+`"`, 1))
+			m.Spec.ProviderSpec.Value.Raw = []byte(strings.Replace(string(m.Spec.ProviderSpec.Value.Raw), `"`+meant+`"`,
+				`"`+wrote+`"`, 1))
 			w.Create(m)
 			w.AwaitPhase(m, machinev1.PhaseFailed)
 			w.awaitReason(m, string(cloud.Invalid), wrote+": unknown field; did you mean "+meant+"?")
@@ -79,9 +83,12 @@ func TestSetStoredWithoutItsDefaultsFallsBackAndSettles(t *testing.T) {
 	spec.Fallback = &v1alpha1.Fallback{InstanceTypes: []string{"c5.xlarge"}}
 	g := w.startGoverned(cloudsim.AWS, set, spec)
 	w.requireLabelled(g.settle(), mapi.InstanceTypeLabel, map[string]int{"c5.xlarge": 2})
-	w.Await(set, "to describe its instance type", func() bool { return set.Annotations["machine.openshift.io/vCPU"] == "2" })
+	w.Await(set, "to describe its instance type", func() bool {
+		return set.Annotations["machine.openshift.io/vCPU"] == "2"
+	})
 	w.requireLaunches(2)
-	if slices.ContainsFunc(w.Instances(), func(i cloudsim.Instance) bool { return len(i.UserData) == 0 }) || g.policy.Status.Outdated != 0 {
+	if slices.ContainsFunc(w.Instances(), func(i cloudsim.Instance) bool { return len(i.UserData) == 0 }) ||
+		g.policy.Status.Outdated != 0 {
 		t.Errorf("the instances are %+v, and the status is %+v", w.Instances(), g.policy.Status)
 	}
 }

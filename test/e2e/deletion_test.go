@@ -39,7 +39,8 @@ func (w world) guard(m *machinev1.Machine) (*corev1.Pod, *policyv1.PodDisruption
 	w.runningPod(pod)
 	budget := &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "budget-" + m.Name},
-		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}},
+		Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)),
+			Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}},
 	}
 	w.Create(budget)
 	w.Await(budget, "to count its pod", func() bool { return budget.Status.CurrentHealthy == 1 })
@@ -69,7 +70,8 @@ func TestDeletionFollowsItsHooks(t *testing.T) {
 			PreTerminate: []machinev1.LifecycleHook{{Name: "Backup", Owner: "backup-operator"}},
 		}
 		w.running(m)
-		if c := conditions.Get(m.Status.Conditions, machinev1.MachineDrainable); c.Reason != machinev1.MachineHookPresent {
+		if c := conditions.Get(m.Status.Conditions,
+			machinev1.MachineDrainable); c.Reason != machinev1.MachineHookPresent {
 			w.t.Errorf("before deletion, Drainable is %+v", c)
 		}
 		pod := w.runningPod(w.Pod("app", m.Status.NodeRef.Name))
@@ -97,7 +99,8 @@ func TestSkippingTheDrainDoesNotSkipItsHook(t *testing.T) {
 	w.StartMuster()
 	m := w.Machine(cloudsim.AWS, "a")
 	m.Annotations = map[string]string{mapi.SkipDrainAnnotation: "false"}
-	m.Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "EtcdQuorumOperator", Owner: "clusteroperator/etcd"}}
+	m.Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "EtcdQuorumOperator",
+		Owner: "clusteroperator/etcd"}}
 	w.running(m)
 	w.guard(m)
 
@@ -232,12 +235,16 @@ func (w world) attach(m *machinev1.Machine, pod *corev1.Pod) (handle string) {
 	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	w.Create(
 		&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: handle}, Spec: corev1.PersistentVolumeSpec{
-			Capacity: size, AccessModes: modes,
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "ebs.csi.aws.com", VolumeHandle: handle}},
+			Capacity:    size,
+			AccessModes: modes,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: "ebs.csi.aws.com", VolumeHandle: handle},
+			},
 		}},
-		&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: handle}, Spec: corev1.PersistentVolumeClaimSpec{
-			VolumeName: handle, AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
-		}},
+		&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: handle},
+			Spec: corev1.PersistentVolumeClaimSpec{
+				VolumeName: handle, AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
+			}},
 	)
 	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: handle},
@@ -311,7 +318,9 @@ func TestMachineWithABrokenSpecCanStillBeDeleted(t *testing.T) {
 			delete(m.Labels, machinev1.MachineClusterIDLabel)
 		})
 		w.Await(m, "to object", func() bool {
-			return slices.ContainsFunc(m.Status.Conditions, func(c machinev1.Condition) bool { return c.Type == conditions.SpecHonoured })
+			return slices.ContainsFunc(m.Status.Conditions, func(c machinev1.Condition) bool {
+				return c.Type == conditions.SpecHonoured
+			})
 		})
 		if phase(m) != machinev1.PhaseRunning {
 			w.t.Errorf("phase is %s", phase(m))

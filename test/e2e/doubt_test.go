@@ -61,7 +61,9 @@ func TestOneNotFoundFailsNothing(t *testing.T) {
 
 	// Both the list and the look-up by ID miss it.
 	w.Inject(cloudsim.Fault{Kind: cloudsim.EmptyReads, Count: 3})
-	w.Await(m, "to doubt and recover", func() bool { return m.ResourceVersion != version && ready(m).Reason == conditions.NodeReady })
+	w.Await(m, "to doubt and recover", func() bool {
+		return m.ResourceVersion != version && ready(m).Reason == conditions.NodeReady
+	})
 	w.awaitReads()
 	w.must(w.all(machinev1.PhaseRunning)())
 	w.requireLaunches(1)
@@ -76,7 +78,8 @@ func TestUnreadableCloudIsSaidSo(t *testing.T) {
 			w.Inject(cloudsim.Fault{Kind: fault})
 			w.awaitReason(m, conditions.CloudUnreadable)
 			w.awaitState(m, "Unknown")
-			if c := conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition); c.Status != corev1.ConditionUnknown {
+			if c := conditions.Get(m.Status.Conditions,
+				machinev1.InstanceExistsCondition); c.Status != corev1.ConditionUnknown {
 				w.t.Errorf("InstanceExists is %+v", c)
 			}
 			w.Consistently("it to stay Running", 2*time.Second, w.all(machinev1.PhaseRunning))
@@ -111,14 +114,16 @@ func TestSteadyFleetReadsByThePageAndSurvivesThrottling(t *testing.T) {
 	}
 	var writes atomic.Int64
 	// The shipped interval. At a shorter one, a busy machine's first read is slow enough to be reported.
-	muster := w.StartMuster("--absence-hold=1s", "--blind-hold=1s", "--poll-interval=3s", w.proxy(func(*http.Request) int {
-		writes.Add(1)
-		return 0
-	}))
+	muster := w.StartMuster("--absence-hold=1s", "--blind-hold=1s", "--poll-interval=3s",
+		w.proxy(func(*http.Request) int {
+			writes.Add(1)
+			return 0
+		}))
 	allReport := func(reason string) func() error {
 		return func() error {
 			all := w.Machines()
-			if n := slices.IndexFunc(all, func(m machinev1.Machine) bool { return ready(&m).Reason != reason }); n >= 0 {
+			if n := slices.IndexFunc(all,
+				func(m machinev1.Machine) bool { return ready(&m).Reason != reason }); n >= 0 {
 				return fmt.Errorf("%s reports %+v", all[n].Name, ready(&all[n]))
 			}
 			return nil

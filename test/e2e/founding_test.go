@@ -38,7 +38,9 @@ func TestStateFieldsAgreeAfterACrashOrAnEdit(t *testing.T) {
 		w.annotate(m, mapi.StateAnnotation, "edited")
 		w.awaitState(m, wordsOf[cloud].running)
 		w.UpdateStatus(m, func() { m.Status.ProviderStatus.Raw = []byte(`{"instanceState":7,"vmState":"edited"}`) })
-		w.Await(m, "to be repaired", func() bool { return strings.Contains(string(m.Status.ProviderStatus.Raw), wordsOf[cloud].running) })
+		w.Await(m, "to be repaired", func() bool {
+			return strings.Contains(string(m.Status.ProviderStatus.Raw), wordsOf[cloud].running)
+		})
 		w.UpdateStatus(m, func() { m.Status.ProviderStatus = nil })
 		w.awaitState(m, wordsOf[cloud].running)
 
@@ -65,10 +67,12 @@ func TestTerminatedInstanceFailsItsMachine(t *testing.T) {
 		w.Act(control.Terminate, w.Instance(m.Name))
 		w.AwaitPhase(m, machinev1.PhaseFailed)
 		w.awaitState(m, "Unknown")
-		if got := ptr.Deref(m.Status.ErrorMessage, ""); got != "can't find created instance" || m.Status.ErrorReason != nil {
+		if got := ptr.Deref(m.Status.ErrorMessage, ""); got != "can't find created instance" ||
+			m.Status.ErrorReason != nil {
 			w.t.Errorf("errorMessage is %q and errorReason %v", got, m.Status.ErrorReason)
 		}
-		if c := conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition); c.Reason != machinev1.InstanceMissingReason {
+		if c := conditions.Get(m.Status.Conditions,
+			machinev1.InstanceExistsCondition); c.Reason != machinev1.InstanceMissingReason {
 			w.t.Errorf("InstanceExists is %+v", c)
 		}
 		w.awaitReads()
@@ -161,9 +165,12 @@ func TestClusterAPIMachineIsPausedAndOthersAreProvisioned(t *testing.T) {
 		if ours.Status.AuthoritativeAPI != machinev1.MachineAuthorityMachineAPI || paused(ours.Status.Conditions) {
 			w.t.Errorf("our Machine has status %+v", ours.Status)
 		}
-		w.Await(theirs, "to be ours", func() bool { return theirs.Status.AuthoritativeAPI == machinev1.MachineAuthorityMachineAPI })
+		w.Await(theirs, "to be ours", func() bool {
+			return theirs.Status.AuthoritativeAPI == machinev1.MachineAuthorityMachineAPI
+		})
 		w.Await(theirSet, "to pause", func() bool {
-			return theirSet.Status.AuthoritativeAPI == machinev1.MachineAuthorityClusterAPI && paused(theirSet.Status.Conditions)
+			return theirSet.Status.AuthoritativeAPI == machinev1.MachineAuthorityClusterAPI &&
+				paused(theirSet.Status.Conditions)
 		})
 
 		for _, m := range w.awaitCount(4) {
@@ -171,7 +178,8 @@ func TestClusterAPIMachineIsPausedAndOthersAreProvisioned(t *testing.T) {
 				continue
 			}
 			w.Await(&m, "to pause", func() bool { return paused(m.Status.Conditions) })
-			if phase(&m) != "" || len(m.Finalizers) > 0 || m.Status.AuthoritativeAPI != machinev1.MachineAuthorityClusterAPI {
+			if phase(&m) != "" || len(m.Finalizers) > 0 ||
+				m.Status.AuthoritativeAPI != machinev1.MachineAuthorityClusterAPI {
 				w.t.Errorf("%s has finalizers %v and status %+v", m.Name, m.Finalizers, m.Status)
 			}
 		}

@@ -53,9 +53,11 @@ func TestHealthCheckHandsAMachineToAnotherController(t *testing.T) {
 	}
 	w.StartMuster()
 	m, check := w.Machine(cloudsim.AWS, "a"), w.healthCheck("all", 0)
-	check.Spec.RemediationTemplate = &corev1.ObjectReference{APIVersion: apiVersion, Kind: "RebootTemplate", Name: "gently"}
+	check.Spec.RemediationTemplate = &corev1.ObjectReference{APIVersion: apiVersion, Kind: "RebootTemplate",
+		Name: "gently"}
 	w.Create(check)
-	w.awaitSaying(check, &check.Status.Conditions, available, machinev1.ExternalRemediationTemplateNotFound, "RebootTemplate")
+	w.awaitSaying(check, &check.Status.Conditions, available, machinev1.ExternalRemediationTemplateNotFound,
+		"RebootTemplate")
 
 	for _, kind := range []string{"Reboot", "RebootTemplate"} {
 		w.createInTenant(fmt.Appendf(nil, remediationCRD, kind, strings.ToLower(kind)+"s"))

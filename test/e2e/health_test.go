@@ -57,19 +57,23 @@ func (w world) setSick(m *machinev1.Machine, status corev1.ConditionStatus, ago 
 	w.UpdateStatus(node, func() {
 		node.Status.Conditions = append(
 			slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == nodeSick }),
-			corev1.NodeCondition{Type: nodeSick, Status: status, LastTransitionTime: metav1.NewTime(time.Now().Add(-ago))})
+			corev1.NodeCondition{Type: nodeSick, Status: status,
+				LastTransitionTime: metav1.NewTime(time.Now().Add(-ago))})
 	})
 }
 
 func (w world) awaitHealthy(check *machinev1.MachineHealthCheck, healthy, expected int) {
 	w.t.Helper()
 	w.Await(check, fmt.Sprintf("to count %d healthy of %d", healthy, expected), func() bool {
-		return ptr.Deref(check.Status.CurrentHealthy, -1) == healthy && ptr.Deref(check.Status.ExpectedMachines, -1) == expected
+		return ptr.Deref(check.Status.CurrentHealthy, -1) == healthy &&
+			ptr.Deref(check.Status.ExpectedMachines, -1) == expected
 	})
 }
 
 // awaitSaying waits for a condition in list, which points into object.
-func (w world) awaitSaying(object client.Object, list *[]machinev1.Condition, t machinev1.ConditionType, reason string, mentions ...string) {
+func (w world) awaitSaying(
+	object client.Object, list *[]machinev1.Condition, t machinev1.ConditionType, reason string, mentions ...string,
+) {
 	w.t.Helper()
 	w.Await(object, fmt.Sprintf("to give %s the reason %q and mention %q", t, reason, mentions), func() bool {
 		c := conditions.Get(*list, t)
@@ -86,12 +90,15 @@ func TestHealthBrakeKeepsAFleetThatGoesDark(t *testing.T) {
 	for _, m := range machines {
 		w.Act(control.Stop, w.Instance(m.Name))
 	}
-	w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition, conditions.BrakeEngaged, "unhealthy at once")
+	w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition, conditions.BrakeEngaged,
+		"unhealthy at once")
 	w.awaitEvent(check, conditions.BrakeEngaged)
 	muster.Restart()
 
 	kept := slices.DeleteFunc(w.Machines(), func(m machinev1.Machine) bool {
-		return m.DeletionTimestamp != nil || !slices.ContainsFunc(machines, func(old machinev1.Machine) bool { return old.UID == m.UID })
+		return m.DeletionTimestamp != nil || !slices.ContainsFunc(machines, func(old machinev1.Machine) bool {
+			return old.UID == m.UID
+		})
 	})
 	if len(kept) < 8 {
 		t.Fatalf("only %d of 10 Machines are left", len(kept))
@@ -116,8 +123,12 @@ func TestHealthChecksOfRealUsersWorkBesideAMalformedOne(t *testing.T) {
 		w.must(err)
 		w.createInTenant(documents)
 	}
-	w.createInTenant([]byte(`{"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineHealthCheck", "metadata": {"name": "malformed"},
-		"spec": {"nodeStartupTimeout": "1d12h"}}`))
+	w.createInTenant(
+		[]byte(
+			`{"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineHealthCheck", "metadata": {"name": "malformed"},
+		"spec": {"nodeStartupTimeout": "1d12h"}}`,
+		),
+	)
 	w.StartMuster()
 	w.Create(w.MachineSet(cloudsim.AWS, "set", 2))
 	m := &w.AwaitRunning(2)[0]
@@ -128,7 +139,8 @@ func TestHealthChecksOfRealUsersWorkBesideAMalformedOne(t *testing.T) {
 	if allowed := quoted.Status.RemediationsAllowed; allowed != 1 {
 		t.Errorf(`maxUnhealthy "1" allows %d`, allowed)
 	}
-	if got := w.Kubectl("get", "mhc", "malformed", "-o", "jsonpath={.status.conditions[0].message}"); !containsAll(got, []string{"spec.nodeStartupTimeout", "1d12h"}) {
+	if got := w.Kubectl("get", "mhc", "malformed", "-o", "jsonpath={.status.conditions[0].message}"); !containsAll(got,
+		[]string{"spec.nodeStartupTimeout", "1d12h"}) {
 		t.Errorf("the malformed check says %q", got)
 	}
 
@@ -153,7 +165,8 @@ func TestHealthBackoffOutlastsARestartAndEndsWithATemplateFix(t *testing.T) {
 	w.NeverJoin(&set.Spec.Template.Spec)
 	check.Spec.NodeStartupTimeout = &metav1.Duration{Duration: 2 * time.Second}
 	w.Create(set, check)
-	w.awaitSaying(set, &set.Status.Conditions, conditions.ReplacementsHealthy, conditions.BackingOff, "1 round", "no Node joined within 2s")
+	w.awaitSaying(set, &set.Status.Conditions, conditions.ReplacementsHealthy, conditions.BackingOff, "1 round",
+		"no Node joined within 2s")
 	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BackingOff)
 	held := &w.awaitCount(1)[0]
 
@@ -192,9 +205,11 @@ func TestHealthCheckSparesAnUpdatingNodeForAWhileAndHonoursAPause(t *testing.T) 
 
 func TestFlagsOutOfRangeAreRefused(t *testing.T) {
 	w := newWorld(t)
-	for _, flag := range []string{"--brake-threshold=101", "--brake-burst=0", "--brake-window=0s", "--max-launch-batch=0"} {
+	for _, flag := range []string{"--brake-threshold=101", "--brake-burst=0", "--brake-window=0s",
+		"--max-launch-batch=0"} {
 		name, _, _ := strings.Cut(flag, "=")
-		cmd := w.Command(t, harness.Binary(t, "muster"), "run", "--namespace", w.Namespace, "--metrics-bind-address=0", "--health-addr=0", flag)
+		cmd := w.Command(t, harness.Binary(t, "muster"), "run", "--namespace", w.Namespace, "--metrics-bind-address=0",
+			"--health-addr=0", flag)
 		if got := harness.Refusal(t, cmd); !strings.Contains(got, name+" must") {
 			t.Errorf("%s gave %s", flag, got)
 		}

@@ -118,7 +118,9 @@ func (w world) awaitLaunches(want int) {
 
 func (w world) awaitCalls(want int, actions ...string) {
 	w.t.Helper()
-	w.Eventually(fmt.Sprintf("%d calls %q", want, actions), func() error { return atLeast(len(w.Calls(actions...)), want) })
+	w.Eventually(fmt.Sprintf("%d calls %q", want, actions), func() error {
+		return atLeast(len(w.Calls(actions...)), want)
+	})
 }
 
 // awaitReads waits until the controller has had many chances to act on what it reads.

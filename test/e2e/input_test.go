@@ -34,7 +34,8 @@ func TestSpecThatCanNeverWorkFailsAndNamesTheField(t *testing.T) {
 		w.Create(m)
 		w.AwaitPhase(m, machinev1.PhaseFailed)
 		w.awaitState(m, "Unknown")
-		if reason, message := ptr.Deref(m.Status.ErrorReason, ""), ptr.Deref(m.Status.ErrorMessage, ""); reason != machinev1.InvalidConfigurationMachineError ||
+		if reason, message := ptr.Deref(m.Status.ErrorReason, ""), ptr.Deref(m.Status.ErrorMessage,
+			""); reason != machinev1.InvalidConfigurationMachineError ||
 			!strings.Contains(message, "providerSpec.value."+field) {
 			t.Errorf("%s: errorReason is %q and errorMessage %q", field, reason, message)
 		}
@@ -117,7 +118,8 @@ func TestUnknownFieldIsReported(t *testing.T) {
 	value := m.Spec.ProviderSpec.Value
 	value.Raw = bytes.Replace(value.Raw, []byte("{"), []byte(`{"spotMarketOption":{},`), 1)
 	w.running(m)
-	if c := conditions.Get(m.Status.Conditions, conditions.SpecHonoured); !strings.Contains(c.Message, "spotMarketOption") {
+	if c := conditions.Get(m.Status.Conditions, conditions.SpecHonoured); !strings.Contains(c.Message,
+		"spotMarketOption") {
 		t.Errorf("SpecHonoured is %+v", c)
 	}
 }

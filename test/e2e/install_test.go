@@ -27,19 +27,24 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}
 	w.Update(namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted" })
-	if err := w.Client.Create(t.Context(), w.Pod("careless", "")); err == nil || !strings.Contains(err.Error(), "PodSecurity") {
+	if err := w.Client.Create(t.Context(), w.Pod("careless", "")); err == nil ||
+		!strings.Contains(err.Error(), "PodSecurity") {
 		t.Fatalf("the namespace does not enforce the restricted level: %v", err)
 	}
 	// Nodes and the webhook's configurations are every tenant's, so this keeps off both.
-	chart := []string{release, "../../deploy/chart", "--set", "webhook.enabled=false,nodeSelector.none=such,terminationHandler.nodeSelector.none=such"}
+	chart := []string{release, "../../deploy/chart", "--set",
+		"webhook.enabled=false,nodeSelector.none=such,terminationHandler.nodeSelector.none=such"}
 
 	helm(slices.Concat([]string{"install"}, chart)...)
 	w.awaitChartPods(2)
 
-	helm(slices.Concat([]string{"upgrade"}, chart, []string{"--set",
-		"replicas=3,terminationHandler.enabled=true,terminationHandler.cloud=aws,terminationHandler.hostNetwork=false"})...)
+	helm(slices.Concat([]string{"upgrade"}, chart, []string{
+		"--set",
+		"replicas=3,terminationHandler.enabled=true,terminationHandler.cloud=aws,terminationHandler.hostNetwork=false",
+	})...)
 	w.awaitChartPods(3)
-	handler := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: release + "-termination-handler"}}
+	handler := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace,
+		Name: release + "-termination-handler"}}
 	w.Get(handler)
 	pod := w.Pod("handler", "")
 	pod.Spec = handler.Spec.Template.Spec
@@ -50,7 +55,8 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	helm("uninstall", release)
 	w.awaitChartPods(0)
 	for _, name := range []string{release, handler.Name, release + "-external-remediation"} {
-		w.AwaitGone(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}}, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		w.AwaitGone(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}},
+			&rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
 }
 
@@ -59,7 +65,8 @@ func TestPlainManifestsAreAcceptedByTheAPIServerAndByMuster(t *testing.T) {
 	text, err := os.ReadFile("../../deploy/manifests/kubernetes.yaml")
 	w.must(err)
 	// The sandbox has objects of these names, with which an apply would merge.
-	apply := w.Command(t, testenv.Program(t, "kubectl"), "apply", "--dry-run=server", "--validate=strict", "--filename", "-")
+	apply := w.Command(t, testenv.Program(t, "kubectl"), "apply", "--dry-run=server", "--validate=strict", "--filename",
+		"-")
 	apply.Stdin = strings.NewReader(strings.ReplaceAll(string(text), "name: muster", "name: "+w.Name("plain")))
 	harness.Output(t, apply)
 
@@ -87,7 +94,8 @@ func (w world) awaitChartPods(want int) {
 	w.t.Helper()
 	w.Eventually(fmt.Sprintf("%d of the chart's pods to be admitted", want), func() error {
 		var pods corev1.PodList
-		if err := w.Client.List(w.t.Context(), &pods, client.InNamespace(w.Namespace)); err != nil || len(pods.Items) == want {
+		if err := w.Client.List(w.t.Context(), &pods, client.InNamespace(w.Namespace)); err != nil ||
+			len(pods.Items) == want {
 			return err
 		}
 		return fmt.Errorf("there are %d", len(pods.Items))

@@ -29,7 +29,8 @@ type certificateRequest = certificatesv1.CertificateSigningRequest
 func (w world) askAs(who rest.ImpersonationConfig, node string, hosts ...string) *certificateRequest {
 	w.t.Helper()
 	csr := &certificateRequest{Spec: certificatesv1.CertificateSigningRequestSpec{
-		SignerName: harness.ClientSigner, Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
+		SignerName: harness.ClientSigner,
+		Usages:     []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth},
 	}}
 	csr.GenerateName = w.Name("")
 	var names []string
@@ -44,7 +45,8 @@ func (w world) askAs(who rest.ImpersonationConfig, node string, hosts ...string)
 	}
 	_, key, err := ed25519.GenerateKey(nil)
 	w.must(err)
-	csr.Spec.Request, err = cert.MakeCSR(key, &pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}, names, ips)
+	csr.Spec.Request, err = cert.MakeCSR(key,
+		&pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}, names, ips)
 	w.must(err)
 
 	config := rest.CopyConfig(w.Config)
@@ -59,7 +61,9 @@ func asNode(name string) rest.ImpersonationConfig {
 	return rest.ImpersonationConfig{UserName: "system:node:" + name, Groups: []string{"system:nodes"}}
 }
 
-var asBootstrapper = rest.ImpersonationConfig{UserName: "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper"}
+var asBootstrapper = rest.ImpersonationConfig{
+	UserName: "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper",
+}
 
 // awaitIssued waits until Muster has approved a request, and Kubernetes has signed it.
 func (w world) awaitIssued(csr *certificateRequest) {
@@ -83,8 +87,11 @@ func (w world) awaitRefusal(csr *certificateRequest, reason string, mentions ...
 	w.t.Helper()
 	w.Eventually(fmt.Sprintf("event %s %q on %s", reason, mentions, csr.Name), func() error {
 		var events corev1.EventList
-		w.must(w.Client.List(w.t.Context(), &events, client.InNamespace("default"), client.MatchingFields{"involvedObject.name": csr.Name}))
-		if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool { return e.Reason == reason && containsAll(e.Message, mentions) }) {
+		w.must(w.Client.List(w.t.Context(), &events, client.InNamespace("default"),
+			client.MatchingFields{"involvedObject.name": csr.Name}))
+		if !slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
+			return e.Reason == reason && containsAll(e.Message, mentions)
+		}) {
 			return fmt.Errorf("there are %+v", events.Items)
 		}
 		return nil
@@ -103,7 +110,8 @@ func TestKubeletsJoinWithBothCertificates(t *testing.T) {
 
 	for _, m := range machines {
 		instance, node := w.Instance(m.Name), m.Status.NodeRef.Name
-		first, serving := w.AwaitRequest(instance, harness.ClientSigner), w.AwaitRequest(instance, harness.ServingSigner)
+		first, serving := w.AwaitRequest(instance, harness.ClientSigner), w.AwaitRequest(instance,
+			harness.ServingSigner)
 		w.awaitIssued(first)
 		w.awaitIssued(serving)
 		if first.Spec.Username != asBootstrapper.UserName || serving.Spec.Username != asNode(node).UserName {
@@ -116,14 +124,17 @@ func TestKubeletsJoinWithBothCertificates(t *testing.T) {
 			hosts = append(hosts, a.Address)
 		}
 		w.awaitIssued(w.askAs(asNode(node), node, hosts...))
-		w.awaitRefusal(w.askAs(asNode(node), node, append(hosts, "api.example.com")...), joinrules.WrongNames, "api.example.com")
+		w.awaitRefusal(w.askAs(asNode(node), node, append(hosts, "api.example.com")...), joinrules.WrongNames,
+			"api.example.com")
 		w.awaitRefusal(w.askAs(asBootstrapper, node), joinrules.AlreadyJoined, m.Name)
 	}
 
 	gcp := machines[slices.Index(harness.Clouds, cloudsim.GCP)]
 	instance, prefix := w.Instance(gcp.Name), gcp.Name+"."
 	for _, start := range []string{prefix + instance.Zone + ".c.", prefix + "c."} {
-		if !slices.ContainsFunc(gcp.Status.Addresses, func(a corev1.NodeAddress) bool { return strings.HasPrefix(a.Address, start) }) {
+		if !slices.ContainsFunc(gcp.Status.Addresses, func(a corev1.NodeAddress) bool {
+			return strings.HasPrefix(a.Address, start)
+		}) {
 			t.Errorf("%v has no name that begins with %s", gcp.Status.Addresses, start)
 		}
 	}
@@ -227,7 +238,8 @@ func TestStaleRequestsAndARestartDelayNoJoin(t *testing.T) {
 
 	var all certificatesv1.CertificateSigningRequestList
 	w.must(w.Client.List(t.Context(), &all))
-	if pending := slices.DeleteFunc(all.Items, func(csr certificateRequest) bool { return !joinrules.Pending(&csr) }); len(pending) != stale {
+	if pending := slices.DeleteFunc(all.Items,
+		func(csr certificateRequest) bool { return !joinrules.Pending(&csr) }); len(pending) != stale {
 		t.Errorf("%d requests are pending, want %d", len(pending), stale)
 	}
 }

@@ -134,13 +134,15 @@ func TestRefusedLaunchesBackOffAndRecover(t *testing.T) {
 	w.scale(set, machines)
 	w.Await(set, "to show the cause", func() bool {
 		return set.Status.Replicas == machines &&
-			containsAll(conditions.Get(set.Status.Conditions, conditions.Ready).Message, []string{"InsufficientInstanceCapacity"})
+			containsAll(conditions.Get(set.Status.Conditions, conditions.Ready).Message,
+				[]string{"InsufficientInstanceCapacity"})
 	})
 
 	w.ClearFaults()
 	w.Eventually("every Machine to be provisioned", func() error {
 		all := w.Machines()
-		if n := slices.IndexFunc(all, func(m machinev1.Machine) bool { return phase(&m) != machinev1.PhaseProvisioned }); n >= 0 {
+		if n := slices.IndexFunc(all,
+			func(m machinev1.Machine) bool { return phase(&m) != machinev1.PhaseProvisioned }); n >= 0 {
 			return fmt.Errorf("%s is %s: %s", all[n].Name, phase(&all[n]), ready(&all[n]).Message)
 		}
 		return nil

@@ -39,11 +39,14 @@ func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
 	w.Update(set, func() { w.NeverJoin(&set.Spec.Template.Spec) })
 	w.setSick(first, corev1.ConditionTrue, time.Second)
 	w.AwaitGone(first)
-	w.awaitLedger("to hold the claim", func(l disruptionrules.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].UID == first.UID })
+	w.awaitLedger("to hold the claim", func(l disruptionrules.Ledger) bool {
+		return len(l.Claims) == 1 && l.Claims[0].UID == first.UID
+	})
 
 	muster.Restart()
 	w.setSick(second, corev1.ConditionTrue, time.Second)
-	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged, first.Name, "no replacement has joined")
+	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged, first.Name,
+		"no replacement has joined")
 
 	w.Update(set, func() { set.Spec.Template.Spec = *good })
 	for _, m := range w.Machines() {
@@ -62,12 +65,19 @@ func TestLedgerIsKeptWithoutTheCRDsOfChecksAndPolicies(t *testing.T) {
 	w.Kubectl("delete", "crd", "machinehealthchecks.machine.openshift.io")
 	set, object := w.MachineSet(cloudsim.AWS, "set", 1), w.ledgerObject()
 	w.Create(set)
-	object.Data = map[string]string{"ledger.json": fmt.Sprintf(`{"version":1,"claims":[{"uid":"gone","owner":%q,"at":%q,"braked":true,"open":true}]}`,
-		set.UID, time.Now().Format(time.RFC3339))}
+	object.Data = map[string]string{
+		"ledger.json": fmt.Sprintf(
+			`{"version":1,"claims":[{"uid":"gone","owner":%q,"at":%q,"braked":true,"open":true}]}`,
+			set.UID,
+			time.Now().Format(time.RFC3339),
+		),
+	}
 	w.Create(object)
 	w.StartMuster()
 	m := w.AwaitRunning(1)[0]
-	w.awaitLedger("to name the replacement", func(l disruptionrules.Ledger) bool { return len(l.Claims) == 1 && l.Claims[0].Replacement == m.UID })
+	w.awaitLedger("to name the replacement", func(l disruptionrules.Ledger) bool {
+		return len(l.Claims) == 1 && l.Claims[0].Replacement == m.UID
+	})
 }
 
 func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {
@@ -75,16 +85,21 @@ func TestLedgerTakesOverTheRecordOfTheHealthChecks(t *testing.T) {
 	check := w.healthCheck("all", 0)
 	w.Create(w.MachineSet(cloudsim.AWS, "set", 1), check)
 	until := time.Now().Add(time.Hour).UTC().Format(time.RFC3339)
-	w.annotate(check, disruptionrules.RecordAnnotation, fmt.Sprintf(`{"holder":%q,"spent":{"a":%q,"b":%[2]q}}`, check.UID, until))
+	w.annotate(check, disruptionrules.RecordAnnotation,
+		fmt.Sprintf(`{"holder":%q,"spent":{"a":%q,"b":%[2]q}}`, check.UID, until))
 	w.StartMuster()
-	w.Await(check, "to lose the annotation", func() bool { return !metav1.HasAnnotation(check.ObjectMeta, disruptionrules.RecordAnnotation) })
+	w.Await(check, "to lose the annotation", func() bool {
+		return !metav1.HasAnnotation(check.ObjectMeta, disruptionrules.RecordAnnotation)
+	})
 	m := &w.AwaitRunning(1)[0]
 	w.setSick(m, corev1.ConditionTrue, time.Second)
-	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged, "the next may go at "+until)
+	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.BrakeEngaged,
+		"the next may go at "+until)
 
 	object := w.ledgerObject()
 	w.Update(object, func() { object.Data["ledger.json"] = `{"version": 2}` })
-	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.LedgerUnavailable, "version 2", "kubectl delete configmap")
+	w.awaitSaying(check, &check.Status.Conditions, conditions.RemediationHeld, conditions.LedgerUnavailable,
+		"version 2", "kubectl delete configmap")
 	w.Delete(object)
 	w.AwaitGone(m)
 }
@@ -97,14 +112,16 @@ func TestLedgerThatTheRoleForbidsHoldsDeletionsAndNothingElse(t *testing.T) {
 			restoreRole := w.revoke(func(r rbacv1.PolicyRule) bool {
 				return slices.Contains(r.Resources, "configmaps") && slices.Contains(r.Verbs, verb)
 			})
-			g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 1), v1alpha1.MachineSetPolicySpec{ReplaceFailed: true})
+			g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 1),
+				v1alpha1.MachineSetPolicySpec{ReplaceFailed: true})
 			m, why := &g.settle()[0], "cannot "+name+" the ledger"
 			w.Act(control.Terminate, w.Instance(m.Name))
 			g.await(v1alpha1.Healthy, v1alpha1.ReasonHeld, why, "create on configmaps")
 
 			check := w.healthCheck("all", 0)
 			w.Create(check)
-			w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition, conditions.LedgerUnavailable, why, disruptionrules.LedgerName)
+			w.awaitSaying(check, &check.Status.Conditions, machinev1.RemediationAllowedCondition,
+				conditions.LedgerUnavailable, why, disruptionrules.LedgerName)
 			if w.Get(m); m.DeletionTimestamp != nil {
 				t.Fatal("the Machine was deleted without a claim")
 			}

@@ -157,7 +157,8 @@ func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
 	}
 	muster.Start()
 	last := w.awaitCount(1)
-	keeper := sets[slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.Name == mapi.SetName(&last[0]) })]
+	keeper := sets[slices.IndexFunc(sets,
+		func(set *machinev1.MachineSet) bool { return set.Name == mapi.SetName(&last[0]) })]
 	w.awaitSetReason(keeper, conditions.LastControlPlaneMachine, last[0].Name)
 	w.requireKept(last)
 }

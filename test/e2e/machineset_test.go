@@ -161,7 +161,8 @@ func TestSetWhoseSelectorMissesItsTemplateCreatesNothing(t *testing.T) {
 	set.Spec.Selector.MatchLabels["example.com/absent"] = "true"
 	w.Create(set)
 	w.Await(set, "to name the field", func() bool {
-		return strings.Contains(conditions.Get(set.Status.Conditions, conditions.Ready).Message, "spec.template.metadata.labels")
+		return strings.Contains(conditions.Get(set.Status.Conditions, conditions.Ready).Message,
+			"spec.template.metadata.labels")
 	})
 	w.awaitEvent(set, "ReconcileError")
 	w.awaitCount(0)

@@ -19,7 +19,11 @@ func TestNodeGetsTheMachinesMetadataAndKeepsOthers(t *testing.T) {
 	theirs := corev1.Taint{Key: "example.com/b", Effect: corev1.TaintEffectNoSchedule}
 	m := w.Machine(cloudsim.AWS, "a")
 	m.Spec.Taints = []corev1.Taint{ours}
-	m.Spec.Labels, m.Spec.Annotations = map[string]string{"example.com/pool": "blue"}, map[string]string{"example.com/note": "hello"}
+	m.Spec.Labels, m.Spec.Annotations = map[string]string{
+		"example.com/pool": "blue",
+	}, map[string]string{
+		"example.com/note": "hello",
+	}
 	w.running(m)
 	node := harness.Node(m.Status.NodeRef.Name)
 	has := func(taints ...corev1.Taint) func() bool {
@@ -48,7 +52,8 @@ func TestAddressLinksOnlyWhereProviderIDsAllow(t *testing.T) {
 	register := func(short, providerID string) *corev1.Node {
 		node := harness.Node(w.Name(short))
 		node.Spec.ProviderID = providerID
-		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: w.Instance(m.Name).PrivateIP}}
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP,
+			Address: w.Instance(m.Name).PrivateIP}}
 		w.Create(node)
 		return node
 	}

@@ -34,7 +34,8 @@ func TestEveryMetricThatAnAlertUsesIsServed(t *testing.T) {
 			UnhealthyConditions: []machinev1.UnhealthyCondition{{Type: "Never", Status: corev1.ConditionTrue}},
 		},
 	})
-	replica.awaitMetrics(`mapi_instance_create_failed{name="`+set.Name, `operation="Launch",provider="aws"`, `reason="QuotaExceeded"} 1`)
+	replica.awaitMetrics(`mapi_instance_create_failed{name="`+set.Name, `operation="Launch",provider="aws"`,
+		`reason="QuotaExceeded"} 1`)
 	w.ClearFaults()
 	m := &w.AwaitRunning(1)[0]
 	replica.awaitMetrics(`mapi_machine_phase_transition_seconds_count{phase="Running"} 1`, "mapi_machineset_items 1")
@@ -94,7 +95,8 @@ func TestLogsAreJSONAndHoldNoSecretAtAnyVerbosity(t *testing.T) {
 	log := muster.Log()
 	for line := range strings.Lines(log) {
 		var entry struct{ Time, Level, Msg string }
-		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level == "" || strings.Contains(line, "!ERROR") {
+		if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Level == "" ||
+			strings.Contains(line, "!ERROR") {
 			t.Fatalf("not a log entry (%v): %s", err, line)
 		}
 	}
@@ -107,7 +109,8 @@ func TestLogsAreJSONAndHoldNoSecretAtAnyVerbosity(t *testing.T) {
 		if len(secret) < len(canary) {
 			t.Fatalf("the test found no %s to look for", what)
 		}
-		if strings.Contains(log, secret) || strings.Contains(log, base64.RawStdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))) {
+		if strings.Contains(log, secret) ||
+			strings.Contains(log, base64.RawStdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))) {
 			t.Errorf("the log holds the %s", what)
 		}
 	}
@@ -156,7 +159,8 @@ func (r replica) awaitPage(url string, fragments ...string) {
 	r.w.Eventually(fmt.Sprintf("%s to show %q", url, fragments), func() error {
 		text, err := fetchPage(url)
 		if err == nil && !containsAll(text, fragments) {
-			return fmt.Errorf("it shows\n%s", strings.Join(regexp.MustCompile(`(?m)^(mapi|muster)_.*`).FindAllString(text, -1), "\n"))
+			return fmt.Errorf("it shows\n%s",
+				strings.Join(regexp.MustCompile(`(?m)^(mapi|muster)_.*`).FindAllString(text, -1), "\n"))
 		}
 		return err
 	})

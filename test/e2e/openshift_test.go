@@ -14,14 +14,16 @@ import (
 
 func TestWorksUnderOpenShiftsOwnCRDs(t *testing.T) {
 	t.Parallel()
-	dir := filepath.Join(testenv.ModuleDir(t, "github.com/openshift/api"), "machine", "v1beta1", "zz_generated.crd-manifests")
+	dir := filepath.Join(testenv.ModuleDir(t, "github.com/openshift/api"), "machine", "v1beta1",
+		"zz_generated.crd-manifests")
 	for featureSet, authority := range map[string]machinev1.MachineAuthority{
 		"Default":              "",
 		"TechPreviewNoUpgrade": machinev1.MachineAuthorityMachineAPI,
 	} {
 		t.Run(featureSet, func(t *testing.T) {
 			var flags []string
-			for _, kind := range []string{"machines-" + featureSet, "machinesets-" + featureSet, "machinehealthchecks"} {
+			for _, kind := range []string{"machines-" + featureSet, "machinesets-" + featureSet,
+				"machinehealthchecks"} {
 				flags = append(flags, "--crds", filepath.Join(dir, "0000_10_machine-api_01_"+kind+".crd.yaml"))
 			}
 			w := world{harness.New(t, flags...).Tenant(t), t}
@@ -32,7 +34,8 @@ func TestWorksUnderOpenShiftsOwnCRDs(t *testing.T) {
 			w.awaitReplicas(set, 2, 2)
 			m := &w.AwaitRunning(2)[0]
 			if m.Status.AuthoritativeAPI != authority || set.Status.AuthoritativeAPI != authority {
-				t.Errorf("the Machine's authority is %q and the set's %q", m.Status.AuthoritativeAPI, set.Status.AuthoritativeAPI)
+				t.Errorf("the Machine's authority is %q and the set's %q", m.Status.AuthoritativeAPI,
+					set.Status.AuthoritativeAPI)
 			}
 
 			w.Act(control.Terminate, w.Instance(m.Name))

@@ -67,18 +67,26 @@ func (w world) gateDeletions(m *machinev1.Machine) *gate {
 	w.t.Cleanup(g.open)
 	w.Create(&registrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: w.Name("gate")},
-		Webhooks: []registrationv1.ValidatingWebhook{{
-			Name: "gate.example.com", AdmissionReviewVersions: []string{"v1"}, TimeoutSeconds: new(int32(30)),
-			SideEffects:       new(registrationv1.SideEffectClassNone),
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.Namespace}},
-			ClientConfig: registrationv1.WebhookClientConfig{
-				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+		Webhooks: []registrationv1.ValidatingWebhook{
+			{
+				Name:                    "gate.example.com",
+				AdmissionReviewVersions: []string{"v1"},
+				TimeoutSeconds:          new(int32(30)),
+				SideEffects:             new(registrationv1.SideEffectClassNone),
+				NamespaceSelector: &metav1.LabelSelector{
+					MatchLabels: map[string]string{corev1.LabelMetadataName: w.Namespace},
+				},
+				ClientConfig: registrationv1.WebhookClientConfig{
+					URL:      &server.URL,
+					CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
+				},
+				Rules: []registrationv1.RuleWithOperations{{
+					Operations: []registrationv1.OperationType{registrationv1.Delete},
+					Rule: registrationv1.Rule{APIGroups: []string{machinev1.GroupName}, APIVersions: []string{"*"},
+						Resources: []string{"machines"}},
+				}},
 			},
-			Rules: []registrationv1.RuleWithOperations{{
-				Operations: []registrationv1.OperationType{registrationv1.Delete},
-				Rule:       registrationv1.Rule{APIGroups: []string{machinev1.GroupName}, APIVersions: []string{"*"}, Resources: []string{"machines"}},
-			}},
-		}},
+		},
 	})
 	w.Eventually("the webhook to be in force", func() error {
 		if err := w.Client.Delete(w.t.Context(), m.DeepCopy(), client.DryRunAll); err != nil || g.probed.Load() {

@@ -26,7 +26,9 @@ func TestAPolicyThatCannotBeReadIsNotTakenForNoneUntilItsCRDGoes(t *testing.T) {
 		policy := &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: set.Name}}
 		policy.Spec.Rollout = &v1alpha1.Rollout{}
 		w.Eventually("the policy to be stored", func() error { return w.Client.Create(t.Context(), policy) })
-		w.Await(policy, "to be in force", func() bool { return meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.Accepted) })
+		w.Await(policy, "to be in force", func() bool {
+			return meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.Accepted)
+		})
 	}
 
 	// A replacement that never joins keeps the set one over its replicas.

@@ -52,7 +52,8 @@ func TestSpotSetFallsBackToOnDemandOnlyWithConsent(t *testing.T) {
 	onEachCloud(t, func(w world, on cloudsim.Cloud) {
 		types := catalogueOf[on].types
 		w.Inject(cloudsim.Fault{Kind: cloudsim.NoCapacity, Spot: true})
-		g := w.startGoverned(on, w.spotSet(on, "set", 1), v1alpha1.MachineSetPolicySpec{Fallback: &v1alpha1.Fallback{InstanceTypes: types[1:2]}})
+		g := w.startGoverned(on, w.spotSet(on, "set", 1),
+			v1alpha1.MachineSetPolicySpec{Fallback: &v1alpha1.Fallback{InstanceTypes: types[1:2]}})
 		g.await(v1alpha1.CapacityAvailable, v1alpha1.ReasonNoCapacity, "spot "+types[0], "spot "+types[1])
 		w.awaitReason(&w.Machines()[0], string(cloud.NoCapacity))
 		if i := slices.IndexFunc(w.Instances(), func(i cloudsim.Instance) bool { return !i.Spot }); i >= 0 {
@@ -90,7 +91,8 @@ func TestZoneWithoutItsSubnetIsReportedAndLeftOut(t *testing.T) {
 	w := newWorld(t)
 	zones := w.zonesOn(cloudsim.AWS)[:2]
 	zones[1].Subnet = ""
-	g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 2), v1alpha1.MachineSetPolicySpec{Zones: zones})
+	g := w.startGoverned(cloudsim.AWS, w.MachineSet(cloudsim.AWS, "set", 2),
+		v1alpha1.MachineSetPolicySpec{Zones: zones})
 	g.await(v1alpha1.Accepted, v1alpha1.ReasonUnsupported, "zone us-east-1b needs a subnet")
 	w.requireLabelled(w.AwaitRunning(2), mapi.ZoneLabel, map[string]int{"us-east-1a": 2})
 }

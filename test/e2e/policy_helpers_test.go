@@ -23,9 +23,24 @@ type catalogue struct {
 }
 
 var catalogueOf = map[cloudsim.Cloud]catalogue{
-	cloudsim.AWS:   {"instanceType", "missing.large", []string{"m6i.xlarge", "m5.xlarge", "c5.xlarge"}, []string{"us-east-1a", "us-east-1b", "us-east-1c"}},
-	cloudsim.Azure: {"vmSize", "Standard_Missing", []string{"Standard_D4s_v3", "Standard_D4s_v5", "Standard_E4s_v3"}, []string{"1", "2", "3"}},
-	cloudsim.GCP:   {"machineType", "missing-4", []string{"n2-standard-4", "e2-standard-4", "n1-standard-4"}, []string{"us-central1-a", "us-central1-b", "us-central1-c"}},
+	cloudsim.AWS: {
+		"instanceType",
+		"missing.large",
+		[]string{"m6i.xlarge", "m5.xlarge", "c5.xlarge"},
+		[]string{"us-east-1a", "us-east-1b", "us-east-1c"},
+	},
+	cloudsim.Azure: {
+		"vmSize",
+		"Standard_Missing",
+		[]string{"Standard_D4s_v3", "Standard_D4s_v5", "Standard_E4s_v3"},
+		[]string{"1", "2", "3"},
+	},
+	cloudsim.GCP: {
+		"machineType",
+		"missing-4",
+		[]string{"n2-standard-4", "e2-standard-4", "n1-standard-4"},
+		[]string{"us-central1-a", "us-central1-b", "us-central1-c"},
+	},
 }
 
 func (w world) zonesOn(cloud cloudsim.Cloud) (zones []v1alpha1.Zone) {
@@ -50,13 +65,22 @@ type governed struct {
 // govern creates a policy for a set, which need not exist yet.
 func (w world) govern(cloud cloudsim.Cloud, set *machinev1.MachineSet, spec v1alpha1.MachineSetPolicySpec) governed {
 	w.t.Helper()
-	g := governed{w, cloud, set, &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Name: set.Name}, Spec: spec}}
+	g := governed{
+		w,
+		cloud,
+		set,
+		&v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Name: set.Name}, Spec: spec},
+	}
 	w.Create(g.policy)
 	return g
 }
 
 // startGoverned starts Muster on a set that has had its policy from the first.
-func (w world) startGoverned(cloud cloudsim.Cloud, set *machinev1.MachineSet, spec v1alpha1.MachineSetPolicySpec) governed {
+func (w world) startGoverned(
+	cloud cloudsim.Cloud,
+	set *machinev1.MachineSet,
+	spec v1alpha1.MachineSetPolicySpec,
+) governed {
 	w.t.Helper()
 	g := w.govern(cloud, set, spec)
 	w.Create(set)
@@ -94,7 +118,10 @@ func (g governed) reports(kind, reason string, mentions ...string) error {
 
 func (g governed) await(kind, reason string, mentions ...string) {
 	g.t.Helper()
-	g.Eventually(fmt.Sprintf("the policy to report %s %s %q", kind, reason, mentions), func() error { return g.reports(kind, reason, mentions...) })
+	g.Eventually(
+		fmt.Sprintf("the policy to report %s %s %q", kind, reason, mentions),
+		func() error { return g.reports(kind, reason, mentions...) },
+	)
 }
 
 // settle waits until the set has its replicas and no other Machine, and returns them.
@@ -114,7 +141,10 @@ func (g governed) settle() (members []machinev1.Machine) {
 
 func (w world) membersOf(set *machinev1.MachineSet) []machinev1.Machine {
 	w.t.Helper()
-	return slices.DeleteFunc(w.Machines(), func(m machinev1.Machine) bool { return m.Labels[mapi.SetLabel] != set.Name })
+	return slices.DeleteFunc(
+		w.Machines(),
+		func(m machinev1.Machine) bool { return m.Labels[mapi.SetLabel] != set.Name },
+	)
 }
 
 // requireLabelled requires the Machines' labels, and the instances themselves, to agree with a tally.
@@ -125,7 +155,9 @@ func (w world) requireLabelled(machines []machinev1.Machine, label string, want 
 		got[m.Labels[label]]++
 		live := slices.DeleteFunc(w.LiveInstances(), func(i cloudsim.Instance) bool { return i.Name != m.Name })
 		_, interruptible := m.Labels[mapi.InterruptibleLabel]
-		if len(live) != 1 || live[0].Type != m.Labels[mapi.InstanceTypeLabel] || live[0].Zone != m.Labels[mapi.ZoneLabel] || live[0].Spot != interruptible {
+		if len(live) != 1 || live[0].Type != m.Labels[mapi.InstanceTypeLabel] ||
+			live[0].Zone != m.Labels[mapi.ZoneLabel] ||
+			live[0].Spot != interruptible {
 			w.t.Fatalf("%s has the labels %v, and the live instances %+v", m.Name, m.Labels, live)
 		}
 	}

@@ -30,7 +30,8 @@ func TestFailedLaunchIsReplacedOnlyWhenThePolicyAsks(t *testing.T) {
 	w.StartMuster()
 	w.AwaitPhase(broken, machinev1.PhaseFailed)
 	w.Await(set, "to report the shortfall and its cause", func() bool {
-		return set.Status.ReadyReplicas == 2 && containsAll(conditions.Get(set.Status.Conditions, conditions.Ready).Message, []string{broken.Name, "missing.large"})
+		return set.Status.ReadyReplicas == 2 && containsAll(conditions.Get(set.Status.Conditions,
+			conditions.Ready).Message, []string{broken.Name, "missing.large"})
 	})
 	w.requireLaunches(2)
 
@@ -48,7 +49,8 @@ func TestReplacementsThatFailTooBackOffAndKeepTheCauseVisible(t *testing.T) {
 	if s := g.policy.Status; s.NextRetry == nil || s.LastFailure.Attempts != 1 {
 		t.Errorf("the status is %+v", s)
 	}
-	w.cliSaid(harness.Output(t, w.cliCommand("explain", "machineset", set.Name)), "Last failure", "missing.large", "Next retry")
+	w.cliSaid(harness.Output(t, w.cliCommand("explain", "machineset", set.Name)), "Last failure", "missing.large",
+		"Next retry")
 
 	w.setType(cloudsim.AWS, set, "m5.xlarge")
 	if g.settle(); g.policy.Status.LastFailure != nil {
@@ -82,7 +84,8 @@ func TestRebalanceRecommendationStartsTheReplacementBeforeTheDrain(t *testing.T)
 	w.createInTenant(checks)
 	bystander := w.spotSet(cloudsim.AWS, "plain", 1)
 	w.Create(bystander)
-	g := w.startGoverned(cloudsim.AWS, w.spotSet(cloudsim.AWS, "set", 1), v1alpha1.MachineSetPolicySpec{ReplaceOnRebalance: true})
+	g := w.startGoverned(cloudsim.AWS, w.spotSet(cloudsim.AWS, "set", 1),
+		v1alpha1.MachineSetPolicySpec{ReplaceOnRebalance: true})
 	warned := g.settle()[0]
 	w.awaitReplicas(bystander, 1, 1)
 	plain, bounds := w.membersOf(bystander), g.watchBounds()
@@ -153,13 +156,18 @@ func (w world) policyCRDMayComeLater(set *machinev1.MachineSet) {
 	w.cliSaid(harness.Output(w.t, w.cliCommand("get", "sets")), set.Name)
 
 	apply := w.Command(w.t, testenv.Program(w.t, "kubectl"), "apply", "-f", "-")
-	apply.Stdin = bytes.NewBufferString(harness.Output(w.t, w.Command(w.t, harness.Binary(w.t, "muster"), "crds", "--muster-only")))
-	if got := harness.Output(w.t, apply); got != "customresourcedefinition.apiextensions.k8s.io/machinesetpolicies.muster.dev created\n" {
+	apply.Stdin = bytes.NewBufferString(harness.Output(w.t,
+		w.Command(w.t, harness.Binary(w.t, "muster"), "crds", "--muster-only")))
+	if got := harness.Output(w.t,
+		apply); got != "customresourcedefinition.apiextensions.k8s.io/machinesetpolicies.muster.dev created\n" {
 		w.t.Fatalf("it applied:\n%s", got)
 	}
-	w.Eventually("the CRD to be served", func() error { return w.Client.List(w.t.Context(), &v1alpha1.MachineSetPolicyList{}) })
+	w.Eventually("the CRD to be served", func() error {
+		return w.Client.List(w.t.Context(), &v1alpha1.MachineSetPolicyList{})
+	})
 	g := w.govern(cloudsim.AWS, set, rolling())
 	w.scale(set, 1)
 	g.settle()
-	w.cliSaid(harness.Output(w.t, w.cliCommand("rollout", "restart", set.Name, "--wait")), "1 out of date", "is up to date")
+	w.cliSaid(harness.Output(w.t, w.cliCommand("rollout", "restart", set.Name, "--wait")), "1 out of date",
+		"is up to date")
 }

@@ -105,7 +105,9 @@ func TestAddingAPolicyReplacesOnlyMachinesThatReallyDiffer(t *testing.T) {
 		s.APIVersion, s.MarketType, s.Placement.Tenancy = "awsproviderconfig.openshift.io/v1beta1", machinev1.MarketTypeOnDemand, machinev1.DefaultTenancy
 		s.BlockDevices[0].EBS.Iops = new(int64(0))
 	})
-	editAWS(w, &other.Spec, func(s *machinev1.AWSMachineProviderConfig) { s.BlockDevices[0].EBS.VolumeSize = new(int64(50)) })
+	editAWS(w, &other.Spec, func(s *machinev1.AWSMachineProviderConfig) {
+		s.BlockDevices[0].EBS.VolumeSize = new(int64(50))
+	})
 	w.Create(plain, respelt, other, set)
 	w.StartMuster()
 	w.awaitReplicas(set, 3, 3)
@@ -169,20 +171,24 @@ func TestTemplateMetadataReachesAndLeavesNodesWithoutReplacement(t *testing.T) {
 			for _, taint := range node.Spec.Taints {
 				taints[taint.Key] = taint.Value
 			}
-			return slices.Equal(exampleKeys(node.Labels), want) && slices.Equal(exampleKeys(node.Annotations), want) && slices.Equal(exampleKeys(taints), want)
+			return slices.Equal(exampleKeys(node.Labels), want) && slices.Equal(exampleKeys(node.Annotations), want) &&
+				slices.Equal(exampleKeys(taints), want)
 		})
 	}
 	awaitOnly("before=1")
 	w.Update(node, func() {
 		node.Labels["example.com/theirs"], node.Annotations["example.com/theirs"] = "x", "x"
-		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "example.com/theirs", Value: "x", Effect: corev1.TaintEffectPreferNoSchedule})
+		node.Spec.Taints = append(node.Spec.Taints,
+			corev1.Taint{Key: "example.com/theirs", Value: "x", Effect: corev1.TaintEffectPreferNoSchedule})
 	})
 
 	spec := rolling()
 	spec.SyncNodeMetadata = true
 	g := w.govern(cloudsim.AWS, set, spec)
 	// Only a key that the policy has seen in the template is known to come from it.
-	w.Await(&m, "to be marked", func() bool { return metav1.HasAnnotation(m.ObjectMeta, machinerules.SyncNodeAnnotation) })
+	w.Await(&m, "to be marked", func() bool {
+		return metav1.HasAnnotation(m.ObjectMeta, machinerules.SyncNodeAnnotation)
+	})
 	for _, value := range []string{"1", "2"} {
 		w.Update(set, func() { dress("example.com/after", value) })
 		awaitOnly("after="+value, "theirs=x")

@@ -25,9 +25,13 @@ func (w world) spotSet(cloud cloudsim.Cloud, short string, replicas int32) *mach
 	set := w.MachineSet(cloud, short, replicas)
 	switch spec := &set.Spec.Template.Spec; cloud {
 	case cloudsim.AWS:
-		editAWS(w, spec, func(s *machinev1.AWSMachineProviderConfig) { s.SpotMarketOptions = &machinev1.SpotMarketOptions{} })
+		editAWS(w, spec, func(s *machinev1.AWSMachineProviderConfig) {
+			s.SpotMarketOptions = &machinev1.SpotMarketOptions{}
+		})
 	case cloudsim.Azure:
-		harness.EditProviderSpec(w.Tenant, spec, func(s *machinev1.AzureMachineProviderSpec) { s.SpotVMOptions = &machinev1.SpotVMOptions{} })
+		harness.EditProviderSpec(w.Tenant, spec, func(s *machinev1.AzureMachineProviderSpec) {
+			s.SpotVMOptions = &machinev1.SpotVMOptions{}
+		})
 	case cloudsim.GCP:
 		harness.EditProviderSpec(w.Tenant, spec, func(s *machinev1.GCPMachineProviderSpec) { s.Preemptible = true })
 	}
@@ -50,7 +54,8 @@ func (w world) spotFleet(cloud cloudsim.Cloud, replicas int32) []machinev1.Machi
 func (w world) terminationHandler(metadata http.Handler, flags ...string) *exec.Cmd {
 	server := httptest.NewServer(metadata)
 	w.t.Cleanup(server.Close)
-	return w.Command(w.t, harness.Binary(w.t, "muster"), append([]string{"termination-handler", "--metadata-endpoint", server.URL}, flags...)...)
+	return w.Command(w.t, harness.Binary(w.t, "muster"),
+		append([]string{"termination-handler", "--metadata-endpoint", server.URL}, flags...)...)
 }
 
 func TestSpotNoticeReplacesAMachineThatStillRuns(t *testing.T) {
@@ -77,7 +82,8 @@ func TestSpotNoticeReplacesAMachineThatStillRuns(t *testing.T) {
 		w.must(model.Interrupt(twin.ID))
 		w.Await(node, "to be marked, and keep its other conditions", func() bool {
 			c := conditions.Node(node, conditions.NodeTerminating)
-			return c.Status == corev1.ConditionTrue && c.Reason == "TerminationRequested" && conditions.Node(node, corev1.NodeReady).Status != ""
+			return c.Status == corev1.ConditionTrue && c.Reason == "TerminationRequested" &&
+				conditions.Node(node, corev1.NodeReady).Status != ""
 		})
 		w.AwaitPhase(m, machinev1.PhaseDeleting)
 		w.awaitLaunches(2)
@@ -107,7 +113,8 @@ func TestSpotHandlerRefusesBadFlags(t *testing.T) {
 		"--cloud=aws --node-name=a --poll-interval-seconds=0":      "must be positive",
 		"--cloud=aws --node-name=a --metadata-endpoint=/no/scheme": "is not a URL",
 	} {
-		if got := harness.Refusal(t, w.terminationHandler(http.NotFoundHandler(), strings.Fields(flags)...)); !strings.Contains(got, want) {
+		if got := harness.Refusal(t,
+			w.terminationHandler(http.NotFoundHandler(), strings.Fields(flags)...)); !strings.Contains(got, want) {
 			t.Errorf("%s gave %s", flags, got)
 		}
 	}

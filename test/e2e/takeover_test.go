@@ -43,7 +43,8 @@ func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {
 	w.Update(approver, func() { approver.Spec.LeaseDurationSeconds = new(int32(1)) })
 	w.awaitReason(m, conditions.NodeReady)
 	leader := w.holderOf(w.Namespace, election.OwnLease)
-	for _, key := range append(election.Replaced(w.Namespace), types.NamespacedName{Namespace: approverHome, Name: approver.Name}) {
+	for _, key := range append(election.Replaced(w.Namespace),
+		types.NamespacedName{Namespace: approverHome, Name: approver.Name}) {
 		if holder := w.holderOf(key.Namespace, key.Name); holder != leader {
 			t.Errorf("%s is held by %q, want %q", key, holder, leader)
 		}
@@ -65,7 +66,9 @@ func TestDefaultFlagsLaunchNothingBesideTheOriginal(t *testing.T) {
 	w := newWorld(t)
 	lease := w.originalsLease(w.Namespace, "cluster-api-provider-aws-leader")
 	renew := func(term int32) {
-		w.Update(lease, func() { lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &term, new(metav1.NowMicro()) })
+		w.Update(lease, func() {
+			lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &term, new(metav1.NowMicro())
+		})
 	}
 	m := w.Machine(cloudsim.AWS, "a")
 	w.Create(m)
@@ -147,7 +150,8 @@ func TestTheManualsCommandShowsUnsettledMachines(t *testing.T) {
 	}
 	testenv.Program(t, "kubectl")
 	unsettled := func() string {
-		cmd := w.Command(t, "/bin/sh", "-c", strings.ReplaceAll(string(command[1]), manifest.Namespace, w.Namespace)+"true")
+		cmd := w.Command(t, "/bin/sh", "-c",
+			strings.ReplaceAll(string(command[1]), manifest.Namespace, w.Namespace)+"true")
 		cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"))
 		return harness.Output(t, cmd)
 	}
@@ -192,9 +196,11 @@ func (r replica) awaitLog(text string) {
 // a clock that is a day behind, which must not make it look expired.
 func (w world) originalsLease(namespace, name string) *coordinationv1.Lease {
 	w.t.Helper()
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: new("original"), LeaseDurationSeconds: new(int32(120)), RenewTime: &metav1.MicroTime{Time: time.Now().Add(-24 * time.Hour)},
-	}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new("original"), LeaseDurationSeconds: new(int32(120)),
+			RenewTime: &metav1.MicroTime{Time: time.Now().Add(-24 * time.Hour)},
+		}}
 	w.Create(lease)
 	return lease
 }
@@ -227,7 +233,8 @@ func (w world) approverNamespace() string {
 		fmt.Sprintf("--as=system:serviceaccount:%s:%s", manifest.Namespace, manifest.ServiceAccount))
 	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "muster"}}
 	w.Update(role, func() {
-		role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}})
+		role.Rules = append(role.Rules,
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}})
 	})
 	return name
 }

@@ -53,7 +53,8 @@ func (w world) useKeysOf(cloud cloudsim.Cloud, account string) {
 func TestAnotherAccountsKeysFailAndLaunchNothing(t *testing.T) {
 	w := newWorld(t)
 	muster := w.StartMuster("--absence-hold=1s", "--settle-period=1s", "--send-window=3s")
-	kept, deleted, stopped := w.Machine(cloudsim.AWS, "kept"), w.Machine(cloudsim.AWS, "deleted"), w.Machine(cloudsim.AWS, "stopped")
+	kept, deleted, stopped := w.Machine(cloudsim.AWS, "kept"), w.Machine(cloudsim.AWS,
+		"deleted"), w.Machine(cloudsim.AWS, "stopped")
 	w.running(kept, deleted, stopped)
 	w.Act(control.Stop, w.Instance(stopped.Name))
 	w.awaitReason(stopped, conditions.InstanceStopped)
@@ -69,8 +70,11 @@ func TestAnotherAccountsKeysFailAndLaunchNothing(t *testing.T) {
 	w.Consistently("nothing to fail, go or launch", pastEveryHold, func() error {
 		strays, err := w.Cloud.Instances(t.Context(), control.Scope{Account: stranger})
 		machines := w.Machines()
-		if len(strays) > 0 || len(machines) != 4 || slices.ContainsFunc(machines, func(m machinev1.Machine) bool { return phase(&m) == machinev1.PhaseFailed }) {
-			return fmt.Errorf("%d instances are in the wrong account, or one of %d Machines has failed", len(strays), len(machines))
+		if len(strays) > 0 || len(machines) != 4 || slices.ContainsFunc(machines, func(m machinev1.Machine) bool {
+			return phase(&m) == machinev1.PhaseFailed
+		}) {
+			return fmt.Errorf("%d instances are in the wrong account, or one of %d Machines has failed", len(strays),
+				len(machines))
 		}
 		return err
 	})
@@ -109,12 +113,16 @@ func TestAnEditThatCannotChangeTheInstanceIsNamed(t *testing.T) {
 			s.Tags = append(s.Tags, machinev1.TagSpecification{Name: "team", Value: "data"})
 		})
 	})
-	w.Await(m, "to record its new tag", func() bool { return containsAll(string(machinerules.LaunchedSpec(m)), []string{"team"}) })
+	w.Await(m, "to record its new tag", func() bool {
+		return containsAll(string(machinerules.LaunchedSpec(m)), []string{"team"})
+	})
 	if c := honoured(); c.Status == corev1.ConditionFalse {
 		t.Errorf("a tag, which follows an edit, is reported as %+v", c)
 	}
 	w.Update(m, func() {
 		editAWS(w, &m.Spec, func(s *machinev1.AWSMachineProviderConfig) { s.InstanceType = "m6i.4xlarge" })
 	})
-	w.Await(m, "to name the edit", func() bool { return containsAll(honoured().Message, []string{"edited after the launch"}) })
+	w.Await(m, "to name the edit", func() bool {
+		return containsAll(honoured().Message, []string{"edited after the launch"})
+	})
 }

@@ -16,7 +16,8 @@ type addons struct {
 // It does not wait for it. Its log is among the sandbox's, and its exit fails every wait.
 func (s *Sandbox) StartAddon(t testing.TB, name, kubeconfig, program string, args ...string) {
 	t.Helper()
-	p := &process{program: program, args: args, env: []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir.Home()}, logFile: s.Dir.Log(name)}
+	p := &process{program: program, args: args, env: []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir.Home()},
+		logFile: s.Dir.Log(name)}
 	must(t, p.spawn())
 	s.addons.mu.Lock()
 	defer s.addons.mu.Unlock()

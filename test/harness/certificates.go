@@ -24,7 +24,9 @@ func (tn *Tenant) Requests(i cloudsim.Instance, signer string) []certificatesv1.
 	tn.t.Helper()
 	var list certificatesv1.CertificateSigningRequestList
 	must(tn.t, tn.Client.List(tn.t.Context(), &list, client.MatchingLabels{marker.Instance: i.ID}))
-	return slices.DeleteFunc(list.Items, func(csr certificatesv1.CertificateSigningRequest) bool { return csr.Spec.SignerName != signer })
+	return slices.DeleteFunc(list.Items, func(csr certificatesv1.CertificateSigningRequest) bool {
+		return csr.Spec.SignerName != signer
+	})
 }
 
 // AwaitRequest waits until an instance's kubelet has made exactly one request of a signer.
@@ -58,7 +60,8 @@ func Approve(ctx context.Context, c client.Client, csr *certificatesv1.Certifica
 func (tn *Tenant) admit(i cloudsim.Instance) {
 	tn.t.Helper()
 	ctx, c := tn.t.Context(), tn.Client
-	requests, err := c.Watch(ctx, &certificatesv1.CertificateSigningRequestList{}, client.MatchingLabels{marker.Instance: i.ID})
+	requests, err := c.Watch(ctx, &certificatesv1.CertificateSigningRequestList{},
+		client.MatchingLabels{marker.Instance: i.ID})
 	must(tn.t, err)
 	go func() {
 		defer requests.Stop()

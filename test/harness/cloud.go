@@ -29,7 +29,9 @@ func (tn *Tenant) Instances() []cloudsim.Instance {
 // LiveInstances returns those that are not terminated.
 func (tn *Tenant) LiveInstances() []cloudsim.Instance {
 	tn.t.Helper()
-	return slices.DeleteFunc(tn.Instances(), func(i cloudsim.Instance) bool { return i.State(time.Now()) == cloudsim.Terminated })
+	return slices.DeleteFunc(tn.Instances(), func(i cloudsim.Instance) bool {
+		return i.State(time.Now()) == cloudsim.Terminated
+	})
 }
 
 // Instance returns the instance of the named Machine, and requires that exactly one
@@ -93,7 +95,9 @@ func (tn *Tenant) Calls(actions ...string) []cloudsim.Call {
 	tn.t.Helper()
 	calls, err := tn.Cloud.Calls(tn.t.Context(), tn.scope())
 	must(tn.t, err)
-	return slices.DeleteFunc(calls, func(c cloudsim.Call) bool { return len(actions) > 0 && !slices.Contains(actions, c.Action) })
+	return slices.DeleteFunc(calls, func(c cloudsim.Call) bool {
+		return len(actions) > 0 && !slices.Contains(actions, c.Action)
+	})
 }
 
 // SideResources returns what would be a leak once the tenant's Machines are gone.

@@ -23,7 +23,9 @@ func (tn *Tenant) Proxy(wrap func(forward *httputil.ReverseProxy) http.HandlerFu
 	must(tn.t, err)
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.FlushInterval = -1
-	forward.ErrorHandler = func(rw http.ResponseWriter, _ *http.Request, _ error) { rw.WriteHeader(http.StatusBadGateway) }
+	forward.ErrorHandler = func(rw http.ResponseWriter, _ *http.Request, _ error) {
+		rw.WriteHeader(http.StatusBadGateway)
+	}
 	forward.Transport, err = rest.TransportFor(config)
 	must(tn.t, err)
 

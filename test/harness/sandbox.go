@@ -100,7 +100,8 @@ func (s *Sandbox) start() error {
 	if err := s.spawn(); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(3 * Timeout); !strings.Contains(s.Log()[s.logStart:], "\nReady in "); time.Sleep(pollInterval) {
+	for deadline := time.Now().Add(3 * Timeout); !strings.Contains(s.Log()[s.logStart:],
+		"\nReady in "); time.Sleep(pollInterval) {
 		if err := s.crashed(); err != nil {
 			return err
 		}
@@ -118,7 +119,8 @@ func (s *Sandbox) connect() error {
 	}
 	config.QPS = -1
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, machinev1.Install, configv1.Install, clusterv1.AddToScheme, v1alpha1.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, machinev1.Install,
+		configv1.Install, clusterv1.AddToScheme, v1alpha1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}

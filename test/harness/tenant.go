@@ -45,7 +45,8 @@ func (s *Sandbox) NamedTenant(t testing.TB, name string) *Tenant {
 	tn := s.tenant(t, name)
 	tn.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	// Pods are refused until this exists.
-	must(t, client.IgnoreAlreadyExists(s.Client.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: tn.meta("default")})))
+	must(t, client.IgnoreAlreadyExists(s.Client.Create(t.Context(),
+		&corev1.ServiceAccount{ObjectMeta: tn.meta("default")})))
 	credentials, err := s.Cloud.Credentials(t.Context(), name)
 	must(t, err)
 	for _, secret := range manifest.Secrets(name, credentials) {
@@ -75,9 +76,11 @@ func (tn *Tenant) applyRole() {
 	shipped, err := manifest.Decode(deploy.RBAC())
 	must(tn.t, err)
 	for _, object := range shipped {
-		if kind := object.GetKind(); object.GetNamespace() == manifest.Namespace && (kind == "Role" || kind == "RoleBinding") {
+		if kind := object.GetKind(); object.GetNamespace() == manifest.Namespace &&
+			(kind == "Role" || kind == "RoleBinding") {
 			object.SetNamespace(tn.Namespace)
-			must(tn.t, tn.Client.Apply(tn.t.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("harness"), client.ForceOwnership))
+			must(tn.t, tn.Client.Apply(tn.t.Context(), client.ApplyConfigurationFromUnstructured(object),
+				client.FieldOwner("harness"), client.ForceOwnership))
 		}
 	}
 }
@@ -85,7 +88,8 @@ func (tn *Tenant) applyRole() {
 // Example returns the tenant that a sandbox starts with: its namespace holds the
 // example, and the sandbox's own Muster watches it.
 func (s *Sandbox) Example(t testing.TB) *Tenant {
-	tn := &Tenant{Sandbox: s, Namespace: manifest.Namespace, Account: cloudsim.DefaultAccount, ClusterID: manifest.ClusterID, t: t}
+	tn := &Tenant{Sandbox: s, Namespace: manifest.Namespace, Account: cloudsim.DefaultAccount,
+		ClusterID: manifest.ClusterID, t: t}
 	t.Cleanup(tn.report)
 	return tn
 }
@@ -105,7 +109,8 @@ func (tn *Tenant) cleanUp() {
 	ctx := context.Background() // The test's own has ended.
 	instances, err := tn.Cloud.Instances(ctx, tn.scope())
 	for _, i := range instances {
-		err = errors.Join(err, tn.Cloud.Act(ctx, control.Terminate, i.ID), client.IgnoreNotFound(tn.Client.Delete(ctx, Node(i.NodeName))))
+		err = errors.Join(err, tn.Cloud.Act(ctx, control.Terminate, i.ID),
+			client.IgnoreNotFound(tn.Client.Delete(ctx, Node(i.NodeName))))
 	}
 	if err := errors.Join(err, tn.Cloud.Clear(ctx, tn.scope())); err != nil {
 		tn.t.Errorf("clean up %s: %v", tn.Namespace, err)

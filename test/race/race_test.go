@@ -24,7 +24,8 @@ func TestControllersRunTogether(t *testing.T) {
 	memory := &memoryCloud{}
 	stop := start(t, tn, memory)
 
-	sets := []*machinev1.MachineSet{tn.MachineSet(cloudsim.AWS, "a", replicas/2), tn.MachineSet(cloudsim.AWS, "b", replicas/2)}
+	sets := []*machinev1.MachineSet{tn.MachineSet(cloudsim.AWS, "a", replicas/2),
+		tn.MachineSet(cloudsim.AWS, "b", replicas/2)}
 	for _, set := range sets {
 		set.Spec.Template.Spec.Labels = map[string]string{"example.com/set": set.Name}
 		tn.Create(set)
@@ -64,7 +65,8 @@ func start(t *testing.T, tn *harness.Tenant, provider cloud.Provider) (stop func
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	o.AddFlags(flags)
 	err := flags.Parse([]string{
-		"--namespace", tn.Namespace, "--leader-elect", "--poll-interval=100ms", "--metrics-bind-address=0", "--health-addr=0",
+		"--namespace", tn.Namespace, "--leader-elect", "--poll-interval=100ms", "--metrics-bind-address=0",
+		"--health-addr=0",
 	})
 	if err == nil {
 		o.Config, err = clientcmd.BuildConfigFromFlags("", tn.Dir.MusterKubeconfig())

@@ -40,7 +40,8 @@ func admissionWorks(t *testing.T, tn *harness.Tenant) {
 	for _, pattern := range []string{
 		`machineType: \w+-standard-4\n`, `name: gcp-cloud-credentials\n`, `subnetwork: sandbox-worker-subnet\n`,
 		`colour: blue\n`, `Zone: us-east1-b\n`,
-		`Warning: spec.providerSpec.value.colour: unknown field`, `Warning: spec.providerSpec.value.region: .*us-east1-b`,
+		`Warning: spec.providerSpec.value.colour: unknown field`,
+		`Warning: spec.providerSpec.value.region: .*us-east1-b`,
 	} {
 		requireMatch(t, created, pattern)
 	}
@@ -53,19 +54,35 @@ func admissionWorks(t *testing.T, tn *harness.Tenant) {
 		t.Errorf("a restored Machine is left to the garbage collector:\n%s", restored)
 	}
 
-	refusal := harness.Refusal(t, tn.Command(t, kubectl, "patch", "machineset", "worker-azure", "--type=merge", "--patch",
-		`{"spec": {"template": {"spec": {"providerSpec": {"value": {"vmSize": null, "osDisk": {"diskSizeGB": 0}}}}}}}`))
-	requireMatch(t, refusal, `spec.template.spec.providerSpec.value.vmSize: is required\n.*spec.template.spec.providerSpec.value.osDisk.diskSizeGB: `)
+	refusal := harness.Refusal(t,
+		tn.Command(
+			t,
+			kubectl,
+			"patch",
+			"machineset",
+			"worker-azure",
+			"--type=merge",
+			"--patch",
+			`{"spec": {"template": {"spec": {"providerSpec": {"value": {"vmSize": null, "osDisk": {"diskSizeGB": 0}}}}}}}`,
+		))
+	requireMatch(
+		t,
+		refusal,
+		`spec.template.spec.providerSpec.value.vmSize: is required\n.*spec.template.spec.providerSpec.value.osDisk.diskSizeGB: `,
+	)
 
-	requireMatch(t, harness.Refusal(t, tn.Command(t, kubectl, "scale", "machineset", "worker-azure", "--replicas=100000")), `limit of 10000`)
-	leap := tn.Command(t, kubectl, "patch", "machineset", "worker-azure", "--subresource=scale", "--type=merge", "--dry-run=server", "--patch", `{"spec": {"replicas": 400}}`)
+	requireMatch(t, harness.Refusal(t,
+		tn.Command(t, kubectl, "scale", "machineset", "worker-azure", "--replicas=100000")), `limit of 10000`)
+	leap := tn.Command(t, kubectl, "patch", "machineset", "worker-azure", "--subresource=scale", "--type=merge",
+		"--dry-run=server", "--patch", `{"spec": {"replicas": 400}}`)
 	requireMatch(t, harness.Output(t, leap), `Warning: spec.replicas: leaps from \d+ to 400`)
 
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: tn.Namespace, Name: "muster-webhook"}}
 	configuration := &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "muster"}}
 	tn.Get(secret)
 	tn.Get(configuration)
-	if published := configuration.Webhooks[0].ClientConfig.CABundle; len(published) == 0 || string(published) != string(secret.Data["ca.crt"]) {
+	if published := configuration.Webhooks[0].ClientConfig.CABundle; len(published) == 0 ||
+		string(published) != string(secret.Data["ca.crt"]) {
 		t.Errorf("the configuration trusts %q, which is not the Secret's CA", published)
 	}
 }
@@ -85,12 +102,14 @@ func TestAStandbyServesWithGivenCertificates(t *testing.T) {
 	tn, dir := harness.Shared(t).Tenant(t), t.TempDir()
 	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	roots, poolErr := cert.NewPoolFromBytes(chain)
-	if err := cmp.Or(err, poolErr, os.WriteFile(filepath.Join(dir, "tls.crt"), chain, 0o600), os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600)); err != nil {
+	if err := cmp.Or(err, poolErr, os.WriteFile(filepath.Join(dir, "tls.crt"), chain, 0o600),
+		os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: tn.Namespace, Name: election.OwnLease},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600)), RenewTime: new(metav1.NowMicro())},
+		Spec: coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600)),
+			RenewTime: new(metav1.NowMicro())},
 	}
 	tn.Create(lease)
 	hooks, probes := freeAddress(t), freeAddress(t)
@@ -98,7 +117,8 @@ func TestAStandbyServesWithGivenCertificates(t *testing.T) {
 		"--webhook-host", hooks.IP.String(), "--webhook-port", fmt.Sprint(hooks.Port), "--webhook-cert-dir", dir)
 
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
-	for _, url := range []string{"http://" + probes.String() + "/readyz/webhook", "https://" + hooks.String() + "/validate-machine-openshift-io-v1beta1-machine"} {
+	for _, url := range []string{"http://" + probes.String() + "/readyz/webhook",
+		"https://" + hooks.String() + "/validate-machine-openshift-io-v1beta1-machine"} {
 		tn.Eventually(url, func() error {
 			reply, err := client.Get(url)
 			if err != nil {

@@ -62,7 +62,8 @@ func TestInstanceRegistersItsNode(t *testing.T) {
 			if node.Spec.ProviderID != instance.ProviderID {
 				t.Errorf("providerID is %q, want %q", node.Spec.ProviderID, instance.ProviderID)
 			}
-			if !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: instance.PrivateIP}) {
+			if !slices.Contains(node.Status.Addresses,
+				corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: instance.PrivateIP}) {
 				t.Errorf("addresses %v lack %s", node.Status.Addresses, instance.PrivateIP)
 			}
 			zone := node.Labels[corev1.LabelTopologyZone]
@@ -95,7 +96,8 @@ func TestStoppedKubeletIsSilentAndReturns(t *testing.T) {
 	awaitPod(tn, kept, corev1.ConditionTrue)
 	tn.AwaitGone(deleted)
 	if !slices.Contains(node.Status.VolumesAttached, volume) || !slices.Contains(node.Spec.Taints, taint) {
-		t.Errorf("the kubelet overwrote others' fields: volumes %v, taints %v", node.Status.VolumesAttached, node.Spec.Taints)
+		t.Errorf("the kubelet overwrote others' fields: volumes %v, taints %v", node.Status.VolumesAttached,
+			node.Spec.Taints)
 	}
 }
 
@@ -106,7 +108,9 @@ func TestDeletedNodeReturnsOnlyAfterAReboot(t *testing.T) {
 	requireUnregistered(t, tn, node.Name)
 
 	tn.Act(control.Stop, instance)
-	tn.Eventually("the instance to start", func() error { return tn.Cloud.Act(t.Context(), control.Start, instance.ID) })
+	tn.Eventually("the instance to start", func() error {
+		return tn.Cloud.Act(t.Context(), control.Start, instance.ID)
+	})
 	tn.AwaitNode(node.Name, corev1.ConditionTrue)
 }
 

@@ -36,7 +36,8 @@ func TestFilesAreTheOwnersAlone(t *testing.T) {
 	t.Parallel()
 	dir := harness.Shared(t).Dir
 	want := map[string]fs.FileMode{"etcd": 0o700, "pki": 0o700, "logs": 0o700}
-	for _, file := range []string{"kubeconfig", "muster.kubeconfig", "env", "control.json", "sandbox.json", "clouds.json", "pki/ca.key"} {
+	for _, file := range []string{"kubeconfig", "muster.kubeconfig", "env", "control.json", "sandbox.json",
+		"clouds.json", "pki/ca.key"} {
 		want[file] = 0o600
 	}
 	for name, mode := range want {
@@ -108,7 +109,8 @@ func TestFaultsAreAddedListedAndCleared(t *testing.T) {
 	}
 	fault("add", "lag", "--delay", "15s", "--for", "1h")
 	fault("add", "no-capacity", "--cloud", "gcp", "--zone", "us-central1-a", "--count", "2")
-	launch := control.Launch{Account: cloudsim.Account{Cloud: cloudsim.GCP, Name: tn.Account}, ClusterID: tn.ClusterID, Name: tn.Name("a")}
+	launch := control.Launch{Account: cloudsim.Account{Cloud: cloudsim.GCP, Name: tn.Account}, ClusterID: tn.ClusterID,
+		Name: tn.Name("a")}
 	if _, err := tn.Cloud.LaunchAsOriginal(t.Context(), launch); err == nil {
 		t.Error("a launch succeeded with no capacity")
 	}
@@ -127,7 +129,8 @@ func TestResumesAfterSIGKILL(t *testing.T) {
 	tn := s.Tenant(t)
 	var crds apiextensionsv1.CustomResourceDefinitionList
 	must(t, s.Client.List(t.Context(), &crds))
-	if len(crds.Items) != 2 || crds.Items[0].Annotations["api-approved.openshift.io"] == "" || crds.Items[1].Spec.Group != "muster.dev" {
+	if len(crds.Items) != 2 || crds.Items[0].Annotations["api-approved.openshift.io"] == "" ||
+		crds.Items[1].Spec.Group != "muster.dev" {
 		t.Errorf("%d CRDs are installed, want only OpenShift's and the policy's", len(crds.Items))
 	}
 

@@ -28,7 +28,9 @@ func TestTheSandboxsMusterLeadsAtOnceAfterACrashAndOutlastsItsNamespace(t *testi
 	dead := *lease.Spec.HolderIdentity
 	s.Kill()
 	s.Start(t)
-	tn.Await(lease, "to have a new holder", func() bool { return *lease.Spec.HolderIdentity != dead && *lease.Spec.HolderIdentity != "" })
+	tn.Await(lease, "to have a new holder", func() bool {
+		return *lease.Spec.HolderIdentity != dead && *lease.Spec.HolderIdentity != ""
+	})
 	if log, err := os.ReadFile(s.Dir.Log("muster")); err != nil || strings.Contains(string(log), dead+" holds Lease") {
 		t.Fatalf("Muster waited for its predecessor's Lease (%v):\n%s", err, log)
 	}

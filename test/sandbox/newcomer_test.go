@@ -47,7 +47,8 @@ func TestNewcomer(t *testing.T) {
 
 // cloud runs `muster-sandbox cloud`.
 func cloud(t *testing.T, s *harness.Sandbox, args ...string) *exec.Cmd {
-	return s.Command(t, harness.Binary(t, "muster-sandbox"), append([]string{"cloud", "--dir", string(s.Dir)}, args...)...)
+	return s.Command(t, harness.Binary(t, "muster-sandbox"),
+		append([]string{"cloud", "--dir", string(s.Dir)}, args...)...)
 }
 
 func requireMatch(t *testing.T, text, pattern string) {
@@ -61,7 +62,8 @@ func requireMatch(t *testing.T, text, pattern string) {
 func processes(t *testing.T, text string) []int {
 	t.Helper()
 	var pids []int
-	for line := range strings.Lines(harness.Output(t, exec.Command(testenv.Program(t, "ps"), "-A", "-ww", "-o", "pid=", "-o", "args="))) {
+	for line := range strings.Lines(harness.Output(t,
+		exec.Command(testenv.Program(t, "ps"), "-A", "-ww", "-o", "pid=", "-o", "args="))) {
 		if pid, err := strconv.Atoi(strings.Fields(line)[0]); err == nil && strings.Contains(line, text) {
 			pids = append(pids, pid)
 		}
@@ -118,7 +120,9 @@ func musterIsRestarted(t *testing.T, tn *harness.Tenant) {
 func stopAndStart(t *testing.T, tn *harness.Tenant) {
 	machine := &tn.Machines()[0]
 	awaitState := func(state string) {
-		tn.Await(machine, "to be "+state, func() bool { return machine.Annotations["machine.openshift.io/instance-state"] == state })
+		tn.Await(machine, "to be "+state, func() bool {
+			return machine.Annotations["machine.openshift.io/instance-state"] == state
+		})
 	}
 	harness.Output(t, cloud(t, tn.Sandbox, "stop", machine.Name))
 	awaitState("stopped")

@@ -26,7 +26,8 @@ func loseSight(name string, d time.Duration) action {
 	return act(func(w *world) {
 		m := misleading{ids: map[string]bool{}}
 		for _, machine := range w.api.Machines.Items {
-			if record := recordOf(machine); record.Machine.UID == machine.UID && record.Stage == launchrecord.Born && (name == "" || name == machine.Name) {
+			if record := recordOf(machine); record.Machine.UID == machine.UID && record.Stage == launchrecord.Born &&
+				(name == "" || name == machine.Name) {
 				m.ids[record.Instance.ID] = true
 			}
 		}
@@ -40,7 +41,9 @@ func loseSight(name string, d time.Duration) action {
 
 // forgetEarlyBackups drops those that do not name the instance of their Machine.
 func (w *world) forgetEarlyBackups() {
-	maps.DeleteFunc(w.backups, func(_ string, m *machinev1.Machine) bool { return recordOf(m).Stage != launchrecord.Born })
+	maps.DeleteFunc(w.backups, func(_ string, m *machinev1.Machine) bool {
+		return recordOf(m).Stage != launchrecord.Born
+	})
 }
 
 // excusedByDoubleFault reports whether an instance's kubelet was silent while reads missed it.
@@ -53,10 +56,12 @@ func (w *world) excusedByDoubleFault(i *cloudsim.Instance) bool {
 	from, until := epoch.Add(m.from), epoch.Add(m.until)
 	stopped := func(at time.Time) bool { return i.State(at) == cloudsim.Stopping || i.State(at) == cloudsim.Stopped }
 	return stopped(from) || stopped(from.Add(-bootTime)) ||
-		slices.ContainsFunc(i.Timeline, func(c cloudsim.Change) bool { return c.At.After(from) && c.At.Before(until) && stopped(c.At) }) ||
+		slices.ContainsFunc(i.Timeline,
+			func(c cloudsim.Change) bool { return c.At.After(from) && c.At.Before(until) && stopped(c.At) }) ||
 		slices.ContainsFunc(w.api.Nodes.History, func(c nodeChange) bool {
 			// Without its Lease, a kubelet is known only by its Node.
-			return c.Object().Name == i.NodeName && c.At.Before(until) && (c.New != nil && !nodeReady(c.New) && c.At.After(from) || c.New == nil && w.cloud.leasesForbidden)
+			return c.Object().Name == i.NodeName && c.At.Before(until) &&
+				(c.New != nil && !nodeReady(c.New) && c.At.After(from) || c.New == nil && w.cloud.leasesForbidden)
 		})
 }
 
@@ -74,7 +79,8 @@ func expectsInstance(m *machinev1.Machine) bool {
 		return false
 	}
 	r := recordOf(m)
-	return r.Machine.UID == m.UID && r.Stage == launchrecord.Born && r.Instance.End == "" && r.Account.Credentials.Name == "main"
+	return r.Machine.UID == m.UID && r.Stage == launchrecord.Born && r.Instance.End == "" &&
+		r.Account.Credentials.Name == "main"
 }
 
 func swapKeys(d time.Duration) action {
@@ -125,7 +131,8 @@ func (a *account) refuseStray(name string) error {
 // confirmAccounts does what a Machine's message asks for, once the credentials are right.
 func (w *world) confirmAccounts() {
 	for _, m := range w.api.Machines.Items {
-		if strings.Contains(conditionOf(m, conditions.Ready).Message, mapi.ConfirmAccountAnnotation) && w.now-w.lastWrite >= readBackoff {
+		if strings.Contains(conditionOf(m, conditions.Ready).Message, mapi.ConfirmAccountAnnotation) &&
+			w.now-w.lastWrite >= readBackoff {
 			confirmAccount(m.Name).do(w)
 		}
 	}

@@ -164,7 +164,8 @@ func TestADeletionThatOvertakesTheFinalizerFindsNothingLaunched(t *testing.T) {
 
 // hideByName has reads miss every instance of a name, recorded or not.
 func hideByName(name string, d time.Duration) action {
-	return act(func(w *world) { w.mislead(misleading{name: name}, d) }, "reads miss every instance called %s for %s", name, d)
+	return act(func(w *world) { w.mislead(misleading{name: name}, d) }, "reads miss every instance called %s for %s",
+		name, d)
 }
 
 func TestAMissedInstanceAndItsMissedDuplicateBothEnd(t *testing.T) {

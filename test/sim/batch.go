@@ -54,7 +54,8 @@ func (a *account) insertAll(wanted []cloudsim.Instance) (launched []cloud.Instan
 		if i := &ledger[n]; i.Account == a.id && i.Token == wanted[0].Token {
 			truth, _ := i.Seen(cloudsim.Truth, a.c.Now())
 			if truth.State == cloudsim.Terminated || i.Tags[rosterTag] != wanted[0].Tags[rosterTag] {
-				return nil, cloud.Errorf(cloud.Unknown, "the token has been used, for another request or a terminated instance")
+				return nil, cloud.Errorf(cloud.Unknown,
+					"the token has been used, for another request or a terminated instance")
 			}
 			launched = append(launched, a.c.describe(i, truth))
 		}
@@ -87,7 +88,8 @@ var batchMoves = []move{
 	func(d *dice) []step { return []step{before(opLaunch, d.now, d.mishap())} },
 	func(d *dice) []step {
 		// One member is slow, lost or taken away while the others store their places.
-		trouble := oneOf(d, d.mishap(), crash(d.span()), failOver(d.span(), d.upTo(15*time.Second)), deleteMachine(d.name()), editUserData)
+		trouble := oneOf(d, d.mishap(), crash(d.span()), failOver(d.span(), d.upTo(15*time.Second)),
+			deleteMachine(d.name()), editUserData)
 		return []step{oneOf(d, before, after)(oneOf(d, opPatch, opPatch, opLaunch), d.now, trouble)}
 	},
 	func(d *dice) []step { return []step{at(d.now, scale(d.Int32N(6)))} },
@@ -97,7 +99,8 @@ var batchMoves = []move{
 // once, with moves that crowd round its launches.
 func generateBatches(seed uint64) script {
 	d := &dice{Rand: rand.New(rand.NewPCG(seed, 1<<32))}
-	s := script{flavour: aws, stockSchema: d.IntN(4) == 0, cacheLag: oneOf(d, 0, 10*time.Millisecond, 200*time.Millisecond), jitter: d.Uint64N(1000)}
+	s := script{flavour: aws, stockSchema: d.IntN(4) == 0,
+		cacheLag: oneOf(d, 0, 10*time.Millisecond, 200*time.Millisecond), jitter: d.Uint64N(1000)}
 	size := 2 + d.Int32N(4)
 	for n := range size {
 		d.names = append(d.names, fmt.Sprintf("%s-%d", setName, n+1))

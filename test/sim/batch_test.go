@@ -34,7 +34,8 @@ func TestAPartlyFilledBatchLaunchesTheRestAgain(t *testing.T) {
 }
 
 func TestMachinesThatBatchesKeepPassingOverLaunchAlone(t *testing.T) {
-	story(t, on(aws), at(0, scale(12)), at(0, act(func(w *world) { w.cloud.stingy = true }, "every call gets one instance")),
+	story(t, on(aws), at(0, scale(12)),
+		at(0, act(func(w *world) { w.cloud.stingy = true }, "every call gets one instance")),
 		at(15*sec, expectLaunches(12)))
 }
 
@@ -54,20 +55,24 @@ func TestACrashAsABatchLandsCostsNoSecondInstance(t *testing.T) {
 }
 
 func TestACrashWhileMembersStoreTheirPlacesLaunchesNothingUnheld(t *testing.T) {
-	story(t, on(aws), at(0, scale(3)), after(opPatch, 0, crash(0)), at(10*sec, expectLaunches(2)), at(70*sec, expectLaunches(3)))
+	story(t, on(aws), at(0, scale(3)), after(opPatch, 0, crash(0)), at(10*sec, expectLaunches(2)),
+		at(70*sec, expectLaunches(3)))
 }
 
 func TestAMemberDeletedBeforeItStoresItsPlaceHoldsNobodyUp(t *testing.T) {
-	story(t, on(aws), at(0, scale(3)), before(opPatch, 0, scale(2)), before(opPatch, 0, deleteMachine(it)), at(3*sec, expectLaunches(2)))
+	story(t, on(aws), at(0, scale(3)), before(opPatch, 0, scale(2)), before(opPatch, 0, deleteMachine(it)),
+		at(3*sec, expectLaunches(2)))
 }
 
 func TestAMachineDeletedWhileItQueuesHoldsNobodyUp(t *testing.T) {
-	story(t, on(aws), at(0, create("a")), at(0, create("b")), at(sec/6, deleteMachine("a")), at(2*sec, expectLaunches(1)))
+	story(t, on(aws), at(0, create("a")), at(0, create("b")), at(sec/6, deleteMachine("a")),
+		at(2*sec, expectLaunches(1)))
 }
 
 func TestAMemberDeletedInMidBatchTakesOnlyItsOwnInstance(t *testing.T) {
 	story(t, on(aws), at(0, scale(3)), before(opLaunch, 0, deleteMachine("set-2")), after(opLaunch, 0, crash(sec)),
-		at(30*sec, expectGone("set-2")), at(30*sec, expectRunning("set-1")), at(30*sec, expectRunning("set-3")), at(30*sec, expectLaunches(4)))
+		at(30*sec, expectGone("set-2")), at(30*sec, expectRunning("set-1")), at(30*sec,
+			expectRunning("set-3")), at(30*sec, expectLaunches(4)))
 }
 
 func TestALeaderThatFormsAnotherLeadersBatchAgainAnswersEveryMember(t *testing.T) {

@@ -85,7 +85,9 @@ func (p *process) PatchMachine(_ context.Context, from, to *machinev1.Machine) (
 }
 
 func (p *process) PatchMachineStatus(_ context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error) {
-	return effect(p, opPatchStatus, from.Name, func() (*machinev1.Machine, error) { return p.w.api.Machines.PatchStatus(from, to) })
+	return effect(p, opPatchStatus, from.Name, func() (*machinev1.Machine, error) {
+		return p.w.api.Machines.PatchStatus(from, to)
+	})
 }
 
 func (p *process) MachineSet(_ context.Context, key types.NamespacedName) (*machinev1.MachineSet, error) {
@@ -122,7 +124,9 @@ func (p *process) ControlPlaneNodes(context.Context) ([]*corev1.Node, error) {
 }
 
 func (p *process) PatchNode(_ context.Context, from, to *corev1.Node) error {
-	return request(p, opPatchNode, p.w.machineNameOf(from), func() error { return errorOf(p.w.api.Nodes.Patch(from, to)) })
+	return request(p, opPatchNode, p.w.machineNameOf(from), func() error {
+		return errorOf(p.w.api.Nodes.Patch(from, to))
+	})
 }
 
 func (p *process) DeleteNode(_ context.Context, node *corev1.Node) error {

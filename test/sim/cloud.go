@@ -32,9 +32,17 @@ type flavour struct {
 
 var (
 	aws = &flavour{
-		Traits: cloud.Traits{Name: "aws", SpecKind: "AWSMachineProviderConfig", Replayable: true,
+		Traits: cloud.Traits{
+			Name:       "aws",
+			SpecKind:   "AWSMachineProviderConfig",
+			Replayable: true,
 			LiveFields: []string{"credentials"},
-			Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreation"}},
+			Status: cloud.StatusLayout{
+				IDKey:     "instanceId",
+				StateKey:  "instanceState",
+				Condition: "MachineCreation",
+			},
+		},
 		words:   wordsFor("pending", "running", "stopping", "stopped", "shutting-down", "terminated"),
 		batches: true,
 	}
@@ -46,9 +54,17 @@ var (
 		byName: true, nics: true, retryAfter: 15 * time.Second,
 	}
 	gcp = &flavour{
-		Traits: cloud.Traits{Name: "gcp", SpecKind: "GCPMachineProviderSpec", Replayable: true,
+		Traits: cloud.Traits{
+			Name:       "gcp",
+			SpecKind:   "GCPMachineProviderSpec",
+			Replayable: true,
 			LiveFields: []string{"credentials"},
-			Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreated"}},
+			Status: cloud.StatusLayout{
+				IDKey:     "instanceId",
+				StateKey:  "instanceState",
+				Condition: "MachineCreated",
+			},
+		},
 		words:  wordsFor("PROVISIONING", "RUNNING", "STOPPING", "TERMINATED", "STOPPING", "DELETED"),
 		byName: true, operations: true, pools: true,
 	}
@@ -121,7 +137,8 @@ type misleading struct {
 
 func (m misleading) hides(i *cloudsim.Instance, list bool) bool {
 	// Nothing but a list leads to a duplicate, so lists do not omit it alone.
-	return (list && i.Tags[duplicateTag] == "" || !m.listsOnly) && cmp.Or(m.name, i.Name) == i.Name && (m.ids == nil || m.ids[i.ID])
+	return (list && i.Tags[duplicateTag] == "" || !m.listsOnly) && cmp.Or(m.name, i.Name) == i.Name &&
+		(m.ids == nil || m.ids[i.ID])
 }
 
 func newCloud(w *world) *simCloud {
@@ -217,7 +234,10 @@ func (c *simCloud) describe(i *cloudsim.Instance, seen cloudsim.Change) cloud.In
 		out.Clusters = []string{cluster}
 	}
 	if seen.State != cloudsim.Terminated {
-		out.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: i.PrivateIP}, {Type: corev1.NodeInternalDNS, Address: i.NodeName}}
+		out.Addresses = []corev1.NodeAddress{
+			{Type: corev1.NodeInternalIP, Address: i.PrivateIP},
+			{Type: corev1.NodeInternalDNS, Address: i.NodeName},
+		}
 	}
 	if seen.Cause == cloudsim.ByLateFault && seen.State != cloudsim.Pending {
 		out.LaunchFailure = cloud.Errorf(cloud.NoCapacity, "the launch failed late")

@@ -44,7 +44,8 @@ func (w *world) syncKubelets() {
 	ledger := w.cloud.ledger()
 	for n := range ledger {
 		// A duplicate's certificate is never approved.
-		if i := &ledger[n]; inCluster(i) && i.Tags[duplicateTag] == "" && w.cloud.state(i) == cloudsim.Running && w.reachable(i) {
+		if i := &ledger[n]; inCluster(i) && i.Tags[duplicateTag] == "" && w.cloud.state(i) == cloudsim.Running &&
+			w.reachable(i) {
 			running[i.NodeName] = true
 			w.register(i)
 		}
@@ -73,7 +74,8 @@ func (w *world) register(i *cloudsim.Instance) {
 	})))
 	if w.api.Pods.Find(i.NodeName) == nil {
 		must(errorOf(w.api.Pods.Create(&corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: i.NodeName}, Spec: corev1.PodSpec{NodeName: i.NodeName},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: i.NodeName},
+			Spec:       corev1.PodSpec{NodeName: i.NodeName},
 		})))
 	}
 }
@@ -91,7 +93,8 @@ func (w *world) reportReady(node *corev1.Node, ready bool) {
 }
 
 func (w *world) readiness(status corev1.ConditionStatus) []corev1.NodeCondition {
-	return []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.Unix(w.time().Unix(), 0)}}
+	return []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status,
+		LastTransitionTime: metav1.Unix(w.time().Unix(), 0)}}
 }
 
 func nodeReady(node *corev1.Node) bool {

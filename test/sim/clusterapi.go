@@ -87,10 +87,13 @@ func (w *world) installClusterAPI() {
 	})
 	c.infras, c.templates = newInfraKind(w, infrasResource), newInfraKind(w, "templates")
 	c.secrets = apimodel.NewKind(w.api, apimodel.Schema[*corev1.Secret]{
-		Resource: "secrets", CopyStatus: func(_, _ *corev1.Secret) {}, SameSpec: func(_, _ *corev1.Secret) bool { return true },
+		Resource: "secrets", CopyStatus: func(_, _ *corev1.Secret) {}, SameSpec: func(_, _ *corev1.Secret) bool {
+			return true
+		},
 	})
 	narrate(w, c.twins, "twin", func(t *twin) []string {
-		return append(pauseFacts(t, pausedIn(t.Status.Conditions)), "phase="+t.Status.Phase, "providerID="+t.Spec.ProviderID)
+		return append(pauseFacts(t, pausedIn(t.Status.Conditions)), "phase="+t.Status.Phase,
+			"providerID="+t.Spec.ProviderID)
 	})
 	narrate(w, c.sets, "twin set", func(s *twinSet) []string { return pauseFacts(s, pausedIn(s.Status.Conditions)) })
 	narrate(w, c.infras, "InfraMachine", func(i *convert.Infra) []string {
@@ -111,8 +114,10 @@ func newInfraKind(w *world, resource string) *apimodel.Kind[*convert.Infra] {
 
 func pauseFacts(o metav1.Object, reported metav1.ConditionStatus) []string {
 	return []string{
-		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[clusterapirules.HeldAnnotation], "Paused=" + string(reported),
-		mark("sync", slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)), "set=" + clusterapirules.ControllingSet(o),
+		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[clusterapirules.HeldAnnotation],
+		"Paused=" + string(reported),
+		mark("sync", slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)),
+		"set=" + clusterapirules.ControllingSet(o),
 	}
 }
 
@@ -173,7 +178,9 @@ func (c *clusterAPI) collectGarbage() {
 // collect deletes what has no owner left, and takes the lost owners from the rest.
 func collect[P apimodel.Object](kind *apimodel.Kind[P], lost func(types.UID) bool) {
 	for _, o := range kind.Items {
-		left := slices.DeleteFunc(slices.Clone(o.GetOwnerReferences()), func(r metav1.OwnerReference) bool { return lost(r.UID) })
+		left := slices.DeleteFunc(slices.Clone(o.GetOwnerReferences()), func(r metav1.OwnerReference) bool {
+			return lost(r.UID)
+		})
 		switch {
 		case len(left) == len(o.GetOwnerReferences()):
 		case len(left) == 0:

@@ -36,7 +36,8 @@ func mayAct[P interface {
 	GetConditions() []metav1.Condition
 	SetConditions([]metav1.Condition)
 }](kind *apimodel.Kind[P], o P, finalizer string) bool {
-	want := metav1.Condition{Type: clusterv1.PausedCondition, Status: truth[annotatedPaused(o)], ObservedGeneration: o.GetGeneration(), LastTransitionTime: metav1.NewTime(epoch)}
+	want := metav1.Condition{Type: clusterv1.PausedCondition, Status: truth[annotatedPaused(o)],
+		ObservedGeneration: o.GetGeneration(), LastTransitionTime: metav1.NewTime(epoch)}
 	switch have := meta.FindStatusCondition(o.GetConditions(), want.Type); {
 	case o.GetDeletionTimestamp() == nil && !slices.Contains(o.GetFinalizers(), finalizer):
 		try(kind.Patch, o, func(o P) { o.SetFinalizers(append(o.GetFinalizers(), finalizer)) })
@@ -81,7 +82,11 @@ func (c *clusterAPI) reconcileMachine(name string) {
 	try(c.twins.PatchStatus, t, func(t *twin) {
 		s := &t.Status
 		if s.Phase = string(clusterv1.MachinePhaseProvisioning); t.Spec.ProviderID != "" {
-			s.Phase, s.Addresses, s.Initialization.InfrastructureProvisioned = string(clusterv1.MachinePhaseProvisioned), infra.Status.Addresses, new(true)
+			s.Phase, s.Addresses, s.Initialization.InfrastructureProvisioned = string(
+				clusterv1.MachinePhaseProvisioned,
+			), infra.Status.Addresses, new(
+				true,
+			)
 		}
 		for _, node := range c.w.api.Nodes.Items {
 			if node.Spec.ProviderID == t.Spec.ProviderID {
@@ -91,7 +96,8 @@ func (c *clusterAPI) reconcileMachine(name string) {
 		if s.NodeRef.Name != "" {
 			s.Phase = string(clusterv1.MachinePhaseRunning)
 		}
-		s.Conditions = withCondition(s.Conditions, metav1.Condition{Type: clusterv1.MachineReadyCondition, Status: truth[nodeReady(c.w.api.Nodes.Find(s.NodeRef.Name))]})
+		s.Conditions = withCondition(s.Conditions, metav1.Condition{Type: clusterv1.MachineReadyCondition,
+			Status: truth[nodeReady(c.w.api.Nodes.Find(s.NodeRef.Name))]})
 	})
 }
 
@@ -144,7 +150,11 @@ func (c *clusterAPI) reconcileInfra(name string) {
 		try(c.infras.PatchStatus, infra, func(to *convert.Infra) {
 			state := c.w.cloud.state(i)
 			if to.Status.Own = encode(infraState{c.w.flavour.words[state]}); state == cloudsim.Running {
-				to.Status.Ready, to.Status.Addresses = new(true), clusterv1.MachineAddresses{{Type: clusterv1.MachineInternalIP, Address: i.PrivateIP}}
+				to.Status.Ready, to.Status.Addresses = new(
+					true,
+				), clusterv1.MachineAddresses{
+					{Type: clusterv1.MachineInternalIP, Address: i.PrivateIP},
+				}
 			}
 		})
 	}
@@ -185,7 +195,8 @@ func (c *clusterAPI) reconcileSet() {
 	}
 	members := view.Select(func(t *twin) bool {
 		owner := metav1.GetControllerOfNoCopy(t)
-		return (owner == nil || owner.UID == set.UID) && labels.SelectorFromValidatedSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(t.Labels))
+		return (owner == nil || owner.UID == set.UID) &&
+			labels.SelectorFromValidatedSet(set.Spec.Selector.MatchLabels).Matches(labels.Set(t.Labels))
 	})
 	want := int(*set.Spec.Replicas)
 	if set.DeletionTimestamp != nil {
@@ -195,15 +206,20 @@ func (c *clusterAPI) reconcileSet() {
 	}
 	var ready int32
 	for _, t := range members {
-		if meta.IsStatusConditionTrue(t.Status.Conditions, clusterv1.MachineReadyCondition) || nodeReady(c.w.api.Nodes.Find(t.Status.NodeRef.Name)) {
+		if meta.IsStatusConditionTrue(t.Status.Conditions, clusterv1.MachineReadyCondition) ||
+			nodeReady(c.w.api.Nodes.Find(t.Status.NodeRef.Name)) {
 			ready++
 		}
 		if metav1.GetControllerOfNoCopy(t) == nil {
-			try(c.twins.Patch, t, func(t *twin) { t.OwnerReferences = append(t.OwnerReferences, controllerRef(set, "MachineSet")) })
+			try(c.twins.Patch, t, func(t *twin) {
+				t.OwnerReferences = append(t.OwnerReferences, controllerRef(set, "MachineSet"))
+			})
 		}
 	}
 	try(c.sets.PatchStatus, set, func(s *twinSet) {
-		s.Status.Replicas, s.Status.ReadyReplicas, s.Status.ObservedGeneration, s.Status.Deprecated = new(int32(len(members))), &ready, s.Generation, nil
+		s.Status.Replicas, s.Status.ReadyReplicas, s.Status.ObservedGeneration, s.Status.Deprecated = new(
+			int32(len(members)),
+		), &ready, s.Generation, nil
 	})
 	for range want - len(members) {
 		c.createMachine(set)
@@ -235,9 +251,11 @@ func (c *clusterAPI) createMachine(set *twinSet) {
 	name := setName + "-c" + strconv.Itoa(c.made)
 	c.scales("creates " + name)
 	from.Spec.InfrastructureRef.Kind, from.Spec.InfrastructureRef.Name = infraKinds.Machine.Kind, name
-	object := metav1.ObjectMeta{Namespace: twinNamespace, Name: name, Labels: from.Labels, Annotations: from.Annotations}
+	object := metav1.ObjectMeta{Namespace: twinNamespace, Name: name, Labels: from.Labels,
+		Annotations: from.Annotations}
 	t := &twin{ObjectMeta: object, Spec: from.Spec}
-	t.OwnerReferences, t.Finalizers = []metav1.OwnerReference{controllerRef(set, "MachineSet")}, []string{clusterv1.MachineFinalizer}
+	t.OwnerReferences, t.Finalizers = []metav1.OwnerReference{controllerRef(set,
+		"MachineSet")}, []string{clusterv1.MachineFinalizer}
 	t, err := c.twins.Create(t)
 	must(err)
 	infra := &convert.Infra{ObjectMeta: object, Spec: decode[struct {

@@ -200,7 +200,8 @@ var (
 
 func inConsole(verb consoleVerb, name string) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
-		if i := w.instanceOf(m); i != nil && w.cloud.live(i) && verb.do(w.cloud.Model, i.ID, cloudsim.ByConsole) == nil {
+		if i := w.instanceOf(m); i != nil && w.cloud.live(i) &&
+			verb.do(w.cloud.Model, i.ID, cloudsim.ByConsole) == nil {
 			w.cloud.changed(verb.word, i)
 			w.disturb(max(bootTime, shutdownTime))
 		}

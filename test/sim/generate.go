@@ -41,7 +41,8 @@ var userMoves = []move{
 	func(d *dice) []step { return d.named(at(d.now, create("a")), "a") },
 	func(d *dice) []step {
 		d.names = append(d.names, "c")
-		return []step{at(d.now, createBare("c")), at(d.now, deleteSlowly("c", d.nearly(periods.DeleteWindow-time.Second)))}
+		return []step{at(d.now, createBare("c")),
+			at(d.now, deleteSlowly("c", d.nearly(periods.DeleteWindow-time.Second)))}
 	},
 	func(d *dice) []step { return d.named(at(d.now, scale(d.Int32N(3))), "set-1") },
 	func(d *dice) []step { return d.sometime(oneOf(d, deleteSet, scale(0), orphan(d.name()))) },
@@ -57,7 +58,8 @@ var userMoves = []move{
 		return d.sequence(obstacle, deleteMachine(name), removeHooks(name))
 	},
 	func(d *dice) []step {
-		return d.sometime(handOver(d.name(), oneOf(d, machinev1.MachineAuthorityClusterAPI, machinev1.MachineAuthorityMachineAPI)))
+		return d.sometime(handOver(d.name(),
+			oneOf(d, machinev1.MachineAuthorityClusterAPI, machinev1.MachineAuthorityMachineAPI)))
 	},
 	func(d *dice) []step {
 		return d.sequence(handOverSet(machinev1.MachineAuthorityClusterAPI), scale(d.Int32N(3)))
@@ -90,12 +92,14 @@ var faultMoves = []move{
 	func(d *dice) []step { return []step{before(opLaunch, d.now, d.mishap())} },
 	func(d *dice) []step {
 		// A leader that has stored an intent sleeps through the settle period, and the deletion that follows.
-		return []step{after(opPatch, d.now, failOver(d.upTo(time.Minute), d.upTo(15*time.Second))), after(opPatch, d.now, deleteMachine(it))}
+		return []step{after(opPatch, d.now, failOver(d.upTo(time.Minute), d.upTo(15*time.Second))),
+			after(opPatch, d.now, deleteMachine(it))}
 	},
 	func(d *dice) []step {
 		// The world moves on while a task waits for the answer that it will act on.
 		o, name := oneOf(d, opReadFresh, opReadSecret, opPatch, opList, opLookup), d.known()
-		meanwhile := oneOf(d, deleteMachine(name), handOver(name, machinev1.MachineAuthorityClusterAPI), failOver(0, 45*time.Second))
+		meanwhile := oneOf(d, deleteMachine(name), handOver(name, machinev1.MachineAuthorityClusterAPI),
+			failOver(0, 45*time.Second))
 		return []step{before(o, d.now, slowReply(d.span())), after(o, d.now, meanwhile)}
 	},
 
@@ -125,9 +129,11 @@ var faultMoves = []move{
 }
 
 var trappable = []op{
-	opReadFresh, opReadSecret, opPatch, opPatch, opPatch, opPatchStatus, opPatchStatus, opCreateMachine, opDeleteMachine,
+	opReadFresh, opReadSecret, opPatch, opPatch, opPatch, opPatchStatus, opPatchStatus, opCreateMachine,
+	opDeleteMachine,
 	opPatchSet, opPatchNode, opDeleteNode, opEvict,
-	opList, opLookup, opResolve, opCreateNIC, opLaunch, opLaunch, opLaunch, opJoin, opLeave, opTerminate, opTerminate, opRelease,
+	opList, opLookup, opResolve, opCreateNIC, opLaunch, opLaunch, opLaunch, opJoin, opLeave, opTerminate, opTerminate,
+	opRelease,
 }
 
 // generate returns a seed's script: a Machine or two, and then moves that come in
@@ -177,7 +183,8 @@ func (d *dice) age() time.Duration {
 // during starts a fault once Machines have had time to run, and has a user act while it lasts.
 func (d *dice) during(fault action) []step {
 	d.now += d.upTo(15 * time.Second)
-	meanwhile := oneOf(d, deleteMachine(d.known()), deleteMachine(d.known()), create("a"), crash(d.span()), inConsole(stopInstance, d.known()))
+	meanwhile := oneOf(d, deleteMachine(d.known()), deleteMachine(d.known()), create("a"), crash(d.span()),
+		inConsole(stopInstance, d.known()))
 	return []step{at(d.now, fault), at(d.now+d.upTo(25*time.Second), meanwhile)}
 }
 
@@ -186,7 +193,8 @@ func (d *dice) known() string { return oneOf(d, d.names...) }
 func (d *dice) name() string  { return oneOf(d, it, d.known(), d.known()) }
 
 func (d *dice) mishap() action {
-	return oneOf(d, loseRequest, loseReply, landLate(d.nearly(maxLateness)), stall(d.span()), slowReply(d.span()), touch(it))
+	return oneOf(d, loseRequest, loseReply, landLate(d.nearly(maxLateness)), stall(d.span()), slowReply(d.span()),
+		touch(it))
 }
 
 func (d *dice) named(s step, names ...string) []step {
@@ -196,7 +204,8 @@ func (d *dice) named(s step, names ...string) []step {
 
 // sometime takes an action now, or on either side of a request.
 func (d *dice) sometime(a action) []step {
-	return []step{oneOf(d, at(d.now, a), at(d.now+d.upTo(6*time.Second), a), before(d.op(), d.now, a), after(d.op(), d.now, a))}
+	return []step{oneOf(d, at(d.now, a), at(d.now+d.upTo(6*time.Second), a), before(d.op(), d.now, a),
+		after(d.op(), d.now, a))}
 }
 
 func (d *dice) sequence(actions ...action) []step {

@@ -111,7 +111,9 @@ func (f freshFleet) MachineSets(context.Context, string) ([]*machinev1.MachineSe
 	return freshAll(f.p, f.p.w.api.Sets)
 }
 
-func (f freshFleet) Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (f freshFleet) Machines(
+	ctx context.Context, namespace string, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	return f.p.FreshMachines(ctx, namespace, selector)
 }
 
@@ -126,8 +128,12 @@ type healthAPI struct {
 	p *process
 }
 
-func (a healthAPI) PatchHealthCheckStatus(_ context.Context, c *healthCheck, status machinev1.MachineHealthCheckStatus) error {
-	return request(a.p, opPatchCheck, "", func() error { return errorOf(a.p.w.health.checks.PatchStatus(c, &healthCheck{Status: status})) })
+func (a healthAPI) PatchHealthCheckStatus(
+	_ context.Context, c *healthCheck, status machinev1.MachineHealthCheckStatus,
+) error {
+	return request(a.p, opPatchCheck, "", func() error {
+		return errorOf(a.p.w.health.checks.PatchStatus(c, &healthCheck{Status: status}))
+	})
 }
 
 func (a healthAPI) PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error {

@@ -92,7 +92,8 @@ func (h *health) judge(m *machinev1.Machine) {
 		wrong("with no owner to replace it")
 	case throughout(h.wellSince[m.UID]):
 		wrong("while it is healthy")
-	case m.Status.NodeRef == nil && phaseOf(m) != machinev1.PhaseFailed && w.time().Sub(m.CreationTimestamp.Time) < startupTimeout:
+	case m.Status.NodeRef == nil && phaseOf(m) != machinev1.PhaseFailed &&
+		w.time().Sub(m.CreationTimestamp.Time) < startupTimeout:
 		wrong("while it is starting")
 	case !h.atStake(m):
 		return
@@ -119,11 +120,14 @@ func (h *health) unhealed() string {
 		}
 		all := h.w.api.Machines.Items
 		sick := slices.DeleteFunc(slices.Clone(all), h.well)
-		if expected, healthy := ptr.Deref(c.Status.ExpectedMachines, -1), ptr.Deref(c.Status.CurrentHealthy, -1); expected != len(all) || healthy != len(all)-len(sick) {
-			return fmt.Sprintf("check %s counts %d healthy of %d, and %d of %d are sick", c.Name, healthy, expected, len(sick), len(all))
+		if expected, healthy := ptr.Deref(c.Status.ExpectedMachines, -1), ptr.Deref(c.Status.CurrentHealthy,
+			-1); expected != len(all) || healthy != len(all)-len(sick) {
+			return fmt.Sprintf("check %s counts %d healthy of %d, and %d of %d are sick", c.Name, healthy, expected,
+				len(sick), len(all))
 		}
 		held := conditions.Get(c.Status.Conditions, conditions.RemediationHeld)
-		if (len(sick) > 0) != (held.Reason != "") || held.Reason == conditions.BrakeEngaged && len(sick) <= healthLimits.Brake.Burst {
+		if (len(sick) > 0) != (held.Reason != "") ||
+			held.Reason == conditions.BrakeEngaged && len(sick) <= healthLimits.Brake.Burst {
 			return fmt.Sprintf("%d Machines are sick, and check %s says %q", len(sick), c.Name, held.Message)
 		}
 	}

@@ -53,7 +53,8 @@ func (w *world) setDark(node string, status corev1.ConditionStatus) {
 }
 
 func darken(name string) action {
-	return onMachine(name, func(w *world, m *machinev1.Machine) { w.setDark(nodeNameOf(m), corev1.ConditionTrue) }, "the Node of %s goes dark for good")
+	return onMachine(name, func(w *world, m *machinev1.Machine) { w.setDark(nodeNameOf(m), corev1.ConditionTrue) },
+		"the Node of %s goes dark for good")
 }
 
 func blackout(apart, d time.Duration) action {
@@ -76,7 +77,8 @@ var healthMoves = []move{
 	func(d *dice) []step { return []step{before(d.healthOp(), d.now, d.mishap())} },
 	func(d *dice) []step { return []step{after(d.healthOp(), d.now, crash(d.span()))} },
 	func(d *dice) []step {
-		return []step{at(d.now, darken(d.known())), before(opDeleteMachine, d.now, handOver(it, machinev1.MachineAuthorityClusterAPI))}
+		return []step{at(d.now, darken(d.known())),
+			before(opDeleteMachine, d.now, handOver(it, machinev1.MachineAuthorityClusterAPI))}
 	},
 	func(d *dice) []step { return d.sometime(oneOf(d, deleteNode, deleteMachine)(d.name())) },
 }

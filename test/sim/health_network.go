@@ -38,7 +38,8 @@ func (w *world) cutOff(m *machinev1.Machine, d time.Duration) {
 }
 
 func cutOff(name string, d time.Duration) action {
-	return onMachine(name, func(w *world, m *machinev1.Machine) { w.cutOff(m, d) }, "the Node of %s is cut off for %s", d)
+	return onMachine(name, func(w *world, m *machinev1.Machine) { w.cutOff(m, d) }, "the Node of %s is cut off for %s",
+		d)
 }
 
 // cutOffSlowly spreads too slowly for any threshold to see it in time.

@@ -52,7 +52,9 @@ func (h *health) followResults() {
 		if _, known := h.troubled[m.UID]; !known && m.Status.NodeRef != nil && !h.well(m) {
 			h.troubled[m.UID] = h.w.time().Truncate(time.Second)
 		}
-		n := slices.IndexFunc(h.debts, func(d debt) bool { return d.owner == ownerOf(m) && !m.CreationTimestamp.Time.Before(d.since) })
+		n := slices.IndexFunc(h.debts, func(d debt) bool {
+			return d.owner == ownerOf(m) && !m.CreationTimestamp.Time.Before(d.since)
+		})
 		if n >= 0 && h.served[m.UID] && !h.paid[m.UID] && m.DeletionTimestamp == nil {
 			h.debts, h.paid[m.UID] = slices.Delete(h.debts, n, n+1), true
 		}
@@ -85,7 +87,8 @@ func (h *health) judgeResults(m *machinev1.Machine) string {
 	known := func(from, until time.Duration) bool { return w.now < until && w.now > max(from, w.lastBlur)+notice }
 	refused := func(other *machinev1.Machine) bool {
 		return ownerOf(other) == ownerOf(m) && other.DeletionTimestamp == nil && w.instanceOf(other) == nil &&
-			other.CreationTimestamp.After(epoch.Add(h.noLaunch.from)) && w.time().Sub(other.CreationTimestamp.Time) > notice
+			other.CreationTimestamp.After(epoch.Add(h.noLaunch.from)) &&
+			w.time().Sub(other.CreationTimestamp.Time) > notice
 	}
 	switch {
 	case known(w.cloud.outage.from, w.cloud.outage.until):
@@ -107,7 +110,8 @@ func (h *health) wedged() string {
 		return stored.Err.Error()
 	}
 	for _, c := range stored.Ledger.Claims {
-		if c.Open && h.lacks(c.Owner) <= 0 && (c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruptionrules.Memory+time.Second) {
+		if c.Open && h.lacks(c.Owner) <= 0 &&
+			(c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruptionrules.Memory+time.Second) {
 			return "the claim for " + c.Machine + " is open, and its set lacks nothing"
 		}
 	}

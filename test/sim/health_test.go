@@ -25,7 +25,8 @@ func runFleets(t *testing.T, count uint64, scriptOf func(seed uint64) script) {
 
 func TestHealthSeeds(t *testing.T) {
 	runFleets(t, *healthSeeds, func(seed uint64) script {
-		return generateFleet(seed, 1+int32(seed%6), func(*dice) []step { return nil }, healthMoves, healthMoves, faultMoves)
+		return generateFleet(seed, 1+int32(seed%6), func(*dice) []step { return nil }, healthMoves, healthMoves,
+			faultMoves)
 	})
 }
 
@@ -67,14 +68,16 @@ func TestHealthSlowOutageCostsTwoMachinesUntilAReplacementJoins(t *testing.T) {
 }
 
 func TestHealthReplacementsLeaveAZoneThatIsCutOff(t *testing.T) {
-	story(t, flavours, at(0, applyPolicy(policySpec{Zones: threeZones})), at(0, scale(6)), at(0, addCheck("check", 2*sec)),
+	story(t, flavours, at(0, applyPolicy(policySpec{Zones: threeZones})), at(0, scale(6)),
+		at(0, addCheck("check", 2*sec)),
 		at(20*sec, cutOffZone("west", 2*time.Minute)),
 		at(60*sec, expectLosses(2, 2)), at(60*sec, expectFleet(map[string]int{"small east": 3, "small south": 3})))
 }
 
 func TestHealthNodesThatReturnWithTheCloudAreKept(t *testing.T) {
 	story(t, flavours, at(0, scale(6)), at(0, addCheck("check", 10*sec)),
-		at(fleetReady, refuseCalls(cloudsim.Outage, time.Minute)), at(20*sec, cutOff("set-1", 65*sec)), at(20*sec, cutOff("set-2", 65*sec)),
+		at(fleetReady, refuseCalls(cloudsim.Outage, time.Minute)), at(20*sec, cutOff("set-1", 65*sec)),
+		at(20*sec, cutOff("set-2", 65*sec)),
 		at(120*sec, expectLosses(0, 0)))
 }
 

@@ -75,7 +75,9 @@ func (w *world) ranUntil(i *cloudsim.Instance) (until time.Time) {
 
 var forbidLeases = act(func(w *world) { w.cloud.leasesForbidden = true }, "Muster's role does not let it read Leases")
 
-func (p *process) FreshNodeNames(_ context.Context, providerID string, _ []corev1.NodeAddress) (names []string, _ error) {
+func (p *process) FreshNodeNames(
+	_ context.Context, providerID string, _ []corev1.NodeAddress,
+) (names []string, _ error) {
 	nodes, err := freshList(p, p.w.api.Nodes, func(n *corev1.Node) bool { return n.Spec.ProviderID == providerID })
 	for _, node := range nodes {
 		names = append(names, node.Name)

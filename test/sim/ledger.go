@@ -25,7 +25,8 @@ func newLedgers(w *world) *apimodel.Kind[*corev1.ConfigMap] {
 		for _, c := range l.Claims {
 			claims += mark(c.Machine, c.Open)
 		}
-		return []string{claims, fmt.Sprintf("outage=%d/%d", l.Outage.Dark, len(l.ZoneOutages)), fmt.Sprintf("streaks=%d", len(l.Streaks))}
+		return []string{claims, fmt.Sprintf("outage=%d/%d", l.Outage.Dark, len(l.ZoneOutages)),
+			fmt.Sprintf("streaks=%d", len(l.Streaks))}
 	})
 	return kind
 }
@@ -35,7 +36,9 @@ func (p *process) Ledger(context.Context, string) (*corev1.ConfigMap, error) {
 }
 
 func (p *process) FreshLedger(context.Context, string) (*corev1.ConfigMap, error) {
-	return effect(p, opReadFresh, "", func() (*corev1.ConfigMap, error) { return p.w.ledgers.Find(disruptionrules.LedgerName), nil })
+	return effect(p, opReadFresh, "", func() (*corev1.ConfigMap, error) {
+		return p.w.ledgers.Find(disruptionrules.LedgerName), nil
+	})
 }
 
 func (p *process) WriteLedger(_ context.Context, object *corev1.ConfigMap) error {

@@ -37,7 +37,9 @@ func wireMirrors(p *process) {
 	}
 	machines.pass, sets.pass = r.ReconcileMachine, r.ReconcileSet
 	wakeMembers := func(set string) {
-		for _, m := range p.machines.Select(func(m *machinev1.Machine) bool { return clusterapirules.ControllingSet(m) == set }) {
+		for _, m := range p.machines.Select(func(m *machinev1.Machine) bool {
+			return clusterapirules.ControllingSet(m) == set
+		}) {
 			machines.add(m.Name, 0)
 		}
 		for _, m := range view.twins.Select(func(m *twin) bool { return clusterapirules.ControllingSet(m) == set }) {
@@ -71,7 +73,9 @@ type pairReader struct {
 	view *twinView
 }
 
-func readOne[P apimodel.Object](r pairReader, kind *apimodel.Kind[P], cached func(*twinView) *cache[P], name string) (P, error) {
+func readOne[P apimodel.Object](
+	r pairReader, kind *apimodel.Kind[P], cached func(*twinView) *cache[P], name string,
+) (P, error) {
 	if r.view == nil {
 		return fresh(r.p, kind, name)
 	}
@@ -124,14 +128,17 @@ func (r pairReader) Infra(_ context.Context, kind schema.GroupVersionKind, name 
 	return &convert.Infra{}, nil
 }
 
-func (r pairReader) Infras(_ context.Context, _ schema.GroupVersionKind, with map[string]string) ([]*convert.Infra, error) {
+func (r pairReader) Infras(
+	_ context.Context, _ schema.GroupVersionKind, with map[string]string,
+) ([]*convert.Infra, error) {
 	all, err := readAll(r, r.p.w.capi.templates, templatesIn)
 	return slices.DeleteFunc(slices.Clone(all), func(t *convert.Infra) bool {
 		return !labels.SelectorFromValidatedSet(with).Matches(labels.Set(t.Labels))
 	}), err
 }
 
-var theCluster = &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: twinNamespace, Name: clusterID, UID: "the-cluster"}}
+var theCluster = &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: twinNamespace, Name: clusterID,
+	UID: "the-cluster"}}
 
 func (pairReader) Cluster(context.Context, string) (*clusterv1.Cluster, error) {
 	return theCluster, nil
@@ -152,7 +159,8 @@ func (mirrorAPI) Dismantled(context.Context, clusterapirules.Object) (bool, erro
 
 func (a mirrorAPI) Write(_ context.Context, w clusterapirules.Write) error {
 	api, c := a.w.api, a.w.capi
-	ownOp := map[clusterapirules.Verb]op{clusterapirules.Create: opCreateMachine, clusterapirules.Patch: opPatch, clusterapirules.PatchStatus: opPatchStatus, clusterapirules.Delete: opDeleteMachine}
+	ownOp := map[clusterapirules.Verb]op{clusterapirules.Create: opCreateMachine, clusterapirules.Patch: opPatch,
+		clusterapirules.PatchStatus: opPatchStatus, clusterapirules.Delete: opDeleteMachine}
 	switch o := w.Subject().(type) {
 	case *machinev1.Machine:
 		return write(a.process, ownOp[w.Verb], api.Machines, w)
@@ -185,8 +193,10 @@ func write[P apimodel.Object](p *process, o op, kind *apimodel.Kind[P], w cluste
 		case clusterapirules.PatchStatus:
 			return errorOf(kind.PatchStatus(from, to))
 		}
-		if stored, err := kind.Get(from.GetName()); err == nil && stored.GetResourceVersion() != from.GetResourceVersion() {
-			return apierrors.NewConflict(schema.GroupResource{Resource: kind.Resource}, from.GetName(), errors.New("the object has changed"))
+		if stored, err := kind.Get(from.GetName()); err == nil &&
+			stored.GetResourceVersion() != from.GetResourceVersion() {
+			return apierrors.NewConflict(schema.GroupResource{Resource: kind.Resource}, from.GetName(),
+				errors.New("the object has changed"))
 		}
 		return kind.Delete(from)
 	})

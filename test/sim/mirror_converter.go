@@ -13,7 +13,8 @@ import (
 var (
 	infraVersion = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2"}
 	infraKinds   = cloud.InfraKinds{
-		Machine: infraVersion.WithKind("SimMachine"), Template: infraVersion.WithKind("SimMachineTemplate"), Cluster: infraVersion.WithKind("SimCluster"),
+		Machine: infraVersion.WithKind("SimMachine"), Template: infraVersion.WithKind("SimMachineTemplate"),
+		Cluster:   infraVersion.WithKind("SimCluster"),
 		Finalizer: "simmachine.infrastructure.cluster.x-k8s.io",
 	}
 )
@@ -52,11 +53,15 @@ func (converter) ToInfra(m cloud.Machine, _ cloud.InfraContext) (_ cloud.InfraSp
 	if s.Credentials != "main" {
 		found.Add(cloud.SeverityError, "credentials", "Cluster API has only the usual ones")
 	}
-	return cloud.InfraSpec{Spec: encode(infraSpec{Type: s.Type}), FailureDomain: s.Zone, UserDataSecret: userDataSecret}, found
+	return cloud.InfraSpec{Spec: encode(infraSpec{Type: s.Type}), FailureDomain: s.Zone,
+		UserDataSecret: userDataSecret}, found
 }
 
-func (c converter) FromInfra(spec cloud.InfraSpec, _ cloud.Machine, _ cloud.InfraContext) (json.RawMessage, cloud.Findings) {
-	return encode(providerSpec{Kind: c.Traits().SpecKind, Type: decode[infraSpec](spec.Spec).Type, Zone: spec.FailureDomain, Credentials: "main"}), nil
+func (c converter) FromInfra(
+	spec cloud.InfraSpec, _ cloud.Machine, _ cloud.InfraContext,
+) (json.RawMessage, cloud.Findings) {
+	return encode(providerSpec{Kind: c.Traits().SpecKind, Type: decode[infraSpec](spec.Spec).Type,
+		Zone: spec.FailureDomain, Credentials: "main"}), nil
 }
 
 func (converter) Identify(spec json.RawMessage, providerID string) json.RawMessage {
@@ -65,7 +70,8 @@ func (converter) Identify(spec json.RawMessage, providerID string) json.RawMessa
 
 func (converter) ReadInfra(spec cloud.InfraSpec, status json.RawMessage, _ cloud.InfraContext) cloud.InfraFacts {
 	s, state := decode[infraSpec](spec.Spec), decode[infraState](status).State
-	facts := cloud.InfraFacts{ProviderID: s.ProviderID, State: state, Running: state == "running", Type: s.Type, Zone: cmp.Or(spec.FailureDomain, defaultZone)}
+	facts := cloud.InfraFacts{ProviderID: s.ProviderID, State: state, Running: state == "running", Type: s.Type,
+		Zone: cmp.Or(spec.FailureDomain, defaultZone)}
 	if s.ProviderID != "" {
 		facts.ID = path.Base(s.ProviderID)
 	}

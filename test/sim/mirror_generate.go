@@ -12,7 +12,8 @@ import (
 func (d *dice) side() machinev1.MachineAuthority { return oneOf(d, machineAPI, theirAPI) }
 
 func (d *dice) mirrorOp() op {
-	return oneOf(d, opWriteTwin, opWriteTwin, opWriteTwin, opPatchStatus, opPatchStatus, opPatchSet, opPatch, opReadFresh)
+	return oneOf(d, opWriteTwin, opWriteTwin, opWriteTwin, opPatchStatus, opPatchStatus, opPatchSet, opPatch,
+		opReadFresh)
 }
 
 // amid takes an action in the middle of what has just been asked for: at one of its next few requests.
@@ -49,7 +50,8 @@ var mirrorFaults = []move{
 	func(d *dice) []step { return []step{before(d.mirrorOp(), d.now, d.mishap())} },
 	func(d *dice) []step {
 		// A deposed leader's write lands after its successor has done the opposite.
-		return []step{before(d.mirrorOp(), d.now, failOver(d.upTo(8*time.Second), 10*time.Second)), at(d.now+d.upTo(2*time.Second), askAll(d.side()))}
+		return []step{before(d.mirrorOp(), d.now, failOver(d.upTo(8*time.Second), 10*time.Second)),
+			at(d.now+d.upTo(2*time.Second), askAll(d.side()))}
 	},
 	func(d *dice) []step {
 		resource := oneOf(d, "", theirPrefix) + oneOf(d, twinsResource, twinSetsResource, infrasResource)
@@ -62,7 +64,8 @@ var mirrorFaults = []move{
 // request for authority, and of whatever gets in its way.
 func generateMirrored(seed uint64) script {
 	d := &dice{Rand: rand.New(rand.NewPCG(seed, 7))}
-	s := script{flavour: mirrored, cacheLag: oneOf(d, 0, 10*time.Millisecond, 200*time.Millisecond), jitter: d.Uint64N(1000)}
+	s := script{flavour: mirrored, cacheLag: oneOf(d, 0, 10*time.Millisecond, 200*time.Millisecond),
+		jitter: d.Uint64N(1000)}
 	if d.IntN(2) == 0 {
 		s.steps = d.named(at(0, oneOf(d, create, create, createForClusterAPI)("a")), "a")
 	} else {
@@ -72,7 +75,8 @@ func generateMirrored(seed uint64) script {
 		d.now += oneOf(d, 0, d.upTo(time.Second), d.upTo(6*time.Second), 8*time.Second)
 		s.steps = append(s.steps, oneOf(d, handOverMoves...)(d)...)
 		for range d.IntN(4) {
-			s.steps = append(s.steps, oneOf(d, oneOf(d, handOverMoves, mirrorMoves, mirrorMoves, mirrorFaults, mirrorFaults, faultMoves)...)(d)...)
+			s.steps = append(s.steps, oneOf(d,
+				oneOf(d, handOverMoves, mirrorMoves, mirrorMoves, mirrorFaults, mirrorFaults, faultMoves)...)(d)...)
 		}
 	}
 	slices.SortStableFunc(s.steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })

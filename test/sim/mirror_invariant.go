@@ -55,7 +55,8 @@ type wishes struct {
 }
 
 func newWishes() wishes {
-	return wishes{condemned: map[string]bool{}, colours: map[string]string{}, reborn: map[string]int{}, fewest: math.MaxInt}
+	return wishes{condemned: map[string]bool{}, colours: map[string]string{}, reborn: map[string]int{},
+		fewest: math.MaxInt}
 }
 
 func (c *clusterAPI) unwished(i *cloudsim.Instance) string {
@@ -84,7 +85,8 @@ func (c *clusterAPI) scales(how string) {
 func watchTwoAuthorities(w *world) checks {
 	c := w.capi
 	holds := func(api machinev1.MachineAuthority, list []machinev1.Condition) bool {
-		return api == machinev1.MachineAuthorityMachineAPI || api != "" && conditions.Get(list, conditions.Paused).Status != corev1.ConditionTrue
+		return api == machinev1.MachineAuthorityMachineAPI ||
+			api != "" && conditions.Get(list, conditions.Paused).Status != corev1.ConditionTrue
 	}
 	w.api.Machines.Watch(func(change machineChange) {
 		old, m := change.Old, change.New
@@ -92,19 +94,22 @@ func watchTwoAuthorities(w *world) checks {
 		case old == nil || m == nil || w.actor == nil:
 		case !c.mirroring && !machineIsOurs(old):
 			w.violate(oneAuthority, overreach(old, m))
-		case m.Status.SynchronizedGeneration < old.Status.SynchronizedGeneration && (old.Status.AuthoritativeAPI != migrating || m.Status.AuthoritativeAPI == migrating):
+		case m.Status.SynchronizedGeneration < old.Status.SynchronizedGeneration &&
+			(old.Status.AuthoritativeAPI != migrating || m.Status.AuthoritativeAPI == migrating):
 			w.violate(oneAuthority, "the schema would refuse to lower the synchronizedGeneration of "+m.Name)
 		}
 	})
 	return checks{always: func() string {
 		for _, m := range w.api.Machines.Items {
 			t, infra := c.twins.Find(m.Name), c.infras.Find(m.Name)
-			if holds(m.Status.AuthoritativeAPI, m.Status.Conditions) && (t != nil && !annotatedPaused(t) || infra != nil && !annotatedPaused(infra)) {
+			if holds(m.Status.AuthoritativeAPI, m.Status.Conditions) &&
+				(t != nil && !annotatedPaused(t) || infra != nil && !annotatedPaused(infra)) {
 				return "both APIs may act on " + m.Name
 			}
 		}
 		set, ts := w.api.Sets.Find(setName), c.sets.Find(setName)
-		if set != nil && ts != nil && holds(set.Status.AuthoritativeAPI, set.Status.Conditions) && !annotatedPaused(ts) {
+		if set != nil && ts != nil && holds(set.Status.AuthoritativeAPI, set.Status.Conditions) &&
+			!annotatedPaused(ts) {
 			return "both APIs may scale the set"
 		}
 		return ""
@@ -122,9 +127,11 @@ func watchNoLeakOnEitherSide(w *world) checks {
 			infra := w.capi.infras.Find(i.Name)
 			theirs := infra != nil && slices.Contains(infra.Finalizers, infraKinds.Finalizer)
 			m := w.api.Machines.Find(i.Name)
-			return inCluster(i) && w.cloud.state(i) != cloudsim.Terminated && !hasFinalizer(m) && (!theirs || m != nil && machineIsOurs(m))
+			return inCluster(i) && w.cloud.state(i) != cloudsim.Terminated && !hasFinalizer(m) &&
+				(!theirs || m != nil && machineIsOurs(m))
 		}); i != nil {
-			return fmt.Sprintf("instance %s is %s, and no finalizer of the API that runs %s holds it", i.ID, w.cloud.state(i), i.Name)
+			return fmt.Sprintf("instance %s is %s, and no finalizer of the API that runs %s holds it", i.ID,
+				w.cloud.state(i), i.Name)
 		}
 		return ""
 	}}
@@ -162,9 +169,11 @@ func watchUntouched(w *world) checks {
 		switch have := c.headcount(); {
 		case c.doomed || byMuster && !undisturbed():
 		case created && have > c.most && (undisturbed() || len(w.processes) == 1):
-			w.violate(untouched, fmt.Sprintf("the set goes up to %d Machines, and never wanted more than %d", have, c.most))
+			w.violate(untouched,
+				fmt.Sprintf("the set goes up to %d Machines, and never wanted more than %d", have, c.most))
 		case !created && have < c.fewest && undisturbed():
-			w.violate(untouched, fmt.Sprintf("the set goes down to %d Machines, and never wanted fewer than %d", have, c.fewest))
+			w.violate(untouched,
+				fmt.Sprintf("the set goes down to %d Machines, and never wanted fewer than %d", have, c.fewest))
 		}
 	}
 	w.api.Machines.Watch(func(change machineChange) {
@@ -188,8 +197,11 @@ func watchUntouched(w *world) checks {
 			i := &ledger[judged]
 			since := ledger[min(c.reborn[i.Name], judged):judged]
 			if n := slices.IndexFunc(since, func(earlier cloudsim.Instance) bool {
-				return inCluster(i) && inCluster(&earlier) && earlier.Name == i.Name && earlier.Tags[providerTag] != i.Tags[providerTag] &&
-					slices.ContainsFunc(earlier.Timeline, func(c cloudsim.Change) bool { return c.State == cloudsim.Running })
+				return inCluster(i) && inCluster(&earlier) && earlier.Name == i.Name &&
+					earlier.Tags[providerTag] != i.Tags[providerTag] &&
+					slices.ContainsFunc(earlier.Timeline, func(c cloudsim.Change) bool {
+						return c.State == cloudsim.Running
+					})
 			}); n >= 0 {
 				return fmt.Sprintf("%s gets %s after %s has run", i.Name, i.ID, since[n].ID)
 			}
@@ -203,7 +215,9 @@ func watchUnhindered(w *world) checks {
 	return checks{atRest: func() string {
 		return cmp.Or(stranded(w.api.Machines, nil), stranded(w.api.Sets, nil),
 			stranded(c.twins, func(t *twin) bool { return w.api.Machines.Find(t.Name) != nil }),
-			stranded(c.infras, func(i *convert.Infra) bool { return c.twins.Find(i.Name) != nil && w.api.Machines.Find(i.Name) != nil }),
+			stranded(c.infras, func(i *convert.Infra) bool {
+				return c.twins.Find(i.Name) != nil && w.api.Machines.Find(i.Name) != nil
+			}),
 			stranded(c.sets, func(s *twinSet) bool { return w.api.Sets.Find(s.Name) != nil }))
 	}}
 }
@@ -211,8 +225,10 @@ func watchUnhindered(w *world) checks {
 // stranded finds what is deleted and still there, or paused or finalized for a pair that is no more.
 func stranded[P apimodel.Object](kind *apimodel.Kind[P], hasPair func(P) bool) string {
 	for _, o := range kind.Items {
-		if o.GetDeletionTimestamp() != nil || hasPair != nil && !hasPair(o) && (annotatedPaused(o) || slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)) {
-			return fmt.Sprintf("%s is left among the %s, with the finalizers %v", o.GetName(), kind.Resource, o.GetFinalizers())
+		if o.GetDeletionTimestamp() != nil || hasPair != nil && !hasPair(o) &&
+			(annotatedPaused(o) || slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)) {
+			return fmt.Sprintf("%s is left among the %s, with the finalizers %v", o.GetName(), kind.Resource,
+				o.GetFinalizers())
 		}
 	}
 	return ""

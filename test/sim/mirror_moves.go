@@ -169,7 +169,8 @@ func deleteSetIn(side machinev1.MachineAuthority, foreground bool) action {
 			return
 		}
 		isMirror := setSource(set) != side && set.Status.AuthoritativeAPI != migrating
-		if side == machineAPI && foreground && isMirror && slices.ContainsFunc(w.members(set), func(m *machinev1.Machine) bool { return m.Status.AuthoritativeAPI != theirAPI }) {
+		if side == machineAPI && foreground && isMirror && slices.ContainsFunc(w.members(set),
+			func(m *machinev1.Machine) bool { return m.Status.AuthoritativeAPI != theirAPI }) {
 			// Admission refuses it: no controller could save these.
 			return
 		}
@@ -182,7 +183,9 @@ func deleteSetIn(side machinev1.MachineAuthority, foreground bool) action {
 	}, "a user deletes the set in %s (in the foreground: %t)", side, foreground)
 }
 
-func deleteWithDependents[S, M apimodel.Object](sets *apimodel.Kind[S], set S, machines *apimodel.Kind[M], foreground bool) {
+func deleteWithDependents[S, M apimodel.Object](
+	sets *apimodel.Kind[S], set S, machines *apimodel.Kind[M], foreground bool,
+) {
 	if must(sets.Delete(set)); foreground {
 		collect(machines, func(owner types.UID) bool { return owner == set.GetUID() })
 	}
@@ -194,7 +197,9 @@ func (c *clusterAPI) relent() {
 		removeHooks(m.Name).do(c.w)
 	}
 	for _, t := range c.twins.Items {
-		edit(c.twins, t.Name, func(t *twin) { maps.DeleteFunc(t.Annotations, func(key, _ string) bool { return isHook(key) }) })
+		edit(c.twins, t.Name, func(t *twin) {
+			maps.DeleteFunc(t.Annotations, func(key, _ string) bool { return isHook(key) })
+		})
 	}
 }
 

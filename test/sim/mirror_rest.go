@@ -49,11 +49,13 @@ func (w *world) misplaced(m *machinev1.Machine) string {
 	case w.givenUp(m):
 		return ""
 	case api == m.Spec.AuthoritativeAPI && waits.Type == "":
-	case api == m.Spec.AuthoritativeAPI || api == migrating || waits.Message == "" || convertible(m.Spec) && i != nil && w.cloud.live(i) && (api == machineAPI || w.working(m)):
+	case api == m.Spec.AuthoritativeAPI || api == migrating || waits.Message == "" ||
+		convertible(m.Spec) && i != nil && w.cloud.live(i) && (api == machineAPI || w.working(m)):
 		return fmt.Sprintf("is with %s, and asks for %s: %s", api, m.Spec.AuthoritativeAPI, waits.Message)
 	}
 	ready := conditionOf(m, conditions.Ready)
-	if want := w.restingPhase(m); api == machineAPI && phaseOf(m) != want || w.working(m) != (ready.Status == corev1.ConditionTrue) {
+	if want := w.restingPhase(m); api == machineAPI && phaseOf(m) != want ||
+		w.working(m) != (ready.Status == corev1.ConditionTrue) {
 		return fmt.Sprintf("is %q, with Ready=%s: %s", phaseOf(m), ready.Status, ready.Message)
 	}
 	if api == theirAPI && i == nil && convertible(m.Spec) {
@@ -76,8 +78,10 @@ func (w *world) unfaithful(m *machinev1.Machine) string {
 		clusterapirules.ControllingSet(t) != clusterapirules.ControllingSet(m) && w.setIsMirrored(),
 		decode[infraSpec](infra.Spec) != infraSpec{decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type, providerIDOf(m)}:
 		return "differs from its twin"
-	case t.Status.Phase != phaseOf(m) || t.Status.NodeRef.Name != nodeNameOf(m) || decode[infraState](infra.Status.Own).State != providerState(m):
-		return fmt.Sprintf("is %q and %q, and its twin is %q and %s", phaseOf(m), providerState(m), t.Status.Phase, infra.Status.Own)
+	case t.Status.Phase != phaseOf(m) || t.Status.NodeRef.Name != nodeNameOf(m) ||
+		decode[infraState](infra.Status.Own).State != providerState(m):
+		return fmt.Sprintf("is %q and %q, and its twin is %q and %s", phaseOf(m), providerState(m), t.Status.Phase,
+			infra.Status.Own)
 	}
 	return ""
 }
@@ -105,7 +109,8 @@ func (w *world) setUnsettled() string {
 	switch want := *set.Spec.Replicas; {
 	case excused:
 	case set.Status.AuthoritativeAPI != set.Spec.AuthoritativeAPI || waits.Type != "":
-		return fmt.Sprintf("the set is with %s, and asks for %s: %s", set.Status.AuthoritativeAPI, set.Spec.AuthoritativeAPI, waits.Message)
+		return fmt.Sprintf("the set is with %s, and asks for %s: %s", set.Status.AuthoritativeAPI,
+			set.Spec.AuthoritativeAPI, waits.Message)
 	case ts == nil || *ts.Spec.Replicas != want || annotatedPaused(ts) != setIsOurs(set):
 		return "the set differs from its twin"
 	case len(members) != int(want) || set.Status.Replicas != want || set.Status.ReadyReplicas != working:

@@ -22,31 +22,38 @@ func expectWith(api machinev1.MachineAuthority, count int) action {
 			return m.Status.AuthoritativeAPI == api && phaseOf(m) == machinev1.PhaseRunning && w.working(m)
 		})
 		if len(settled) != count || len(w.api.Machines.Items) != count {
-			w.violate("The story", fmt.Sprintf("%d of %d Machines run under %s", len(settled), len(w.api.Machines.Items), api))
+			w.violate("The story",
+				fmt.Sprintf("%d of %d Machines run under %s", len(settled), len(w.api.Machines.Items), api))
 		}
 	}, "%d Machines must run under %s", count, api)
 }
 
 func TestMirrorASetOfMachinesForClusterAPIRunsWithoutALaunchOfOurs(t *testing.T) {
-	story(t, on(mirrored), at(0, createSet(5, machineAPI, theirAPI)), at(15*sec, expectWith(theirAPI, 5)), at(15*sec, expectLaunches(5)),
+	story(t, on(mirrored), at(0, createSet(5, machineAPI, theirAPI)), at(15*sec, expectWith(theirAPI, 5)),
+		at(15*sec, expectLaunches(5)),
 		at(15*sec, expect("set-1", machinev1.PhaseRunning, conditions.ClusterAPIReady)))
 }
 
 func TestMirrorASetGoesThereAndBackAndStillScales(t *testing.T) {
 	story(t, on(mirrored), at(0, createSet(2, machineAPI, machineAPI)),
-		at(10*sec, askAll(theirAPI)), at(15*sec, expectWith(theirAPI, 2)), at(15*sec, rescale(3)), at(30*sec, expectWith(theirAPI, 3)),
-		at(30*sec, askAll(machineAPI)), at(40*sec, expectWith(machineAPI, 3)), at(40*sec, expectRunning("set-c1")), at(40*sec, expectLaunches(3)),
+		at(10*sec, askAll(theirAPI)), at(15*sec, expectWith(theirAPI, 2)), at(15*sec, rescale(3)),
+		at(30*sec, expectWith(theirAPI, 3)),
+		at(30*sec, askAll(machineAPI)), at(40*sec, expectWith(machineAPI, 3)), at(40*sec, expectRunning("set-c1")),
+		at(40*sec, expectLaunches(3)),
 		at(40*sec, rescale(1)), at(60*sec, expectWith(machineAPI, 1)))
 }
 
 func TestMirrorAnUnansweredLaunchIsSettledFirst(t *testing.T) {
-	story(t, on(mirrored), at(0, create("a")), before(opLaunch, 0, landLate(maxLateness)), before(opLaunch, 0, askAll(theirAPI)),
+	story(t, on(mirrored), at(0, create("a")), before(opLaunch, 0, landLate(maxLateness)),
+		before(opLaunch, 0, askAll(theirAPI)),
 		at(20*sec, expectWith(theirAPI, 1)), at(20*sec, expectLaunches(1)))
 }
 
 func TestMirrorARefusedMachineIsLaunchedByClusterAPIAndAdoptedOnItsReturn(t *testing.T) {
-	story(t, on(mirrored), at(0, create("a")), at(0, refuseLaunches(cloudsim.NoCapacity, 6*sec)), at(2*sec, askAll(theirAPI)),
-		at(20*sec, expectWith(theirAPI, 1)), at(20*sec, askAll(machineAPI)), at(25*sec, expectRunning("a")), at(25*sec, expectLaunches(1)))
+	story(t, on(mirrored), at(0, create("a")), at(0, refuseLaunches(cloudsim.NoCapacity, 6*sec)),
+		at(2*sec, askAll(theirAPI)),
+		at(20*sec, expectWith(theirAPI, 1)), at(20*sec, askAll(machineAPI)), at(25*sec, expectRunning("a")), at(25*sec,
+			expectLaunches(1)))
 }
 
 func TestMirrorDeletingAMirrorSetSparesTheMachines(t *testing.T) {
@@ -55,14 +62,16 @@ func TestMirrorDeletingAMirrorSetSparesTheMachines(t *testing.T) {
 			story(t, on(mirrored), at(0, createSet(2, machineAPI, api)), at(15*sec, deleteSetIn(theirAPI, foreground)),
 				at(30*sec, expectWith(api, 2)), at(30*sec, expectLaunches(2)))
 		}
-		story(t, on(mirrored), at(0, createSet(2, theirAPI, theirAPI)), at(15*sec, deleteSetIn(machineAPI, foreground)), at(30*sec, expectLaunches(2)))
+		story(t, on(mirrored), at(0, createSet(2, theirAPI, theirAPI)), at(15*sec, deleteSetIn(machineAPI, foreground)),
+			at(30*sec, expectLaunches(2)))
 	}
 }
 
 // Each departure is tried at every write of a hand-over, there and back.
 func TestMirrorAHandOverSurvivesAnythingAtEveryStep(t *testing.T) {
 	for opening, first := range map[string]action{"a": create("a"), "set-1": createSet(1, machineAPI, machineAPI)} {
-		orderly := script{flavour: mirrored, steps: []step{at(0, first), at(8*sec, askAll(theirAPI)), at(12*sec, askAll(machineAPI))}}
+		orderly := script{flavour: mirrored,
+			steps: []step{at(0, first), at(8*sec, askAll(theirAPI)), at(12*sec, askAll(machineAPI))}}
 		// The points before the hand-over are those of a run that stops short of it.
 		prelude := newWorld(script{flavour: mirrored})
 		prelude.states = map[uint64]struct{}{}
@@ -81,11 +90,13 @@ func TestMirrorAHandOverSurvivesAnythingAtEveryStep(t *testing.T) {
 				askAll(theirAPI).do(w)
 			}
 		}, "the hand-over is cancelled")
-		deposed := act(func(w *world) { failOver(2*sec, 4*sec).do(w); contrary.do(w) }, "the leader freezes, and the hand-over is cancelled")
+		deposed := act(func(w *world) { failOver(2*sec, 4*sec).do(w); contrary.do(w) },
+			"the leader freezes, and the hand-over is cancelled")
 		departures := []action{crash(sec), deposed}
 		if opening == "a" {
 			// The seeds do the rest for sets.
-			departures = append(departures, contrary, paint(opening, "red"), condemn(opening, machineAPI), condemn(opening, theirAPI))
+			departures = append(departures, contrary, paint(opening, "red"), condemn(opening, machineAPI),
+				condemn(opening, theirAPI))
 		}
 		runs := 0
 		for n := len(prelude.points); n < len(w.points); n++ {
@@ -107,7 +118,8 @@ func TestMirrorAHandOverSurvivesAnythingAtEveryStep(t *testing.T) {
 
 func TestMirrorANewMachineNeverMeetsTheTwinOfAnEarlierNamesake(t *testing.T) {
 	for _, api := range []machinev1.MachineAuthority{machineAPI, theirAPI} {
-		story(t, on(mirrored), at(0, createForClusterAPI("a")), at(8*sec, replace("a", machineAPI, api)), at(40*sec, expectWith(api, 1)))
+		story(t, on(mirrored), at(0, createForClusterAPI("a")), at(8*sec, replace("a", machineAPI, api)),
+			at(40*sec, expectWith(api, 1)))
 	}
 }
 

@@ -69,7 +69,9 @@ func editStatus[P apimodel.Object](kind *apimodel.Kind[P], name string, change f
 	rewrite(kind, kind.PatchStatus, name, change)
 }
 
-func rewrite[P apimodel.Object](kind *apimodel.Kind[P], patch func(from, to P) (P, error), name string, change func(P)) {
+func rewrite[P apimodel.Object](
+	kind *apimodel.Kind[P], patch func(from, to P) (P, error), name string, change func(P),
+) {
 	if old, err := kind.Get(name); err == nil {
 		next := apimodel.Copy(old)
 		change(next)
@@ -101,7 +103,8 @@ func conditionOf(m *machinev1.Machine, t machinev1.ConditionType) machinev1.Cond
 
 // ours says who has authority without asking the code under test.
 func ours(spec, status machinev1.MachineAuthority) bool {
-	return status == machinev1.MachineAuthorityMachineAPI || status == "" && spec != machinev1.MachineAuthorityClusterAPI
+	return status == machinev1.MachineAuthorityMachineAPI ||
+		status == "" && spec != machinev1.MachineAuthorityClusterAPI
 }
 
 func machineIsOurs(m *machinev1.Machine) bool {

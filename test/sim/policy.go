@@ -28,7 +28,8 @@ func newPolicies(w *world) *apimodel.Kind[*policy] {
 		for _, c := range s.Conditions {
 			reasons += c.Reason + ","
 		}
-		return []string{reasons, fmt.Sprintf("updated=%d/%d", s.Updated, s.Replicas), fmt.Sprintf("shortages=%d", len(s.Shortages))}
+		return []string{reasons, fmt.Sprintf("updated=%d/%d", s.Updated, s.Replicas),
+			fmt.Sprintf("shortages=%d", len(s.Shortages))}
 	})
 	return kind
 }

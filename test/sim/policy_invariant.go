@@ -46,13 +46,16 @@ func (w *world) governed() (g governed, ok bool) {
 }
 
 func (g governed) count(is func(*machinev1.Machine) bool) int {
-	return len(g.api.Machines.Select(func(m *machinev1.Machine) bool { return m.Labels[mapi.SetLabel] == setName && is(m) }))
+	return len(g.api.Machines.Select(func(m *machinev1.Machine) bool {
+		return m.Labels[mapi.SetLabel] == setName && is(m)
+	}))
 }
 
 func (g governed) warned(m *machinev1.Machine) bool {
 	return g.policy.Spec.ReplaceOnRebalance && machineIsOurs(m) &&
 		// No run is long enough for a replacement's own warning to count.
-		(warned(g.api.Nodes.Find(nodeNameOf(m))) && !metav1.HasAnnotation(m.ObjectMeta, machinesetrules.ReliefAnnotation) ||
+		(warned(g.api.Nodes.Find(nodeNameOf(m))) &&
+			!metav1.HasAnnotation(m.ObjectMeta, machinesetrules.ReliefAnnotation) ||
 			metav1.HasAnnotation(m.ObjectMeta, machinesetrules.WarnedAnnotation))
 }
 
@@ -108,7 +111,8 @@ func (g governed) creation(m *machinev1.Machine) string {
 			return fmt.Sprintf("the set goes to %d Machines, wants %d, and is not rolling", staying, g.replicas)
 		}
 	case staying > g.replicas && all > limit || staying+rolled > limit:
-		return fmt.Sprintf("the set goes to %d Machines and %d that drain, and may have %d", staying, all-staying, limit)
+		return fmt.Sprintf("the set goes to %d Machines and %d that drain, and may have %d", staying, all-staying,
+			limit)
 	}
 	return ""
 }
@@ -139,7 +143,8 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	case g.warned(m) && serving < g.replicas:
 		return fmt.Sprintf("%s is drained before its replacement is available", m.Name)
 	case rolling && serving < floor:
-		return fmt.Sprintf("deleting %s leaves %d Machines available, and the rollout must keep %d", m.Name, serving, floor)
+		return fmt.Sprintf("deleting %s leaves %d Machines available, and the rollout must keep %d", m.Name, serving,
+			floor)
 	}
 	return ""
 }
@@ -164,7 +169,8 @@ func (g governed) unfinished() string {
 			return m.Name + " has been warned"
 		case rolled && has.Type != want.Type && !machinesetrules.IsFallback(m) || rolled && has.Spot && !want.Spot:
 			return fmt.Sprintf("%s is %+v, and the policy allows %v", m.Name, has, types)
-		case rolled && spec.Rollout.Restart != "" && m.Annotations[machinesetrules.RestartAnnotation] != spec.Rollout.Restart:
+		case rolled && spec.Rollout.Restart != "" &&
+			m.Annotations[machinesetrules.RestartAnnotation] != spec.Rollout.Restart:
 			return m.Name + " has outlived a restart"
 		case labelled && (rolled || spec.SyncNodeMetadata) && m.Spec.Labels[teamLabel] != team,
 			labelled && spec.SyncNodeMetadata && g.working(m) && node.Labels[teamLabel] != team:
@@ -181,7 +187,8 @@ func (g governed) misreported() string {
 	case status.ObservedGeneration != g.policy.Generation || status.ObservedSetGeneration != g.set.Generation:
 		return "the policy's status is behind"
 	case int(status.Replicas) != members || int(status.Available) != g.count(g.working):
-		return fmt.Sprintf("the policy counts %d available of %d, and %d of %d work", status.Available, status.Replicas, g.count(g.working), members)
+		return fmt.Sprintf("the policy counts %d available of %d, and %d of %d work", status.Available, status.Replicas,
+			g.count(g.working), members)
 	case len(status.Shortages) > 0:
 		return "the policy remembers a shortage"
 	case g.sick():
@@ -191,7 +198,8 @@ func (g governed) misreported() string {
 	case members != g.replicas:
 		return fmt.Sprintf("the set has %d Machines, and wants %d", members, g.replicas)
 	case !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.Ready):
-		return "all is well, and the policy says: " + meta.FindStatusCondition(status.Conditions, v1alpha1.Ready).Message
+		return "all is well, and the policy says: " +
+			meta.FindStatusCondition(status.Conditions, v1alpha1.Ready).Message
 	}
 	return ""
 }
@@ -224,9 +232,11 @@ func watchFallback(w *world) checks {
 		}
 		for _, m := range w.api.Machines.Select(w.working) {
 			i, has := w.instanceOf(m), decodeSpec(m.Spec.ProviderSpec.Value.Raw)
-			if has.Type != i.Type || has.Zone != i.Zone || has.Spot != i.Spot || m.Labels[mapi.InstanceTypeLabel] != i.Type ||
+			if has.Type != i.Type || has.Zone != i.Zone || has.Spot != i.Spot ||
+				m.Labels[mapi.InstanceTypeLabel] != i.Type ||
 				m.Labels[mapi.ZoneLabel] != i.Zone || metav1.HasLabel(m.ObjectMeta, mapi.InterruptibleLabel) != i.Spot {
-				return fmt.Sprintf("%s is %+v with labels %v, and its instance is %s in %s", m.Name, has, m.Labels, i.Type, i.Zone)
+				return fmt.Sprintf("%s is %+v with labels %v, and its instance is %s in %s", m.Name, has, m.Labels,
+					i.Type, i.Zone)
 			}
 		}
 		return ""
@@ -244,12 +254,14 @@ func (w *world) underWay(m *machinev1.Machine) string {
 }
 
 func (g governed) forbidden(name string, has providerSpec) string {
-	want, fallback, zones := templateOf(g.set), ptr.Deref(g.policy.Spec.Fallback, v1alpha1.Fallback{}), g.policy.Spec.Zones
+	want, fallback, zones := templateOf(g.set), ptr.Deref(g.policy.Spec.Fallback,
+		v1alpha1.Fallback{}), g.policy.Spec.Zones
 	if len(zones) == 0 {
 		zones = []v1alpha1.Zone{{Name: want.Zone}}
 	}
 	if has.Type != want.Type && !slices.Contains(fallback.InstanceTypes, has.Type) ||
-		has.Spot != want.Spot && (has.Spot || !fallback.OnDemand) || !slices.Contains(zones, v1alpha1.Zone{Name: has.Zone}) {
+		has.Spot != want.Spot && (has.Spot || !fallback.OnDemand) ||
+		!slices.Contains(zones, v1alpha1.Zone{Name: has.Zone}) {
 		return fmt.Sprintf("%s is given %+v without consent", name, has)
 	}
 	return ""

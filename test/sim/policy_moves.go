@@ -32,7 +32,8 @@ func applyPolicy(spec policySpec) action {
 	text, _ := json.Marshal(spec) // every field has a JSON form
 	return act(func(w *world) {
 		if w.policies.Find(setName) == nil {
-			must(errorOf(w.policies.Create(&policy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: setName}, Spec: spec})))
+			must(errorOf(w.policies.Create(&policy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: setName},
+				Spec: spec})))
 			return
 		}
 		edit(w.policies, setName, func(p *policy) { p.Spec = spec })
@@ -50,7 +51,8 @@ func editRollout(w *world, change func(*v1alpha1.Rollout)) {
 }
 
 func pauseRollout(paused bool) action {
-	return act(func(w *world) { editRollout(w, func(r *v1alpha1.Rollout) { r.Paused = paused }) }, "a user sets the rollout's pause to %t", paused)
+	return act(func(w *world) { editRollout(w, func(r *v1alpha1.Rollout) { r.Paused = paused }) },
+		"a user sets the rollout's pause to %t", paused)
 }
 
 var restartRollout = act(func(w *world) {
@@ -98,7 +100,9 @@ func autoscaleDown(name string, apart time.Duration) action {
 		})
 		w.disturb(apart)
 		w.after(apart, func() {
-			edit(w.api.Sets, setName, func(set *machinev1.MachineSet) { set.Spec.Replicas = new(max(*set.Spec.Replicas-1, 0)) })
+			edit(w.api.Sets, setName, func(set *machinev1.MachineSet) {
+				set.Spec.Replicas = new(max(*set.Spec.Replicas-1, 0))
+			})
 		})
 	}, "the autoscaler annotates %s, and lowers the replicas %s later", apart)
 }
@@ -116,7 +120,8 @@ func warnEarly(name string) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
 		editStatus(w.api.Nodes, nodeNameOf(m), func(n *corev1.Node) {
 			if !warned(n) {
-				n.Status.Conditions = append(n.Status.Conditions, corev1.NodeCondition{Type: conditions.RebalanceRecommended, Status: corev1.ConditionTrue})
+				n.Status.Conditions = append(n.Status.Conditions,
+					corev1.NodeCondition{Type: conditions.RebalanceRecommended, Status: corev1.ConditionTrue})
 			}
 		})
 	}, "the cloud recommends a rebalance of %s")
@@ -176,8 +181,10 @@ func (d *dice) shortage() action {
 
 func (d *dice) policy() policySpec {
 	return policySpec{
-		Rollout: oneOf(d, nil, rolling(1, 0), rolling(1, 0), rolling(2, 1), rolling(0, 1), rolling(0, 2), rolling(1, 2)),
-		Fallback: oneOf(d, nil, &v1alpha1.Fallback{InstanceTypes: []string{"medium"}}, &v1alpha1.Fallback{OnDemand: true},
+		Rollout: oneOf(d, nil, rolling(1, 0), rolling(1, 0), rolling(2, 1), rolling(0, 1), rolling(0, 2),
+			rolling(1, 2)),
+		Fallback: oneOf(d, nil, &v1alpha1.Fallback{InstanceTypes: []string{"medium"}},
+			&v1alpha1.Fallback{OnDemand: true},
 			&v1alpha1.Fallback{InstanceTypes: []string{"medium", "large"}, OnDemand: true}),
 		Zones:         oneOf(d, nil, threeZones),
 		ReplaceFailed: d.IntN(2) == 0, SyncNodeMetadata: d.IntN(2) == 0, ReplaceOnRebalance: d.IntN(2) == 0,

@@ -35,7 +35,8 @@ func expectFleet(want map[string]int) action {
 
 func expectPolicy(condition, reason string) action {
 	return act(func(w *world) {
-		if c := meta.FindStatusCondition(w.policies.Find(setName).Status.Conditions, condition); c == nil || c.Reason != reason {
+		if c := meta.FindStatusCondition(w.policies.Find(setName).Status.Conditions, condition); c == nil ||
+			c.Reason != reason {
 			w.violate("The story", fmt.Sprintf("the policy says %+v", c))
 		}
 	}, "the policy's %s must be %s", condition, reason)
@@ -51,9 +52,11 @@ var orMedium = &v1alpha1.Fallback{InstanceTypes: []string{"medium"}}
 func TestPolicyRollsStallsAndRecovers(t *testing.T) {
 	story(t, flavours, at(0, scale(5)), at(fleetReady, applyPolicy(policySpec{Rollout: rolling(1, 0)})),
 		at(20*sec, expectLaunches(5)), at(20*sec, editTemplate(resize)),
-		at(90*sec, expectFleet(map[string]int{"large east": 5})), at(90*sec, expectPolicy(v1alpha1.UpToDate, v1alpha1.ReasonComplete)),
+		at(90*sec, expectFleet(map[string]int{"large east": 5})),
+		at(90*sec, expectPolicy(v1alpha1.UpToDate, v1alpha1.ReasonComplete)),
 		at(90*sec, editTemplate(breakSpec)),
-		at(130*sec, expectFleet(map[string]int{"large east": 5})), at(130*sec, expectPolicy(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled)),
+		at(130*sec, expectFleet(map[string]int{"large east": 5})),
+		at(130*sec, expectPolicy(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled)),
 		at(130*sec, editTemplate(resize)),
 		at(140*sec, expectPolicy(v1alpha1.Ready, v1alpha1.ReasonSettled)), at(140*sec, expectLaunches(10)))
 }
@@ -70,7 +73,8 @@ func TestPolicyFallsBackWhetherTheCloudRefusesAtOnceOrLate(t *testing.T) {
 	for _, kind := range []cloudsim.FaultKind{cloudsim.NoCapacity, cloudsim.LateFailure} {
 		story(t, flavours, at(0, runShort(cloudsim.Fault{Kind: kind, Type: "small"}, 2*time.Minute)),
 			at(0, applyPolicy(policySpec{Fallback: orMedium, Rollout: rolling(1, 0)})), at(0, scale(1)),
-			at(40*sec, expectFleet(map[string]int{"medium east": 1})), at(40*sec, expectPolicy(v1alpha1.UpToDate, v1alpha1.ReasonComplete)))
+			at(40*sec, expectFleet(map[string]int{"medium east": 1})), at(40*sec,
+				expectPolicy(v1alpha1.UpToDate, v1alpha1.ReasonComplete)))
 	}
 }
 
@@ -97,15 +101,18 @@ func TestPolicySendsOneScoutForManyMachines(t *testing.T) {
 
 func TestPolicySpreadsUpAndDownAndRoundAShortZone(t *testing.T) {
 	story(t, flavours, at(0, applyPolicy(policySpec{Zones: threeZones})), at(0, scale(6)),
-		at(20*sec, expectFleet(map[string]int{"small east": 2, "small west": 2, "small south": 2})), at(20*sec, scale(3)),
+		at(20*sec, expectFleet(map[string]int{"small east": 2, "small west": 2, "small south": 2})),
+		at(20*sec, scale(3)),
 		at(30*sec, expectFleet(map[string]int{"small east": 1, "small west": 1, "small south": 1})),
 		at(30*sec, noCapacity(cloudsim.Fault{Zone: "west"})), at(30*sec, scale(7)),
 		at(70*sec, expectFleet(map[string]int{"small east": 3, "small west": 1, "small south": 3})))
 }
 
 func TestPolicyReplacesAWarnedMachineBeforeItsDrain(t *testing.T) {
-	story(t, flavours, at(0, applyPolicy(policySpec{ReplaceOnRebalance: true})), at(0, scale(2)), at(0, editTemplate(goSpot)),
-		at(fleetReady, warnEarly("set-1")), at(50*sec, expectGone("set-1")), at(50*sec, expectFleet(map[string]int{"small east spot": 2})))
+	story(t, flavours, at(0, applyPolicy(policySpec{ReplaceOnRebalance: true})), at(0, scale(2)),
+		at(0, editTemplate(goSpot)),
+		at(fleetReady, warnEarly("set-1")), at(50*sec, expectGone("set-1")), at(50*sec,
+			expectFleet(map[string]int{"small east spot": 2})))
 }
 
 func TestPolicyThatTheCacheHasNotSeenStillHolds(t *testing.T) {
@@ -116,10 +123,13 @@ func TestPolicyThatTheCacheHasNotSeenStillHolds(t *testing.T) {
 
 func TestPolicyStalledRolloutIsNotChurnedByAHealthCheck(t *testing.T) {
 	attempts := act(func(w *world) {
-		if created := len(slices.DeleteFunc(slices.Clone(w.api.Machines.History), func(c machineChange) bool { return c.Old != nil })); created > 2+8 {
+		if created := len(slices.DeleteFunc(slices.Clone(w.api.Machines.History),
+			func(c machineChange) bool { return c.Old != nil })); created > 2+8 {
 			w.violate("The story", fmt.Sprintf("%d Machines were created", created))
 		}
 	}, "the broken template must have been tried only a few times")
-	story(t, on(aws), at(0, scale(2)), at(0, addCheck("check", 0)), at(0, applyPolicy(policySpec{Rollout: rolling(1, 0), ReplaceFailed: true})),
-		at(fleetReady, editTemplate(breakSpec)), at(100*sec, attempts), at(100*sec, expectFleet(map[string]int{"small east": 2})))
+	story(t, on(aws), at(0, scale(2)), at(0, addCheck("check", 0)),
+		at(0, applyPolicy(policySpec{Rollout: rolling(1, 0), ReplaceFailed: true})),
+		at(fleetReady, editTemplate(breakSpec)), at(100*sec, attempts), at(100*sec,
+			expectFleet(map[string]int{"small east": 2})))
 }

@@ -35,7 +35,8 @@ func (pr provider) Traits() cloud.Traits { return pr.p.w.flavour.Traits }
 func (pr provider) Parse(m cloud.Machine) (cloud.Spec, error) {
 	s, f := decodeSpec(m.ProviderSpec), pr.p.w.flavour
 	spec := cloud.Spec{
-		Credentials: cloud.SecretRef{Namespace: namespace, Name: s.Credentials}, UserDataSecret: userDataSecret, SideResources: f.nics,
+		Credentials: cloud.SecretRef{Namespace: namespace, Name: s.Credentials}, UserDataSecret: userDataSecret,
+		SideResources: f.nics,
 	}
 	if f.byName {
 		spec.Place = s.Zone
@@ -125,7 +126,8 @@ func (a *account) occupant(place, name string) *cloudsim.Instance {
 
 func (a *account) List(_ context.Context, cluster string) ([]cloud.Instance, error) {
 	return ask(a, opList, "", func() ([]cloud.Instance, error) {
-		return a.read(cloudsim.BySearch, true, func(i *cloudsim.Instance) bool { return i.Tags[clusterTag] == cluster }), nil
+		return a.read(cloudsim.BySearch, true,
+			func(i *cloudsim.Instance) bool { return i.Tags[clusterTag] == cluster }), nil
 	})
 }
 
@@ -140,7 +142,8 @@ func (a *account) Lookup(_ context.Context, refs []cloud.Ref) ([]cloud.Instance,
 
 func (a *account) lookUp(ref cloud.Ref) []cloud.Instance {
 	wanted := func(i *cloudsim.Instance) bool {
-		return i.Account == a.id && ref.Matches(cloud.Instance{ID: i.ID, Token: i.Token, Position: positionOf(i), ProviderID: i.ProviderID, StatusID: i.ID})
+		return i.Account == a.id && ref.Matches(cloud.Instance{ID: i.ID, Token: i.Token, Position: positionOf(i),
+			ProviderID: i.ProviderID, StatusID: i.ID})
 	}
 	switch {
 	case !a.byName && ref.ID == "" && ref.Token != "":
@@ -155,7 +158,8 @@ func (a *account) lookUp(ref cloud.Ref) []cloud.Instance {
 		}
 	}
 	found := a.holder(ref.Place, ref.Name)
-	if i := a.c.newest(wanted); i != nil && cmp.Or(ref.ID, ref.Token) != "" && !slices.ContainsFunc(found, ref.Matches) {
+	if i := a.c.newest(wanted); i != nil && cmp.Or(ref.ID, ref.Token) != "" &&
+		!slices.ContainsFunc(found, ref.Matches) {
 		found = append(found, a.standIn(i)...)
 	}
 	return found
@@ -178,7 +182,9 @@ func (a *account) standIn(i *cloudsim.Instance) []cloud.Instance {
 
 func (a *account) Resolve(_ context.Context, m cloud.Machine) (json.RawMessage, error) {
 	a.c.names[m.Owner] = m.Name
-	return ask(a, opResolve, m.Name, func() (json.RawMessage, error) { return json.RawMessage(`{"image":"latest"}`), nil })
+	return ask(a, opResolve, m.Name, func() (json.RawMessage, error) {
+		return json.RawMessage(`{"image":"latest"}`), nil
+	})
 }
 
 func (a *account) Launch(_ context.Context, r cloud.Request) (cloud.Instance, error) {
@@ -278,7 +284,8 @@ func (a *account) Leave(_ context.Context, m cloud.Machine, i cloud.Instance, _ 
 		if _, joined := a.c.Get(a.id, memberKind, id); joined && (truth == nil || truth.ID == i.ID) {
 			a.c.Delete(a.id, memberKind, id)
 			a.c.w.did("removes", "the "+memberKind+" of "+i.Name)
-			if m := a.c.w.api.Machines.Find(i.Name); m != nil && m.DeletionTimestamp == nil && a.c.w.backups[i.Name] != nil {
+			if m := a.c.w.api.Machines.Find(i.Name); m != nil && m.DeletionTimestamp == nil &&
+				a.c.w.backups[i.Name] != nil {
 				// It was sent before a restore. Only the next check of memberships can tell.
 				a.c.w.disturb(membershipCheck)
 			}

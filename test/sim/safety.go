@@ -31,7 +31,8 @@ type (
 func watchOneInstance(w *world) checks {
 	seenRunning := map[types.UID]bool{}
 	w.api.Machines.Watch(func(c machineChange) {
-		if m := c.New; m != nil && w.actor != nil && strings.EqualFold(m.Annotations[mapi.StateAnnotation], "running") && w.instanceOf(m) != nil {
+		if m := c.New; m != nil && w.actor != nil &&
+			strings.EqualFold(m.Annotations[mapi.StateAnnotation], "running") && w.instanceOf(m) != nil {
 			seenRunning[m.UID] = true
 		}
 	})
@@ -47,7 +48,8 @@ func watchOneInstance(w *world) checks {
 					return fmt.Sprintf("%s has two live instances, %s and %s", i.Name, other.ID, i.ID)
 				}
 			}
-			if m := w.api.Machines.Find(i.Name); m != nil && i.Token != "" && (seenRunning[m.UID] || providerIDOf(m) != "") {
+			if m := w.api.Machines.Find(i.Name); m != nil && i.Token != "" &&
+				(seenRunning[m.UID] || providerIDOf(m) != "") {
 				return fmt.Sprintf("%s gets %s after it has had an instance", i.Name, i.ID)
 			}
 		}
@@ -69,7 +71,8 @@ func watchNoLeak(w *world) checks {
 			return fmt.Sprintf("instance %s is %s, and %s holds no finalizer", i.ID, w.cloud.state(i), i.Name)
 		}
 		for r := range w.cloud.sideResources {
-			if name := r.Tags[machineTag]; !hasFinalizer(w.api.Machines.Find(name)) && (r.Kind != memberKind || !w.forgetful[name]) {
+			if name := r.Tags[machineTag]; !hasFinalizer(w.api.Machines.Find(name)) &&
+				(r.Kind != memberKind || !w.forgetful[name]) {
 				return fmt.Sprintf("%s %s exists, and %s holds no finalizer", r.Kind, r.ID, name)
 			}
 		}
@@ -224,7 +227,8 @@ func overreach(old, m *machinev1.Machine) string {
 	switch {
 	case phaseOf(m) != phaseOf(old):
 		return fmt.Sprintf("%s is given phase %s without authority", m.Name, phaseOf(m))
-	case !maps.Equal(m.Annotations, old.Annotations) || !slices.Equal(m.Finalizers, old.Finalizers) || !reflect.DeepEqual(m.Spec, old.Spec):
+	case !maps.Equal(m.Annotations, old.Annotations) || !slices.Equal(m.Finalizers, old.Finalizers) ||
+		!reflect.DeepEqual(m.Spec, old.Spec):
 		return m.Name + " is written without authority"
 	}
 	return ""
@@ -249,7 +253,9 @@ func (r *recounts) addUsers(w *world) {
 
 // raced reports whether somebody else has written since the running task began.
 func (r recounts) raced(w *world) bool {
-	return w.actor == nil || slices.ContainsFunc(r, func(c recount) bool { return c.tick > w.actor.began && c.by != w.actor })
+	return w.actor == nil || slices.ContainsFunc(r, func(c recount) bool {
+		return c.tick > w.actor.began && c.by != w.actor
+	})
 }
 
 // watchExactCount holds a set to its replicas at each creation and deletion, unless
@@ -297,6 +303,7 @@ func counts(m *machinev1.Machine) bool {
 func (w *world) members(set *machinev1.MachineSet) []*machinev1.Machine {
 	return w.api.Machines.Select(func(m *machinev1.Machine) bool {
 		owner := metav1.GetControllerOfNoCopy(m)
-		return m.DeletionTimestamp == nil && m.Labels[mapi.SetLabel] == set.Name && (owner == nil || owner.UID == set.UID)
+		return m.DeletionTimestamp == nil && m.Labels[mapi.SetLabel] == set.Name &&
+			(owner == nil || owner.UID == set.UID)
 	})
 }

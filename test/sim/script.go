@@ -64,7 +64,8 @@ func (s step) String() string {
 
 func (s script) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "on %s, with stock CRDs %t, caches %s behind, jitter %d", s.flavour.Name, s.stockSchema, s.cacheLag, s.jitter)
+	fmt.Fprintf(&b, "on %s, with stock CRDs %t, caches %s behind, jitter %d", s.flavour.Name, s.stockSchema, s.cacheLag,
+		s.jitter)
 	for _, step := range s.steps {
 		fmt.Fprintf(&b, "\n  %s", step)
 	}

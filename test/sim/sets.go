@@ -22,11 +22,15 @@ func ofSet(set *machinev1.MachineSet, selector labels.Selector) func(*machinev1.
 	}
 }
 
-func (p *process) MachinesOfSet(_ context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (p *process) MachinesOfSet(
+	_ context.Context, set *machinev1.MachineSet, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	return p.machines.Select(ofSet(set, selector)), nil
 }
 
-func (p *process) FreshMachinesOfSet(_ context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (p *process) FreshMachinesOfSet(
+	_ context.Context, set *machinev1.MachineSet, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	return freshList(p, p.w.api.Machines, ofSet(set, selector))
 }
 

@@ -68,7 +68,8 @@ func watchRemovals(w *world) checks {
 
 func (r removals) judge(gone *machinev1.Machine) string {
 	// How long a status may lag behind an instance that was started again is for True status to judge.
-	if !r.working(gone) || gone.Annotations[mapi.DeleteAnnotation] != "" || conditionOf(gone, conditions.Ready).Reason == conditions.InstanceStopped {
+	if !r.working(gone) || gone.Annotations[mapi.DeleteAnnotation] != "" ||
+		conditionOf(gone, conditions.Ready).Reason == conditions.InstanceStopped {
 		return ""
 	}
 	// Until a launch is answered, nothing ties the Node to its Machine.
@@ -77,7 +78,8 @@ func (r removals) judge(gone *machinev1.Machine) string {
 	}
 	staying := r.api.Machines.Select(counts)
 	// A restored Machine without a Node may be about to get one, and is waited for.
-	if n := slices.IndexFunc(staying, func(m *machinev1.Machine) bool { return !r.restored[m.UID] && !r.hasReadyNode(m) }); n >= 0 {
+	if n := slices.IndexFunc(staying,
+		func(m *machinev1.Machine) bool { return !r.restored[m.UID] && !r.hasReadyNode(m) }); n >= 0 {
 		return fmt.Sprintf("%s works and is deleted, while %s does no work and stays", gone.Name, staying[n].Name)
 	}
 	if n := slices.IndexFunc(staying, func(m *machinev1.Machine) bool {

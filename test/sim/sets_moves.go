@@ -37,7 +37,8 @@ func setReplicas(replicas int32) action {
 }
 
 func relabel(name, key, value string) action {
-	return editMachine(name, func(m *machinev1.Machine) { metav1.SetMetaDataLabel(&m.ObjectMeta, key, value) }, "somebody labels %s with %s=%s", key, value)
+	return editMachine(name, func(m *machinev1.Machine) { metav1.SetMetaDataLabel(&m.ObjectMeta, key, value) },
+		"somebody labels %s with %s=%s", key, value)
 }
 
 // A recovery says how long after their loss a set, its policy and its Machines come back.
@@ -53,9 +54,10 @@ type recovery struct {
 func loseAndRestore(r recovery) action {
 	return act(func(w *world) {
 		set, policy, machines := w.api.Sets.Find(setName), w.policies.Find(setName), slices.Clone(w.api.Machines.Items)
-		if set == nil || len(machines) > len(r.machines) || slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
-			return m.DeletionTimestamp != nil || providerIDOf(m) == ""
-		}) {
+		if set == nil || len(machines) > len(r.machines) ||
+			slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
+				return m.DeletionTimestamp != nil || providerIDOf(m) == ""
+			}) {
 			return
 		}
 		// No finalizer can hold an instance while its Machine is lost. watchRemovals judges leaks at rest.
@@ -123,13 +125,15 @@ func generateSet(seed uint64) script {
 	moves, selected := [][]move{shrinkMoves, faultMoves}, map[string]string{}
 	s.steps = []step{at(0, judgeSets)}
 	if seed%2 == 0 {
-		moves, selected = append(moves, driftMoves), map[string]string{tierLabel: "front", mapi.InstanceTypeLabel: "small"}
+		moves, selected = append(moves, driftMoves), map[string]string{tierLabel: "front",
+			mapi.InstanceTypeLabel: "small"}
 	} else {
 		s.steps = append(s.steps, at(fleetReady, loseAndRestore(d.recovery(size))))
 	}
 	s.steps = append(s.steps, at(0, createSelecting(size, oneOf(d, "", "Newest", "Oldest"), selected)))
 	if d.IntN(3) == 0 {
-		s.steps = append(s.steps, at(oneOf(d, 0, time.Second), applyPolicy(policySpec{Zones: oneOf(d, nil, threeZones), SyncNodeMetadata: d.IntN(2) == 0})))
+		s.steps = append(s.steps, at(oneOf(d, 0, time.Second),
+			applyPolicy(policySpec{Zones: oneOf(d, nil, threeZones), SyncNodeMetadata: d.IntN(2) == 0})))
 	}
 	for range 1 + d.IntN(5) {
 		d.now += d.upTo(4 * time.Second)

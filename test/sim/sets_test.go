@@ -14,7 +14,8 @@ var setSeeds = flag.Uint64("set-seeds", 200, "how many seeds to run with labels 
 func TestSetSeeds(t *testing.T) { runFleets(t, *setSeeds, generateSet) }
 
 func TestSetWhoseSelectorHoldsTheInstanceTypeKeepsCount(t *testing.T) {
-	story(t, flavours, at(0, judgeSets), at(0, createSelecting(1, "", map[string]string{mapi.InstanceTypeLabel: "small"})),
+	story(t, flavours, at(0, judgeSets),
+		at(0, createSelecting(1, "", map[string]string{mapi.InstanceTypeLabel: "small"})),
 		at(fleetReady, editTemplate(resize)), at(fleetReady, setReplicas(2)),
 		at(60*sec, expectLaunches(2)), at(60*sec, setReplicas(0)), at(80*sec, expectGone("set-2")))
 }
@@ -23,8 +24,10 @@ func TestSetRestoredBeforeItsMachinesKeepsTheirInstances(t *testing.T) {
 	for _, deletePolicy := range []string{"", "Newest", "Oldest"} {
 		for _, nodesLost := range []bool{false, true} {
 			story(t, flavours, at(0, judgeSets), at(0, createSelecting(3, deletePolicy, nil)),
-				at(fleetReady, loseAndRestore(recovery{set: sec, machines: []time.Duration{2 * sec, 11 * sec, 20 * sec}, nodesLost: nodesLost})),
-				at(60*sec, expectRunning("set-1")), at(60*sec, expectRunning("set-2")), at(60*sec, expectRunning("set-3")),
+				at(fleetReady, loseAndRestore(recovery{set: sec, machines: []time.Duration{2 * sec, 11 * sec, 20 * sec},
+					nodesLost: nodesLost})),
+				at(60*sec, expectRunning("set-1")), at(60*sec, expectRunning("set-2")),
+				at(60*sec, expectRunning("set-3")),
 				at(60*sec, expectFleet(map[string]int{"small east": 3})))
 		}
 	}

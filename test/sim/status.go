@@ -26,7 +26,8 @@ func overdue(w *world, judge func(*machinev1.Machine, *cloudsim.Instance) string
 	edited, written := map[string]time.Duration{}, map[string]time.Duration{}
 	w.api.Machines.Watch(func(c machineChange) {
 		m := c.Object()
-		if written[m.Name] = w.now; w.actor == nil || c.Old == nil || (c.Old.DeletionTimestamp == nil) != (m.DeletionTimestamp == nil) ||
+		if written[m.Name] = w.now; w.actor == nil || c.Old == nil ||
+			(c.Old.DeletionTimestamp == nil) != (m.DeletionTimestamp == nil) ||
 			c.Old.Status.AuthoritativeAPI == migrating && machineIsOurs(m) {
 			edited[m.Name] = w.now
 		}
@@ -66,14 +67,16 @@ func watchTrueStatus(w *world) checks {
 		if agree[m.Name] != m {
 			agree[m.Name] = m
 			if annotation, status := m.Annotations[mapi.StateAnnotation], providerState(m); annotation != status {
-				return fmt.Sprintf("the annotation of %s says %q, and providerStatus says %q", m.Name, annotation, status)
+				return fmt.Sprintf("the annotation of %s says %q, and providerStatus says %q", m.Name, annotation,
+					status)
 			}
 		}
 		return ""
 	}
 	w.api.Machines.Watch(func(c machineChange) {
 		// The status write is a pass's last.
-		if m := c.New; w.actor != nil && c.Old != nil && m != nil && machineIsOurs(c.Old) && !reflect.DeepEqual(m.Status.ProviderStatus, c.Old.Status.ProviderStatus) {
+		if m := c.New; w.actor != nil && c.Old != nil && m != nil && machineIsOurs(c.Old) &&
+			!reflect.DeepEqual(m.Status.ProviderStatus, c.Old.Status.ProviderStatus) {
 			w.violate(trueStatus, disagreement(m))
 		}
 	})
@@ -126,7 +129,8 @@ func watchNeverStuck(w *world) checks {
 		switch {
 		case ready.Status == corev1.ConditionTrue && (m.DeletionTimestamp != nil || !machineIsOurs(m) || !w.working(m)):
 			return m.Name + " is waiting, and says that it is ready"
-		case ready.Status != corev1.ConditionTrue && (ready.Reason == "" || ready.Message == "" || ready.LastTransitionTime.IsZero()):
+		case ready.Status != corev1.ConditionTrue &&
+			(ready.Reason == "" || ready.Message == "" || ready.LastTransitionTime.IsZero()):
 			return m.Name + " does not say what it is waiting for"
 		case machineIsOurs(m) && ready.Reason == conditions.NotAuthoritative:
 			return m.Name + " is Muster's, and says that it is not"
@@ -158,14 +162,17 @@ func watchConvergence(w *world) checks {
 			if want := w.restingPhase(m); m.DeletionTimestamp != nil || want != "" && phaseOf(m) != want {
 				return fmt.Sprintf("%s is %q: %s", m.Name, phaseOf(m), conditionOf(m, conditions.Ready).Message)
 			}
-			if ready := conditionOf(m, conditions.Ready); w.working(m) && !w.givenUp(m) && ready.Status != corev1.ConditionTrue ||
+			if ready := conditionOf(m, conditions.Ready); w.working(m) && !w.givenUp(m) &&
+				ready.Status != corev1.ConditionTrue ||
 				conditionOf(m, machinev1.InstanceExistsCondition).Reason == machinev1.ErrorCheckingProviderReason {
 				return fmt.Sprintf("%s is not ready: %s", m.Name, ready.Message)
 			}
-			if record := recordOf(m); record.Machine.UID == m.UID && record.Instance.Gone() && len(record.Memberships) > 0 {
+			if record := recordOf(m); record.Machine.UID == m.UID && record.Instance.Gone() &&
+				len(record.Memberships) > 0 {
 				return m.Name + " has yet to take its gone instance out of its load balancers"
 			}
-			if w.flavour.pools && w.working(m) && !w.givenUp(m) && decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type != "" && !w.joined(w.instanceOf(m)) {
+			if w.flavour.pools && w.working(m) && !w.givenUp(m) &&
+				decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type != "" && !w.joined(w.instanceOf(m)) {
 				return m.Name + " works, and is in no load balancer"
 			}
 		}

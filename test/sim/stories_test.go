@@ -50,7 +50,8 @@ func expectRunning(name string) action {
 }
 
 func expectGone(name string) action {
-	return onMachine(name, func(w *world, _ *machinev1.Machine) { w.violate("The story", name+" is still there") }, "%s must be gone")
+	return onMachine(name, func(w *world, _ *machinev1.Machine) { w.violate("The story", name+" is still there") },
+		"%s must be gone")
 }
 
 func expectLaunches(want int) action {
@@ -151,7 +152,8 @@ func TestARestoredMachineFindsItsInstance(t *testing.T) {
 }
 
 func TestALaunchThatLandsAfterTheSettlePeriodIsTerminated(t *testing.T) {
-	breakAssumption := act(func(w *world) { w.waived = []string{oneInstance, doubt} }, "the cloud breaks the assumption")
+	breakAssumption := act(func(w *world) { w.waived = []string{oneInstance, doubt} },
+		"the cloud breaks the assumption")
 	story(t, on(aws),
 		at(0, breakAssumption),
 		at(0, refuseLaunches(cloudsim.NoCapacity, 50*sec)),

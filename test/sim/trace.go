@@ -32,7 +32,8 @@ func (w *world) narrate() {
 		}
 	})
 	narrate(w, w.api.Nodes, "Node", func(n *corev1.Node) []string {
-		return []string{"ready=" + string(conditions.Node(n, corev1.NodeReady).Status), mark("cordoned", n.Spec.Unschedulable)}
+		return []string{"ready=" + string(conditions.Node(n, corev1.NodeReady).Status),
+			mark("cordoned", n.Spec.Unschedulable)}
 	})
 	narrate(w, w.api.Pods, "pod", func(*corev1.Pod) []string { return nil })
 }

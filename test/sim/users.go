@@ -35,7 +35,8 @@ func onMachine(name string, do func(*world, *machinev1.Machine), format string, 
 
 // editMachine is onMachine for a change to metadata or spec.
 func editMachine(name string, change func(*machinev1.Machine), format string, args ...any) action {
-	return onMachine(name, func(w *world, m *machinev1.Machine) { edit(w.api.Machines, m.Name, change) }, format, args...)
+	return onMachine(name, func(w *world, m *machinev1.Machine) { edit(w.api.Machines, m.Name, change) }, format,
+		args...)
 }
 
 // create stores a Machine unless the name is taken.
@@ -155,7 +156,8 @@ func editSpec(name string, e specEdit) action {
 	}, "a user gives %s %s", e.name)
 }
 
-var editUserData = act(func(w *world) { w.cloud.userData = []byte(strconv.Itoa(w.tick())) }, "a user edits the user data")
+var editUserData = act(func(w *world) { w.cloud.userData = []byte(strconv.Itoa(w.tick())) },
+	"a user edits the user data")
 
 // addHook is refused for a deleted Machine, as the webhook would refuse it.
 func addHook(name string, preDrain bool) action {
@@ -172,13 +174,15 @@ func addHook(name string, preDrain bool) action {
 }
 
 func removeHooks(name string) action {
-	return editMachine(name, func(m *machinev1.Machine) { m.Spec.LifecycleHooks = machinev1.LifecycleHooks{} }, "a user removes the hooks of %s")
+	return editMachine(name, func(m *machinev1.Machine) { m.Spec.LifecycleHooks = machinev1.LifecycleHooks{} },
+		"a user removes the hooks of %s")
 }
 
 var forbidEvictions = act(func(w *world) { w.api.Budget = true }, "a disruption budget forbids evictions")
 
 func deleteNode(name string) action {
-	return onMachine(name, func(w *world, m *machinev1.Machine) { remove(w.api.Nodes, nodeNameOf(m)) }, "a user deletes the Node of %s")
+	return onMachine(name, func(w *world, m *machinev1.Machine) { remove(w.api.Nodes, nodeNameOf(m)) },
+		"a user deletes the Node of %s")
 }
 
 func handOver(name string, to machinev1.MachineAuthority) action {
@@ -199,7 +203,10 @@ func handOverSet(to machinev1.MachineAuthority) action {
 
 // migrate makes a user's edit. Unless Muster is mirroring, it then makes the writes of a
 // migration controller that waits for nobody.
-func migrate[P apimodel.Object](w *world, kind *apimodel.Kind[P], name string, to machinev1.MachineAuthority, fields func(P) (spec, status *machinev1.MachineAuthority)) {
+func migrate[P apimodel.Object](
+	w *world, kind *apimodel.Kind[P], name string, to machinev1.MachineAuthority,
+	fields func(P) (spec, status *machinev1.MachineAuthority),
+) {
 	edit(kind, name, func(o P) {
 		spec, _ := fields(o)
 		*spec = to
@@ -293,7 +300,11 @@ func inherit(name string, how legacy) action {
 		edit(w.api.Machines, name, func(m *machinev1.Machine) { m.Spec.ProviderID = &i.ProviderID })
 		editStatus(w.api.Machines, name, func(m *machinev1.Machine) {
 			status := cloud.Status{ID: w.cloud.describe(&i, i.Timeline[0]).StatusID}
-			m.Status.Phase, m.Status.ProviderStatus = new(machinev1.PhaseProvisioned), &runtime.RawExtension{Raw: w.flavour.Status.Write(nil, status)}
+			m.Status.Phase, m.Status.ProviderStatus = new(
+				machinev1.PhaseProvisioned,
+			), &runtime.RawExtension{
+				Raw: w.flavour.Status.Write(nil, status),
+			}
 		})
 		if how == legacyDuplicate && !w.flavour.byName {
 			w.launchUnmarked(name, map[string]string{duplicateTag: "true"})

@@ -64,7 +64,8 @@ func wireMachineSets(p *process) {
 			return
 		}
 		for _, set := range p.sets.Items {
-			if selector, invalid := machinesetrules.Selector(set); invalid == nil && selector.Matches(labels.Set(m.Labels)) {
+			if selector, invalid := machinesetrules.Selector(set); invalid == nil &&
+				selector.Matches(labels.Set(m.Labels)) {
 				q.add(set.Name, delay)
 			}
 		}
@@ -91,8 +92,11 @@ func wireMachineSets(p *process) {
 
 func (p *process) machinesNear(providerID, node string, addresses []corev1.NodeAddress) []*machinev1.Machine {
 	return p.machines.Select(func(m *machinev1.Machine) bool {
-		return providerID != "" && strings.EqualFold(providerID, providerIDOf(m)) || node != "" && node == nodeNameOf(m) ||
-			slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool { return slices.Contains(m.Status.Addresses, a) })
+		return providerID != "" && strings.EqualFold(providerID, providerIDOf(m)) ||
+			node != "" && node == nodeNameOf(m) ||
+			slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool {
+				return slices.Contains(m.Status.Addresses, a)
+			})
 	})
 }
 

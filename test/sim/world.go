@@ -84,7 +84,8 @@ type world struct {
 
 func newWorld(s script) *world {
 	w := &world{
-		script: s, backups: map[string]*machinev1.Machine{}, forgetful: map[string]bool{}, cacheTrouble: map[string]cacheTrouble{},
+		script: s, backups: map[string]*machinev1.Machine{}, forgetful: map[string]bool{},
+		cacheTrouble: map[string]cacheTrouble{},
 	}
 	w.api = apimodel.New(w.time, s.stockSchema)
 	w.cloud, w.policies, w.ledgers = newCloud(w), newPolicies(w), newLedgers(w)

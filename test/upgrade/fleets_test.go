@@ -132,7 +132,8 @@ func resumeRollout(w world) {
 	w.start()
 	for range old {
 		next := w.awaitDeleted()
-		if left, _ := w.splitRollout(); len(slices.DeleteFunc(left, func(m *machinev1.Machine) bool { return !isDeleted(m) })) != 1 {
+		if left, _ := w.splitRollout(); len(slices.DeleteFunc(left,
+			func(m *machinev1.Machine) bool { return !isDeleted(m) })) != 1 {
 			w.t.Fatal("the rollout does not take one old Machine at a time")
 		}
 		w.Delete(w.budgetOf(next))
@@ -187,11 +188,15 @@ func resumeBrake(w world) {
 	}
 	w.start(brakeWindow)
 	// One of the first Machines, so that no back-off of replacements is what holds it.
-	third := slices.MinFunc(machines, func(a, b *machinev1.Machine) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	third := slices.MinFunc(machines, func(a, b *machinev1.Machine) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	w.sicken(third)
 	w.Await(check, "to be held by the brake", func() bool {
 		w.requireKept(third)
-		return slices.ContainsFunc(check.Status.Conditions, func(c machinev1.Condition) bool { return c.Reason == conditions.BrakeEngaged })
+		return slices.ContainsFunc(check.Status.Conditions, func(c machinev1.Condition) bool {
+			return c.Reason == conditions.BrakeEngaged
+		})
 	})
 	w.requireKept(machines...)
 	w.requireLaunches(brakeFleet + 2)

@@ -150,7 +150,8 @@ func resumeBatch(w world) {
 // On each cloud one Machine runs, one has lost its instance, one is draining, and the
 // cloud is ending the instance of one.
 func beginGrown(w world) {
-	born, lost, draining, ending := w.onEachCloud("born"), w.onEachCloud("lost"), w.onEachCloud("draining"), w.onEachCloud("ending")
+	born, lost, draining, ending := w.onEachCloud("born"), w.onEachCloud("lost"), w.onEachCloud(
+		"draining"), w.onEachCloud("ending")
 	w.start("--max-launch-batch=1")
 	w.awaitReady(w.create(slices.Concat(born, lost, draining, ending)...)...)
 	w.guard(draining...)
@@ -166,12 +167,15 @@ func beginGrown(w world) {
 		w.Delete(m)
 	}
 	for _, m := range ending {
-		w.Await(m, "to have its instance's end accepted", func() bool { return w.record(m).Instance.End == launchrecord.Accepted })
+		w.Await(m, "to have its instance's end accepted", func() bool {
+			return w.record(m).Instance.End == launchrecord.Accepted
+		})
 	}
 }
 
 func resumeGrown(w world) {
-	born, lost, draining, ending := w.onEachCloud("born"), w.onEachCloud("lost"), w.onEachCloud("draining"), w.onEachCloud("ending")
+	born, lost, draining, ending := w.onEachCloud("born"), w.onEachCloud("lost"), w.onEachCloud(
+		"draining"), w.onEachCloud("ending")
 	w.requireStage(launchrecord.Born, slices.Concat(born, draining, ending)...)
 	w.requireStage(launchrecord.Lost, lost...)
 	w.start()

@@ -9,7 +9,8 @@ import (
 	"github.com/muster/muster/test/harness"
 )
 
-var writeWith = flag.String("write-with", "", "write a fixture with the muster and muster-sandbox in this `directory`, and name it after that")
+var writeWith = flag.String("write-with", "",
+	"write a fixture with the muster and muster-sandbox in this `directory`, and name it after that")
 
 func TestMain(m *testing.M) {
 	// The stories mostly wait, so more can run at once than there are cores.

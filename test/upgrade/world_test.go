@@ -29,7 +29,8 @@ type world struct {
 // It gives only flags that every version knows.
 func (w world) start(flags ...string) {
 	w.t.Helper()
-	haste := []string{"--leader-elect=false", "--poll-interval=250ms", "--send-window=10s", "--settle-period=5s", "--absence-hold=2s"}
+	haste := []string{"--leader-elect=false", "--poll-interval=250ms", "--send-window=10s", "--settle-period=5s",
+		"--absence-hold=2s"}
 	w.StartMusterAsShipped(append(haste, flags...)...)
 }
 
@@ -117,7 +118,8 @@ func (w world) requireKept(machines ...*machinev1.Machine) {
 		runs := slices.ContainsFunc(live, func(i cloudsim.Instance) bool {
 			return i.ProviderID == providerID && i.State(time.Now()) == cloudsim.Running
 		})
-		if now.UID != m.UID || now.DeletionTimestamp != nil || ptr.Deref(now.Spec.ProviderID, "") != providerID || !runs {
+		if now.UID != m.UID || now.DeletionTimestamp != nil || ptr.Deref(now.Spec.ProviderID, "") != providerID ||
+			!runs {
 			w.t.Fatalf("%s has not kept its instance %s, which runs: %v. It is %+v", m.Name, providerID, runs, now)
 		}
 	}
@@ -149,7 +151,8 @@ func (w world) budgetOf(m *machinev1.Machine) *policyv1.PodDisruptionBudget {
 	return &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: m.Name},
 		Spec: policyv1.PodDisruptionBudgetSpec{
-			MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: w.Pod(m.Name, "").Labels},
+			MinAvailable: new(intstr.FromInt32(1)),
+			Selector:     &metav1.LabelSelector{MatchLabels: w.Pod(m.Name, "").Labels},
 		},
 	}
 }

@@ -31,14 +31,16 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 		c := r.candidate(o)
 		found = r.review(provider, c)
 		if c.ClusterName() == "" {
-			found.Add(cloud.SeverityWarning, "metadata.labels", "lack %s, and outside OpenShift nothing is launched without it", machinev1.MachineClusterIDLabel)
+			found.Add(cloud.SeverityWarning, "metadata.labels",
+				"lack %s, and outside OpenShift nothing is launched without it", machinev1.MachineClusterIDLabel)
 		}
 	case o.providerSpec() == nil && (r.platform().Status.Type == "" || r.platformProvider() != nil):
 		found.Add(cloud.SeverityError, cloud.SpecPath, "is required")
 	case cloud.KindOf(o.providerSpec()) == "":
 		found.Warn("kind", "not set, so Muster neither checks nor launches this spec")
 	default:
-		found.Warn("kind", "Muster has no provider for %q, so it neither checks nor launches this spec", cloud.KindOf(o.providerSpec()))
+		found.Warn("kind", "Muster has no provider for %q, so it neither checks nor launches this spec",
+			cloud.KindOf(o.providerSpec()))
 	}
 	for n := range found {
 		found[n].Path = o.wholePath(found[n].Path)
@@ -62,7 +64,8 @@ func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings
 		without string
 	}{
 		{"credentialsSecret", spec.Credentials, "the controller's own identity is used"},
-		{"userDataSecret", cloud.SecretRef{Namespace: c.Namespace, Name: spec.UserDataSecret}, "the instance gets no user data"},
+		{"userDataSecret", cloud.SecretRef{Namespace: c.Namespace, Name: spec.UserDataSecret},
+			"the instance gets no user data"},
 	} {
 		switch {
 		case secret.ref.Name != "":

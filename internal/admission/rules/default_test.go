@@ -93,7 +93,12 @@ func TestTheControllersOwnIdentitySurvivesOnPlainKubernetes(t *testing.T) {
 	for _, name := range []string{"aws", "azure", "gcp"} {
 		r, given := withoutSecrets(plain()), example(t, name, template(`credentialsSecret: null, userDataSecret: null`))
 		wantJSON(t, r.Default(rules.MachineSet, given), given)
-		wantPaths(t, r.Lint(rules.MachineSet, given), "warning "+inSet+"credentialsSecret", "warning "+inSet+"userDataSecret")
+		wantPaths(
+			t,
+			r.Lint(rules.MachineSet, given),
+			"warning "+inSet+"credentialsSecret",
+			"warning "+inSet+"userDataSecret",
+		)
 	}
 	given := example(t, "aws", template(`credentialsSecret: null`))
 	wantJSON(t, withoutSecrets(openShift("AWS")).Default(rules.MachineSet, given), example(t, "aws"))

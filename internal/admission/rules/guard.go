@@ -156,7 +156,8 @@ func (g Guard) judgeMirror(w Write, kind Kind, ours bool, objections cloud.Findi
 		return nil, nil
 	}
 	// An InfraMachine goes by its Machine.
-	if n := slices.IndexFunc(self.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == string(Machine) }); n >= 0 && !ours {
+	if n := slices.IndexFunc(self.OwnerReferences,
+		func(o metav1.OwnerReference) bool { return o.Kind == string(Machine) }); n >= 0 && !ours {
 		name = self.OwnerReferences[n].Name
 	}
 	// Until there is a twin, this is the only place to mend what keeps it from being made.
@@ -166,7 +167,8 @@ func (g Guard) judgeMirror(w Write, kind Kind, ours bool, objections cloud.Findi
 	}
 	instead := fmt.Sprintf("; this is a mirror of %s.%s %s/%s", kind, machinev1.GroupName, g.Namespace, name)
 	if ours {
-		instead = fmt.Sprintf("; this is a mirror of %s.%s %s/%s", kind, clusterv1.GroupVersion.Group, g.TwinNamespace, name)
+		instead = fmt.Sprintf("; this is a mirror of %s.%s %s/%s", kind, clusterv1.GroupVersion.Group, g.TwinNamespace,
+			name)
 	}
 	for n := range objections {
 		objections[n].Message += instead
@@ -182,14 +184,24 @@ func (g Guard) judgeCreation(w Write, kind Kind, ours bool) (found cloud.Finding
 		twin, err := g.readTwin(kind, w.Name)
 		// A restored Machine may come back to its own paused mirror.
 		if twin != nil && w.New.requested() != authority.ClusterAPI && (!twin.paused() || !paired(w.New, twin)) {
-			found.Add(cloud.SeverityError, "spec."+authorityField, "must be ClusterAPI, because Cluster API already has the %s %s/%s", kind, g.TwinNamespace, w.Name)
+			found.Add(cloud.SeverityError, "spec."+authorityField,
+				"must be ClusterAPI, because Cluster API already has the %s %s/%s", kind, g.TwinNamespace, w.Name)
 		}
 		return found, err
 	}
 	twin, err := g.readOurs(kind, w.Name)
-	letGo := twin == nil || twin.holder() == authority.ClusterAPI && conditions.Get(twin.Status.Conditions, conditions.Paused).Status == corev1.ConditionTrue
+	letGo := twin == nil || twin.holder() == authority.ClusterAPI &&
+		conditions.Get(twin.Status.Conditions, conditions.Paused).Status == corev1.ConditionTrue
 	if !letGo && !w.New.paused() {
-		found.Add(cloud.SeverityError, "metadata.annotations", "must have %s, because the Machine API runs the %s %s/%s", convert.PausedAnnotation, kind, g.Namespace, w.Name)
+		found.Add(
+			cloud.SeverityError,
+			"metadata.annotations",
+			"must have %s, because the Machine API runs the %s %s/%s",
+			convert.PausedAnnotation,
+			kind,
+			g.Namespace,
+			w.Name,
+		)
 	}
 	return found, err
 }
@@ -213,7 +225,8 @@ func (g Guard) judgeRequest(w Write, kind Kind) (found cloud.Findings, err error
 	case holder == authority.ClusterAPI && paired(w.Old, twin) && !twin.Status.Initialization.InfrastructureProvisioned:
 		found.Add(cloud.SeverityError, path, "cannot be changed until Cluster API has provisioned the Machine")
 	case sync.Status != corev1.ConditionTrue:
-		found.Add(cloud.SeverityWarning, path, "nothing is handed over until the %s is synchronized: %s", kind, cmp.Or(sync.Message, "it has not been copied yet"))
+		found.Add(cloud.SeverityWarning, path, "nothing is handed over until the %s is synchronized: %s", kind,
+			cmp.Or(sync.Message, "it has not been copied yet"))
 	}
 	return found, err
 }

@@ -16,8 +16,11 @@ import (
 // edits names the changes that a mirror does not take.
 func edits(old, updated *Stored, ours bool) (found cloud.Findings) {
 	const message = "cannot be changed here"
-	for _, field := range changedKeys(old.Spec, updated.Spec, func(a, b json.RawMessage) bool { return cloud.SameJSON(a, b) }) {
-		requestOnly := field == authorityField || field == "template" && sameTemplate(old.Spec[field], updated.Spec[field])
+	for _, field := range changedKeys(old.Spec, updated.Spec, func(a, b json.RawMessage) bool {
+		return cloud.SameJSON(a, b)
+	}) {
+		requestOnly := field == authorityField ||
+			field == "template" && sameTemplate(old.Spec[field], updated.Spec[field])
 		if !ours || !requestOnly {
 			found.Add(cloud.SeverityError, "spec."+field, message)
 		}

@@ -84,13 +84,23 @@ func TestGuard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sides := map[string][]string{"ours": {usual, usualOurs, c.ours}, "twins": {usual, usualTwin, c.twin}}
-			g := Guard{Namespace: "ours", TwinNamespace: "twins", Read: func(_ schema.GroupVersionKind, namespace, name string) (*Stored, error) {
-				if pieces := sides[namespace]; name == "a" && pieces[2] != none {
-					return stored(t, pieces...), nil
-				}
-				return nil, nil
-			}}
-			w := Write{Resource: schema.ParseGroupResource(c.resource), Namespace: "twins", Name: "a", Scale: c.verb == scale, Foreground: c.verb == remove}
+			g := Guard{
+				Namespace:     "ours",
+				TwinNamespace: "twins",
+				Read: func(_ schema.GroupVersionKind, namespace, name string) (*Stored, error) {
+					if pieces := sides[namespace]; name == "a" && pieces[2] != none {
+						return stored(t, pieces...), nil
+					}
+					return nil, nil
+				},
+			}
+			w := Write{
+				Resource:   schema.ParseGroupResource(c.resource),
+				Namespace:  "twins",
+				Name:       "a",
+				Scale:      c.verb == scale,
+				Foreground: c.verb == remove,
+			}
 			if strings.HasSuffix(c.resource, "openshift.io") {
 				w.Namespace = "ours"
 			}
@@ -123,7 +133,13 @@ func TestGuard(t *testing.T) {
 
 func TestAGuardThatCannotReadRefusesNothing(t *testing.T) {
 	g := Guard{Read: func(schema.GroupVersionKind, string, string) (*Stored, error) { return nil, errors.New("down") }}
-	found, err := g.Judge(Write{Resource: schema.ParseGroupResource("machinesets.cluster.x-k8s.io"), Old: stored(t), New: stored(t, `spec: {replicas: 2}`)})
+	found, err := g.Judge(
+		Write{
+			Resource: schema.ParseGroupResource("machinesets.cluster.x-k8s.io"),
+			Old:      stored(t),
+			New:      stored(t, `spec: {replicas: 2}`),
+		},
+	)
 	if found != nil || err == nil {
 		t.Errorf("got %v, %v", found, err)
 	}
@@ -137,7 +153,11 @@ func TestAMirrorMayBeMarkedToGoFirstWhileTheMachineAPIRunsItsSet(t *testing.T) {
 		}}
 		found, err := g.Judge(Write{
 			Resource: schema.GroupResource{Group: "machine.openshift.io", Resource: "machines"},
-			Old:      stored(t, mirror), New: stored(t, mirror, `metadata: {annotations: {machine.openshift.io/delete-machine: x}}`),
+			Old: stored(
+				t,
+				mirror,
+			),
+			New: stored(t, mirror, `metadata: {annotations: {machine.openshift.io/delete-machine: x}}`),
 		})
 		if err != nil || len(found) != refusals {
 			t.Errorf("with the set under %s, got %v, %v", setsAPI, found, err)

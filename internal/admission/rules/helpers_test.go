@@ -26,7 +26,9 @@ var offline = rules.Rules{Providers: providers.All(func(string) string { return 
 // plain is Kubernetes with every Secret whose name lacks "missing".
 func plain() rules.Rules {
 	r := offline
-	r.Cluster = &rules.Cluster{HasSecret: func(ref cloud.SecretRef) (bool, error) { return !strings.Contains(ref.Name, "missing"), nil }}
+	r.Cluster = &rules.Cluster{HasSecret: func(ref cloud.SecretRef) (bool, error) {
+		return !strings.Contains(ref.Name, "missing"), nil
+	}}
 	return r
 }
 
@@ -39,7 +41,8 @@ func openShift(platform configv1.PlatformType) rules.Rules {
 	r := plain()
 	r.Cluster.Platform = cloud.Platform{
 		InfrastructureName: "prod-x1",
-		Status:             configv1.PlatformStatus{Type: platform, AWS: &configv1.AWSPlatformStatus{Region: "eu-west-1"}},
+		Status: configv1.PlatformStatus{Type: platform,
+			AWS: &configv1.AWSPlatformStatus{Region: "eu-west-1"}},
 	}
 	return r
 }

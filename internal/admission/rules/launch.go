@@ -24,7 +24,8 @@ func (r Rules) WithDefaults(m *machinev1.Machine) (*machinev1.Machine, error) {
 	r.Cluster = &Cluster{Platform: r.platform(), HasSecret: func(ref cloud.SecretRef) (bool, error) {
 		exists, err := hasSecret(ref)
 		if err != nil {
-			unreadable = cmp.Or(unreadable, fmt.Errorf("cannot tell whether the default Secret %s exists: %w", ref, err))
+			unreadable = cmp.Or(unreadable,
+				fmt.Errorf("cannot tell whether the default Secret %s exists: %w", ref, err))
 		}
 		return exists, err
 	}}
@@ -55,8 +56,9 @@ func (r Rules) CheckLaunch(m *machinev1.Machine) *cloud.Error {
 // launchInputs returns, as JSON, the parts of a Machine that the providerSpec's rules read.
 func launchInputs(m *machinev1.Machine) []byte {
 	raw, _ := json.Marshal(machinev1.Machine{ // Its providerSpec came from JSON.
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, GenerateName: m.GenerateName, Labels: m.Labels},
-		Spec:       machinev1.MachineSpec{ProviderSpec: m.Spec.ProviderSpec},
+		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, GenerateName: m.GenerateName,
+			Labels: m.Labels},
+		Spec: machinev1.MachineSpec{ProviderSpec: m.Spec.ProviderSpec},
 	})
 	return raw
 }

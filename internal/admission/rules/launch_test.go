@@ -17,7 +17,9 @@ import (
 func bareMachine(t *testing.T, name string) *machinev1.Machine {
 	t.Helper()
 	var set machinev1.MachineSet
-	bare := template(`instanceType: null, vmSize: null, machineType: null, credentialsSecret: null, userDataSecret: null`)
+	bare := template(
+		`instanceType: null, vmSize: null, machineType: null, credentialsSecret: null, userDataSecret: null`,
+	)
 	if err := json.Unmarshal(example(t, name, bare), &set); err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +30,9 @@ func TestAControllerGivesTheWebhooksDefaultsOnceAndTheyMatchTheTemplate(t *testi
 	for _, name := range []string{"aws", "azure", "gcp"} {
 		for _, existing := range []string{"credentials", "user-data", "-", "no Secret"} {
 			r, m := plain(), bareMachine(t, name)
-			r.Cluster.HasSecret = func(ref cloud.SecretRef) (bool, error) { return strings.Contains(ref.Name, existing), nil }
+			r.Cluster.HasSecret = func(ref cloud.SecretRef) (bool, error) {
+				return strings.Contains(ref.Name, existing), nil
+			}
 			got, err := r.WithDefaults(m)
 			if err != nil {
 				t.Fatal(err)
@@ -39,7 +43,8 @@ func TestAControllerGivesTheWebhooksDefaultsOnceAndTheyMatchTheTemplate(t *testi
 			if again, _ := r.WithDefaults(got); again != got || r.CheckLaunch(got) != nil {
 				t.Errorf("%s with %q: it changes again, or is refused: %v", name, existing, r.CheckLaunch(got))
 			}
-			from := cloud.Machine{Namespace: m.Namespace, Name: "set", ClusterID: "sandbox", ProviderSpec: m.Spec.ProviderSpec.Value.Raw}
+			from := cloud.Machine{Namespace: m.Namespace, Name: "set", ClusterID: "sandbox",
+				ProviderSpec: m.Spec.ProviderSpec.Value.Raw}
 			if !cloud.Matches(r.Providers.Named(name).(cloud.Varier), from, got.Spec.ProviderSpec.Value.Raw) {
 				t.Errorf("%s with %q: the defaults put the Machine out of date", name, existing)
 			}
@@ -50,7 +55,8 @@ func TestAControllerGivesTheWebhooksDefaultsOnceAndTheyMatchTheTemplate(t *testi
 func TestAnUnreadableSecretDoesNotSelectTheControllersIdentity(t *testing.T) {
 	r := plain()
 	r.Cluster.HasSecret = func(cloud.SecretRef) (bool, error) { return false, errors.New("timeout") }
-	if _, err := r.WithDefaults(bareMachine(t, "aws")); err == nil || !strings.Contains(err.Error(), "aws-cloud-credentials") {
+	if _, err := r.WithDefaults(bareMachine(t, "aws")); err == nil ||
+		!strings.Contains(err.Error(), "aws-cloud-credentials") {
 		t.Errorf("got %v", err)
 	}
 }

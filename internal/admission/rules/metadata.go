@@ -56,7 +56,8 @@ func (o *object) metadataFaults() []metadataFault {
 
 // LabelProblem says why Kubernetes refuses a label, or is empty.
 func LabelProblem(key, value string) string {
-	return firstProblem("not a valid label", slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)))
+	return firstProblem("not a valid label",
+		slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)))
 }
 
 func firstProblem(what string, problems []string) string {
@@ -80,7 +81,8 @@ func labelFaults(path string, labels map[string]string) (faults []metadataFault)
 
 func annotationFaults(path string, annotations map[string]string) (faults []metadataFault) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if problem := firstProblem("not a valid annotation key", validation.IsQualifiedName(strings.ToLower(key))); problem != "" {
+		if problem := firstProblem("not a valid annotation key",
+			validation.IsQualifiedName(strings.ToLower(key))); problem != "" {
 			at := keyPath(path, key)
 			faults = append(faults, metadataFault{at, problem, at})
 		}
@@ -102,7 +104,8 @@ func taintFaults(path string, taints []corev1.Taint) (faults []metadataFault) {
 	for n, taint := range taints {
 		add := func(field, problem string) {
 			if problem != "" {
-				faults = append(faults, metadataFault{fmt.Sprintf("%s[%d].%s", path, n, field), problem, taint.ToString() + " " + problem})
+				faults = append(faults,
+					metadataFault{fmt.Sprintf("%s[%d].%s", path, n, field), problem, taint.ToString() + " " + problem})
 			}
 		}
 		add("key", firstProblem("not a valid taint key", validation.IsQualifiedName(taint.Key)))

@@ -27,9 +27,11 @@ func TestADefaultNeverStandsInForAMisspeltField(t *testing.T) {
 		{"azure", `vmSize: null, vmSise: big`, "vmSise", "vmSize"},
 		{"azure", `vnet: null, subnet: null, vnett: mine`, "vnett", "vnet"},
 		{"azure", `image: null, imgae: {resourceID: mine}`, "imgae", "image"},
-		{"azure", `image: {publisher: null, offer: null, sku: null, version: null, resourceID: null, resorceID: mine}`, "image.resorceID", "image.resourceID"},
+		{"azure", `image: {publisher: null, offer: null, sku: null, version: null, resourceID: null, resorceID: mine}`,
+			"image.resorceID", "image.resourceID"},
 		{"azure", `image: null, securityProfil: {settings: {}}`, "securityProfil", "securityProfile"},
-		{"azure", `credentialsSecret: {namespace: null, namespce: other}`, "credentialsSecret.namespce", "credentialsSecret.namespace"},
+		{"azure", `credentialsSecret: {namespace: null, namespce: other}`, "credentialsSecret.namespce",
+			"credentialsSecret.namespace"},
 		{"azure", `location: null, locaton: westus`, "locaton", "location"},
 
 		{"gcp", `machineType: null, machinType: big`, "machinType", "machineType"},
@@ -38,20 +40,23 @@ func TestADefaultNeverStandsInForAMisspeltField(t *testing.T) {
 		{"gcp", `disks: [{boot: true, type: pd-ssd, sourceImage: mine}]`, "disks[0].sourceImage", "disks[0].image"},
 		{"gcp", `disks: [{boot: true, type: pd-ssd}], image: mine`, "image", "disks[0].image"},
 		{"gcp", `disks: [{boot: true, type: pd-ssd, image: mine}, {tpye: pd-ssd}]`, "disks[1].tpye", "disks[1].type"},
-		{"gcp", `networkInterfaces: null, networkInterface: [{network: mine}]`, "networkInterface", "networkInterfaces"},
+		{"gcp", `networkInterfaces: null, networkInterface: [{network: mine}]`, "networkInterface",
+			"networkInterfaces"},
 		{"gcp", `gpus: [{type: t4, cuont: 4}]`, "gpus[0].cuont", "gpus[0].count"},
 		{"gcp", `tags: null, tag: [mine]`, "tag", "tags"},
 		{"gcp", `projectID: null, project: mine`, "project", "projectID"},
 	} {
 		given := example(t, c.cloud, template(c.fields))
 		for where, r := range map[string]rules.Rules{
-			"offline": offline, "Kubernetes": plain(), "no Secrets": withoutSecrets(plain()), "OpenShift": openShift(platforms[c.cloud]),
+			"offline": offline, "Kubernetes": plain(), "no Secrets": withoutSecrets(plain()),
+			"OpenShift": openShift(platforms[c.cloud]),
 		} {
 			if got := r.Default(rules.MachineSet, given); !bytes.Equal(got, given) {
 				t.Errorf("%s, %s: defaulted to %s", c.fields, where, got)
 			}
 			found := r.Lint(rules.MachineSet, given)
-			if len(found) != 1 || found.Err() == nil || found[0].Path != inSet+c.wrote || !strings.Contains(found[0].Message, "did you mean "+c.meant+"?") {
+			if len(found) != 1 || found.Err() == nil || found[0].Path != inSet+c.wrote ||
+				!strings.Contains(found[0].Message, "did you mean "+c.meant+"?") {
 				t.Errorf("%s, %s: got %q", c.fields, where, found)
 			}
 		}

@@ -38,7 +38,8 @@ func read(kind Kind, raw []byte) (*object, cloud.Findings) {
 	set, found := cloud.Read[machinev1.MachineSet](raw)
 	return &object{
 		meta: set.ObjectMeta, set: set, root: "spec.template.",
-		name: generated(cmp.Or(nameOf(set.ObjectMeta), "set") + "-"), labels: set.Spec.Template.Labels, spec: set.Spec.Template.Spec,
+		name: generated(cmp.Or(nameOf(set.ObjectMeta), "set") + "-"), labels: set.Spec.Template.Labels,
+		spec: set.Spec.Template.Spec,
 	}, fromRoot(found)
 }
 
@@ -91,9 +92,11 @@ func (o *object) candidate() cloud.Candidate {
 	return cloud.Candidate{
 		Machine: cloud.Machine{
 			Namespace: namespace, Name: o.name, Owner: cloud.Owner(namespace, o.name),
-			ClusterID: o.labels[machinev1.MachineClusterIDLabel], Role: o.labels[mapi.RoleLabel], Set: o.labels[mapi.SetLabel],
+			ClusterID: o.labels[machinev1.MachineClusterIDLabel], Role: o.labels[mapi.RoleLabel],
+			Set:          o.labels[mapi.SetLabel],
 			ProviderSpec: o.providerSpec(),
 		},
-		ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: o.labels}, Spec: o.spec}, nil),
+		ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: o.labels},
+			Spec: o.spec}, nil),
 	}
 }

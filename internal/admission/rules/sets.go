@@ -54,9 +54,11 @@ func checkReplicas(want, had int) (found cloud.Findings) {
 	switch {
 	case want <= had:
 	case want > machinesetrules.MaxReplicas:
-		found.Add(cloud.SeverityError, path, "%d is over the limit of %d Machines in a set", want, machinesetrules.MaxReplicas)
+		found.Add(cloud.SeverityError, path, "%d is over the limit of %d Machines in a set", want,
+			machinesetrules.MaxReplicas)
 	case machinesetrules.Leaps(had, want):
-		found.Add(cloud.SeverityWarning, path, "leaps from %d to %d, which launches %d instances; if that is a mistake, lower it now", had, want, want-had)
+		found.Add(cloud.SeverityWarning, path,
+			"leaps from %d to %d, which launches %d instances; if that is a mistake, lower it now", had, want, want-had)
 	}
 	return found
 }
@@ -72,8 +74,12 @@ func checkSelectorKeys(selector metav1.LabelSelector) (found cloud.Findings) {
 	}
 	for _, label := range instanceLabels {
 		if slices.Contains(keys, label) {
-			found.Add(cloud.SeverityWarning, "spec.selector",
-				"holds %s, which Muster writes from each Machine's instance, so the set's own Machines can stop matching it", label)
+			found.Add(
+				cloud.SeverityWarning,
+				"spec.selector",
+				"holds %s, which Muster writes from each Machine's instance, so the set's own Machines can stop matching it",
+				label,
+			)
 		}
 	}
 	return found

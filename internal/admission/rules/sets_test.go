@@ -23,7 +23,8 @@ func TestReplicasHaveALimitAndALeapDrawsAWarning(t *testing.T) {
 		{100000, 4, nil},
 	} {
 		count := func(n int) string { return fmt.Sprintf(`spec: {replicas: %d}`, n) }
-		wantPaths(t, plain().Validate(rules.MachineSet, example(t, "aws", count(c.to)), example(t, "aws", count(c.from))), c.want...)
+		wantPaths(t, plain().Validate(rules.MachineSet, example(t, "aws", count(c.to)),
+			example(t, "aws", count(c.from))), c.want...)
 		wantPaths(t, rules.ValidateScale(merged(t, count(c.to)), merged(t, count(c.from))), c.want...)
 	}
 	over := example(t, "aws", `spec: {replicas: 100000}`)
@@ -39,9 +40,11 @@ func TestReplicasHaveALimitAndALeapDrawsAWarning(t *testing.T) {
 func TestASelectorOnALabelThatMusterWritesIsNamed(t *testing.T) {
 	for _, name := range []string{"instance-type", "region", "zone", "interruptible-instance"} {
 		label := `{machine.openshift.io/` + name + `: a}`
-		given := example(t, "aws", `spec: {selector: {matchLabels: `+label+`}, template: {metadata: {labels: `+label+`}}}`)
+		given := example(t, "aws",
+			`spec: {selector: {matchLabels: `+label+`}, template: {metadata: {labels: `+label+`}}}`)
 		edited := merged(t, string(given), template(`instanceType: m7i.large`))
-		for _, found := range []cloud.Findings{offline.Lint(rules.MachineSet, given), plain().Validate(rules.MachineSet, edited, given)} {
+		for _, found := range []cloud.Findings{offline.Lint(rules.MachineSet, given),
+			plain().Validate(rules.MachineSet, edited, given)} {
 			if wantPaths(t, found, "warning spec.selector"); !strings.Contains(fmt.Sprint(found), name) {
 				t.Errorf("%q does not name %s", found, name)
 			}
@@ -67,6 +70,7 @@ func TestMalformedNodeMetadataIsRefusedUnlessItWasThere(t *testing.T) {
 		wantPaths(t, plain().Validate(rules.Machine, merged(t, string(held), `metadata: {finalizers: null}`), held))
 	}
 	const malformed = `{key: a, effect: Never}`
-	moved, was := machine(t, ``, `spec: {taints: [`+malformed+`]}`), machine(t, ``, `spec: {taints: [{key: b, effect: NoExecute}, `+malformed+`]}`)
+	moved, was := machine(t, ``, `spec: {taints: [`+malformed+`]}`), machine(t, ``,
+		`spec: {taints: [{key: b, effect: NoExecute}, `+malformed+`]}`)
 	wantPaths(t, plain().Validate(rules.Machine, moved, was))
 }

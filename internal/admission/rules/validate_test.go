@@ -32,10 +32,13 @@ func TestSetRules(t *testing.T) {
 	}
 
 	old := example(t, "aws")
-	narrowed := example(t, "aws", `spec: {selector: {matchLabels: {machine.openshift.io/cluster-api-machine-role: worker}}}`)
+	narrowed := example(t, "aws",
+		`spec: {selector: {matchLabels: {machine.openshift.io/cluster-api-machine-role: worker}}}`)
 	wantPaths(t, plain().Validate(rules.MachineSet, narrowed, old), "error spec.selector")
-	wantPaths(t, plain().Validate(rules.MachineSet, example(t, "aws", mismatch), old), "error spec.template.metadata.labels")
-	wantPaths(t, plain().Validate(rules.MachineSet, example(t, "aws", mismatch, `spec: {replicas: 0}`), example(t, "aws", mismatch)),
+	wantPaths(t, plain().Validate(rules.MachineSet, example(t, "aws", mismatch), old),
+		"error spec.template.metadata.labels")
+	wantPaths(t, plain().Validate(rules.MachineSet, example(t, "aws", mismatch, `spec: {replicas: 0}`),
+		example(t, "aws", mismatch)),
 		"warning spec.template.metadata.labels")
 }
 
@@ -53,11 +56,13 @@ func TestAnUpdateIsNotRefusedForWhatWasThere(t *testing.T) {
 	const deleted = `metadata: {deletionTimestamp: "2030-01-01T00:00:00Z"}`
 	for _, spec := range []string{`instanceType: 5`, ``} {
 		held := machine(t, spec, deleted, `metadata: {finalizers: [a, b]}`)
-		wantPaths(t, r.Validate(rules.Machine, machine(t, spec, deleted, `{metadata: {finalizers: [b]}, spec: {providerID: x}}`), held))
+		wantPaths(t, r.Validate(rules.Machine,
+			machine(t, spec, deleted, `{metadata: {finalizers: [b]}, spec: {providerID: x}}`), held))
 	}
 
 	edited := example(t, "aws", broken, template(`instanceType: m5.large, credentialsSecret: null`))
-	wantPaths(t, openShift("AWS").Validate(rules.MachineSet, edited, old), "error "+inSet+"ami", "warning "+inSet+"colour")
+	wantPaths(t, openShift("AWS").Validate(rules.MachineSet, edited, old), "error "+inSet+"ami",
+		"warning "+inSet+"colour")
 }
 
 func TestOpenShiftNeedsItsSecretsNamed(t *testing.T) {
@@ -81,14 +86,16 @@ func TestHooksOfADeletedMachineCanOnlyGo(t *testing.T) {
 		return machine(t, ``, append(patches, `spec: {lifecycleHooks: {`+hooks+`}}`)...)
 	}
 	const before, after = `preDrain: [{name: a, owner: x}, {name: b, owner: x}]`, `preDrain: [{name: b, owner: z}], preTerminate: [{name: a, owner: x}]`
-	wantPaths(t, plain().Validate(rules.Machine, with(`preDrain: [{name: b, owner: x}]`, deleted), with(before, deleted)))
+	wantPaths(t,
+		plain().Validate(rules.Machine, with(`preDrain: [{name: b, owner: x}]`, deleted), with(before, deleted)))
 	wantPaths(t, plain().Validate(rules.Machine, with(after), with(before)))
 	wantPaths(t, plain().Validate(rules.Machine, with(after, deleted), with(before, deleted)),
 		"error spec.lifecycleHooks.preDrain[0]", "error spec.lifecycleHooks.preTerminate[0]")
 }
 
 func TestAnUnknownPlatformPasses(t *testing.T) {
-	for _, given := range [][]byte{machine(t, `kind: VSphereMachineProviderSpec, numCPUs: -1`), machine(t, `a: b`), merged(t, `spec: {}`)} {
+	for _, given := range [][]byte{machine(t, `kind: VSphereMachineProviderSpec, numCPUs: -1`), machine(t, `a: b`),
+		merged(t, `spec: {}`)} {
 		wantPaths(t, openShift("VSphere").Lint(rules.Machine, given), "warning "+inMachine+"kind")
 	}
 }
@@ -103,14 +110,16 @@ func TestWhatOnlyAClusterSuppliesIsNotMissedOffline(t *testing.T) {
 			t.Errorf("offline: %v", err)
 		}
 		found := plain().Lint(rules.Machine, machine(t, spec))
-		if found[0].Severity != cloud.SeverityError || found[0].Path != inMachine+missed || found[len(found)-1].Path != "metadata.labels" {
+		if found[0].Severity != cloud.SeverityError || found[0].Path != inMachine+missed ||
+			found[len(found)-1].Path != "metadata.labels" {
 			t.Errorf("on plain Kubernetes, got %q; want an error about %s, and the missing label", found, missed)
 		}
 	}
 }
 
 func TestLintReadsTheWholeObject(t *testing.T) {
-	given := example(t, "aws", `{spec: {template: {spec: {labels: {a: b}, metadata: {creationTimestamp: now}}}}, status: {ancient: true}}`)
+	given := example(t, "aws",
+		`{spec: {template: {spec: {labels: {a: b}, metadata: {creationTimestamp: now}}}}, status: {ancient: true}}`)
 	wantPaths(t, offline.Lint(rules.MachineSet, given), "warning spec.template.spec.labels")
 	wantPaths(t, offline.Lint(rules.Machine, []byte(`[]`)), "error ")
 }

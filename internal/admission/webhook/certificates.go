@@ -87,8 +87,10 @@ func (c *Certificates) sync(ctx context.Context) error {
 	var present []client.Object
 	var names []string
 	var absent error
-	for _, configuration := range []client.Object{&registrationv1.MutatingWebhookConfiguration{}, &registrationv1.ValidatingWebhookConfiguration{}} {
-		if err := c.Client.Get(ctx, client.ObjectKey{Name: ConfigurationName}, configuration); apierrors.IsNotFound(err) {
+	for _, configuration := range []client.Object{&registrationv1.MutatingWebhookConfiguration{},
+		&registrationv1.ValidatingWebhookConfiguration{}} {
+		if err := c.Client.Get(ctx, client.ObjectKey{Name: ConfigurationName},
+			configuration); apierrors.IsNotFound(err) {
 			absent = errors.Join(absent, err)
 			continue
 		} else if err != nil {

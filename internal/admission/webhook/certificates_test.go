@@ -30,13 +30,20 @@ func newRig(t *testing.T) *rig {
 	r := &rig{
 		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		secret: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "home", Name: SecretName}},
-		mutating: &registrationv1.MutatingWebhookConfiguration{ObjectMeta: named, Webhooks: []registrationv1.MutatingWebhook{
-			{Name: "a", ClientConfig: registrationv1.WebhookClientConfig{Service: &registrationv1.ServiceReference{Namespace: "home", Name: "hooks"}}},
-		}},
-		validating: &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: named, Webhooks: []registrationv1.ValidatingWebhook{
-			{Name: "a", ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://127.0.0.1:8443/a")}},
-			{Name: "b", ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://hooks.example/b")}},
-		}},
+		mutating: &registrationv1.MutatingWebhookConfiguration{ObjectMeta: named,
+			Webhooks: []registrationv1.MutatingWebhook{
+				{
+					Name: "a",
+					ClientConfig: registrationv1.WebhookClientConfig{
+						Service: &registrationv1.ServiceReference{Namespace: "home", Name: "hooks"},
+					},
+				},
+			}},
+		validating: &registrationv1.ValidatingWebhookConfiguration{ObjectMeta: named,
+			Webhooks: []registrationv1.ValidatingWebhook{
+				{Name: "a", ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://127.0.0.1:8443/a")}},
+				{Name: "b", ClientConfig: registrationv1.WebhookClientConfig{URL: new("https://hooks.example/b")}},
+			}},
 	}
 	r.api = fake.NewClientBuilder().WithObjects(r.mutating, r.validating).Build()
 	return r
@@ -152,7 +159,8 @@ func TestASlowReplicaCannotPublishAnOlderCA(t *testing.T) {
 	r := newRig(t)
 	slow, quick := r.replica(), r.replica()
 	slow.Client = interceptor.NewClient(r.api, interceptor.Funcs{
-		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+		Patch: func(ctx context.Context, c client.WithWatch, obj client.Object, patch client.Patch,
+			opts ...client.PatchOption) error {
 			r.must(c.Delete(ctx, r.secret))
 			r.sync(quick)
 			return c.Patch(ctx, obj, patch, opts...)

@@ -26,7 +26,8 @@ import (
 const GuardPath = "/validate-authority"
 
 // collectors are the names that the garbage collector goes by.
-var collectors = []string{"system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"}
+var collectors = []string{"system:serviceaccount:kube-system:generic-garbage-collector",
+	"system:kube-controller-manager"}
 
 // Guard serves admission.Guard.
 type Guard struct {
@@ -50,7 +51,8 @@ func Self(ctx context.Context, c client.Client) (string, error) {
 func (g Guard) Handler() http.Handler {
 	exempt := slices.Concat(g.Exempt, collectors)
 	isExempt := func(name string) bool { return slices.Contains(exempt, name) }
-	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context, request review.Request) review.Response {
+	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context,
+		request review.Request) review.Response {
 		if isExempt(request.UserInfo.Username) || slices.ContainsFunc(request.UserInfo.Groups, isExempt) ||
 			request.SubResource != "" && request.SubResource != "scale" {
 			return review.Allowed("")
@@ -84,7 +86,8 @@ func (g Guard) judge(ctx context.Context, request review.Request) (cloud.Finding
 	read := func(kind schema.GroupVersionKind, namespace, name string) (*rules.Stored, error) {
 		o := &unstructured.Unstructured{}
 		o.SetGroupVersionKind(kind)
-		if err := g.Reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		if err := g.Reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o); apierrors.IsNotFound(err) ||
+			meta.IsNoMatchError(err) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err

@@ -39,13 +39,18 @@ func TestWhoMayEditAMirror(t *testing.T) {
 		"the garbage collector":  {user: "system:kube-controller-manager"},
 		"the twin is unreadable": {user: "ann", err: errors.New("down"), warned: true},
 	} {
-		request := httptest.NewRequest(http.MethodPost, GuardPath, strings.NewReader(fmt.Sprintf(`{"request": {"uid": "1", "operation": "UPDATE",
+		request := httptest.NewRequest(
+			http.MethodPost,
+			GuardPath,
+			strings.NewReader(fmt.Sprintf(`{"request": {"uid": "1", "operation": "UPDATE",
 			"namespace": "twins", "name": "a", "resource": {"group": "cluster.x-k8s.io", "resource": "machinesets"}, "subResource": %q,
 			"userInfo": {"username": %q, "groups": [%q]}, "oldObject": {"spec": {"replicas": 1}}, "object": {"spec": {"replicas": 2}}}}`,
-			c.subresource, c.user, c.group)))
+				c.subresource, c.user, c.group)),
+		)
 		request.Header.Set("Content-Type", "application/json")
 		reply := httptest.NewRecorder()
-		Guard{Reader: oneTwin{err: c.err}, Namespace: "ours", TwinNamespace: "twins", Exempt: []string{"muster", "controllers"}}.Handler().ServeHTTP(reply, request)
+		Guard{Reader: oneTwin{err: c.err}, Namespace: "ours", TwinNamespace: "twins",
+			Exempt: []string{"muster", "controllers"}}.Handler().ServeHTTP(reply, request)
 		var review admissionv1.AdmissionReview
 		if err := json.Unmarshal(reply.Body.Bytes(), &review); err != nil {
 			t.Fatal(err)

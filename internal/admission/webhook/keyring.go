@@ -72,7 +72,8 @@ func replaceCA(data map[string][]byte, now time.Time) (tls.Certificate, error) {
 		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true,
 	}, nil, now)
 	earlier, _ := cert.ParseCertsPEM(data[bundleKey]) // What is unreadable is dropped.
-	kept, encodeErr := cert.EncodeCertificates(slices.DeleteFunc(earlier, func(c *x509.Certificate) bool { return now.After(c.NotAfter) })...)
+	kept, encodeErr := cert.EncodeCertificates(slices.DeleteFunc(earlier,
+		func(c *x509.Certificate) bool { return now.After(c.NotAfter) })...)
 	if err := errors.Join(err, encodeErr); err != nil {
 		return tls.Certificate{}, err
 	}
@@ -89,7 +90,9 @@ func serves(data map[string][]byte, names []string, now time.Time) bool {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(data[bundleKey])
 	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: now})
-	return err == nil && !slices.ContainsFunc(names, func(name string) bool { return pair.Leaf.VerifyHostname(name) != nil })
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
+		return pair.Leaf.VerifyHostname(name) != nil
+	})
 }
 
 // issue certifies a new key. With no CA the key signs for itself.

@@ -18,10 +18,13 @@ import (
 func disowned(raw []byte) []byte {
 	var m machinev1.Machine
 	var object unstructured.Unstructured
-	if json.Unmarshal(raw, &m) != nil || mapi.SetName(&m) == "" || !machinesetrules.ComesWithInstance(&m) || object.UnmarshalJSON(raw) != nil {
+	if json.Unmarshal(raw, &m) != nil || mapi.SetName(&m) == "" || !machinesetrules.ComesWithInstance(&m) ||
+		object.UnmarshalJSON(raw) != nil {
 		return raw
 	}
-	object.SetOwnerReferences(slices.DeleteFunc(m.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "MachineSet" }))
+	object.SetOwnerReferences(slices.DeleteFunc(m.OwnerReferences, func(o metav1.OwnerReference) bool {
+		return o.Kind == "MachineSet"
+	}))
 	if edited, err := object.MarshalJSON(); err == nil {
 		return edited
 	}

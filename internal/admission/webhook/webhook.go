@@ -55,8 +55,11 @@ func (w Webhooks) Handlers() map[string]http.Handler {
 // readTimeout leaves time to answer before the API server gives up.
 const readTimeout = 3 * time.Second
 
-func (w Webhooks) handler(kind rules.Kind, answer func(rules.Rules, rules.Kind, review.Request) review.Response) http.Handler {
-	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context, request review.Request) review.Response {
+func (w Webhooks) handler(
+	kind rules.Kind, answer func(rules.Rules, rules.Kind, review.Request) review.Response,
+) http.Handler {
+	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context,
+		request review.Request) review.Response {
 		writes := request.Operation == admissionv1.Create || request.Operation == admissionv1.Update
 		switch {
 		case !writes || w.Namespace != "" && request.Namespace != w.Namespace:
@@ -120,10 +123,12 @@ func verdict(request review.Request, found cloud.Findings) review.Response {
 	details := &metav1.StatusDetails{Group: request.Kind.Group, Kind: request.Kind.Kind, Name: request.Name}
 	for _, f := range found {
 		if f.Severity == cloud.SeverityError {
-			details.Causes = append(details.Causes, metav1.StatusCause{Type: metav1.CauseTypeFieldValueInvalid, Field: f.Path, Message: f.Message})
+			details.Causes = append(details.Causes,
+				metav1.StatusCause{Type: metav1.CauseTypeFieldValueInvalid, Field: f.Path, Message: f.Message})
 		}
 	}
 	response.Allowed = false
-	response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid, Message: err.Error(), Details: details}
+	response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
+		Message: err.Error(), Details: details}
 	return response
 }

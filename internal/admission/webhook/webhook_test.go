@@ -43,7 +43,10 @@ func TestAnswers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			request := httptest.NewRequest(http.MethodPost, c.path, strings.NewReader(fmt.Sprintf(
-				`{"request": {"uid": "1", "operation": %q, "namespace": %q, "object": {"spec": {}}}}`, c.operation, c.namespace)))
+				`{"request": {"uid": "1", "operation": %q, "namespace": %q, "object": {"spec": {}}}}`,
+				c.operation,
+				c.namespace,
+			)))
 			request.Header.Set("Content-Type", "application/json")
 			reply := httptest.NewRecorder()
 			Webhooks{API: infrastructure{c.err}, Namespace: "ours"}.Handlers()[c.path].ServeHTTP(reply, request)

@@ -31,9 +31,10 @@ func addressesOf(i types.Instance, domains []string) []corev1.NodeAddress {
 		add(corev1.NodeInternalIP, primaryFirst(nic.Ipv6Addresses, func(a types.InstanceIpv6Address) (*string, *bool) {
 			return a.Ipv6Address, a.IsPrimaryIpv6
 		})...)
-		add(corev1.NodeInternalIP, primaryFirst(nic.PrivateIpAddresses, func(a types.InstancePrivateIpAddress) (*string, *bool) {
-			return a.PrivateIpAddress, a.Primary
-		})...)
+		add(corev1.NodeInternalIP,
+			primaryFirst(nic.PrivateIpAddresses, func(a types.InstancePrivateIpAddress) (*string, *bool) {
+				return a.PrivateIpAddress, a.Primary
+			})...)
 	}
 	add(corev1.NodeInternalIP, value(i.PrivateIpAddress))
 	add(corev1.NodeExternalIP, value(i.PublicIpAddress))
@@ -58,7 +59,8 @@ func attachedInterfaces(i types.Instance) []types.InstanceNetworkInterface {
 	})
 	slices.SortFunc(nics, func(x, y types.InstanceNetworkInterface) int {
 		a, b := value(x.Attachment), value(y.Attachment)
-		return cmp.Or(cmp.Compare(value(a.NetworkCardIndex), value(b.NetworkCardIndex)), cmp.Compare(value(a.DeviceIndex), value(b.DeviceIndex)))
+		return cmp.Or(cmp.Compare(value(a.NetworkCardIndex), value(b.NetworkCardIndex)),
+			cmp.Compare(value(a.DeviceIndex), value(b.DeviceIndex)))
 	})
 	return nics
 }
@@ -143,7 +145,8 @@ func (a *account) readDomains(ctx context.Context, vpc string) ([]string, error)
 	if set == "" || set == "default" {
 		return nil, nil
 	}
-	options, err := call(ctx, a, a.ec2.DescribeDhcpOptions, &ec2.DescribeDhcpOptionsInput{DhcpOptionsIds: []string{set}})
+	options, err := call(ctx, a, a.ec2.DescribeDhcpOptions,
+		&ec2.DescribeDhcpOptionsInput{DhcpOptionsIds: []string{set}})
 	if err != nil {
 		return nil, err
 	}

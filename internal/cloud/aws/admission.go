@@ -93,7 +93,8 @@ func (f *findings) reviewHost(c config) {
 		f.Refuse(path+"dedicatedHost.id", "want h- and 8 or 17 hexadecimal digits, got %q", host.ID)
 	}
 	if c.dynamicHost() && host.DynamicHostAllocation != nil && len(c.ownHostTags()) == 0 {
-		f.Refuse(path+"dedicatedHost.dynamicHostAllocation.tags", "needs at least one tag, or leave dynamicHostAllocation out")
+		f.Refuse(path+"dedicatedHost.dynamicHostAllocation.tags",
+			"needs at least one tag, or leave dynamicHostAllocation out")
 	}
 }
 

@@ -84,9 +84,11 @@ func TestAnAnswerThatMuddlesPositionsProvesNothing(t *testing.T) {
 		r := newRig(t, "")
 		var items strings.Builder
 		for n, position := range positions {
-			fmt.Fprintf(&items, "<item><instanceId>i-%d</instanceId><amiLaunchIndex>%d</amiLaunchIndex></item>", n, position)
+			fmt.Fprintf(&items, "<item><instanceId>i-%d</instanceId><amiLaunchIndex>%d</amiLaunchIndex></item>", n,
+				position)
 		}
-		r.answer("RunInstances", http.StatusOK, "<RunInstancesResponse><instancesSet>"+items.String()+"</instancesSet></RunInstancesResponse>")
+		r.answer("RunInstances", http.StatusOK,
+			"<RunInstancesResponse><instancesSet>"+items.String()+"</instancesSet></RunInstancesResponse>")
 		_, err := r.account.LaunchBatch(t.Context(), r.batchOf(3))
 		wantError(t, err, cloud.Unknown, "does not say which")
 	}
@@ -97,11 +99,13 @@ func TestOneCallGivesAnInstanceOfABatchAndItsVolumesTheirOwnTags(t *testing.T) {
 	first := r.bootBatch(r.batchOf(2))[0]
 	first.Disks = maps.Clone(first.Disks)
 	first.Disks["/dev/xvdaa"] = "vol-of-a-pod"
-	if calls := r.actions(func() { must(t, r.account.Sync(t.Context(), r.machine, first)) }); !slices.Equal(calls, []string{"CreateTags"}) {
+	if calls := r.actions(func() { must(t, r.account.Sync(t.Context(), r.machine, first)) }); !slices.Equal(calls,
+		[]string{"CreateTags"}) {
 		t.Errorf("Sync called %v", calls)
 	}
 	named := r.lookup(first.ID)
-	if named.Name != r.machine.Name || named.Tags[cloud.OwnerTag] != r.machine.Owner || named.Tags[rosterTagPrefix+"0"] != "" {
+	if named.Name != r.machine.Name || named.Tags[cloud.OwnerTag] != r.machine.Owner ||
+		named.Tags[rosterTagPrefix+"0"] != "" {
 		t.Errorf("the instance has tags %v", named.Tags)
 	}
 	truth, _ := r.Model.Instance(first.ID)
@@ -195,7 +199,8 @@ func TestAMissingPermissionCostsABoundedNumberOfCalls(t *testing.T) {
 
 func TestARefusalThatMayBeTheBatchsFaultFailsNoMachine(t *testing.T) {
 	for message, want := range map[string]cloud.Class{
-		"MaxCount is too large for this instance type": cloud.Blocked, "Something is amiss": cloud.Blocked, "No such volume type": cloud.Invalid,
+		"MaxCount is too large for this instance type": cloud.Blocked, "Something is amiss": cloud.Blocked,
+		"No such volume type": cloud.Invalid,
 	} {
 		r := newRig(t, "")
 		r.answer("RunInstances", http.StatusBadRequest, ec2Error("InvalidParameterValue", message))

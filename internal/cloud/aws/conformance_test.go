@@ -69,7 +69,9 @@ func TestTheExampleLaunchesWithoutWarnings(t *testing.T) {
 
 func TestUsersManifestsLaunch(t *testing.T) {
 	warnings := map[string][]string{
-		"aws-machineset-taints-no-replicas-with-autoscaler.yaml": {"providerSpec.value.blockDevices[0].ebs.throughput: unknown field"},
+		"aws-machineset-taints-no-replicas-with-autoscaler.yaml": {
+			"providerSpec.value.blockDevices[0].ebs.throughput: unknown field",
+		},
 	}
 	for _, manifest := range conformance.Corpus(t, specKind) {
 		t.Run(manifest.Machine.Name, func(t *testing.T) {
@@ -87,11 +89,14 @@ func TestUsersManifestsLaunch(t *testing.T) {
 				iops = strconv.FormatInt(*ebs.Iops, 10)
 			}
 			wantParameters(t, form, map[string]string{
-				"ImageId":                                     *spec.AMI.ID,
-				"InstanceType":                                spec.InstanceType,
-				"IamInstanceProfile.Name":                     *spec.IAMInstanceProfile.ID,
-				"Placement.AvailabilityZone":                  spec.Placement.AvailabilityZone,
-				"NetworkInterface.1.SubnetId":                 cmp.Or(value(spec.Subnet.ID), form.Get("NetworkInterface.1.SubnetId")),
+				"ImageId":                    *spec.AMI.ID,
+				"InstanceType":               spec.InstanceType,
+				"IamInstanceProfile.Name":    *spec.IAMInstanceProfile.ID,
+				"Placement.AvailabilityZone": spec.Placement.AvailabilityZone,
+				"NetworkInterface.1.SubnetId": cmp.Or(
+					value(spec.Subnet.ID),
+					form.Get("NetworkInterface.1.SubnetId"),
+				),
 				"NetworkInterface.1.AssociatePublicIpAddress": absent,
 				"BlockDeviceMapping.1.DeviceName":             "/dev/xvda",
 				"BlockDeviceMapping.1.Ebs.VolumeSize":         strconv.FormatInt(*ebs.VolumeSize, 10),

@@ -146,7 +146,8 @@ func (p provider) connection(access cloud.Access) (connection, error) {
 			continue
 		}
 		if u, err := url.Parse(*endpoint); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-			return connection{}, cloud.Errorf(cloud.Blocked, "the AWS endpoint %q is not an http or https URL", *endpoint)
+			return connection{}, cloud.Errorf(cloud.Blocked, "the AWS endpoint %q is not an http or https URL",
+				*endpoint)
 		}
 	}
 	return c, nil

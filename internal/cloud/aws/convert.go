@@ -20,7 +20,8 @@ const usualCredentials = "aws-cloud-credentials"
 func (provider) InfraKinds() cloud.InfraKinds {
 	version := schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2"}
 	return cloud.InfraKinds{
-		Machine: version.WithKind("AWSMachine"), Template: version.WithKind("AWSMachineTemplate"), Cluster: version.WithKind("AWSCluster"),
+		Machine: version.WithKind("AWSMachine"), Template: version.WithKind("AWSMachineTemplate"),
+		Cluster:   version.WithKind("AWSCluster"),
 		Finalizer: "awsmachine.infrastructure.cluster.x-k8s.io",
 	}
 }
@@ -162,13 +163,15 @@ func (c infraCluster) balancers() (all []machinev1.LoadBalancerReference) {
 // foreignIdentity says why nothing shows that both APIs act in one account, or is empty.
 func (c infraCluster) foreignIdentity(credentials string) string {
 	if kind := c.Identity.Kind; credentials == "" && kind != "" && kind != "AWSClusterControllerIdentity" {
-		return "the AWSCluster acts as " + kind + " " + c.Identity.Name + ", and Muster has not been told which Secret that stands for"
+		return "the AWSCluster acts as " + kind + " " + c.Identity.Name +
+			", and Muster has not been told which Secret that stands for"
 	}
 	return ""
 }
 
 func (provider) Identify(spec json.RawMessage, providerID string) json.RawMessage {
-	return withFields(spec, map[string]json.RawMessage{"providerID": encode(providerID), "instanceID": encode(path.Base(providerID))})
+	return withFields(spec,
+		map[string]json.RawMessage{"providerID": encode(providerID), "instanceID": encode(path.Base(providerID))})
 }
 
 type infraStatus struct {
@@ -190,7 +193,8 @@ func (provider) ReadInfra(infra cloud.InfraSpec, rawStatus json.RawMessage, c cl
 	return cloud.InfraFacts{
 		ProviderID: spec.ProviderID, ID: cmp.Or(id, spec.InstanceID), Host: status.Host.ID,
 		State: status.State, Running: status.State == string(types.InstanceStateNameRunning),
-		Type: spec.InstanceType, Region: lenient[infraCluster](c.Cluster).Region, Zone: cmp.Or(zone, infra.FailureDomain),
+		Type: spec.InstanceType, Region: lenient[infraCluster](c.Cluster).Region,
+		Zone: cmp.Or(zone, infra.FailureDomain),
 	}
 }
 

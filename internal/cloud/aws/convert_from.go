@@ -33,7 +33,9 @@ func only[T comparable](f *infraFindings, path string, got, always T) {
 	}
 }
 
-func (provider) FromInfra(infra cloud.InfraSpec, m cloud.Machine, context cloud.InfraContext) (json.RawMessage, cloud.Findings) {
+func (provider) FromInfra(
+	infra cloud.InfraSpec, m cloud.Machine, context cloud.InfraContext,
+) (json.RawMessage, cloud.Findings) {
 	f := new(infraFindings)
 	spec, found := cloud.Read[infraSpec](infra.Spec)
 	for _, one := range found {
@@ -53,10 +55,12 @@ func (provider) FromInfra(infra cloud.InfraSpec, m cloud.Machine, context cloud.
 	}
 
 	out := machinev1.AWSMachineProviderConfig{
-		TypeMeta:       metav1.TypeMeta{APIVersion: machinev1.GroupVersion.String(), Kind: specKind},
-		AMI:            infraReference{ID: spec.AMI.ID}.from(),
-		InstanceType:   spec.InstanceType,
-		CPUOptions:     sdkutil.Optional(machinev1.CPUOptions{ConfidentialCompute: sdkutil.Optional(spec.CPUOptions.ConfidentialCompute)}),
+		TypeMeta:     metav1.TypeMeta{APIVersion: machinev1.GroupVersion.String(), Kind: specKind},
+		AMI:          infraReference{ID: spec.AMI.ID}.from(),
+		InstanceType: spec.InstanceType,
+		CPUOptions: sdkutil.Optional(
+			machinev1.CPUOptions{ConfidentialCompute: sdkutil.Optional(spec.CPUOptions.ConfidentialCompute)},
+		),
 		Tags:           f.tagsFrom("additionalTags", spec.AdditionalTags, m.ClusterID),
 		UserDataSecret: sdkutil.Optional(corev1.LocalObjectReference{Name: infra.UserDataSecret}),
 		KeyName:        sdkutil.Optional(*cmp.Or(spec.SSHKeyName, &cluster.SSHKeyName)),
@@ -67,17 +71,23 @@ func (provider) FromInfra(infra cloud.InfraSpec, m cloud.Machine, context cloud.
 			Region: cmp.Or(cluster.Region, before.region()), AvailabilityZone: infra.FailureDomain,
 			Tenancy: spec.Tenancy, Host: f.hostFrom(*spec, m.ClusterID),
 		},
-		PlacementGroupName: spec.PlacementGroupName, PlacementGroupPartition: sdkutil.Optional(spec.PlacementGroupPartition),
-		MarketType: spec.MarketType, CapacityReservationID: spec.CapacityReservationID,
-		NetworkInterfaceType: keyOf(f, "networkInterfaceType", interfaceTypes, spec.NetworkInterfaceType),
+		PlacementGroupName:      spec.PlacementGroupName,
+		PlacementGroupPartition: sdkutil.Optional(spec.PlacementGroupPartition),
+		MarketType:              spec.MarketType,
+		CapacityReservationID:   spec.CapacityReservationID,
+		NetworkInterfaceType:    keyOf(f, "networkInterfaceType", interfaceTypes, spec.NetworkInterfaceType),
 		MetadataServiceOptions: machinev1.MetadataServiceOptions{
-			Authentication: keyOf(f, "instanceMetadataOptions.httpTokens", httpTokens, types.HttpTokensState(spec.MetadataOptions.Tokens)),
+			Authentication: keyOf(f, "instanceMetadataOptions.httpTokens", httpTokens,
+				types.HttpTokensState(spec.MetadataOptions.Tokens)),
 		},
 	}
 	for key, want := range cluster.AdditionalTags {
-		inherited := slices.ContainsFunc(before.platform().ResourceTags, func(t configv1.AWSResourceTag) bool { return t.Key == key && t.Value == want })
+		inherited := slices.ContainsFunc(before.platform().ResourceTags, func(t configv1.AWSResourceTag) bool {
+			return t.Key == key && t.Value == want
+		})
 		if _, own := spec.AdditionalTags[key]; !own && !inherited {
-			f.Add(cloud.SeverityWarning, "spec.additionalTags", "the Machine API launches without the AWSCluster's tag %q, unless it is added here", key)
+			f.Add(cloud.SeverityWarning, "spec.additionalTags",
+				"the Machine API launches without the AWSCluster's tag %q, unless it is added here", key)
 		}
 	}
 	if spec.IAMInstanceProfile != "" {
@@ -156,7 +166,9 @@ func (r infraReference) from() machinev1.AWSResourceReference {
 	return machinev1.AWSResourceReference{ID: sdkutil.Optional(r.ID), Filters: r.Filters}
 }
 
-func (f *infraFindings) tagsFrom(path string, tags map[string]string, clusterID string) (list []machinev1.TagSpecification) {
+func (f *infraFindings) tagsFrom(
+	path string, tags map[string]string, clusterID string,
+) (list []machinev1.TagSpecification) {
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		list = append(list, machinev1.TagSpecification{Name: key, Value: tags[key]})
 		if !carriedTag(key, tags[key], clusterID) {
@@ -172,7 +184,8 @@ func (s infraSpec) blockDevices() (devices []machinev1.BlockDeviceMappingSpec) {
 		devices = append(devices, machinev1.BlockDeviceMappingSpec{EBS: s.RootVolume.from()})
 	}
 	for _, v := range s.NonRootVolumes {
-		devices = append(devices, machinev1.BlockDeviceMappingSpec{DeviceName: sdkutil.Optional(v.DeviceName), EBS: v.from()})
+		devices = append(devices,
+			machinev1.BlockDeviceMappingSpec{DeviceName: sdkutil.Optional(v.DeviceName), EBS: v.from()})
 	}
 	return devices
 }
@@ -196,7 +209,8 @@ func (f *infraFindings) hostFrom(spec infraSpec, clusterID string) *machinev1.Ho
 	host := &machinev1.HostPlacement{Affinity: &affinity}
 	switch {
 	case spec.DynamicHostAllocation != nil:
-		host.DedicatedHost = &machinev1.DedicatedHost{ID: spec.HostID, AllocationStrategy: new(machinev1.AllocationStrategyDynamic)}
+		host.DedicatedHost = &machinev1.DedicatedHost{ID: spec.HostID,
+			AllocationStrategy: new(machinev1.AllocationStrategyDynamic)}
 		if tags := f.tagsFrom("dynamicHostAllocation.tags", spec.DynamicHostAllocation.Tags, clusterID); tags != nil {
 			host.DedicatedHost.DynamicHostAllocation = &machinev1.DynamicHostAllocationSpec{Tags: &tags}
 		}

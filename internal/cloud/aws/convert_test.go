@@ -24,7 +24,14 @@ const plainProviderSpec = `{"kind": "AWSMachineProviderConfig", "ami": {"id": "a
 var plainContext = cloud.InfraContext{Cluster: []byte(`{"region": "us-east-1"}`)}
 
 func convertible(fields string) cloud.Machine {
-	return cloud.Machine{Name: "a", ClusterID: "prod", ProviderSpec: withFields([]byte(plainProviderSpec), lenient[map[string]json.RawMessage]([]byte("{"+fields+"}")))}
+	return cloud.Machine{
+		Name:      "a",
+		ClusterID: "prod",
+		ProviderSpec: withFields(
+			[]byte(plainProviderSpec),
+			lenient[map[string]json.RawMessage]([]byte("{"+fields+"}")),
+		),
+	}
 }
 
 // fieldPaths lists the leaves of a type as JSON spells them.
@@ -54,30 +61,72 @@ func TestEveryProviderSpecFieldIsCarriedOrNamed(t *testing.T) {
 	}
 	type fate struct{ fields, paths, carriedAs string }
 	fates := []fate{
-		{`"apiVersion": "machine.openshift.io/v1beta1"`, "apiVersion kind", `"ignition":{"storageType":"UnencryptedUserData"}`},
+		{
+			`"apiVersion": "machine.openshift.io/v1beta1"`,
+			"apiVersion kind",
+			`"ignition":{"storageType":"UnencryptedUserData"}`,
+		},
 		{`"ami": {"id": "ami-2"}`, "ami.id", `"ami":{"id":"ami-2"}`},
 		{`"instanceType": "c7g.large"`, "instanceType", `"instanceType":"c7g.large"`},
-		{`"cpuOptions": {"confidentialCompute": "Disabled"}`, "cpuOptions.confidentialCompute", `"cpuOptions":{"confidentialCompute":"Disabled"}`},
+		{
+			`"cpuOptions": {"confidentialCompute": "Disabled"}`,
+			"cpuOptions.confidentialCompute",
+			`"cpuOptions":{"confidentialCompute":"Disabled"}`,
+		},
 		{`"tags": [{"name": "k", "value": "v"}]`, "tags.name tags.value", `"additionalTags":{"k":"v"}`},
 		{`"iamInstanceProfile": {"id": "p"}`, "iamInstanceProfile.id", `"iamInstanceProfile":"p"`},
 		{`"userDataSecret": {"name": "other"}`, "userDataSecret.name", `"UserDataSecret":"other"`},
 		{`"keyName": "k"`, "keyName", `"sshKeyName":"k"`},
 		{`"publicIp": false`, "publicIp", `"publicIP":false`},
 		{`"networkInterfaceType": "EFA"`, "networkInterfaceType", `"networkInterfaceType":"efa"`},
-		{`"securityGroups": [{"id": "sg-2"}, {` + filters + `}]`, "securityGroups.id securityGroups.filters", `"additionalSecurityGroups":[{"id":"sg-2"},{"filters":[{"name":"tag:Name"`},
+		{
+			`"securityGroups": [{"id": "sg-2"}, {` + filters + `}]`,
+			"securityGroups.id securityGroups.filters",
+			`"additionalSecurityGroups":[{"id":"sg-2"},{"filters":[{"name":"tag:Name"`,
+		},
 		{`"subnet": {"id": "subnet-2"}`, "subnet.id", `"subnet":{"id":"subnet-2"}`},
 		{`"subnet": {` + filters + `}`, "subnet.filters", `"subnet":{"filters":[{"name":"tag:Name","values":["x"]}]}`},
-		{`"placement": {"region": "us-east-1", "availabilityZone": "us-east-1c"}`, "placement.availabilityZone", `"FailureDomain":"us-east-1c"`},
-		{fmt.Sprintf(host, `"id": "h-0123456789abcdef0"`), "placement.tenancy placement.host.affinity placement.host.dedicatedHost.id", `"tenancy":"host","hostAffinity":"host","hostID":"h-0123456789abcdef0"`},
-		{fmt.Sprintf(host, dynamic), "placement.host.dedicatedHost.allocationStrategy placement.host.dedicatedHost.dynamicHostAllocation.tags.name " +
-			"placement.host.dedicatedHost.dynamicHostAllocation.tags.value", `"dynamicHostAllocation":{"tags":{"k":"v"}}`},
-		{ebs(`"volumeType": "gp3", "iops": 4000, "throughputMib": 200, "encrypted": true, "kmsKey": {"id": "key"}`),
+		{
+			`"placement": {"region": "us-east-1", "availabilityZone": "us-east-1c"}`,
+			"placement.availabilityZone",
+			`"FailureDomain":"us-east-1c"`,
+		},
+		{
+			fmt.Sprintf(host, `"id": "h-0123456789abcdef0"`),
+			"placement.tenancy placement.host.affinity placement.host.dedicatedHost.id",
+			`"tenancy":"host","hostAffinity":"host","hostID":"h-0123456789abcdef0"`,
+		},
+		{
+			fmt.Sprintf(host, dynamic),
+			"placement.host.dedicatedHost.allocationStrategy placement.host.dedicatedHost.dynamicHostAllocation.tags.name " +
+				"placement.host.dedicatedHost.dynamicHostAllocation.tags.value",
+			`"dynamicHostAllocation":{"tags":{"k":"v"}}`,
+		},
+		{
+			ebs(`"volumeType": "gp3", "iops": 4000, "throughputMib": 200, "encrypted": true, "kmsKey": {"id": "key"}`),
 			"blockDevices.deviceName blockDevices.ebs.volumeSize blockDevices.ebs.volumeType blockDevices.ebs.iops blockDevices.ebs.throughputMib blockDevices.ebs.encrypted blockDevices.ebs.kmsKey.id",
-			`"nonRootVolumes":[{"deviceName":"/dev/sdb","size":50,"type":"gp3","iops":4000,"throughput":200,"encrypted":true,"encryptionKey":"key"}]`},
-		{ebs(`"encrypted": true, "kmsKey": {"arn": "arn:aws:kms:k"}`), "blockDevices.ebs.kmsKey.arn", `"encryptionKey":"arn:aws:kms:k"`},
-		{`"spotMarketOptions": {"maxPrice": "0.5"}, "marketType": "Spot"`, "spotMarketOptions.maxPrice marketType", `"marketType":"Spot","spotMarketOptions":{"maxPrice":"0.5"}`},
-		{`"metadataServiceOptions": {"authentication": "Required"}`, "metadataServiceOptions.authentication", `"httpTokens":"required"`},
-		{`"placementGroupName": "g", "placementGroupPartition": 2`, "placementGroupName placementGroupPartition", `"placementGroupName":"g","placementGroupPartition":2`},
+			`"nonRootVolumes":[{"deviceName":"/dev/sdb","size":50,"type":"gp3","iops":4000,"throughput":200,"encrypted":true,"encryptionKey":"key"}]`,
+		},
+		{
+			ebs(`"encrypted": true, "kmsKey": {"arn": "arn:aws:kms:k"}`),
+			"blockDevices.ebs.kmsKey.arn",
+			`"encryptionKey":"arn:aws:kms:k"`,
+		},
+		{
+			`"spotMarketOptions": {"maxPrice": "0.5"}, "marketType": "Spot"`,
+			"spotMarketOptions.maxPrice marketType",
+			`"marketType":"Spot","spotMarketOptions":{"maxPrice":"0.5"}`,
+		},
+		{
+			`"metadataServiceOptions": {"authentication": "Required"}`,
+			"metadataServiceOptions.authentication",
+			`"httpTokens":"required"`,
+		},
+		{
+			`"placementGroupName": "g", "placementGroupPartition": 2`,
+			"placementGroupName placementGroupPartition",
+			`"placementGroupName":"g","placementGroupPartition":2`,
+		},
 		{`"capacityReservationId": "cr-1"`, "capacityReservationId", `"capacityReservationId":"cr-1"`},
 
 		{`"metadata": {"name": "x"}`, "metadata", ""},
@@ -141,11 +190,21 @@ func requireSameLaunch(t *testing.T, m cloud.Machine, infra cloud.InfraSpec) {
 		slices.SortStableFunc(c.BlockDevices, func(a, b machinev1.BlockDeviceMappingSpec) int {
 			return strings.Compare(value(a.DeviceName), value(b.DeviceName))
 		})
-		queries := []string{queryFor(c.AMI).String(), queryFor(c.Subnet).String(), c.Placement.AvailabilityZone, c.region(), fmt.Sprint(c.hostTags())}
+		queries := []string{
+			queryFor(c.AMI).String(),
+			queryFor(c.Subnet).String(),
+			c.Placement.AvailabilityZone,
+			c.region(),
+			fmt.Sprint(c.hostTags()),
+		}
 		for _, group := range c.SecurityGroups {
 			queries = append(queries, queryFor(group).String())
 		}
-		return strings.ReplaceAll(string(encode(launch{config: c, host: c.dedicatedHost().ID}.input()))+strings.Join(queries, ","), ",", "\n")
+		return strings.ReplaceAll(
+			string(encode(launch{config: c, host: c.dedicatedHost().ID}.input()))+strings.Join(queries, ","),
+			",",
+			"\n",
+		)
 	}
 	back, found := m, cloud.Findings(nil)
 	if back.ProviderSpec, found = (provider{}).FromInfra(infra, m, cloud.InfraContext{}); found != nil {
@@ -211,7 +270,11 @@ func TestWhatTheAWSClusterDecides(t *testing.T) {
 			t.Errorf("%s: got %v", name, found)
 		}
 	}
-	raw, _ := provider{}.FromInfra(cloud.InfraSpec{Spec: []byte(`{}`)}, convertible(`"credentialsSecret": null`), cloud.InfraContext{Cluster: []byte(balanced), ControlPlane: true})
+	raw, _ := provider{}.FromInfra(
+		cloud.InfraSpec{Spec: []byte(`{}`)},
+		convertible(`"credentialsSecret": null`),
+		cloud.InfraContext{Cluster: []byte(balanced), ControlPlane: true},
+	)
 	got := lenient[machinev1.AWSMachineProviderConfig](raw)
 	if value(got.KeyName) != "shared" || len(got.LoadBalancers) != 1 || got.CredentialsSecret != nil {
 		t.Errorf("want the cluster's key and load balancer, and still no Secret; got %s", raw)
@@ -222,7 +285,10 @@ func TestDualStackIsCarried(t *testing.T) {
 	m := convertible("")
 	m.Platform.Status.AWS = &configv1.AWSPlatformStatus{IPFamily: configv1.DualStackIPv6Primary}
 	infra, _ := provider{}.ToInfra(m, plainContext)
-	if spec := lenient[infraSpec](infra.Spec); spec.AssignPrimaryIPv6 != enabled || !spec.PrivateDNSName.AAAARecord || spec.MetadataOptions.IPv6 != enabled {
+	if spec := lenient[infraSpec](
+		infra.Spec,
+	); spec.AssignPrimaryIPv6 != enabled || !spec.PrivateDNSName.AAAARecord ||
+		spec.MetadataOptions.IPv6 != enabled {
 		t.Errorf("got %s", infra.Spec)
 	}
 	requireSameLaunch(t, m, infra)
@@ -250,7 +316,10 @@ func TestWhatClusterAPISettlesDifferentlyDrawsAWarning(t *testing.T) {
 		t.Errorf("with no authentication set, got %v", found)
 	}
 	tagged := plainContext
-	tagged.Cluster = withFields(tagged.Cluster, map[string]json.RawMessage{"additionalTags": encode(map[string]string{"team": "a"})})
+	tagged.Cluster = withFields(
+		tagged.Cluster,
+		map[string]json.RawMessage{"additionalTags": encode(map[string]string{"team": "a"})},
+	)
 	_, found = provider{}.FromInfra(infra, cloud.Machine{Name: "a", ClusterID: "prod"}, tagged)
 	if got := found.Texts(cloud.SeverityWarning); len(got) != 1 || !strings.Contains(got[0], `"team"`) {
 		t.Errorf("with a tag on the AWSCluster, got %v", found)

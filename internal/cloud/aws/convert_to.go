@@ -37,17 +37,21 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 	spec := fixedInfra(c)
 	spec.InstanceType, spec.SSHKeyName = c.InstanceType, new(value(c.KeyName))
 	spec.CPUOptions.ConfidentialCompute = value(value(c.CPUOptions).ConfidentialCompute)
-	spec.MetadataOptions.Tokens = string(cmp.Or(httpTokens[c.MetadataServiceOptions.Authentication], types.HttpTokensStateOptional))
+	spec.MetadataOptions.Tokens = string(cmp.Or(httpTokens[c.MetadataServiceOptions.Authentication],
+		types.HttpTokensStateOptional))
 	if c.MetadataServiceOptions.Authentication == "" {
-		f.Warn("metadataServiceOptions.authentication", "not set, so Cluster API allows IMDSv1, on a running instance too; set Required to prevent that")
+		f.Warn("metadataServiceOptions.authentication",
+			"not set, so Cluster API allows IMDSv1, on a running instance too; set Required to prevent that")
 	}
-	spec.AMI.ID, spec.IAMInstanceProfile = f.referenceTo("ami", c.AMI).ID, f.referenceTo("iamInstanceProfile", value(c.IAMInstanceProfile)).ID
+	spec.AMI.ID, spec.IAMInstanceProfile = f.referenceTo("ami", c.AMI).ID, f.referenceTo("iamInstanceProfile",
+		value(c.IAMInstanceProfile)).ID
 	if len(c.AMI.Filters) > 0 {
 		f.instead("ami.filters", "Cluster API takes an image only by id")
 	}
 	spec.AdditionalTags = f.tagsTo("tags", c.Tags, m.ClusterID)
 
-	spec.Subnet, spec.PublicIP, spec.NetworkInterfaceType = f.referenceTo("subnet", c.Subnet), c.PublicIP, interfaceTypes[c.NetworkInterfaceType]
+	spec.Subnet, spec.PublicIP, spec.NetworkInterfaceType = f.referenceTo("subnet",
+		c.Subnet), c.PublicIP, interfaceTypes[c.NetworkInterfaceType]
 	for n, group := range c.SecurityGroups {
 		spec.SecurityGroups = append(spec.SecurityGroups, f.referenceTo(fmt.Sprintf("securityGroups[%d]", n), group))
 	}
@@ -57,7 +61,8 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 	if c.SpotMarketOptions != nil {
 		spec.SpotMarketOptions = &infraSpot{value(c.SpotMarketOptions.MaxPrice)}
 	}
-	return cloud.InfraSpec{Spec: encode(spec), FailureDomain: c.Placement.AvailabilityZone, UserDataSecret: value(c.UserDataSecret).Name}, f.Findings
+	return cloud.InfraSpec{Spec: encode(spec), FailureDomain: c.Placement.AvailabilityZone,
+		UserDataSecret: value(c.UserDataSecret).Name}, f.Findings
 }
 
 // fixedInfra returns what a providerSpec has no say in, as a launch by the Machine API has it.
@@ -67,7 +72,8 @@ func fixedInfra(c config) infraSpec {
 		MetadataOptions: infraMetadata{Endpoint: enabled, IPv6: disabled, HopLimit: 1, Tags: disabled},
 	}
 	if (launch{config: c}).dualStack() {
-		spec.PrivateDNSName = infraDNSName{AAAARecord: true, ARecord: true, HostnameType: string(types.HostnameTypeResourceName)}
+		spec.PrivateDNSName = infraDNSName{AAAARecord: true, ARecord: true,
+			HostnameType: string(types.HostnameTypeResourceName)}
 		spec.MetadataOptions.IPv6, spec.AssignPrimaryIPv6 = enabled, disabled
 	}
 	if c.platform().IPFamily == configv1.DualStackIPv6Primary {
@@ -101,22 +107,27 @@ func (f *findings) compareWithCluster(c config, context cloud.InfraContext) {
 		f.Refuse("credentialsSecret.name", "is %q, but Cluster API has one identity, which stands for %q", name, want)
 	}
 
-	theirs := config{AWSMachineProviderConfig: &machinev1.AWSMachineProviderConfig{LoadBalancers: cluster.balancers()}}.memberships()
+	theirs := config{
+		AWSMachineProviderConfig: &machinev1.AWSMachineProviderConfig{LoadBalancers: cluster.balancers()},
+	}.memberships()
 	switch ours := c.memberships(); {
 	case !context.ControlPlane && len(ours) > 0:
 		f.Refuse("loadBalancers", "Cluster API puts only control-plane Machines behind load balancers")
 	case context.Cluster == nil && len(ours) > 0:
 		f.Refuse("loadBalancers", "must be the AWSCluster's, and there is none to compare them with")
-	case context.ControlPlane && !slices.Equal(slices.Sorted(slices.Values(ours)), slices.Sorted(slices.Values(theirs))):
+	case context.ControlPlane &&
+		!slices.Equal(slices.Sorted(slices.Values(ours)), slices.Sorted(slices.Values(theirs))):
 		f.Refuse("loadBalancers", "are %v, but the AWSCluster's are %v", ours, theirs)
 	case len(ours) > 0:
-		f.Warn("loadBalancers", "Cluster API joins and leaves them only for a Machine labelled cluster.x-k8s.io/control-plane")
+		f.Warn("loadBalancers",
+			"Cluster API joins and leaves them only for a Machine labelled cluster.x-k8s.io/control-plane")
 	}
 
 	for _, t := range c.platform().ResourceTags {
 		own := slices.ContainsFunc(c.Tags, func(own machinev1.TagSpecification) bool { return own.Name == t.Key })
 		if got, ok := cluster.AdditionalTags[t.Key]; !own && (!ok || got != t.Value) {
-			f.Add(cloud.SeverityWarning, cloud.SpecPath, "Cluster API adds the Infrastructure's tag %q only if the AWSCluster's additionalTags has it", t.Key)
+			f.Add(cloud.SeverityWarning, cloud.SpecPath,
+				"Cluster API adds the Infrastructure's tag %q only if the AWSCluster's additionalTags has it", t.Key)
 		}
 	}
 }
@@ -143,7 +154,8 @@ func (f *findings) tagsTo(path string, tags []machinev1.TagSpecification, cluste
 			continue
 		}
 		if out[t.Name] = t.Value; !infraTagText.MatchString(t.Name + t.Value) {
-			f.Refuse(fmt.Sprintf("%s[%d]", path, n), "Cluster API allows only letters, digits, spaces and _.:/=+-@ in a tag")
+			f.Refuse(fmt.Sprintf("%s[%d]", path, n),
+				"Cluster API allows only letters, digits, spaces and _.:/=+-@ in a tag")
 		}
 	}
 	return out
@@ -165,7 +177,8 @@ func (f *findings) volumesTo(spec *infraSpec, devices []machinev1.BlockDeviceMap
 		ebs := volume(*d.EBS)
 		v := infraVolume{
 			DeviceName: value(d.DeviceName), Size: int64(value(ebs.VolumeSize)), Type: string(ebs.VolumeType),
-			IOPS: int64(value(ebs.Iops)), Throughput: value(ebs.Throughput), Encrypted: ebs.Encrypted, EncryptionKey: value(ebs.KmsKeyId),
+			IOPS: int64(value(ebs.Iops)), Throughput: value(ebs.Throughput), Encrypted: ebs.Encrypted,
+			EncryptionKey: value(ebs.KmsKeyId),
 		}
 		if v.EncryptionKey != "" && !value(v.Encrypted) {
 			v.Encrypted = new(true)
@@ -189,7 +202,9 @@ func (f *findings) volumesTo(spec *infraSpec, devices []machinev1.BlockDeviceMap
 }
 
 func (f *findings) placementTo(spec *infraSpec, c config) {
-	spec.Tenancy, spec.PlacementGroupName, spec.PlacementGroupPartition = c.Placement.Tenancy, c.PlacementGroupName, value(c.PlacementGroupPartition)
+	spec.Tenancy, spec.PlacementGroupName, spec.PlacementGroupPartition = c.Placement.Tenancy, c.PlacementGroupName, value(
+		c.PlacementGroupPartition,
+	)
 	affinity := cmp.Or(value(value(c.Placement.Host).Affinity), machinev1.HostAffinityAnyAvailable)
 	spec.HostAffinity, spec.HostID = affinities[affinity], c.dedicatedHost().ID
 	const path = "placement.host."
@@ -202,5 +217,6 @@ func (f *findings) placementTo(spec *infraSpec, c config) {
 	if affinity != machinev1.HostAffinityDedicatedHost {
 		f.Refuse(path+"affinity", "Cluster API allocates a host only with affinity DedicatedHost")
 	}
-	spec.DynamicHostAllocation = &infraHostAllocation{f.tagsTo(path+"dedicatedHost.dynamicHostAllocation.tags", c.ownHostTags(), c.machine.ClusterID)}
+	spec.DynamicHostAllocation = &infraHostAllocation{f.tagsTo(path+"dedicatedHost.dynamicHostAllocation.tags",
+		c.ownHostTags(), c.machine.ClusterID)}
 }

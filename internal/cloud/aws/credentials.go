@@ -35,7 +35,9 @@ var tokenDirs = []string{
 // credentials returns the Secret's identity, or the controller's own when no
 // Secret is named. A Secret never meets the SDK's default chain, so it can
 // neither fall through to that chain nor use its means to run programs.
-func (p provider) credentials(ctx context.Context, conn connection, secret map[string][]byte) (aws.CredentialsProvider, error) {
+func (p provider) credentials(
+	ctx context.Context, conn connection, secret map[string][]byte,
+) (aws.CredentialsProvider, error) {
 	if secret == nil {
 		return p.ownCredentials(ctx, conn)
 	}
@@ -113,12 +115,15 @@ func (s secretIdentity) credentials(name string, via []string) (aws.CredentialsP
 	if err != nil {
 		return nil, err
 	}
-	return aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(s.conn.stsClient(source), p[roleKey], func(o *stscreds.AssumeRoleOptions) {
-		o.RoleSessionName, o.Duration, o.ExternalID = session, duration, sdkutil.Optional(p[externalIDKey])
-	}), renewEarly), nil
+	return aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(s.conn.stsClient(source), p[roleKey],
+		func(o *stscreds.AssumeRoleOptions) {
+			o.RoleSessionName, o.Duration, o.ExternalID = session, duration, sdkutil.Optional(p[externalIDKey])
+		}), renewEarly), nil
 }
 
-func (s secretIdentity) webIdentity(p profile, session string, duration time.Duration) (aws.CredentialsProvider, error) {
+func (s secretIdentity) webIdentity(
+	p profile, session string, duration time.Duration,
+) (aws.CredentialsProvider, error) {
 	path := p[tokenFileKey]
 	if !sdkutil.InTokenDir(path, s.tokenDirs) {
 		return nil, badSecret("%s must be a file in %s", tokenFileKey, strings.Join(s.tokenDirs, " or "))

@@ -74,10 +74,15 @@ func TestEveryLayoutOfASecretReachesItsAccount(t *testing.T) {
 		"keys":                 r.Front.Credentials("tenant"),
 		"keys with a newline":  padded,
 		"the file comes first": both,
-		"comments and CRLF":    fileSecret("# ours\r\n[profile default] ; x\r\nregion = eu-west-1 # y\r\n%s", strings.ReplaceAll(r.keyLines("tenant"), "\n", "\r\n")),
-		"web identity":         fileSecret("[default]\nsts_regional_endpoints = regional\nrole_arn = %s\nweb_identity_token_file = %s", role, tokenFile),
-		"a role over keys":     fileSecret("[default]\nrole_arn=%s\nexternal_id=x\nduration_seconds=900\n%s", role, r.keyLines("other")),
-		"a source profile":     fileSecret("[default]\nrole_arn=%s\nsource_profile=base\n[base]\n%s", role, r.keyLines("other")),
+		"comments and CRLF": fileSecret("# ours\r\n[profile default] ; x\r\nregion = eu-west-1 # y\r\n%s",
+			strings.ReplaceAll(r.keyLines("tenant"), "\n", "\r\n")),
+		"web identity": fileSecret(
+			"[default]\nsts_regional_endpoints = regional\nrole_arn = %s\nweb_identity_token_file = %s", role,
+			tokenFile),
+		"a role over keys": fileSecret("[default]\nrole_arn=%s\nexternal_id=x\nduration_seconds=900\n%s", role,
+			r.keyLines("other")),
+		"a source profile": fileSecret("[default]\nrole_arn=%s\nsource_profile=base\n[base]\n%s", role,
+			r.keyLines("other")),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, err := r.reaches(cloud.Access{Secret: s}); err != nil || got != "tenant" {
@@ -110,7 +115,8 @@ func TestABadSecretIsRefusedByName(t *testing.T) {
 		{fileSecret("[default]\nStrayKey0123456789="), "line 2 of credentials is neither"},
 		{fileSecret("[default]\n%scredential_process = true", keys), "credential_process is not allowed"},
 		{fileSecret("[default]\n%s[unused]\nCredential_Process = true", keys), "Credential_Process is not allowed"},
-		{fileSecret("[default]\nrole_arn = %s\ncredential_source = Environment", role), "credential_source is not allowed"},
+		{fileSecret("[default]\nrole_arn = %s\ncredential_source = Environment", role),
+			"credential_source is not allowed"},
 		{fileSecret("[default]\n%sendpoint_url = %s", keys, r.Env["AWS_ENDPOINT_URL"]), "endpoint_url is not allowed"},
 		{fileSecret("[default]\n%sca_bundle = %s", keys, elsewhere), "ca_bundle is not allowed"},
 		{fileSecret("[default]\nsso_session = a"), "sso_session is not allowed"},
@@ -136,9 +142,11 @@ func TestTroubleWithSTSIsADefiniteRefusal(t *testing.T) {
 	request, err := r.request()
 	must(t, err)
 	role, _ := ec2sim.WebIdentity(r.Model, "tenant")
-	for kind, class := range map[cloudsim.FaultKind]cloud.Class{cloudsim.Outage: cloud.Blocked, cloudsim.Throttle: cloud.Throttled} {
+	for kind, class := range map[cloudsim.FaultKind]cloud.Class{cloudsim.Outage: cloud.Blocked,
+		cloudsim.Throttle: cloud.Throttled} {
 		r.Inject(cloudsim.Fault{Kind: kind, Action: "AssumeRole", Count: 1})
-		a, err := r.Provider.Connect(t.Context(), cloud.Access{Scope: "us-east-1", Secret: fileSecret("[default]\nrole_arn=%s\n%s", role, r.keyLines("other"))})
+		a, err := r.Provider.Connect(t.Context(), cloud.Access{Scope: "us-east-1",
+			Secret: fileSecret("[default]\nrole_arn=%s\n%s", role, r.keyLines("other"))})
 		must(t, err)
 		_, err = a.Launch(t.Context(), request)
 		wantError(t, err, class, "AssumeRole")
@@ -157,7 +165,8 @@ func TestASilentSTSIsGivenUpOn(t *testing.T) {
 	must(t, err)
 	conn.sts, conn.stsTimeout = &silent.URL, 50*time.Millisecond
 	role, _ := ec2sim.WebIdentity(r.Model, "tenant")
-	credentials, err := p.credentials(t.Context(), conn, fileSecret("[default]\nrole_arn=%s\n%s", role, r.keyLines("other")))
+	credentials, err := p.credentials(t.Context(), conn,
+		fileSecret("[default]\nrole_arn=%s\n%s", role, r.keyLines("other")))
 	must(t, err)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
@@ -225,7 +234,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	} {
 		r := newRig(t, "")
 		r.Env[name] = c.value
-		if _, err := r.Provider.Connect(t.Context(), cloud.Access{Scope: "us-east-1"}); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := r.Provider.Connect(t.Context(), cloud.Access{Scope: "us-east-1"}); err == nil ||
+			!strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s=%s gave %v", name, c.value, err)
 		}
 	}

@@ -30,7 +30,8 @@ type ec2API struct {
 
 func callsOf(c *ec2.Client) ec2API {
 	return ec2API{
-		c.AllocateHosts, c.CreateTags, c.DescribeAvailabilityZones, c.DescribeDhcpOptions, c.DescribeHosts, c.DescribeImages,
+		c.AllocateHosts, c.CreateTags, c.DescribeAvailabilityZones, c.DescribeDhcpOptions, c.DescribeHosts,
+		c.DescribeImages,
 		c.DescribeInstanceTypes, c.DescribeInstances, c.DescribeSecurityGroups, c.DescribeSubnets, c.DescribeVpcs,
 		c.ReleaseHosts, c.RunInstances, c.TerminateInstances,
 	}

@@ -98,7 +98,9 @@ func classOf(code string, status int) cloud.Class {
 
 // changeable matches the parts of AWS's messages that differ between two
 // identical failures: a blob, a request ID, a time, a string to sign.
-var changeable = regexp.MustCompile(`(?s)\s*(Encoded authorization failure message:|\(Service:|\(?Request ?I[Dd]:|: \d{8}T\d{6}Z|: current date/time|\n).*`)
+var changeable = regexp.MustCompile(
+	`(?s)\s*(Encoded authorization failure message:|\(Service:|\(?Request ?I[Dd]:|: \d{8}T\d{6}Z|: current date/time|\n).*`,
+)
 
 // classify never returns Invalid: only a caller that knows the spec may, through blame.
 func classify(action string, err error) error {
@@ -108,7 +110,8 @@ func classify(action string, err error) error {
 		return cloud.TransportError(action, err)
 	}
 	code, status := answer.ErrorCode(), response.HTTPStatusCode()
-	e := cloud.Errorf(classOf(code, status), "%s: %s: %s", action, code, changeable.ReplaceAllString(answer.ErrorMessage(), ""))
+	e := cloud.Errorf(classOf(code, status), "%s: %s: %s", action, code,
+		changeable.ReplaceAllString(answer.ErrorMessage(), ""))
 	if code == noCode {
 		e.Message = action + ": HTTP status " + strconv.Itoa(status)
 	}
@@ -139,7 +142,8 @@ func credentialsError(err error) error {
 		}
 		return e
 	}
-	return cloud.Errorf(cloud.Unauthorised, "no AWS credentials could be obtained; name a credentialsSecret, or check the controller's own identity")
+	return cloud.Errorf(cloud.Unauthorised,
+		"no AWS credentials could be obtained; name a credentialsSecret, or check the controller's own identity")
 }
 
 // fieldsByCode names the field at fault for codes that start with the key.

@@ -175,7 +175,8 @@ func (r *rig) answer(action string, status int, body string) {
 }
 
 func ec2Error(code, message string) string {
-	return "<Response><Errors><Error><Code>" + code + "</Code><Message>" + message + "</Message></Error></Errors></Response>"
+	return "<Response><Errors><Error><Code>" + code + "</Code><Message>" + message +
+		"</Message></Error></Errors></Response>"
 }
 
 // absent stands for a parameter that must not be sent.

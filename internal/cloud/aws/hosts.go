@@ -38,7 +38,9 @@ func (s *allocations) remove(host string) {
 func (s *allocations) of(owner string) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(s.owners)), func(host string) bool { return s.owners[host] != owner })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.owners)), func(host string) bool {
+		return s.owners[host] != owner
+	})
 }
 
 // launchOnOwnHost leaves no host behind a refusal: an idle host costs as much as a full one.
@@ -53,7 +55,8 @@ func (a *account) launchOnOwnHost(ctx context.Context, l launch) (cloud.Instance
 		return instance, err
 	}
 	if err := a.releaseHost(ctx, l.host); err != nil {
-		return cloud.Instance{}, cloud.Errorf(cloud.Unknown, "%v; its dedicated host is not released yet: %v", refusal, err)
+		return cloud.Instance{}, cloud.Errorf(cloud.Unknown, "%v; its dedicated host is not released yet: %v", refusal,
+			err)
 	}
 	// Each attempt has another host, and the same refusal must read the same.
 	refusal.Message = strings.ReplaceAll(refusal.Message, l.host, "(released)")
@@ -82,7 +85,8 @@ func (a *account) acquireHost(ctx context.Context, l launch) (string, error) {
 }
 
 func (l launch) fits(h types.Host) bool {
-	return value(h.AvailabilityZone) == l.choices.Zone && value(value(h.HostProperties).InstanceType) == l.InstanceType &&
+	return value(h.AvailabilityZone) == l.choices.Zone &&
+		value(value(h.HostProperties).InstanceType) == l.InstanceType &&
 		h.State != types.AllocationStatePermanentFailure && h.State != types.AllocationStateUnderAssessment
 }
 
@@ -92,12 +96,13 @@ func (l launch) fits(h types.Host) bool {
 func (a *account) allocateHost(ctx context.Context, l launch) (string, error) {
 	for previous := "host"; ; {
 		out, err := call(ctx, a, a.ec2.AllocateHosts, &ec2.AllocateHostsInput{
-			ClientToken:       new(l.token + "-" + previous),
-			AvailabilityZone:  new(l.choices.Zone),
-			InstanceType:      new(l.InstanceType),
-			Quantity:          new(int32(1)),
-			AutoPlacement:     types.AutoPlacementOff,
-			TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeDedicatedHost, Tags: tagList(l.hostTags())}},
+			ClientToken:      new(l.token + "-" + previous),
+			AvailabilityZone: new(l.choices.Zone),
+			InstanceType:     new(l.InstanceType),
+			Quantity:         new(int32(1)),
+			AutoPlacement:    types.AutoPlacementOff,
+			TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeDedicatedHost,
+				Tags: tagList(l.hostTags())}},
 		})
 		if err != nil {
 			return "", l.explain(err)
@@ -141,7 +146,8 @@ func (a *account) describeHost(ctx context.Context, id string) (*types.Host, err
 func (a *account) hostsOf(ctx context.Context, c config) ([]types.Host, error) {
 	hosts, err := allPages(func(token *string) ([]types.Host, *string, error) {
 		// tag-key is the only tag filter that DescribeHosts documents.
-		in := &ec2.DescribeHostsInput{Filter: exactly("tag-key", cloud.OwnerTag), MaxResults: new(int32(500)), NextToken: token}
+		in := &ec2.DescribeHostsInput{Filter: exactly("tag-key", cloud.OwnerTag), MaxResults: new(int32(500)),
+			NextToken: token}
 		out, err := call(ctx, a, a.ec2.DescribeHosts, in)
 		return value(out).Hosts, value(out).NextToken, err
 	})

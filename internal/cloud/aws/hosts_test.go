@@ -27,10 +27,12 @@ func TestADynamicHostLivesAsLongAsItsInstance(t *testing.T) {
 	var i cloud.Instance
 	form := r.sent("AllocateHosts", func() { i = r.boot() })
 	wantParameters(t, form, map[string]string{
-		"ClientToken": i.Token + "-host", "AvailabilityZone": "us-east-1b", "InstanceType": "m6i.xlarge", "AutoPlacement": "off",
+		"ClientToken": i.Token + "-host", "AvailabilityZone": "us-east-1b", "InstanceType": "m6i.xlarge",
+		"AutoPlacement": "off",
 	})
 	host := r.Model.SideResources()[0]
-	if host.ID != "us-east-1/"+i.Host || host.Tags["licence"] != "byol" || host.Tags["kubernetes.io/cluster/sandbox"] != owned {
+	if host.ID != "us-east-1/"+i.Host || host.Tags["licence"] != "byol" ||
+		host.Tags["kubernetes.io/cluster/sandbox"] != owned {
 		t.Errorf("the instance has the host %q, and the cloud has %+v", i.Host, host)
 	}
 	must(t, r.account.Terminate(t.Context(), i))
@@ -108,7 +110,8 @@ func TestReleaseTakesAnUnmarkedHostOnlyFromAnAdoptedDynamicMachine(t *testing.T)
 		adopted bool
 		left    int
 	}{{"", true, 1}, {dynamicHost, false, 1}, {dynamicHost, true, 0}} {
-		r.machine.ProviderSpec, r.machine.Adopted, r.machine.Host = []byte(specWith(t, c.changes)), c.adopted, out.HostIds[0]
+		r.machine.ProviderSpec, r.machine.Adopted, r.machine.Host = []byte(specWith(t,
+			c.changes)), c.adopted, out.HostIds[0]
 		must(t, r.release())
 		r.wantHosts(c.left)
 	}

@@ -93,7 +93,9 @@ func (a *account) search(ctx context.Context, searches ...[]types.Filter) ([]clo
 	return instances, nil
 }
 
-func (a *account) describe(ctx context.Context, filters []types.Filter, options ...func(*ec2.Options)) ([]types.Instance, error) {
+func (a *account) describe(
+	ctx context.Context, filters []types.Filter, options ...func(*ec2.Options),
+) ([]types.Instance, error) {
 	return allPages(func(token *string) (instances []types.Instance, next *string, err error) {
 		in := &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(pageSize)), NextToken: token}
 		out, err := call(ctx, a, a.ec2.DescribeInstances, in, options...)

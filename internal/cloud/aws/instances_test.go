@@ -20,7 +20,8 @@ func (r *rig) plant(count int) []cloud.Ref {
 	r.t.Helper()
 	var refs []cloud.Ref
 	for n := range count {
-		i, err := ec2sim.LaunchOriginal(r.Model, ec2sim.Original{ClusterID: conformance.ClusterID, Name: fmt.Sprint("worker-", n)})
+		i, err := ec2sim.LaunchOriginal(r.Model,
+			ec2sim.Original{ClusterID: conformance.ClusterID, Name: fmt.Sprint("worker-", n)})
 		must(r.t, err)
 		refs = append(refs, cloud.Ref{ID: i.ID})
 	}
@@ -41,7 +42,8 @@ func TestASettledFleetCostsOneCallAPage(t *testing.T) {
 
 func TestLookupBatchesAndSurvivesBadRefs(t *testing.T) {
 	r := newRig(t, "")
-	refs := append(r.plant(250), cloud.Ref{ID: "i-missing"}, cloud.Ref{StatusID: "nonsense"}, cloud.Ref{StatusID: strings.Repeat("x", 300)},
+	refs := append(r.plant(250), cloud.Ref{ID: "i-missing"}, cloud.Ref{StatusID: "nonsense"},
+		cloud.Ref{StatusID: strings.Repeat("x", 300)},
 		cloud.Ref{ProviderID: "aws:///"}, cloud.Ref{ID: "i-\x00"})
 	r.lookup(refs[0].ID)
 	calls := r.actions(func() {
@@ -52,7 +54,8 @@ func TestLookupBatchesAndSurvivesBadRefs(t *testing.T) {
 	if len(calls) != 2 {
 		t.Errorf("Lookup called %v, want two batches", calls)
 	}
-	if found, err := r.account.Lookup(t.Context(), []cloud.Ref{{Name: "worker-*"}, {Token: "*"}}); err != nil || len(found) > 0 {
+	if found, err := r.account.Lookup(t.Context(), []cloud.Ref{{Name: "worker-*"}, {Token: "*"}}); err != nil ||
+		len(found) > 0 {
 		t.Errorf("wildcards found %d instances, %v", len(found), err)
 	}
 }
@@ -121,16 +124,22 @@ func TestAddresses(t *testing.T) {
 
 func TestAddressesDoNotFollowEC2sOrder(t *testing.T) {
 	nic := func(index int32, status types.NetworkInterfaceStatus, ips ...string) types.InstanceNetworkInterface {
-		n := types.InstanceNetworkInterface{Status: status, Attachment: &types.InstanceNetworkInterfaceAttachment{DeviceIndex: &index}}
+		n := types.InstanceNetworkInterface{Status: status,
+			Attachment: &types.InstanceNetworkInterfaceAttachment{DeviceIndex: &index}}
 		for _, ip := range ips {
-			n.PrivateIpAddresses = append(n.PrivateIpAddresses, types.InstancePrivateIpAddress{PrivateIpAddress: &ip, Primary: new(strings.HasSuffix(ip, ".9"))})
+			n.PrivateIpAddresses = append(n.PrivateIpAddresses,
+				types.InstancePrivateIpAddress{PrivateIpAddress: &ip, Primary: new(strings.HasSuffix(ip, ".9"))})
 		}
 		return n
 	}
-	got := addresses(cloud.Instance{Addresses: addressesOf(types.Instance{NetworkInterfaces: []types.InstanceNetworkInterface{
-		nic(1, "in-use", "10.1.0.9"), nic(2, "detaching", "10.2.0.9"), nic(0, "in-use", "10.0.0.2", "10.0.0.9", "10.0.0.1"),
-	}}, nil)})
-	if want := []string{"InternalIP 10.0.0.9", "InternalIP 10.0.0.1", "InternalIP 10.0.0.2", "InternalIP 10.1.0.9"}; !slices.Equal(got, want) {
+	got := addresses(
+		cloud.Instance{Addresses: addressesOf(types.Instance{NetworkInterfaces: []types.InstanceNetworkInterface{
+			nic(1, "in-use", "10.1.0.9"), nic(2, "detaching", "10.2.0.9"),
+			nic(0, "in-use", "10.0.0.2", "10.0.0.9", "10.0.0.1"),
+		}}, nil)},
+	)
+	if want := []string{"InternalIP 10.0.0.9", "InternalIP 10.0.0.1", "InternalIP 10.0.0.2",
+		"InternalIP 10.1.0.9"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -37,7 +37,8 @@ func launchFor(r cloud.Request) (launch, error) {
 		return l, cloud.Errorf(cloud.Blocked, "the launch intent has no token or no readable choices")
 	case len(r.UserData) > maxUserData:
 		// Not Invalid: the Secret can be fixed without touching the Machine.
-		return l, sdkutil.WaitFor("userDataSecret", "the user data has %d bytes, and EC2 allows %d", len(r.UserData), maxUserData)
+		return l, sdkutil.WaitFor("userDataSecret", "the user data has %d bytes, and EC2 allows %d", len(r.UserData),
+			maxUserData)
 	}
 	return l, nil
 }

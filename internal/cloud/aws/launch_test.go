@@ -100,7 +100,10 @@ func TestEachFeatureReachesTheRequest(t *testing.T) {
 const wavelength = `{publicIp: true, subnet: {}, placement: {region: us-east-1, availabilityZone: us-east-1-wl1-bos-wlz-1}}`
 
 func TestTagsLayerSpecOverPlatformAndIdentityOverBoth(t *testing.T) {
-	r := newRig(t, `tags: [{name: team, value: spec}, {name: Name, value: x}, {name: kubernetes.io/cluster/sandbox, value: shared}]`)
+	r := newRig(
+		t,
+		`tags: [{name: team, value: spec}, {name: Name, value: x}, {name: kubernetes.io/cluster/sandbox, value: shared}]`,
+	)
 	r.machine.Platform = awsPlatform(configv1.AWSPlatformStatus{ResourceTags: []configv1.AWSResourceTag{
 		{Key: "team", Value: "platform"}, {Key: "site", Value: "east"}, {Key: hostTag, Value: "h-1"},
 	}})
@@ -120,8 +123,12 @@ func TestAnImageFilterPicksTheNewestAvailable(t *testing.T) {
 		return "<item><imageId>" + id + "</imageId><imageState>" + state + "</imageState><creationDate>" + date +
 			"T00:00:00.000Z</creationDate><rootDeviceName>/dev/" + id + "</rootDeviceName></item>"
 	}
-	r.answer("DescribeImages", http.StatusOK, "<R><imagesSet>"+item("ami-c", "available", "2025-01-01")+item("ami-b", "available", "2025-03-01")+
-		item("ami-d", "pending", "2025-04-01")+item("ami-a", "available", "2025-02-01")+"</imagesSet></R>")
+	r.answer(
+		"DescribeImages",
+		http.StatusOK,
+		"<R><imagesSet>"+item("ami-c", "available", "2025-01-01")+item("ami-b", "available", "2025-03-01")+
+			item("ami-d", "pending", "2025-04-01")+item("ami-a", "available", "2025-02-01")+"</imagesSet></R>",
+	)
 	request, err := r.request()
 	must(t, err)
 	var chosen choices
@@ -136,7 +143,10 @@ func TestLaunchObeysStoredChoices(t *testing.T) {
 	r := newRig(t, "")
 	stored := `{"image":"ami-old","subnet":"subnet-old","zone":"us-east-1a","groups":["sg-old"]}`
 	form := r.sent("RunInstances", func() {
-		_, err := r.account.Launch(t.Context(), cloud.Request{Machine: r.machine, Token: r.Token(), Choices: []byte(stored)})
+		_, err := r.account.Launch(
+			t.Context(),
+			cloud.Request{Machine: r.machine, Token: r.Token(), Choices: []byte(stored)},
+		)
 		must(t, err)
 	})
 	wantParameters(t, form, map[string]string{
@@ -236,7 +246,11 @@ func TestAnAnswerThatIsNotEC2sProvesNothing(t *testing.T) {
 
 func TestMessagesLeaveOutWhatChangesEachTime(t *testing.T) {
 	r := newRig(t, "")
-	r.answer("RunInstances", http.StatusForbidden, ec2Error("UnauthorizedOperation", "Not allowed. Encoded authorization failure message: x1Y2"))
+	r.answer(
+		"RunInstances",
+		http.StatusForbidden,
+		ec2Error("UnauthorizedOperation", "Not allowed. Encoded authorization failure message: x1Y2"),
+	)
 	if _, err := r.tryLaunch(); err == nil || err.Error() != "RunInstances: UnauthorizedOperation: Not allowed." {
 		t.Errorf("got %v", err)
 	}
@@ -252,7 +266,12 @@ func TestRefusalsBeforeAnythingIsSentAreDefinite(t *testing.T) {
 		_, err := r.account.Launch(t.Context(), edited)
 		return err
 	}
-	wantError(t, launch(func(r *cloud.Request) { r.UserData = []byte(strings.Repeat("x", maxUserData+1)) }), cloud.Blocked, "userDataSecret")
+	wantError(
+		t,
+		launch(func(r *cloud.Request) { r.UserData = []byte(strings.Repeat("x", maxUserData+1)) }),
+		cloud.Blocked,
+		"userDataSecret",
+	)
 	wantError(t, launch(func(r *cloud.Request) { r.Choices = nil }), cloud.Blocked, "choices")
 	wantError(t, launch(func(r *cloud.Request) { r.Token = "" }), cloud.Blocked, "token")
 

@@ -34,7 +34,8 @@ func (a *account) List(ctx context.Context, clusterID string) ([]cloud.Instance,
 	if err != nil {
 		return nil, err
 	}
-	next := listing{instances: make(map[fingerprint]*cloud.Instance, len(s.held)+len(changed)), domains: map[string][]string{}}
+	next := listing{instances: make(map[fingerprint]*cloud.Instance, len(s.held)+len(changed)),
+		domains: map[string][]string{}}
 	found := make(map[string]*cloud.Instance, len(s.held)+len(changed))
 	if len(s.held) > 0 {
 		maps.Copy(next.domains, last.domains)
@@ -63,7 +64,9 @@ func (a *account) List(ctx context.Context, clusterID string) ([]cloud.Instance,
 	a.listings.mu.Unlock()
 
 	instances := make([]cloud.Instance, 0, len(found))
-	for _, i := range slices.SortedFunc(maps.Values(found), func(x, y *cloud.Instance) int { return cmp.Compare(x.ID, y.ID) }) {
+	for _, i := range slices.SortedFunc(maps.Values(found), func(x, y *cloud.Instance) int {
+		return cmp.Compare(x.ID, y.ID)
+	}) {
 		instances = append(instances, *i)
 	}
 	return instances, nil

@@ -48,7 +48,8 @@ func startMoto(t *testing.T) string {
 // furnish gives moto's account an image, a subnet, a group and two balancers, all named "muster".
 func furnish(t *testing.T, a *account, endpoint string) {
 	t.Helper()
-	client := ec2.NewFromConfig(connection{region: a.region, client: http.DefaultClient}.config(&endpoint, a.credentials))
+	client := ec2.NewFromConfig(connection{region: a.region, client: http.DefaultClient}.config(&endpoint,
+		a.credentials))
 	ctx, name := t.Context(), new("muster")
 	_, err := client.RegisterImage(ctx, &ec2.RegisterImageInput{Name: name, RootDeviceName: new("/dev/sda1")})
 	must(t, err)
@@ -57,17 +58,20 @@ func furnish(t *testing.T, a *account, endpoint string) {
 	vpcID := vpc.Vpc.VpcId
 	subnet, err := client.CreateSubnet(ctx, &ec2.CreateSubnetInput{
 		VpcId: vpcID, CidrBlock: new("10.0.1.0/24"), AvailabilityZone: new("us-east-1b"),
-		TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeSubnet, Tags: []types.Tag{{Key: new(nameTag), Value: name}}}},
+		TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeSubnet,
+			Tags: []types.Tag{{Key: new(nameTag), Value: name}}}},
 	})
 	must(t, err)
 	subnets := []string{*subnet.Subnet.SubnetId}
-	_, err = client.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{GroupName: name, Description: name, VpcId: vpcID})
+	_, err = client.CreateSecurityGroup(ctx,
+		&ec2.CreateSecurityGroupInput{GroupName: name, Description: name, VpcId: vpcID})
 	must(t, err)
 	options, err := client.CreateDhcpOptions(ctx, &ec2.CreateDhcpOptionsInput{
 		DhcpConfigurations: []types.NewDhcpConfiguration{{Key: new("domain-name"), Values: []string{"corp.example"}}},
 	})
 	must(t, err)
-	_, err = client.AssociateDhcpOptions(ctx, &ec2.AssociateDhcpOptionsInput{VpcId: vpcID, DhcpOptionsId: options.DhcpOptions.DhcpOptionsId})
+	_, err = client.AssociateDhcpOptions(ctx,
+		&ec2.AssociateDhcpOptionsInput{VpcId: vpcID, DhcpOptionsId: options.DhcpOptions.DhcpOptionsId})
 	must(t, err)
 
 	_, err = a.classic.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
@@ -75,16 +79,20 @@ func furnish(t *testing.T, a *account, endpoint string) {
 		Listeners: []elbtypes.Listener{{Protocol: new("TCP"), LoadBalancerPort: 6443, InstancePort: new(int32(6443))}},
 	})
 	must(t, err)
-	balancer, err := a.network.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{Name: name, Type: elbv2types.LoadBalancerTypeEnumNetwork, Subnets: subnets})
+	balancer, err := a.network.CreateLoadBalancer(ctx,
+		&elbv2.CreateLoadBalancerInput{Name: name, Type: elbv2types.LoadBalancerTypeEnumNetwork, Subnets: subnets})
 	must(t, err)
-	for kind, port := range map[elbv2types.TargetTypeEnum]int32{elbv2types.TargetTypeEnumInstance: 6443, elbv2types.TargetTypeEnumIp: 22623} {
+	for kind, port := range map[elbv2types.TargetTypeEnum]int32{elbv2types.TargetTypeEnumInstance: 6443,
+		elbv2types.TargetTypeEnumIp: 22623} {
 		group, err := a.network.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
 			Name: new(string(kind)), TargetType: kind, VpcId: vpcID, Protocol: elbv2types.ProtocolEnumTcp, Port: &port,
 		})
 		must(t, err)
 		_, err = a.network.CreateListener(ctx, &elbv2.CreateListenerInput{
-			LoadBalancerArn: balancer.LoadBalancers[0].LoadBalancerArn, Protocol: elbv2types.ProtocolEnumTcp, Port: &port,
-			DefaultActions: []elbv2types.Action{{Type: elbv2types.ActionTypeEnumForward, TargetGroupArn: group.TargetGroups[0].TargetGroupArn}},
+			LoadBalancerArn: balancer.LoadBalancers[0].LoadBalancerArn, Protocol: elbv2types.ProtocolEnumTcp,
+			Port: &port,
+			DefaultActions: []elbv2types.Action{{Type: elbv2types.ActionTypeEnumForward,
+				TargetGroupArn: group.TargetGroups[0].TargetGroupArn}},
 		})
 		must(t, err)
 	}
@@ -118,7 +126,11 @@ func TestALifeAgainstMoto(t *testing.T) {
 	must(t, err)
 	a := connected.(*account)
 	furnish(t, a, env["AWS_ENDPOINT_URL"])
-	m := cloud.Machine{Name: "worker-a", ClusterID: "sandbox", Owner: cloud.Owner("machines", "worker-a"), ProviderSpec: []byte(specWith(t, `
+	m := cloud.Machine{
+		Name:      "worker-a",
+		ClusterID: "sandbox",
+		Owner:     cloud.Owner("machines", "worker-a"),
+		ProviderSpec: []byte(specWith(t, `
 ami: {filters: [{name: name, values: [muster]}]}
 subnet: {filters: [{name: "tag:Name", values: [muster]}]}
 securityGroups: [{filters: [{name: group-name, values: [muster]}]}]
@@ -126,21 +138,25 @@ blockDevices: [{ebs: {volumeType: gp3, volumeSize: 120, encrypted: true}}]
 metadataServiceOptions: {authentication: Required}
 publicIp: true
 loadBalancers: [{name: muster, type: classic}, {name: muster, type: network}]
-`))}
+`)),
+	}
 
 	chosen, err := a.Resolve(ctx, m)
 	must(t, err)
-	launched, err := a.Launch(ctx, cloud.Request{Machine: m, Token: "c0ffee00-0000-4000-8000-000000000001", Choices: chosen, UserData: []byte("boot")})
+	launched, err := a.Launch(ctx, cloud.Request{Machine: m, Token: "c0ffee00-0000-4000-8000-000000000001",
+		Choices: chosen, UserData: []byte("boot")})
 	must(t, err)
 	listed, err := a.List(ctx, m.ClusterID)
 	if err != nil || len(listed) != 1 {
 		t.Fatalf("List = %+v, %v", listed, err)
 	}
 	i := listed[0]
-	if i.State != cloud.Running || i.ProviderID != "aws:///us-east-1b/"+launched.ID || i.Owner != m.Owner || i.Name != m.Name {
+	if i.State != cloud.Running || i.ProviderID != "aws:///us-east-1b/"+launched.ID || i.Owner != m.Owner ||
+		i.Name != m.Name {
 		t.Errorf("the instance shows as %+v", i)
 	}
-	if !slices.ContainsFunc(addresses(i), regexp.MustCompile(`^InternalDNS ip-10-0-1-\d+\.corp\.example$`).MatchString) {
+	if !slices.ContainsFunc(addresses(i),
+		regexp.MustCompile(`^InternalDNS ip-10-0-1-\d+\.corp\.example$`).MatchString) {
 		t.Errorf("%q has no name in the DHCP domain", addresses(i))
 	}
 	if shape, err := a.Shape(ctx, m); err != nil || shape != (cloud.Shape{VCPUs: 4, MemoryMiB: 16384, Arch: "amd64"}) {
@@ -160,7 +176,8 @@ loadBalancers: [{name: muster, type: classic}, {name: muster, type: network}]
 		t.Errorf("Lookup = %+v, %v; want the ended instance", found, err)
 	}
 
-	b := cloud.Batch{Request: cloud.Request{Machine: m, Choices: chosen}.Anonymous(), Owners: []string{m.Owner, cloud.Owner("machines", "worker-b")}}
+	b := cloud.Batch{Request: cloud.Request{Machine: m, Choices: chosen}.Anonymous(),
+		Owners: []string{m.Owner, cloud.Owner("machines", "worker-b")}}
 	b.Token = "c0ffee00-0000-4000-8000-000000000002"
 	batch, err := a.LaunchBatch(ctx, b)
 	// moto launches the least that it may.

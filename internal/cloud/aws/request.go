@@ -220,6 +220,8 @@ func (l launch) reservation() *types.CapacityReservationSpecification {
 		return nil
 	}
 	return &types.CapacityReservationSpecification{
-		CapacityReservationTarget: &types.CapacityReservationTarget{CapacityReservationId: new(l.CapacityReservationID)},
+		CapacityReservationTarget: &types.CapacityReservationTarget{
+			CapacityReservationId: new(l.CapacityReservationID),
+		},
 	}
 }

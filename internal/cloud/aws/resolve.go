@@ -99,7 +99,8 @@ func (a *account) findImage(ctx context.Context, c config) (image, error) {
 	q := queryFor(c.AMI)
 	return a.images.Load(ctx, q.String(), func() (image, error) {
 		images, err := allPages(func(token *string) ([]types.Image, *string, error) {
-			out, err := call(ctx, a, a.ec2.DescribeImages, &ec2.DescribeImagesInput{ImageIds: q.ids, Filters: q.sdkFilters(), NextToken: token})
+			out, err := call(ctx, a, a.ec2.DescribeImages,
+				&ec2.DescribeImagesInput{ImageIds: q.ids, Filters: q.sdkFilters(), NextToken: token})
 			return value(out).Images, value(out).NextToken, err
 		})
 		if err != nil {
@@ -111,7 +112,8 @@ func (a *account) findImage(ctx context.Context, c config) (image, error) {
 		}
 		// Creation dates are all in UTC and of one length, so they sort as text.
 		newest := slices.MaxFunc(images, func(x, y types.Image) int {
-			return cmp.Or(cmp.Compare(value(x.CreationDate), value(y.CreationDate)), cmp.Compare(value(x.ImageId), value(y.ImageId)))
+			return cmp.Or(cmp.Compare(value(x.CreationDate), value(y.CreationDate)),
+				cmp.Compare(value(x.ImageId), value(y.ImageId)))
 		})
 		return image{id: value(newest.ImageId), rootDevice: value(newest.RootDeviceName)}, nil
 	})
@@ -129,7 +131,8 @@ func (a *account) findSubnet(ctx context.Context, c config) (subnet, error) {
 	q := queryFor(c.Subnet, extra...)
 	return a.subnets.Load(ctx, q.String(), func() (subnet, error) {
 		subnets, err := allPages(func(token *string) ([]types.Subnet, *string, error) {
-			out, err := call(ctx, a, a.ec2.DescribeSubnets, &ec2.DescribeSubnetsInput{SubnetIds: q.ids, Filters: q.sdkFilters(), NextToken: token})
+			out, err := call(ctx, a, a.ec2.DescribeSubnets,
+				&ec2.DescribeSubnetsInput{SubnetIds: q.ids, Filters: q.sdkFilters(), NextToken: token})
 			return value(out).Subnets, value(out).NextToken, err
 		})
 		if err != nil {
@@ -138,7 +141,9 @@ func (a *account) findSubnet(ctx context.Context, c config) (subnet, error) {
 		if len(subnets) == 0 {
 			return subnet{}, sdkutil.WaitFor("subnet", "no subnet matches %s", q)
 		}
-		first := slices.MinFunc(subnets, func(x, y types.Subnet) int { return cmp.Compare(value(x.SubnetId), value(y.SubnetId)) })
+		first := slices.MinFunc(subnets, func(x, y types.Subnet) int {
+			return cmp.Compare(value(x.SubnetId), value(y.SubnetId))
+		})
 		return subnet{id: value(first.SubnetId), zone: value(first.AvailabilityZone)}, nil
 	})
 }
@@ -172,7 +177,8 @@ func (a *account) groupIDs(ctx context.Context, q query) ([]string, error) {
 		return q.ids, nil
 	}
 	return allPages(func(token *string) (ids []string, next *string, err error) {
-		out, err := call(ctx, a, a.ec2.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{Filters: q.sdkFilters(), NextToken: token})
+		out, err := call(ctx, a, a.ec2.DescribeSecurityGroups,
+			&ec2.DescribeSecurityGroupsInput{Filters: q.sdkFilters(), NextToken: token})
 		for _, group := range value(out).SecurityGroups {
 			ids = append(ids, value(group.GroupId))
 		}
@@ -182,7 +188,8 @@ func (a *account) groupIDs(ctx context.Context, q query) ([]string, error) {
 
 func (a *account) isWavelength(ctx context.Context, zone string) (bool, error) {
 	return a.wavelength.Load(ctx, zone, func() (bool, error) {
-		out, err := call(ctx, a, a.ec2.DescribeAvailabilityZones, &ec2.DescribeAvailabilityZonesInput{ZoneNames: []string{zone}})
+		out, err := call(ctx, a, a.ec2.DescribeAvailabilityZones,
+			&ec2.DescribeAvailabilityZonesInput{ZoneNames: []string{zone}})
 		if err != nil {
 			return false, err
 		}

@@ -13,7 +13,8 @@ import (
 // requireSession turns a reply of STS that lacks part of a session into an error. The
 // SDK would dereference the part in a goroutine of its own, out of cloud.Guard's reach.
 func requireSession(stack *middleware.Stack) error {
-	check := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+	check := func(ctx context.Context, in middleware.InitializeInput,
+		next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
 		out, metadata, err := next.HandleInitialize(ctx, in)
 		whole := true
 		switch reply := out.Result.(type) {

@@ -22,7 +22,8 @@ func TestAReplyOfSTSWithoutASessionIsAnError(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := connected.(*account).credentials.Retrieve(t.Context()); err == nil || !strings.Contains(err.Error(), "without a whole session") {
+	if _, err := connected.(*account).credentials.Retrieve(t.Context()); err == nil ||
+		!strings.Contains(err.Error(), "without a whole session") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -23,7 +23,8 @@ func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, erro
 			return cloud.Shape{}, blame("instanceType", err)
 		}
 		if len(out.InstanceTypes) == 0 {
-			return cloud.Shape{}, sdkutil.WaitFor("instanceType", "region %s does not offer %s", a.region, c.InstanceType)
+			return cloud.Shape{}, sdkutil.WaitFor("instanceType", "region %s does not offer %s", a.region,
+				c.InstanceType)
 		}
 		return shapeOf(out.InstanceTypes[0]), nil
 	})

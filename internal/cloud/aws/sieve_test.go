@@ -16,8 +16,9 @@ func TestTheSieveTakesOutOnlyWholeKnownInstances(t *testing.T) {
 	const other = "<item><instanceId>i-2</instanceId></item>"
 	set := func(items string) string { return "<item><instancesSet>" + items + "</instancesSet></item>" }
 	for page, want := range map[string]string{
-		set(known+other+known) + set(known) + "<nextToken>t</nextToken>": set(other) + set("") + "<nextToken>t</nextToken>",
-		set("\n  " + other + "\n  " + known + "\n"):                      set(other + "\n"),
+		set(known+other+known) + set(known) + "<nextToken>t</nextToken>": set(other) + set("") +
+			"<nextToken>t</nextToken>",
+		set("\n  " + other + "\n  " + known + "\n"): set(other + "\n"),
 		// The rest go through as they came.
 		"<groupSet>" + known + "</groupSet>":                   "",
 		"<instancesSet>" + known[:len(known)-3]:                "",
@@ -27,7 +28,8 @@ func TestTheSieveTakesOutOnlyWholeKnownInstances(t *testing.T) {
 		if want == "" {
 			want = page
 		}
-		s := &sieve{known: func(f fingerprint) bool { return f == sha256.Sum256([]byte(known)) }, passed: map[string]fingerprint{}}
+		s := &sieve{known: func(f fingerprint) bool { return f == sha256.Sum256([]byte(known)) },
+			passed: map[string]fingerprint{}}
 		if got := string(s.sift([]byte(page))); got != want {
 			t.Errorf("%s\nbecame %s\n  want %s", page, got, want)
 		}

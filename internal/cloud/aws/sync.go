@@ -87,9 +87,12 @@ func balancerOf(membership string) (name string, classic bool) {
 }
 
 func (a *account) inClassic(ctx context.Context, name string, i cloud.Instance) (bool, error) {
-	out, err := call(ctx, a, a.classic.DescribeLoadBalancers, &elb.DescribeLoadBalancersInput{LoadBalancerNames: []string{name}})
+	out, err := call(ctx, a, a.classic.DescribeLoadBalancers,
+		&elb.DescribeLoadBalancersInput{LoadBalancerNames: []string{name}})
 	return slices.ContainsFunc(value(out).LoadBalancerDescriptions, func(lb elbtypes.LoadBalancerDescription) bool {
-		return slices.ContainsFunc(lb.Instances, func(member elbtypes.Instance) bool { return value(member.InstanceId) == i.ID })
+		return slices.ContainsFunc(lb.Instances, func(member elbtypes.Instance) bool {
+			return value(member.InstanceId) == i.ID
+		})
 	}), err
 }
 
@@ -120,7 +123,8 @@ func (a *account) leaveClassic(ctx context.Context, name string, i cloud.Instanc
 
 // targetGroupsOf returns the groups of a network balancer that can hold an instance.
 func (a *account) targetGroupsOf(ctx context.Context, name string) ([]elbv2types.TargetGroup, error) {
-	balancers, err := call(ctx, a, a.network.DescribeLoadBalancers, &elbv2.DescribeLoadBalancersInput{Names: []string{name}})
+	balancers, err := call(ctx, a, a.network.DescribeLoadBalancers,
+		&elbv2.DescribeLoadBalancersInput{Names: []string{name}})
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +132,8 @@ func (a *account) targetGroupsOf(ctx context.Context, name string) ([]elbv2types
 		return nil, cloud.Errorf(cloud.Blocked, "DescribeLoadBalancers: the answer does not show %s", name)
 	}
 	groups, err := allPages(func(marker *string) ([]elbv2types.TargetGroup, *string, error) {
-		in := &elbv2.DescribeTargetGroupsInput{LoadBalancerArn: balancers.LoadBalancers[0].LoadBalancerArn, Marker: marker}
+		in := &elbv2.DescribeTargetGroupsInput{LoadBalancerArn: balancers.LoadBalancers[0].LoadBalancerArn,
+			Marker: marker}
 		out, err := call(ctx, a, a.network.DescribeTargetGroups, in)
 		return value(out).TargetGroups, value(out).NextMarker, err
 	})
@@ -144,7 +149,8 @@ func targetID(group elbv2types.TargetGroup, i cloud.Instance) string {
 	}
 	wantIPv6 := group.IpAddressType == elbv2types.TargetGroupIpAddressTypeEnumIpv6
 	for _, a := range i.Addresses {
-		if ip, err := netip.ParseAddr(a.Address); err == nil && a.Type == corev1.NodeInternalIP && ip.Is6() == wantIPv6 {
+		if ip, err := netip.ParseAddr(a.Address); err == nil && a.Type == corev1.NodeInternalIP &&
+			ip.Is6() == wantIPv6 {
 			return a.Address
 		}
 	}
@@ -153,12 +159,16 @@ func targetID(group elbv2types.TargetGroup, i cloud.Instance) string {
 
 // registrations returns the target's entries in a group, one per port. One that
 // is draining has been deregistered already.
-func (a *account) registrations(ctx context.Context, group elbv2types.TargetGroup, id string) ([]elbv2types.TargetDescription, error) {
-	out, err := call(ctx, a, a.network.DescribeTargetHealth, &elbv2.DescribeTargetHealthInput{TargetGroupArn: group.TargetGroupArn})
+func (a *account) registrations(
+	ctx context.Context, group elbv2types.TargetGroup, id string,
+) ([]elbv2types.TargetDescription, error) {
+	out, err := call(ctx, a, a.network.DescribeTargetHealth,
+		&elbv2.DescribeTargetHealthInput{TargetGroupArn: group.TargetGroupArn})
 	var found []elbv2types.TargetDescription
 	for _, d := range value(out).TargetHealthDescriptions {
 		target, state := value(d.Target), value(d.TargetHealth).State
-		draining := state == elbv2types.TargetHealthStateEnumDraining || state == elbv2types.TargetHealthStateEnumUnhealthyDraining
+		draining := state == elbv2types.TargetHealthStateEnumDraining ||
+			state == elbv2types.TargetHealthStateEnumUnhealthyDraining
 		if value(target.Id) == id && !draining {
 			found = append(found, elbv2types.TargetDescription{Id: target.Id, Port: target.Port})
 		}
@@ -184,7 +194,8 @@ func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance
 func (a *account) joinGroup(ctx context.Context, group elbv2types.TargetGroup, i cloud.Instance) error {
 	id := targetID(group, i)
 	if id == "" {
-		return sdkutil.WaitFor("loadBalancers", "the instance has no address that %s takes", value(group.TargetGroupArn))
+		return sdkutil.WaitFor("loadBalancers", "the instance has no address that %s takes",
+			value(group.TargetGroupArn))
 	}
 	if found, err := a.registrations(ctx, group, id); err != nil || len(found) > 0 {
 		return err
@@ -204,7 +215,8 @@ func (a *account) leaveNetwork(ctx context.Context, name string, i cloud.Instanc
 	for _, group := range groups {
 		found, err := a.registrations(ctx, group, targetID(group, i))
 		if len(found) > 0 {
-			_, err = call(ctx, a, a.network.DeregisterTargets, &elbv2.DeregisterTargetsInput{TargetGroupArn: group.TargetGroupArn, Targets: found})
+			_, err = call(ctx, a, a.network.DeregisterTargets,
+				&elbv2.DeregisterTargetsInput{TargetGroupArn: group.TargetGroupArn, Targets: found})
 		}
 		if err != nil && codeOf(err) != "TargetGroupNotFound" {
 			return err

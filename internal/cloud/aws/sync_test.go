@@ -28,14 +28,16 @@ func TestSyncRepairsOnlyTheTagsThatDiffer(t *testing.T) {
 	i := r.boot()
 	must(t, r.Model.Tag(i.ID, map[string]string{"team": "other", "foreign": "kept"}))
 	form := r.sent("CreateTags", func() { must(t, r.account.Sync(t.Context(), r.machine, r.lookup(i.ID))) })
-	wantParameters(t, form, map[string]string{"ResourceId.1": i.ID, "Tag.1.Key": "team", "Tag.1.Value": "platform", "Tag.2.Key": absent})
+	wantParameters(t, form,
+		map[string]string{"ResourceId.1": i.ID, "Tag.1.Key": "team", "Tag.1.Value": "platform", "Tag.2.Key": absent})
 }
 
 func TestAnInstanceJoinsAndLeavesEveryKindOfBalancer(t *testing.T) {
 	r := newRig(t, balancers)
 	i := r.boot()
 	must(t, r.account.Sync(t.Context(), r.machine, i))
-	r.wantMembers("us-east-1/classic/sandbox-old/"+i.ID, "us-east-1/instance/sandbox-int/"+i.ID, "us-east-1/ip/sandbox-int/10.0.0.6")
+	r.wantMembers("us-east-1/classic/sandbox-old/"+i.ID, "us-east-1/instance/sandbox-int/"+i.ID,
+		"us-east-1/ip/sandbox-int/10.0.0.6")
 	must(t, r.account.Leave(t.Context(), r.machine, i, memberships))
 	r.wantMembers()
 }
@@ -52,11 +54,13 @@ func TestAnAddressLeavesItsGroupAfterTheInstanceIsGone(t *testing.T) {
 }
 
 func TestAMissingBalancerBlocksOnlyItsOwnJoining(t *testing.T) {
-	r := newRig(t, `loadBalancers: [{name: missing, type: network}, {name: missing, type: classic}, {name: old, type: classic}]`)
+	r := newRig(t,
+		`loadBalancers: [{name: missing, type: network}, {name: missing, type: classic}, {name: old, type: classic}]`)
 	i := r.boot()
 	wantError(t, r.account.Sync(t.Context(), r.machine, i), cloud.Blocked, "LoadBalancerNotFound")
 	r.wantMembers("us-east-1/classic/old/" + i.ID)
-	must(t, r.account.Leave(t.Context(), r.machine, i, []string{"network/missing", "classic/missing", "classic/", "classic/old"}))
+	must(t, r.account.Leave(t.Context(), r.machine, i,
+		[]string{"network/missing", "classic/missing", "classic/", "classic/old"}))
 	r.wantMembers()
 }
 
@@ -74,9 +78,15 @@ func TestLeavingAClassicBalancerNeedsNoNewPermission(t *testing.T) {
 func TestADrainingTargetHasLeft(t *testing.T) {
 	r := newRig(t, balancers)
 	i := r.boot()
-	r.answer("DescribeTargetHealth", http.StatusOK, "<R><DescribeTargetHealthResult><TargetHealthDescriptions><member><Target><Id>"+i.ID+
-		"</Id></Target><TargetHealth><State>draining</State></TargetHealth></member></TargetHealthDescriptions></DescribeTargetHealthResult></R>")
-	if calls := r.actions(func() { must(t, r.account.Leave(t.Context(), r.machine, i, memberships)) }); slices.Contains(calls, "DeregisterTargets") {
+	r.answer("DescribeTargetHealth", http.StatusOK,
+		"<R><DescribeTargetHealthResult><TargetHealthDescriptions><member><Target><Id>"+i.ID+
+			"</Id></Target><TargetHealth><State>draining</State></TargetHealth></member></TargetHealthDescriptions></DescribeTargetHealthResult></R>")
+	if calls := r.actions(
+		func() { must(t, r.account.Leave(t.Context(), r.machine, i, memberships)) },
+	); slices.Contains(
+		calls,
+		"DeregisterTargets",
+	) {
 		t.Errorf("Leave called %v", calls)
 	}
 }

@@ -105,7 +105,8 @@ func (a *account) lead(ctx context.Context, g *terminationGroup) {
 // is unknown, protected or forbidden by a policy makes EC2 refuse the others too.
 func (a *account) terminateAll(ctx context.Context, g *terminationGroup, ids []string) {
 	out, err := call(ctx, a, a.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: ids})
-	if len(ids) > 1 && g.splits < maxSplits && codeOf(err) != "" && (denied(err) || cloud.Classify(err).Class == cloud.Blocked) {
+	if len(ids) > 1 && g.splits < maxSplits && codeOf(err) != "" &&
+		(denied(err) || cloud.Classify(err).Class == cloud.Blocked) {
 		g.splits++
 		a.terminateAll(ctx, g, ids[:len(ids)/2])
 		a.terminateAll(ctx, g, ids[len(ids)/2:])

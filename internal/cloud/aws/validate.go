@@ -115,7 +115,8 @@ func (f *findings) checkImage(ami machinev1.AWSResourceReference) {
 	}
 	// Only the account itself can set the tags that it sees.
 	trusted := func(filter machinev1.Filter) bool {
-		return strings.HasPrefix(filter.Name, "owner-") || strings.HasPrefix(filter.Name, "tag") || filter.Name == "image-id"
+		return strings.HasPrefix(filter.Name, "owner-") || strings.HasPrefix(filter.Name, "tag") ||
+			filter.Name == "image-id"
 	}
 	if idOf(ami) == "" && len(ami.Filters) > 0 && !slices.ContainsFunc(ami.Filters, trusted) {
 		f.Warn("ami.filters", "anyone can publish an image that matches; add an owner-id filter")
@@ -195,7 +196,8 @@ func (f *findings) checkVolume(path string, ebs machinev1.EBSBlockDeviceSpec) {
 	if value(ebs.ThroughputMib) != 0 && kind != types.VolumeTypeGp3 {
 		f.Warn(path+".throughputMib", "has no effect unless volumeType is gp3")
 	}
-	if deletes := ebs.DeprecatedDeleteOnTermination; deletes != nil && !*deletes { //nolint:staticcheck // read only to warn
+	if deletes := ebs.DeprecatedDeleteOnTermination; deletes != nil &&
+		!*deletes { //nolint:staticcheck // read only to warn
 		f.Warn(path+".deleteOnTermination", "has no effect; volumes are always deleted with the instance")
 	}
 }
@@ -210,7 +212,8 @@ func (f *findings) checkPlacement(c config) {
 	case zone != "" && !strings.HasPrefix(zone, region) && idOf(c.Subnet) == "":
 		f.Refuse("placement.availabilityZone", "%q is not in region %s", zone, region)
 	}
-	oneOf(f, "placement.tenancy", c.Placement.Tenancy, machinev1.DefaultTenancy, machinev1.DedicatedTenancy, machinev1.HostTenancy)
+	oneOf(f, "placement.tenancy", c.Placement.Tenancy, machinev1.DefaultTenancy, machinev1.DedicatedTenancy,
+		machinev1.HostTenancy)
 	partition := value(c.PlacementGroupPartition)
 	f.within("placementGroupPartition", int64(partition), 1, 7)
 	if partition != 0 && c.PlacementGroupName == "" {
@@ -226,7 +229,8 @@ func (f *findings) checkHost(c config) {
 	if c.Placement.Tenancy != machinev1.HostTenancy {
 		f.Refuse("placement.host", "needs placement.tenancy host")
 	}
-	oneOf(f, "placement.host.affinity", value(host.Affinity), machinev1.HostAffinityAnyAvailable, machinev1.HostAffinityDedicatedHost)
+	oneOf(f, "placement.host.affinity", value(host.Affinity), machinev1.HostAffinityAnyAvailable,
+		machinev1.HostAffinityDedicatedHost)
 	const path = "placement.host.dedicatedHost"
 	dedicated := c.dedicatedHost()
 	switch {
@@ -248,7 +252,8 @@ func (f *findings) checkHost(c config) {
 }
 
 func (f *findings) checkMarket(c config) {
-	oneOf(f, "marketType", c.MarketType, machinev1.MarketTypeOnDemand, machinev1.MarketTypeSpot, machinev1.MarketTypeCapacityBlock)
+	oneOf(f, "marketType", c.MarketType, machinev1.MarketTypeOnDemand, machinev1.MarketTypeSpot,
+		machinev1.MarketTypeCapacityBlock)
 	f.prefixed("capacityReservationId", c.CapacityReservationID, "cr-")
 	switch {
 	case c.SpotMarketOptions != nil && c.MarketType != "" && c.MarketType != machinev1.MarketTypeSpot:

@@ -13,7 +13,8 @@ import (
 func parseWith(t *testing.T, changes string, platform cloud.Platform) (cloud.Spec, error) {
 	t.Helper()
 	return New(func(string) string { return "" }).Parse(cloud.Machine{
-		Namespace: "machines", Name: "worker-a", ClusterID: "sandbox", ProviderSpec: []byte(specWith(t, changes)), Platform: platform,
+		Namespace: "machines", Name: "worker-a", ClusterID: "sandbox", ProviderSpec: []byte(specWith(t, changes)),
+		Platform: platform,
 	})
 }
 
@@ -98,7 +99,8 @@ func TestParseWarnsOfWhatHasNoEffect(t *testing.T) {
 		{`tags: [{name: a, value: first}, {name: a, value: second}]`, "tags[1]"},
 	} {
 		spec, err := parseWith(t, c.changes, cloud.Platform{})
-		if err != nil || len(spec.Warnings) != 1 || !strings.HasPrefix(spec.Warnings[0], "providerSpec.value."+c.field+": ") {
+		if err != nil || len(spec.Warnings) != 1 ||
+			!strings.HasPrefix(spec.Warnings[0], "providerSpec.value."+c.field+": ") {
 			t.Errorf("%s gave %q, %v; want one warning about %s", c.changes, spec.Warnings, err, c.field)
 		}
 	}

@@ -24,7 +24,8 @@ func (provider) WarnsEarly() bool { return true }
 
 func (provider) VariantOf(m cloud.Machine) cloud.Variant {
 	c, _ := parse(m)
-	return cloud.Variant{InstanceType: c.InstanceType, Zone: c.Placement.AvailabilityZone, Subnet: c.subnetName(), OnDemand: !c.spot()}
+	return cloud.Variant{InstanceType: c.InstanceType, Zone: c.Placement.AvailabilityZone, Subnet: c.subnetName(),
+		OnDemand: !c.spot()}
 }
 
 // subnetName returns the subnet's ID or its one Name tag, or "".
@@ -68,14 +69,17 @@ func (c config) checkVariant(v cloud.Variant) error {
 	const needsSubnet = "so zone %s needs a subnet of its own, as an ID or a Name tag"
 	switch {
 	case c.CapacityReservationID != "" && v.InstanceType != "" && v.InstanceType != c.InstanceType:
-		return cloud.InvalidField("capacityReservationId", "a reservation is for one instance type, so %s cannot use it", v.InstanceType)
+		return cloud.InvalidField("capacityReservationId",
+			"a reservation is for one instance type, so %s cannot use it", v.InstanceType)
 	case !c.moves(v):
 	case !strings.HasPrefix(v.Zone, c.region()) || v.Zone == c.region():
 		return cloud.InvalidField("placement.region", "%q is not a zone of %s", v.Zone, c.region())
 	case c.CapacityReservationID != "":
-		return cloud.InvalidField("capacityReservationId", "a reservation is in one zone, so zone %s cannot use it", v.Zone)
+		return cloud.InvalidField("capacityReservationId", "a reservation is in one zone, so zone %s cannot use it",
+			v.Zone)
 	case c.dedicatedHost().ID != "":
-		return cloud.InvalidField("placement.host.dedicatedHost.id", "a host is in one zone, so zone %s cannot use it", v.Zone)
+		return cloud.InvalidField("placement.host.dedicatedHost.id", "a host is in one zone, so zone %s cannot use it",
+			v.Zone)
 	case v.Subnet != "":
 	case idOf(c.Subnet) != "":
 		return cloud.InvalidField("subnet.id", "a subnet is in one zone, "+needsSubnet, v.Zone)
@@ -101,7 +105,8 @@ func (c config) excludes(f machinev1.Filter, zone string) bool {
 	switch f.Name {
 	case "availability-zone", "availabilityZone":
 		return true
-	case nameFilter, "subnet-id", "subnet-arn", "cidr-block", "cidr", "cidrBlock", "availability-zone-id", "availabilityZoneId":
+	case nameFilter, "subnet-id", "subnet-arn", "cidr-block", "cidr", "cidrBlock", "availability-zone-id",
+		"availabilityZoneId":
 		return len(f.Values) == 1
 	}
 	return false
@@ -112,6 +117,9 @@ func (c config) subnetCalled(name string) machinev1.AWSResourceReference {
 	if subnetID.MatchString(name) {
 		return machinev1.AWSResourceReference{ID: &name}
 	}
-	filters := slices.DeleteFunc(slices.Clone(c.Subnet.Filters), func(f machinev1.Filter) bool { return f.Name != "vpc-id" })
-	return machinev1.AWSResourceReference{Filters: append(filters, machinev1.Filter{Name: nameFilter, Values: []string{name}})}
+	filters := slices.DeleteFunc(slices.Clone(c.Subnet.Filters), func(f machinev1.Filter) bool {
+		return f.Name != "vpc-id"
+	})
+	return machinev1.AWSResourceReference{Filters: append(filters,
+		machinev1.Filter{Name: nameFilter, Values: []string{name}})}
 }

@@ -33,7 +33,8 @@ func (provider) Canonical(m cloud.Machine) string {
 	c.KeyName = sdkutil.Optional(value(c.KeyName))
 	c.Tags = c.plainTags(c.Tags)
 	c.BlockDevices = plainDevices(c.BlockDevices)
-	if cmp.Or(value(value(c.CPUOptions).ConfidentialCompute), machinev1.AWSConfidentialComputePolicyDisabled) == machinev1.AWSConfidentialComputePolicyDisabled {
+	if cmp.Or(value(value(c.CPUOptions).ConfidentialCompute),
+		machinev1.AWSConfidentialComputePolicyDisabled) == machinev1.AWSConfidentialComputePolicyDisabled {
 		c.CPUOptions = nil
 	}
 	c.normaliseNetwork()
@@ -75,7 +76,8 @@ func (c config) normaliseMarket() {
 	if amount, err := strconv.ParseFloat(price, 64); err == nil && decimal.MatchString(price) {
 		price = strconv.FormatFloat(amount, 'f', -1, 64)
 	}
-	c.MarketType, c.SpotMarketOptions = cmp.Or(c.MarketType, machinev1.MarketTypeSpot), &machinev1.SpotMarketOptions{MaxPrice: &price}
+	c.MarketType, c.SpotMarketOptions = cmp.Or(c.MarketType,
+		machinev1.MarketTypeSpot), &machinev1.SpotMarketOptions{MaxPrice: &price}
 }
 
 // plainRef keeps only what a reference goes by.
@@ -127,7 +129,8 @@ func plainVolume(ebs machinev1.EBSBlockDeviceSpec) *machinev1.EBSBlockDeviceSpec
 		VolumeType:    new(value(ebs.VolumeType)),
 	}
 	if *plain.VolumeType == "gp3" {
-		plain.Iops, plain.ThroughputMib = new(cmp.Or(*plain.Iops, gp3IOPS)), new(cmp.Or(*plain.ThroughputMib, gp3Throughput))
+		plain.Iops, plain.ThroughputMib = new(cmp.Or(*plain.Iops, gp3IOPS)), new(cmp.Or(*plain.ThroughputMib,
+			gp3Throughput))
 	}
 	return plain
 }

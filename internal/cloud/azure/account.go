@@ -126,7 +126,9 @@ func (p provider) endpoints(status configv1.AzurePlatformStatus) (azcloud.Config
 	}
 	return azcloud.Configuration{
 		ActiveDirectoryAuthorityHost: authority,
-		Services:                     map[azcloud.ServiceName]azcloud.ServiceConfiguration{azcloud.ResourceManager: manager},
+		Services: map[azcloud.ServiceName]azcloud.ServiceConfiguration{
+			azcloud.ResourceManager: manager,
+		},
 	}, nil
 }
 
@@ -140,7 +142,9 @@ func namedCloud(name configv1.AzureCloudEnvironment) (azcloud.Configuration, err
 	case is(configv1.AzureChinaCloud):
 		return azcloud.AzureChina, nil
 	case is(configv1.AzureStackCloud):
-		return azcloud.Configuration{}, fmt.Errorf("%s is not supported: Azure Stack Hub lacks the API versions that Muster speaks", name)
+		return azcloud.Configuration{}, fmt.Errorf(
+			"%s is not supported: Azure Stack Hub lacks the API versions that Muster speaks", name)
 	}
-	return azcloud.Configuration{}, fmt.Errorf("%s is not supported: want AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud", name)
+	return azcloud.Configuration{}, fmt.Errorf(
+		"%s is not supported: want AzurePublicCloud, AzureUSGovernmentCloud or AzureChinaCloud", name)
 }

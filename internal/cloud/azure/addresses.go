@@ -69,25 +69,29 @@ func (a *account) listNetwork(ctx context.Context, vms []*armcompute.VirtualMach
 	for _, vm := range vms {
 		nics = append(nics, nicsOf(vm)...)
 	}
-	n.nics, err = byGroup(nics, func(nic *armnetwork.Interface) *string { return nic.ID }, func(group string) ([]*armnetwork.Interface, error) {
-		return readAll(ctx, "list network interfaces", a.nics.NewListPager(group, nil),
-			func(p armnetwork.InterfacesClientListResponse) []*armnetwork.Interface { return p.Value })
-	})
+	n.nics, err = byGroup(nics, func(nic *armnetwork.Interface) *string { return nic.ID },
+		func(group string) ([]*armnetwork.Interface, error) {
+			return readAll(ctx, "list network interfaces", a.nics.NewListPager(group, nil),
+				func(p armnetwork.InterfacesClientListResponse) []*armnetwork.Interface { return p.Value })
+		})
 	if err != nil {
 		return n, err
 	}
 	for _, at := range nics {
 		ips = append(ips, publicIPsOf(n.nics[at])...)
 	}
-	n.ips, err = byGroup(ips, func(ip *armnetwork.PublicIPAddress) *string { return ip.ID }, func(group string) ([]*armnetwork.PublicIPAddress, error) {
-		return readAll(ctx, "list public IPs", a.ips.NewListPager(group, nil),
-			func(p armnetwork.PublicIPAddressesClientListResponse) []*armnetwork.PublicIPAddress { return p.Value })
-	})
+	n.ips, err = byGroup(ips, func(ip *armnetwork.PublicIPAddress) *string { return ip.ID },
+		func(group string) ([]*armnetwork.PublicIPAddress, error) {
+			return readAll(ctx, "list public IPs", a.ips.NewListPager(group, nil),
+				func(p armnetwork.PublicIPAddressesClientListResponse) []*armnetwork.PublicIPAddress { return p.Value })
+		})
 	return n, err
 }
 
 // byGroup lists each resource group that holds something wanted, once.
-func byGroup[T any](wanted []location, id func(*T) *string, list func(group string) ([]*T, error)) (map[location]*T, error) {
+func byGroup[T any](
+	wanted []location, id func(*T) *string, list func(group string) ([]*T, error),
+) (map[location]*T, error) {
 	found, listed := map[location]*T{}, map[string]bool{}
 	for _, at := range wanted {
 		if listed[at.group] {

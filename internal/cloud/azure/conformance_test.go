@@ -79,7 +79,9 @@ func TestEveryFieldIsAccountedFor(t *testing.T) {
 		Specs: []string{
 			with(confidential),
 			with(trusted),
-			with(`diagnostics: {boot: {storageAccountType: CustomerManaged, customerManaged: {storageAccountURI: "https://logs.example/"}}}`),
+			with(
+				`diagnostics: {boot: {storageAccountType: CustomerManaged, customerManaged: {storageAccountURI: "https://logs.example/"}}}`,
+			),
 		},
 	})
 }

@@ -55,7 +55,8 @@ func (p provider) readIdentity(secret map[string][]byte) (identity, error) {
 	}
 	switch names := strings.Join(lacking, ", "); {
 	case names != "" && secret == nil:
-		return who, fmt.Errorf("there is no credentialsSecret, and the controller's environment lacks %s", strings.ToUpper(names))
+		return who, fmt.Errorf("there is no credentialsSecret, and the controller's environment lacks %s",
+			strings.ToUpper(names))
 	case names != "":
 		return who, fmt.Errorf("the credentials Secret lacks %s", names)
 	}
@@ -137,5 +138,6 @@ func (s signIn) GetToken(ctx context.Context, options policy.TokenRequestOptions
 	}
 	// Only the code is kept: the description may quote the assertion.
 	body, _ := runtime.Payload(response)
-	return token, cloud.Errorf(class, "%s: refused with %s", call, cmp.Or(string(entraCode.Find(body)), response.Status))
+	return token, cloud.Errorf(class, "%s: refused with %s", call,
+		cmp.Or(string(entraCode.Find(body)), response.Status))
 }

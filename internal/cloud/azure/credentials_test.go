@@ -90,7 +90,11 @@ func TestSovereignEndpoints(t *testing.T) {
 		configv1.AzureChinaCloud:        {"https://management.chinacloudapi.cn", "https://login.chinacloudapi.cn/"},
 	} {
 		c, err := p.endpoints(configv1.AzurePlatformStatus{CloudName: name})
-		if got := [2]string{c.Services[azcloud.ResourceManager].Endpoint, c.ActiveDirectoryAuthorityHost}; err != nil || got != want {
+		if got := [2]string{
+			c.Services[azcloud.ResourceManager].Endpoint,
+			c.ActiveDirectoryAuthorityHost,
+		}; err != nil ||
+			got != want {
 			t.Errorf("cloud %q has the endpoints %v, %v; want %v", name, got, err, want)
 		}
 	}

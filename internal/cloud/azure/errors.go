@@ -64,7 +64,8 @@ func (r refusal) class() cloud.Class {
 		return cloud.Blocked
 	case r.status == http.StatusTooManyRequests:
 		return cloud.Throttled
-	case r.is("AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest", "OverconstrainedZonalAllocationRequest",
+	case r.is("AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest",
+		"OverconstrainedZonalAllocationRequest",
 		"SkuNotAvailable", "SubnetIsFull", "SpotPriceGreaterThanProvidedMaxPrice"):
 		return cloud.NoCapacity
 	case strings.Contains(code, "quota") || strings.HasSuffix(code, "limitreached"),
@@ -132,7 +133,8 @@ func (r refusal) blame(call string, first ...culprit) *cloud.Error {
 	e := r.error(call)
 	lacksIdentity := r.is("FailedIdentityOperation") && strings.Contains(r.Message, "not found")
 	if e.Class != cloud.Blocked || !lacksIdentity && !r.is(
-		"InvalidParameter", "BadRequest", "NotFound", "InvalidResourceReference", "LinkedInvalidPropertyId", "InvalidResourceName",
+		"InvalidParameter", "BadRequest", "NotFound", "InvalidResourceReference", "LinkedInvalidPropertyId",
+		"InvalidResourceName",
 		"ImageNotFound", "PlatformImageNotFound", "GalleryImageNotFound", "VMMarketplaceInvalidInput",
 		"ResourceGroupNotFound", "LocationNotAvailableForResourceType", "AvailabilityZoneNotSupported",
 		"InvalidDomainNameLabel", "InvalidTagNameCharacters", "VMSizeIsNotPermittedToEnableAcceleratedNetworking",

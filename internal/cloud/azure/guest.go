@@ -74,7 +74,8 @@ const runUserData = `<FirstLogonCommands>` +
 func windowsSetup(password string) *armcompute.WindowsConfiguration {
 	setting := func(name armcompute.SettingNames, content string) *armcompute.AdditionalUnattendContent {
 		return &armcompute.AdditionalUnattendContent{
-			PassName: new("OobeSystem"), ComponentName: new("Microsoft-Windows-Shell-Setup"), SettingName: &name, Content: &content,
+			PassName: new("OobeSystem"), ComponentName: new("Microsoft-Windows-Shell-Setup"), SettingName: &name,
+			Content: &content,
 		}
 	}
 	logOnOnce := `<AutoLogon><Enabled>true</Enabled><LogonCount>1</LogonCount><Username>` + adminUser +

@@ -38,7 +38,8 @@ func (l location) folded() location {
 
 func isID(id, kind string) bool {
 	parsed, err := arm.ParseResourceID(id)
-	return err == nil && parsed.ResourceGroupName != "" && parsed.Name != "" && strings.EqualFold(parsed.ResourceType.String(), kind)
+	return err == nil && parsed.ResourceGroupName != "" && parsed.Name != "" &&
+		strings.EqualFold(parsed.ResourceType.String(), kind)
 }
 
 func (a *account) id(group, kind, name string) string {
@@ -50,7 +51,9 @@ func (a *account) groupOr(place string) (string, error) {
 	if group := cmp.Or(place, a.group); group != "" {
 		return group, nil
 	}
-	return "", blocked("no resource group is known: set providerSpec.value.resourceGroup, or azure_resourcegroup in the credentials Secret")
+	return "", blocked(
+		"no resource group is known: set providerSpec.value.resourceGroup, or azure_resourcegroup in the credentials Secret",
+	)
 }
 
 // canonicalRegion turns "East US" into "eastus", as Azure does.

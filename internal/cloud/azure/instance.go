@@ -94,7 +94,8 @@ func (a *account) instance(vm *armcompute.VirtualMachine, s status, net network)
 	p, marks := of(vm.Properties), tags(vm.Tags)
 	group := strings.ToLower(locate(of(vm.ID)).group)
 	// The case of an ID differs from call to call. This is how a kubelet spells it.
-	id := "/subscriptions/" + strings.ToLower(a.subscription) + "/resourceGroups/" + group + "/providers/" + vmType + "/" + of(vm.Name)
+	id := "/subscriptions/" + strings.ToLower(a.subscription) + "/resourceGroups/" + group + "/providers/" + vmType +
+		"/" + of(vm.Name)
 	addresses, _ := net.addresses(vm)
 	i := cloud.Instance{
 		ID: vmID(vm), ProviderID: providerIDPrefix + id, StatusID: id, Name: of(vm.Name), Place: group,

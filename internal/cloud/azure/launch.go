@@ -33,7 +33,8 @@ func (a *account) Launch(ctx context.Context, r cloud.Request) (cloud.Instance, 
 		return cloud.Instance{}, blocked("the launch intent's choices cannot be read")
 	}
 	if len(r.UserData) > maxUserData {
-		return cloud.Instance{}, blocked("the user data has %d bytes, and Azure takes at most %d", len(r.UserData), maxUserData)
+		return cloud.Instance{}, blocked("the user data has %d bytes, and Azure takes at most %d", len(r.UserData),
+			maxUserData)
 	}
 	vm, err := l.run(ctx)
 	if err != nil {
@@ -73,7 +74,8 @@ func (l *launch) createVM(ctx context.Context) (*armcompute.VirtualMachine, erro
 	sending, cancel := share(ctx)
 	defer cancel()
 	var response *http.Response
-	_, err := l.account.vms.BeginCreateOrUpdate(policy.WithCaptureResponse(sending, &response), l.Group, l.Name, l.vmRequest(),
+	_, err := l.account.vms.BeginCreateOrUpdate(policy.WithCaptureResponse(sending, &response), l.Group, l.Name,
+		l.vmRequest(),
 		&armcompute.VirtualMachinesClientBeginCreateOrUpdateOptions{IfNoneMatch: new("*")})
 
 	doubt := cloud.Errorf(cloud.Unknown, "%s: the reply names no VM", call)
@@ -86,7 +88,8 @@ func (l *launch) createVM(ctx context.Context) (*armcompute.VirtualMachine, erro
 			return &vm, nil
 		}
 	case taken:
-		doubt = cloud.Errorf(cloud.Unknown, "%s: %s: the name is taken by a VM that cannot be read yet", call, refused.Code)
+		doubt = cloud.Errorf(cloud.Unknown, "%s: %s: the name is taken by a VM that cannot be read yet", call,
+			refused.Code)
 	default:
 		if doubt = createError(call, err, l.ownSetCulprits()...); doubt.Class != cloud.Unknown {
 			return nil, doubt

@@ -21,7 +21,8 @@ func TestLostRepliesAreSettledWithinTheLaunch(t *testing.T) {
 	r := newRig(t, armsim.Options{})
 	r.Inject(cloudsim.Fault{Kind: cloudsim.LoseReply})
 	changes := r.changes(func() { r.boot(r.Machine("worker-a", subject.Rich)) })
-	want := []string{"PublicIPAddresses_CreateOrUpdate", "NetworkInterfaces_CreateOrUpdate", "AvailabilitySets_CreateOrUpdate", createVM}
+	want := []string{"PublicIPAddresses_CreateOrUpdate", "NetworkInterfaces_CreateOrUpdate",
+		"AvailabilitySets_CreateOrUpdate", createVM}
 	if diff := cmp.Diff(want, changes); diff != "" {
 		t.Errorf("want each resource asked for once (-want +got):\n%s", diff)
 	}
@@ -75,7 +76,8 @@ func TestOthersSideResourcesAreLeftAlone(t *testing.T) {
 			m.Adopted = c.adopted
 			changes := r.changes(func() {
 				_, err := r.launch(m)
-				wantError(t, err, cloud.Blocked, "network interface worker-a-nic exists in resource group sandbox-rg and is not this Machine's")
+				wantError(t, err, cloud.Blocked,
+					"network interface worker-a-nic exists in resource group sandbox-rg and is not this Machine's")
 				must(t, r.release(m))
 			})
 			if len(changes) > 0 {
@@ -158,6 +160,7 @@ func TestOversizedUserDataIsNamed(t *testing.T) {
 	m := r.Machine("worker-a", plain)
 	chosen, err := r.account.Resolve(t.Context(), m)
 	must(t, err)
-	_, err = r.account.Launch(t.Context(), cloud.Request{Machine: m, Token: r.Token(), Choices: chosen, UserData: make([]byte, maxUserData+1)})
+	_, err = r.account.Launch(t.Context(),
+		cloud.Request{Machine: m, Token: r.Token(), Choices: chosen, UserData: make([]byte, maxUserData+1)})
 	wantError(t, err, cloud.Blocked, "user data has 65536 bytes")
 }

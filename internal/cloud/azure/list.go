@@ -45,7 +45,8 @@ func (a *account) List(ctx context.Context, clusterID string) ([]cloud.Instance,
 
 func (a *account) listVMs(ctx context.Context, call string, statusOnly *string) ([]*armcompute.VirtualMachine, error) {
 	pager := a.vms.NewListAllPager(&armcompute.VirtualMachinesClientListAllOptions{StatusOnly: statusOnly})
-	return readAll(ctx, call, pager, func(p armcompute.VirtualMachinesClientListAllResponse) []*armcompute.VirtualMachine { return p.Value })
+	return readAll(ctx, call, pager,
+		func(p armcompute.VirtualMachinesClientListAllResponse) []*armcompute.VirtualMachine { return p.Value })
 }
 
 // readFleet keeps its result only if every list agreed: one that lagged must be asked again.
@@ -85,7 +86,9 @@ func listedFor(vm *armcompute.VirtualMachine, statuses map[location]status) (sta
 }
 
 // listedStatus joins a VM with its status.
-func (a *account) listedStatus(ctx context.Context, vm *armcompute.VirtualMachine, statuses map[location]status) status {
+func (a *account) listedStatus(
+	ctx context.Context, vm *armcompute.VirtualMachine, statuses map[location]status,
+) status {
 	s, listed := listedFor(vm, statuses)
 	if !listed || s.provisioning == "" {
 		s = statusOf(vm)

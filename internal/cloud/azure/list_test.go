@@ -49,7 +49,8 @@ func TestAFailedUpdateIsNoFailedLaunch(t *testing.T) {
 	want := func(quirks armsim.Quirks, state cloud.State) {
 		t.Helper()
 		must(t, armsim.SetQuirks(r.Model, id, quirks))
-		if i := r.listed("sandbox", id); i.State != state || i.LaunchFailure != nil || (i.Reason == "") != quirks.FailedUpdate.IsZero() {
+		if i := r.listed("sandbox", id); i.State != state || i.LaunchFailure != nil ||
+			(i.Reason == "") != quirks.FailedUpdate.IsZero() {
 			t.Errorf("with %+v got %+v, want it %s with no LaunchFailure", quirks, i, state)
 		}
 	}
@@ -78,7 +79,8 @@ func TestASettledFleetCostsOneListOfStatuses(t *testing.T) {
 	}
 	must(t, r.Model.Stop(last.ID, cloudsim.ByConsole))
 	if got := cost(); got != 12 || last.State != cloud.Stopped {
-		t.Errorf("a change cost %d calls and showed as %s; want three pages of four lists, and stopped", got, last.State)
+		t.Errorf("a change cost %d calls and showed as %s; want three pages of four lists, and stopped", got,
+			last.State)
 	}
 }
 
@@ -109,7 +111,8 @@ func TestAddresses(t *testing.T) {
 	if diff := cmp.Diff(want, got.Addresses); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if want := "azure://" + home + "/resourceGroups/mixed-case/providers/" + vmType + "/worker-a"; got.ProviderID != want {
+	if want := "azure://" + home + "/resourceGroups/mixed-case/providers/" + vmType +
+		"/worker-a"; got.ProviderID != want {
 		t.Errorf("the providerID is %s, want %s", got.ProviderID, want)
 	}
 }

@@ -36,7 +36,9 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	reads.SetLimit(parallelReads)
 	for n, at := range order {
 		reads.Go(func() error {
-			found[n], errs[n] = cloud.Guarded(func() ([]cloud.Instance, error) { return a.lookUp(watching(ctx), at, wanted[at]) })
+			found[n], errs[n] = cloud.Guarded(func() ([]cloud.Instance, error) {
+				return a.lookUp(watching(ctx), at, wanted[at])
+			})
 			return nil
 		})
 	}
@@ -67,7 +69,8 @@ func (a *account) lookUp(ctx context.Context, at location, refs []cloud.Ref) ([]
 	}
 	for _, ref := range refs {
 		// Only an ID or a token tells a deleted VM from a namesake that reads miss.
-		if d, ok := a.deletions.Get(cmp.Or(ref.ID, ref.Token)); ok && !slices.ContainsFunc(found, ref.Matches) && d.finished(ctx) {
+		if d, ok := a.deletions.Get(cmp.Or(ref.ID, ref.Token)); ok && !slices.ContainsFunc(found, ref.Matches) &&
+			d.finished(ctx) {
 			found = append(found, d.tombstone)
 		}
 	}
@@ -109,7 +112,8 @@ func (a *account) observe(ctx context.Context, at location) ([]cloud.Instance, e
 
 // readVM returns nil when no VM has the name.
 func (a *account) readVM(ctx context.Context, at location) (*armcompute.VirtualMachine, error) {
-	reply, err := a.vms.Get(ctx, at.group, at.name, &armcompute.VirtualMachinesClientGetOptions{Expand: new(armcompute.InstanceViewTypesInstanceView)})
+	reply, err := a.vms.Get(ctx, at.group, at.name,
+		&armcompute.VirtualMachinesClientGetOptions{Expand: new(armcompute.InstanceViewTypesInstanceView)})
 	if absent(err) {
 		return nil, nil
 	} else if err != nil {

@@ -20,7 +20,9 @@ func (l *launch) ipRequest() armnetwork.PublicIPAddress {
 		Properties: &armnetwork.PublicIPAddressPropertiesFormat{
 			PublicIPAddressVersion:   new(armnetwork.IPVersionIPv4),
 			PublicIPAllocationMethod: new(armnetwork.IPAllocationMethodStatic),
-			DNSSettings:              &armnetwork.PublicIPAddressDNSSettings{DomainNameLabel: new(strings.ToLower(l.ipName()))},
+			DNSSettings: &armnetwork.PublicIPAddressDNSSettings{
+				DomainNameLabel: new(strings.ToLower(l.ipName())),
+			},
 		},
 	}
 }
@@ -38,7 +40,8 @@ func (l *launch) nicRequest() armnetwork.Interface {
 		p.IPConfigurations = append(p.IPConfigurations, l.ipConfig("pipConfig-v6", armnetwork.IPVersionIPv6, *l.IPv6))
 	}
 	if name := l.spec.SecurityGroup; name != "" {
-		p.NetworkSecurityGroup = &armnetwork.SecurityGroup{ID: l.sibling("Microsoft.Network/networkSecurityGroups", name)}
+		p.NetworkSecurityGroup = &armnetwork.SecurityGroup{ID: l.sibling("Microsoft.Network/networkSecurityGroups",
+			name)}
 	}
 	return armnetwork.Interface{Location: &l.Region, Tags: l.tags(), Properties: p}
 }
@@ -51,7 +54,8 @@ func (l *launch) ipConfig(name string, version armnetwork.IPVersion, j joins) *a
 		PrivateIPAllocationMethod: new(armnetwork.IPAllocationMethodDynamic),
 	}
 	for _, pool := range j.Pools {
-		p.LoadBalancerBackendAddressPools = append(p.LoadBalancerBackendAddressPools, &armnetwork.BackendAddressPool{ID: &pool})
+		p.LoadBalancerBackendAddressPools = append(p.LoadBalancerBackendAddressPools,
+			&armnetwork.BackendAddressPool{ID: &pool})
 	}
 	if j.NATRule != "" {
 		p.LoadBalancerInboundNatRules = []*armnetwork.InboundNatRule{{ID: &j.NATRule}}
@@ -67,7 +71,8 @@ func (l *launch) ipConfig(name string, version armnetwork.IPVersion, j joins) *a
 // wiring sums up what a spec decides about a NIC, alike for a request and a reply.
 func wiring(nic armnetwork.Interface) string {
 	p := of(nic.Properties)
-	facts := []string{canonicalRegion(of(nic.Location)), strconv.FormatBool(of(p.EnableAcceleratedNetworking)), of(of(p.NetworkSecurityGroup).ID)}
+	facts := []string{canonicalRegion(of(nic.Location)), strconv.FormatBool(of(p.EnableAcceleratedNetworking)),
+		of(of(p.NetworkSecurityGroup).ID)}
 	for config := range present(p.IPConfigurations) {
 		c := of(config.Properties)
 		facts = append(facts, of(config.Name), of(of(c.Subnet).ID), of(of(c.PublicIPAddress).ID))

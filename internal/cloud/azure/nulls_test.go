@@ -51,7 +51,8 @@ func TestNullsInAResourcesListsAreSkipped(t *testing.T) {
 	must(t, err)
 	listed, err := r.account.List(t.Context(), m.ClusterID)
 	must(t, err)
-	found, err := r.account.Lookup(t.Context(), []cloud.Ref{{ID: launched.ID, ProviderID: launched.ProviderID, Name: m.Name}})
+	found, err := r.account.Lookup(t.Context(),
+		[]cloud.Ref{{ID: launched.ID, ProviderID: launched.ProviderID, Name: m.Name}})
 	if err != nil || len(listed) != 1 || len(found) != 1 {
 		t.Errorf("listed %+v, and found %+v: %v", listed, found, err)
 	}

@@ -55,9 +55,10 @@ func (l *launch) needs() []need {
 		{side: a.disk(l.Group, l.osDiskName())},
 	}
 	if l.spec.PublicIP {
-		needs = append(needs, need{side: a.publicIP(l.Group, l.ipName()), build: l.Region, put: func(ctx context.Context) error {
-			return sent(a.ips.BeginCreateOrUpdate(ctx, l.Group, l.ipName(), l.ipRequest(), nil))
-		}})
+		needs = append(needs,
+			need{side: a.publicIP(l.Group, l.ipName()), build: l.Region, put: func(ctx context.Context) error {
+				return sent(a.ips.BeginCreateOrUpdate(ctx, l.Group, l.ipName(), l.ipRequest(), nil))
+			}})
 	}
 	return needs
 }

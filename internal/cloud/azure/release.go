@@ -76,7 +76,8 @@ func (r release) releaseNetwork(ctx context.Context) error {
 
 func (r release) freeInOrder(ctx context.Context, sides []side) error {
 	for _, s := range sides {
-		if err := r.free(ctx, s, func(s sideState) (own, inherited bool) { return r.owns(s.tags), r.inherited(s.tags) }); err != nil {
+		if err := r.free(ctx, s,
+			func(s sideState) (own, inherited bool) { return r.owns(s.tags), r.inherited(s.tags) }); err != nil {
 			return err
 		}
 	}

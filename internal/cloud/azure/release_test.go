@@ -45,7 +45,8 @@ func TestAnOverconstrainedSpotVMIsClearedAway(t *testing.T) {
 }
 
 func TestReleaseDoesNotNeedTheSpec(t *testing.T) {
-	for name, spec := range map[string]string{"edited": with(`resourceGroup: elsewhere`), "broken": `{"vmSize": 7}`, "gone": `null`} {
+	for name, spec := range map[string]string{"edited": with(`resourceGroup: elsewhere`), "broken": `{"vmSize": 7}`,
+		"gone": `null`} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, armsim.Options{})
 			i := r.boot(r.Machine("worker-a", subject.Rich))
@@ -71,7 +72,8 @@ func TestReleaseNamesWhatIsStillThere(t *testing.T) {
 	r.Advance(time.Minute)
 	changes := r.changes(func() {
 		for range 2 {
-			wantError(t, r.release(m), cloud.Blocked, "disk worker-a_OSDisk is being deleted; network interface worker-a-nic is being deleted")
+			wantError(t, r.release(m), cloud.Blocked,
+				"disk worker-a_OSDisk is being deleted; network interface worker-a-nic is being deleted")
 		}
 	})
 	if len(changes) != 2 {

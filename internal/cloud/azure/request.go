@@ -22,8 +22,9 @@ func (l *launch) vmRequest() armcompute.VirtualMachine {
 		Identity: l.identity(),
 		Properties: &armcompute.VirtualMachineProperties{
 			HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(spec.VMSize))},
-			StorageProfile:  &armcompute.StorageProfile{ImageReference: l.image(), OSDisk: l.osDisk(), DataDisks: l.dataDisks()},
-			OSProfile:       l.osProfile(),
+			StorageProfile: &armcompute.StorageProfile{ImageReference: l.image(), OSDisk: l.osDisk(),
+				DataDisks: l.dataDisks()},
+			OSProfile: l.osProfile(),
 			NetworkProfile: &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{
 				ID: l.sibling(nicType, l.nicName()),
 				Properties: &armcompute.NetworkInterfaceReferenceProperties{
@@ -48,10 +49,13 @@ func (l *launch) place(vm *armcompute.VirtualMachine) {
 		vm.Zones = []*string{&spec.Zone}
 	}
 	if l.FaultDomains > 0 || spec.AvailabilitySet != "" {
-		p.AvailabilitySet = &armcompute.SubResource{ID: l.sibling(setType, cmp.Or(spec.AvailabilitySet, l.ownSetName()))}
+		p.AvailabilitySet = &armcompute.SubResource{ID: l.sibling(setType,
+			cmp.Or(spec.AvailabilitySet, l.ownSetName()))}
 	}
 	if id := l.reservationGroup(); id != "" {
-		p.CapacityReservation = &armcompute.CapacityReservationProfile{CapacityReservationGroup: &armcompute.SubResource{ID: &id}}
+		p.CapacityReservation = &armcompute.CapacityReservationProfile{
+			CapacityReservationGroup: &armcompute.SubResource{ID: &id},
+		}
 	}
 	if spot := spec.SpotVMOptions; spot != nil {
 		p.Priority = new(armcompute.VirtualMachinePriorityTypesSpot)
@@ -67,7 +71,8 @@ func (l *launch) place(vm *armcompute.VirtualMachine) {
 func (l *launch) image() *armcompute.ImageReference {
 	switch image := l.spec.Image; {
 	case image.ResourceID == "":
-		return &armcompute.ImageReference{Publisher: &image.Publisher, Offer: &image.Offer, SKU: &image.SKU, Version: &image.Version}
+		return &armcompute.ImageReference{Publisher: &image.Publisher, Offer: &image.Offer, SKU: &image.SKU,
+			Version: &image.Version}
 	case hasPrefixFold(image.ResourceID, "/subscriptions/"):
 		return &armcompute.ImageReference{ID: &image.ResourceID}
 	default:
@@ -132,7 +137,8 @@ func (l *launch) dataDisks() []*armcompute.DataDisk {
 			DeleteOption: new(armcompute.DiskDeleteOptionTypes(given.DeletionPolicy)),
 			CreateOption: new(armcompute.DiskCreateOptionTypesEmpty),
 			DiskSizeGB:   &given.DiskSizeGB,
-			ManagedDisk:  managedDisk(string(given.ManagedDisk.StorageAccountType), given.ManagedDisk.DiskEncryptionSet),
+			ManagedDisk: managedDisk(string(given.ManagedDisk.StorageAccountType),
+				given.ManagedDisk.DiskEncryptionSet),
 		}
 		if slices.Contains(l.keptDisks, name) {
 			disk.CreateOption, disk.DiskSizeGB = new(armcompute.DiskCreateOptionTypesAttach), nil
@@ -159,7 +165,9 @@ func (c *config) capabilities() *armcompute.AdditionalCapabilities {
 	if c.spec.UltraSSDCapability == "" && !slices.ContainsFunc(c.spec.DataDisks, isUltra) {
 		return nil
 	}
-	return &armcompute.AdditionalCapabilities{UltraSSDEnabled: new(c.spec.UltraSSDCapability != machinev1.AzureUltraSSDCapabilityDisabled)}
+	return &armcompute.AdditionalCapabilities{
+		UltraSSDEnabled: new(c.spec.UltraSSDCapability != machinev1.AzureUltraSSDCapabilityDisabled),
+	}
 }
 
 func (c *config) diagnostics() *armcompute.DiagnosticsProfile {

@@ -167,7 +167,10 @@ func TestWindowsRunsItsUserDataUnderAPasswordOfItsOwn(t *testing.T) {
 	r := newRig(t, armsim.Options{})
 	spec := with(`osDisk: {osType: Windows}`)
 	a, b := r.puts(r.Machine("win-a", spec)), r.puts(r.Machine("win-b", spec))
-	a.want(t, `{vm.osProfile.linuxConfiguration: null, vm.osProfile.windowsConfiguration.enableAutomaticUpdates: false}`)
+	a.want(
+		t,
+		`{vm.osProfile.linuxConfiguration: null, vm.osProfile.windowsConfiguration.enableAutomaticUpdates: false}`,
+	)
 	const passwordPath, unattend = "vm.osProfile.adminPassword", "vm.osProfile.windowsConfiguration.additionalUnattendContent."
 	secret := a.at(passwordPath).(string)
 	if secret == b.at(passwordPath) || !strings.Contains(a.at(unattend+"0.content").(string), secret) {
@@ -180,10 +183,16 @@ func TestWindowsRunsItsUserDataUnderAPasswordOfItsOwn(t *testing.T) {
 
 func TestTagPrecedence(t *testing.T) {
 	r := newRig(t, armsim.Options{})
-	m := r.Machine("worker-a", with(`{publicIP: true, tags: {Team: spec, Muster-Owner: forged, kubernetes.io_cluster.sandbox: shared}}`))
-	m.Platform = cloud.Platform{InfrastructureName: "infra", Status: configv1.PlatformStatus{Azure: &configv1.AzurePlatformStatus{
-		ResourceTags: []configv1.AzureResourceTag{{Key: "team", Value: "platform"}, {Key: "cost", Value: "7"}},
-	}}}
+	m := r.Machine(
+		"worker-a",
+		with(`{publicIP: true, tags: {Team: spec, Muster-Owner: forged, kubernetes.io_cluster.sandbox: shared}}`),
+	)
+	m.Platform = cloud.Platform{
+		InfrastructureName: "infra",
+		Status: configv1.PlatformStatus{Azure: &configv1.AzurePlatformStatus{
+			ResourceTags: []configv1.AzureResourceTag{{Key: "team", Value: "platform"}, {Key: "cost", Value: "7"}},
+		}},
+	}
 	common := `Team: spec, cost: "7", muster-owner: "` + m.Owner + `", kubernetes.io_cluster.sandbox: owned, kubernetes.io_cluster.infra: owned`
 	r.puts(m).want(t, `
 vm.tags: {`+common+`, muster-token: c0ffee00-0000-4000-8000-000000000001}
@@ -210,9 +219,13 @@ func TestCorpus(t *testing.T) {
 			p := r.puts(m)
 			groups := home + "/resourceGroups/"
 			want := map[string]any{
-				"vm.location": spec.Location, "vm.zones.0": spec.Zone, "vm.hardwareProfile.vmSize": spec.VMSize,
-				"vm.storageProfile.osDisk.diskSizeGB":      float64(spec.OSDisk.DiskSizeGB),
-				"vm.storageProfile.osDisk.managedDisk":     map[string]any{"storageAccountType": spec.OSDisk.ManagedDisk.StorageAccountType},
+				"vm.location":                         spec.Location,
+				"vm.zones.0":                          spec.Zone,
+				"vm.hardwareProfile.vmSize":           spec.VMSize,
+				"vm.storageProfile.osDisk.diskSizeGB": float64(spec.OSDisk.DiskSizeGB),
+				"vm.storageProfile.osDisk.managedDisk": map[string]any{
+					"storageAccountType": spec.OSDisk.ManagedDisk.StorageAccountType,
+				},
 				"vm.networkProfile.networkInterfaces.0.id": groups + spec.ResourceGroup + "/providers/" + nicType + "/" + m.Name + "-nic",
 				"nic.ipConfigurations.0.subnet.id":         groups + spec.NetworkResourceGroup + "/providers/Microsoft.Network/virtualNetworks/" + spec.Vnet + "/subnets/" + spec.Subnet,
 			}
@@ -260,7 +273,11 @@ func TestShape(t *testing.T) {
 		"Standard_D4ps_v5":      {VCPUs: 4, MemoryMiB: 16384, Arch: "arm64"},
 		"Standard_NC16as_T4_v3": {VCPUs: 16, MemoryMiB: 112640, GPUs: 1, Arch: "amd64"},
 	} {
-		if got, err := r.account.Shape(t.Context(), r.Machine("worker", with(`vmSize: `+size))); err != nil || got != want {
+		if got, err := r.account.Shape(
+			t.Context(),
+			r.Machine("worker", with(`vmSize: `+size)),
+		); err != nil ||
+			got != want {
 			t.Errorf("%s has the shape %+v, %v; want %+v", size, got, err, want)
 		}
 	}

@@ -40,7 +40,8 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 	if chosen.Group, err = a.groupOr(c.place()); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context, *config, *choices) error{a.choosePlacement, a.chooseSubnet, a.choosePools} {
+	for _, step := range []func(context.Context, *config, *choices) error{a.choosePlacement, a.chooseSubnet,
+		a.choosePools} {
 		if err := step(ctx, c, &chosen); err != nil {
 			return nil, err
 		}
@@ -72,13 +73,15 @@ type subnet struct{ dualStack bool }
 
 func (a *account) chooseSubnet(ctx context.Context, c *config, chosen *choices) error {
 	vnet, name := c.spec.Vnet, c.spec.Subnet
-	group := cmp.Or(c.spec.NetworkResourceGroup, of(c.Platform.Status.Azure).NetworkResourceGroupName, a.group, chosen.Group)
+	group := cmp.Or(c.spec.NetworkResourceGroup, of(c.Platform.Status.Azure).NetworkResourceGroupName, a.group,
+		chosen.Group)
 	chosen.Subnet = a.id(group, "Microsoft.Network/virtualNetworks", vnet) + "/subnets/" + name
 
 	found, err := a.knownSubnets.Load(ctx, chosen.Subnet, func() (subnet, error) {
 		reply, err := a.subnets.Get(ctx, group, vnet, name, nil)
 		if absent(err) {
-			return subnet{}, sdkutil.WaitFor("subnet", "there is no subnet %s in vnet %s of networkResourceGroup %s", name, vnet, group)
+			return subnet{}, sdkutil.WaitFor("subnet", "there is no subnet %s in vnet %s of networkResourceGroup %s",
+				name, vnet, group)
 		} else if err != nil {
 			return subnet{}, readError("get subnet "+name, err)
 		}
@@ -118,7 +121,8 @@ func (a *account) choosePools(ctx context.Context, c *config, chosen *choices) e
 		return nil
 	}
 	if *c.spec.NatRule >= int64(len(public.natRules)) {
-		return cloud.InvalidField("natRule", "load balancer %s has %d inbound NAT rules, counted from 0", c.spec.PublicLoadBalancer, len(public.natRules))
+		return cloud.InvalidField("natRule", "load balancer %s has %d inbound NAT rules, counted from 0",
+			c.spec.PublicLoadBalancer, len(public.natRules))
 	}
 	rule := public.natRules[*c.spec.NatRule]
 	config := chosen.configFor(rule)

@@ -29,7 +29,8 @@ var stockRole = map[string]string{
 
 // underStockRole refuses every other action, as Resource Manager does.
 func underStockRole(options armsim.Options) func(*cloudsim.Model) cloudsim.Front {
-	verbs := map[string]string{http.MethodGet: "read", http.MethodPut: "write", http.MethodPatch: "write", http.MethodDelete: "delete"}
+	verbs := map[string]string{http.MethodGet: "read", http.MethodPut: "write", http.MethodPatch: "write",
+		http.MethodDelete: "delete"}
 	return func(m *cloudsim.Model) cloudsim.Front {
 		return interposed{armsim.NewWith(m, options), func(w http.ResponseWriter, r *http.Request) bool {
 			_, resource, managed := strings.Cut(r.URL.Path, "/providers/")
@@ -42,7 +43,12 @@ func underStockRole(options armsim.Options) func(*cloudsim.Model) cloudsim.Front
 				return false
 			}
 			w.WriteHeader(http.StatusForbidden)
-			_, _ = fmt.Fprintf(w, `{"error": {"code": "AuthorizationFailed", "message": "No authorization to perform action '%s/%s'."}}`, kind, verbs[r.Method])
+			_, _ = fmt.Fprintf(
+				w,
+				`{"error": {"code": "AuthorizationFailed", "message": "No authorization to perform action '%s/%s'."}}`,
+				kind,
+				verbs[r.Method],
+			)
 			return true
 		}}
 	}
@@ -130,7 +136,11 @@ func TestTheStockRoleSparesAnOSDiskThatAnotherVMHolds(t *testing.T) {
 				return false
 			}
 			w.WriteHeader(http.StatusConflict)
-			_, _ = fmt.Fprintf(w, `{"error": {"code": "OperationNotAllowed", "message": "Disk worker-a_OSDisk is attached to VM %s."}}`, homeRG+vmType+"/rescue")
+			_, _ = fmt.Fprintf(
+				w,
+				`{"error": {"code": "OperationNotAllowed", "message": "Disk worker-a_OSDisk is attached to VM %s."}}`,
+				homeRG+vmType+"/rescue",
+			)
 			return true
 		}}
 	})

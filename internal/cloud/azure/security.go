@@ -22,8 +22,10 @@ func uefi(s machinev1.UEFISettings) (secureBoot, vTPM bool) {
 
 func (c *config) validateSecurity() {
 	settings, disk := of(c.spec.SecurityProfile).Settings, c.spec.OSDisk.ManagedDisk.SecurityProfile
-	oneOf(c, securityTypePath, settings.SecurityType, machinev1.SecurityTypesTrustedLaunch, machinev1.SecurityTypesConfidentialVM)
-	oneOf(c, encryptionTypePath, disk.SecurityEncryptionType, machinev1.SecurityEncryptionTypesVMGuestStateOnly, machinev1.SecurityEncryptionTypesDiskWithVMGuestState)
+	oneOf(c, securityTypePath, settings.SecurityType, machinev1.SecurityTypesTrustedLaunch,
+		machinev1.SecurityTypesConfidentialVM)
+	oneOf(c, encryptionTypePath, disk.SecurityEncryptionType, machinev1.SecurityEncryptionTypesVMGuestStateOnly,
+		machinev1.SecurityEncryptionTypesDiskWithVMGuestState)
 	c.validateUEFI(confidentialPath, of(settings.ConfidentialVM).UEFISettings, machinev1.SecurityTypesConfidentialVM)
 	c.validateUEFI(trustedPath, of(settings.TrustedLaunch).UEFISettings, machinev1.SecurityTypesTrustedLaunch)
 
@@ -31,8 +33,10 @@ func (c *config) validateSecurity() {
 		c.validateConfidential()
 		return
 	}
-	c.refuse(disk.SecurityEncryptionType != "", securityTypePath, "must be ConfidentialVM when %s is set", encryptionTypePath)
-	c.ignore(disk.DiskEncryptionSet.ID != "", "osDisk.managedDisk.securityProfile.diskEncryptionSet.id", "on a VM that is not confidential")
+	c.refuse(disk.SecurityEncryptionType != "", securityTypePath, "must be ConfidentialVM when %s is set",
+		encryptionTypePath)
+	c.ignore(disk.DiskEncryptionSet.ID != "", "osDisk.managedDisk.securityProfile.diskEncryptionSet.id",
+		"on a VM that is not confidential")
 	if settings.SecurityType == machinev1.SecurityTypesTrustedLaunch {
 		secureBoot, vTPM := uefi(of(settings.TrustedLaunch).UEFISettings)
 		c.refuse(settings.TrustedLaunch == nil, trustedPath, "is required for TrustedLaunch")
@@ -43,8 +47,13 @@ func (c *config) validateSecurity() {
 // validateUEFI refuses protection that is asked for and would not be given.
 func (c *config) validateUEFI(path string, s machinev1.UEFISettings, needs machinev1.SecurityTypes) {
 	oneOf(c, path+".secureBoot", s.SecureBoot, machinev1.SecureBootPolicyEnabled, machinev1.SecureBootPolicyDisabled)
-	oneOf(c, path+".virtualizedTrustedPlatformModule", s.VirtualizedTrustedPlatformModule,
-		machinev1.VirtualizedTrustedPlatformModulePolicyEnabled, machinev1.VirtualizedTrustedPlatformModulePolicyDisabled)
+	oneOf(
+		c,
+		path+".virtualizedTrustedPlatformModule",
+		s.VirtualizedTrustedPlatformModule,
+		machinev1.VirtualizedTrustedPlatformModulePolicyEnabled,
+		machinev1.VirtualizedTrustedPlatformModulePolicyDisabled,
+	)
 	secureBoot, vTPM := uefi(s)
 	has := of(c.spec.SecurityProfile).Settings.SecurityType
 	if (secureBoot || vTPM) && has != needs {
@@ -60,7 +69,8 @@ func (c *config) validateConfidential() {
 	c.refuse(!vTPM, confidentialPath+".virtualizedTrustedPlatformModule", "must be Enabled for a ConfidentialVM")
 	if encryption == machinev1.SecurityEncryptionTypesDiskWithVMGuestState {
 		c.refuse(!secureBoot, confidentialPath+".secureBoot", "must be Enabled for DiskWithVMGuestState")
-		c.refuse(of(profile.EncryptionAtHost), "securityProfile.encryptionAtHost", "cannot be combined with DiskWithVMGuestState")
+		c.refuse(of(profile.EncryptionAtHost), "securityProfile.encryptionAtHost",
+			"cannot be combined with DiskWithVMGuestState")
 	}
 }
 

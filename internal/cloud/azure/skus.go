@@ -43,9 +43,12 @@ func (a *account) size(ctx context.Context, c *config) (catalogue, size, error) 
 		region = canonicalRegion(a.region)
 	}
 	if region == "" {
-		return catalogue{}, size{}, blocked("no region is known: set providerSpec.value.location, or azure_region in the credentials Secret")
+		return catalogue{}, size{}, blocked(
+			"no region is known: set providerSpec.value.location, or azure_region in the credentials Secret")
 	}
-	offer, err := a.catalogues.Load(ctx, "the sizes in "+region, func() (catalogue, error) { return a.readCatalogue(ctx, region) })
+	offer, err := a.catalogues.Load(ctx, "the sizes in "+region, func() (catalogue, error) {
+		return a.readCatalogue(ctx, region)
+	})
 	s, known := offer.sizes[strings.ToLower(c.spec.VMSize)]
 	if err == nil && !known {
 		err = cloud.InvalidField("vmSize", "Azure has no size %s in %s", c.spec.VMSize, region)
@@ -56,7 +59,8 @@ func (a *account) size(ctx context.Context, c *config) (catalogue, size, error) 
 func (a *account) readCatalogue(ctx context.Context, region string) (catalogue, error) {
 	offer := catalogue{region: region, sizes: map[string]size{}, faultDomains: 2}
 	pager := a.skus.NewListPager(&armcompute.ResourceSKUsClientListOptions{Filter: new("location eq '" + region + "'")})
-	skus, err := readAll(ctx, "list resource SKUs", pager, func(p armcompute.ResourceSKUsClientListResponse) []*armcompute.ResourceSKU { return p.Value })
+	skus, err := readAll(ctx, "list resource SKUs", pager,
+		func(p armcompute.ResourceSKUsClientListResponse) []*armcompute.ResourceSKU { return p.Value })
 	if err != nil {
 		return offer, err
 	}
@@ -110,7 +114,9 @@ func (offer *catalogue) add(sku *armcompute.ResourceSKU) {
 }
 
 // readAll returns every page of a list, or an error.
-func readAll[Page, Item any](ctx context.Context, call string, pager *runtime.Pager[Page], items func(Page) []*Item) ([]*Item, error) {
+func readAll[Page, Item any](
+	ctx context.Context, call string, pager *runtime.Pager[Page], items func(Page) []*Item,
+) ([]*Item, error) {
 	var all []*Item
 	for pager.More() {
 		page, err := pager.NextPage(ctx)

@@ -83,14 +83,16 @@ func (c *config) validateTags() {
 	seen, marks := map[string]bool{}, c.marks()
 	for _, key := range slices.Sorted(maps.Keys(c.spec.Tags)) {
 		path, value, folded := "tags["+key+"]", c.spec.Tags[key], strings.ToLower(key)
-		c.refuse(key == "" || utf8.RuneCountInString(key) > 512 || strings.ContainsAny(key, `<>%&\?/`), path, `a key has 1 to 512 characters, and none of <>%%&\?/`)
+		c.refuse(key == "" || utf8.RuneCountInString(key) > 512 ||
+			strings.ContainsAny(key, `<>%&\?/`), path, `a key has 1 to 512 characters, and none of <>%%&\?/`)
 		c.refuse(utf8.RuneCountInString(value) > 256, path, "a value has at most 256 characters")
 		c.refuse(seen[folded], path, "differs from another key only in case, which Azure ignores")
 		mark := marks.get(key)
 		c.ignore(folded == cloud.TokenTag || mark != "" && mark != value, path, "(Muster sets this tag)")
 		seen[folded] = true
 	}
-	c.refuse(len(c.userTags()) > maxUserTags, "tags", "there are more than %d, counting those from Infrastructure", maxUserTags)
+	c.refuse(len(c.userTags()) > maxUserTags, "tags", "there are more than %d, counting those from Infrastructure",
+		maxUserTags)
 }
 
 // inCluster reports whether the tags name the Machine's cluster.

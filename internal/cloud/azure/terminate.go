@@ -34,7 +34,8 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	var reply *http.Response
 	poller, err := a.vms.BeginDelete(policy.WithCaptureResponse(ctx, &reply), group, i.Name, nil)
 	// Azure answers 204 for a VM that it does not have, and 404 when the group is gone too.
-	if i.Missed && reply != nil && (reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotFound) {
+	if i.Missed && reply != nil &&
+		(reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotFound) {
 		return cloud.Errorf(cloud.NoSuchInstance, "there is no VM %s", i.Name)
 	}
 	if err != nil {

@@ -25,7 +25,8 @@ var (
 
 func (c *config) validate() {
 	if _, err := namedCloud(of(c.Platform.Status.Azure).CloudName); err != nil {
-		c.found.Add(cloud.SeverityError, cloud.SpecPath, "Infrastructure's status.platformStatus.azure.cloudName: %v", err)
+		c.found.Add(cloud.SeverityError, cloud.SpecPath, "Infrastructure's status.platformStatus.azure.cloudName: %v",
+			err)
 	}
 	c.validatePlacement()
 	c.validateImage()
@@ -38,7 +39,8 @@ func (c *config) validate() {
 	c.validateTags()
 
 	secret := of(c.spec.UserDataSecret)
-	c.ignore(secret.Namespace != "" && secret.Namespace != c.Namespace, "userDataSecret.namespace", "(the Secret is read from the Machine's namespace)")
+	c.ignore(secret.Namespace != "" && secret.Namespace != c.Namespace, "userDataSecret.namespace",
+		"(the Secret is read from the Machine's namespace)")
 	c.ignore(!reflect.ValueOf(c.spec.ObjectMeta).IsZero(), "metadata", "on the VM")
 }
 
@@ -47,7 +49,8 @@ func (c *config) name(path, value string) {
 }
 
 func (c *config) id(path, value, kind string) {
-	c.refuse(value != "" && !isID(value, kind), path, "want /subscriptions/ID/resourceGroups/GROUP/providers/%s/NAME, got %q", kind, value)
+	c.refuse(value != "" &&
+		!isID(value, kind), path, "want /subscriptions/ID/resourceGroups/GROUP/providers/%s/NAME, got %q", kind, value)
 }
 
 func (c *config) validatePlacement() {
@@ -60,7 +63,8 @@ func (c *config) validatePlacement() {
 	c.id("capacityReservationGroupID", c.reservationGroup(), "Microsoft.Compute/capacityReservationGroups")
 	if spot := s.SpotVMOptions; spot != nil {
 		c.refuse(s.AvailabilitySet != "", "availabilitySet", "cannot be combined with spotVMOptions")
-		c.refuse(s.CapacityReservationGroupID != "", "capacityReservationGroupID", "cannot be combined with spotVMOptions")
+		c.refuse(s.CapacityReservationGroupID != "", "capacityReservationGroupID",
+			"cannot be combined with spotVMOptions")
 		c.refuse(spot.MaxPrice != nil && spot.MaxPrice.Sign() <= 0 && spot.MaxPrice.CmpInt64(-1) != 0,
 			"spotVMOptions.maxPrice", "must be above zero, or -1 for the on-demand price")
 	}
@@ -72,10 +76,12 @@ func (c *config) reservationGroup() string {
 
 func (c *config) validateImage() {
 	image := c.spec.Image
-	oneOf(c, "image.type", image.Type, machinev1.AzureImageTypeID, machinev1.AzureImageTypeMarketplaceNoPlan, machinev1.AzureImageTypeMarketplaceWithPlan)
+	oneOf(c, "image.type", image.Type, machinev1.AzureImageTypeID, machinev1.AzureImageTypeMarketplaceNoPlan,
+		machinev1.AzureImageTypeMarketplaceWithPlan)
 	byID, plan := image.ResourceID != "", image.Type == machinev1.AzureImageTypeMarketplaceWithPlan
 	c.refuse(!byID && image.Type == machinev1.AzureImageTypeID, "image.resourceID", "is required when type is ID")
-	c.refuse(byID && !strings.HasPrefix(image.ResourceID, "/"), "image.resourceID", "must start with /resourceGroups/ or /subscriptions/")
+	c.refuse(byID && !strings.HasPrefix(image.ResourceID, "/"), "image.resourceID",
+		"must start with /resourceGroups/ or /subscriptions/")
 	for _, part := range []struct {
 		path, value string
 		needed      bool
@@ -101,18 +107,21 @@ func (c *config) validateNetwork() {
 	c.name("publicLoadBalancer", s.PublicLoadBalancer)
 	c.name("internalLoadBalancer", s.InternalLoadBalancer)
 	for n, group := range s.ApplicationSecurityGroups {
-		c.refuse(!plainName.MatchString(group), fmt.Sprintf("applicationSecurityGroups[%d]", n), "%q is not a resource name", group)
+		c.refuse(!plainName.MatchString(group), fmt.Sprintf("applicationSecurityGroups[%d]", n),
+			"%q is not a resource name", group)
 	}
 	c.refuse(of(s.NatRule) < 0, "natRule", "cannot be negative")
 	c.ignore(s.NatRule != nil && s.PublicLoadBalancer == "", "natRule", "without publicLoadBalancer")
 	if label := strings.ToLower(c.publicIPName(c.clusterNames()[0])); s.PublicIP && c.Name != "" {
-		c.refuse(!dnsLabel.MatchString(label), "publicIP", "its name %q must be a DNS label of at most 63 characters", label)
+		c.refuse(!dnsLabel.MatchString(label), "publicIP", "its name %q must be a DNS label of at most 63 characters",
+			label)
 	}
 }
 
 func (c *config) validateGuest() {
 	s := c.spec
-	c.refuse(c.windows() && len(c.Name) > 15, "osDisk.osType", "a Windows Machine's name has at most 15 characters, and %q has more", c.Name)
+	c.refuse(c.windows() && len(c.Name) > 15, "osDisk.osType",
+		"a Windows Machine's name has at most 15 characters, and %q has more", c.Name)
 	if len(c.Name) > 64 {
 		c.found.Add(cloud.SeverityError, "metadata.name", "the name of an Azure VM has at most 64 characters")
 	}
@@ -135,34 +144,44 @@ func (c *config) validateOSDisk() {
 	disk := c.spec.OSDisk
 	oneOf(c, "osDisk.osType", disk.OSType, armcompute.PossibleOperatingSystemTypesValues()...)
 	oneOf(c, "osDisk.cachingType", disk.CachingType, armcompute.PossibleCachingTypesValues()...)
-	oneOf(c, "osDisk.managedDisk.storageAccountType", disk.ManagedDisk.StorageAccountType, armcompute.PossibleStorageAccountTypesValues()...)
-	oneOf(c, "osDisk.diskSettings.ephemeralStorageLocation", disk.DiskSettings.EphemeralStorageLocation, armcompute.DiffDiskOptionsLocal)
+	oneOf(c, "osDisk.managedDisk.storageAccountType", disk.ManagedDisk.StorageAccountType,
+		armcompute.PossibleStorageAccountTypesValues()...)
+	oneOf(c, "osDisk.diskSettings.ephemeralStorageLocation", disk.DiskSettings.EphemeralStorageLocation,
+		armcompute.DiffDiskOptionsLocal)
 	c.refuse(disk.DiskSizeGB < 0 || disk.DiskSizeGB > 4095, "osDisk.diskSizeGB", "must be between 1 and 4095")
-	c.refuse(disk.DiskSettings.EphemeralStorageLocation != "" && disk.CachingType != "" && disk.CachingType != "ReadOnly",
+	c.refuse(disk.DiskSettings.EphemeralStorageLocation != "" && disk.CachingType != "" &&
+		disk.CachingType != "ReadOnly",
 		"osDisk.cachingType", "must be ReadOnly for an ephemeral disk")
 	c.id("osDisk.managedDisk.diskEncryptionSet.id", of(disk.ManagedDisk.DiskEncryptionSet).ID, encryptionSetType)
-	c.id("osDisk.managedDisk.securityProfile.diskEncryptionSet.id", disk.ManagedDisk.SecurityProfile.DiskEncryptionSet.ID, encryptionSetType)
+	c.id("osDisk.managedDisk.securityProfile.diskEncryptionSet.id",
+		disk.ManagedDisk.SecurityProfile.DiskEncryptionSet.ID, encryptionSetType)
 }
 
 func (c *config) validateDataDisks() {
-	oneOf(c, "ultraSSDCapability", c.spec.UltraSSDCapability, machinev1.AzureUltraSSDCapabilityEnabled, machinev1.AzureUltraSSDCapabilityDisabled)
+	oneOf(c, "ultraSSDCapability", c.spec.UltraSSDCapability, machinev1.AzureUltraSSDCapabilityEnabled,
+		machinev1.AzureUltraSSDCapabilityDisabled)
 	luns, names := map[int32]bool{}, map[string]bool{strings.ToLower(c.osDiskName()): true}
 	for n, disk := range c.spec.DataDisks {
 		at, name := fmt.Sprintf("dataDisks[%d].", n), strings.ToLower(c.dataDiskName(disk))
-		c.refuse(!nameSuffix.MatchString(disk.NameSuffix), at+"nameSuffix", "must be letters, digits, _, . and -, and start and end with a letter or digit")
+		c.refuse(!nameSuffix.MatchString(disk.NameSuffix), at+"nameSuffix",
+			"must be letters, digits, _, . and -, and start and end with a letter or digit")
 		c.refuse(len(name) > 80, at+"nameSuffix", "makes a disk name of more than 80 characters")
 		c.refuse(names[name], at+"nameSuffix", "%q is used by another disk", disk.NameSuffix)
 		c.refuse(disk.DiskSizeGB < 4, at+"diskSizeGB", "must be at least 4")
 		c.refuse(disk.Lun < 0 || disk.Lun > 63, at+"lun", "must be between 0 and 63")
 		c.refuse(luns[disk.Lun], at+"lun", "%d is used by another disk", disk.Lun)
 		c.refuse(disk.DeletionPolicy == "", at+"deletionPolicy", "is required")
-		oneOf(c, at+"deletionPolicy", disk.DeletionPolicy, machinev1.DiskDeletionPolicyTypeDelete, machinev1.DiskDeletionPolicyTypeDetach)
+		oneOf(c, at+"deletionPolicy", disk.DeletionPolicy, machinev1.DiskDeletionPolicyTypeDelete,
+			machinev1.DiskDeletionPolicyTypeDetach)
 		oneOf(c, at+"cachingType", disk.CachingType, armcompute.PossibleCachingTypesValues()...)
-		oneOf(c, at+"managedDisk.storageAccountType", disk.ManagedDisk.StorageAccountType, armcompute.PossibleStorageAccountTypesValues()...)
+		oneOf(c, at+"managedDisk.storageAccountType", disk.ManagedDisk.StorageAccountType,
+			armcompute.PossibleStorageAccountTypesValues()...)
 		c.id(at+"managedDisk.diskEncryptionSet.id", of(disk.ManagedDisk.DiskEncryptionSet).ID, encryptionSetType)
 		if isUltra(disk) {
-			c.refuse(disk.CachingType != "" && disk.CachingType != machinev1.CachingTypeNone, at+"cachingType", "must be None for UltraSSD_LRS")
-			c.refuse(c.spec.UltraSSDCapability == machinev1.AzureUltraSSDCapabilityDisabled, "ultraSSDCapability", "is Disabled, and dataDisks[%d] is UltraSSD_LRS", n)
+			c.refuse(disk.CachingType != "" &&
+				disk.CachingType != machinev1.CachingTypeNone, at+"cachingType", "must be None for UltraSSD_LRS")
+			c.refuse(c.spec.UltraSSDCapability == machinev1.AzureUltraSSDCapabilityDisabled, "ultraSSDCapability",
+				"is Disabled, and dataDisks[%d] is UltraSSD_LRS", n)
 		}
 		luns[disk.Lun], names[name] = true, true
 	}

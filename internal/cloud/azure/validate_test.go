@@ -36,7 +36,8 @@ func TestParseNamesTheMistake(t *testing.T) {
 		with(`dataDisks: [{` + disk + `, lun: 64}]`):                "dataDisks[0].lun",
 		with(`dataDisks: [{` + disk + `}, {` + disk + `, lun: 1}]`): "dataDisks[1].nameSuffix",
 
-		with(`{ultraSSDCapability: Disabled, dataDisks: [{` + disk + `, managedDisk: {storageAccountType: UltraSSD_LRS}}]}`): "ultraSSDCapability",
+		with(`{ultraSSDCapability: Disabled, dataDisks: [{` + disk +
+			`, managedDisk: {storageAccountType: UltraSSD_LRS}}]}`): "ultraSSDCapability",
 
 		with(`diagnostics: {boot: {storageAccountType: CustomerManaged}}`):   "diagnostics.boot.customerManaged.storageAccountURI",
 		with(trusted, `securityProfile: {settings: {securityType: null}}`):   securityTypePath,
@@ -62,7 +63,8 @@ func TestParseWarnsOfIdleFields(t *testing.T) {
 		`tags: {muster-token: x}`:              "tags[muster-token]",
 	} {
 		spec, err := New(nil).Parse(machine("a", with(patch)))
-		if err != nil || len(spec.Warnings) == 0 || !strings.HasPrefix(spec.Warnings[0], "providerSpec.value."+field+":") {
+		if err != nil || len(spec.Warnings) == 0 ||
+			!strings.HasPrefix(spec.Warnings[0], "providerSpec.value."+field+":") {
 			t.Errorf("%s gave %q, %v; want a warning about %s", patch, spec.Warnings, err, field)
 		}
 	}
@@ -95,7 +97,8 @@ func TestWhatAzureLacksIsInvalid(t *testing.T) {
 		`managedIdentity: missing`:                            "managedIdentity",
 		`{zone: null, availabilitySet: missing}`:              "availabilitySet",
 
-		`capacityReservationGroupID: ` + elsewhere + `Microsoft.Compute/capacityReservationGroups/missing`: "capacityReservationGroupID",
+		`capacityReservationGroupID: ` + elsewhere +
+			`Microsoft.Compute/capacityReservationGroups/missing`: "capacityReservationGroupID",
 	} {
 		t.Run(field, func(t *testing.T) {
 			r := newRig(t, armsim.Options{})

@@ -26,7 +26,8 @@ func (provider) WarnsEarly() bool { return false }
 
 func (provider) VariantOf(m cloud.Machine) cloud.Variant {
 	c, _ := parse(m)
-	return cloud.Variant{InstanceType: c.spec.VMSize, Zone: c.spec.Zone, Subnet: c.spec.Subnet, OnDemand: c.spec.SpotVMOptions == nil}
+	return cloud.Variant{InstanceType: c.spec.VMSize, Zone: c.spec.Zone, Subnet: c.spec.Subnet,
+		OnDemand: c.spec.SpotVMOptions == nil}
 }
 
 func (p provider) Vary(m cloud.Machine, v cloud.Variant) (json.RawMessage, error) {
@@ -37,7 +38,8 @@ func (p provider) Vary(m cloud.Machine, v cloud.Variant) (json.RawMessage, error
 		return nil, err
 	case v.Zone == "" || v.Zone == s.Zone:
 	case s.AvailabilitySet != "":
-		return nil, cloud.InvalidField("availabilitySet", "a VM in an availability set cannot be put in zone %s", v.Zone)
+		return nil, cloud.InvalidField("availabilitySet", "a VM in an availability set cannot be put in zone %s",
+			v.Zone)
 	case !zoneName.MatchString(v.Zone):
 		return nil, cloud.InvalidField("zone", `Azure's zones are numbers such as "1", not %q`, v.Zone)
 	}
@@ -64,7 +66,8 @@ func (provider) Canonical(m cloud.Machine) string {
 	}
 	s, credentials := c.spec, of(c.spec.CredentialsSecret)
 	s.TypeMeta, s.ObjectMeta = metav1.TypeMeta{}, metav1.ObjectMeta{}
-	s.CredentialsSecret = &corev1.SecretReference{Namespace: cmp.Or(credentials.Namespace, m.Namespace), Name: cmp.Or(credentials.Name, usualCredentials)}
+	s.CredentialsSecret = &corev1.SecretReference{Namespace: cmp.Or(credentials.Namespace, m.Namespace),
+		Name: cmp.Or(credentials.Name, usualCredentials)}
 	s.UserDataSecret = &corev1.SecretReference{Name: of(s.UserDataSecret).Name}
 	s.NetworkResourceGroup = cmp.Or(s.NetworkResourceGroup, of(m.Platform.Status.Azure).NetworkResourceGroupName)
 	if spot := s.SpotVMOptions; spot != nil && spot.MaxPrice != nil && spot.MaxPrice.CmpInt64(-1) == 0 {
@@ -73,7 +76,8 @@ func (provider) Canonical(m cloud.Machine) string {
 	if s.PublicLoadBalancer == "" {
 		s.NatRule = nil
 	}
-	if boot := s.Diagnostics.Boot; boot != nil && boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage {
+	if boot := s.Diagnostics.Boot; boot != nil &&
+		boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage {
 		boot.CustomerManaged = nil
 	}
 	c.normaliseImage()
@@ -104,7 +108,8 @@ func (c *config) normaliseDisks() {
 	for n, disk := range s.DataDisks {
 		s.DataDisks[n].ManagedDisk.DiskEncryptionSet = sdkutil.Optional(of(disk.ManagedDisk.DiskEncryptionSet))
 		if isUltra(disk) {
-			unasked, s.DataDisks[n].CachingType = machinev1.AzureUltraSSDCapabilityEnabled, cmp.Or(disk.CachingType, machinev1.CachingTypeNone)
+			unasked, s.DataDisks[n].CachingType = machinev1.AzureUltraSSDCapabilityEnabled, cmp.Or(disk.CachingType,
+				machinev1.CachingTypeNone)
 		}
 	}
 	s.UltraSSDCapability, s.DataDisks = cmp.Or(s.UltraSSDCapability, unasked), cloud.Unordered(s.DataDisks)
@@ -113,16 +118,21 @@ func (c *config) normaliseDisks() {
 func (c *config) normaliseSecurity() {
 	plain := func(s machinev1.UEFISettings) machinev1.UEFISettings {
 		s.SecureBoot = cmp.Or(s.SecureBoot, machinev1.SecureBootPolicyDisabled)
-		s.VirtualizedTrustedPlatformModule = cmp.Or(s.VirtualizedTrustedPlatformModule, machinev1.VirtualizedTrustedPlatformModulePolicyDisabled)
+		s.VirtualizedTrustedPlatformModule = cmp.Or(s.VirtualizedTrustedPlatformModule,
+			machinev1.VirtualizedTrustedPlatformModulePolicyDisabled)
 		return s
 	}
 	given := of(c.spec.SecurityProfile)
 	c.spec.SecurityProfile = &machinev1.SecurityProfile{
 		EncryptionAtHost: new(of(given.EncryptionAtHost)),
 		Settings: machinev1.SecuritySettings{
-			SecurityType:   given.Settings.SecurityType,
-			ConfidentialVM: &machinev1.ConfidentialVM{UEFISettings: plain(of(given.Settings.ConfidentialVM).UEFISettings)},
-			TrustedLaunch:  &machinev1.TrustedLaunch{UEFISettings: plain(of(given.Settings.TrustedLaunch).UEFISettings)},
+			SecurityType: given.Settings.SecurityType,
+			ConfidentialVM: &machinev1.ConfidentialVM{
+				UEFISettings: plain(of(given.Settings.ConfidentialVM).UEFISettings),
+			},
+			TrustedLaunch: &machinev1.TrustedLaunch{
+				UEFISettings: plain(of(given.Settings.TrustedLaunch).UEFISettings),
+			},
 		},
 	}
 }
@@ -132,7 +142,8 @@ func (c *config) normaliseNames() {
 	s := c.spec
 	s.Location, s.CapacityReservationGroupID = strings.ReplaceAll(s.Location, " ", ""), c.reservationGroup()
 	for _, name := range []*string{
-		&s.Location, &s.VMSize, &s.ResourceGroup, &s.NetworkResourceGroup, &s.Vnet, &s.Subnet, &s.SecurityGroup, &s.PublicLoadBalancer,
+		&s.Location, &s.VMSize, &s.ResourceGroup, &s.NetworkResourceGroup, &s.Vnet, &s.Subnet, &s.SecurityGroup,
+		&s.PublicLoadBalancer,
 		&s.InternalLoadBalancer, &s.ManagedIdentity, &s.AvailabilitySet, &s.CapacityReservationGroupID,
 		&s.Image.ResourceID, &s.Image.Publisher, &s.Image.Offer, &s.Image.SKU,
 	} {

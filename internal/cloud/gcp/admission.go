@@ -67,7 +67,8 @@ func diskDefaults(m cloud.Candidate, disks []*machinev1.GCPDisk) (d cloud.Defaul
 		at := fmt.Sprintf("disks.%d.", n)
 		d.Fill(at+"type", disk.Type, "pd-standard")
 		if disk.Boot {
-			d.Fill(at+"image", disk.Image, "projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp-"+m.ForArch("x86-64", "aarch64"))
+			d.Fill(at+"image", disk.Image,
+				"projects/rhcos-cloud/global/images/rhcos-414-92-202307070025-0-gcp-"+m.ForArch("x86-64", "aarch64"))
 		}
 	}
 	return d
@@ -107,8 +108,10 @@ func (s spec) reviewAttachments() {
 
 func (s spec) reviewHardware() {
 	if series := confidentialSeries[s.ConfidentialCompute]; series != nil {
-		s.require(slices.Contains(series, s.series()), "machineType", "confidentialCompute %s needs one of the series %q", s.ConfidentialCompute, series)
-		s.require(s.OnHostMaintenance == machinev1.TerminateHostMaintenanceType, "onHostMaintenance", "must be Terminate with confidentialCompute")
+		s.require(slices.Contains(series, s.series()), "machineType",
+			"confidentialCompute %s needs one of the series %q", s.ConfidentialCompute, series)
+		s.require(s.OnHostMaintenance == machinev1.TerminateHostMaintenanceType, "onHostMaintenance",
+			"must be Terminate with confidentialCompute")
 	}
 	s.require(s.series() != "a2" || s.OnHostMaintenance != machinev1.MigrateHostMaintenanceType,
 		"onHostMaintenance", "must be Terminate, because the GPUs of %s rule out live migration", s.MachineType)

@@ -42,7 +42,8 @@ const envQuotaScale = "MUSTER_GCP_QUOTA_SCALE"
 
 func newPace(s sdkutil.QuotaScale) pace {
 	under := func(perMinute float64) *rate.Limiter { return s.Limiter(perMinute*0.75/60, perMinute/5) }
-	return pace{reads: under(1500), heavyReads: under(750), operationReads: under(1500), writes: under(1500), launches: under(1500)}
+	return pace{reads: under(1500), heavyReads: under(750), operationReads: under(1500), writes: under(1500),
+		launches: under(1500)}
 }
 
 // A constructor is one of the library's NewXRESTClient functions.
@@ -67,7 +68,9 @@ func call[Client, Reply any](
 		return none, err
 	}
 	client, err := newClient(ctx, option.WithEndpoint(a.endpoint), option.WithHTTPClient(&http.Client{
-		Transport:     roundTripper(func(r *http.Request) (*http.Response, error) { return a.send(r.Clone(ctx), token) }),
+		Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
+			return a.send(r.Clone(ctx), token)
+		}),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}))
 	if err != nil {
@@ -122,7 +125,8 @@ func list[Client, Item any](
 
 // change makes a mutating call, and follows its operation for a short while.
 func change[Client any](
-	ctx context.Context, a *account, name string, newClient constructor[Client], send func(Client) (*compute.Operation, error),
+	ctx context.Context, a *account, name string, newClient constructor[Client],
+	send func(Client) (*compute.Operation, error),
 ) error {
 	op, err := call(ctx, a, name, a.pace.writes, newClient, send)
 	if err != nil {

@@ -69,8 +69,10 @@ func TestWorkloadIdentity(t *testing.T) {
 	}
 	reach := func(more string) error {
 		return w.reach(cloud.Access{
-			Secret:   secretOf(externalAccount(source, more)),
-			Platform: cloud.Platform{Status: configv1.PlatformStatus{GCP: &configv1.GCPPlatformStatus{ProjectID: "sandbox-project"}}},
+			Secret: secretOf(externalAccount(source, more)),
+			Platform: cloud.Platform{
+				Status: configv1.PlatformStatus{GCP: &configv1.GCPPlatformStatus{ProjectID: "sandbox-project"}},
+			},
 		})
 	}
 	must(t, reach(""))
@@ -108,7 +110,8 @@ func TestWhatASecretMaySay(t *testing.T) {
 		{"credential_source.url", externalAccount(`{"url": "https://tokens.invalid/"}`, "")},
 		{"credential_source.environment_id", externalAccount(`{"environment_id": "aws1"}`, "")},
 		{"credential_source.certificate", externalAccount(`{"certificate": {}}`, "")},
-		{"credential_source.File", externalAccount(projected, fmt.Sprintf(`, "Credential_Source": {"File": %q}`, elsewhere))},
+		{"credential_source.File",
+			externalAccount(projected, fmt.Sprintf(`, "Credential_Source": {"File": %q}`, elsewhere))},
 		{"credential_source.file", externalAccount(`null`, "")},
 		{"credential_source.file", externalAccount(fmt.Sprintf(`{"file": %q}`, elsewhere), "")},
 		{"credential_source.file", externalAccount(`{"file": "/var/run/secrets/tokens/../other/token"}`, "")},
@@ -116,13 +119,18 @@ func TestWhatASecretMaySay(t *testing.T) {
 		{"token_url", externalAccount(projected, `, "token_url": "http://sts.googleapis.com/v1/token"`)},
 		{"token_url", externalAccount(projected, `, "token_url": "https://sts.googleapis.com.invalid/v1/token"`)},
 		{"token_url", externalAccount(projected, `, "token_url": "https://bucket.storage.googleapis.com/token"`)},
-		{"token_url", externalAccount(projected, `, "token_url": "https://www.googleapis.com/upload/storage/v1/b/bucket/o?name=token"`)},
+		{"token_url", externalAccount(projected,
+			`, "token_url": "https://www.googleapis.com/upload/storage/v1/b/bucket/o?name=token"`)},
 		{"token_url", externalAccount(projected, `, "token_url": "https://sts.googleapis.com/v1/token/../other"`)},
 		{"token_url", externalAccount(projected, `, "token_url": "https://sts.googleapis.com/v1/token?to=other"`)},
-		{"service_account_impersonation_url", externalAccount(projected, `, "service_account_impersonation_url": "https://www.googleapis.com/storage/v1/b"`)},
-		{"service_account_impersonation_url", externalAccount(projected, `, "service_account_impersonation_url": "https://tokens.invalid/"`)},
+		{"service_account_impersonation_url", externalAccount(projected,
+			`, "service_account_impersonation_url": "https://www.googleapis.com/storage/v1/b"`)},
+		{"service_account_impersonation_url",
+			externalAccount(projected, `, "service_account_impersonation_url": "https://tokens.invalid/"`)},
 	} {
-		t.Run(c[0], func(t *testing.T) { wantError(t, connect(c[1]), cloud.Unauthorised, "service_account.json", c[0]) })
+		t.Run(c[0], func(t *testing.T) {
+			wantError(t, connect(c[1]), cloud.Unauthorised, "service_account.json", c[0])
+		})
 	}
 }
 

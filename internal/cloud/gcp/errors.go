@@ -69,7 +69,8 @@ func newRefusal(name string, status int, code, message string) *refusal {
 		class = cloud.Blocked
 	}
 	message = strings.Join(strings.Fields(supportCode.ReplaceAllString(message, "")), " ")
-	text := fmt.Sprintf("%s: %s: %s", name, cmp.Or(code, "HTTP "+strconv.Itoa(status)), cmp.Or(message, http.StatusText(status)))
+	text := fmt.Sprintf("%s: %s: %s", name, cmp.Or(code, "HTTP "+strconv.Itoa(status)),
+		cmp.Or(message, http.StatusText(status)))
 	return &refusal{&cloud.Error{Class: class, Message: text}, status, code}
 }
 
@@ -145,7 +146,12 @@ var culprits = []struct {
 	{regexp.MustCompile(`'resource\.(disks\[\d+\])\.initializeParams\.diskSizeGb'`), "$1.sizeGb"},
 	{regexp.MustCompile(`'resource\.(networkInterfaces\[\d+\]\.(?:sub)?network)'`), "$1"},
 	{regexp.MustCompile(`'resource\.scheduling\.onHostMaintenance'`), "onHostMaintenance"},
-	{regexp.MustCompile(`'resource\.(machineType|disks|networkInterfaces|labels|tags|serviceAccounts|shieldedInstanceConfig)`), "$1"},
+	{
+		regexp.MustCompile(
+			`'resource\.(machineType|disks|networkInterfaces|labels|tags|serviceAccounts|shieldedInstanceConfig)`,
+		),
+		"$1",
+	},
 	{regexp.MustCompile(`'resource\.metadata`), "gcpMetadata"},
 	{regexp.MustCompile(`'resource\.confidential`), "confidentialCompute"},
 	{regexp.MustCompile(`'resource\.params`), "resourceManagerTags"},

@@ -15,8 +15,14 @@ func refusal(status int, reason, message string) string {
 }
 
 func failedOperation(kind, id string, status int, code, message string) string {
-	return fmt.Sprintf(`{"operationType": %q, "targetId": %q, "status": "DONE", "httpErrorStatusCode": %d, "error": {"errors": [{"code": %q, "message": %q}]}}`,
-		kind, id, status, code, message)
+	return fmt.Sprintf(
+		`{"operationType": %q, "targetId": %q, "status": "DONE", "httpErrorStatusCode": %d, "error": {"errors": [{"code": %q, "message": %q}]}}`,
+		kind,
+		id,
+		status,
+		code,
+		message,
+	)
 }
 
 func TestInsertErrorClasses(t *testing.T) {
@@ -42,7 +48,8 @@ func TestInsertErrorClasses(t *testing.T) {
 
 	failed := func(status int, code string, want cloud.Class) {
 		t.Run(code, func(t *testing.T) {
-			w.reply("POST /instances", http.StatusOK, failedOperation("insert", "7", status, code, "The cloud's reason."))
+			w.reply("POST /instances", http.StatusOK,
+				failedOperation("insert", "7", status, code, "The cloud's reason."))
 			_, err := a.Launch(t.Context(), r)
 			wantError(t, err, want, code, "The cloud's reason.")
 		})

@@ -136,7 +136,8 @@ func (w world) launch(m cloud.Machine, data string) (cloud.Instance, error) {
 	if err != nil {
 		return cloud.Instance{}, err
 	}
-	return a.Launch(w.t.Context(), cloud.Request{Machine: m, Token: w.Token(), Choices: choices, UserData: []byte(data)})
+	return a.Launch(w.t.Context(),
+		cloud.Request{Machine: m, Token: w.Token(), Choices: choices, UserData: []byte(data)})
 }
 
 func (w world) running(m cloud.Machine) cloud.Instance {

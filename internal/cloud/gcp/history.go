@@ -148,7 +148,8 @@ func (a *account) launchedIDs(ctx context.Context, zone string, tokens []string)
 func (a *account) operations(ctx context.Context, zone string, terms []string) ([]*computepb.Operation, error) {
 	var all []*computepb.Operation
 	for chunk := range slices.Chunk(terms, termsPerFilter) {
-		request := &computepb.ListZoneOperationsRequest{Project: a.project, Zone: zone, Filter: new(strings.Join(chunk, " OR "))}
+		request := &computepb.ListZoneOperationsRequest{Project: a.project, Zone: zone,
+			Filter: new(strings.Join(chunk, " OR "))}
 		ops, err := list(ctx, a, "zoneOperations.list", a.pace.operationReads, compute.NewZoneOperationsRESTClient,
 			func(c *compute.ZoneOperationsClient, page string) ([]*computepb.Operation, string, error) {
 				return c.List(ctx, request, once).InternalFetch(pageSize, page)

@@ -54,8 +54,11 @@ func (p provider) identify(secret map[string][]byte, transport http.RoundTripper
 			return nil, cloud.Errorf(cloud.Unauthorised, "the credentials Secret's %s: %v", credentialsKey, err)
 		}
 	case p.getenv(envDefaultCredentials) == "off":
-		return nil, cloud.Errorf(cloud.Unauthorised,
-			"providerSpec.value.credentialsSecret is unset, and %s=off forbids the controller's own identity", envDefaultCredentials)
+		return nil, cloud.Errorf(
+			cloud.Unauthorised,
+			"providerSpec.value.credentialsSecret is unset, and %s=off forbids the controller's own identity",
+			envDefaultCredentials,
+		)
 	case file != "":
 		if err := id.fromFile(file); err != nil {
 			return nil, cloud.Errorf(cloud.Unauthorised, "%s: %v", envCredentialsFile, err)
@@ -129,7 +132,8 @@ func tokenError(err error) error {
 	if e, ok := errors.AsType[*cloud.Error](err); ok {
 		return e
 	}
-	if _, ok := errors.AsType[*url.Error](err); ok || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+	if _, ok := errors.AsType[*url.Error](err); ok || errors.Is(err, context.DeadlineExceeded) ||
+		errors.Is(err, context.Canceled) {
 		return cloud.Errorf(cloud.Blocked, "%v", cloud.TransportError(tokenCall, err))
 	}
 	return cloud.Errorf(cloud.Unauthorised, "%s: %v", tokenCall, err)

@@ -62,10 +62,12 @@ func (a *account) insertRequest(r cloud.Request) (*computepb.InsertInstanceReque
 	}
 	if b.Project != a.project {
 		// A request ID means nothing in another project.
-		return nil, cloud.Errorf(cloud.Blocked, "the launch was prepared for project %s, and the credentials now lead to %s", b.Project, a.project)
+		return nil, cloud.Errorf(cloud.Blocked,
+			"the launch was prepared for project %s, and the credentials now lead to %s", b.Project, a.project)
 	}
 	body, err := b.instance(r.Token, r.UserData)
-	return &computepb.InsertInstanceRequest{Project: a.project, Zone: s.zone(), RequestId: &r.Token, InstanceResource: body}, err
+	return &computepb.InsertInstanceRequest{Project: a.project, Zone: s.zone(), RequestId: &r.Token,
+		InstanceResource: body}, err
 }
 
 // claim settles a conflict. The name may be held by this very launch, if the
@@ -78,5 +80,6 @@ func (a *account) claim(ctx context.Context, ref cloud.Ref, conflict error) (clo
 	case holder.GetLabels()[cloud.TokenTag] == ref.Token:
 		return a.observe(holder), nil
 	}
-	return cloud.Instance{}, cloud.Errorf(cloud.Blocked, "the name %s is taken in zone %s: %v", ref.Name, ref.Place, conflict)
+	return cloud.Instance{}, cloud.Errorf(cloud.Blocked, "the name %s is taken in zone %s: %v", ref.Name, ref.Place,
+		conflict)
 }

@@ -106,7 +106,8 @@ func TestAFailedInsertKeepsItsReasonAcrossRestarts(t *testing.T) {
 	for _, ref := range []cloud.Ref{refByID(i), refByToken(r)} {
 		gone := w.one(ref)
 		wantEqual(t, []string{string(gone.State), gone.ID, gone.Token}, []string{"terminated", i.ID, r.Token})
-		wantError(t, gone.LaunchFailure, cloud.NoCapacity, "ZONE_RESOURCE_POOL_EXHAUSTED", "does not have enough resources")
+		wantError(t, gone.LaunchFailure, cloud.NoCapacity, "ZONE_RESOURCE_POOL_EXHAUSTED",
+			"does not have enough resources")
 	}
 	must(t, w.connect().Terminate(t.Context(), i))
 	w.WantNothingLeft()
@@ -120,7 +121,8 @@ func TestWhatAFailedInsertLeavesBehindIsDeleted(t *testing.T) {
 		case r.Method != http.MethodGet:
 			return false
 		case r.URL.Query().Has("filter"):
-			_, _ = fmt.Fprintf(rw, `{"items": [%s]}`, failedOperation("insert", i.ID, 403, "QUOTA_EXCEEDED", "No GPUs."))
+			_, _ = fmt.Fprintf(rw, `{"items": [%s]}`,
+				failedOperation("insert", i.ID, 403, "QUOTA_EXCEEDED", "No GPUs."))
 		default:
 			_, _ = fmt.Fprintf(rw, `{"id": %q, "name": "worker-a", "zone": %q, "status": "TERMINATED"}`, i.ID, zone)
 		}
@@ -207,7 +209,8 @@ func TestDeletionProtectionBlocksUntilLifted(t *testing.T) {
 func TestAFailedDeletionIsReportedAndTriedAgain(t *testing.T) {
 	w := newWorld(t)
 	i := w.running(w.machine("worker-a", ""))
-	w.reply("GET /operations", http.StatusOK, `{"items": [`+failedOperation("delete", i.ID, 400, "RESOURCE_NOT_READY", "A snapshot is running.")+`]}`)
+	w.reply("GET /operations", http.StatusOK,
+		`{"items": [`+failedOperation("delete", i.ID, 400, "RESOURCE_NOT_READY", "A snapshot is running.")+`]}`)
 	wantError(t, w.connect().Terminate(t.Context(), i), cloud.Blocked, "A snapshot is running.")
 	w.Advance(step)
 	w.WantNothingLeft()
@@ -220,7 +223,8 @@ func TestADiskWithoutAutoDeleteIsKept(t *testing.T) {
 	must(t, a.Terminate(t.Context(), w.running(m)))
 	w.Advance(step)
 	must(t, a.Release(t.Context(), m))
-	wantEqual(t, w.resources(gcesim.DiskKind), []string{"projects/sandbox-project/zones/us-central1-a/disks/worker-a-1"})
+	wantEqual(t, w.resources(gcesim.DiskKind),
+		[]string{"projects/sandbox-project/zones/us-central1-a/disks/worker-a-1"})
 
 	_, err := w.launch(m, userData)
 	wantError(t, err, cloud.Blocked, "is taken", "disks/worker-a-1")
@@ -259,7 +263,8 @@ func TestOperationsAreReadInBatches(t *testing.T) {
 	w := newWorld(t)
 	var refs []cloud.Ref
 	for n := range fleet {
-		i, err := gcesim.LaunchAsOriginal(w.Model, cloudsim.DefaultAccount, conformance.ClusterID, fmt.Sprint("worker-", n))
+		i, err := gcesim.LaunchAsOriginal(w.Model, cloudsim.DefaultAccount, conformance.ClusterID,
+			fmt.Sprint("worker-", n))
 		must(t, err)
 		must(t, w.Model.Terminate(i.ID, cloudsim.ByConsole))
 		refs = append(refs, cloud.Ref{ID: i.ID, Name: i.Name, Place: i.Zone})

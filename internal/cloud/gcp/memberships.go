@@ -33,7 +33,9 @@ func (a *account) Leave(ctx context.Context, m cloud.Machine, i cloud.Instance, 
 
 // setMemberships tries every membership, so that one in trouble does not hold
 // up the rest, and returns the first error.
-func (a *account) setMemberships(ctx context.Context, m cloud.Machine, i cloud.Instance, memberships []string, join bool) error {
+func (a *account) setMemberships(
+	ctx context.Context, m cloud.Machine, i cloud.Instance, memberships []string, join bool,
+) error {
 	if len(memberships) == 0 {
 		return nil
 	}
@@ -43,7 +45,8 @@ func (a *account) setMemberships(ctx context.Context, m cloud.Machine, i cloud.I
 	case err != nil:
 		return err
 	case join && (holder == nil || isNamesake(holder, i)):
-		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it cannot join %s", i.Name, strings.Join(memberships, ", "))
+		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it cannot join %s", i.Name,
+			strings.Join(memberships, ", "))
 	case isNamesake(holder, i):
 		return nil
 	}
@@ -88,7 +91,8 @@ func (m member) setPool(ctx context.Context, name string, join bool) error {
 	region := regionOf(m.zone)
 	pool, err := call(ctx, m.account, "targetPools.get", m.pace.reads, compute.NewTargetPoolsRESTClient,
 		func(c *compute.TargetPoolsClient) (*computepb.TargetPool, error) {
-			return c.Get(ctx, &computepb.GetTargetPoolRequest{Project: m.project, Region: region, TargetPool: name}, once)
+			return c.Get(ctx, &computepb.GetTargetPoolRequest{Project: m.project, Region: region, TargetPool: name},
+				once)
 		})
 	switch {
 	case err != nil || slices.ContainsFunc(pool.GetInstances(), m.is) == join:
@@ -97,16 +101,24 @@ func (m member) setPool(ctx context.Context, name string, join bool) error {
 		return change(ctx, m.account, "targetPools.addInstance", compute.NewTargetPoolsRESTClient,
 			func(c *compute.TargetPoolsClient) (*compute.Operation, error) {
 				return c.AddInstance(ctx, &computepb.AddInstanceTargetPoolRequest{
-					Project: m.project, Region: region, TargetPool: name,
-					TargetPoolsAddInstanceRequestResource: &computepb.TargetPoolsAddInstanceRequest{Instances: m.references()},
+					Project:    m.project,
+					Region:     region,
+					TargetPool: name,
+					TargetPoolsAddInstanceRequestResource: &computepb.TargetPoolsAddInstanceRequest{
+						Instances: m.references(),
+					},
 				}, once)
 			})
 	}
 	return change(ctx, m.account, "targetPools.removeInstance", compute.NewTargetPoolsRESTClient,
 		func(c *compute.TargetPoolsClient) (*compute.Operation, error) {
 			return c.RemoveInstance(ctx, &computepb.RemoveInstanceTargetPoolRequest{
-				Project: m.project, Region: region, TargetPool: name,
-				TargetPoolsRemoveInstanceRequestResource: &computepb.TargetPoolsRemoveInstanceRequest{Instances: m.references()},
+				Project:    m.project,
+				Region:     region,
+				TargetPool: name,
+				TargetPoolsRemoveInstanceRequestResource: &computepb.TargetPoolsRemoveInstanceRequest{
+					Instances: m.references(),
+				},
 			}, once)
 		})
 }
@@ -114,11 +126,13 @@ func (m member) setPool(ctx context.Context, name string, join bool) error {
 // inGroup counts stopped members too.
 func (m member) inGroup(ctx context.Context, group string) (bool, error) {
 	request := &computepb.ListInstancesInstanceGroupsRequest{Project: m.project, Zone: m.zone, InstanceGroup: group}
-	members, err := list(ctx, m.account, "instanceGroups.listInstances", m.pace.reads, compute.NewInstanceGroupsRESTClient,
+	members, err := list(ctx, m.account, "instanceGroups.listInstances", m.pace.reads,
+		compute.NewInstanceGroupsRESTClient,
 		func(c *compute.InstanceGroupsClient, page string) ([]*computepb.InstanceWithNamedPorts, string, error) {
 			return c.ListInstances(ctx, request, once).InternalFetch(pageSize, page)
 		})
-	return slices.ContainsFunc(members, func(i *computepb.InstanceWithNamedPorts) bool { return m.is(i.GetInstance()) }), err
+	return slices.ContainsFunc(members,
+		func(i *computepb.InstanceWithNamedPorts) bool { return m.is(i.GetInstance()) }), err
 }
 
 // joinGroup creates the zone's group if this is its first control-plane Machine.
@@ -133,8 +147,12 @@ func (m member) joinGroup(ctx context.Context, group, service string) error {
 		err = change(ctx, m.account, "instanceGroups.addInstances", compute.NewInstanceGroupsRESTClient,
 			func(c *compute.InstanceGroupsClient) (*compute.Operation, error) {
 				return c.AddInstances(ctx, &computepb.AddInstancesInstanceGroupRequest{
-					Project: m.project, Zone: m.zone, InstanceGroup: group,
-					InstanceGroupsAddInstancesRequestResource: &computepb.InstanceGroupsAddInstancesRequest{Instances: m.references()},
+					Project:       m.project,
+					Zone:          m.zone,
+					InstanceGroup: group,
+					InstanceGroupsAddInstancesRequestResource: &computepb.InstanceGroupsAddInstancesRequest{
+						Instances: m.references(),
+					},
 				}, once)
 			})
 	}
@@ -162,18 +180,23 @@ func (m member) createGroup(ctx context.Context, group string) error {
 // backend that somebody added meanwhile.
 func (m member) addBackend(ctx context.Context, group, name string) error {
 	region, path := regionOf(m.zone), fmt.Sprintf("projects/%s/zones/%s/instanceGroups/%s", m.project, m.zone, group)
-	service, err := call(ctx, m.account, "regionBackendServices.get", m.pace.reads, compute.NewRegionBackendServicesRESTClient,
+	service, err := call(ctx, m.account, "regionBackendServices.get", m.pace.reads,
+		compute.NewRegionBackendServicesRESTClient,
 		func(c *compute.RegionBackendServicesClient) (*computepb.BackendService, error) {
-			return c.Get(ctx, &computepb.GetRegionBackendServiceRequest{Project: m.project, Region: region, BackendService: name}, once)
+			return c.Get(ctx, &computepb.GetRegionBackendServiceRequest{Project: m.project, Region: region,
+				BackendService: name}, once)
 		})
-	if err != nil || slices.ContainsFunc(service.GetBackends(), func(b *computepb.Backend) bool { return leadsTo(b.GetGroup(), path) }) {
+	if err != nil || slices.ContainsFunc(service.GetBackends(), func(b *computepb.Backend) bool {
+		return leadsTo(b.GetGroup(), path)
+	}) {
 		return err
 	}
 	// A backend's group must be a full link, on the host that the service's own has.
 	host, _, _ := strings.Cut(service.GetSelfLink(), "projects/")
 	patch := &computepb.BackendService{
 		Fingerprint: service.Fingerprint,
-		Backends:    append(service.GetBackends(), &computepb.Backend{Group: new(host + path), BalancingMode: new("CONNECTION")}),
+		Backends: append(service.GetBackends(),
+			&computepb.Backend{Group: new(host + path), BalancingMode: new("CONNECTION")}),
 	}
 	return change(ctx, m.account, "regionBackendServices.patch", compute.NewRegionBackendServicesRESTClient,
 		func(c *compute.RegionBackendServicesClient) (*compute.Operation, error) {
@@ -191,8 +214,12 @@ func (m member) leaveGroup(ctx context.Context, group string) error {
 	return change(ctx, m.account, "instanceGroups.removeInstances", compute.NewInstanceGroupsRESTClient,
 		func(c *compute.InstanceGroupsClient) (*compute.Operation, error) {
 			return c.RemoveInstances(ctx, &computepb.RemoveInstancesInstanceGroupRequest{
-				Project: m.project, Zone: m.zone, InstanceGroup: group,
-				InstanceGroupsRemoveInstancesRequestResource: &computepb.InstanceGroupsRemoveInstancesRequest{Instances: m.references()},
+				Project:       m.project,
+				Zone:          m.zone,
+				InstanceGroup: group,
+				InstanceGroupsRemoveInstancesRequestResource: &computepb.InstanceGroupsRemoveInstancesRequest{
+					Instances: m.references(),
+				},
 			}, once)
 		})
 }

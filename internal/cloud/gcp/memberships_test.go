@@ -34,7 +34,8 @@ func (w world) members() []string {
 // backends returns the zones whose groups are behind the internal API's service.
 func (w world) backends() []string {
 	w.t.Helper()
-	stored, _ := w.Model.Get(sandbox, gcesim.BackendServiceKind, project+"regions/us-central1/backendServices/sandbox-api-internal")
+	stored, _ := w.Model.Get(sandbox, gcesim.BackendServiceKind,
+		project+"regions/us-central1/backendServices/sandbox-api-internal")
 	service := &computepb.BackendService{}
 	must(w.t, protojson.Unmarshal(stored.Detail, service))
 	var zones []string
@@ -48,7 +49,8 @@ func (w world) backends() []string {
 func TestControlPlaneMachinesJoinAndLeave(t *testing.T) {
 	w := newWorld(t)
 	a := w.connect()
-	first, second, third := w.master("master-0", "targetPools: [api]"), w.master("master-1", ""), w.master("master-2", "zone: us-central1-b")
+	first, second, third := w.master("master-0", "targetPools: [api]"), w.master("master-1", ""), w.master("master-2",
+		"zone: us-central1-b")
 	i := w.running(first)
 	must(t, a.Sync(t.Context(), first, i))
 	must(t, a.Sync(t.Context(), second, w.running(second)))
@@ -76,7 +78,8 @@ func TestControlPlaneMachinesJoinAndLeave(t *testing.T) {
 }
 
 func TestALostReplyWhileAControlPlaneMachineJoins(t *testing.T) {
-	for _, action := range []string{"instanceGroups.insert", "instanceGroups.addInstances", "regionBackendServices.patch"} {
+	for _, action := range []string{"instanceGroups.insert", "instanceGroups.addInstances",
+		"regionBackendServices.patch"} {
 		t.Run(action, func(t *testing.T) {
 			w := newWorld(t)
 			m := w.master("master-0", "")

@@ -74,7 +74,8 @@ func (a *account) observe(in *computepb.Instance) cloud.Instance {
 		ID: strconv.FormatUint(in.GetId(), 10), Token: labels[cloud.TokenTag],
 		Name: in.GetName(), Place: lastSegment(in.GetZone()),
 	})
-	i.State, i.RawState, i.Reason = cmp.Or(states[in.GetStatus()], cloud.Indeterminate), in.GetStatus(), in.GetStatusMessage()
+	i.State, i.RawState, i.Reason = cmp.Or(states[in.GetStatus()],
+		cloud.Indeterminate), in.GetStatus(), in.GetStatusMessage()
 	i.Type, i.Spot = lastSegment(in.GetMachineType()), interruptible(in)
 	i.Owner, i.Created, i.Addresses = labels[cloud.OwnerTag], parseTime(in.GetCreationTimestamp()), a.addresses(in)
 	for key, value := range labels {

@@ -101,7 +101,8 @@ func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account
 	}
 	switch {
 	case a.project == "":
-		return nil, cloud.Errorf(cloud.Unauthorised, "the credentials name no project: set providerSpec.value.projectID")
+		return nil, cloud.Errorf(cloud.Unauthorised,
+			"the credentials name no project: set providerSpec.value.projectID")
 	case !projectPattern.MatchString(a.project):
 		return nil, cloud.Errorf(cloud.Unauthorised, "%q is not a project ID", a.project)
 	}

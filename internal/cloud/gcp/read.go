@@ -120,7 +120,9 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	group.SetLimit(parallelReads)
 	for n, ref := range refs {
 		group.Go(func() (err error) {
-			holders[n], err = cloud.Guarded(func() (*computepb.Instance, error) { return a.get(groupCtx, ref.Place, ref.Name) })
+			holders[n], err = cloud.Guarded(func() (*computepb.Instance, error) {
+				return a.get(groupCtx, ref.Place, ref.Name)
+			})
 			return err
 		})
 	}
@@ -153,7 +155,8 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 func (a *account) addressable(refs []cloud.Ref) []cloud.Ref {
 	var out []cloud.Ref
 	for _, ref := range refs {
-		if where, ok := strings.CutPrefix(ref.ProviderID, "gce://"+a.project+"/"); ok && ref.ID == "" && ref.Token == "" {
+		if where, ok := strings.CutPrefix(ref.ProviderID, "gce://"+a.project+"/"); ok && ref.ID == "" &&
+			ref.Token == "" {
 			ref.Place, ref.Name, _ = strings.Cut(where, "/")
 		}
 		if namePattern.MatchString(ref.Place) && namePattern.MatchString(ref.Name) {

@@ -73,7 +73,8 @@ func (b blueprint) instance(token string, userData []byte) (*computepb.Instance,
 	}
 	if b.confidential() {
 		i.ConfidentialInstanceConfig = &computepb.ConfidentialInstanceConfig{
-			EnableConfidentialCompute: new(true), ConfidentialInstanceType: sdkutil.Optional(confidentialTypes[b.ConfidentialCompute]),
+			EnableConfidentialCompute: new(true),
+			ConfidentialInstanceType:  sdkutil.Optional(confidentialTypes[b.ConfidentialCompute]),
 		}
 	}
 	return i, nil
@@ -118,7 +119,8 @@ func (b blueprint) networkInterface(nic *machinev1.GCPNetworkInterface) *compute
 		out.Network = new(fmt.Sprintf("projects/%s/global/networks/%s", project, nic.Network))
 	}
 	if nic.Subnetwork != "" {
-		out.Subnetwork = new(fmt.Sprintf("projects/%s/regions/%s/subnetworks/%s", project, regionOf(b.zone()), nic.Subnetwork))
+		out.Subnetwork = new(fmt.Sprintf("projects/%s/regions/%s/subnetworks/%s", project, regionOf(b.zone()),
+			nic.Subnetwork))
 	}
 	if nic.PublicIP {
 		out.AccessConfigs = []*computepb.AccessConfig{{}}
@@ -137,11 +139,14 @@ func (b blueprint) metadata(userData []byte) (*computepb.Metadata, error) {
 	}
 	out := &computepb.Metadata{}
 	switch {
-	case script == "" || slices.ContainsFunc(b.Metadata, func(item *machinev1.GCPMetadata) bool { return item.Key == key }):
+	case script == "" ||
+		slices.ContainsFunc(b.Metadata, func(item *machinev1.GCPMetadata) bool { return item.Key == key }):
 	case len(script) > maxMetadataValue:
-		return nil, cloud.Errorf(cloud.Blocked, "the user data has %d bytes, and Compute Engine takes at most %d", len(script), maxMetadataValue)
+		return nil, cloud.Errorf(cloud.Blocked, "the user data has %d bytes, and Compute Engine takes at most %d",
+			len(script), maxMetadataValue)
 	case !utf8.ValidString(script):
-		return nil, cloud.Errorf(cloud.Blocked, "the user data is not UTF-8 text, and Compute Engine takes nothing else")
+		return nil, cloud.Errorf(cloud.Blocked,
+			"the user data is not UTF-8 text, and Compute Engine takes nothing else")
 	default:
 		out.Items = []*computepb.Items{{Key: &key, Value: &script}}
 	}

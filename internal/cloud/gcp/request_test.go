@@ -51,8 +51,14 @@ func TestEveryFieldReachesTheInsert(t *testing.T) {
 	w := newWorld(t)
 	m := w.machine("worker-a", everything)
 	m.Platform.Status.GCP = &configv1.GCPPlatformStatus{
-		ResourceLabels: []configv1.GCPResourceLabel{{Key: "cost-centre", Value: "platform"}, {Key: "kubernetes-io-cluster-sandbox", Value: "shared"}},
-		ResourceTags:   []configv1.GCPResourceTag{{ParentID: "1234", Key: "env", Value: "prod"}, {ParentID: "1234", Key: "org", Value: "eng"}},
+		ResourceLabels: []configv1.GCPResourceLabel{
+			{Key: "cost-centre", Value: "platform"},
+			{Key: "kubernetes-io-cluster-sandbox", Value: "shared"},
+		},
+		ResourceTags: []configv1.GCPResourceTag{
+			{ParentID: "1234", Key: "env", Value: "prod"},
+			{ParentID: "1234", Key: "org", Value: "eng"},
+		},
 	}
 	i, err := w.launch(m, userData)
 	must(t, err)
@@ -155,7 +161,11 @@ func TestAReplayKeepsTheImageThatAFamilyHad(t *testing.T) {
 	w.reply("GET /imageFamilyViews/rhcos", http.StatusOK, `{"image": {"name": "rhcos-v2"}}`)
 	i, err := w.connect().Launch(t.Context(), r)
 	must(t, err)
-	wantEqual(t, w.inserted(i).GetDisks()[0].GetInitializeParams().GetSourceImage(), "projects/sandbox-project/global/images/rhcos-v1")
+	wantEqual(
+		t,
+		w.inserted(i).GetDisks()[0].GetInitializeParams().GetSourceImage(),
+		"projects/sandbox-project/global/images/rhcos-v1",
+	)
 }
 
 func TestUnusableUserDataCanBePutRight(t *testing.T) {

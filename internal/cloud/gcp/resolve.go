@@ -37,7 +37,8 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 	if err != nil {
 		return nil, err
 	}
-	c := choices{Project: a.project, Images: make([]string, len(s.Disks)), BuiltInGPUs: len(machineType.GetAccelerators()) > 0}
+	c := choices{Project: a.project, Images: make([]string, len(s.Disks)),
+		BuiltInGPUs: len(machineType.GetAccelerators()) > 0}
 	for n, disk := range s.Disks {
 		ref, ok := parseImage(disk.Image)
 		if !ok {
@@ -64,7 +65,9 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 }
 
 func hasFeature(image *computepb.Image, feature string) bool {
-	return slices.ContainsFunc(image.GetGuestOsFeatures(), func(f *computepb.GuestOsFeature) bool { return f.GetType() == feature })
+	return slices.ContainsFunc(image.GetGuestOsFeatures(), func(f *computepb.GuestOsFeature) bool {
+		return f.GetType() == feature
+	})
 }
 
 // image asks for a family by zone, because a new member reaches zones one by one.
@@ -78,7 +81,8 @@ func (a *account) image(ctx context.Context, ref imageRef, zone string) (*comput
 		}
 		view, err := call(ctx, a, "imageFamilyViews.get", a.pace.reads, compute.NewImageFamilyViewsRESTClient,
 			func(c *compute.ImageFamilyViewsClient) (*computepb.ImageFamilyView, error) {
-				return c.Get(ctx, &computepb.GetImageFamilyViewRequest{Project: ref.project, Zone: zone, Family: ref.name}, once)
+				return c.Get(ctx,
+					&computepb.GetImageFamilyViewRequest{Project: ref.project, Zone: zone, Family: ref.name}, once)
 			})
 		return view.GetImage(), err
 	})
@@ -88,7 +92,8 @@ func (a *account) machineType(ctx context.Context, s spec) (*computepb.MachineTy
 	t, err := a.machineTypes.Load(ctx, s.zone()+"/"+s.MachineType, func() (*computepb.MachineType, error) {
 		return call(ctx, a, "machineTypes.get", a.pace.reads, compute.NewMachineTypesRESTClient,
 			func(c *compute.MachineTypesClient) (*computepb.MachineType, error) {
-				return c.Get(ctx, &computepb.GetMachineTypeRequest{Project: a.project, Zone: s.zone(), MachineType: s.MachineType}, once)
+				return c.Get(ctx, &computepb.GetMachineTypeRequest{Project: a.project, Zone: s.zone(),
+					MachineType: s.MachineType}, once)
 			})
 	})
 	if absent(err) && s.ProjectID == "" && !strings.Contains(err.Error(), "/machineTypes/") {

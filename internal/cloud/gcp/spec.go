@@ -135,7 +135,8 @@ type imageRef struct {
 }
 
 var imagePattern = regexp.MustCompile(
-	`^(?:(?:(?:https://[^/]+/compute/[a-z0-9]+/|/)?projects/(` + projectExpr + `)/)?global/images/(family/)?)?(` + nameExpr + `)$`)
+	`^(?:(?:(?:https://[^/]+/compute/[a-z0-9]+/|/)?projects/(` + projectExpr + `)/)?global/images/(family/)?)?(` +
+		nameExpr + `)$`)
 
 func parseImage(text string) (imageRef, bool) {
 	m := imagePattern.FindStringSubmatch(text)

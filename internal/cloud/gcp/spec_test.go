@@ -27,7 +27,8 @@ func TestParseSummarisesTheSpec(t *testing.T) {
 		},
 	})
 
-	got, err = w.Provider.Parse(w.machine("worker-a", "{projectID: null, region: null, credentialsSecret: null, userDataSecret: null}"))
+	got, err = w.Provider.Parse(w.machine("worker-a",
+		"{projectID: null, region: null, credentialsSecret: null, userDataSecret: null}"))
 	must(t, err)
 	wantEqual(t, got, cloud.Spec{Place: zone})
 }
@@ -54,8 +55,10 @@ func TestParseNamesTheField(t *testing.T) {
 		{"disks[0].image", "disks: [{boot: true, image: a/b}]"},
 		{"disks[0].sizeGb", "disks: [{boot: true, image: a, sizeGb: -1}]"},
 		{"disks[0].labels", "disks: [{boot: true, image: a, labels: {A: b}}]"},
-		{"disks[0].encryptionKey.kmsKey.keyRing", "disks: [{boot: true, image: a, encryptionKey: {kmsKey: {name: k}}}]"},
-		{"disks[0].encryptionKey.kmsKeyServiceAccount", "disks: [{boot: true, image: a, encryptionKey: {kmsKeyServiceAccount: k}}]"},
+		{"disks[0].encryptionKey.kmsKey.keyRing",
+			"disks: [{boot: true, image: a, encryptionKey: {kmsKey: {name: k}}}]"},
+		{"disks[0].encryptionKey.kmsKeyServiceAccount",
+			"disks: [{boot: true, image: a, encryptionKey: {kmsKeyServiceAccount: k}}]"},
 		{"networkInterfaces", "networkInterfaces: null"},
 		{"networkInterfaces[0]", "networkInterfaces: [null]"},
 		{"networkInterfaces[0].subnetwork", "networkInterfaces: [{subnetwork: regions/r/subnetworks/s}]"},
@@ -77,7 +80,8 @@ func TestParseNamesTheField(t *testing.T) {
 		{"provisioningModel", "{provisioningModel: Spot, preemptible: true}"},
 		{"restartPolicy", "{preemptible: true, restartPolicy: Always}"},
 		{"confidentialCompute", "confidentialCompute: SEV"},
-		{"shieldedInstanceConfig.integrityMonitoring", "shieldedInstanceConfig: {integrityMonitoring: Enabled, virtualizedTrustedPlatformModule: Disabled}"},
+		{"shieldedInstanceConfig.integrityMonitoring",
+			"shieldedInstanceConfig: {integrityMonitoring: Enabled, virtualizedTrustedPlatformModule: Disabled}"},
 		{"resourceManagerTags", "resourceManagerTags: [" + many(51, "{parentID: p, key: k%d, value: v}") + "]"},
 		{"resourceManagerTags[0].value", "resourceManagerTags: [{parentID: p, key: k}]"},
 	} {

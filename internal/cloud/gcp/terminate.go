@@ -41,16 +41,22 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 		isNamesake(holder, i) && !past.launching():
 		return nil
 	case unreadable && (holder != nil || !i.Missed):
-		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it is not safe to delete by name", i.Name)
+		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it is not safe to delete by name",
+			i.Name)
 	case holder.GetDeletionProtection():
-		return cloud.Errorf(cloud.Blocked,
+		return cloud.Errorf(
+			cloud.Blocked,
 			"instance %[1]s has deletionProtection; lift it with: gcloud compute instances update %[1]s --project %[2]s --zone %[3]s --no-deletion-protection",
-			i.Name, a.project, i.Place)
+			i.Name,
+			a.project,
+			i.Place,
+		)
 	}
 	// There is no request ID: a repeat would replay a failed deletion instead of trying again.
 	reply, err := call(ctx, a, deleteCall, a.pace.writes, compute.NewInstancesRESTClient,
 		func(c *compute.InstancesClient) (*compute.Operation, error) {
-			return c.Delete(ctx, &computepb.DeleteInstanceRequest{Project: a.project, Zone: i.Place, Instance: i.Name}, once)
+			return c.Delete(ctx, &computepb.DeleteInstanceRequest{Project: a.project, Zone: i.Place, Instance: i.Name},
+				once)
 		})
 	switch earlier := operationFailure(deleteCall, past.latest("delete")); {
 	case absent(err) && i.Missed:

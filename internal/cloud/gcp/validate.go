@@ -108,10 +108,12 @@ func checkOneOf[T ~string](s spec, field string, value T, allowed ...T) {
 func (s spec) checkMachine() {
 	m := s.machine
 	if m.Name != "" && !namePattern.MatchString(m.Name) {
-		s.found.Add(cloud.SeverityError, "metadata.name", "%q cannot name a Compute Engine instance: want %s", m.Name, nameRule)
+		s.found.Add(cloud.SeverityError, "metadata.name", "%q cannot name a Compute Engine instance: want %s", m.Name,
+			nameRule)
 	}
 	if label := clusterLabelPrefix + m.ClusterID; !isLabelKey(label) {
-		s.found.Add(cloud.SeverityError, "metadata.labels", "cluster ID %q cannot be in a Compute Engine label: %q must be %s", m.ClusterID, label, labelRule)
+		s.found.Add(cloud.SeverityError, "metadata.labels",
+			"cluster ID %q cannot be in a Compute Engine label: %q must be %s", m.ClusterID, label, labelRule)
 	}
 }
 
@@ -120,7 +122,8 @@ func (s spec) checkSize() {
 	s.checkName("zone", s.zone())
 	s.checkName("machineType", s.MachineType)
 	s.require(len(s.GPUs) <= 1, "gpus", "an instance takes one type of GPU")
-	s.require(len(s.GPUs) == 0 || s.series() != "a2" && s.series() != "a3", "gpus", "machine type %s comes with its own GPUs and takes no more", s.MachineType)
+	s.require(len(s.GPUs) == 0 || s.series() != "a2" &&
+		s.series() != "a3", "gpus", "machine type %s comes with its own GPUs and takes no more", s.MachineType)
 	each("gpus", s.GPUs, func(field string, gpu machinev1.GCPGPUConfig) {
 		s.checkName(field+".type", gpu.Type)
 		s.require(gpu.Count >= 0, field+".count", "must not be negative")
@@ -148,7 +151,8 @@ func (s spec) checkDisk(field string, d *machinev1.GCPDisk) {
 	}
 	_, isImage := parseImage(d.Image)
 	s.require(d.Image != "" || !d.Boot, field+".image", "is required on the boot disk")
-	s.require(d.Image == "" || isImage, field+".image", "%q is not NAME or projects/PROJECT/global/images/[family/]NAME", d.Image)
+	s.require(d.Image == "" ||
+		isImage, field+".image", "%q is not NAME or projects/PROJECT/global/images/[family/]NAME", d.Image)
 	s.require(d.SizeGB >= 0 && d.SizeGB <= maxDiskGB, field+".sizeGb", "must be between 0 and %d", maxDiskGB)
 	s.checkOptionalName(field+".type", d.Type)
 	s.checkLabels(field+".labels", d.Labels)
@@ -178,7 +182,8 @@ func (s spec) checkNetworks() {
 		s.checkOptionalName(field+".network", nic.Network)
 		s.checkOptionalName(field+".subnetwork", nic.Subnetwork)
 		s.checkProject(field+".projectID", nic.ProjectID)
-		s.require(nic.ProjectID == "" || nic.Network+nic.Subnetwork != "", field+".projectID", "needs network or subnetwork")
+		s.require(nic.ProjectID == "" ||
+			nic.Network+nic.Subnetwork != "", field+".projectID", "needs network or subnetwork")
 	})
 }
 
@@ -190,7 +195,8 @@ func (s spec) checkLabels(field string, labels map[string]string) {
 	}
 	// One more is the launch token.
 	count := len(s.labels(labels)) + 1
-	s.require(count <= maxLabels, field, "%d labels, with the cluster's and Muster's, are more than %d", count, maxLabels)
+	s.require(count <= maxLabels, field, "%d labels, with the cluster's and Muster's, are more than %d", count,
+		maxLabels)
 }
 
 func (s spec) checkMetadata() {
@@ -199,24 +205,30 @@ func (s spec) checkMetadata() {
 		if !s.require(item != nil, field, "must not be null") {
 			return
 		}
-		s.require(metadataKeyPattern.MatchString(item.Key), field+".key", "%q: want 1 to 128 letters, digits, hyphens or underscores", item.Key)
+		s.require(metadataKeyPattern.MatchString(item.Key), field+".key",
+			"%q: want 1 to 128 letters, digits, hyphens or underscores", item.Key)
 		s.require(!seen[item.Key], field+".key", "%q is given twice", item.Key)
-		s.require(item.Value == nil || len(*item.Value) <= maxMetadataValue, field+".value", "is longer than %d bytes", maxMetadataValue)
+		s.require(item.Value == nil ||
+			len(*item.Value) <= maxMetadataValue, field+".value", "is longer than %d bytes", maxMetadataValue)
 		seen[item.Key] = true
 	})
 }
 
 func (s spec) checkServiceAccounts() {
 	s.require(len(s.ServiceAccounts) <= 1, "serviceAccounts", "an instance takes one service account")
-	each("serviceAccounts", s.ServiceAccounts, func(field string, sa machinev1.GCPServiceAccount) { s.checkSet(field+".email", sa.Email) })
+	each("serviceAccounts", s.ServiceAccounts, func(field string, sa machinev1.GCPServiceAccount) {
+		s.checkSet(field+".email", sa.Email)
+	})
 }
 
 func (s spec) checkScheduling() {
 	checkOneOf(s, "provisioningModel", ptr.Deref(s.ProvisioningModel, ""), machinev1.GCPSpotInstance)
-	checkOneOf(s, "onHostMaintenance", s.OnHostMaintenance, machinev1.MigrateHostMaintenanceType, machinev1.TerminateHostMaintenanceType)
+	checkOneOf(s, "onHostMaintenance", s.OnHostMaintenance, machinev1.MigrateHostMaintenanceType,
+		machinev1.TerminateHostMaintenanceType)
 	checkOneOf(s, "restartPolicy", s.RestartPolicy, machinev1.RestartPolicyAlways, machinev1.RestartPolicyNever)
 	checkOneOf(s, "confidentialCompute", s.ConfidentialCompute,
-		machinev1.ConfidentialComputePolicyDisabled, machinev1.ConfidentialComputePolicyEnabled, machinev1.ConfidentialComputePolicySEV,
+		machinev1.ConfidentialComputePolicyDisabled, machinev1.ConfidentialComputePolicyEnabled,
+		machinev1.ConfidentialComputePolicySEV,
 		machinev1.ConfidentialComputePolicySEVSNP, machinev1.ConfidentialComputePolicyTDX)
 	s.require(!s.Preemptible || !s.spot(), "provisioningModel", "cannot be combined with preemptible")
 	s.require(s.RestartPolicy != machinev1.RestartPolicyAlways || !s.Preemptible && !s.spot(),

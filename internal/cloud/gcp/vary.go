@@ -77,7 +77,8 @@ func (provider) Canonical(m cloud.Machine) string {
 		return cloud.UnreadableForm(m.ProviderSpec)
 	}
 	s.TypeMeta, s.ObjectMeta, s.Region = metav1.TypeMeta{}, metav1.ObjectMeta{}, ""
-	s.CredentialsSecret = &corev1.LocalObjectReference{Name: cmp.Or(ptr.Deref(s.CredentialsSecret, corev1.LocalObjectReference{}).Name, usualCredentials)}
+	s.CredentialsSecret = &corev1.LocalObjectReference{Name: cmp.Or(ptr.Deref(s.CredentialsSecret,
+		corev1.LocalObjectReference{}).Name, usualCredentials)}
 	s.UserDataSecret = cmp.Or(s.UserDataSecret, &corev1.LocalObjectReference{})
 	s.Labels = s.labels(s.Labels)
 	s.normaliseLists()
@@ -105,8 +106,18 @@ func (s spec) normaliseLists() {
 	for n, account := range s.ServiceAccounts {
 		s.ServiceAccounts[n].Scopes = cloud.Unordered(account.Scopes)
 	}
-	s.Tags, s.TargetPools, s.Metadata = cloud.Unordered(s.Tags), cloud.Unordered(s.TargetPools), cloud.Unordered(s.Metadata)
-	s.ServiceAccounts, s.ResourceManagerTags = cloud.Unordered(s.ServiceAccounts), cloud.Unordered(s.ResourceManagerTags)
+	s.Tags, s.TargetPools, s.Metadata = cloud.Unordered(
+		s.Tags,
+	), cloud.Unordered(
+		s.TargetPools,
+	), cloud.Unordered(
+		s.Metadata,
+	)
+	s.ServiceAccounts, s.ResourceManagerTags = cloud.Unordered(
+		s.ServiceAccounts,
+	), cloud.Unordered(
+		s.ResourceManagerTags,
+	)
 }
 
 func (s spec) normaliseHardware() {
@@ -131,7 +142,8 @@ func (s spec) normaliseHardware() {
 	shield := &s.ShieldedInstanceConfig
 	shield.SecureBoot = cmp.Or(shield.SecureBoot, disabled)
 	shield.VirtualizedTrustedPlatformModule = cmp.Or(shield.VirtualizedTrustedPlatformModule, enabled)
-	shield.IntegrityMonitoring = cmp.Or(shield.IntegrityMonitoring, machinev1.IntegrityMonitoringPolicy(shield.VirtualizedTrustedPlatformModule))
+	shield.IntegrityMonitoring = cmp.Or(shield.IntegrityMonitoring,
+		machinev1.IntegrityMonitoringPolicy(shield.VirtualizedTrustedPlatformModule))
 }
 
 func (s spec) normaliseDisk(d *machinev1.GCPDisk) {

@@ -18,7 +18,8 @@ type index struct {
 }
 
 func newIndex(instances []cloud.Instance) *index {
-	x := &index{byID: make(map[string]*cloud.Instance, len(instances)), ids: make(map[string][]string, 4*len(instances))}
+	x := &index{byID: make(map[string]*cloud.Instance, len(instances)),
+		ids: make(map[string][]string, 4*len(instances))}
 	x.add(instances)
 	return x
 }

@@ -59,7 +59,8 @@ type Set struct {
 
 // NewSet returns a Set that calls wake for each Machine whose Sighting changes.
 func NewSet(config Config, scheduler sched.Scheduler, connector Connector, wake func(types.NamespacedName)) *Set {
-	return &Set{config: config, scheduler: scheduler, connector: connector, wake: wake, inventories: map[Key]*inventory{}}
+	return &Set{config: config, scheduler: scheduler, connector: connector, wake: wake,
+		inventories: map[Key]*inventory{}}
 }
 
 type inventory struct {
@@ -204,6 +205,7 @@ func (w *watch) urgent(config Config) bool {
 // ordered returns the watches by name, so that equal runs make equal calls.
 func (inv *inventory) ordered() []*watch {
 	return slices.SortedFunc(maps.Values(inv.watches), func(a, b *watch) int {
-		return cmp.Or(cmp.Compare(a.machine.Namespace, b.machine.Namespace), cmp.Compare(a.machine.Name, b.machine.Name))
+		return cmp.Or(cmp.Compare(a.machine.Namespace, b.machine.Namespace),
+			cmp.Compare(a.machine.Name, b.machine.Name))
 	})
 }

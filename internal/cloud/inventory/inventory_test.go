@@ -39,11 +39,12 @@ func inBubble(t *testing.T, test func(*testing.T, *account)) {
 		scheduler := sched.NewReal(t.Context())
 		defer scheduler.Close()
 		a := &account{}
-		a.Set = NewSet(Config{Interval: 3 * time.Second, Horizon: 5 * time.Minute}, scheduler, a, func(key types.NamespacedName) {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			a.woken = append(a.woken, key.Name)
-		})
+		a.Set = NewSet(Config{Interval: 3 * time.Second, Horizon: 5 * time.Minute}, scheduler, a,
+			func(key types.NamespacedName) {
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				a.woken = append(a.woken, key.Name)
+			})
 		test(t, a)
 	})
 }
@@ -89,7 +90,8 @@ var home = Key{Cluster: "cluster"}
 
 func (a *account) see(id string) (Sighting, Absence) {
 	ref := cloud.Ref{ID: id, Name: id}
-	s := a.Watch(home, types.NamespacedName{Name: id}, Query{Name: id, Wants: []Want{{Ref: ref, Expected: true}}, SeenWith: []string{"first"}})
+	s := a.Watch(home, types.NamespacedName{Name: id},
+		Query{Name: id, Wants: []Want{{Ref: ref, Expected: true}}, SeenWith: []string{"first"}})
 	return s, s.Absences[ref]
 }
 
@@ -145,7 +147,8 @@ func TestAbsenceCountsOnlyTimeSpentLooking(t *testing.T) {
 		}
 		a.play(script{err: cloud.Errorf(cloud.Throttled, "slow down")}, time.Hour)
 		a.play(script{listed: in("running", "b")}, 30*time.Second)
-		if s, absence := a.see("a"); s.Err != nil || absence.Credible < 15*time.Second || absence.Total > 70*time.Second {
+		if s, absence := a.see("a"); s.Err != nil || absence.Credible < 15*time.Second ||
+			absence.Total > 70*time.Second {
 			t.Errorf("after an hour's outage and some good reads: %+v, %v", absence, s.Err)
 		}
 		a.play(script{listed: in("running", "a", "b")}, 4*time.Second)
@@ -177,7 +180,8 @@ func TestOnlyCredentialsThatReachTheAccountAreTrusted(t *testing.T) {
 func TestALivingKubeletRefutesAnEmptyRead(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account) {
 		a.see("a")
-		a.Watch(home, types.NamespacedName{Name: "b"}, Query{Wants: []Want{{Ref: cloud.Ref{ID: "b"}, Expected: true}}, KubeletLives: true})
+		a.Watch(home, types.NamespacedName{Name: "b"},
+			Query{Wants: []Want{{Ref: cloud.Ref{ID: "b"}, Expected: true}}, KubeletLives: true})
 		a.play(script{}, time.Minute)
 		if _, absence := a.see("a"); !absence.Refuted {
 			t.Errorf("beside a missed instance that runs: %+v", absence)
@@ -190,7 +194,8 @@ func TestWhatAnOperationCouldTellVouchesForNoRead(t *testing.T) {
 		inBubble(t, func(t *testing.T, a *account) {
 			a.see("a")
 			a.see("b")
-			a.play(script{credentials: "second", direct: []cloud.Instance{{ID: "b", Name: "b", State: state}}}, 30*time.Second)
+			a.play(script{credentials: "second", direct: []cloud.Instance{{ID: "b", Name: "b", State: state}}},
+				30*time.Second)
 			if _, absence := a.see("a"); !absence.Missed || absence.Blind || absence.Trusted > 0 {
 				t.Errorf("beside an instance in state %v: %+v", state, absence)
 			}
@@ -199,7 +204,8 @@ func TestWhatAnOperationCouldTellVouchesForNoRead(t *testing.T) {
 }
 
 func TestUnreadableCloudIsToldWithinTenSeconds(t *testing.T) {
-	for name, trouble := range map[string]script{"refusing": {err: cloud.Errorf(cloud.Throttled, "slow down")}, "hanging": {hang: true}} {
+	for name, trouble := range map[string]script{"refusing": {err: cloud.Errorf(cloud.Throttled, "slow down")},
+		"hanging": {hang: true}} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, a *account) {
 				a.see("a")
@@ -225,7 +231,8 @@ func TestLaggingListDoesNotUndoADirectRead(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account) {
 		a.see("a")
 		a.play(script{direct: in("running", "a")}, time.Second)
-		if woken, _ := a.play(script{listed: in("pending", "a"), direct: in("running", "a")}, time.Minute); len(woken) > 0 {
+		if woken, _ := a.play(script{listed: in("pending", "a"), direct: in("running", "a")},
+			time.Minute); len(woken) > 0 {
 			s, _ := a.see("a")
 			t.Errorf("it went back to %+v", s.Instances)
 		}

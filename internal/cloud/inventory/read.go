@@ -62,7 +62,9 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 
 // lookUp backs off on its own. Clouds ration each call apart, and the Machines that
 // the list covers must not go stale for the sake of those that it does not.
-func (s *Set) lookUp(ctx context.Context, inv *inventory, account cloud.Account, refs []cloud.Ref) ([]cloud.Instance, error) {
+func (s *Set) lookUp(
+	ctx context.Context, inv *inventory, account cloud.Account, refs []cloud.Ref,
+) ([]cloud.Instance, error) {
 	last := &inv.lookup
 	if last.err != nil && s.scheduler.Now().Before(last.retry) {
 		return nil, last.err
@@ -132,7 +134,9 @@ func (s *Set) resting(t *trail) bool {
 
 // publish renews each sighting that the read covered whole. When the look-up
 // failed, that excludes those who depended on it.
-func (s *Set) publish(inv *inventory, questions []question, seen *index, credentials string, lookupErr *cloud.Error) []types.NamespacedName {
+func (s *Set) publish(
+	inv *inventory, questions []question, seen *index, credentials string, lookupErr *cloud.Error,
+) []types.NamespacedName {
 	standing := inv.judge(seen)
 	var woken []types.NamespacedName
 	for _, q := range questions {
@@ -142,8 +146,10 @@ func (s *Set) publish(inv *inventory, questions []question, seen *index, credent
 			continue
 		}
 		old := w.sighting
-		next := Sighting{Read: true, Credentials: credentials, Familiar: standing.familiar(w.query, credentials), Instances: seen.concerning(q.query)}
-		changed := !old.Read || old.Err != nil || old.Credentials != credentials || !reflect.DeepEqual(old.Instances, next.Instances)
+		next := Sighting{Read: true, Credentials: credentials, Familiar: standing.familiar(w.query, credentials),
+			Instances: seen.concerning(q.query)}
+		changed := !old.Read || old.Err != nil || old.Credentials != credentials ||
+			!reflect.DeepEqual(old.Instances, next.Instances)
 		for n, want := range q.query.Wants {
 			t := q.trails[n]
 			if old.Credentials != credentials {
@@ -163,7 +169,8 @@ func (s *Set) publish(inv *inventory, questions []question, seen *index, credent
 		next.Absences = w.absences()
 		w.sighting, w.heard = next, s.scheduler.Now()
 		// A Machine stores credentials that have become familiar.
-		if changed || next.Familiar && !old.Familiar && len(w.query.SeenWith) > 0 && !slices.Contains(w.query.SeenWith, credentials) {
+		if changed || next.Familiar && !old.Familiar && len(w.query.SeenWith) > 0 &&
+			!slices.Contains(w.query.SeenWith, credentials) {
 			woken = append(woken, w.machine)
 		}
 	}

@@ -101,7 +101,8 @@ func TestVariantThatCannotWorkNamesTheCause(t *testing.T) {
 var spellings = map[string][][]string{
 	"aws": {
 		{
-			"", "apiVersion: awsproviderconfig.openshift.io/v1beta1, metadata: {creationTimestamp: null}, kind: null, future: null",
+			"",
+			"apiVersion: awsproviderconfig.openshift.io/v1beta1, metadata: {creationTimestamp: null}, kind: null, future: null",
 			"tags: [], keyName: '', deviceIndex: 0, subnet: {id: ''}, iamInstanceProfile: {}, userDataSecret: {}, spotMarketOptions: null",
 			"marketType: OnDemand, networkInterfaceType: ENA, cpuOptions: {confidentialCompute: Disabled}, credentialsSecret: {name: aws-cloud-credentials}",
 			"placement: {region: us-east-1, availabilityZone: us-east-1a, tenancy: default}, tags: [{name: kubernetes.io/cluster/c, value: owned}]",
@@ -111,32 +112,72 @@ var spellings = map[string][][]string{
 		{"securityGroups: [{id: sg-1}, {id: sg-2}]", "securityGroups: [{id: sg-2}, {id: sg-1, arn: null}]"},
 		{"tags: [{name: a, value: '1'}, {name: b}]", "tags: [{name: b}, {name: a, value: '1'}, {name: a, value: '2'}]"},
 		{"tags: [{name: b}, {name: a, value: '2'}, {name: a, value: '1'}]"},
-		{"blockDevices: [{ebs: {volumeType: gp3}}]", "blockDevices: [{ebs: {volumeType: gp3, iops: 3000, encrypted: false, kmsKey: {arn: ''}}}]"},
-		{"blockDevices: [{ebs: {volumeType: gp3, iops: 4000}}]"}, {"blockDevices: [{ebs: {volumeType: gp3, encrypted: true}}]"},
-		{"blockDevices: [{deviceName: /dev/b, noDevice: ''}]"}, {"publicIp: false"}, {"publicIp: true"},
-		{"metadataServiceOptions: {authentication: Optional}"}, {"credentialsSecret: {name: other}"}, {"userDataSecret: {name: worker-user-data}"},
-		{"instanceType: 7"}, {"instanceType: 8"},
+		{
+			"blockDevices: [{ebs: {volumeType: gp3}}]",
+			"blockDevices: [{ebs: {volumeType: gp3, iops: 3000, encrypted: false, kmsKey: {arn: ''}}}]",
+		},
+		{
+			"blockDevices: [{ebs: {volumeType: gp3, iops: 4000}}]",
+		},
+		{"blockDevices: [{ebs: {volumeType: gp3, encrypted: true}}]"},
+		{"blockDevices: [{deviceName: /dev/b, noDevice: ''}]"},
+		{"publicIp: false"},
+		{"publicIp: true"},
+		{
+			"metadataServiceOptions: {authentication: Optional}",
+		},
+		{"credentialsSecret: {name: other}"},
+		{"userDataSecret: {name: worker-user-data}"},
+		{"instanceType: 7"},
+		{"instanceType: 8"},
 	},
 	"azure": {
 		{
-			"", "vmSize: standard_d4s_V3, location: East US, publicIP: false, tags: {}, securityProfile: {}, ultraSSDCapability: Disabled",
+			"",
+			"vmSize: standard_d4s_V3, location: East US, publicIP: false, tags: {}, securityProfile: {}, ultraSSDCapability: Disabled",
 			"osDisk: {diskSizeGB: 128, osType: Linux, managedDisk: {diskEncryptionSet: {}}}, image: {resourceID: /resourceGroups/g/i, type: ID, sku: ''}",
 			"credentialsSecret: {name: azure-cloud-credentials, namespace: ns}, natRule: 0",
 		},
-		{"spotVMOptions: {}", "spotVMOptions: {maxPrice: '-1'}"}, {"spotVMOptions: {maxPrice: '0.5'}", "spotVMOptions: {maxPrice: 500m}"},
+		{
+			"spotVMOptions: {}",
+			"spotVMOptions: {maxPrice: '-1'}",
+		},
+		{"spotVMOptions: {maxPrice: '0.5'}", "spotVMOptions: {maxPrice: 500m}"},
 		{"applicationSecurityGroups: [a, b]", "applicationSecurityGroups: [B, a]"},
-		{"publicLoadBalancer: lb"}, {"publicLoadBalancer: lb, natRule: 0"}, {"tags: {a: ''}"}, {"tags: {a: b}"}, {"tags: {a: B}"},
-		{"securityProfile: {encryptionAtHost: true}"}, {"diagnostics: {boot: {storageAccountType: AzureManaged}}"}, {"zone: '1'"},
+		{
+			"publicLoadBalancer: lb",
+		},
+		{"publicLoadBalancer: lb, natRule: 0"},
+		{"tags: {a: ''}"},
+		{"tags: {a: b}"},
+		{"tags: {a: B}"},
+		{
+			"securityProfile: {encryptionAtHost: true}",
+		},
+		{"diagnostics: {boot: {storageAccountType: AzureManaged}}"},
+		{"zone: '1'"},
 	},
 	"gcp": {
 		{
-			"", "region: '', labels: {}, serviceAccounts: [], canIPForward: false, onHostMaintenance: Migrate, restartPolicy: Always, confidentialCompute: Disabled",
+			"",
+			"region: '', labels: {}, serviceAccounts: [], canIPForward: false, onHostMaintenance: Migrate, restartPolicy: Always, confidentialCompute: Disabled",
 			"disks: [{boot: true, image: global/images/i, type: pd-standard, labels: null}], shieldedInstanceConfig: {secureBoot: Disabled, integrityMonitoring: Enabled}",
 		},
-		{"preemptible: true", "preemptible: true, onHostMaintenance: Terminate, restartPolicy: Never"}, {"provisioningModel: Spot"},
-		{"tags: [a, b]", "tags: [b, a]"}, {"gpus: [{type: t4}]", "gpus: [{type: t4, count: 1}]"},
-		{"disks: [{boot: true, image: global/images/family/i}]"}, {"labels: {a: ''}"}, {"gcpMetadata: [{key: user-data}]"}, {"onHostMaintenance: Terminate"},
-		{"networkInterfaces: [{network: a}, {network: b}]"}, {"networkInterfaces: [{network: b}, {network: a}]"},
+		{
+			"preemptible: true",
+			"preemptible: true, onHostMaintenance: Terminate, restartPolicy: Never",
+		},
+		{"provisioningModel: Spot"},
+		{"tags: [a, b]", "tags: [b, a]"},
+		{"gpus: [{type: t4}]", "gpus: [{type: t4, count: 1}]"},
+		{
+			"disks: [{boot: true, image: global/images/family/i}]",
+		},
+		{"labels: {a: ''}"},
+		{"gcpMetadata: [{key: user-data}]"},
+		{"onHostMaintenance: Terminate"},
+		{"networkInterfaces: [{network: a}, {network: b}]"},
+		{"networkInterfaces: [{network: b}, {network: a}]"},
 	},
 }
 
@@ -176,7 +217,8 @@ func TestUsersSpecsVaryAndComeBack(t *testing.T) {
 			if _, err := v.Parse(m); err != nil {
 				continue
 			}
-			admitted := v.Defaults(cloud.Candidate{Machine: m, Expects: func(string) bool { return true }}).Apply(m.ProviderSpec)
+			admitted := v.Defaults(cloud.Candidate{Machine: m, Expects: func(string) bool { return true }}).
+				Apply(m.ProviderSpec)
 			if !cloud.Matches(v, m, admitted) {
 				t.Errorf("%s: its own Machines are out of date", manifest.File)
 			}

@@ -19,7 +19,8 @@ func TestAConfinedTransportDialsOnlyLoopback(t *testing.T) {
 	}}
 	confine(transport)
 	loopback := []string{"127.0.0.1:1", "[::1]:1", "localhost:1"}
-	for _, address := range slices.Concat(loopback, []string{"cloud.invalid:443", "192.0.2.1:80", "127.0.0.1.invalid:80"}) {
+	for _, address := range slices.Concat(loopback,
+		[]string{"cloud.invalid:443", "192.0.2.1:80", "127.0.0.1.invalid:80"}) {
 		_, _ = transport.DialContext(t.Context(), "tcp", address)
 	}
 	if !slices.Equal(dialled, loopback) {

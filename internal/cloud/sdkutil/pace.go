@@ -19,7 +19,8 @@ type QuotaScale float64
 func ReadQuotaScale(getenv cloud.Getenv, variable string) (QuotaScale, error) {
 	scale, err := strconv.ParseFloat(cmp.Or(getenv(variable), "1"), 64)
 	if inRange := scale >= 0.01 && scale <= 1e6; err != nil || !inRange {
-		return 0, cloud.Errorf(cloud.Blocked, "%s: want a number from 0.01 to 1000000, got %q", variable, getenv(variable))
+		return 0, cloud.Errorf(cloud.Blocked, "%s: want a number from 0.01 to 1000000, got %q", variable,
+			getenv(variable))
 	}
 	return QuotaScale(scale), nil
 }
@@ -40,7 +41,8 @@ func TakeTurn(ctx context.Context, call string, limiters ...*rate.Limiter) error
 	}
 	for _, limiter := range limiters {
 		if limiter.Wait(ctx) != nil {
-			return &cloud.Error{Class: cloud.Throttled, Message: call + ": held back to stay within the account's request quota", Queued: true}
+			return &cloud.Error{Class: cloud.Throttled,
+				Message: call + ": held back to stay within the account's request quota", Queued: true}
 		}
 	}
 	return nil

@@ -105,7 +105,9 @@ func (g *gathering) infraMachine(name string, twin *clusterv1.Machine) *convert.
 }
 
 func (g *gathering) rivals(m *machinev1.Machine) (names []string) {
-	for _, other := range ours(g, func() ([]*machinev1.Machine, error) { return g.API.MachinesWithProviderID(g.ctx, *m.Spec.ProviderID) }) {
+	for _, other := range ours(g, func() ([]*machinev1.Machine, error) {
+		return g.API.MachinesWithProviderID(g.ctx, *m.Spec.ProviderID)
+	}) {
 		if other.Namespace != m.Namespace || other.Name != m.Name {
 			names = append(names, other.Namespace+"/"+other.Name)
 		}
@@ -164,7 +166,9 @@ func (g *gathering) surroundings(s *rules.Scene, setting rules.Setting) {
 	s.Cluster = theirs(g, func() (*clusterv1.Cluster, error) { return g.from.Cluster(ctx, setting.Cluster) })
 	if s.Cluster != nil {
 		name := cmp.Or(s.Cluster.Spec.InfrastructureRef.Name, setting.Cluster)
-		s.InfraCluster = theirs(g, func() (*convert.Infra, error) { return g.from.Infra(ctx, setting.Converter.InfraKinds().Cluster, name) })
+		s.InfraCluster = theirs(g, func() (*convert.Infra, error) {
+			return g.from.Infra(ctx, setting.Converter.InfraKinds().Cluster, name)
+		})
 	}
 	if setting.UserData == "" {
 		return

@@ -114,6 +114,7 @@ func raced(err error) bool {
 
 // refused tells an answer that will stay the same from a passing fault.
 func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsMethodNotSupported(err) ||
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsMethodNotSupported(err) ||
 		strings.Contains(err.Error(), "webhook")
 }

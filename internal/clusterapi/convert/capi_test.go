@@ -67,12 +67,15 @@ func TestTheExampleConvertsWithoutAWord(t *testing.T) {
 	s := exampleSet(t)
 	twin, template, found := prod.SetToCAPI(s, nil, nil)
 	same(t, "findings", nil, found)
-	if !regexp.MustCompile(`^worker-aws-[0-9a-f]{8}$`).MatchString(template.Name) || twin.Spec.Template.Spec.InfrastructureRef.Name != template.Name {
-		t.Errorf("the template is %s, and the set refers to %v", template.Name, twin.Spec.Template.Spec.InfrastructureRef)
+	if !regexp.MustCompile(`^worker-aws-[0-9a-f]{8}$`).MatchString(template.Name) ||
+		twin.Spec.Template.Spec.InfrastructureRef.Name != template.Name {
+		t.Errorf("the template is %s, and the set refers to %v", template.Name,
+			twin.Spec.Template.Spec.InfrastructureRef)
 	}
 	raw := &s.Spec.Template.Spec.ProviderSpec.Value.Raw
 	*raw = []byte(strings.Replace(string(*raw), "m6i.xlarge", "m7i.large", 1))
-	if twin, next, _ := prod.SetToCAPI(s, twin, template); next.Name == template.Name || twin.Spec.Template.Spec.InfrastructureRef.Name != next.Name {
+	if twin, next, _ := prod.SetToCAPI(s, twin, template); next.Name == template.Name ||
+		twin.Spec.Template.Spec.InfrastructureRef.Name != next.Name {
 		t.Errorf("another instance type is still served by %s", next.Name)
 	}
 }
@@ -95,7 +98,8 @@ func TestMachineAPIBlockers(t *testing.T) {
 		}
 	}
 	s := exampleSet(t)
-	s.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "retired", Operator: metav1.LabelSelectorOpDoesNotExist}}
+	s.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "retired",
+		Operator: metav1.LabelSelectorOpDoesNotExist}}
 	if _, _, found := prod.SetToCAPI(s, nil, nil); blockedAt(found) != "spec.selector.matchExpressions" {
 		t.Errorf("a selector that Cluster API's controller cannot use: got %v", found)
 	}
@@ -113,8 +117,9 @@ func TestClusterAPIBlockers(t *testing.T) {
 		`spec: {bootstrap: {configRef: {kind: KubeadmConfig}}}`:                                "spec.bootstrap.configRef",
 		`spec: {taints: [{key: a, effect: NoSchedule, propagation: OnInitialization}]}`:        "spec.taints[0].propagation",
 		`spec: {clusterName: other, infrastructureRef: {kind: AzureMachine}}`:                  "spec.clusterName, spec.infrastructureRef",
-		`metadata: {annotations: {` + preDrain.prefix + `: x}}`:                                "metadata.annotations[" + preDrain.prefix + "]",
-		`metadata: {annotations: {muster.dev/origins: "{"}}`:                                   "metadata.annotations[muster.dev/origins]",
+		`metadata: {annotations: {` + preDrain.prefix +
+			`: x}}`: "metadata.annotations[" + preDrain.prefix + "]",
+		`metadata: {annotations: {muster.dev/origins: "{"}}`: "metadata.annotations[muster.dev/origins]",
 	} {
 		twin, infra, _ := prod.MachineToCAPI(runningMachine(t), nil, nil)
 		if _, found := prod.MachineFromCAPI(edit(t, twin, text), infra, nil); blockedAt(found) != want {
@@ -125,12 +130,14 @@ func TestClusterAPIBlockers(t *testing.T) {
 	twin.Spec.MachineNaming.Template, twin.Spec.Template.Labels[mapi.SetLabel] = "{{ .random }}", "other"
 	template.Spec = []byte(strings.Replace(string(template.Spec), `"ami"`, `"imageLookupOrg":"1","ami"`, 1))
 	_, found := prod.SetFromCAPI(twin, template, exampleSet(t))
-	same(t, "a set's blockers", "AWSMachineTemplate spec.template.spec.imageLookupOrg, spec.machineNaming, spec.selector", blockedAt(found))
+	same(t, "a set's blockers",
+		"AWSMachineTemplate spec.template.spec.imageLookupOrg, spec.machineNaming, spec.selector", blockedAt(found))
 }
 
 func TestWhatStaysOnItsOwnSide(t *testing.T) {
 	m := edit(t, runningMachine(t), `metadata: {annotations: {cluster.x-k8s.io/paused: ""}}`)
-	twin, infra, found := prod.MachineToCAPI(m, &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"theirs": "1"}}}, nil)
+	twin, infra, found := prod.MachineToCAPI(m,
+		&clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"theirs": "1"}}}, nil)
 	for _, key := range []string{launchrecord.Annotation, mapi.StateAnnotation, mapi.ZoneLabel, PausedAnnotation} {
 		if text := string(encode(twin)) + string(encode(infra)); strings.Contains(text, key) {
 			t.Errorf("%s crossed: %s", key, text)
@@ -146,10 +153,15 @@ func TestWhatStaysOnItsOwnSide(t *testing.T) {
 
 func TestWhatOnlyClusterAPIAllowsIsMadeValid(t *testing.T) {
 	twin, infra, _ := prod.MachineToCAPI(runningMachine(t), nil, nil)
-	edit(t, twin, `metadata: {annotations: {`+preDrain.prefix+`/zeta: "", `+preDrain.prefix+`/a: b, cluster.x-k8s.io/delete-machine: ""}}`)
+	edit(
+		t,
+		twin,
+		`metadata: {annotations: {`+preDrain.prefix+`/zeta: "", `+preDrain.prefix+`/a: b, cluster.x-k8s.io/delete-machine: ""}}`,
+	)
 	m, found := prod.MachineFromCAPI(twin, infra, nil)
 	unblocked(t, found)
-	same(t, "the hooks", []machinev1.LifecycleHook{{Name: "cluster.x-k8s.io/a", Owner: `"b"`}, {Name: "zeta", Owner: "unknown"}}, m.Spec.LifecycleHooks.PreDrain)
+	same(t, "the hooks", []machinev1.LifecycleHook{{Name: "cluster.x-k8s.io/a", Owner: `"b"`},
+		{Name: "zeta", Owner: "unknown"}}, m.Spec.LifecycleHooks.PreDrain)
 	same(t, "the mark for deletion", "true", m.Annotations[mapi.DeleteAnnotation])
 }
 
@@ -179,11 +191,13 @@ func TestAMachinesStatusComesBack(t *testing.T) {
 	same(t, "the state", "running", back.Annotations[mapi.StateAnnotation])
 	same(t, "a later pass", back.Status, prod.MachineStatusFromCAPI(twin, infra, back, now.Add(time.Hour)))
 	got := prod.Converter.Traits().Status.Read(providerStatus(back.Status))
-	same(t, "providerStatus", "i-1 running h-1 True", strings.Join([]string{got.ID, got.State, got.Host, string(got.Conditions[0].Status)}, " "))
+	same(t, "providerStatus", "i-1 running h-1 True",
+		strings.Join([]string{got.ID, got.State, got.Host, string(got.Conditions[0].Status)}, " "))
 	back.Status.ProviderStatus = m.Status.ProviderStatus
 	same(t, "the rest", m.Status, back.Status)
 
-	for phase, want := range map[string]*string{"Pending": nil, "Unknown": nil, "Deleted": new("Deleting"), "Failed": new("Failed")} {
+	for phase, want := range map[string]*string{"Pending": nil, "Unknown": nil, "Deleted": new("Deleting"),
+		"Failed": new("Failed")} {
 		twin.Status.Phase = phase
 		same(t, phase, want, prod.MachineStatusFromCAPI(twin, nil, back, now).Phase)
 	}
@@ -193,14 +207,17 @@ func TestAMachinesStatusComesBack(t *testing.T) {
 
 func TestFailuresAndCountsComeBack(t *testing.T) {
 	m := runningMachine(t)
-	m.Status = machinev1.MachineStatus{Phase: new("Failed"), ErrorReason: new(machinev1.InvalidConfigurationMachineError), ErrorMessage: new("no")}
+	m.Status = machinev1.MachineStatus{Phase: new("Failed"),
+		ErrorReason: new(machinev1.InvalidConfigurationMachineError), ErrorMessage: new("no")}
 	twin := &clusterv1.Machine{}
 	twin.Status, _ = prod.MachineStatusToCAPI(m, twin, nil)
-	back := prod.MachineStatusFromCAPI(twin, nil, &machinev1.Machine{Status: machinev1.MachineStatus{NodeRef: &corev1.ObjectReference{}}}, time.Now())
+	back := prod.MachineStatusFromCAPI(twin, nil,
+		&machinev1.Machine{Status: machinev1.MachineStatus{NodeRef: &corev1.ObjectReference{}}}, time.Now())
 	back.ProviderStatus = nil
 	same(t, "a failure", m.Status, back)
 
-	s := &machinev1.MachineSet{Status: machinev1.MachineSetStatus{Replicas: 4, FullyLabeledReplicas: 3, ReadyReplicas: 2, AvailableReplicas: 1, ErrorMessage: new("no")}}
+	s := &machinev1.MachineSet{Status: machinev1.MachineSetStatus{Replicas: 4, FullyLabeledReplicas: 3,
+		ReadyReplicas: 2, AvailableReplicas: 1, ErrorMessage: new("no")}}
 	set := &clusterv1.MachineSet{}
 	set.Status = SetStatusToCAPI(s, set)
 	same(t, "the counts", s.Status, SetStatusFromCAPI(set, &machinev1.MachineSet{}))
@@ -215,7 +232,8 @@ func TestAnInfraLosesNoField(t *testing.T) {
 	}
 	copied := infra.DeepCopy()
 	*infra.Status.Ready, *infra.Status.Conditions[0].Message, infra.Spec[2], infra.Status.Own[2] = true, "changed", 'y', 'y'
-	if got := encode(copied); !cloud.SameJSON(got, []byte(text)) || copied.Status.Condition("Paused").Status != metav1.ConditionTrue {
+	if got := encode(copied); !cloud.SameJSON(got, []byte(text)) ||
+		copied.Status.Condition("Paused").Status != metav1.ConditionTrue {
 		t.Errorf("got %s", got)
 	}
 }

@@ -45,7 +45,9 @@ func (p hookPoint) annotate(annotations map[string]string, hooks []machinev1.Lif
 }
 
 // read returns the hooks in the order of those they replace, and then by name.
-func (p hookPoint) read(annotations, record map[string]string, before []machinev1.LifecycleHook, f findings) []machinev1.LifecycleHook {
+func (p hookPoint) read(
+	annotations, record map[string]string, before []machinev1.LifecycleHook, f findings,
+) []machinev1.LifecycleHook {
 	var hooks []machinev1.LifecycleHook
 	for key, owner := range annotations {
 		if !strings.HasPrefix(key, p.prefix) {

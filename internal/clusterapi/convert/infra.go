@@ -106,13 +106,14 @@ func (i *Infra) DeepCopy() *Infra {
 	if i == nil {
 		return nil
 	}
-	out := &Infra{TypeMeta: i.TypeMeta, ObjectMeta: *i.ObjectMeta.DeepCopy(), Spec: slices.Clone(i.Spec), Status: InfraStatus{
-		Ready:          clone(i.Status.Ready),
-		Initialization: InfraInitialization{clone(i.Status.Initialization.Provisioned)},
-		Addresses:      slices.Clone(i.Status.Addresses),
-		Conditions:     slices.Clone(i.Status.Conditions),
-		Own:            slices.Clone(i.Status.Own),
-	}}
+	out := &Infra{TypeMeta: i.TypeMeta, ObjectMeta: *i.ObjectMeta.DeepCopy(), Spec: slices.Clone(i.Spec),
+		Status: InfraStatus{
+			Ready:          clone(i.Status.Ready),
+			Initialization: InfraInitialization{clone(i.Status.Initialization.Provisioned)},
+			Addresses:      slices.Clone(i.Status.Addresses),
+			Conditions:     slices.Clone(i.Status.Conditions),
+			Own:            slices.Clone(i.Status.Own),
+		}}
 	for n, c := range out.Status.Conditions {
 		out.Status.Conditions[n].Message = clone(c.Message)
 	}

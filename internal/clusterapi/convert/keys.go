@@ -49,7 +49,8 @@ func clusterAPIs(key string) bool {
 // is an observation that each side makes for itself.
 func local(key string) bool {
 	switch key {
-	case mapi.StateAnnotation, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel, corev1.LastAppliedConfigAnnotation:
+	case mapi.StateAnnotation, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel,
+		corev1.LastAppliedConfigAnnotation:
 		return true
 	}
 	return domainOf(key) == "muster.dev"
@@ -121,7 +122,8 @@ func isRenamed(key string) bool {
 
 // converted reports whether a key crosses in another form.
 func converted(key string) bool {
-	return isRenamed(key) || key == mapi.DrainTimeoutAnnotation || domainOf(key) == preDrain.prefix || domainOf(key) == preTerminate.prefix
+	return isRenamed(key) || key == mapi.DrainTimeoutAnnotation || domainOf(key) == preDrain.prefix ||
+		domainOf(key) == preTerminate.prefix
 }
 
 // mirroredKeys is the value of KeysAnnotation. It has each key as both sides

@@ -20,18 +20,23 @@ const (
 )
 
 // MachineToCAPI converts a Machine. Either twin may be nil.
-func (c Context) MachineToCAPI(m *machinev1.Machine, twin *clusterv1.Machine, twinInfra *Infra) (*clusterv1.Machine, *Infra, cloud.Findings) {
+func (c Context) MachineToCAPI(
+	m *machinev1.Machine, twin *clusterv1.Machine, twinInfra *Infra,
+) (*clusterv1.Machine, *Infra, cloud.Findings) {
 	f := findings{all: new(cloud.Findings)}
 	out, infra := twin.DeepCopy(), twinInfra.DeepCopy()
 	if out == nil {
-		out = &clusterv1.Machine{TypeMeta: typeOf(clusterv1.GroupVersion.WithKind(machineKind)), ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: m.Name}}
+		out = &clusterv1.Machine{TypeMeta: typeOf(clusterv1.GroupVersion.WithKind(machineKind)),
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: m.Name}}
 	}
 	kind := c.Converter.InfraKinds().Machine
 	if infra == nil {
-		infra = &Infra{TypeMeta: typeOf(kind), ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: cmp.Or(out.Spec.InfrastructureRef.Name, m.Name)}}
+		infra = &Infra{TypeMeta: typeOf(kind), ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace,
+			Name: cmp.Or(out.Spec.InfrastructureRef.Name, m.Name)}}
 	}
 	checkOwners(m, f, setKind)
-	body := c.bodyToCAPI(m.Name, mapiBody{metadataOf(m), m.Spec}, capiBody{spec: out.Spec, infra: infra.Spec}, OriginsAnnotation, f)
+	body := c.bodyToCAPI(m.Name, mapiBody{metadataOf(m), m.Spec}, capiBody{spec: out.Spec, infra: infra.Spec},
+		OriginsAnnotation, f)
 	if set := setOf(m); set != "" {
 		body.meta.Labels[clusterv1.MachineSetNameLabel] = NameLabel(set)
 	}
@@ -49,11 +54,14 @@ func (c Context) MachineToCAPI(m *machinev1.Machine, twin *clusterv1.Machine, tw
 
 // MachineFromCAPI converts a Machine back, and rebuilds the labels and the
 // annotation that describe its instance. The twin may be nil, or not yet stored.
-func (c Context) MachineFromCAPI(m *clusterv1.Machine, infra *Infra, twin *machinev1.Machine) (*machinev1.Machine, cloud.Findings) {
+func (c Context) MachineFromCAPI(
+	m *clusterv1.Machine, infra *Infra, twin *machinev1.Machine,
+) (*machinev1.Machine, cloud.Findings) {
 	f := findings{all: new(cloud.Findings)}
 	out := twin.DeepCopy()
 	if out == nil {
-		out = &machinev1.Machine{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(machineKind)), ObjectMeta: metav1.ObjectMeta{Namespace: c.MachineNamespace, Name: m.Name}}
+		out = &machinev1.Machine{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(machineKind)),
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.MachineNamespace, Name: m.Name}}
 	}
 	kind := c.Converter.InfraKinds().Machine
 	checkOwners(m, f, setKind, clusterv1.ClusterKind)
@@ -70,7 +78,8 @@ func (c Context) MachineFromCAPI(m *clusterv1.Machine, infra *Infra, twin *machi
 	if id := cmp.Or(m.Spec.ProviderID, facts.ProviderID); id != "" {
 		out.Spec.ProviderID = &id
 	}
-	for key, value := range map[string]string{mapi.RegionLabel: facts.Region, mapi.ZoneLabel: facts.Zone, mapi.InstanceTypeLabel: facts.Type} {
+	for key, value := range map[string]string{mapi.RegionLabel: facts.Region, mapi.ZoneLabel: facts.Zone,
+		mapi.InstanceTypeLabel: facts.Type} {
 		if value != "" && facts.ID != "" {
 			metav1.SetMetaDataLabel(&out.ObjectMeta, key, value)
 		}
@@ -94,7 +103,8 @@ func (c Context) facts(m *clusterv1.Machine, infra *Infra) cloud.InfraFacts {
 	if infra == nil {
 		return cloud.InfraFacts{}
 	}
-	return c.Converter.ReadInfra(machineBody(m, infra).infraSpec(), infra.Status.Own, c.subject(m.Name, nil, nil).context)
+	return c.Converter.ReadInfra(machineBody(m, infra).infraSpec(), infra.Status.Own,
+		c.subject(m.Name, nil, nil).context)
 }
 
 func typeOf(kind schema.GroupVersionKind) metav1.TypeMeta {
@@ -116,7 +126,8 @@ func checkOwners(o metav1.Object, f findings, allowed ...string) {
 	seen := map[string]bool{}
 	for _, owner := range o.GetOwnerReferences() {
 		if !slices.Contains(allowed, owner.Kind) || seen[owner.Kind] {
-			f.block("metadata.ownerReferences", "the owner %s %s has no counterpart in the other API", owner.Kind, owner.Name)
+			f.block("metadata.ownerReferences", "the owner %s %s has no counterpart in the other API", owner.Kind,
+				owner.Name)
 		}
 		seen[owner.Kind] = true
 	}

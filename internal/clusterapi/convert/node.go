@@ -40,7 +40,8 @@ func taintsToCAPI(taints []corev1.Taint, f findings) (out []clusterv1.MachineTai
 		case t.TimeAdded != nil:
 			f.warn(path+".timeAdded", "is not copied")
 		}
-		out = append(out, clusterv1.MachineTaint{Key: t.Key, Value: t.Value, Effect: t.Effect, Propagation: clusterv1.MachineTaintPropagationAlways})
+		out = append(out, clusterv1.MachineTaint{Key: t.Key, Value: t.Value, Effect: t.Effect,
+			Propagation: clusterv1.MachineTaintPropagationAlways})
 	}
 	if len(out) > 0 {
 		f.warn("spec.taints", "need Cluster API's feature gate MachineTaintPropagation")
@@ -51,7 +52,8 @@ func taintsToCAPI(taints []corev1.Taint, f findings) (out []clusterv1.MachineTai
 func taintsFromCAPI(taints []clusterv1.MachineTaint, before []corev1.Taint, f findings) (out []corev1.Taint) {
 	for n, t := range taints {
 		if t.Propagation != clusterv1.MachineTaintPropagationAlways {
-			f.block(fmt.Sprintf("spec.taints[%d].propagation", n), "must be Always, because the Machine API puts a removed taint back")
+			f.block(fmt.Sprintf("spec.taints[%d].propagation", n),
+				"must be Always, because the Machine API puts a removed taint back")
 		}
 		taint := corev1.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect}
 		if k := slices.IndexFunc(before, func(b corev1.Taint) bool { return b.MatchTaint(&taint) }); k >= 0 {
@@ -76,7 +78,8 @@ func drainTimeoutToCAPI(annotations map[string]string, before *int32, f findings
 	value, set := annotations[mapi.DrainTimeoutAnnotation]
 	seconds, ok := drainSeconds(value)
 	if set && !ok {
-		f.block("metadata.annotations["+mapi.DrainTimeoutAnnotation+"]", "want a positive duration such as 10m, got %q", value)
+		f.block("metadata.annotations["+mapi.DrainTimeoutAnnotation+"]", "want a positive duration such as 10m, got %q",
+			value)
 	}
 	switch seconds {
 	case ptr.Deref(before, 0):

@@ -83,7 +83,8 @@ func (k keyspace) join(machine, node map[string]string, record map[string]place,
 			f.block(path, "cannot be carried, because it would mean something else on a Machine")
 			continue
 		case both && other != value:
-			f.block(path, "is %q for the Node and %q for the Machine, and Cluster API has one place for both", value, other)
+			f.block(path, "is %q for the Node and %q for the Machine, and Cluster API has one place for both", value,
+				other)
 		case both:
 			places[key] = onBoth
 		default:
@@ -102,7 +103,8 @@ func (k keyspace) join(machine, node map[string]string, record map[string]place,
 		}
 	}
 	if slices.Sort(unsynced); len(unsynced) > 0 {
-		f.warn("spec.metadata."+k.name, "Cluster API copies %s to a new Node only if its --additional-sync-machine-%s matches",
+		f.warn("spec.metadata."+k.name,
+			"Cluster API copies %s to a new Node only if its --additional-sync-machine-%s matches",
 			strings.Join(unsynced, ", "), k.name)
 	}
 }

@@ -36,7 +36,8 @@ func same[T any](t rapid.TB, what string, want, got T, options ...cmp.Option) {
 var (
 	// exceptRecords leaves out Muster's own bookkeeping.
 	exceptRecords = cmp.Transformer("records", func(o metav1.ObjectMeta) []map[string]string {
-		return []map[string]string{{o.Namespace: o.Name}, o.Labels, overlay(o.Annotations, nil, []string{KeysAnnotation})}
+		return []map[string]string{{o.Namespace: o.Name}, o.Labels,
+			overlay(o.Annotations, nil, []string{KeysAnnotation})}
 	})
 	// equivalent also lets through the spelling that only a twin remembers.
 	equivalent = cmp.Options{
@@ -59,7 +60,8 @@ func TestAMachineComesBack(t *testing.T) {
 		original := m.DeepCopy()
 		twin, infra, found := prod.MachineToCAPI(m, nil, nil)
 		unblocked(t, found)
-		if faults := apivalidation.ValidateObjectMeta(&twin.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata")); faults != nil {
+		if faults := apivalidation.ValidateObjectMeta(&twin.ObjectMeta, true, apivalidation.NameIsDNSSubdomain,
+			field.NewPath("metadata")); faults != nil {
 			t.Fatal(faults)
 		}
 		fresh, found := prod.MachineFromCAPI(twin, infra, nil)
@@ -96,12 +98,18 @@ func TestASetComesBack(t *testing.T) {
 
 		// Each set must know the mirrors of the Machines that the other makes.
 		mirrored, _, _ := prod.MachineToCAPI(mapi.NewMachine(s), nil, nil)
-		if selector, _ := metav1.LabelSelectorAsSelector(&twin.Spec.Selector); !selector.Matches(labels.Set(mirrored.Labels)) {
+		if selector, _ := metav1.LabelSelectorAsSelector(
+			&twin.Spec.Selector,
+		); !selector.Matches(
+			labels.Set(mirrored.Labels),
+		) {
 			t.Fatalf("%s does not select %v", selector, mirrored.Labels)
 		}
-		made := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: twin.Spec.Template.Labels, Annotations: twin.Spec.Template.Annotations}, Spec: twin.Spec.Template.Spec}
+		made := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: twin.Spec.Template.Labels,
+			Annotations: twin.Spec.Template.Annotations}, Spec: twin.Spec.Template.Spec}
 		made.Spec.InfrastructureRef = mirrored.Spec.InfrastructureRef
-		m, found := prod.MachineFromCAPI(made, &Infra{Spec: machineSpecOf(template)}, &machinev1.Machine{Spec: machinev1.MachineSpec{ProviderSpec: s.Spec.Template.Spec.ProviderSpec}})
+		m, found := prod.MachineFromCAPI(made, &Infra{Spec: machineSpecOf(template)},
+			&machinev1.Machine{Spec: machinev1.MachineSpec{ProviderSpec: s.Spec.Template.Spec.ProviderSpec}})
 		unblocked(t, found)
 		same(t, "a Machine that Cluster API made", s.Spec.Template.Spec, m.Spec, equivalent)
 		same(t, "its labels", s.Spec.Template.Labels, m.Labels)
@@ -121,8 +129,10 @@ func TestANativeMachineComesBack(t *testing.T) {
 		unblocked(t, found)
 		same(t, "the spec", native.Spec, back.Spec)
 		same(t, "the InfraMachine's spec", infra.Spec, infraBack.Spec)
-		same(t, "the labels", native.Labels, overlay(back.Labels, nil, []string{machinev1.MachineClusterIDLabel, mapi.RoleLabel, mapi.MachineTypeLabel}))
-		same(t, "the annotations", native.Annotations, overlay(back.Annotations, nil, []string{KeysAnnotation, OriginsAnnotation}))
+		same(t, "the labels", native.Labels,
+			overlay(back.Labels, nil, []string{machinev1.MachineClusterIDLabel, mapi.RoleLabel, mapi.MachineTypeLabel}))
+		same(t, "the annotations", native.Annotations,
+			overlay(back.Annotations, nil, []string{KeysAnnotation, OriginsAnnotation}))
 		again, _ := prod.MachineFromCAPI(back, infraBack, m)
 		same(t, "after both hand-overs", m, again, exceptRecords)
 	})

@@ -23,11 +23,14 @@ const TemplateSetLabel = mapi.SetLabel
 // SetToCAPI converts a MachineSet. The twin's template is the one that it refers
 // to, and either may be nil. That template comes back if it still serves; otherwise
 // a new one does, named after its spec.
-func (c Context) SetToCAPI(s *machinev1.MachineSet, twin *clusterv1.MachineSet, twinTemplate *Infra) (*clusterv1.MachineSet, *Infra, cloud.Findings) {
+func (c Context) SetToCAPI(
+	s *machinev1.MachineSet, twin *clusterv1.MachineSet, twinTemplate *Infra,
+) (*clusterv1.MachineSet, *Infra, cloud.Findings) {
 	f := findings{all: new(cloud.Findings)}
 	out := twin.DeepCopy()
 	if out == nil {
-		out = &clusterv1.MachineSet{TypeMeta: typeOf(clusterv1.GroupVersion.WithKind(setKind)), ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: s.Name}}
+		out = &clusterv1.MachineSet{TypeMeta: typeOf(clusterv1.GroupVersion.WithKind(setKind)),
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: s.Name}}
 	}
 	checkOwners(s, f)
 	from := s.Spec.Template
@@ -47,15 +50,18 @@ func (c Context) SetToCAPI(s *machinev1.MachineSet, twin *clusterv1.MachineSet, 
 	}
 	spec := &out.Spec
 	spec.ClusterName, spec.Replicas = c.ClusterName, new(int32(mapi.Replicas(s)))
-	spec.Deletion.Order = cmp.Or(clusterv1.MachineSetDeletionOrder(s.Spec.DeletePolicy), clusterv1.RandomMachineSetDeletionOrder)
-	spec.Template = clusterv1.MachineTemplateSpec{ObjectMeta: mirrorTemplate(spec.Template.ObjectMeta, body.meta), Spec: body.spec}
+	spec.Deletion.Order = cmp.Or(clusterv1.MachineSetDeletionOrder(s.Spec.DeletePolicy),
+		clusterv1.RandomMachineSetDeletionOrder)
+	spec.Template = clusterv1.MachineTemplateSpec{ObjectMeta: mirrorTemplate(spec.Template.ObjectMeta, body.meta),
+		Spec: body.spec}
 	spec.Template.Spec.InfrastructureRef = referenceTo(c.Converter.InfraKinds().Template, template.Name)
 	if s.Spec.MinReadySeconds != ptr.Deref(spec.Template.Spec.MinReadySeconds, 0) {
 		spec.Template.Spec.MinReadySeconds = new(s.Spec.MinReadySeconds)
 	}
 	// Cluster API's controller adds the cluster's name to any selector that lacks it.
 	spec.Selector = *s.Spec.Selector.DeepCopy()
-	spec.Selector.MatchLabels = overlay(spec.Selector.MatchLabels, map[string]string{clusterv1.ClusterNameLabel: c.ClusterName}, nil)
+	spec.Selector.MatchLabels = overlay(spec.Selector.MatchLabels,
+		map[string]string{clusterv1.ClusterNameLabel: c.ClusterName}, nil)
 	checkSelector(s.Spec.Selector, body.meta.Labels, f)
 	if _, err := metav1.LabelSelectorAsMap(&s.Spec.Selector); err != nil {
 		// Its webhook admits such a set, and its controller then fails at every pass.
@@ -79,11 +85,14 @@ func (c Context) newTemplate(set string, body capiBody) *Infra {
 
 // SetFromCAPI converts a MachineSet back. The twin, which may be nil, keeps its
 // selector, for that cannot be changed.
-func (c Context) SetFromCAPI(s *clusterv1.MachineSet, template *Infra, twin *machinev1.MachineSet) (*machinev1.MachineSet, cloud.Findings) {
+func (c Context) SetFromCAPI(
+	s *clusterv1.MachineSet, template *Infra, twin *machinev1.MachineSet,
+) (*machinev1.MachineSet, cloud.Findings) {
 	f := findings{all: new(cloud.Findings)}
 	out := twin.DeepCopy()
 	if out == nil {
-		out = &machinev1.MachineSet{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(setKind)), ObjectMeta: metav1.ObjectMeta{Namespace: c.MachineNamespace, Name: s.Name}}
+		out = &machinev1.MachineSet{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(setKind)),
+			ObjectMeta: metav1.ObjectMeta{Namespace: c.MachineNamespace, Name: s.Name}}
 	}
 	kind, from, inTemplate := c.Converter.InfraKinds().Template, s.Spec.Template, f.below("spec.template.")
 	checkOwners(s, f, clusterv1.ClusterKind)
@@ -102,7 +111,8 @@ func (c Context) SetFromCAPI(s *clusterv1.MachineSet, template *Infra, twin *mac
 		mapiBody{had, to.Spec}, inTemplate, f.below(kind.Kind+" spec.template."))
 	meta := mirrorTemplate(had, body.meta)
 	to.Labels, to.Annotations, to.Spec = meta.Labels, meta.Annotations, body.spec
-	out.Spec.Replicas, out.Spec.MinReadySeconds = new(ptr.Deref(s.Spec.Replicas, 1)), ptr.Deref(from.Spec.MinReadySeconds, 0)
+	out.Spec.Replicas, out.Spec.MinReadySeconds = new(ptr.Deref(s.Spec.Replicas,
+		1)), ptr.Deref(from.Spec.MinReadySeconds, 0)
 	const random = string(clusterv1.RandomMachineSetDeletionOrder)
 	if order := string(s.Spec.Deletion.Order); cmp.Or(order, random) != cmp.Or(out.Spec.DeletePolicy, random) {
 		out.Spec.DeletePolicy = order
@@ -119,7 +129,9 @@ func (c Context) SetFromCAPI(s *clusterv1.MachineSet, template *Infra, twin *mac
 func selectorFromCAPI(from metav1.LabelSelector, carried map[string]string) metav1.LabelSelector {
 	to := *from.DeepCopy()
 	maps.DeleteFunc(to.MatchLabels, func(key, _ string) bool { _, ok := carried[key]; return !ok })
-	to.MatchExpressions = slices.DeleteFunc(to.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return clusterAPIs(r.Key) })
+	to.MatchExpressions = slices.DeleteFunc(to.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+		return clusterAPIs(r.Key)
+	})
 	_, named := from.MatchLabels[clusterv1.MachineSetNameLabel]
 	if set, ok := carried[mapi.SetLabel]; ok && (named || len(to.MatchLabels)+len(to.MatchExpressions) == 0) {
 		to.MatchLabels = overlay(to.MatchLabels, map[string]string{mapi.SetLabel: set}, nil)

@@ -35,7 +35,8 @@ type capiBody struct {
 }
 
 func (b capiBody) infraSpec() cloud.InfraSpec {
-	return cloud.InfraSpec{Spec: b.infra, FailureDomain: b.spec.FailureDomain, UserDataSecret: ptr.Deref(b.spec.Bootstrap.DataSecretName, "")}
+	return cloud.InfraSpec{Spec: b.infra, FailureDomain: b.spec.FailureDomain,
+		UserDataSecret: ptr.Deref(b.spec.Bootstrap.DataSecretName, "")}
 }
 
 // A subject is one Machine or template as the cloud's converter sees it.
@@ -48,8 +49,10 @@ type subject struct {
 func (c Context) subject(name string, labels map[string]string, providerSpec json.RawMessage) subject {
 	s := subject{
 		Converter: c.Converter,
-		machine:   cloud.Machine{Namespace: c.MachineNamespace, Name: name, ClusterID: c.ClusterName, ProviderSpec: providerSpec, Platform: c.Platform},
-		context:   cloud.InfraContext{Credentials: c.Credentials, ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: labels}}, nil)},
+		machine: cloud.Machine{Namespace: c.MachineNamespace, Name: name, ClusterID: c.ClusterName,
+			ProviderSpec: providerSpec, Platform: c.Platform},
+		context: cloud.InfraContext{Credentials: c.Credentials,
+			ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: labels}}, nil)},
 	}
 	if c.InfraCluster != nil {
 		s.context.Cluster = c.InfraCluster.Spec
@@ -60,7 +63,8 @@ func (c Context) subject(name string, labels map[string]string, providerSpec jso
 // sameMeaning reports whether another InfraSpec means the same as ours, which is
 // what the subject's providerSpec converts to.
 func (s subject) sameMeaning(ours, other cloud.InfraSpec) bool {
-	if len(other.Spec) == 0 || ours.FailureDomain != other.FailureDomain || ours.UserDataSecret != other.UserDataSecret {
+	if len(other.Spec) == 0 || ours.FailureDomain != other.FailureDomain ||
+		ours.UserDataSecret != other.UserDataSecret {
 		return false
 	}
 	// A twin that Muster wrote needs no converting.
@@ -82,7 +86,8 @@ func (c Context) bodyToCAPI(name string, from mapiBody, twin capiBody, originsKe
 	c.checkCluster(from.meta.Labels, f)
 	o := from.spec.ObjectMeta
 	for field, set := range map[string]bool{
-		"name": o.Name != "", "generateName": o.GenerateName != "", "namespace": o.Namespace != "", "ownerReferences": len(o.OwnerReferences) > 0,
+		"name": o.Name != "", "generateName": o.GenerateName != "", "namespace": o.Namespace != "",
+		"ownerReferences": len(o.OwnerReferences) > 0,
 	} {
 		if set {
 			f.block("spec.metadata."+field, "Cluster API has no such field")
@@ -103,16 +108,19 @@ func (c Context) bodyToCAPI(name string, from mapiBody, twin capiBody, originsKe
 	infra, found := s.ToInfra(s.machine, s.context)
 	f.below("spec.").add(found)
 	if found.Err() == nil && infra.UserDataSecret == "" {
-		f.block("spec."+cloud.SpecPath+".userDataSecret", "required, because Cluster API launches nothing without bootstrap data")
+		f.block("spec."+cloud.SpecPath+".userDataSecret",
+			"required, because Cluster API launches nothing without bootstrap data")
 	}
 	// InfraMachines and templates cannot be edited, only replaced, so one that will do is kept.
-	if !s.sameMeaning(infra, cloud.InfraSpec{Spec: twin.infra, FailureDomain: infra.FailureDomain, UserDataSecret: infra.UserDataSecret}) {
+	if !s.sameMeaning(infra,
+		cloud.InfraSpec{Spec: twin.infra, FailureDomain: infra.FailureDomain, UserDataSecret: infra.UserDataSecret}) {
 		to.infra = infra.Spec
 	}
 	to.spec.ClusterName, to.spec.FailureDomain = c.ClusterName, infra.FailureDomain
 	to.spec.Bootstrap = clusterv1.Bootstrap{DataSecretName: &infra.UserDataSecret}
 	to.spec.Taints = taintsToCAPI(from.spec.Taints, f)
-	to.spec.Deletion.NodeDrainTimeoutSeconds = drainTimeoutToCAPI(from.meta.Annotations, twin.spec.Deletion.NodeDrainTimeoutSeconds, f)
+	to.spec.Deletion.NodeDrainTimeoutSeconds = drainTimeoutToCAPI(from.meta.Annotations,
+		twin.spec.Deletion.NodeDrainTimeoutSeconds, f)
 	to.spec.Deletion.NodeDeletionTimeoutSeconds = new(nodeDeletionTimeout)
 	return to
 }
@@ -151,10 +159,12 @@ func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f,
 	hooks.PreDrain = preDrain.read(from.meta.Annotations, record.Hooks, hooks.PreDrain, f)
 	hooks.PreTerminate = preTerminate.read(from.meta.Annotations, record.Hooks, hooks.PreTerminate, f)
 	to.spec.Taints = taintsFromCAPI(from.spec.Taints, twin.spec.Taints, f)
-	drainTimeoutFromCAPI(to.meta.Annotations, ptr.Deref(from.spec.Deletion.NodeDrainTimeoutSeconds, 0), twin.meta.Annotations[mapi.DrainTimeoutAnnotation])
+	drainTimeoutFromCAPI(to.meta.Annotations, ptr.Deref(from.spec.Deletion.NodeDrainTimeoutSeconds, 0),
+		twin.meta.Annotations[mapi.DrainTimeoutAnnotation])
 
 	if len(from.infra) == 0 {
-		f.block("spec.infrastructureRef", "%s %q was not found, or has no spec", from.spec.InfrastructureRef.Kind, from.spec.InfrastructureRef.Name)
+		f.block("spec.infrastructureRef", "%s %q was not found, or has no spec", from.spec.InfrastructureRef.Kind,
+			from.spec.InfrastructureRef.Name)
 		return to
 	}
 	s := c.subject(name, to.meta.Labels, ProviderSpec(twin.spec))
@@ -175,7 +185,8 @@ func (c Context) checkCAPISpec(spec clusterv1.MachineSpec, f findings) {
 		"readinessGates":      len(spec.ReadinessGates) > 0,
 		"bootstrap.configRef": spec.Bootstrap.ConfigRef.IsDefined(),
 		"deletion.nodeVolumeDetachTimeoutSeconds": ptr.Deref(spec.Deletion.NodeVolumeDetachTimeoutSeconds, 0) != 0,
-		"deletion.nodeDeletionTimeoutSeconds":     ptr.Deref(spec.Deletion.NodeDeletionTimeoutSeconds, nodeDeletionTimeout) != nodeDeletionTimeout,
+		"deletion.nodeDeletionTimeoutSeconds": ptr.Deref(spec.Deletion.NodeDeletionTimeoutSeconds,
+			nodeDeletionTimeout) != nodeDeletionTimeout,
 	} {
 		if set {
 			f.block("spec."+path, "the Machine API has no such setting")

@@ -17,7 +17,9 @@ import (
 
 // MachineStatusToCAPI returns the statuses that a Machine's twins should have.
 // Their conditions stay Cluster API's.
-func (c Context) MachineStatusToCAPI(m *machinev1.Machine, twin *clusterv1.Machine, twinInfra *Infra) (clusterv1.MachineStatus, InfraStatus) {
+func (c Context) MachineStatusToCAPI(
+	m *machinev1.Machine, twin *clusterv1.Machine, twinInfra *Infra,
+) (clusterv1.MachineStatus, InfraStatus) {
 	status, infra := *twin.Status.DeepCopy(), InfraStatus{}
 	if twinInfra != nil {
 		infra = twinInfra.DeepCopy().Status
@@ -28,16 +30,23 @@ func (c Context) MachineStatusToCAPI(m *machinev1.Machine, twin *clusterv1.Machi
 	status.Addresses = nil
 	for _, a := range m.Status.Addresses {
 		if a.Address != "" {
-			status.Addresses = append(status.Addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Type), Address: a.Address})
+			status.Addresses = append(status.Addresses,
+				clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Type), Address: a.Address})
 		}
 	}
 	provisioned := ptr.Deref(m.Spec.ProviderID, "") != "" &&
-		(status.Phase == machinev1.PhaseProvisioned || status.Phase == machinev1.PhaseRunning || status.Phase == machinev1.PhaseDeleting)
+		(status.Phase == machinev1.PhaseProvisioned || status.Phase == machinev1.PhaseRunning ||
+			status.Phase == machinev1.PhaseDeleting)
 	if provisioned {
-		status.Initialization = clusterv1.MachineInitializationStatus{InfrastructureProvisioned: new(true), BootstrapDataSecretCreated: new(true)}
+		status.Initialization = clusterv1.MachineInitializationStatus{InfrastructureProvisioned: new(true),
+			BootstrapDataSecretCreated: new(true)}
 	}
 	failure := machineFailure(status)
-	failure.FailureReason, failure.FailureMessage = retype[capierrors.MachineStatusError](m.Status.ErrorReason), clone(m.Status.ErrorMessage)
+	failure.FailureReason, failure.FailureMessage = retype[capierrors.MachineStatusError](
+		m.Status.ErrorReason,
+	), clone(
+		m.Status.ErrorMessage,
+	)
 	status.Deprecated = nil
 	if !reflect.ValueOf(failure).IsZero() {
 		status.Deprecated = &clusterv1.MachineDeprecatedStatus{V1Beta1: &failure}
@@ -50,7 +59,9 @@ func (c Context) MachineStatusToCAPI(m *machinev1.Machine, twin *clusterv1.Machi
 
 // MachineStatusFromCAPI returns the status that a Machine's twin should have. Its
 // conditions and authority stay as they are. The InfraMachine may be nil.
-func (c Context) MachineStatusFromCAPI(m *clusterv1.Machine, infra *Infra, twin *machinev1.Machine, now time.Time) machinev1.MachineStatus {
+func (c Context) MachineStatusFromCAPI(
+	m *clusterv1.Machine, infra *Infra, twin *machinev1.Machine, now time.Time,
+) machinev1.MachineStatus {
 	status := *twin.Status.DeepCopy()
 	switch phase := m.Status.Phase; {
 	case m.DeletionTimestamp != nil || twin.DeletionTimestamp != nil || phase == string(clusterv1.MachinePhaseDeleted):
@@ -71,17 +82,23 @@ func (c Context) MachineStatusFromCAPI(m *clusterv1.Machine, infra *Infra, twin 
 	}
 	status.Addresses = nil
 	for _, a := range m.Status.Addresses {
-		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address})
+		status.Addresses = append(status.Addresses,
+			corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address})
 	}
 	failure := machineFailure(m.Status)
-	status.ErrorReason, status.ErrorMessage = retype[machinev1.MachineStatusError](failure.FailureReason), clone(failure.FailureMessage)
+	status.ErrorReason, status.ErrorMessage = retype[machinev1.MachineStatusError](
+		failure.FailureReason,
+	), clone(
+		failure.FailureMessage,
+	)
 
 	layout, facts, raw := c.Converter.Traits().Status, c.facts(m, infra), providerStatus(status)
 	next := layout.Read(raw)
 	next.ID, next.State, next.Host = cmp.Or(facts.ID, next.ID), facts.State, cmp.Or(facts.Host, next.Host)
 	creation := metav1.Condition{
-		Type: layout.Condition, Status: metav1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.Truncate(time.Second)),
-		Reason: machinev1.MachineCreationSucceededConditionReason, Message: "Machine successfully created",
+		Type: layout.Condition, Status: metav1.ConditionTrue,
+		LastTransitionTime: metav1.NewTime(now.Truncate(time.Second)),
+		Reason:             machinev1.MachineCreationSucceededConditionReason, Message: "Machine successfully created",
 	}
 	if !facts.Running {
 		creation.Status, creation.Reason, creation.Message = metav1.ConditionFalse, "InstanceNotRunning", "Cluster API does not report the instance as running"
@@ -102,7 +119,11 @@ func SetStatusToCAPI(s *machinev1.MachineSet, twin *clusterv1.MachineSet) cluste
 	}
 	old := setCounts(status)
 	old.FullyLabeledReplicas, old.ReadyReplicas, old.AvailableReplicas = from.FullyLabeledReplicas, from.ReadyReplicas, from.AvailableReplicas
-	old.FailureReason, old.FailureMessage = retype[capierrors.MachineSetStatusError](from.ErrorReason), clone(from.ErrorMessage)
+	old.FailureReason, old.FailureMessage = retype[capierrors.MachineSetStatusError](
+		from.ErrorReason,
+	), clone(
+		from.ErrorMessage,
+	)
 	status.Deprecated = &clusterv1.MachineSetDeprecatedStatus{V1Beta1: &old}
 	return status
 }
@@ -112,7 +133,11 @@ func SetStatusFromCAPI(s *clusterv1.MachineSet, twin *machinev1.MachineSet) mach
 	from, status := setCounts(s.Status), *twin.Status.DeepCopy()
 	status.Replicas = ptr.Deref(s.Status.Replicas, 0)
 	status.FullyLabeledReplicas, status.ReadyReplicas, status.AvailableReplicas = from.FullyLabeledReplicas, from.ReadyReplicas, from.AvailableReplicas
-	status.ErrorReason, status.ErrorMessage = retype[machinev1.MachineSetStatusError](from.FailureReason), clone(from.FailureMessage)
+	status.ErrorReason, status.ErrorMessage = retype[machinev1.MachineSetStatusError](
+		from.FailureReason,
+	), clone(
+		from.FailureMessage,
+	)
 	if s.Status.ObservedGeneration == s.Generation {
 		status.ObservedGeneration = twin.Generation
 	}
@@ -125,7 +150,8 @@ func setCounts(s clusterv1.MachineSetStatus) clusterv1.MachineSetV1Beta1Deprecat
 		return *s.Deprecated.V1Beta1
 	}
 	return clusterv1.MachineSetV1Beta1DeprecatedStatus{
-		FullyLabeledReplicas: ptr.Deref(s.Replicas, 0), ReadyReplicas: ptr.Deref(s.ReadyReplicas, 0), AvailableReplicas: ptr.Deref(s.AvailableReplicas, 0),
+		FullyLabeledReplicas: ptr.Deref(s.Replicas, 0), ReadyReplicas: ptr.Deref(s.ReadyReplicas, 0),
+		AvailableReplicas: ptr.Deref(s.AvailableReplicas, 0),
 	}
 }
 

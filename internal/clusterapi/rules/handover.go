@@ -27,7 +27,8 @@ func (p *pass) standing() authority.Standing {
 		// Nobody has it, so nothing can stand in the way of taking it back.
 		m, _ := p.own.(*machinev1.Machine)
 		s.Blocked = false
-		s.Unattended = s.Deleted && m != nil && has(m, machinev1.MachineFinalizer) && (providerIDOf(m) != "" || machinerules.Unlaunched(m))
+		s.Unattended = s.Deleted && m != nil && has(m, machinev1.MachineFinalizer) &&
+			(providerIDOf(m) != "" || machinerules.Unlaunched(m))
 	}
 	return s
 }
@@ -61,7 +62,8 @@ func (p *pass) unacknowledged() *part {
 // twinUnseen keeps an object from being handed to controllers that are not running.
 func (p *pass) twinUnseen() *finding {
 	if o := p.unacknowledged(); o != nil {
-		return awaited(conditions.TwinUnseen, "its %s does not report Paused, so nothing shows that a controller would take it over", o.noun)
+		return awaited(conditions.TwinUnseen,
+			"its %s does not report Paused, so nothing shows that a controller would take it over", o.noun)
 	}
 	return nil
 }
@@ -113,7 +115,8 @@ func (p *pass) advance(step authority.Step) *finding {
 		}
 		return cmp.Or(p.trouble, p.obstacle)
 	case authority.AwaitReady:
-		return cmp.Or(p.trouble, p.obstacle, awaited(conditions.Migrating, "waiting for status.synchronizedAPI to be stored, which the CRD must allow"))
+		return cmp.Or(p.trouble, p.obstacle,
+			awaited(conditions.Migrating, "waiting for status.synchronizedAPI to be stored, which the CRD must allow"))
 	case authority.Begin:
 		// Recording where authority is now means that a later Paused=True is about this hand-over.
 		authority.Verdict{API: s.API}.Record(p.want.api, p.want.conditions, p.Now)
@@ -124,7 +127,8 @@ func (p *pass) advance(step authority.Step) *finding {
 	case authority.PauseTwin:
 		return cmp.Or(p.pause(), moving)
 	case authority.AwaitTwin:
-		return awaited(conditions.TwinNotPaused, "its %s is annotated paused, and does not report Paused", p.unacknowledged().noun)
+		return awaited(conditions.TwinNotPaused, "its %s is annotated paused, and does not report Paused",
+			p.unacknowledged().noun)
 	case authority.Commit:
 		p.seal()
 		*p.want.copied = machinev1.ClusterAPISynchronized
@@ -150,7 +154,11 @@ func (p *pass) advance(step authority.Step) *finding {
 func (p *pass) pause() *finding {
 	for _, o := range p.parts {
 		if !paused(o) && !p.clusterPaused() && o.paused != metav1.ConditionFalse {
-			return awaited(conditions.TwinNotPaused, "its %s has not reported Paused=False since it was unpaused, so it cannot be trusted to report a pause", o.noun)
+			return awaited(
+				conditions.TwinNotPaused,
+				"its %s has not reported Paused=False since it was unpaused, so it cannot be trusted to report a pause",
+				o.noun,
+			)
 		}
 	}
 	for _, o := range slices.Backward(p.parts) {
@@ -175,7 +183,8 @@ func (p *pass) unpause() (wrote bool) {
 	}
 	for _, o := range p.parts {
 		if held(o) {
-			wrote = p.edit(o.Object, func(o Object) { unannotate(o, clusterv1.PausedAnnotation, HeldAnnotation) }) || wrote
+			wrote = p.edit(o.Object, func(o Object) { unannotate(o, clusterv1.PausedAnnotation, HeldAnnotation) }) ||
+				wrote
 		}
 	}
 	return wrote
@@ -199,7 +208,8 @@ func (p *pass) seal() {
 func (p *pass) finish(at machinev1.MachineAuthority) {
 	*p.want.copied, *p.want.generation = machinev1.SynchronizedAPI(at), 0
 	authority.Verdict{API: at}.Record(p.want.api, p.want.conditions, p.Now)
-	p.set(conditions.Unknown(conditions.Synchronized, conditions.AuthoritativeAPIChanged, "authority is now with "+string(at)))
+	p.set(conditions.Unknown(conditions.Synchronized, conditions.AuthoritativeAPIChanged,
+		"authority is now with "+string(at)))
 	conditions.Remove(p.want.conditions, conditions.HandedOver)
 	p.event(false, conditions.AuthoritativeAPIChanged, "Authority is now with "+string(at))
 }

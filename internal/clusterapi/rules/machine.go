@@ -103,7 +103,8 @@ func (p *machinePass) infraForeign() bool {
 }
 
 func (p *machinePass) infraInTheWay() *finding {
-	return found(conditions.TwinConflict, "%s %s/%s exists, and is not this Machine's", p.in.Infra.Kind, p.Namespace, p.in.Infra.Name)
+	return found(conditions.TwinConflict, "%s %s/%s exists, and is not this Machine's", p.in.Infra.Kind, p.Namespace,
+		p.in.Infra.Name)
 }
 
 func providerIDOf(m *machinev1.Machine) string { return ptr.Deref(m.Spec.ProviderID, "") }
@@ -122,7 +123,8 @@ func (p *machinePass) handOverObstacle(to machinev1.MachineAuthority) *finding {
 	if providerIDOf(p.in.Machine) != "" && ptr.Deref(p.in.Twin.Status.Initialization.InfrastructureProvisioned, false) {
 		return nil
 	}
-	w := awaited(conditions.InstanceUnsettled, "Cluster API has not provisioned its instance yet, and may have a launch in flight")
+	w := awaited(conditions.InstanceUnsettled,
+		"Cluster API has not provisioned its instance yet, and may have a launch in flight")
 	w.blocks = true
 	return w
 }
@@ -133,11 +135,13 @@ func (p *machinePass) launchUnsettled() *finding {
 	}
 	switch i := machinerules.Read(p.in.Machine, p.Providers, p.Platform).Intent; {
 	case i.Stage == launchrecord.Closed && i.SideResources:
-		return awaited(conditions.InstanceUnsettled, "a refused launch may have left resources that Cluster API would never release")
+		return awaited(conditions.InstanceUnsettled,
+			"a refused launch may have left resources that Cluster API would never release")
 	case i.Stage == launchrecord.Claimed:
 		return awaited(conditions.InstanceUnsettled, "the instance that it names has not been found yet")
 	case i.Stage != launchrecord.None && i.Stage != launchrecord.Closed && i.Stage != launchrecord.Born:
-		return awaited(conditions.InstanceUnsettled, "a launch is under way; the hand-over begins once its instance runs, or it comes to nothing")
+		return awaited(conditions.InstanceUnsettled,
+			"a launch is under way; the hand-over begins once its instance runs, or it comes to nothing")
 	}
 	return nil
 }
@@ -168,17 +172,21 @@ func (p *machinePass) twinReady() machinev1.Condition {
 	ready := conditionOf(list, clusterv1.MachineReadyCondition)
 	switch failure := p.next.(*machinev1.Machine).Status.ErrorMessage; {
 	case p.deleting():
-		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIDeleting, quoting("Cluster API is deleting it", list, clusterv1.MachineDeletingCondition))
+		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIDeleting,
+			quoting("Cluster API is deleting it", list, clusterv1.MachineDeletingCondition))
 	case failure != nil:
 		return conditions.False(conditions.Ready, conditions.ClusterAPINotReady, *failure)
 	case ready.Type == "" || conditionOf(list, clusterv1.PausedCondition).Status != metav1.ConditionFalse:
-		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking, "Cluster API has not reported on it yet")
+		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking,
+			"Cluster API has not reported on it yet")
 	case ready.Status == metav1.ConditionTrue:
 		return conditions.True(conditions.Ready, conditions.ClusterAPIReady, "")
 	case status.NodeRef.Name == "":
-		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking, quoting("Cluster API is provisioning it", list, ready.Type))
+		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking,
+			quoting("Cluster API is provisioning it", list, ready.Type))
 	}
-	c := conditions.False(conditions.Ready, conditions.ClusterAPINotReady, quoting("Cluster API says that it is not ready", list, ready.Type))
+	c := conditions.False(conditions.Ready, conditions.ClusterAPINotReady,
+		quoting("Cluster API says that it is not ready", list, ready.Type))
 	if ready.Status == metav1.ConditionUnknown {
 		c.Status, c.Severity = corev1.ConditionUnknown, ""
 	}

@@ -21,14 +21,16 @@ import (
 // step of its own, which a stale pass cannot take.
 func (p *machinePass) twinMissing() bool {
 	s := p.standing()
-	if p.twin != nil || p.trouble != nil || s.Deleted || s.Source() == authority.ClusterAPI && s.Requested == authority.MachineAPI {
+	if p.twin != nil || p.trouble != nil || s.Deleted ||
+		s.Source() == authority.ClusterAPI && s.Requested == authority.MachineAPI {
 		return false
 	}
 	switch {
 	case p.in.Infra != nil:
 		p.trouble = p.infraInTheWay()
 	case len(p.in.Rivals) > 0 && s.Source() == authority.ClusterAPI:
-		p.trouble = found(conditions.TwinConflict, "Machine %s has the same providerID, and Cluster API would take its instance", p.in.Rivals[0])
+		p.trouble = found(conditions.TwinConflict,
+			"Machine %s has the same providerID, and Cluster API would take its instance", p.in.Rivals[0])
 	}
 	twin, _, findings := p.convert.MachineToCAPI(p.in.Machine, nil, nil)
 	if p.trouble != nil || !p.converted(p.kind.toCAPI, findings) {
@@ -50,7 +52,8 @@ func (p *machinePass) infraUnfit() bool {
 	if infra != nil && (deleted(infra) || !metav1.IsControlledBy(infra, p.twin)) {
 		// To unpause it would end the instance.
 		p.incomplete = true
-		p.trouble = found(conditions.TwinConflict, "%s %s/%s is still being deleted", infra.Kind, p.Namespace, infra.Name)
+		p.trouble = found(conditions.TwinConflict, "%s %s/%s is still being deleted", infra.Kind, p.Namespace,
+			infra.Name)
 		return p.discard(infra)
 	}
 	if infra != nil && p.source() == authority.ClusterAPI {
@@ -65,7 +68,8 @@ func (p *machinePass) infraUnfit() bool {
 	case !p.converted(p.kind.toCAPI, findings):
 		return false
 	case infra == nil:
-		want.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(p.twin, clusterv1.GroupVersion.WithKind("Machine"))}
+		want.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(p.twin,
+			clusterv1.GroupVersion.WithKind("Machine"))}
 		// With the provider's finalizer from the start, no deletion can outrun its first pass.
 		want.Finalizers = []string{p.convert.Converter.InfraKinds().Finalizer}
 		p.markTwin(want)
@@ -113,7 +117,9 @@ func (p *machinePass) twinOutdated() bool {
 
 // yieldToSet keeps what a running Cluster API set forces on all its Machines, paused or
 // not. Otherwise the two controllers would undo each other's writes without end.
-func yieldToSet(twin *clusterv1.Machine, infra *convert.Infra, stored *clusterv1.Machine, template clusterv1.MachineTemplateSpec) {
+func yieldToSet(
+	twin *clusterv1.Machine, infra *convert.Infra, stored *clusterv1.Machine, template clusterv1.MachineTemplateSpec,
+) {
 	for _, o := range []*metav1.ObjectMeta{&twin.ObjectMeta, &infra.ObjectMeta} {
 		maps.Copy(o.Labels, template.Labels)
 		maps.Copy(o.Annotations, template.Annotations)
@@ -126,10 +132,14 @@ func yieldToSet(twin *clusterv1.Machine, infra *convert.Infra, stored *clusterv1
 		twin.Spec.Deletion.NodeDrainTimeoutSeconds = forced.Deletion.NodeDrainTimeoutSeconds
 	}
 	taints := append(slices.DeleteFunc(twin.Spec.Taints, func(t clusterv1.MachineTaint) bool {
-		return slices.ContainsFunc(forced.Taints, func(f clusterv1.MachineTaint) bool { return f.Key == t.Key && f.Effect == t.Effect })
+		return slices.ContainsFunc(forced.Taints, func(f clusterv1.MachineTaint) bool {
+			return f.Key == t.Key && f.Effect == t.Effect
+		})
 	}), forced.Taints...)
 	twin.Spec.Taints = stored.Spec.Taints
-	if len(taints) != len(stored.Spec.Taints) || slices.ContainsFunc(taints, func(t clusterv1.MachineTaint) bool { return !slices.Contains(stored.Spec.Taints, t) }) {
+	if len(taints) != len(stored.Spec.Taints) || slices.ContainsFunc(taints, func(t clusterv1.MachineTaint) bool {
+		return !slices.Contains(stored.Spec.Taints, t)
+	}) {
 		twin.Spec.Taints = taints
 	}
 }
@@ -162,7 +172,8 @@ func (p *machinePass) mirrorOutdated() bool {
 	}
 	m := p.in.Machine.DeepCopy()
 	if ref := p.in.Twin.Spec.InfrastructureRef; p.in.Infra == nil && p.trouble == nil && !p.deleting() {
-		p.trouble = found(conditions.FailedToGetCAPIInfraResources, "%s %s/%s does not exist", ref.Kind, p.Namespace, ref.Name)
+		p.trouble = found(conditions.FailedToGetCAPIInfraResources, "%s %s/%s does not exist", ref.Kind, p.Namespace,
+			ref.Name)
 	}
 	if p.in.Infra != nil && p.trouble == nil {
 		if want, findings := p.convert.MachineFromCAPI(p.in.Twin, p.in.Infra, m); p.converted(p.kind.toMAPI, findings) {
@@ -175,7 +186,8 @@ func (p *machinePass) mirrorOutdated() bool {
 	if providerIDOf(m) != "" {
 		// With the finalizer and no record, the lifecycle adopts the instance by its providerID.
 		finalize(m, machinev1.MachineFinalizer)
-		if record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation]); err != nil || !strings.EqualFold(record.Instance.ProviderID, providerIDOf(m)) {
+		if record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation]); err != nil ||
+			!strings.EqualFold(record.Instance.ProviderID, providerIDOf(m)) {
 			delete(m.Annotations, launchrecord.Annotation)
 		}
 	}
@@ -190,13 +202,15 @@ func (p *machinePass) mirrorMissing() bool {
 	}
 	// Starting from the set's template keeps the user's spelling of whatever means the same.
 	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{
-		Namespace: p.MachineNamespace, Name: twin.Name, OwnerReferences: []metav1.OwnerReference{controlledBy(sets.Set)},
-		Annotations: map[string]string{authority.NewMirrorAnnotation: ""},
+		Namespace: p.MachineNamespace, Name: twin.Name,
+		OwnerReferences: []metav1.OwnerReference{controlledBy(sets.Set)},
+		Annotations:     map[string]string{authority.NewMirrorAnnotation: ""},
 	}}
 	m.Spec.AuthoritativeAPI, m.Spec.ProviderSpec = authority.ClusterAPI, *sets.Set.Spec.Template.Spec.ProviderSpec.DeepCopy()
 	m, findings := p.convert.MachineFromCAPI(twin, p.in.Infra, m)
 	if err := findings.Err(); err != nil {
-		p.plan.Events = []Event{{On: sets.Set, Warning: true, Reason: p.kind.toMAPI, Message: conditions.Clip("Machine " + twin.Name + ": " + err.Error())}}
+		p.plan.Events = []Event{{On: sets.Set, Warning: true, Reason: p.kind.toMAPI,
+			Message: conditions.Clip("Machine " + twin.Name + ": " + err.Error())}}
 		return true
 	}
 	return p.write(Create, nil, m)

@@ -44,7 +44,8 @@ func (p *machinePass) leftoversInTheWay() bool {
 	switch {
 	case p.blind:
 		return false
-	case annotated(p.own, authority.NewMirrorAnnotation) && (p.twin == nil || deleted(t)) && p.Covers(p.own.GetNamespace()):
+	case annotated(p.own, authority.NewMirrorAnnotation) && (p.twin == nil || deleted(t)) &&
+		p.Covers(p.own.GetNamespace()):
 		// Its twin went before they were paired. Kept, it would be given a new one.
 		return p.delete(p.own)
 	case t == nil:
@@ -54,14 +55,16 @@ func (p *machinePass) leftoversInTheWay() bool {
 	case p.twin == nil || !held(t):
 		return false
 	}
-	anothers := !paired(p.own) && *p.stored.api != authority.Migrating && t.Spec.ProviderID != "" && t.Spec.ProviderID != providerIDOf(p.in.Machine)
+	anothers := !paired(p.own) && *p.stored.api != authority.Migrating && t.Spec.ProviderID != "" &&
+		t.Spec.ProviderID != providerIDOf(p.in.Machine)
 	if !anothers && (!deleted(t) || paired(t)) {
 		return false
 	}
 	if p.discardTwin() {
 		return true
 	}
-	p.hide(false, found(conditions.TwinConflict, "Cluster API's Machine %s/%s is still being deleted", p.Namespace, t.Name))
+	p.hide(false,
+		found(conditions.TwinConflict, "Cluster API's Machine %s/%s is still being deleted", p.Namespace, t.Name))
 	return false
 }
 
@@ -89,7 +92,9 @@ func (p *machinePass) deletionUnderMachineAPI() bool {
 // reach the Machine.
 func (p *machinePass) twinCollected() bool {
 	set := p.twinsSet()
-	ofAnEarlierCluster := func(r metav1.OwnerReference) bool { return r.Kind == clusterv1.ClusterKind && r.UID != p.Cluster.UID }
+	ofAnEarlierCluster := func(r metav1.OwnerReference) bool {
+		return r.Kind == clusterv1.ClusterKind && r.UID != p.Cluster.UID
+	}
 	return !paired(p.own) || p.in.Dismantled || p.Cluster == nil || deleted(p.Cluster) ||
 		slices.ContainsFunc(p.twin.GetOwnerReferences(), ofAnEarlierCluster) ||
 		ControllingSet(p.twin) != "" && (set == nil || deleted(set) && held(set))
@@ -116,7 +121,8 @@ func (p *machinePass) deletionUnderClusterAPI() bool {
 	}
 	// The lifecycle's finalizer goes while the twin still shows that the instance is dealt
 	// with. The mirror goes last, so that a new Machine of its name finds nothing in the way.
-	return p.edit(p.own, func(o Object) { unfinalize(o, func(f string) bool { return f == machinev1.MachineFinalizer }) }) ||
+	return p.edit(p.own,
+		func(o Object) { unfinalize(o, func(f string) bool { return f == machinev1.MachineFinalizer }) }) ||
 		p.releaseTwin() || p.release(p.own)
 }
 
@@ -130,5 +136,6 @@ func (p *machinePass) mirrorCollected() bool {
 		return !held(twinsSet)
 	}
 	l := ledgerOf(set)
-	return deleted(set) && authority.Standing{Requested: l.requested, API: *l.api, Copied: *l.copied}.Source() == authority.ClusterAPI
+	return deleted(set) &&
+		authority.Standing{Requested: l.requested, API: *l.api, Copied: *l.copied}.Source() == authority.ClusterAPI
 }

@@ -58,7 +58,11 @@ func TestWhereAMachineComesToRest(t *testing.T) {
 		return func(r *rig) {
 			r.Twin = &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: annotations}}
 			r.Twin.Spec.ClusterName = "prod"
-			r.Twin.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "AWSMachine", Name: "a"}
+			r.Twin.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{
+				APIGroup: "infrastructure.cluster.x-k8s.io",
+				Kind:     "AWSMachine",
+				Name:     "a",
+			}
 		}
 	}
 	for name, c := range map[string]struct {
@@ -120,7 +124,13 @@ func TestWhereAMachineComesToRest(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := play(t, c.steps...).Machine
-			said := conditions.Get(m.Status.Conditions, conditions.Synchronized).Message + conditions.Get(m.Status.Conditions, conditions.HandedOver).Message
+			said := conditions.Get(
+				m.Status.Conditions,
+				conditions.Synchronized,
+			).Message + conditions.Get(
+				m.Status.Conditions,
+				conditions.HandedOver,
+			).Message
 			if got := standing(m); got != c.want || !strings.Contains(said, c.says) {
 				t.Errorf("got %s: %s\nwant %s: …%s…", got, said, c.want, c.says)
 			}
@@ -177,8 +187,16 @@ func TestWhatIsLeftAfterADeletion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := play(t, c.steps...)
 			left := slices.Concat(
-				present("Machine", r.Machine), present("twin", r.Twin), present("infra", r.Infra),
-				present("set", r.set.Set), present("twinSet", r.set.Twin), slices.Repeat([]string{"template"}, len(r.set.Templates)))
+				present("Machine", r.Machine),
+				present("twin", r.Twin),
+				present("infra", r.Infra),
+				present(
+					"set",
+					r.set.Set,
+				),
+				present("twinSet", r.set.Twin),
+				slices.Repeat([]string{"template"}, len(r.set.Templates)),
+			)
 			if got := strings.Join(left, " "); got != c.want {
 				t.Errorf("left %q, want %q", got, c.want)
 			}
@@ -212,12 +230,18 @@ func TestDeletingAMirrorSetOrphansTheMachines(t *testing.T) {
 }
 
 func TestASetWaitsForAMachineThatHasNoTwin(t *testing.T) {
-	r := play(t, func(r *rig) { r.withSet(); r.Twin, r.Infra = nil, nil }, blocker, func(r *rig) { r.set.Set.Spec.AuthoritativeAPI = authority.ClusterAPI })
+	r := play(
+		t,
+		func(r *rig) { r.withSet(); r.Twin, r.Infra = nil, nil },
+		blocker,
+		func(r *rig) { r.set.Set.Spec.AuthoritativeAPI = authority.ClusterAPI },
+	)
 	if got := standing(r.set.Set); got != "MachineAPI ResourceSynchronized MembersNotMirrored" {
 		t.Errorf("got %s", got)
 	}
 	r.respec("", "")
-	if r.settle(); standing(r.set.Set) != "ClusterAPI ResourceSynchronized -" || !metav1.IsControlledBy(r.Twin, r.set.Twin) {
+	if r.settle(); standing(r.set.Set) != "ClusterAPI ResourceSynchronized -" ||
+		!metav1.IsControlledBy(r.Twin, r.set.Twin) {
 		t.Errorf("got %s, and a twin owned by %v", standing(r.set.Set), r.Twin.OwnerReferences)
 	}
 }
@@ -250,7 +274,10 @@ func TestAnEditRemakesTheInfraMachineAndTheTemplate(t *testing.T) {
 	r.respec("m6i.large", "m6i.xlarge")
 	r.set.Set.Spec.Template.Spec.ProviderSpec = r.Machine.Spec.ProviderSpec
 	r.settle()
-	if spec := string(r.Infra.Spec); r.Infra.UID == before || !strings.Contains(spec, "xlarge") || !strings.Contains(spec, providerID) || !held(r.Infra) {
+	if spec := string(
+		r.Infra.Spec,
+	); r.Infra.UID == before || !strings.Contains(spec, "xlarge") || !strings.Contains(spec, providerID) ||
+		!held(r.Infra) {
 		t.Errorf("got InfraMachine %+v", r.Infra)
 	}
 	if len(r.set.Templates) != 1 || !strings.Contains(string(r.set.Template.Spec), "xlarge") {
@@ -271,7 +298,9 @@ func TestWhatClusterAPILaunchedComesBackWithAFinalizerAndNoOldRecord(t *testing.
 	r.Twin.Spec.ProviderID, r.Twin.Status.Initialization.InfrastructureProvisioned = providerID, new(true)
 	back(r)
 	r.settle()
-	if m := r.Machine; !authority.OfMachine(m).Ours() || providerIDOf(m) != providerID || annotated(m, launchrecord.Annotation) || !has(m, machinev1.MachineFinalizer) {
+	if m := r.Machine; !authority.OfMachine(m).Ours() || providerIDOf(m) != providerID ||
+		annotated(m, launchrecord.Annotation) ||
+		!has(m, machinev1.MachineFinalizer) {
 		t.Errorf("got %s with %q, %v and %v", standing(m), providerIDOf(m), m.Annotations, m.Finalizers)
 	}
 }

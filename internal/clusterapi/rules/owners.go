@@ -128,7 +128,9 @@ func orphan[M Object](p *pass, set Object, machines []M) (wrote bool) {
 	for _, m := range machines {
 		if !deleted(m) && metav1.IsControlledBy(m, set) {
 			wrote = p.edit(m, func(o Object) {
-				o.SetOwnerReferences(slices.DeleteFunc(o.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == set.GetUID() }))
+				o.SetOwnerReferences(slices.DeleteFunc(o.GetOwnerReferences(), func(r metav1.OwnerReference) bool {
+					return r.UID == set.GetUID()
+				}))
 			})
 		}
 	}

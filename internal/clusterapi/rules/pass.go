@@ -94,10 +94,12 @@ func ledgerOf(o Object) (l ledger) {
 	switch o := o.(type) {
 	case *machinev1.Machine:
 		s := &o.Status
-		l = ledger{o.Spec.AuthoritativeAPI, &s.AuthoritativeAPI, &s.SynchronizedAPI, &s.SynchronizedGeneration, &s.Conditions}
+		l = ledger{o.Spec.AuthoritativeAPI, &s.AuthoritativeAPI, &s.SynchronizedAPI, &s.SynchronizedGeneration,
+			&s.Conditions}
 	case *machinev1.MachineSet:
 		s := &o.Status
-		l = ledger{o.Spec.AuthoritativeAPI, &s.AuthoritativeAPI, &s.SynchronizedAPI, &s.SynchronizedGeneration, &s.Conditions}
+		l = ledger{o.Spec.AuthoritativeAPI, &s.AuthoritativeAPI, &s.SynchronizedAPI, &s.SynchronizedGeneration,
+			&s.Conditions}
 	}
 	return l
 }
@@ -114,7 +116,8 @@ func (l ledger) asks() bool {
 // Involved reports whether a Machine or MachineSet needs a pass even with mirroring off.
 func Involved(o Object) bool {
 	l := ledgerOf(o)
-	return l.asks() || paired(o) || l.condition(conditions.Synchronized).Type != "" || l.condition(conditions.HandedOver).Type != ""
+	return l.asks() || paired(o) || l.condition(conditions.Synchronized).Type != "" ||
+		l.condition(conditions.HandedOver).Type != ""
 }
 
 func paired(o metav1.Object) bool { return has(o, Finalizer) }
@@ -162,7 +165,9 @@ func (p *pass) delete(o Object) bool { return !deleted(o) && p.write(Delete, o, 
 // user's deletion. Cluster API's go last, for it puts them back on the undeleted.
 func (p *pass) discard(o Object) bool {
 	if deleted(o) {
-		return p.edit(o, func(o Object) { unfinalize(o, func(f string) bool { return isSyncs(f) || isClusterAPIs(f) }) })
+		return p.edit(o, func(o Object) {
+			unfinalize(o, func(f string) bool { return isSyncs(f) || isClusterAPIs(f) })
+		})
 	}
 	return p.edit(o, func(o Object) { unfinalize(o, isSyncs) }) || p.delete(o)
 }
@@ -209,7 +214,8 @@ func (p *pass) markOwn(o Object) {
 }
 
 func (p *pass) event(warning bool, reason, message string) {
-	p.plan.Events = append(p.plan.Events, Event{On: p.own, Warning: warning, Reason: reason, Message: conditions.Clip(message)})
+	p.plan.Events = append(p.plan.Events,
+		Event{On: p.own, Warning: warning, Reason: reason, Message: conditions.Clip(message)})
 }
 
 // converted takes in a conversion's findings, and reports whether its result may be written.

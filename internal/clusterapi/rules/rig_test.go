@@ -48,14 +48,18 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
 	r.Scene = Scene{
-		Config: Config{Enabled: true, MachineNamespace: home, Namespace: away},
-		Now:    now, Providers: providers.All(func(string) string { return "" }),
+		Config:       Config{Enabled: true, MachineNamespace: home, Namespace: away},
+		Now:          now,
+		Providers:    providers.All(func(string) string { return "" }),
 		Cluster:      &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "prod", UID: "cluster"}},
 		InfraCluster: &convert.Infra{Spec: []byte(`{"region":"us-east-1"}`)},
-		UserData:     UserData{Original: &corev1.Secret{Data: map[string][]byte{"userData": []byte(`{"ignition":{}}`)}}},
+		UserData: UserData{
+			Original: &corev1.Secret{Data: map[string][]byte{"userData": []byte(`{"ignition":{}}`)}},
+		},
 	}
 	r.Machine = &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{
-		Namespace: home, Name: "a", UID: "a", Generation: 1, Labels: map[string]string{machinev1.MachineClusterIDLabel: "prod"},
+		Namespace: home, Name: "a", UID: "a", Generation: 1,
+		Labels: map[string]string{machinev1.MachineClusterIDLabel: "prod"},
 	}}
 	r.Machine.Spec.AuthoritativeAPI = authority.MachineAPI
 	r.respec("", "")
@@ -63,12 +67,15 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) respec(old, replacement string) {
-	r.Machine.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(strings.Replace(awsSpec, old, replacement, 1))}
+	r.Machine.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(strings.Replace(awsSpec, old, replacement,
+		1))}
 }
 
 func (r *rig) record(stage launchrecord.Stage, change func(*launchrecord.Intent)) {
-	i := launchrecord.Intent{Machine: launchrecord.Identity{Namespace: home, Name: "a", UID: "a"}, Stage: stage, Cluster: "prod"}
-	i.Account = cloud.AccountKey{Provider: "aws", Scope: "us-east-1", Credentials: cloud.SecretRef{Namespace: home, Name: "aws-cloud-credentials"}}
+	i := launchrecord.Intent{Machine: launchrecord.Identity{Namespace: home, Name: "a", UID: "a"}, Stage: stage,
+		Cluster: "prod"}
+	i.Account = cloud.AccountKey{Provider: "aws", Scope: "us-east-1",
+		Credentials: cloud.SecretRef{Namespace: home, Name: "aws-cloud-credentials"}}
 	if change != nil {
 		change(&i)
 	}
@@ -78,7 +85,9 @@ func (r *rig) record(stage launchrecord.Stage, change func(*launchrecord.Intent)
 
 // running gives the Machine an instance of Muster's, and lets it be mirrored.
 func (r *rig) running() {
-	r.record(launchrecord.Born, func(i *launchrecord.Intent) { i.Instance = launchrecord.Held{ID: "i-1", ProviderID: providerID} })
+	r.record(launchrecord.Born, func(i *launchrecord.Intent) {
+		i.Instance = launchrecord.Held{ID: "i-1", ProviderID: providerID}
+	})
 	r.Machine.Spec.ProviderID, r.Machine.Status.Phase = new(providerID), new(machinev1.PhaseRunning)
 	r.settle()
 }
@@ -95,7 +104,9 @@ func (r *rig) theirs() {
 // withSet adds an empty set, and lets it be mirrored.
 func (r *rig) withSet() {
 	set := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "set", UID: "set", Generation: 1}}
-	set.Spec.AuthoritativeAPI, set.Spec.Selector.MatchLabels = authority.MachineAPI, map[string]string{machinev1.MachineClusterIDLabel: "prod"}
+	set.Spec.AuthoritativeAPI, set.Spec.Selector.MatchLabels = authority.MachineAPI, map[string]string{
+		machinev1.MachineClusterIDLabel: "prod",
+	}
 	set.Spec.Template.Labels, set.Spec.Template.Spec = set.Spec.Selector.MatchLabels, *r.Machine.Spec.DeepCopy()
 	r.set.Set, r.Machine.OwnerReferences = set, []metav1.OwnerReference{controlledBy(set)}
 	r.settle()
@@ -167,10 +178,12 @@ func (r *rig) report() {
 	}
 	status := map[bool]metav1.ConditionStatus{true: metav1.ConditionTrue, false: metav1.ConditionFalse}
 	if t := r.Twin; t != nil {
-		t.Status.Conditions = []metav1.Condition{{Type: "Paused", Status: status[paused(t)], ObservedGeneration: t.Generation}, {Type: "Ready", Status: "True"}}
+		t.Status.Conditions = []metav1.Condition{{Type: "Paused", Status: status[paused(t)],
+			ObservedGeneration: t.Generation}, {Type: "Ready", Status: "True"}}
 	}
 	if t := r.set.Twin; t != nil {
-		t.Status.Conditions = []metav1.Condition{{Type: "Paused", Status: status[paused(t)], ObservedGeneration: t.Generation}}
+		t.Status.Conditions = []metav1.Condition{{Type: "Paused", Status: status[paused(t)],
+			ObservedGeneration: t.Generation}}
 	}
 	if i := r.Infra; i != nil {
 		i.Status.Conditions = []convert.InfraCondition{{Type: "Paused", Status: status[paused(i)]}}
@@ -205,7 +218,8 @@ func (r *rig) apply(w Write) {
 	case *convert.Infra:
 		if o.Kind == "AWSMachine" {
 			store(&r.Infra, o, gone)
-		} else if r.set.Templates = slices.DeleteFunc(r.set.Templates, func(t *convert.Infra) bool { return t.Name == o.Name }); !gone {
+		} else if r.set.Templates = slices.DeleteFunc(r.set.Templates,
+			func(t *convert.Infra) bool { return t.Name == o.Name }); !gone {
 			r.set.Templates = append(r.set.Templates, o)
 		}
 	}
@@ -220,5 +234,6 @@ func store[T any](slot **T, o *T, gone bool) {
 // standing sums an object up as "authority Synchronized HandedOver", with "-" for an absent condition.
 func standing(o Object) string {
 	l := ledgerOf(o)
-	return fmt.Sprint(*l.api, " ", cmp.Or(l.condition(conditions.Synchronized).Reason, "-"), " ", cmp.Or(l.condition(conditions.HandedOver).Reason, "-"))
+	return fmt.Sprint(*l.api, " ", cmp.Or(l.condition(conditions.Synchronized).Reason, "-"), " ",
+		cmp.Or(l.condition(conditions.HandedOver).Reason, "-"))
 }

@@ -131,7 +131,8 @@ func (p *setPass) membersDiffer() *finding {
 		return nil
 	}
 	slices.Sort(odd)
-	return awaited(conditions.MembersNotMirrored, "only one of the two APIs counts these Machines yet: %s", strings.Join(odd, ", "))
+	return awaited(conditions.MembersNotMirrored, "only one of the two APIs counts these Machines yet: %s",
+		strings.Join(odd, ", "))
 }
 
 // templateWouldIntrude keeps a hand-over from evicting pods, or bringing a removed hook
@@ -150,7 +151,8 @@ func (p *setPass) templateWouldIntrude() *finding {
 		}
 		for key := range template.Annotations {
 			if point, hook, _ := strings.Cut(key, "/"); !annotated(m, key) &&
-				(point == clusterv1.PreDrainDeleteHookAnnotationPrefix || point == clusterv1.PreTerminateDeleteHookAnnotationPrefix) {
+				(point == clusterv1.PreDrainDeleteHookAnnotationPrefix ||
+					point == clusterv1.PreTerminateDeleteHookAnnotationPrefix) {
 				gains = append(gains, m.Name+" the hook "+hook)
 			}
 		}
@@ -159,7 +161,8 @@ func (p *setPass) templateWouldIntrude() *finding {
 		return nil
 	}
 	slices.Sort(gains)
-	return found(conditions.HandOverBlocked, "change the template or these Machines, for Cluster API would give %s", strings.Join(gains, ", "))
+	return found(conditions.HandOverBlocked, "change the template or these Machines, for Cluster API would give %s",
+		strings.Join(gains, ", "))
 }
 
 func (p *setPass) twinReady() machinev1.Condition {
@@ -167,13 +170,19 @@ func (p *setPass) twinReady() machinev1.Condition {
 	list, want := twin.Status.Conditions, ptr.Deref(twin.Spec.Replicas, 1)
 	switch {
 	case p.deleting():
-		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIDeleting, quoting("Cluster API is deleting it", list, clusterv1.MachineSetDeletingCondition))
+		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIDeleting,
+			quoting("Cluster API is deleting it", list, clusterv1.MachineSetDeletingCondition))
 	case conditionOf(list, clusterv1.PausedCondition).Status != metav1.ConditionFalse:
-		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking, "Cluster API has not reported on it yet")
+		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking,
+			"Cluster API has not reported on it yet")
 	case status.Replicas == want && status.ReadyReplicas == want:
 		return conditions.True(conditions.Ready, conditions.ClusterAPIReady, "")
 	}
 	return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking, quoting(
-		fmt.Sprintf("has %d Machines, %d of them ready, and wants %d", status.Replicas, status.ReadyReplicas, want), list,
-		clusterv1.MachineSetScalingUpCondition, clusterv1.MachineSetScalingDownCondition, clusterv1.MachineSetMachinesReadyCondition))
+		fmt.Sprintf("has %d Machines, %d of them ready, and wants %d", status.Replicas, status.ReadyReplicas, want),
+		list,
+		clusterv1.MachineSetScalingUpCondition,
+		clusterv1.MachineSetScalingDownCondition,
+		clusterv1.MachineSetMachinesReadyCondition,
+	))
 }

@@ -40,7 +40,11 @@ func (p *setPass) twinOutdated() bool {
 	if p.twin != nil {
 		return p.write(Patch, p.twin, twin) || p.deleteTemplates(template.Name)
 	}
-	twin.OwnerReferences, twin.Finalizers = []metav1.OwnerReference{p.ownedByCluster()}, []string{clusterv1.MachineSetFinalizer}
+	twin.OwnerReferences, twin.Finalizers = []metav1.OwnerReference{
+		p.ownedByCluster(),
+	}, []string{
+		clusterv1.MachineSetFinalizer,
+	}
 	p.markTwin(twin)
 	p.hold(twin)
 	return p.write(Create, nil, twin)
@@ -75,11 +79,13 @@ func (p *setPass) twinStatusOutdated() bool {
 }
 
 func (p *setPass) mirrorOutdated() bool {
-	if s := p.standing(); p.twin == nil || p.trouble != nil || p.deleting() || s.Source() != authority.ClusterAPI || !s.LetGo {
+	if s := p.standing(); p.twin == nil || p.trouble != nil || p.deleting() || s.Source() != authority.ClusterAPI ||
+		!s.LetGo {
 		return false
 	}
 	if ref := p.in.Twin.Spec.Template.Spec.InfrastructureRef; p.in.Template == nil {
-		p.trouble = found(conditions.FailedToGetCAPIInfraResources, "%s %s/%s does not exist", ref.Kind, p.Namespace, ref.Name)
+		p.trouble = found(conditions.FailedToGetCAPIInfraResources, "%s %s/%s does not exist", ref.Kind, p.Namespace,
+			ref.Name)
 		return false
 	}
 	set, findings := p.convert.SetFromCAPI(p.in.Twin, p.in.Template, p.in.Set)
@@ -113,7 +119,8 @@ func (p *setPass) deletionUnderMachineAPI() bool {
 	case p.discardMirror():
 		return true
 	case !deleted(p.own):
-		p.trouble = found(conditions.TwinConflict, "Cluster API's MachineSet %s/%s is still being deleted", p.Namespace, p.twin.GetName())
+		p.trouble = found(conditions.TwinConflict, "Cluster API's MachineSet %s/%s is still being deleted", p.Namespace,
+			p.twin.GetName())
 		return false
 	}
 	return p.in.Twin == nil && p.deleteTemplates("") || p.release(p.own)

@@ -41,7 +41,8 @@ func (p *pass) conclude(twinReady func() machinev1.Condition) Plan {
 	s.Ready = s.Twin == authority.TwinAbsent && s.Source() == authority.ClusterAPI ||
 		p.twin != nil && p.trouble == nil && p.obstacle == nil && string(s.Copied) == string(s.Source())
 	step := s.Next()
-	if cancelled := s.Source() == authority.MachineAPI && (s.Requested == authority.MachineAPI || p.deleting()); p.Refusal != nil && !cancelled {
+	if cancelled := s.Source() == authority.MachineAPI &&
+		(s.Requested == authority.MachineAPI || p.deleting()); p.Refusal != nil && !cancelled {
 		// To begin, and go back at each refusal, would never end.
 		step = authority.Rest
 	}
@@ -78,12 +79,17 @@ func (p *pass) writeSynchronized(source machinev1.MachineAuthority) {
 		from = p.twin
 	}
 	// The schema lets it drop only as a migration ends.
-	*p.want.copied, *p.want.generation = machinev1.SynchronizedAPI(source), max(*p.want.generation, from.GetGeneration())
+	*p.want.copied, *p.want.generation = machinev1.SynchronizedAPI(source), max(*p.want.generation,
+		from.GetGeneration())
 	if p.Undrained {
-		p.warnings = append(p.warnings, "Cluster API neither drains nor deletes Nodes while its Cluster has no Machine labelled cluster.x-k8s.io/control-plane")
+		p.warnings = append(
+			p.warnings,
+			"Cluster API neither drains nor deletes Nodes while its Cluster has no Machine labelled cluster.x-k8s.io/control-plane",
+		)
 	}
 	warnings := strings.Join(p.warnings, "; ")
-	if p.set(conditions.True(conditions.Synchronized, conditions.ResourceSynchronized, warnings)) && warnings != "" && p.stored.asks() {
+	if p.set(conditions.True(conditions.Synchronized, conditions.ResourceSynchronized, warnings)) && warnings != "" &&
+		p.stored.asks() {
 		p.event(true, "ConversionWarning", warnings)
 	}
 }
@@ -109,7 +115,8 @@ func (p *pass) writeReady(twinReady func() machinev1.Condition) {
 	case p.twin == nil:
 		p.set(conditions.Unknown(conditions.Ready, conditions.NotAuthoritative, "it has no twin in Cluster API"))
 	case p.clusterPaused():
-		p.set(conditions.False(conditions.Ready, conditions.TwinPaused, fmt.Sprintf("Cluster %s/%s is paused", p.Namespace, p.Cluster.Name)))
+		p.set(conditions.False(conditions.Ready, conditions.TwinPaused,
+			fmt.Sprintf("Cluster %s/%s is paused", p.Namespace, p.Cluster.Name)))
 	case paused(p.twin) && !held(p.twin):
 		p.set(conditions.False(conditions.Ready, conditions.TwinPaused, "somebody has paused its twin"))
 	default:

@@ -38,13 +38,15 @@ func (in SetPair) Setting() (s Setting) {
 		s = in.settingOf(set.Spec.Template.Labels, set.Spec.Template.Spec)
 	}
 	if in.Twin != nil {
-		s = in.refined(s, in.Twin.Spec.Template.Spec, in.Twin.Spec.ClusterName, in.Set != nil && ledgerOf(in.Set).asks())
+		s = in.refined(s, in.Twin.Spec.Template.Spec, in.Twin.Spec.ClusterName, in.Set != nil &&
+			ledgerOf(in.Set).asks())
 	}
 	return s
 }
 
 func (s Scene) settingOf(labels map[string]string, spec machinev1.MachineSpec) Setting {
-	return Setting{Converter: s.Providers.Converter(convert.ProviderSpec(spec)), Cluster: convert.ClusterName(s.Platform, labels)}
+	return Setting{Converter: s.Providers.Converter(convert.ProviderSpec(spec)),
+		Cluster: convert.ClusterName(s.Platform, labels)}
 }
 
 // refined lets a twin speak for itself, so that no edit to the other side loses sight of it.
@@ -68,8 +70,9 @@ func ConverterOf(providers cloud.Providers, kind schema.GroupKind) cloud.Convert
 
 func newPass(s Scene, k kind, setting Setting) pass {
 	return pass{Scene: s, kind: k, convert: convert.Context{
-		Converter: setting.Converter, ClusterName: setting.Cluster, Namespace: s.Namespace, MachineNamespace: s.MachineNamespace,
-		InfraCluster: s.InfraCluster, Platform: s.Platform, Credentials: s.Credentials,
+		Converter: setting.Converter, ClusterName: setting.Cluster, Namespace: s.Namespace,
+		MachineNamespace: s.MachineNamespace,
+		InfraCluster:     s.InfraCluster, Platform: s.Platform, Credentials: s.Credentials,
 	}}
 }
 
@@ -82,7 +85,8 @@ func (p *pass) survey(hasInstance bool) {
 	p.unavailable = true
 	switch {
 	case !p.Enabled:
-		p.hide(mayHaveTwin, found(conditions.MirroringOff, "Muster runs without --cluster-api, so it mirrors nothing to Cluster API and hands nothing over"))
+		p.hide(mayHaveTwin, found(conditions.MirroringOff,
+			"Muster runs without --cluster-api, so it mirrors nothing to Cluster API and hands nothing over"))
 		if paired(p.own) && p.source() == authority.ClusterAPI {
 			p.trouble.message += "; this copy is out of date, and needs that flag in order to be handed back or deleted"
 		}
@@ -90,19 +94,28 @@ func (p *pass) survey(hasInstance bool) {
 			p.trouble.message += "; Machine API goes on running this Machine, and no health check or policy replaces it"
 		}
 	case !p.Covers(p.own.GetNamespace()):
-		p.hide(mayHaveTwin, found(conditions.MirroringOff, "only namespace %s is mirrored to Cluster API", p.MachineNamespace))
+		p.hide(mayHaveTwin,
+			found(conditions.MirroringOff, "only namespace %s is mirrored to Cluster API", p.MachineNamespace))
 	case paired(p.own) && elsewhere != "" && elsewhere != p.Namespace:
-		p.hide(true, found(conditions.MirroringOff, "its twin is in namespace %s, and --cluster-api-namespace is %s", elsewhere, p.Namespace))
+		p.hide(true, found(conditions.MirroringOff, "its twin is in namespace %s, and --cluster-api-namespace is %s",
+			elsewhere, p.Namespace))
 	case p.Unreadable != nil && !meta.IsNoMatchError(p.Unreadable):
 		p.hide(true, found(conditions.ClusterAPIUnreadable, "cannot read Cluster API's objects: %v", p.Unreadable))
 	case p.convert.Converter == nil:
-		p.hide(p.twin != nil, found(conditions.NoConverter, "Muster cannot convert this kind of providerSpec for Cluster API"))
+		p.hide(p.twin != nil,
+			found(conditions.NoConverter, "Muster cannot convert this kind of providerSpec for Cluster API"))
 	case p.Unreadable != nil:
-		p.hide(p.twin != nil, found(conditions.ClusterAPINotInstalled, "Cluster API or its provider is not installed: %v", p.Unreadable))
+		p.hide(p.twin != nil,
+			found(conditions.ClusterAPINotInstalled, "Cluster API or its provider is not installed: %v", p.Unreadable))
 	case p.twin != nil && p.foreign():
 		p.unavailable = false
-		p.hide(false, found(conditions.TwinConflict, "Cluster API's %s %s/%s is not this one's mirror; only an object created with authoritativeAPI ClusterAPI adopts another",
-			p.kind.noun, p.Namespace, p.twin.GetName()))
+		p.hide(false, found(
+			conditions.TwinConflict,
+			"Cluster API's %s %s/%s is not this one's mirror; only an object created with authoritativeAPI ClusterAPI adopts another",
+			p.kind.noun,
+			p.Namespace,
+			p.twin.GetName(),
+		))
 	default:
 		p.trouble = p.clusterTrouble()
 		p.unavailable = p.trouble != nil
@@ -131,13 +144,15 @@ func (p *pass) clusterTrouble() *finding {
 	name := p.convert.ClusterName
 	switch {
 	case name == "":
-		return found(conditions.ClusterMissing, "label %s is required, to name the Cluster", machinev1.MachineClusterIDLabel)
+		return found(conditions.ClusterMissing, "label %s is required, to name the Cluster",
+			machinev1.MachineClusterIDLabel)
 	case p.Cluster == nil:
 		return found(conditions.ClusterMissing, "Cluster %s/%s does not exist", p.Namespace, name)
 	case deleted(p.Cluster):
 		return found(conditions.ClusterMissing, "Cluster %s/%s is being deleted", p.Namespace, name)
 	case p.InfraCluster == nil:
-		return found(conditions.ClusterMissing, "Cluster %s/%s has no %s", p.Namespace, name, p.convert.Converter.InfraKinds().Cluster.Kind)
+		return found(conditions.ClusterMissing, "Cluster %s/%s has no %s", p.Namespace, name,
+			p.convert.Converter.InfraKinds().Cluster.Kind)
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func (p *pass) copyUserData(name string, launches bool) bool {
 	case u.Unreadable != nil:
 		missing = found(conditions.UserDataMissing, "cannot read user-data Secret %s: %v", name, u.Unreadable)
 	case u.Copy == nil && len(data) == 0:
-		missing = found(conditions.UserDataMissing, "Secret %s/%s does not exist, and neither does %s/%s with the key %s",
+		missing = found(conditions.UserDataMissing,
+			"Secret %s/%s does not exist, and neither does %s/%s with the key %s",
 			p.Namespace, name, p.MachineNamespace, name, originalKey)
 	case u.Copy == nil:
 		return p.writeUserData(Create, nil, &corev1.Secret{Data: want, ObjectMeta: metav1.ObjectMeta{

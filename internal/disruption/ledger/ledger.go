@@ -57,8 +57,12 @@ func Write(ctx context.Context, api API, read rules.Stored, next *rules.Ledger) 
 
 func failure(verb string, err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("cannot %s the ledger of deletions; Muster's Role needs create on configmaps, and get, list, watch and update on ConfigMap %s: %w",
-			verb, rules.LedgerName, err)
+		return fmt.Errorf(
+			"cannot %s the ledger of deletions; Muster's Role needs create on configmaps, and get, list, watch and update on ConfigMap %s: %w",
+			verb,
+			rules.LedgerName,
+			err,
+		)
 	}
 	return fmt.Errorf("cannot %s the ledger of deletions, ConfigMap %s: %w", verb, rules.LedgerName, err)
 }

@@ -156,10 +156,12 @@ func (g *Gate) stop(r Request, zone string, recorded Outage) *Wait {
 	}
 	switch d := g.countDarkness()[scope{zone, r.Checked}]; {
 	case d.over(g.in.Brake) || recorded.Dark > 0:
-		return &Wait{conditions.BrakeEngaged, fmt.Sprintf("%d of %d %s are unhealthy at once, so the fault is probably not theirs; "+
-			"only Machines whose instance is gone or reclaimed are remediated. If the others are really lost, delete them yourself", d.dark, d.joined, nodes)}
+		return &Wait{conditions.BrakeEngaged,
+			fmt.Sprintf("%d of %d %s are unhealthy at once, so the fault is probably not theirs; "+
+				"only Machines whose instance is gone or reclaimed are remediated. If the others are really lost, delete them yourself", d.dark, d.joined, nodes)}
 	case !g.due(recorded.Ends):
-		return &Wait{conditions.BrakeEngaged, fmt.Sprintf("%s are recovering from an outage; the last %d have until %s", nodes, d.dark, stamp(recorded.Ends))}
+		return &Wait{conditions.BrakeEngaged, fmt.Sprintf("%s are recovering from an outage; the last %d have until %s",
+			nodes, d.dark, stamp(recorded.Ends))}
 	}
 	return nil
 }
@@ -204,8 +206,9 @@ func tooManyRepairsOutstanding(g *Gate, r Request) *Wait {
 		return nil
 	case len(open) < config.Burst:
 		g.due(next)
-		return &Wait{conditions.BrakeEngaged, fmt.Sprintf("at most %d Machines are remediated in %s, in case more Nodes follow; the next may go at %s",
-			config.Burst, config.Window, stamp(next))}
+		return &Wait{conditions.BrakeEngaged,
+			fmt.Sprintf("at most %d Machines are remediated in %s, in case more Nodes follow; the next may go at %s",
+				config.Burst, config.Window, stamp(next))}
 	}
 	return &Wait{conditions.BrakeEngaged, fmt.Sprintf("at most %d repairs may be outstanding, and these are: %s. "+
 		"Mend what keeps Nodes from becoming ready, or scale down the set that lacks one. The brake never holds a Machine that you delete yourself",
@@ -226,7 +229,8 @@ func zoneUnproven(g *Gate, r Request) *Wait {
 	}
 	var ends []time.Time
 	for _, c := range g.ledger.Claims {
-		if end := c.At.Add(Memory); c.Braked && !c.InPlace && c.Zone == r.zone() && c.UID != r.UID && lastJoin.Before(c.At.Truncate(time.Second)) && g.in.Now.Before(end) {
+		if end := c.At.Add(Memory); c.Braked && !c.InPlace && c.Zone == r.zone() && c.UID != r.UID &&
+			lastJoin.Before(c.At.Truncate(time.Second)) && g.in.Now.Before(end) {
 			ends = append(ends, end)
 		}
 	}
@@ -235,8 +239,9 @@ func zoneUnproven(g *Gate, r Request) *Wait {
 	}
 	until := ends[len(ends)-g.in.Brake.Burst]
 	g.due(until)
-	return &Wait{conditions.BrakeEngaged, fmt.Sprintf("%d Machines in zone %s were just remediated, and no Node has joined there since, "+
-		"so the zone may be cut off; the next may go when one does, or at %s", len(ends), r.zone(), stamp(until))}
+	return &Wait{conditions.BrakeEngaged,
+		fmt.Sprintf("%d Machines in zone %s were just remediated, and no Node has joined there since, "+
+			"so the zone may be cut off; the next may go when one does, or at %s", len(ends), r.zone(), stamp(until))}
 }
 
 // maxNamed keeps the way out within a message's length, whatever the burst.

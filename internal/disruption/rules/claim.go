@@ -57,7 +57,8 @@ type Claim struct {
 // are whole seconds.
 func (c Claim) precedes(m *machinev1.Machine) bool {
 	created := m.CreationTimestamp.Time
-	return m.UID != c.UID && (created.After(c.Newest) || created.Equal(c.Newest) && created.Equal(c.At.Truncate(time.Second)))
+	return m.UID != c.UID &&
+		(created.After(c.Newest) || created.Equal(c.Newest) && created.Equal(c.At.Truncate(time.Second)))
 }
 
 func (g *Gate) claim(r Request) {
@@ -168,10 +169,11 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 // unproven reports whether the Machine is a replacement that has yet to be seen with a
 // ready Node. If it had been, the claim before it would be closed.
 func (g *Gate) unproven(m Machine) bool {
-	return !conditions.NodeIsReady(m.Node) && !g.hasReplaced(m) && slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool {
-		_, stays := g.staying(c)
-		return c.Open && c.Braked && !stays && c.Owner == m.owner() && c.precedes(m.Machine)
-	})
+	return !conditions.NodeIsReady(m.Node) && !g.hasReplaced(m) &&
+		slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool {
+			_, stays := g.staying(c)
+			return c.Open && c.Braked && !stays && c.Owner == m.owner() && c.precedes(m.Machine)
+		})
 }
 
 // worthKeeping returns the claims that a limit counts, and the latest of the others.

@@ -19,7 +19,8 @@ var (
 	outOfSight = []string{conditions.CloudUnreadable, conditions.AccountLooksEmpty}
 	// refusals are the classes of error that keep a Machine without an instance.
 	refusals = []cloud.Class{
-		cloud.Invalid, cloud.NoCapacity, cloud.Quota, cloud.Throttled, cloud.Unauthorised, cloud.Blocked, machinerules.SecretUnavailable,
+		cloud.Invalid, cloud.NoCapacity, cloud.Quota, cloud.Throttled, cloud.Unauthorised, cloud.Blocked,
+		machinerules.SecretUnavailable,
 	}
 )
 
@@ -96,7 +97,8 @@ func cloudJustReturned(g *Gate, r Request) *Wait {
 		return nil
 	}
 	if until := since.Add(g.in.Brake.Window); !g.due(until) {
-		return &Wait{conditions.CloudRecovering, "the cloud has only just shown its instance again, so its Node has until " + stamp(until) + " to recover"}
+		return &Wait{conditions.CloudRecovering,
+			"the cloud has only just shown its instance again, so its Node has until " + stamp(until) + " to recover"}
 	}
 	return nil
 }

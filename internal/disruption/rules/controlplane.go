@@ -32,7 +32,8 @@ func controlPlaneMachineLeaving(g *Gate, r Request) *Wait {
 	if first == "" {
 		return nil
 	}
-	return &Wait{conditions.ControlPlaneAtRisk, "control-plane Machines go one at a time, and Machine " + first + " has yet to go or to recover"}
+	return &Wait{conditions.ControlPlaneAtRisk,
+		"control-plane Machines go one at a time, and Machine " + first + " has yet to go or to recover"}
 }
 
 // A member may go if the others are a majority without it. If they are not, it is either
@@ -45,8 +46,9 @@ func controlPlaneMajorityAtRisk(g *Gate, r Request) *Wait {
 	if members == 0 || others*2 > members {
 		return nil
 	}
-	return &Wait{conditions.ControlPlaneAtRisk, fmt.Sprintf("without it, %d of the control plane's %d Nodes are ready, which is no majority. "+
-		"Bring the others back, or delete the Machine yourself", others, members)}
+	return &Wait{conditions.ControlPlaneAtRisk,
+		fmt.Sprintf("without it, %d of the control plane's %d Nodes are ready, which is no majority. "+
+			"Bring the others back, or delete the Machine yourself", others, members)}
 }
 
 // countControlPlane returns the number of members, and of those besides the request's that

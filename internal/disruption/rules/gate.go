@@ -67,7 +67,8 @@ const registrationSlack = 30 * time.Second
 // neverReady reports whether a Node has said that it is not ready ever since it registered.
 func neverReady(node *corev1.Node) bool {
 	ready := conditions.Node(node, corev1.NodeReady)
-	return ready.Status == corev1.ConditionFalse && ready.LastTransitionTime.Sub(node.CreationTimestamp.Time).Abs() <= registrationSlack
+	return ready.Status == corev1.ConditionFalse &&
+		ready.LastTransitionTime.Sub(node.CreationTimestamp.Time).Abs() <= registrationSlack
 }
 
 // mayWork reports whether to delete the Machine could end an instance that holds pods.
@@ -129,7 +130,8 @@ type Gate struct {
 func New(in Input) *Gate {
 	g := &Gate{
 		in: in, ledger: in.Stored.Ledger.clone(),
-		byUID: make(map[types.UID]Machine, len(in.Machines)), owned: map[types.UID][]Machine{}, launches: map[types.UID]*Wait{},
+		byUID: make(map[types.UID]Machine, len(in.Machines)), owned: map[types.UID][]Machine{},
+		launches: map[types.UID]*Wait{},
 	}
 	for _, m := range in.Machines {
 		g.byUID[m.UID] = m

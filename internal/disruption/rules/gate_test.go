@@ -28,8 +28,27 @@ type rig struct {
 
 // newRig's Machines are m0, m1 and so on. They work, and are a day old.
 func newRig(t *testing.T, size int32) *rig {
-	r := &rig{T: t, sets: []*machinev1.MachineSet{{ObjectMeta: metav1.ObjectMeta{UID: "set"}, Spec: machinev1.MachineSetSpec{Replicas: &size}}}}
-	r.Brake, r.Now = BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	r := &rig{
+		T: t,
+		sets: []*machinev1.MachineSet{
+			{ObjectMeta: metav1.ObjectMeta{UID: "set"}, Spec: machinev1.MachineSetSpec{Replicas: &size}},
+		},
+	}
+	r.Brake, r.Now = BrakeConfig{
+		Enabled:   true,
+		Threshold: 40,
+		Burst:     2,
+		Window:    2 * time.Minute,
+	}, time.Date(
+		2030,
+		1,
+		1,
+		0,
+		0,
+		0,
+		0,
+		time.UTC,
+	)
 	for range size {
 		r.join(r.Now)
 	}
@@ -47,8 +66,13 @@ func (r *rig) join(created time.Time) {
 			Name: name, UID: types.UID(name), CreationTimestamp: metav1.NewTime(created),
 			OwnerReferences: []metav1.OwnerReference{{UID: "set", Controller: new(true)}},
 		}},
-		Node:    &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}},
-		Healthy: true, Checked: true,
+		Node: &corev1.Node{
+			Status: corev1.NodeStatus{
+				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			},
+		},
+		Healthy: true,
+		Checked: true,
 	})
 }
 
@@ -178,7 +202,8 @@ func TestLedgerThatCannotBeUnderstoodSaysHowToRecover(t *testing.T) {
 		`{"version":2,"claims":7}`:      "has version 2",
 	} {
 		err := Decode("ns", &corev1.ConfigMap{Data: map[string]string{ledgerKey: text}}).Err
-		if err == nil || !strings.Contains(err.Error(), mention) || !strings.Contains(err.Error(), "kubectl delete configmap muster-disruptions -n ns") {
+		if err == nil || !strings.Contains(err.Error(), mention) ||
+			!strings.Contains(err.Error(), "kubectl delete configmap muster-disruptions -n ns") {
 			t.Errorf("%q gave %v", text, err)
 		}
 	}
@@ -229,7 +254,11 @@ func TestRecordOfTheHealthChecksIsTakenOverOnce(t *testing.T) {
 	if holders := New(r.Input).TakeOver(r.checks); len(holders) != 2 || holders[1].UID != "workers" {
 		t.Errorf("the holders are %v", holders)
 	}
-	if _, wait := r.pass(Request{Cause: HealthCheck}, "m5"); wait == nil || !strings.Contains(wait.Message, "recovering from an outage") {
+	if _, wait := r.pass(
+		Request{Cause: HealthCheck},
+		"m5",
+	); wait == nil ||
+		!strings.Contains(wait.Message, "recovering from an outage") {
 		t.Errorf("the outage is lost: %v", wait)
 	}
 	if l := r.Stored.Ledger; l.Streaks["set"].Rounds != 1 || len(l.Claims) != 2 {

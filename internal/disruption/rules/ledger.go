@@ -111,8 +111,12 @@ func Decode(namespace string, object *corev1.ConfigMap) Stored {
 	case err != nil:
 		s.Ledger, s.Err = Ledger{}, fmt.Errorf("the ledger of deletions is damaged (%w); %s", err, reset)
 	case head.Version != ledgerVersion:
-		s.Err = fmt.Errorf("the ledger of deletions has version %d, and this release of Muster reads version %d; run the release that wrote it, or %s",
-			head.Version, ledgerVersion, reset)
+		s.Err = fmt.Errorf(
+			"the ledger of deletions has version %d, and this release of Muster reads version %d; run the release that wrote it, or %s",
+			head.Version,
+			ledgerVersion,
+			reset,
+		)
 	}
 	return s
 }

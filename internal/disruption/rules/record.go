@@ -38,7 +38,8 @@ func (g *Gate) TakeOver(checks []*machinev1.MachineHealthCheck) (holders []*mach
 	var newest record
 	for _, c := range slices.Backward(checks) {
 		var r record
-		if value, found := c.Annotations[RecordAnnotation]; found && json.Unmarshal([]byte(value), &r) == nil && r.Holder == c.UID {
+		if value, found := c.Annotations[RecordAnnotation]; found && json.Unmarshal([]byte(value), &r) == nil &&
+			r.Holder == c.UID {
 			newest, holders = r, append(holders, c)
 		}
 	}

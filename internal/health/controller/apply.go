@@ -24,7 +24,8 @@ func (r *Reconciler) removeRecords(ctx context.Context, reports []*rules.Report)
 		check := *report.Check
 		version, err := r.API.RemoveHealthCheckAnnotation(ctx, &check, disruptionrules.RecordAnnotation)
 		if err != nil {
-			return race.Ignore(fmt.Errorf("remove annotation %s from MachineHealthCheck %s: %w", disruptionrules.RecordAnnotation, check.Name, err))
+			return race.Ignore(fmt.Errorf("remove annotation %s from MachineHealthCheck %s: %w",
+				disruptionrules.RecordAnnotation, check.Name, err))
 		}
 		check.ResourceVersion = version
 		report.Check = &check
@@ -76,12 +77,15 @@ func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
 	case raced:
 		return nil
 	case err != nil:
-		r.API.Event(m, corev1.EventTypeWarning, outcome.failed, conditions.Clip(fmt.Sprintf("MachineHealthCheck %s cannot remediate it: %v", check.Name, err)))
+		r.API.Event(m, corev1.EventTypeWarning, outcome.failed,
+			conditions.Clip(fmt.Sprintf("MachineHealthCheck %s cannot remediate it: %v", check.Name, err)))
 		return fmt.Errorf("remediate Machine %s: %w", m.Name, err)
 	}
-	r.API.Event(m, corev1.EventTypeNormal, outcome.done, conditions.Clip(fmt.Sprintf("Remediated by MachineHealthCheck %s: %s", check.Name, remedy.Cause)))
+	r.API.Event(m, corev1.EventTypeNormal, outcome.done,
+		conditions.Clip(fmt.Sprintf("Remediated by MachineHealthCheck %s: %s", check.Name, remedy.Cause)))
 	r.Metrics.remediated.WithLabelValues(check.Name, check.Namespace).Inc()
-	logr.FromContextOrDiscard(ctx).Info("Remediated", "machine", m.Name, "check", check.Name, "outcome", outcome.done, "cause", remedy.Cause)
+	logr.FromContextOrDiscard(ctx).Info("Remediated", "machine", m.Name, "check", check.Name, "outcome", outcome.done,
+		"cause", remedy.Cause)
 	return nil
 }
 

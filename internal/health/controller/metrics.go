@@ -24,11 +24,14 @@ func NewMetrics() *Metrics {
 		return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 	}
 	return &Metrics{
-		covered:      gauge("mapi_machinehealthcheck_nodes_covered", "Machines that a health check covers.", "name", "namespace"),
-		shortCircuit: gauge("mapi_machinehealthcheck_short_circuit", "1 while a health check exceeds its maxUnhealthy.", "name", "namespace"),
-		braking:      gauge("muster_brake_engaged", "1 while the brake holds a remediation back.", "namespace"),
+		covered: gauge("mapi_machinehealthcheck_nodes_covered", "Machines that a health check covers.", "name",
+			"namespace"),
+		shortCircuit: gauge("mapi_machinehealthcheck_short_circuit", "1 while a health check exceeds its maxUnhealthy.",
+			"name", "namespace"),
+		braking: gauge("muster_brake_engaged", "1 while the brake holds a remediation back.", "namespace"),
 		remediated: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "mapi_machinehealthcheck_remediation_success_total", Help: "Machines that a health check has deleted or handed over.",
+			Name: "mapi_machinehealthcheck_remediation_success_total",
+			Help: "Machines that a health check has deleted or handed over.",
 		}, []string{"name", "namespace"}),
 		checks: map[string][]string{},
 	}
@@ -36,7 +39,8 @@ func NewMetrics() *Metrics {
 
 // Register exposes the metrics.
 func (m *Metrics) Register(r prometheus.Registerer) error {
-	return errors.Join(r.Register(m.covered), r.Register(m.shortCircuit), r.Register(m.braking), r.Register(m.remediated))
+	return errors.Join(r.Register(m.covered), r.Register(m.shortCircuit), r.Register(m.braking),
+		r.Register(m.remediated))
 }
 
 // observe also drops the series of deleted checks, whose alerts would never clear.

@@ -35,14 +35,17 @@ type Reader interface {
 type API interface {
 	// RemoveHealthCheckAnnotation returns the new resourceVersion.
 	RemoveHealthCheckAnnotation(ctx context.Context, c *machinev1.MachineHealthCheck, key string) (string, error)
-	PatchHealthCheckStatus(ctx context.Context, c *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus) error
+	PatchHealthCheckStatus(ctx context.Context, c *machinev1.MachineHealthCheck,
+		status machinev1.MachineHealthCheckStatus) error
 	PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error
 	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
 	DeleteUnchangedMachine(ctx context.Context, m *machinev1.Machine) error
 
 	// These ask the API server about other controllers' kinds.
-	RemediationTemplate(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (*unstructured.Unstructured, error)
-	RemediationRequests(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error)
+	RemediationTemplate(ctx context.Context, kind schema.GroupVersionKind,
+		key types.NamespacedName) (*unstructured.Unstructured, error)
+	RemediationRequests(ctx context.Context, kind schema.GroupVersionKind,
+		namespace string) ([]*unstructured.Unstructured, error)
 	CreateRemediationRequest(ctx context.Context, request *unstructured.Unstructured) error
 	DeleteRemediationRequest(ctx context.Context, request *unstructured.Unstructured) error
 
@@ -103,13 +106,16 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	err = errors.Join(unwritten, r.remediate(ctx, plan), r.removeRecords(ctx, plan.TakenOver), r.writeStatus(ctx, plan))
 	r.tell(ctx, key.Namespace, plan.Notices)
 	r.Metrics.observe(key.Namespace, plan)
-	if (in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate)) && (plan.Recheck == 0 || plan.Recheck > poll) {
+	if (in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate)) &&
+		(plan.Recheck == 0 || plan.Recheck > poll) {
 		return poll, err
 	}
 	return plan.Recheck, err
 }
 
-func (r *Reconciler) gather(ctx context.Context, namespace string, from Reader, readLedger ledger.Getter) (in rules.HealthInput, err error) {
+func (r *Reconciler) gather(
+	ctx context.Context, namespace string, from Reader, readLedger ledger.Getter,
+) (in rules.HealthInput, err error) {
 	// The time comes first, so that a slow reply adds nothing to a Node's trouble.
 	in = rules.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
 	in.Ledger = ledger.Read(ctx, readLedger, namespace)
@@ -140,7 +146,8 @@ func hasTemplate(c rules.Check) bool {
 func (r *Reconciler) readExternal(ctx context.Context, checks []rules.Check) {
 	for n, c := range checks {
 		if template, request, wanted := c.RemediationKinds(); wanted {
-			e, key := &checks[n].External, types.NamespacedName{Namespace: c.Namespace, Name: c.Spec.RemediationTemplate.Name}
+			e, key := &checks[n].External, types.NamespacedName{Namespace: c.Namespace,
+				Name: c.Spec.RemediationTemplate.Name}
 			e.Template, e.TemplateErr = r.API.RemediationTemplate(ctx, template, key)
 			e.Requests, e.RequestsErr = r.API.RemediationRequests(ctx, request, c.Namespace)
 		}

@@ -42,15 +42,17 @@ type cluster struct {
 
 // newCluster has ten Machines, of which dark have lost their Nodes.
 func newCluster(dark int) *cluster {
-	c := &cluster{check: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "check", UID: "check"}}}
+	c := &cluster{check: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "check",
+		UID: "check"}}}
 	for n := range 10 {
 		m := mapi.NewMachine(&machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{UID: "set"}})
 		m.Name = fmt.Sprint("m", n)
 		m.UID, m.Status.NodeRef = types.UID(m.Name), &corev1.ObjectReference{Name: m.Name}
 		if c.machines = append(c.machines, m); n >= dark {
-			c.nodes = append(c.nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name}, Status: corev1.NodeStatus{
-				Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-			}})
+			c.nodes = append(c.nodes,
+				&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name}, Status: corev1.NodeStatus{
+					Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+				}})
 		}
 	}
 	return c
@@ -91,11 +93,15 @@ func (c *cluster) WriteLedger(_ context.Context, object *corev1.ConfigMap) error
 	return c.write("record", func() { c.ledger = object })
 }
 
-func (c *cluster) RemoveHealthCheckAnnotation(_ context.Context, _ *machinev1.MachineHealthCheck, key string) (string, error) {
+func (c *cluster) RemoveHealthCheckAnnotation(
+	_ context.Context, _ *machinev1.MachineHealthCheck, key string,
+) (string, error) {
 	return "", c.write("annotation", func() { delete(c.check.Annotations, key) })
 }
 
-func (c *cluster) PatchHealthCheckStatus(_ context.Context, _ *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus) error {
+func (c *cluster) PatchHealthCheckStatus(
+	_ context.Context, _ *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus,
+) error {
 	return c.write("status", func() { c.check.Status = status })
 }
 
@@ -105,11 +111,15 @@ func (c *cluster) DeleteUnchangedMachine(_ context.Context, m *machinev1.Machine
 	})
 }
 
-func (*cluster) RemediationTemplate(context.Context, schema.GroupVersionKind, types.NamespacedName) (*unstructured.Unstructured, error) {
+func (*cluster) RemediationTemplate(
+	context.Context, schema.GroupVersionKind, types.NamespacedName,
+) (*unstructured.Unstructured, error) {
 	return &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"template": map[string]any{}}}}, nil
 }
 
-func (*cluster) RemediationRequests(context.Context, schema.GroupVersionKind, string) ([]*unstructured.Unstructured, error) {
+func (*cluster) RemediationRequests(
+	context.Context, schema.GroupVersionKind, string,
+) ([]*unstructured.Unstructured, error) {
 	return nil, nil
 }
 
@@ -121,17 +131,19 @@ func (c *cluster) Event(_ runtime.Object, _, reason, _ string) { c.log = append(
 
 func (c *cluster) reconciler() *Reconciler {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: rules.DefaultHealthConfig, Metrics: NewMetrics(), Now: func() time.Time {
-		now = now.Add(time.Second)
-		return now
-	}}
+	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: rules.DefaultHealthConfig, Metrics: NewMetrics(),
+		Now: func() time.Time {
+			now = now.Add(time.Second)
+			return now
+		}}
 }
 
 // expect makes a pass, and requires its error and exactly those writes and events.
 func (c *cluster) expect(t *testing.T, r *Reconciler, wantErr error, want ...string) {
 	t.Helper()
 	c.log = nil
-	if _, err := r.Reconcile(t.Context(), types.NamespacedName{Namespace: "ns"}); !errors.Is(err, wantErr) || !slices.Equal(c.log, want) {
+	if _, err := r.Reconcile(t.Context(), types.NamespacedName{Namespace: "ns"}); !errors.Is(err, wantErr) ||
+		!slices.Equal(c.log, want) {
 		t.Errorf("got %q and error %v\nwant %q and error %v", c.log, err, want, wantErr)
 	}
 }
@@ -160,7 +172,8 @@ func TestNothingIsDeletedUnlessTheRecordIsStored(t *testing.T) {
 }
 
 func TestLedgerThatIsForbiddenHoldsEveryDeletionAndNamesThePermission(t *testing.T) {
-	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "configmaps"}, disruptionrules.LedgerName, errors.New("no rule"))
+	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "configmaps"}, disruptionrules.LedgerName,
+		errors.New("no rule"))
 	for refused, want := range map[string]struct {
 		err error
 		log []string
@@ -173,7 +186,8 @@ func TestLedgerThatIsForbiddenHoldsEveryDeletionAndNamesThePermission(t *testing
 			c.refuse = map[string]error{refused: forbidden}
 			r := c.reconciler()
 			c.expect(t, r, want.err, want.log...)
-			if held := conditions.Get(c.check.Status.Conditions, conditions.RemediationHeld); !strings.Contains(held.Message, "needs create on configmaps") {
+			if held := conditions.Get(c.check.Status.Conditions,
+				conditions.RemediationHeld); !strings.Contains(held.Message, "needs create on configmaps") {
 				t.Errorf("the check says %+v", held)
 			}
 			c.refuse = nil
@@ -184,7 +198,9 @@ func TestLedgerThatIsForbiddenHoldsEveryDeletionAndNamesThePermission(t *testing
 
 func TestAnnotationGoesOnlyOnceTheLedgerHasItsRecord(t *testing.T) {
 	c, refusal := newCluster(0), errors.New("denied")
-	c.check.Annotations = map[string]string{disruptionrules.RecordAnnotation: `{"holder":"check","spent":{"gone":"2030-01-01T00:02:00Z"}}`}
+	c.check.Annotations = map[string]string{
+		disruptionrules.RecordAnnotation: `{"holder":"check","spent":{"gone":"2030-01-01T00:02:00Z"}}`,
+	}
 	r := c.reconciler()
 	c.refuse = map[string]error{"record": refusal}
 	c.expect(t, r, refusal, "record", "status", "LedgerUnavailable")
@@ -198,14 +214,16 @@ func TestAnnotationGoesOnlyOnceTheLedgerHasItsRecord(t *testing.T) {
 func TestRefusedDeletionIsRetriedWithinItsAllowanceAfterARestart(t *testing.T) {
 	c, refusal := newCluster(3), errors.New("denied")
 	c.refuse = map[string]error{"delete m0": refusal}
-	c.expect(t, c.reconciler(), refusal, "record", "delete m0", "MachineDeletionFailed", "delete m1", "MachineDeleted", "status", "BrakeEngaged")
+	c.expect(t, c.reconciler(), refusal, "record", "delete m0", "MachineDeletionFailed", "delete m1", "MachineDeleted",
+		"status", "BrakeEngaged")
 	c.refuse = nil
 	c.expect(t, c.reconciler(), nil, "delete m0", "MachineDeleted", "status", "BrakeEngaged")
 }
 
 func TestRefusedRequestIsStoredOnce(t *testing.T) {
 	c, refusal := newCluster(1), errors.New("denied")
-	c.check.Spec.RemediationTemplate = &corev1.ObjectReference{APIVersion: "example.com/v1", Kind: "RebootTemplate", Name: "a"}
+	c.check.Spec.RemediationTemplate = &corev1.ObjectReference{APIVersion: "example.com/v1", Kind: "RebootTemplate",
+		Name: "a"}
 	c.refuse = map[string]error{"request": refusal}
 	r := c.reconciler()
 	c.expect(t, r, refusal, "record", "request", "ExternalRemediationRequestFailed", "status")
@@ -236,7 +254,8 @@ func TestMetricsAndEventsFollowTheCheck(t *testing.T) {
 	expectMetrics(10, 0, 1, 0)
 
 	c.check.Spec.MaxUnhealthy = nil
-	c.expect(t, r, nil, "record", "delete m0", "MachineDeleted", "delete m1", "MachineDeleted", "status", "BrakeEngaged")
+	c.expect(t, r, nil, "record", "delete m0", "MachineDeleted", "delete m1", "MachineDeleted", "status",
+		"BrakeEngaged")
 	expectMetrics(10, 2, 0, 1)
 
 	c.check = nil

@@ -38,7 +38,8 @@ func (c HealthConfig) Delay(rounds int) time.Duration {
 // failedEarly reports whether to delete the Machine would probably bring another like it.
 func (c candidate) failedEarly() bool {
 	return c.method == ByDeletion &&
-		(!mapi.HasJoined(c.machine, c.node) || !c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(Probation)))
+		(!mapi.HasJoined(c.machine, c.node) ||
+			!c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(Probation)))
 }
 
 func backingOff(t *triage, c candidate) *hold {
@@ -46,11 +47,13 @@ func backingOff(t *triage, c candidate) *hold {
 	if !ok || !c.failedEarly() || !c.follows(s) {
 		return nil
 	}
-	until := sched.Later(c.deadline, sched.Later(c.since, c.machine.CreationTimestamp.Time)).Add(t.Config.Delay(s.Rounds))
+	until := sched.Later(c.deadline,
+		sched.Later(c.since, c.machine.CreationTimestamp.Time)).Add(t.Config.Delay(s.Rounds))
 	if t.due(until) {
 		return nil
 	}
-	return &hold{conditions.BackingOff, fmt.Sprintf("it failed like the Machines before it, and stays until %s: %s", conditions.Time(until), c.cause)}
+	return &hold{conditions.BackingOff,
+		fmt.Sprintf("it failed like the Machines before it, and stays until %s: %s", conditions.Time(until), c.cause)}
 }
 
 func (t *triage) extendStreak(c candidate) {
@@ -65,7 +68,8 @@ func (t *triage) extendStreak(c candidate) {
 			s.Newest = p.machine.CreationTimestamp
 		}
 	}
-	if set := t.sets[owner]; set != nil && t.hasReplicas(set) && metav1.HasAnnotation(c.machine.ObjectMeta, template.Annotation) {
+	if set := t.sets[owner]; set != nil && t.hasReplicas(set) &&
+		metav1.HasAnnotation(c.machine.ObjectMeta, template.Annotation) {
 		s.Surge = t.Now.UTC()
 	}
 	t.streaks[owner] = s

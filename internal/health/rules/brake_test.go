@@ -101,14 +101,17 @@ func TestHowManyMachinesTheBrakeLetsGo(t *testing.T) {
 				w.reclaim(n)
 			}
 		}, 10, 10},
-		{"a failed Machine whose instance runs", 10, 10, func(w *ward) { w.fail(0); w.say(w.Machines[0], conditions.InstanceReappeared) }, 0, 0},
+		{"a failed Machine whose instance runs", 10, 10,
+			func(w *ward) { w.fail(0); w.say(w.Machines[0], conditions.InstanceReappeared) }, 0, 0},
 		{"instances missed while their kubelets answer", 10, 0, func(w *ward) {
 			for n, m := range w.Machines {
 				w.fail(n)
-				m.Annotations[launchrecord.Annotation] = launchrecord.Intent{Stage: launchrecord.Lost, Instance: launchrecord.Held{End: launchrecord.Absent}}.Encode()
+				m.Annotations[launchrecord.Annotation] = launchrecord.Intent{Stage: launchrecord.Lost,
+					Instance: launchrecord.Held{End: launchrecord.Absent}}.Encode()
 			}
 		}, 0, 0},
-		{"a stopped ordinary instance", 10, 10, func(w *ward) { w.say(w.Machines[0], conditions.InstanceStopped) }, 0, 0},
+		{"a stopped ordinary instance", 10, 10, func(w *ward) { w.say(w.Machines[0], conditions.InstanceStopped) }, 0,
+			0},
 		{"a Machine that cannot join during an outage", 10, 10, func(w *ward) { w.unjoined(time.Hour) }, 0, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -88,7 +88,8 @@ func (c *check) startupTimeout() time.Duration {
 func (c *check) headroom() int { return c.limit.of(c.expected) - (c.expected - c.healthy) }
 
 func (c *check) overLimit() string {
-	return fmt.Sprintf("%d of the %d Machines of MachineHealthCheck %s are unhealthy or not started, and maxUnhealthy allows %d",
+	return fmt.Sprintf(
+		"%d of the %d Machines of MachineHealthCheck %s are unhealthy or not started, and maxUnhealthy allows %d",
 		c.expected-c.healthy, c.expected, c.Name, c.limit.of(c.expected))
 }
 

@@ -70,7 +70,8 @@ func (t *triage) examine() (all []disruptionrules.Machine) {
 func diagnose(c *check, p *patient) (finding, bool) {
 	switch m := p.machine; {
 	case mapi.IsFailed(m):
-		return finding{cause: "the Machine has failed: " + ptr.Deref(m.Status.ErrorMessage, "no reason is recorded")}, true
+		return finding{cause: "the Machine has failed: " +
+			ptr.Deref(m.Status.ErrorMessage, "no reason is recorded")}, true
 	case p.reclaimed() && slices.ContainsFunc(c.Spec.UnhealthyConditions, isNotice):
 		// A notice is best effort, and Compute Engine leaves the stopped instance behind.
 		return finding{cause: "its interruptible instance has stopped"}, true
@@ -93,7 +94,8 @@ func matchConditions(c *check, node *corev1.Node) (first finding, found bool) {
 		if have.Status == "" || have.Status != u.Status {
 			continue
 		}
-		f := finding{cause: fmt.Sprintf("Node %s has %s=%s", node.Name, u.Type, u.Status), since: have.LastTransitionTime.Time}
+		f := finding{cause: fmt.Sprintf("Node %s has %s=%s", node.Name, u.Type, u.Status),
+			since: have.LastTransitionTime.Time}
 		if why := cmp.Or(have.Message, have.Reason); why != "" {
 			f.cause += " (" + why + ")"
 		}
@@ -115,7 +117,8 @@ func lateToJoin(c *check, m *machinev1.Machine) (finding, bool) {
 	if timeout == 0 || paused.Status == corev1.ConditionTrue {
 		return finding{}, false
 	}
-	f := finding{cause: fmt.Sprintf("no Node joined within %s", timeout), since: sched.Later(m.CreationTimestamp.Time, paused.LastTransitionTime.Time)}
+	f := finding{cause: fmt.Sprintf("no Node joined within %s", timeout),
+		since: sched.Later(m.CreationTimestamp.Time, paused.LastTransitionTime.Time)}
 	if why := conditions.ReadyOf(m).Message; why != "" {
 		f.cause += ": " + why
 	}
@@ -132,7 +135,8 @@ func (p *patient) firstDeadline() time.Time {
 
 // inService reports whether the Machine is healthy unless a check finds fault.
 func (p *patient) inService() bool {
-	return p.node != nil && p.machine.DeletionTimestamp == nil && !metav1.HasAnnotation(p.machine.ObjectMeta, BareMetalAnnotation)
+	return p.node != nil && p.machine.DeletionTimestamp == nil &&
+		!metav1.HasAnnotation(p.machine.ObjectMeta, BareMetalAnnotation)
 }
 
 // well reports whether the Machine works, and passes every check.
@@ -160,5 +164,6 @@ func (p *patient) outlivesFailure() bool {
 }
 
 func (p *patient) reclaimed() bool {
-	return metav1.HasLabel(p.machine.ObjectMeta, mapi.InterruptibleLabel) && conditions.ReadyOf(p.machine).Reason == conditions.InstanceStopped
+	return metav1.HasLabel(p.machine.ObjectMeta, mapi.InterruptibleLabel) &&
+		conditions.ReadyOf(p.machine).Reason == conditions.InstanceStopped
 }

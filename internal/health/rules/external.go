@@ -96,7 +96,9 @@ func (t *triage) withdrawRequests(p *patient) {
 	}
 	for _, c := range p.checks {
 		if request := c.requestFor(p.machine); request != nil && request.GetDeletionTimestamp() == nil &&
-			slices.ContainsFunc(request.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == p.machine.UID }) {
+			slices.ContainsFunc(request.GetOwnerReferences(), func(o metav1.OwnerReference) bool {
+				return o.UID == p.machine.UID
+			}) {
 			t.plan.Withdrawn = append(t.plan.Withdrawn, request)
 		}
 	}
@@ -133,7 +135,8 @@ func (c *check) externalConditions() []machinev1.Condition {
 }
 
 func requestFailure(err error) machinev1.Condition {
-	return externalFailure(machinev1.ExternalRemediationRequestAvailable, machinev1.ExternalRemediationRequestCreationFailed, err)
+	return externalFailure(machinev1.ExternalRemediationRequestAvailable,
+		machinev1.ExternalRemediationRequestCreationFailed, err)
 }
 
 func externalFailure(t machinev1.ConditionType, reason string, err error) machinev1.Condition {

@@ -24,9 +24,15 @@ func (w *ward) object(text string) *unstructured.Unstructured {
 }
 
 func (w *ward) useTemplate() *External {
-	w.check.Spec.RemediationTemplate = &corev1.ObjectReference{APIVersion: "example.com/v1", Kind: "RebootTemplate", Name: "gently"}
-	w.Checks[0].External.Template = w.object(`{apiVersion: example.com/v1, kind: RebootTemplate, metadata: {name: gently},
-  spec: {template: {metadata: {labels: {a: b}, uid: stale}, spec: {tries: 3}}}}`)
+	w.check.Spec.RemediationTemplate = &corev1.ObjectReference{
+		APIVersion: "example.com/v1",
+		Kind:       "RebootTemplate",
+		Name:       "gently",
+	}
+	w.Checks[0].External.Template = w.object(
+		`{apiVersion: example.com/v1, kind: RebootTemplate, metadata: {name: gently},
+  spec: {template: {metadata: {labels: {a: b}, uid: stale}, spec: {tries: 3}}}}`,
+	)
 	return &w.Checks[0].External
 }
 

@@ -43,7 +43,8 @@ func ByName(checks []Check) []*machinev1.MachineHealthCheck {
 // reviewLedger opens the gate, and brings its ledger up to date with the namespace. Only
 // this pass does that, for it alone sees all of it.
 func (t *triage) reviewLedger(machines []disruptionrules.Machine) {
-	t.gate = disruptionrules.New(disruptionrules.Input{Brake: t.Config.Brake, Now: t.Now, Stored: t.Ledger, Machines: machines, Nodes: t.Nodes})
+	t.gate = disruptionrules.New(disruptionrules.Input{Brake: t.Config.Brake, Now: t.Now, Stored: t.Ledger,
+		Machines: machines, Nodes: t.Nodes})
 	for _, holder := range t.gate.TakeOver(ByName(t.Checks)) {
 		n := slices.IndexFunc(t.checks, func(c *check) bool { return c.MachineHealthCheck == holder })
 		t.plan.TakenOver = append(t.plan.TakenOver, &t.checks[n].report)

@@ -37,7 +37,10 @@ func (w *ward) wantHeld(reason, mention string) {
 // register gives a Machine a Node.
 func (w *ward) register(m *machinev1.Machine, ready corev1.ConditionStatus) {
 	m.Status.NodeRef = &corev1.ObjectReference{Name: m.Name, UID: m.UID}
-	w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID, CreationTimestamp: metav1.NewTime(w.Now)}})
+	w.Nodes = append(
+		w.Nodes,
+		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID, CreationTimestamp: metav1.NewTime(w.Now)}},
+	)
 	w.setReady(len(w.Nodes)-1, ready, 0)
 }
 
@@ -76,7 +79,10 @@ func TestWhatEndsAnOutstandingRepair(t *testing.T) {
 			w.darken(6)
 			w.run(5 * time.Minute)
 			w.wantLost(20, 2)
-			w.wantAllowed(conditions.BrakeEngaged, "Machine m0 was deleted at 2030-01-02T00:00:00Z, and no replacement has joined; Machine m1")
+			w.wantAllowed(
+				conditions.BrakeEngaged,
+				"Machine m0 was deleted at 2030-01-02T00:00:00Z, and no replacement has joined; Machine m1",
+			)
 			w.wantAllowed(conditions.BrakeEngaged, "delete yourself")
 			c.then(w)
 			w.run(3 * time.Hour)
@@ -127,9 +133,17 @@ func TestZoneThatIsCutOffCostsAtMostTwoMachines(t *testing.T) {
 // seeCloud gives each Machine the conditions of one whose cloud can, or cannot, be read.
 func (w *ward) seeCloud(readable bool) {
 	for _, m := range w.Machines {
-		exists, reason := conditions.True(machinev1.InstanceExistsCondition, conditions.SeenAgain, ""), conditions.NodeNotReady
+		exists, reason := conditions.True(
+			machinev1.InstanceExistsCondition,
+			conditions.SeenAgain,
+			"",
+		), conditions.NodeNotReady
 		if !readable {
-			exists, reason = conditions.Unknown(exists.Type, machinev1.ErrorCheckingProviderReason, ""), conditions.CloudUnreadable
+			exists, reason = conditions.Unknown(
+				exists.Type,
+				machinev1.ErrorCheckingProviderReason,
+				"",
+			), conditions.CloudUnreadable
 		}
 		conditions.Set(&m.Status.Conditions, exists, w.Now)
 		w.say(m, reason)
@@ -206,10 +220,21 @@ func TestControlPlaneKeepsItsMajority(t *testing.T) {
 	const label = "node-role.kubernetes.io/control-plane"
 	// flag makes a check find fault with a Node that stays ready.
 	flag := func(w *ward, n int) {
-		w.Nodes[n].Status.Conditions = append(w.Nodes[n].Status.Conditions, corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue})
+		w.Nodes[n].Status.Conditions = append(
+			w.Nodes[n].Status.Conditions,
+			corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue},
+		)
 	}
 	bare := func(w *ward, ready corev1.ConditionStatus) {
-		w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("bare", len(w.Nodes)), Labels: map[string]string{label: ""}}})
+		w.Nodes = append(
+			w.Nodes,
+			&corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{
+					Name:   fmt.Sprint("bare", len(w.Nodes)),
+					Labels: map[string]string{label: ""},
+				},
+			},
+		)
 		w.setReady(len(w.Nodes)-1, ready, 0)
 	}
 	for name, c := range map[string]struct {

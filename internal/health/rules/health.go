@@ -161,8 +161,9 @@ func (t *triage) treat(p *patient) {
 	for _, f := range p.findings {
 		if !t.due(f.deadline) {
 			if p.node != nil {
-				t.notice(Notice{p.machine, corev1.EventTypeNormal, "DetectedUnhealthy", f.cause + "; MachineHealthCheck " +
-					f.check.Name + " acts if that lasts until " + conditions.Time(f.deadline)})
+				t.notice(Notice{p.machine, corev1.EventTypeNormal, "DetectedUnhealthy",
+					f.cause + "; MachineHealthCheck " +
+						f.check.Name + " acts if that lasts until " + conditions.Time(f.deadline)})
 			}
 			continue
 		}

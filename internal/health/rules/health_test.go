@@ -78,7 +78,11 @@ func TestWhichMachinesAreRemediated(t *testing.T) {
 			w := newWard(t, 10)
 			c.arrange(w)
 			w.pass()
-			if got, healthy := strings.Join(w.deleted, " "), *w.check.Status.CurrentHealthy; got != c.deleted || healthy != c.healthy {
+			if got, healthy := strings.Join(
+				w.deleted,
+				" ",
+			), *w.check.Status.CurrentHealthy; got != c.deleted ||
+				healthy != c.healthy {
 				t.Errorf("remediated %q with %d healthy, want %q with %d", got, healthy, c.deleted, c.healthy)
 			}
 			w.wantCondition(w.check.Status.Conditions, conditions.RemediationHeld, c.held, "")
@@ -90,14 +94,16 @@ func TestShortCircuitIsReportedOnceAndNeedsNoTimer(t *testing.T) {
 	w := newWard(t, 10)
 	w.check.Spec.MaxUnhealthy = new(intstr.FromInt32(3))
 	w.setReady(0, corev1.ConditionUnknown, 0)
-	if plan, _ := w.pass(); w.check.Status.RemediationsAllowed != 2 || *w.check.Status.ExpectedMachines != 10 || plan.Recheck != 5*time.Minute {
+	if plan, _ := w.pass(); w.check.Status.RemediationsAllowed != 2 || *w.check.Status.ExpectedMachines != 10 ||
+		plan.Recheck != 5*time.Minute {
 		t.Errorf("got %+v and a recheck in %s", w.check.Status, plan.Recheck)
 	}
 	w.darken(4)
 	w.pass()
 	w.wantAllowed(machinev1.TooManyUnhealthyReason, "4 of the 10")
 	w.Now = w.Now.Add(time.Minute)
-	if plan, wrote := w.pass(); wrote || plan.Recheck != 0 || !plan.Reports[0].ShortCircuit || w.check.Status.RemediationsAllowed != 0 {
+	if plan, wrote := w.pass(); wrote || plan.Recheck != 0 || !plan.Reports[0].ShortCircuit ||
+		w.check.Status.RemediationsAllowed != 0 {
 		t.Errorf("a second pass gave %+v", plan)
 	}
 }
@@ -130,7 +136,12 @@ func TestUpdatingNodeGetsABoundedGrace(t *testing.T) {
 			w.setReady(0, corev1.ConditionUnknown, 0)
 			if w.run(8 * time.Minute); c.updating {
 				w.wantDeleted(0)
-				w.wantCondition(w.check.Status.Conditions, conditions.RemediationHeld, conditions.NodeUpdating, "until 2030-01-02T00:25:00Z")
+				w.wantCondition(
+					w.check.Status.Conditions,
+					conditions.RemediationHeld,
+					conditions.NodeUpdating,
+					"until 2030-01-02T00:25:00Z",
+				)
 				w.run(17 * time.Minute)
 			}
 			w.wantDeleted(1)
@@ -175,7 +186,12 @@ func TestFieldsWithoutEffectAreReported(t *testing.T) {
 	w.check.Annotations[StrategyAnnotation], w.check.Spec.UnhealthyConditions[0].Status = "reboot", "unknown"
 	w.pass()
 	w.wantCondition(w.check.Status.Conditions, conditions.SpecHonoured, "FieldsIgnored", `"reboot"`)
-	w.wantCondition(w.check.Status.Conditions, conditions.SpecHonoured, "FieldsIgnored", "unhealthyConditions[0].status")
+	w.wantCondition(
+		w.check.Status.Conditions,
+		conditions.SpecHonoured,
+		"FieldsIgnored",
+		"unhealthyConditions[0].status",
+	)
 }
 
 func TestReplacementsThatNeverJoinBackOffUntilTheTemplateIsFixed(t *testing.T) {
@@ -186,7 +202,12 @@ func TestReplacementsThatNeverJoinBackOffUntilTheTemplateIsFixed(t *testing.T) {
 	}
 	w.run(10 * time.Minute)
 	w.wantDeleted(3)
-	w.wantCondition(w.set.Status.Conditions, conditions.ReplacementsHealthy, conditions.BackingOff, "no Node joined within 10m0s: because of WaitingForNode")
+	w.wantCondition(
+		w.set.Status.Conditions,
+		conditions.ReplacementsHealthy,
+		conditions.BackingOff,
+		"no Node joined within 10m0s: because of WaitingForNode",
+	)
 
 	w.run(5 * time.Hour)
 	var delays []int

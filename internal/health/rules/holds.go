@@ -52,7 +52,8 @@ func withoutAuthority(_ *triage, c candidate) *hold {
 }
 
 func gateObjects(t *triage, c candidate) *hold {
-	w := t.gate.Ask(disruptionrules.Request{Machine: c.facts(), Cause: disruptionrules.HealthCheck, InPlace: c.method != ByDeletion})
+	w := t.gate.Ask(disruptionrules.Request{Machine: c.facts(), Cause: disruptionrules.HealthCheck,
+		InPlace: c.method != ByDeletion})
 	if w == nil {
 		return nil
 	}
@@ -67,14 +68,16 @@ func withoutController(t *triage, c candidate) *hold {
 		return nil
 	}
 	const message = "no controller owns it, so nothing would replace it"
-	t.notice(Notice{c.machine, corev1.EventTypeNormal, "SkippedNoController", "The Machine is unhealthy, but " + message})
+	t.notice(Notice{c.machine, corev1.EventTypeNormal, "SkippedNoController",
+		"The Machine is unhealthy, but " + message})
 	return &hold{conditions.NoController, message}
 }
 
 // Without a read of the cloud Muster can neither launch nor link, so the lack of a
 // Node says nothing about the Machine.
 func launchUnreadable(_ *triage, c candidate) *hold {
-	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || conditions.ReadyOf(c.machine).Reason != conditions.CloudUnreadable {
+	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) ||
+		conditions.ReadyOf(c.machine).Reason != conditions.CloudUnreadable {
 		return nil
 	}
 	return &hold{conditions.CloudUnreadable, "the cloud cannot be read, so its instance may be well"}
@@ -83,14 +86,20 @@ func launchUnreadable(_ *triage, c candidate) *hold {
 // While no controller ran, or no instance showed, nothing was approved or linked.
 func justStarted(t *triage, c candidate) *hold {
 	since := t.Started
-	if exists := conditions.Get(c.machine.Status.Conditions, machinev1.InstanceExistsCondition); exists.Status == corev1.ConditionTrue {
+	if exists := conditions.Get(c.machine.Status.Conditions,
+		machinev1.InstanceExistsCondition); exists.Status == corev1.ConditionTrue {
 		since = sched.Later(since, exists.LastTransitionTime.Time)
 	}
 	until := since.Add(c.check.startupTimeout() / 5)
 	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || t.due(until) {
 		return nil
 	}
-	return &hold{conditions.ControllerStarting, "the controller has just started or just seen its instance, so it has until " + conditions.Time(until) + " to join"}
+	return &hold{
+		conditions.ControllerStarting,
+		"the controller has just started or just seen its instance, so it has until " + conditions.Time(
+			until,
+		) + " to join",
+	}
 }
 
 func nodeUpdating(t *triage, c candidate) *hold {
@@ -107,7 +116,8 @@ func nodeUpdating(t *triage, c candidate) *hold {
 // updating reads the annotations of OpenShift's machine-config operator.
 func updating(node *corev1.Node) bool {
 	get := func(key string) string { return node.Annotations["machineconfiguration.openshift.io/"+key] }
-	return get("state") == "Working" || get("currentConfig") != get("desiredConfig") || get("currentImage") != get("desiredImage")
+	return get("state") == "Working" || get("currentConfig") != get("desiredConfig") ||
+		get("currentImage") != get("desiredImage")
 }
 
 // A limit protects every Machine that its check covers, so a lax check is no way

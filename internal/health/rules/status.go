@@ -110,15 +110,18 @@ func ReviewCheck(spec *machinev1.MachineHealthCheck) (ignored []string, invalid 
 func (c *check) ignoredFields() []string {
 	var ignored []string
 	if strategy, ok := c.Annotations[StrategyAnnotation]; ok && strategy != BareMetalStrategy {
-		ignored = append(ignored, fmt.Sprintf("annotation %s: %q is not %s", StrategyAnnotation, strategy, BareMetalStrategy))
+		ignored = append(ignored,
+			fmt.Sprintf("annotation %s: %q is not %s", StrategyAnnotation, strategy, BareMetalStrategy))
 	}
 	if ref := c.Spec.RemediationTemplate; ref != nil && ref.Namespace != "" && ref.Namespace != c.Namespace {
-		ignored = append(ignored, "spec.remediationTemplate.namespace: the template is read from the check's own namespace")
+		ignored = append(ignored,
+			"spec.remediationTemplate.namespace: the template is read from the check's own namespace")
 	}
 	statuses := []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown}
 	for n, u := range c.Spec.UnhealthyConditions {
 		if !slices.Contains(statuses, u.Status) {
-			ignored = append(ignored, fmt.Sprintf("spec.unhealthyConditions[%d].status: %q is not True, False or Unknown", n, u.Status))
+			ignored = append(ignored,
+				fmt.Sprintf("spec.unhealthyConditions[%d].status: %q is not True, False or Unknown", n, u.Status))
 		}
 	}
 	return ignored
@@ -147,9 +150,11 @@ func (t *triage) describeStreak(set *machinev1.MachineSet) {
 	next := *set
 	next.Status.Conditions = slices.Clone(set.Status.Conditions)
 	if s, ok := t.streaks[set.UID]; ok {
-		message := fmt.Sprintf("new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
-			"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.Delay(s.Rounds), s.Cause)
-		conditions.Set(&next.Status.Conditions, conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), t.Now)
+		message := fmt.Sprintf(
+			"new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
+				"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.Delay(s.Rounds), s.Cause)
+		conditions.Set(&next.Status.Conditions,
+			conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), t.Now)
 		t.notice(Notice{set, corev1.EventTypeWarning, conditions.BackingOff, message})
 	} else {
 		conditions.Remove(&next.Status.Conditions, conditions.ReplacementsHealthy)

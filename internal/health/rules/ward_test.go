@@ -48,7 +48,8 @@ func newWard(t *testing.T, size int32) *ward {
 }
 
 func (w *ward) addCheck(name string, timeout time.Duration) *machinev1.MachineHealthCheck {
-	c := &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), Annotations: map[string]string{}}}
+	c := &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name),
+		Annotations: map[string]string{}}}
 	c.Spec.UnhealthyConditions = []machinev1.UnhealthyCondition{
 		{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Timeout: metav1.Duration{Duration: timeout}},
 	}
@@ -59,12 +60,14 @@ func (w *ward) addCheck(name string, timeout time.Duration) *machinev1.MachineHe
 func (w *ward) addMachine() *machinev1.Machine {
 	m := mapi.NewMachine(w.set)
 	m.Name, m.CreationTimestamp = fmt.Sprint("m", w.born), metav1.NewTime(w.Now)
-	m.UID, m.Spec.ProviderID, m.Labels, m.Annotations = types.UID(m.Name), new("id:"+m.Name), map[string]string{}, map[string]string{}
+	m.UID, m.Spec.ProviderID, m.Labels, m.Annotations = types.UID(m.Name), new(
+		"id:"+m.Name), map[string]string{}, map[string]string{}
 	w.born++
 	w.Machines = append(w.Machines, m)
 	if !w.neverJoin {
 		m.Status.NodeRef = &corev1.ObjectReference{Name: m.Name, UID: m.UID}
-		w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID}, Spec: corev1.NodeSpec{ProviderID: "id:" + m.Name}})
+		w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID},
+			Spec: corev1.NodeSpec{ProviderID: "id:" + m.Name}})
 		w.setReady(len(w.Nodes)-1, corev1.ConditionTrue, 0)
 	}
 	return m
@@ -72,7 +75,8 @@ func (w *ward) addMachine() *machinev1.Machine {
 
 // setReady gives the nth Node ever made a status that began some time ago.
 func (w *ward) setReady(n int, status corev1.ConditionStatus, ago time.Duration) {
-	w.Nodes[n].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: metav1.NewTime(w.Now.Add(-ago))}}
+	w.Nodes[n].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status,
+		LastTransitionTime: metav1.NewTime(w.Now.Add(-ago))}}
 }
 
 // darken puts the first Nodes an hour past their last word.
@@ -103,12 +107,14 @@ func (w *ward) reclaim(n int) {
 
 func (w *ward) giveNotice(n int) {
 	w.Nodes[n].Status.Conditions = append(w.Nodes[n].Status.Conditions, corev1.NodeCondition{
-		Type: conditions.NodeTerminating, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.Now.Add(time.Minute)),
+		Type: conditions.NodeTerminating, Status: corev1.ConditionTrue,
+		LastTransitionTime: metav1.NewTime(w.Now.Add(time.Minute)),
 	})
 }
 
 func (w *ward) addSpotCheck() {
-	w.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: conditions.NodeTerminating, Status: corev1.ConditionTrue}
+	w.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: conditions.NodeTerminating,
+		Status: corev1.ConditionTrue}
 }
 
 // storedAfter returns what the next read finds, once a plan's ledger has been written.

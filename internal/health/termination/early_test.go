@@ -41,19 +41,24 @@ func TestRebalanceRecommendationIsAWarningAndNoNotice(t *testing.T) {
 	if err := errors.Join(model.Rebalance(i.ID), h.poll(t.Context()), h.poll(t.Context())); err != nil {
 		t.Fatal(err)
 	}
-	if c := conditions.Node(&node.Node, conditions.RebalanceRecommended); c.Status != corev1.ConditionTrue || node.patches != 1 {
+	if c := conditions.Node(&node.Node, conditions.RebalanceRecommended); c.Status != corev1.ConditionTrue ||
+		node.patches != 1 {
 		t.Errorf("%d writes left %+v", node.patches, node.Status.Conditions)
 	}
 }
 
 func TestOnlyAClearReplyIsAWarning(t *testing.T) {
 	for _, body := range []string{"<html>", "{}", `{"noticeTime":"soon"}`} {
-		source := earlySourceOf(t, "aws", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }))
-		if warning, err := source(t.Context()); warning != "" || err == nil || !strings.Contains(err.Error(), "noticeTime") {
+		source := earlySourceOf(t, "aws", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, body)
+		}))
+		if warning, err := source(t.Context()); warning != "" || err == nil ||
+			!strings.Contains(err.Error(), "noticeTime") {
 			t.Errorf("%s gave %q, %v", body, warning, err)
 		}
 	}
-	if earlySourceOf(t, "azure", http.NotFoundHandler()) != nil || earlySourceOf(t, "gcp", http.NotFoundHandler()) != nil {
+	if earlySourceOf(t, "azure", http.NotFoundHandler()) != nil ||
+		earlySourceOf(t, "gcp", http.NotFoundHandler()) != nil {
 		t.Error("a cloud without an early warning is asked for one")
 	}
 }

@@ -64,7 +64,8 @@ func (e *ec2) item(ctx context.Context, path string) (text string, present bool,
 		text, err = read()
 	}
 	if e.token == "" || refusedWith(err, http.StatusUnauthorized) {
-		if e.token, err = e.ask(ctx, http.MethodPut, "/latest/api/token", "X-aws-ec2-metadata-token-ttl-seconds", "21600"); err != nil {
+		if e.token, err = e.ask(ctx, http.MethodPut, "/latest/api/token", "X-aws-ec2-metadata-token-ttl-seconds",
+			"21600"); err != nil {
 			return "", false, fmt.Errorf("get an IMDSv2 token: %w", err)
 		}
 		text, err = read()
@@ -95,7 +96,8 @@ func (e *ec2) recommendation(ctx context.Context) (string, error) {
 	if json.Unmarshal([]byte(body), &event) != nil || event.NoticeTime.IsZero() {
 		return "", fmt.Errorf("the rebalance recommendation %.60q has no noticeTime", body)
 	}
-	return "EC2 has seen a raised risk of interruption for this spot instance since " + event.NoticeTime.Format(time.RFC3339), nil
+	return "EC2 has seen a raised risk of interruption for this spot instance since " +
+		event.NoticeTime.Format(time.RFC3339), nil
 }
 
 type azure struct {
@@ -134,7 +136,8 @@ func (a azure) notice(ctx context.Context) (string, error) {
 			return "", err
 		}
 		if ours {
-			return fmt.Sprintf("Azure has scheduled %s for this spot VM, not before %s", e.EventType, cmp.Or(e.NotBefore, "now")), nil
+			return fmt.Sprintf("Azure has scheduled %s for this spot VM, not before %s", e.EventType,
+				cmp.Or(e.NotBefore, "now")), nil
 		}
 	}
 	return "", nil

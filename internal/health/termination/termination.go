@@ -120,7 +120,8 @@ func (h *Handler) store(ctx context.Context, s signal, text string) error {
 		return h.set(ctx, s.condition, corev1.ConditionTrue, s.raised, text)
 	case text == "" && marked && have.Reason == s.raised:
 		// A preempted instance can be started again, and finds its old Node.
-		return h.set(ctx, s.condition, corev1.ConditionFalse, s.cleared, "The cloud no longer has a notice for this instance")
+		return h.set(ctx, s.condition, corev1.ConditionFalse, s.cleared,
+			"The cloud no longer has a notice for this instance")
 	}
 	return nil
 }
@@ -136,12 +137,15 @@ func (h *Handler) node(ctx context.Context) (*corev1.Node, error) {
 }
 
 // set patches one condition, and so neither conflicts with the kubelet nor undoes its writes.
-func (h *Handler) set(ctx context.Context, condition corev1.NodeConditionType, status corev1.ConditionStatus, reason, message string) error {
+func (h *Handler) set(
+	ctx context.Context, condition corev1.NodeConditionType, status corev1.ConditionStatus, reason, message string,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	now := metav1.Now()
 	patch, err := json.Marshal(map[string]map[string][]corev1.NodeCondition{"status": {"conditions": {{
-		Type: condition, Status: status, Reason: reason, Message: message, LastHeartbeatTime: now, LastTransitionTime: now,
+		Type: condition, Status: status, Reason: reason, Message: message, LastHeartbeatTime: now,
+		LastTransitionTime: now,
 	}}}})
 	if err != nil {
 		return err

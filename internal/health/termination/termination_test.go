@@ -44,7 +44,8 @@ func TestEachCloudGivesNoticeOfAReclaimAndOfNothingElse(t *testing.T) {
 				return time.Date(2030, 1, 1, int(hours.Load()), 0, 0, 0, time.UTC)
 			}}, "key")
 			launch := func(id string) Source {
-				i, err := model.Launch(cloudsim.Instance{ID: id, Name: id, Spot: true, Account: cloudsim.Account{Cloud: cloud}})
+				i, err := model.Launch(cloudsim.Instance{ID: id, Name: id, Spot: true,
+					Account: cloudsim.Account{Cloud: cloud}})
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -154,7 +155,8 @@ func TestNoticeIsStoredOnceEvenIfBothSidesFail(t *testing.T) {
 	notice, sourceErr, node.err = "", down, nil
 	poll(nil)
 	poll(nil)
-	if c := node.terminating(); c.Status != corev1.ConditionTrue || c.Reason != "TerminationRequested" || c.Message != "soon" || node.patches != 1 {
+	if c := node.terminating(); c.Status != corev1.ConditionTrue || c.Reason != "TerminationRequested" ||
+		c.Message != "soon" || node.patches != 1 {
 		t.Errorf("%d writes left %+v", node.patches, c)
 	}
 }
@@ -172,7 +174,8 @@ func TestRestartedInstanceClearsOnlyItsOwnOldNotice(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			node := &oneNode{}
-			node.Status.Conditions = []corev1.NodeCondition{{Type: conditions.NodeTerminating, Status: corev1.ConditionTrue, Reason: c.reason}}
+			node.Status.Conditions = []corev1.NodeCondition{{Type: conditions.NodeTerminating,
+				Status: corev1.ConditionTrue, Reason: c.reason}}
 			h := &Handler{Nodes: node, Source: func(context.Context) (string, error) { return c.notice, c.err }}
 			if err := h.poll(t.Context()); !errors.Is(err, c.err) || node.terminating().Status != c.want {
 				t.Errorf("got %v and %+v, want %s", err, node.terminating(), c.want)

@@ -149,7 +149,9 @@ func (r *Reconciler) approve(ctx context.Context, request rules.Request, m *mach
 }
 
 // report says once why a request stays pending, and returns how long it must wait to.
-func (r *Reconciler) report(ctx context.Context, csr *certificatesv1.CertificateSigningRequest, refusal rules.Refusal) time.Duration {
+func (r *Reconciler) report(
+	ctx context.Context, csr *certificatesv1.CertificateSigningRequest, refusal rules.Refusal,
+) time.Duration {
 	now := r.Now()
 	if left := csr.CreationTimestamp.Add(min(quietPeriod, r.Policy.Patience)).Sub(now); refusal.Routine && left > 0 {
 		return left

@@ -51,8 +51,9 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	c := &cluster{
-		t: t, now: time.Now(), requests: map[string]*request{}, nodes: map[string]*corev1.Node{}, freshNodes: map[string]*corev1.Node{},
-		machines: map[string]*machinev1.Machine{}, freshMachines: map[string]*machinev1.Machine{},
+		t: t, now: time.Now(), requests: map[string]*request{}, nodes: map[string]*corev1.Node{},
+		freshNodes: map[string]*corev1.Node{},
+		machines:   map[string]*machinev1.Machine{}, freshMachines: map[string]*machinev1.Machine{},
 	}
 	c.Reconciler = &controller.Reconciler{API: c, Policy: rules.DefaultPolicy, Now: func() time.Time { return c.now }}
 	return c
@@ -115,7 +116,8 @@ func (c *cluster) FleetSize(context.Context) (int, error) { return len(c.machine
 func (c *cluster) Event(_ runtime.Object, _, reason, _ string) { c.events = append(c.events, reason) }
 
 func (c *cluster) addMachine(name string) *machinev1.Machine {
-	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(c.now.Add(-time.Hour))}}
+	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Name: name,
+		CreationTimestamp: metav1.NewTime(c.now.Add(-time.Hour))}}
 	m.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalDNS, Address: name}}
 	conditions.Set(&m.Status.Conditions, conditions.True(machinev1.InstanceExistsCondition, "", ""), c.now)
 	c.machines[name], c.freshMachines[name] = m, m.DeepCopy()
@@ -129,12 +131,14 @@ func (c *cluster) ask(name string, age time.Duration) *request {
 		c.t.Fatal(err)
 	}
 	c.requests[name] = &request{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(fmt.Sprint(name, c.now)), CreationTimestamp: metav1.NewTime(c.now.Add(-age))},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(fmt.Sprint(name, c.now)),
+			CreationTimestamp: metav1.NewTime(c.now.Add(-age))},
 		Spec: certificatesv1.CertificateSigningRequestSpec{
 			Request: pem, SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
 			Username: "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper",
-			Groups:   []string{"system:serviceaccounts", "system:serviceaccounts:openshift-machine-config-operator", "system:authenticated"},
-			Usages:   []certificatesv1.KeyUsage{"digital signature", "client auth"},
+			Groups: []string{"system:serviceaccounts", "system:serviceaccounts:openshift-machine-config-operator",
+				"system:authenticated"},
+			Usages: []certificatesv1.KeyUsage{"digital signature", "client auth"},
 		},
 	}
 	return c.requests[name]
@@ -174,7 +178,8 @@ func TestFailedReadApprovesNothingAndIsRetried(t *testing.T) {
 	c.addMachine("a")
 	c.ask("a", 0)
 	c.serverErr = errors.New("connection refused")
-	if _, err := c.Reconcile(t.Context(), types.NamespacedName{Name: "a"}); !errors.Is(err, c.serverErr) || len(c.approved) > 0 {
+	if _, err := c.Reconcile(t.Context(), types.NamespacedName{Name: "a"}); !errors.Is(err, c.serverErr) ||
+		len(c.approved) > 0 {
 		t.Fatalf("approved %v, with error %v", c.approved, err)
 	}
 	c.serverErr = nil
@@ -201,7 +206,8 @@ func TestEachRefusalIsToldOnce(t *testing.T) {
 	c.pass("a")
 	c.ask("a", 0) // A namesake.
 	c.pass("a")
-	if want := []string{rules.NoMachine, rules.MachineUnfit, rules.MachineUnfit}; !slices.Equal(c.events, want) || c.calls > 0 {
+	if want := []string{rules.NoMachine, rules.MachineUnfit, rules.MachineUnfit}; !slices.Equal(c.events, want) ||
+		c.calls > 0 {
 		t.Errorf("got events %v and %d calls, want %v and none", c.events, c.calls, want)
 	}
 }
@@ -229,8 +235,10 @@ func TestStaleRequestsCostNoCallAndStopNoApproval(t *testing.T) {
 	}
 
 	// The original would have stopped, with more pending than its maximum.
-	text, err := testutil.CollectAndFormat(controller.Metrics{Census: c, Now: c.Now}, expfmt.TypeTextPlain, "mapi_current_pending_csr", "mapi_max_pending_csr")
-	if err != nil || !strings.Contains(string(text), "\nmapi_current_pending_csr 650\n") || !strings.Contains(string(text), "\nmapi_max_pending_csr 600\n") {
+	text, err := testutil.CollectAndFormat(controller.Metrics{Census: c, Now: c.Now}, expfmt.TypeTextPlain,
+		"mapi_current_pending_csr", "mapi_max_pending_csr")
+	if err != nil || !strings.Contains(string(text), "\nmapi_current_pending_csr 650\n") ||
+		!strings.Contains(string(text), "\nmapi_max_pending_csr 600\n") {
 		t.Errorf("got error %v and metrics\n%s", err, text)
 	}
 }
@@ -242,7 +250,8 @@ func TestUntroubledJoinHasOneWording(t *testing.T) {
 		func() {},
 		func() { c.ask("a", 0) },
 		func() {
-			c.requests["a"].Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: "Approved", Status: "True"}}
+			c.requests["a"].Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: "Approved",
+				Status: "True"}}
 		},
 		func() { c.requests["a"].Status.Certificate = []byte("signed") },
 		func() { c.nodes["a"] = &corev1.Node{} },
@@ -267,7 +276,8 @@ func TestAlarmRingsOnceWhenPatienceEnds(t *testing.T) {
 		alarms.Set(c.machines["joins"], wake)
 		alarms.Clear(types.NamespacedName{Name: "goes"})
 
-		if name, after := <-woken, time.Since(began); name != "waits" || after < c.Policy.Patience || after > c.Policy.Patience+time.Second {
+		if name, after := <-woken, time.Since(began); name != "waits" || after < c.Policy.Patience ||
+			after > c.Policy.Patience+time.Second {
 			t.Errorf("%s was woken after %s", name, after)
 		}
 		if time.Sleep(time.Hour); len(woken) > 0 {

@@ -29,21 +29,29 @@ const kubeadmGroup = "system:bootstrappers:kubeadm:default-node-token"
 var eitherKind = []change{
 	{"nothing", "", "", func(*scene) {}},
 	{"approval off", rules.ApprovalOff, "another approver", func(s *scene) { s.policy.Mode = rules.None }},
-	{"another signer", rules.ApprovalOff, "neither", func(s *scene) { s.csr.Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName }},
+	{"another signer", rules.ApprovalOff, "neither", func(s *scene) {
+		s.csr.Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName
+	}},
 	{"not PEM", rules.Malformed, "PEM", func(s *scene) { s.garble = func([]byte) []byte { return []byte("hello") } }},
-	{"cut short", rules.Malformed, "asn1", func(s *scene) { s.garble = inDER(func(der []byte) []byte { return der[:40] }) }},
+	{"cut short", rules.Malformed, "asn1", func(s *scene) {
+		s.garble = inDER(func(der []byte) []byte { return der[:40] })
+	}},
 	{"bad signature", rules.Malformed, "verification", func(s *scene) {
 		s.garble = inDER(func(der []byte) []byte { return append(der[:len(der)-1], der[len(der)-1]^1) })
 	}},
 	{"another user", rules.WrongRequester, "mallory", func(s *scene) { s.csr.Spec.Username = "mallory" }},
 	{"first group missing", rules.WrongRequester, "", func(s *scene) { s.csr.Spec.Groups = s.csr.Spec.Groups[1:] }},
-	{"not authenticated", rules.WrongRequester, "", func(s *scene) { s.csr.Spec.Groups = s.csr.Spec.Groups[:len(s.csr.Spec.Groups)-1] }},
+	{"not authenticated", rules.WrongRequester, "", func(s *scene) {
+		s.csr.Spec.Groups = s.csr.Spec.Groups[:len(s.csr.Spec.Groups)-1]
+	}},
 	{"no organisation", rules.WrongSubject, "", func(s *scene) { s.x509.Subject.Organization = nil }},
 	{"further organisation", rules.WrongSubject, "system:masters", func(s *scene) {
 		s.x509.Subject.Organization = []string{"system:nodes", "system:masters"}
 	}},
 	{"key encipherment", "", "", func(s *scene) { s.csr.Spec.Usages = append(s.csr.Spec.Usages, "key encipherment") }},
-	{"further usage", rules.WrongUsages, "cert sign", func(s *scene) { s.csr.Spec.Usages = append(s.csr.Spec.Usages, "cert sign") }},
+	{"further usage", rules.WrongUsages, "cert sign", func(s *scene) {
+		s.csr.Spec.Usages = append(s.csr.Spec.Usages, "cert sign")
+	}},
 	{"both ends of TLS", rules.WrongUsages, "", func(s *scene) {
 		s.csr.Spec.Usages = []certificatesv1.KeyUsage{"digital signature", "client auth", "server auth"}
 	}},
@@ -56,25 +64,35 @@ var eitherKind = []change{
 		s.policy.Namespace, s.m.Status = "ns", machinev1.MachineStatus{}
 	}},
 	{"two Machines", rules.MachineAmbiguous, "ns/0-twin and ns/a", func(s *scene) { s.twin() }},
-	{"a twin under Cluster API", rules.MachineAmbiguous, "", func(s *scene) { s.twin().Status.AuthoritativeAPI = "ClusterAPI" }},
+	{"a twin under Cluster API", rules.MachineAmbiguous, "", func(s *scene) {
+		s.twin().Status.AuthoritativeAPI = "ClusterAPI"
+	}},
 	{"a failed predecessor", "", "", func(s *scene) { s.twin().Status.Phase = new("Failed") }},
 	{"failed", rules.MachineUnfit, "has failed", func(s *scene) { s.m.Status.Phase = new("Failed") }},
-	{"deleting", rules.MachineUnfit, "being deleted", func(s *scene) { s.m.DeletionTimestamp = new(metav1.NewTime(born)) }},
+	{"deleting", rules.MachineUnfit, "being deleted", func(s *scene) {
+		s.m.DeletionTimestamp = new(metav1.NewTime(born))
+	}},
 	{"contested", rules.MachineUnfit, "another Machine's instance", func(s *scene) {
 		s.set(conditions.False(machinev1.InstanceExistsCondition, conditions.InstanceContested, ""), 0)
 	}},
 	{"Cluster API's", rules.MachineUnfit, "ClusterAPI", func(s *scene) { s.m.Status.AuthoritativeAPI = "ClusterAPI" }},
-	{"created as Cluster API's", rules.MachineUnfit, "ClusterAPI", func(s *scene) { s.m.Spec.AuthoritativeAPI = "ClusterAPI" }},
+	{"created as Cluster API's", rules.MachineUnfit, "ClusterAPI", func(s *scene) {
+		s.m.Spec.AuthoritativeAPI = "ClusterAPI"
+	}},
 	{"migrating", rules.MachineUnfit, "Migrating", func(s *scene) { s.m.Status.AuthoritativeAPI = "Migrating" }},
 }
 
 var clientOnly = []change{
 	{"client approval off", rules.ApprovalOff, "client", func(s *scene) { s.policy.Mode = rules.ServingOnly }},
 	{"a renewal", rules.ApprovalOff, "neither", func(s *scene) { s.csr.Spec.Username = "system:node:" + node }},
-	{"further group", rules.WrongRequester, "", func(s *scene) { s.csr.Spec.Groups = append(s.csr.Spec.Groups, "admins") }},
+	{"further group", rules.WrongRequester, "", func(s *scene) {
+		s.csr.Spec.Groups = append(s.csr.Spec.Groups, "admins")
+	}},
 	{"token on OpenShift", rules.WrongRequester, "node-bootstrapper", func(s *scene) { s.fromToken(kubeadmGroup) }},
 	{"token on kubeadm", "", "", func(s *scene) { s.policy.Bootstrap = rules.Kubeadm; s.fromToken(kubeadmGroup) }},
-	{"service account on kubeadm", rules.WrongRequester, kubeadmGroup, func(s *scene) { s.policy.Bootstrap = rules.Kubeadm }},
+	{"service account on kubeadm", rules.WrongRequester, kubeadmGroup, func(s *scene) {
+		s.policy.Bootstrap = rules.Kubeadm
+	}},
 	{"token of another group", rules.WrongRequester, "", func(s *scene) {
 		s.policy.Bootstrap = rules.Kubeadm
 		s.fromToken("system:bootstrappers:workers")
@@ -90,11 +108,17 @@ var clientOnly = []change{
 	}},
 	{"not a Node's name", rules.WrongSubject, "", func(s *scene) { s.x509.Subject.CommonName = node }},
 	{"empty name", rules.WrongSubject, "", func(s *scene) { s.x509.Subject.CommonName = "system:node:" }},
-	{"name in capitals", rules.WrongSubject, "", func(s *scene) { s.x509.Subject.CommonName = "system:node:" + strings.ToUpper(node) }},
+	{"name in capitals", rules.WrongSubject, "", func(s *scene) {
+		s.x509.Subject.CommonName = "system:node:" + strings.ToUpper(node)
+	}},
 	{"DNS name", rules.WrongNames, "", func(s *scene) { s.x509.DNSNames = []string{node} }},
 	{"IP address", rules.WrongNames, "", func(s *scene) { s.x509.IPAddresses = []net.IP{net.ParseIP("10.0.0.4")} }},
-	{"address in capitals, with a dot", "", "", func(s *scene) { s.m.Status.Addresses[3].Address = strings.ToUpper(node) + "." }},
-	{"name that is not InternalDNS", rules.NoMachine, "", func(s *scene) { s.x509.Subject.CommonName = "system:node:host" }},
+	{"address in capitals, with a dot", "", "", func(s *scene) {
+		s.m.Status.Addresses[3].Address = strings.ToUpper(node) + "."
+	}},
+	{"name that is not InternalDNS", rules.NoMachine, "", func(s *scene) {
+		s.x509.Subject.CommonName = "system:node:host"
+	}},
 	{"a duplicate's own name", rules.NoMachine, "ip-10-0-0-5", func(s *scene) {
 		s.set(duplicated, 0)
 		s.x509.Subject.CommonName = "system:node:ip-10-0-0-5.ec2.internal"
@@ -104,7 +128,9 @@ var clientOnly = []change{
 		s.set(duplicated, 0)
 		s.m.Name = "ip-10-0-0-4"
 	}},
-	{"Node was deleted", rules.AlreadyJoined, "by hand", func(s *scene) { s.m.Status.NodeRef = &corev1.ObjectReference{Name: node} }},
+	{"Node was deleted", rules.AlreadyJoined, "by hand", func(s *scene) {
+		s.m.Status.NodeRef = &corev1.ObjectReference{Name: node}
+	}},
 	{"Node exists", rules.AlreadyJoined, "already exists", func(s *scene) { s.nodeExists = true }},
 	{"as early as may be", "", "", func(s *scene) { s.madeAfter(-10 * time.Second) }},
 	{"too early", rules.OutsideWindow, "older", func(s *scene) { s.madeAfter(-11 * time.Second) }},
@@ -125,13 +151,17 @@ var duplicated = conditions.False(conditions.InstanceUnique, "DuplicateInstances
 var servingOnly = []change{
 	{"client approval off", "", "", func(s *scene) { s.policy.Mode = rules.ServingOnly }},
 	{"another Node asks", rules.WrongRequester, "", func(s *scene) { s.csr.Spec.Username = "system:node:other" }},
-	{"not a Node", rules.WrongSubject, "", func(s *scene) { s.csr.Spec.Username, s.x509.Subject.CommonName = node, node }},
+	{"not a Node", rules.WrongSubject, "", func(s *scene) {
+		s.csr.Spec.Username, s.x509.Subject.CommonName = node, node
+	}},
 	{"no host", rules.WrongNames, "no DNS name", func(s *scene) { s.x509.DNSNames, s.x509.IPAddresses = nil, nil }},
 	{"every address", "", "", func(s *scene) {
 		s.x509.DNSNames = []string{node, "HOST", "public.example.com"}
 		s.x509.IPAddresses = []net.IP{net.ParseIP("10.0.0.4"), net.ParseIP("fd00::4"), net.ParseIP("192.0.2.4")}
 	}},
-	{"foreign name", rules.WrongNames, "kubernetes.default", func(s *scene) { s.x509.DNSNames = []string{node, "kubernetes.default"} }},
+	{"foreign name", rules.WrongNames, "kubernetes.default", func(s *scene) {
+		s.x509.DNSNames = []string{node, "kubernetes.default"}
+	}},
 	{"wildcard", rules.WrongNames, "*", func(s *scene) { s.x509.DNSNames = []string{"*.ec2.internal"} }},
 	{"IP address as a name", rules.WrongNames, "", func(s *scene) { s.x509.DNSNames = []string{"10.0.0.4"} }},
 	{"foreign IP address", rules.WrongNames, `"10.0.0.5"`, func(s *scene) {

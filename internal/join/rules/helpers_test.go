@@ -35,7 +35,8 @@ type scene struct {
 
 func newScene(kind rules.Kind) *scene {
 	s := &scene{policy: rules.DefaultPolicy, garble: func(pem []byte) []byte { return pem }}
-	s.m = &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a", CreationTimestamp: metav1.NewTime(born)}}
+	s.m = &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a",
+		CreationTimestamp: metav1.NewTime(born)}}
 	s.m.Status.Addresses = []corev1.NodeAddress{
 		{Type: corev1.NodeInternalIP, Address: "10.0.0.4"},
 		{Type: corev1.NodeInternalIP, Address: "fd00:0:0::4"},
@@ -51,8 +52,9 @@ func newScene(kind rules.Kind) *scene {
 	s.csr.Spec = certificatesv1.CertificateSigningRequestSpec{
 		SignerName: certificatesv1.KubeAPIServerClientKubeletSignerName,
 		Username:   "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper",
-		Groups:     []string{"system:serviceaccounts", "system:serviceaccounts:openshift-machine-config-operator", "system:authenticated"},
-		Usages:     []certificatesv1.KeyUsage{"digital signature", "client auth"},
+		Groups: []string{"system:serviceaccounts", "system:serviceaccounts:openshift-machine-config-operator",
+			"system:authenticated"},
+		Usages: []certificatesv1.KeyUsage{"digital signature", "client auth"},
 	}
 	if kind == rules.Serving {
 		s.csr.Spec = certificatesv1.CertificateSigningRequestSpec{
@@ -84,12 +86,14 @@ func (s *scene) twin() *machinev1.Machine {
 }
 
 func (s *scene) fromToken(group string) {
-	s.csr.Spec.Username, s.csr.Spec.Groups = "system:bootstrap:abcdef", []string{"system:bootstrappers", group, "system:authenticated"}
+	s.csr.Spec.Username, s.csr.Spec.Groups = "system:bootstrap:abcdef", []string{"system:bootstrappers", group,
+		"system:authenticated"}
 }
 
 func (s *scene) answer(t certificatesv1.RequestConditionType) {
 	s.csr.Status.Conditions = append(s.csr.Status.Conditions,
-		certificatesv1.CertificateSigningRequestCondition{Type: t, Status: corev1.ConditionTrue, Message: "by an administrator"})
+		certificatesv1.CertificateSigningRequestCondition{Type: t, Status: corev1.ConditionTrue,
+			Message: "by an administrator"})
 }
 
 func (s *scene) issue() {
@@ -109,5 +113,6 @@ func (s *scene) request(t *testing.T) rules.Request {
 
 func (s *scene) decide(t *testing.T) (*machinev1.Machine, *rules.Refusal) {
 	t.Helper()
-	return rules.Decide(rules.Input{Policy: s.policy, Request: s.request(t), Machines: append(s.others, s.m), NodeExists: s.nodeExists})
+	return rules.Decide(rules.Input{Policy: s.policy, Request: s.request(t), Machines: append(s.others, s.m),
+		NodeExists: s.nodeExists})
 }

@@ -31,7 +31,8 @@ func Furthest(m *machinev1.Machine, requests []Request) (Request, bool) {
 		return Request{}, false
 	}
 	return slices.MaxFunc(requests, func(a, b Request) int {
-		return cmp.Or(cmp.Compare(a.progress(), b.progress()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.progress(), b.progress()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			cmp.Compare(a.Name, b.Name))
 	}), true
 }
 
@@ -86,21 +87,30 @@ func (p Policy) missing(j Join) (s machinerules.JoinStep, troubled bool) {
 	request := fmt.Sprintf("certificate request %s, made at %s,", r.Name, stamp(r.CreationTimestamp.Time))
 	switch c := r.rejection(); {
 	case r.progress() == issued:
-		return step(conditions.NodeNotRegistered, "%s was approved and signed, and no Node has registered; see the kubelet's log", request), false
+		return step(conditions.NodeNotRegistered,
+			"%s was approved and signed, and no Node has registered; see the kubelet's log", request), false
 	case r.progress() == approved:
-		return step(conditions.CertificateNotIssued, "%s was approved and has not been signed; see kube-controller-manager", request), false
+		return step(conditions.CertificateNotIssued,
+			"%s was approved and has not been signed; see kube-controller-manager", request), false
 	case c != nil:
-		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, c.Type, cmp.Or(c.Message, c.Reason, "no reason was given")), true
+		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, c.Type,
+			cmp.Or(c.Message, c.Reason, "no reason was given")), true
 	case j.Refusal != nil:
-		return step(conditions.CertificatePending, "%s is pending because %s", request, j.Refusal.Message), !j.Refusal.Routine
+		return step(conditions.CertificatePending, "%s is pending because %s", request,
+			j.Refusal.Message), !j.Refusal.Routine
 	}
-	return step(conditions.CertificatePending, "%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
+	return step(conditions.CertificatePending,
+		"%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
 }
 
 func (p Policy) unrequested(m *machinev1.Machine) machinerules.JoinStep {
 	since, _ := instanceSince(m)
 	if p.Mode == None {
-		return step(conditions.NodeNotRegistered, "no Node has registered since %s; with approval off, Muster does not watch certificate requests", stamp(since))
+		return step(
+			conditions.NodeNotRegistered,
+			"no Node has registered since %s; with approval off, Muster does not watch certificate requests",
+			stamp(since),
+		)
 	}
 	if old := conditions.Get(m.Status.Conditions, conditions.Ready); old.Reason == conditions.NodeNotRegistered {
 		// Kubernetes deletes a signed request after an hour.

@@ -29,20 +29,28 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 		atOnce bool
 	}{
 		{change{"no request", conditions.NoCertificateRequest, "since 2026-01-02T03:00:00Z", unasked}, false},
-		{change{"a predecessor's certificate", conditions.NoCertificateRequest, "", func(s *scene) { s.issue(); s.madeAfter(-time.Hour) }}, false},
-		{change{"a predecessor's request", conditions.CertificatePending, "older than", func(s *scene) { s.madeAfter(-time.Hour) }}, false},
-		{change{"about to be approved", conditions.CertificatePending, "csr-1, made at 2026-01-02T03:01:00Z", func(*scene) {}}, false},
-		{change{"left to another approver", conditions.CertificatePending, "another approver", func(s *scene) { s.policy.Mode = rules.ServingOnly }}, false},
-		{change{"refused", conditions.CertificatePending, "is pending because Node " + node, func(s *scene) { s.nodeExists = true }}, true},
-		{change{"denied", conditions.CertificateDenied, "Denied: by an administrator", func(s *scene) { s.answer("Denied") }}, true},
-		{change{"failed", conditions.CertificateDenied, "Failed", func(s *scene) { s.answer("Approved"); s.answer("Failed") }}, true},
+		{change{"a predecessor's certificate", conditions.NoCertificateRequest, "",
+			func(s *scene) { s.issue(); s.madeAfter(-time.Hour) }}, false},
+		{change{"a predecessor's request", conditions.CertificatePending, "older than",
+			func(s *scene) { s.madeAfter(-time.Hour) }}, false},
+		{change{"about to be approved", conditions.CertificatePending, "csr-1, made at 2026-01-02T03:01:00Z",
+			func(*scene) {}}, false},
+		{change{"left to another approver", conditions.CertificatePending, "another approver",
+			func(s *scene) { s.policy.Mode = rules.ServingOnly }}, false},
+		{change{"refused", conditions.CertificatePending, "is pending because Node " + node,
+			func(s *scene) { s.nodeExists = true }}, true},
+		{change{"denied", conditions.CertificateDenied, "Denied: by an administrator",
+			func(s *scene) { s.answer("Denied") }}, true},
+		{change{"failed", conditions.CertificateDenied, "Failed",
+			func(s *scene) { s.answer("Approved"); s.answer("Failed") }}, true},
 		{change{"approved", conditions.CertificateNotIssued, "csr-1", func(s *scene) { s.answer("Approved") }}, false},
 		{change{"signed", conditions.NodeNotRegistered, "csr-1", (*scene).issue}, false},
 		{change{"signed and cleaned away", conditions.NodeNotRegistered, "as before", func(s *scene) {
 			unasked(s)
 			s.set(conditions.False(conditions.Ready, conditions.NodeNotRegistered, "as before"), 0)
 		}}, false},
-		{change{"approval off", conditions.NodeNotRegistered, "approval off", func(s *scene) { unasked(s); s.policy.Mode = rules.None }}, false},
+		{change{"approval off", conditions.NodeNotRegistered, "approval off",
+			func(s *scene) { unasked(s); s.policy.Mode = rules.None }}, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(rules.Client)

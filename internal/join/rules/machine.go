@@ -65,7 +65,8 @@ func findMachineByNode(r *review) *Refusal {
 	linked := where(r.Machines, r.linked)
 	waiting := where(r.Machines, func(m *machinev1.Machine) bool { return r.named(m) && !r.linked(m) && inService(m) })
 	if len(waiting) > 0 && len(where(linked, inService)) == 0 {
-		return refuse(MachineUnlinked, "Machine %s is not linked to Node %s yet", nameOf(waiting[0]), r.Request.Node).routine()
+		return refuse(MachineUnlinked, "Machine %s is not linked to Node %s yet", nameOf(waiting[0]),
+			r.Request.Node).routine()
 	}
 	return r.choose(linked, "is linked to Node")
 }
@@ -87,7 +88,8 @@ func (r *review) choose(matches []*machinev1.Machine, relation string) *Refusal 
 	case 1:
 		r.machine = live[0]
 	default:
-		return refuse(MachineAmbiguous, "each of the Machines %s and %s %s %s", nameOf(live[0]), nameOf(live[1]), relation, r.Request.Node)
+		return refuse(MachineAmbiguous, "each of the Machines %s and %s %s %s", nameOf(live[0]), nameOf(live[1]),
+			relation, r.Request.Node)
 	}
 	return nil
 }
@@ -112,7 +114,8 @@ func machineUnfit(r *review) *Refusal {
 		return refuse(MachineUnfit, "Machine %s %s", nameOf(r.machine), why)
 	}
 	if v := authority.OfMachine(r.machine); !v.Ours() {
-		return refuse(MachineUnfit, "Machine %s has the authoritativeAPI %s, so Muster does not act for it", nameOf(r.machine), v.API)
+		return refuse(MachineUnfit, "Machine %s has the authoritativeAPI %s, so Muster does not act for it",
+			nameOf(r.machine), v.API)
 	}
 	return nil
 }
@@ -122,10 +125,12 @@ func machineUnfit(r *review) *Refusal {
 func alreadyJoined(r *review) *Refusal {
 	switch {
 	case r.machine.Status.NodeRef != nil:
-		return refuse(AlreadyJoined, "Machine %s has already joined, as Node %s; if that kubelet has lost its certificate, approve this by hand",
+		return refuse(AlreadyJoined,
+			"Machine %s has already joined, as Node %s; if that kubelet has lost its certificate, approve this by hand",
 			nameOf(r.machine), r.machine.Status.NodeRef.Name)
 	case r.NodeExists:
-		return refuse(AlreadyJoined, "Node %s already exists; if it is left from an earlier instance, delete it", r.Request.Node)
+		return refuse(AlreadyJoined, "Node %s already exists; if it is left from an earlier instance, delete it",
+			r.Request.Node)
 	}
 	return nil
 }
@@ -134,7 +139,8 @@ func alreadyJoined(r *review) *Refusal {
 func duplicateSharesName(r *review) *Refusal {
 	duplicated := conditions.Get(r.machine.Status.Conditions, conditions.InstanceUnique).Status == corev1.ConditionFalse
 	if duplicated && strings.HasPrefix(r.Request.Node+".", r.machine.Name+".") {
-		return refuse(MachineAmbiguous, "Machine %s has a duplicate instance that could ask for the same name", nameOf(r.machine))
+		return refuse(MachineAmbiguous, "Machine %s has a duplicate instance that could ask for the same name",
+			nameOf(r.machine))
 	}
 	return nil
 }
@@ -150,7 +156,8 @@ func outsideWindow(r *review) *Refusal {
 		began = r.machine.CreationTimestamp.Time
 	}
 	if end := began.Add(joinWindow); r.Request.CreationTimestamp.After(end) {
-		return refuse(OutsideWindow, "the time for Machine %s to join ended at %s; approve this by hand, or delete the Machine",
+		return refuse(OutsideWindow,
+			"the time for Machine %s to join ended at %s; approve this by hand, or delete the Machine",
 			nameOf(r.machine), stamp(end))
 	}
 	return nil
@@ -176,7 +183,8 @@ func foreignAddress(r *review) *Refusal {
 	}
 	for _, ip := range r.Request.x509.IPAddresses {
 		if !slices.ContainsFunc(r.machine.Status.Addresses, func(a corev1.NodeAddress) bool {
-			return (a.Type == corev1.NodeInternalIP || a.Type == corev1.NodeExternalIP) && ip.Equal(net.ParseIP(a.Address))
+			return (a.Type == corev1.NodeInternalIP || a.Type == corev1.NodeExternalIP) &&
+				ip.Equal(net.ParseIP(a.Address))
 		}) {
 			return refuse(WrongNames, foreign, ip, nameOf(r.machine))
 		}

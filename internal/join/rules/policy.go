@@ -70,7 +70,8 @@ func (i Identity) MarshalText() ([]byte, error) { return []byte(i), nil }
 func (i *Identity) UnmarshalText(text []byte) error {
 	id := Identity(text)
 	if id != OpenShift && id != Kubeadm && !strings.HasPrefix(string(text)+":", tokenGroup+":") {
-		return fmt.Errorf("must be %s, %s, or a group of bootstrap tokens such as %s:workers", OpenShift, Kubeadm, tokenGroup)
+		return fmt.Errorf("must be %s, %s, or a group of bootstrap tokens such as %s:workers", OpenShift, Kubeadm,
+			tokenGroup)
 	}
 	*i = id
 	return nil

@@ -37,7 +37,8 @@ func KindOf(csr *certificatesv1.CertificateSigningRequest) Kind {
 	switch signer := csr.Spec.SignerName; {
 	case signer == certificatesv1.KubeletServingSignerName:
 		return Serving
-	case signer == certificatesv1.KubeAPIServerClientKubeletSignerName && !strings.HasPrefix(csr.Spec.Username, nodePrefix):
+	case signer == certificatesv1.KubeAPIServerClientKubeletSignerName &&
+		!strings.HasPrefix(csr.Spec.Username, nodePrefix):
 		return Client
 	}
 	return Other
@@ -92,7 +93,8 @@ func Read(csr *certificatesv1.CertificateSigningRequest) Request {
 		return r
 	}
 	// Names are matched without case, so another spelling could pass for a Node that exists.
-	if name, ok := strings.CutPrefix(r.x509.Subject.CommonName, nodePrefix); ok && len(validation.IsDNS1123Subdomain(name)) == 0 {
+	if name, ok := strings.CutPrefix(r.x509.Subject.CommonName, nodePrefix); ok &&
+		len(validation.IsDNS1123Subdomain(name)) == 0 {
 		r.Node = name
 	}
 	return r
@@ -141,8 +143,10 @@ func notTheNode(r *review) *Refusal {
 }
 
 func wrongSubject(r *review) *Refusal {
-	if subject := r.Request.x509.Subject; r.Request.Node == "" || !slices.Equal(subject.Organization, []string{nodesGroup}) {
-		return refuse(WrongSubject, "its subject is %q, and a kubelet's is CN=%sNAME,O=%s", subject, nodePrefix, nodesGroup)
+	if subject := r.Request.x509.Subject; r.Request.Node == "" ||
+		!slices.Equal(subject.Organization, []string{nodesGroup}) {
+		return refuse(WrongSubject, "its subject is %q, and a kubelet's is CN=%sNAME,O=%s", subject, nodePrefix,
+			nodesGroup)
 	}
 	return nil
 }
@@ -169,7 +173,8 @@ func namesAnything(r *review) *Refusal {
 func namesNoHost(r *review) *Refusal {
 	switch x := r.Request.x509; {
 	case len(x.EmailAddresses)+len(x.URIs) > 0:
-		return refuse(WrongNames, "it names an email address or a URI, and a kubelet's serving certificate names only hosts")
+		return refuse(WrongNames,
+			"it names an email address or a URI, and a kubelet's serving certificate names only hosts")
 	case len(x.DNSNames)+len(x.IPAddresses) == 0:
 		return refuse(WrongNames, "it has no DNS name and no IP address")
 	}

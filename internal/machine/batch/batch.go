@@ -115,6 +115,7 @@ func (b *Batcher) form(members []Candidate) {
 	}
 	b.mu.Unlock()
 	for position, c := range members {
-		c.Placed(launchrecord.Launch{Token: token, Count: len(members), Position: position, Choices: c.Alone.Choices, Digest: c.Digest})
+		c.Placed(launchrecord.Launch{Token: token, Count: len(members), Position: position, Choices: c.Alone.Choices,
+			Digest: c.Digest})
 	}
 }

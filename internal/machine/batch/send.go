@@ -28,8 +28,9 @@ type roll struct {
 
 // Both errors are definite: the authorisation that they answer started nothing.
 var (
-	errIncomplete = cloud.Errorf(cloud.Blocked, "the launch was not sent: it is shared with a Machine that did not ask for it in time")
-	errUnfilled   = cloud.Errorf(cloud.Blocked, "the cloud launched fewer instances than were asked for together")
+	errIncomplete = cloud.Errorf(cloud.Blocked,
+		"the launch was not sent: it is shared with a Machine that did not ask for it in time")
+	errUnfilled = cloud.Errorf(cloud.Blocked, "the cloud launched fewer instances than were asked for together")
 )
 
 // open starts to wait for a batch's members. The lock is held.

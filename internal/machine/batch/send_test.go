@@ -35,7 +35,8 @@ func TestABatchIsSentOnlyWithinItsEarliestWindow(t *testing.T) {
 			var answers []error
 			for position, sendBy := range []time.Time{earliest, earliest.Add(time.Minute)} {
 				b.Authorise(t.Context(), Member{
-					Launch: launchrecord.Launch{Token: "token", Count: 2, Position: position, Sends: 2}, SendBy: sendBy, Account: a,
+					Launch: launchrecord.Launch{Token: "token", Count: 2, Position: position, Sends: 2}, SendBy: sendBy,
+					Account:  a,
 					Answered: func(_ cloud.Instance, err error) { answers = append(answers, err) },
 				})
 			}

@@ -72,7 +72,8 @@ func (r *Reconciler) reportRefusal(ctx context.Context, m *machinev1.Machine, ca
 }
 
 func sameMetadata(a, b *machinev1.Machine) bool {
-	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && slices.Equal(a.Finalizers, b.Finalizers)
+	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.Equal(a.Finalizers, b.Finalizers)
 }
 
 // supersede notes a write. One that the server found to change nothing brings no
@@ -99,7 +100,9 @@ func (r *Reconciler) record(ctx context.Context, m *machinev1.Machine, events []
 }
 
 // start hands the selected calls to the scheduler. Each wakes the Machine when it ends.
-func (r *Reconciler) start(ctx context.Context, m *machinev1.Machine, s *state, calls []rules.Call, selected func(rules.Op) bool) {
+func (r *Reconciler) start(
+	ctx context.Context, m *machinev1.Machine, s *state, calls []rules.Call, selected func(rules.Op) bool,
+) {
 	log := logr.FromContextOrDiscard(ctx)
 	for _, c := range calls {
 		if !selected(c.Op) {

@@ -64,7 +64,8 @@ func (r *Reconciler) storeDefaults(ctx context.Context, m, defaulted *machinev1.
 
 func (r *Reconciler) reportUnreadableSecret(ctx context.Context, m *machinev1.Machine, cause error) {
 	next := m.DeepCopy()
-	if conditions.Set(&next.Status.Conditions, conditions.False(conditions.Ready, string(rules.SecretUnavailable), cause.Error()), r.Scheduler.Now()) {
+	if conditions.Set(&next.Status.Conditions,
+		conditions.False(conditions.Ready, string(rules.SecretUnavailable), cause.Error()), r.Scheduler.Now()) {
 		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
 	}
 }

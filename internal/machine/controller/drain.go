@@ -48,7 +48,9 @@ func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.Drai
 
 // cordon marks the Node unschedulable, or names the control-plane Node whose turn
 // it is. It trusts no cache, for two Machines are often deleted together.
-func (r *Reconciler) cordon(ctx context.Context, cached *corev1.Node, exempt string) (ahead string, wasOpen bool, err error) {
+func (r *Reconciler) cordon(
+	ctx context.Context, cached *corev1.Node, exempt string,
+) (ahead string, wasOpen bool, err error) {
 	node, err := r.API.FreshNode(ctx, cached.Name)
 	switch {
 	case err != nil:

@@ -32,7 +32,8 @@ type drainRound struct {
 func (r drainRound) drainPod(ctx context.Context, pod *corev1.Pod) (err error) {
 	var daemon bool
 	if name := rules.DaemonSetOf(pod); name != "" {
-		if daemon, err = r.API.DaemonSetExists(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: name}); err != nil {
+		if daemon, err = r.API.DaemonSetExists(ctx,
+			types.NamespacedName{Namespace: pod.Namespace, Name: name}); err != nil {
 			return err
 		}
 	}
@@ -106,7 +107,8 @@ func (r drainRound) awaitDoomedPeers(ctx context.Context, pod *corev1.Pod) (err 
 		r.doomed[pod.Namespace] = node
 	}
 	if node != "" {
-		return fmt.Errorf("a budget may be counting on a pod that tolerates the cordon of Node %s, so that Node goes first", node)
+		return fmt.Errorf(
+			"a budget may be counting on a pod that tolerates the cordon of Node %s, so that Node goes first", node)
 	}
 	return nil
 }
@@ -142,7 +144,8 @@ func (r drainRound) drainedOrGone(ctx context.Context, name string) (bool, error
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return false, nil
 	}
-	return err == nil && m.DeletionTimestamp != nil && conditions.Get(m.Status.Conditions, machinev1.MachineDrained).Status == corev1.ConditionTrue, err
+	return err == nil && m.DeletionTimestamp != nil &&
+		conditions.Get(m.Status.Conditions, machinev1.MachineDrained).Status == corev1.ConditionTrue, err
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

@@ -60,14 +60,17 @@ func (c *cluster) Evict(_ context.Context, pod *corev1.Pod, _ *int64) error {
 
 func (c *cluster) addNode(name string, cordoned bool, labels map[string]string) {
 	c.nodes = append(c.nodes, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{mapi.MachineAnnotation: "ns/" + name}},
-		Spec:       corev1.NodeSpec{Unschedulable: cordoned},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels,
+			Annotations: map[string]string{mapi.MachineAnnotation: "ns/" + name}},
+		Spec: corev1.NodeSpec{Unschedulable: cordoned},
+		Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady,
+			Status: corev1.ConditionTrue}}},
 	})
 }
 
 func (c *cluster) addPod(name string, spec corev1.PodSpec) {
-	c.pods = append(c.pods, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)}, Spec: spec})
+	c.pods = append(c.pods,
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name)}, Spec: spec})
 }
 
 // wantRound drains the first Node once, and requires what keeps a pod there, or nothing for "".

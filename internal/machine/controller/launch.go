@@ -47,7 +47,8 @@ func (r *Reconciler) launch(ctx context.Context, c rules.Call, finish func(rules
 		r.batches.Withdraw(c.Launch)
 		answer(cloud.Instance{}, err)
 	case c.Launch.Shared():
-		r.batches.Authorise(ctx, batch.Member{Launch: c.Launch, SendBy: c.SendBy, Request: request, Account: account, Answered: answer})
+		r.batches.Authorise(ctx,
+			batch.Member{Launch: c.Launch, SendBy: c.SendBy, Request: request, Account: account, Answered: answer})
 	default:
 		//plant:send-launch
 		answer(account.Launch(ctx, request))
@@ -82,7 +83,8 @@ func (r *Reconciler) prepare(ctx context.Context, c rules.Call) (cloud.Request, 
 		case err != nil:
 			return request, nil, cloud.Errorf(rules.SecretUnavailable, "cannot read user-data Secret %s: %v", ref, err)
 		case !ok:
-			return request, nil, cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s has no key %s", ref, userDataKey)
+			return request, nil, cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s has no key %s", ref,
+				userDataKey)
 		}
 		request.UserData = userData
 	}

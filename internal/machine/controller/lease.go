@@ -20,7 +20,9 @@ func (r *Reconciler) readLease(ctx context.Context, name string) (report rules.L
 		return report, fmt.Errorf("read the kubelet's Lease: %w", err)
 	}
 	if err == nil && lease.Spec.RenewTime != nil && lease.Spec.LeaseDurationSeconds != nil {
-		report.Renewed, report.Duration = lease.Spec.RenewTime.Time, time.Duration(*lease.Spec.LeaseDurationSeconds)*time.Second
+		report.Renewed, report.Duration = lease.Spec.RenewTime.Time, time.Duration(
+			*lease.Spec.LeaseDurationSeconds,
+		)*time.Second
 		return report, nil
 	}
 	node, err := r.API.FreshNode(ctx, name)

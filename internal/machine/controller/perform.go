@@ -95,7 +95,8 @@ func (r *Reconciler) change(ctx context.Context, c rules.Call, o *rules.Outcome)
 func (r *Reconciler) connect(ctx context.Context, c rules.Call) (cloud.Account, error) {
 	connection, err := r.Accounts.Connect(ctx, c.Account)
 	if err == nil && len(c.SeenWith) > 0 && !slices.Contains(c.SeenWith, connection.Credentials) {
-		return nil, cloud.Errorf(cloud.Blocked, "the credentials have changed, and no read has shown that they reach the same account")
+		return nil, cloud.Errorf(cloud.Blocked,
+			"the credentials have changed, and no read has shown that they reach the same account")
 	}
 	return connection.Account, err
 }

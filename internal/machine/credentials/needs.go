@@ -22,7 +22,8 @@ func Names(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platf
 	unrecorded.Annotations = nil
 	var names []string
 	for _, version := range []*machinev1.Machine{m, &unrecorded} {
-		if ref := rules.Read(version, providers, platform).Home().Account.Credentials; ref.Name != "" && ref.Namespace == m.Namespace {
+		if ref := rules.Read(version, providers, platform).Home().Account.Credentials; ref.Name != "" &&
+			ref.Namespace == m.Namespace {
 			names = append(names, ref.Name)
 		}
 	}

@@ -83,7 +83,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	return 0, err
 }
 
-func (r *Reconciler) settle(ctx context.Context, secret *metav1.PartialObjectMetadata, needed bool, uses func(*machinev1.Machine) bool) (err error) {
+func (r *Reconciler) settle(
+	ctx context.Context, secret *metav1.PartialObjectMetadata, needed bool, uses func(*machinev1.Machine) bool,
+) (err error) {
 	f := facts{secret: secret.ObjectMeta, needed: needed}
 	if needed && secret.DeletionTimestamp != nil {
 		if f.namespaceTerminating, err = r.API.NamespaceTerminating(ctx, secret.Namespace); err != nil {
@@ -94,7 +96,9 @@ func (r *Reconciler) settle(ctx context.Context, secret *metav1.PartialObjectMet
 			return err
 		}
 		f.justDeleted = r.Now().Before(secret.DeletionTimestamp.Add(deletionGrace))
-		f.endsInstance = slices.ContainsFunc(machines, func(m *machinev1.Machine) bool { return endsInstance(m) && uses(m) })
+		f.endsInstance = slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
+			return endsInstance(m) && uses(m)
+		})
 	}
 	switch decide(f) {
 	case protect:
@@ -123,7 +127,8 @@ func (r *Reconciler) protect(ctx context.Context, secret *metav1.PartialObjectMe
 		err = r.API.PatchSecretMetadata(ctx, secret, marked(secret, true))
 	}
 	if apierrors.IsForbidden(err) {
-		err = fmt.Errorf("deleting namespace %s would remove Secret %s and leave its instances running; apply the chart's Role: %w",
+		err = fmt.Errorf(
+			"deleting namespace %s would remove Secret %s and leave its instances running; apply the chart's Role: %w",
 			secret.Namespace, secret.Name, err)
 		r.API.Event(secret, corev1.EventTypeWarning, Unprotected, err.Error())
 	}
@@ -131,7 +136,9 @@ func (r *Reconciler) protect(ctx context.Context, secret *metav1.PartialObjectMe
 }
 
 // needed reports whether a cached Machine needs the Secret.
-func (r *Reconciler) needed(ctx context.Context, key types.NamespacedName, uses func(*machinev1.Machine) bool) (bool, error) {
+func (r *Reconciler) needed(
+	ctx context.Context, key types.NamespacedName, uses func(*machinev1.Machine) bool,
+) (bool, error) {
 	if last, ok := r.lastUser[key]; ok {
 		if m, err := r.API.Machine(ctx, last); err == nil && uses(m) {
 			return true, nil

@@ -134,13 +134,20 @@ func TestWhichSecretsAreKept(t *testing.T) {
 			} else if c.deleted {
 				secret.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-deletionGrace)))
 			}
-			api := &cluster{stored: []*machinev1.Machine{c.machine}, secret: marked(secret, true), terminating: c.terminating}
+			api := &cluster{
+				stored:      []*machinev1.Machine{c.machine},
+				secret:      marked(secret, true),
+				terminating: c.terminating,
+			}
 			if !c.stale {
 				api.cached = api.stored
 			}
 			r := &Reconciler{API: api, Providers: cloud.Providers{provider{}}, Now: time.Now}
 			for range 2 {
-				if _, err := r.Reconcile(t.Context(), types.NamespacedName{Namespace: home, Name: c.secret}); err != nil {
+				if _, err := r.Reconcile(
+					t.Context(),
+					types.NamespacedName{Namespace: home, Name: c.secret},
+				); err != nil {
 					t.Fatal(err)
 				}
 			}

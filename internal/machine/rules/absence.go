@@ -38,7 +38,8 @@ func (p *pass) vanished(ref cloud.Ref, end launchrecord.End, kubelet pulse) bool
 		return true
 	case p.intent.Stage == launchrecord.Launched && end != launchrecord.Accepted && ref.ID == p.intent.Instance.ID:
 		hold = p.Config.neverShown()
-	case kubelet == silent, end == launchrecord.Accepted, p.intent.Stage == launchrecord.Failing, p.Subject.phase() == machinev1.PhaseFailed:
+	case kubelet == silent, end == launchrecord.Accepted, p.intent.Stage == launchrecord.Failing,
+		p.Subject.phase() == machinev1.PhaseFailed:
 		// Something besides the absence says that it does no work.
 	case !p.deleting() || p.intent.Stage == launchrecord.Claimed:
 		// Its kubelet may be about to join.
@@ -60,7 +61,8 @@ func (p *pass) trustCredentials() {
 	if !p.readable() || !p.intent.Stage.Stored() || spent(p.intent) {
 		return
 	}
-	if p.Sighting.Familiar || p.Subject.confirmed() || p.instance != nil || p.blindHoldOver(p.Sighting.Absences[p.Subject.ref(p.intent)]) {
+	if p.Sighting.Familiar || p.Subject.confirmed() || p.instance != nil ||
+		p.blindHoldOver(p.Sighting.Absences[p.Subject.ref(p.intent)]) {
 		p.intent.Trust(p.Sighting.Credentials)
 	}
 	delete(p.m.Annotations, mapi.ConfirmAccountAnnotation)
@@ -87,14 +89,17 @@ func instanceUnseen(p *pass) *wait {
 		return nil
 	case !p.familiar():
 		message += ", and " + wrongAccountAdvice
-	case p.intent.Stage == launchrecord.Launched && p.Sighting.Absences[p.Subject.ref(p.intent)].Total < p.Config.settle():
+	case p.intent.Stage == launchrecord.Launched &&
+		p.Sighting.Absences[p.Subject.ref(p.intent)].Total < p.Config.settle():
 		return starting
 	case p.intent.Stage == launchrecord.Launched:
-		message += fmt.Sprintf(", although it accepted the launch; it counts as gone after %s of such reads", p.Config.neverShown())
+		message += fmt.Sprintf(", although it accepted the launch; it counts as gone after %s of such reads",
+			p.Config.neverShown())
 	case node != "":
 		message += fmt.Sprintf("; it counts as gone only if the kubelet of Node %s stops renewing its Lease", node)
 	default:
-		message += fmt.Sprintf(", and no kubelet speaks for it; it counts as gone within %s of such reads", p.Config.settle())
+		message += fmt.Sprintf(", and no kubelet speaks for it; it counts as gone within %s of such reads",
+			p.Config.settle())
 	}
 	return &wait{reason: conditions.InstanceMissing, message: message}
 }
@@ -102,11 +107,13 @@ func instanceUnseen(p *pass) *wait {
 // accountUnconfirmed keeps a deletion from finding nothing to remove in the wrong account.
 func accountUnconfirmed(p *pass) *wait {
 	i := p.intent
-	remains := i.SideResources || len(i.Memberships) > 0 || slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool { return h.End != launchrecord.Terminated })
+	remains := i.SideResources || len(i.Memberships) > 0 ||
+		slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool { return h.End != launchrecord.Terminated })
 	if !remains || !p.foreign() {
 		return nil
 	}
-	return &wait{reason: conditions.InstanceMissing, message: "the cloud does not show what was created for the Machine, and " + wrongAccountAdvice}
+	return &wait{reason: conditions.InstanceMissing,
+		message: "the cloud does not show what was created for the Machine, and " + wrongAccountAdvice}
 }
 
 // accountLooksEmpty holds a launch back while the read that found no instance to
@@ -116,6 +123,7 @@ func accountLooksEmpty(p *pass) *wait {
 	if !p.unlaunched() || !a.Blind || p.blindHoldOver(a) {
 		return nil
 	}
-	return &wait{reason: conditions.AccountLooksEmpty, message: "none of the cluster's known instances is visible, as in a wrong account; " +
-		"launching when one is, or when the Machines that report InstanceMissing have failed or gone"}
+	return &wait{reason: conditions.AccountLooksEmpty,
+		message: "none of the cluster's known instances is visible, as in a wrong account; " +
+			"launching when one is, or when the Machines that report InstanceMissing have failed or gone"}
 }

@@ -18,7 +18,8 @@ func missed(t *testing.T) *rig {
 	r := running(t)
 	r.Sighting.Instances, r.Sighting.Familiar = nil, true
 	day := 24 * time.Hour
-	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Total: day, Credible: day, Trusted: day}
+	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Total: day, Credible: day,
+		Trusted: day}
 	return r.pass()
 }
 
@@ -55,7 +56,8 @@ func TestTimeWithoutTheAPIServerIsNoSilence(t *testing.T) {
 
 func TestWithoutALeaseTheNodeSpeaksForItsKubelet(t *testing.T) {
 	r := missed(t)
-	r.leaseReads(time.Hour, func() Outcome { return Outcome{Lease: LeaseReport{NodeReports: true}} }).reports(conditions.InstanceMissing)
+	r.leaseReads(time.Hour,
+		func() Outcome { return Outcome{Lease: LeaseReport{NodeReports: true}} }).reports(conditions.InstanceMissing)
 	r.leaseReads(11*time.Second, func() Outcome { return Outcome{} }).reports(conditions.InstanceGone)
 }
 
@@ -77,8 +79,10 @@ func TestAnUnreadableRecordLeavesNoStateStanding(t *testing.T) {
 	r.m.Annotations["muster.dev/launch-intent"] = record[:len(record)/2]
 	r.pass().pass().reports(conditions.IntentUnreadable)
 	exists := r.condition(machinev1.InstanceExistsCondition)
-	if r.m.Annotations[mapi.StateAnnotation] != mapi.UnknownState || r.Subject.status.State != mapi.UnknownState || exists.Status != corev1.ConditionUnknown {
-		t.Errorf("it says %q and %q, with InstanceExists=%s", r.m.Annotations[mapi.StateAnnotation], r.Subject.status.State, exists.Status)
+	if r.m.Annotations[mapi.StateAnnotation] != mapi.UnknownState || r.Subject.status.State != mapi.UnknownState ||
+		exists.Status != corev1.ConditionUnknown {
+		t.Errorf("it says %q and %q, with InstanceExists=%s", r.m.Annotations[mapi.StateAnnotation],
+			r.Subject.status.State, exists.Status)
 	}
 }
 
@@ -96,7 +100,10 @@ func TestOnlyAnOutageLeavesItsMarkOnInstanceExists(t *testing.T) {
 		r.Sighting.Err = cloud.Errorf(cloud.Throttled, "slow down")
 		r.pass().after(length)
 		r.Sighting.Err = nil
-		if c := r.pass().after(time.Hour).condition(machinev1.InstanceExistsCondition); c.Status != corev1.ConditionTrue || c.Reason != want {
+		if c := r.pass().
+			after(time.Hour).
+			condition(machinev1.InstanceExistsCondition); c.Status != corev1.ConditionTrue ||
+			c.Reason != want {
 			t.Errorf("after %s without a read it is %+v", length, c)
 		}
 	}

@@ -12,7 +12,8 @@ import (
 // it has no instance, and nobody has a request in flight for one.
 func (s Subject) AwaitsLaunch() bool {
 	return s.Authority.Ours() && s.Machine.DeletionTimestamp == nil && s.phase() != machinev1.PhaseFailed &&
-		(s.Intent.Stage == launchrecord.None && (s.obstacle == nil || !hasRecord(s.Machine)) || s.Intent.Stage == launchrecord.Closed)
+		(s.Intent.Stage == launchrecord.None && (s.obstacle == nil || !hasRecord(s.Machine)) ||
+			s.Intent.Stage == launchrecord.Closed)
 }
 
 func hasRecord(m *machinev1.Machine) bool {

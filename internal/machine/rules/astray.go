@@ -14,11 +14,18 @@ func (s Subject) Astray() string {
 		return ""
 	}
 	if held := s.Intent.Account; held != s.asked {
-		return fmt.Sprintf("its instance may be in another account or region than its spec names, for it was last seen in %s through Secret %s", held.Scope, held.Credentials)
+		return fmt.Sprintf(
+			"its instance may be in another account or region than its spec names, for it was last seen in %s through Secret %s",
+			held.Scope,
+			held.Credentials,
+		)
 	}
 	for _, joined := range s.Intent.Memberships {
 		if !slices.Contains(s.spec.Memberships, joined) {
-			return fmt.Sprintf("its instance joined %s, which its spec no longer names, and which only Muster would take it out of", joined)
+			return fmt.Sprintf(
+				"its instance joined %s, which its spec no longer names, and which only Muster would take it out of",
+				joined,
+			)
 		}
 	}
 	return ""

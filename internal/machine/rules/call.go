@@ -43,7 +43,8 @@ func (o Op) String() string {
 		return fmt.Sprintf("Op(%d)", int(o))
 	}
 	return [...]string{
-		"Resolve", "Launch", "Sync", "Leave", "Terminate", "Release", "Drain", "PatchNode", "DeleteNode", "ReadLease", "FindNodes",
+		"Resolve", "Launch", "Sync", "Leave", "Terminate", "Release", "Drain", "PatchNode", "DeleteNode", "ReadLease",
+		"FindNodes",
 	}[o]
 }
 

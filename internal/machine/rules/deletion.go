@@ -176,7 +176,8 @@ func (p *pass) working(op Op, reason, message string) *wait {
 
 func release(p *pass) *wait {
 	p.dropFinalizer()
-	return &wait{reason: conditions.Released, message: "Muster holds nothing for it; other finalizers remain", routine: true}
+	return &wait{reason: conditions.Released, message: "Muster holds nothing for it; other finalizers remain",
+		routine: true}
 }
 
 func (p *pass) dropFinalizer() {

@@ -65,7 +65,8 @@ func drainTimeout(m *machinev1.Machine) (time.Duration, error) {
 	}
 	d, err := time.ParseDuration(value)
 	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("annotation %s: %q is not a positive duration such as 10m, so the drain is unbounded", mapi.DrainTimeoutAnnotation, value)
+		return 0, fmt.Errorf("annotation %s: %q is not a positive duration such as 10m, so the drain is unbounded",
+			mapi.DrainTimeoutAnnotation, value)
 	}
 	return d, nil
 }
@@ -83,7 +84,8 @@ func nodeUndrained(p *pass) *wait {
 		return p.drainSkipped()
 	case len(p.node.ambiguous) > 0:
 		return p.undrained(nodeUnlinked(p))
-	case p.node.node == nil && p.m.Status.NodeRef == nil && p.holds() && p.intent.Instance.End == "" && !p.searchedForNode(p.deletionStep()):
+	case p.node.node == nil && p.m.Status.NodeRef == nil && p.holds() && p.intent.Instance.End == "" &&
+		!p.searchedForNode(p.deletionStep()):
 		return p.working(FindNodes, conditions.Draining, "looking for its Node")
 	case p.node.node == nil && p.m.Status.NodeRef == nil:
 		return p.drainSkipped()
@@ -157,7 +159,8 @@ func (p *pass) drainDuplicates(duplicates []cloud.Instance) (due []cloud.Instanc
 		}
 		busy = true
 		round := p.drainRound(nodes[n], false, 0)
-		if round.done() && round.Drain.Cordoned && len(round.Drain.Pods) == 0 || timeout > 0 && p.due(cmp.Or(round.first, p.Now).Add(timeout)) {
+		if round.done() && round.Drain.Cordoned && len(round.Drain.Pods) == 0 ||
+			timeout > 0 && p.due(cmp.Or(round.first, p.Now).Add(timeout)) {
 			due = append(due, i)
 		} else {
 			w = p.drainProgress(nodes[n], round)
@@ -174,7 +177,8 @@ func (p *pass) nodeDead() bool {
 
 func (p *pass) drainProgress(node *corev1.Node, round attempt) *wait {
 	if round.Err != nil {
-		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued", message: "cannot drain: " + round.Err.Message}
+		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued",
+			message: "cannot drain: " + round.Err.Message}
 	}
 	if round.Drain.Ahead != "" {
 		return &wait{reason: conditions.WaitingForTurn, routine: true, event: "DrainRequeued", message: fmt.Sprintf(
@@ -190,9 +194,11 @@ func (p *pass) drainProgress(node *corev1.Node, round attempt) *wait {
 	}
 	switch old := p.condition(conditions.Ready); {
 	case len(blocked) > 0:
-		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued", message: "cannot evict " + someOf(blocked, "; ")}
+		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued",
+			message: "cannot evict " + someOf(blocked, "; ")}
 	case len(leaving) > 0:
-		return &wait{reason: conditions.Draining, routine: true, message: "waiting for pods to stop: " + someOf(leaving, ", ")}
+		return &wait{reason: conditions.Draining, routine: true,
+			message: "waiting for pods to stop: " + someOf(leaving, ", ")}
 	case old.Reason == conditions.DrainBlocked:
 		// After a restart, what was stored stands until the first round reports.
 		message, _, _ := strings.Cut(old.Message, "; giving up at ")
@@ -266,7 +272,8 @@ func volumesAttached(p *pass) *wait {
 		p.warn("DetachTimedOut", message)
 		return nil
 	}
-	message := fmt.Sprintf("waiting up to %s for volumes to detach: %s", p.Config.VolumeDetachTimeout, someOf(attached, ", "))
+	message := fmt.Sprintf("waiting up to %s for volumes to detach: %s", p.Config.VolumeDetachTimeout,
+		someOf(attached, ", "))
 	p.set(conditions.NotYet(conditions.VolumesDetached, conditions.WaitingForVolumes, message))
 	return &wait{reason: conditions.WaitingForVolumes, message: message, routine: true}
 }

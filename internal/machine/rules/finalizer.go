@@ -57,9 +57,12 @@ func finalizerTooNew(p *pass) *wait {
 	case !hasFinalizer(stored):
 		addFinalizer(p.m, afterCreation)
 		//plant:delete-window
-	case stored.Annotations[FinalizerAnnotation] == atCreation || p.due(p.Memory.finalizerSeen.Add(p.Config.DeleteWindow)):
+	case stored.Annotations[FinalizerAnnotation] == atCreation ||
+		p.due(p.Memory.finalizerSeen.Add(p.Config.DeleteWindow)):
 		return nil
 	}
 	return &wait{reason: conditions.Launching, routine: true, message: fmt.Sprintf(
-		"it was created without a finalizer, so the launch waits %s for any deletion that began before it had one", p.Config.DeleteWindow)}
+		"it was created without a finalizer, so the launch waits %s for any deletion that began before it had one",
+		p.Config.DeleteWindow,
+	)}
 }

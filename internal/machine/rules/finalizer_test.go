@@ -46,7 +46,9 @@ func TestOnlyAMachineThatMusterWillLaunchForIsProtected(t *testing.T) {
 		"another cloud's": func(m *machinev1.Machine) {
 			m.Spec.ProviderSpec.Value.Raw = []byte(`{"kind":"VSphereMachineProviderSpec"}`)
 		},
-		"Cluster API's":    func(m *machinev1.Machine) { m.Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI },
+		"Cluster API's": func(m *machinev1.Machine) {
+			m.Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+		},
 		"with an instance": func(m *machinev1.Machine) { m.Spec.ProviderID = new("aws:///z/i-1") },
 	} {
 		r := newMachine(t)

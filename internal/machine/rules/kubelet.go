@@ -98,7 +98,8 @@ func (p *pass) askKubelet(a inventory.Absence) pulse {
 		return silent
 	case !joined && p.deleting() && !p.searchedForNode(p.deletionStep()):
 		return undecided
-	case !joined && !p.deleting() && (a.Total < p.Config.AbsenceHold || !p.searchedForNode(fmt.Sprint("settled: ", a.Trusted >= p.Config.settle()))):
+	case !joined && !p.deleting() &&
+		(a.Total < p.Config.AbsenceHold || !p.searchedForNode(fmt.Sprint("settled: ", a.Trusted >= p.Config.settle()))):
 		// Many a launch is missed for a moment, and needs no search.
 		return undecided
 	case !joined:
@@ -135,7 +136,9 @@ func (p *pass) kubeletName() (name string, joined bool) {
 	if n := slices.IndexFunc(p.Nodes, p.linked); n >= 0 {
 		nodes = slices.Insert(nodes, 0, p.Nodes[n])
 	}
-	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return cmp.Or(n.Annotations[mapi.MachineAnnotation], p.key()) != p.key() })
+	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool {
+		return cmp.Or(n.Annotations[mapi.MachineAnnotation], p.key()) != p.key()
+	})
 	switch {
 	case p.namesakeLives():
 		return "", true

@@ -13,7 +13,8 @@ import (
 
 // unlaunched reports whether a new intent could come next.
 func (p *pass) unlaunched() bool {
-	return p.intent.Stage == launchrecord.None || p.intent.Stage == launchrecord.Unsure || p.intent.Stage == launchrecord.Closed
+	return p.intent.Stage == launchrecord.None || p.intent.Stage == launchrecord.Unsure ||
+		p.intent.Stage == launchrecord.Closed
 }
 
 // specCannotWork fails a Machine that has no instance and never could. One that
@@ -53,7 +54,9 @@ func adoptionPending(p *pass) *wait {
 		return nil
 	}
 	return &wait{reason: conditions.LaunchUnsettled, message: fmt.Sprintf(
-		"the cloud lists an instance of an earlier Machine of this name; adopting it if it is still there after %s", p.Config.AbsenceHold)}
+		"the cloud lists an instance of an earlier Machine of this name; adopting it if it is still there after %s",
+		p.Config.AbsenceHold,
+	)}
 }
 
 // earlierLaunchPossible waits out a request that the original, or the Machine
@@ -63,10 +66,13 @@ func earlierLaunchPossible(p *pass) *wait {
 		return nil
 	}
 	if p.foreign() {
-		return &wait{reason: conditions.LaunchUnsettled, message: "its backup records a launch, and " + wrongAccountAdvice}
+		return &wait{reason: conditions.LaunchUnsettled,
+			message: "its backup records a launch, and " + wrongAccountAdvice}
 	}
 	return &wait{reason: conditions.LaunchUnsettled, message: fmt.Sprintf(
-		"an earlier controller may have asked for an instance; looking for it for %s before ruling that out", p.Config.settle())}
+		"an earlier controller may have asked for an instance; looking for it for %s before ruling that out",
+		p.Config.settle(),
+	)}
 }
 
 // remainsInTheWay waits for what an earlier intent left behind.
@@ -86,7 +92,8 @@ func remainsInTheWay(p *pass) *wait {
 		return accountUnconfirmed(p)
 	}
 	if len(p.intent.Duplicates) > 0 {
-		return &wait{reason: conditions.Terminating, message: "terminating an instance that came after its launch was given up" + p.trouble(Terminate)}
+		return &wait{reason: conditions.Terminating,
+			message: "terminating an instance that came after its launch was given up" + p.trouble(Terminate)}
 	}
 	// Side resources are reused where they are, and released before the Machine moves.
 	s, i := p.Subject, &p.intent
@@ -176,7 +183,8 @@ func launchUnanswered(p *pass) *wait {
 		return p.launching()
 	}
 	if p.foreign() {
-		return &wait{reason: conditions.LaunchUnsettled, message: "a launch request went unanswered, and " + wrongAccountAdvice}
+		return &wait{reason: conditions.LaunchUnsettled,
+			message: "a launch request went unanswered, and " + wrongAccountAdvice}
 	}
 	if p.Subject.traits.Replayable && p.intent.Launch.Sends < maxSends && !inFlight && !p.deleting() && p.backedOff() {
 		p.send()

@@ -17,7 +17,8 @@ const maxRecordedSpec = 32 << 10
 // no edit of the Machine changes. Without an instance or a record, that is its spec.
 func LaunchedSpec(m *machinev1.Machine) json.RawMessage {
 	record, _, err := recordOf(m)
-	if err == nil && record.Spec != nil && record.Machine.Name == m.Name && record.Stage != launchrecord.Closed && record.Stage != launchrecord.Failing {
+	if err == nil && record.Spec != nil && record.Machine.Name == m.Name && record.Stage != launchrecord.Closed &&
+		record.Stage != launchrecord.Failing {
 		return record.Spec
 	}
 	if value := m.Spec.ProviderSpec.Value; value != nil {
@@ -42,7 +43,8 @@ func (s *Subject) compareWithLaunch(provider cloud.Provider) (edited bool) {
 		return false
 	}
 	var launched, now map[string]json.RawMessage
-	if json.Unmarshal(s.Intent.Spec, &launched) == nil && json.Unmarshal(s.view.ProviderSpec, &now) == nil && launched != nil {
+	if json.Unmarshal(s.Intent.Spec, &launched) == nil && json.Unmarshal(s.view.ProviderSpec, &now) == nil &&
+		launched != nil {
 		for _, field := range s.traits.LiveFields {
 			if delete(launched, field); now[field] != nil {
 				launched[field] = now[field]

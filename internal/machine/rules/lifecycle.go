@@ -173,7 +173,8 @@ func Decide(in Input) Plan {
 	} else {
 		p.chores()
 	}
-	if w := p.first(rules); w != nil && w.fleeting && in.Subject.phase() == machinev1.PhaseDeleting && len(p.plan.Events) == 0 {
+	if w := p.first(rules); w != nil && w.fleeting && in.Subject.phase() == machinev1.PhaseDeleting &&
+		len(p.plan.Events) == 0 {
 		p.plan.Machine = in.Subject.Machine
 	} else {
 		p.writeStatus(w)
@@ -257,6 +258,9 @@ func (p *pass) due(t time.Time) bool {
 // it. Nothing else may change, for the status would run ahead of the record.
 func Unwritable(m *machinev1.Machine, cause error, now time.Time) (_ *machinev1.Machine, changed bool) {
 	m = m.DeepCopy()
-	return m, conditions.Set(&m.Status.Conditions, conditions.Unknown(conditions.Ready, conditions.WriteRefused,
-		"Muster cannot update the Machine, so it does nothing and what it shows may be out of date: "+cause.Error()), now)
+	return m, conditions.Set(&m.Status.Conditions, conditions.Unknown(
+		conditions.Ready,
+		conditions.WriteRefused,
+		"Muster cannot update the Machine, so it does nothing and what it shows may be out of date: "+cause.Error(),
+	), now)
 }

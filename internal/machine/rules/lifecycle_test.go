@@ -25,7 +25,8 @@ func TestReplaysStopSoThatTheSettlePeriodCanEnd(t *testing.T) {
 		}
 		r.answer(Launch, Outcome{Err: cloud.Errorf(cloud.Unknown, "IdempotentInstanceTerminated")})
 	}
-	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Credible: DefaultConfig.settle(), Trusted: DefaultConfig.settle()}
+	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true,
+		Credible: DefaultConfig.settle(), Trusted: DefaultConfig.settle()}
 	r.pass().reports(string(cloud.Blocked), "came to nothing")
 }
 
@@ -77,7 +78,8 @@ func TestDrainTimeoutBeginsWithTheCordon(t *testing.T) {
 	r := running(t)
 	r.m.Annotations[mapi.DrainTimeoutAnnotation] = "1m"
 	r.delete().answer(Drain, Outcome{Err: cloud.Errorf(cloud.Unknown, "conflict")})
-	r.after(time.Second).answer(Drain, Outcome{Drain: DrainReport{Ahead: "peer"}}).reports(conditions.WaitingForTurn, "peer")
+	r.after(time.Second).answer(Drain, Outcome{Drain: DrainReport{Ahead: "peer"}}).reports(conditions.WaitingForTurn,
+		"peer")
 	blocked := Outcome{Drain: DrainReport{Cordoned: true, Pods: []PodReport{{Name: "ns/pod", Refusal: "budget b"}}}}
 	r.after(time.Hour).answer(Drain, blocked).reports(conditions.DrainBlocked, "ns/pod", "budget b")
 	if r.after(59 * time.Second).plans(Terminate) {
@@ -113,8 +115,10 @@ func TestPodThatCameAfterTheCordonDoesNotHoldTheDrain(t *testing.T) {
 	if first := r.call(Drain); FateOf(pod("old"), false, first) != Evict {
 		t.Fatal("the first round spares a pod")
 	}
-	r.answer(Drain, Outcome{Drain: DrainReport{Cordoned: true, Residents: []types.UID{"old"}, Pods: []PodReport{{Name: "ns/old"}}}})
-	if next := r.after(time.Second).call(Drain); FateOf(pod("old"), false, next) != Evict || FateOf(pod("new"), false, next) != Keep {
+	r.answer(Drain,
+		Outcome{Drain: DrainReport{Cordoned: true, Residents: []types.UID{"old"}, Pods: []PodReport{{Name: "ns/old"}}}})
+	if next := r.after(time.Second).call(Drain); FateOf(pod("old"), false, next) != Evict ||
+		FateOf(pod("new"), false, next) != Keep {
 		t.Error("the next round does not tell the old pod from its replacement")
 	}
 	ready := pod("new")
@@ -128,7 +132,8 @@ func TestADuplicateThatHasJoinedIsDrainedBeforeItIsTerminated(t *testing.T) {
 	r := running(t)
 	duplicate := r.Sighting.Instances[0]
 	duplicate.ID, duplicate.ProviderID, duplicate.Token, duplicate.Addresses = "i-2", "aws:///z/i-2", "", nil
-	r.Sighting.Instances, r.Nodes = append(r.Sighting.Instances, duplicate), append(r.Nodes, nodeNamed("second", duplicate.ProviderID))
+	r.Sighting.Instances, r.Nodes = append(r.Sighting.Instances, duplicate), append(r.Nodes,
+		nodeNamed("second", duplicate.ProviderID))
 	drained := Outcome{Drain: DrainReport{Cordoned: true}}
 	r.pass().delete().answer(Drain, drained)
 	if ended := r.call(Terminate).Instances; len(ended) != 1 || r.call(Drain).Node.Name != "second" {
@@ -143,7 +148,8 @@ func TestFailingLoadBalancerIsShownBeforeTheNodeItMayKeepAway(t *testing.T) {
 	r := unanswered(t)
 	r.provider.spec.Memberships = []string{"network/api"}
 	r.shows(cloud.Running)
-	r.pass().answer(Sync, Outcome{Err: cloud.Errorf(cloud.Blocked, "no such balancer")}).reports(conditions.InstanceSyncFailed, "no such balancer")
+	r.pass().answer(Sync, Outcome{Err: cloud.Errorf(cloud.Blocked,
+		"no such balancer")}).reports(conditions.InstanceSyncFailed, "no such balancer")
 }
 
 func TestAMachineIsNotReadyBeforeItIsInItsLoadBalancers(t *testing.T) {

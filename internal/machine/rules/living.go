@@ -48,7 +48,9 @@ func instanceContested(p *pass) *wait {
 		return nil
 	}
 	return &wait{reason: conditions.InstanceContested, event: "FailedValidate", message: fmt.Sprintf(
-		"the instance that it names belongs to %s; deleting this Machine touches neither that instance nor its Node", p.contest)}
+		"the instance that it names belongs to %s; deleting this Machine touches neither that instance nor its Node",
+		p.contest,
+	)}
 }
 
 func instanceLost(p *pass) *wait {
@@ -60,8 +62,10 @@ func instanceLost(p *pass) *wait {
 		return &wait{reason: conditions.InstanceReappeared, message: fmt.Sprintf(
 			"the Machine has failed, yet its instance is %s; deleting the Machine terminates it", p.instance.RawState)}
 	case p.instance == nil && p.intent.Instance.End == "" && p.node.node != nil && Reports(p.node.node):
-		return &wait{reason: conditions.InstanceReappeared,
-			message: "the Machine has failed, yet its kubelet lives; deleting the Machine drains its Node and terminates the instance"}
+		return &wait{
+			reason:  conditions.InstanceReappeared,
+			message: "the Machine has failed, yet its kubelet lives; deleting the Machine drains its Node and terminates the instance",
+		}
 	}
 	if old := p.condition(conditions.Ready); old.Reason == conditions.InstanceGone {
 		// The cloud forgets its reason within the hour.
@@ -105,7 +109,8 @@ func instanceNotRunning(p *pass) *wait {
 	case cloud.Broken:
 		reason = conditions.InstanceBroken
 	}
-	return &wait{reason: reason, message: fmt.Sprintf("the cloud says that its instance is %s%s", p.state(), p.cloudReason())}
+	return &wait{reason: reason,
+		message: fmt.Sprintf("the cloud says that its instance is %s%s", p.state(), p.cloudReason())}
 }
 
 // balancerKeepsNodeAway shows the cause rather than the symptom: on some clouds an
@@ -119,13 +124,17 @@ func balancerKeepsNodeAway(p *pass) *wait {
 
 func choresFailing(p *pass) *wait {
 	if _, faults := nodeMetadata(p.m.Spec); len(faults) > 0 {
-		return &wait{reason: conditions.NodeSyncFailed, event: "FailedUpdate", message: "its Node cannot be given " + someOf(faults, "; ")}
+		return &wait{reason: conditions.NodeSyncFailed, event: "FailedUpdate",
+			message: "its Node cannot be given " + someOf(faults, "; ")}
 	}
-	if err := p.Memory.latest(PatchNode).Err; err != nil && p.wantNode() != nil && p.Memory.latest(PatchNode).failures > 2 {
-		return &wait{reason: conditions.NodeSyncFailed, event: "FailedUpdate", message: "cannot update its Node: " + err.Message}
+	if err := p.Memory.latest(PatchNode).Err; err != nil && p.wantNode() != nil &&
+		p.Memory.latest(PatchNode).failures > 2 {
+		return &wait{reason: conditions.NodeSyncFailed, event: "FailedUpdate",
+			message: "cannot update its Node: " + err.Message}
 	}
 	// Tags that wait their turn, as those of a large launch do, hold nothing up.
-	if err := p.Memory.latest(Sync).Err; err != nil && p.needsSync() && (err.Class != cloud.Throttled || len(p.Subject.spec.Memberships) > 0) {
+	if err := p.Memory.latest(Sync).Err; err != nil && p.needsSync() &&
+		(err.Class != cloud.Throttled || len(p.Subject.spec.Memberships) > 0) {
 		return &wait{reason: conditions.InstanceSyncFailed, event: "FailedUpdate",
 			message: "cannot update the instance's tags or load balancers: " + err.Message}
 	}
@@ -137,12 +146,14 @@ func choresFailing(p *pass) *wait {
 func balancersPending(p *pass) *wait {
 	old := p.condition(conditions.Ready)
 	switch {
-	case len(p.Subject.spec.Memberships) == 0 || !p.needsSync() || p.Memory.latest(Sync).done() || old.Status == corev1.ConditionTrue:
+	case len(p.Subject.spec.Memberships) == 0 || !p.needsSync() || p.Memory.latest(Sync).done() ||
+		old.Status == corev1.ConditionTrue:
 		return nil
 	case old.Reason == conditions.InstanceSyncFailed:
 		return &wait{reason: old.Reason, message: old.Message}
 	}
-	return &wait{reason: conditions.JoiningLoadBalancers, routine: true, message: "joining " + strings.Join(p.Subject.spec.Memberships, ", ")}
+	return &wait{reason: conditions.JoiningLoadBalancers, routine: true,
+		message: "joining " + strings.Join(p.Subject.spec.Memberships, ", ")}
 }
 
 // resyncInterval is how often memberships are checked, and tags tried again.
@@ -171,7 +182,8 @@ func (p *pass) chores() {
 		p.run(c, resyncInterval)
 	}
 	if want := p.wantNode(); want != nil {
-		p.run(Call{Op: PatchNode, key: string(want.UID) + p.generation(), Node: p.node.node, WantNode: want}, time.Second)
+		p.run(Call{Op: PatchNode, key: string(want.UID) + p.generation(), Node: p.node.node, WantNode: want},
+			time.Second)
 	}
 }
 

@@ -130,7 +130,8 @@ func (m *Memory) Finish(c Call, o Outcome, now time.Time) {
 		}
 		if !c.Launch.Shared() {
 			m.badBatches = 0
-		} else if o.Err != nil && slices.Contains([]cloud.Class{cloud.Blocked, cloud.Quota, cloud.Unauthorised}, o.Err.Class) {
+		} else if o.Err != nil &&
+			slices.Contains([]cloud.Class{cloud.Blocked, cloud.Quota, cloud.Unauthorised}, o.Err.Class) {
 			m.badBatches++
 		}
 	}

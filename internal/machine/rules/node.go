@@ -38,7 +38,8 @@ func (p *pass) matchNode() nodeMatch {
 			if n.Spec.ProviderID == "" {
 				return !p.linked(n) && !p.sharesAddress(n)
 			}
-			return !p.linked(n) || !p.sharesAddress(n) && path.Base(n.Spec.ProviderID) != path.Base(p.intent.Instance.ProviderID)
+			return !p.linked(n) ||
+				!p.sharesAddress(n) && path.Base(n.Spec.ProviderID) != path.Base(p.intent.Instance.ProviderID)
 		})
 	}
 	if n := slices.IndexFunc(candidates, p.linked); n >= 0 {
@@ -54,7 +55,8 @@ func (p *pass) matchNode() nodeMatch {
 // whether it has answered. A cache that lags must not decide that there is no Node to drain.
 // A search lists every Node, so it is repeated only when the occasion changes.
 func (p *pass) searchedForNode(occasion string) bool {
-	i := cloud.Instance{ProviderID: cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, "")), Addresses: p.m.Status.Addresses}
+	i := cloud.Instance{ProviderID: cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, "")),
+		Addresses: p.m.Status.Addresses}
 	if p.instance != nil {
 		i = *p.instance
 	}
@@ -108,7 +110,9 @@ func (p *pass) sharesAddress(n *corev1.Node) bool {
 		return false
 	}
 	ours := mapi.InternalIPs(p.instance.Addresses)
-	return slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool { return slices.Contains(ours, ip) })
+	return slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool {
+		return slices.Contains(ours, ip)
+	})
 }
 
 func (p *pass) key() string { return p.m.Namespace + "/" + p.m.Name }
@@ -180,11 +184,14 @@ func nodeUnlinked(p *pass) *wait {
 			"several Nodes match its instance (%s); delete those that are stale", strings.Join(names, ", "))}
 	case p.m.Status.NodeRef != nil:
 		return &wait{reason: conditions.NodeGone, message: fmt.Sprintf(
-			"its Node %s is gone or another instance's, and the instance has not registered again", p.m.Status.NodeRef.Name)}
+			"its Node %s is gone or another instance's, and the instance has not registered again",
+			p.m.Status.NodeRef.Name,
+		)}
 	case p.Join.Reason != "":
 		return &wait{reason: p.Join.Reason, message: p.Join.Message, routine: p.Join.Routine}
 	}
-	return &wait{reason: conditions.WaitingForNode, message: "the instance runs, and has not registered a Node", routine: true}
+	return &wait{reason: conditions.WaitingForNode, message: "the instance runs, and has not registered a Node",
+		routine: true}
 }
 
 func nodeNotReady(p *pass) *wait {
@@ -193,5 +200,6 @@ func nodeNotReady(p *pass) *wait {
 		return nil
 	}
 	return &wait{reason: conditions.NodeNotReady, message: fmt.Sprintf(
-		"Node %s is not ready: %s", p.node.node.Name, cmp.Or(ready.Message, ready.Reason, "its kubelet has reported nothing"))}
+		"Node %s is not ready: %s", p.node.node.Name, cmp.Or(ready.Message, ready.Reason,
+			"its kubelet has reported nothing"))}
 }

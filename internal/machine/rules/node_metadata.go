@@ -12,7 +12,8 @@ import (
 )
 
 // TaintEffects are those that the API server accepts on a Node.
-var TaintEffects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+var TaintEffects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule,
+	corev1.TaintEffectNoExecute}
 
 // nodeMetadata returns a spec without the labels, annotations and taints that the API server
 // would refuse on a Node, and names those. One of them would keep all the others away.

@@ -61,7 +61,8 @@ func syncNode(node *corev1.Node, spec machinev1.MachineSpec, mark string) {
 	r := recordOn(node, mark)
 	node.Labels = r.Labels.follow(node.Labels, spec.Labels)
 	node.Annotations = r.Annotations.follow(node.Annotations, spec.Annotations)
-	node.Spec.Taints = withValues(slices.Concat(node.Spec.Taints, spec.Taints), r.Taints.follow(taintValues(node.Spec.Taints), taintValues(spec.Taints)))
+	node.Spec.Taints = withValues(slices.Concat(node.Spec.Taints, spec.Taints),
+		r.Taints.follow(taintValues(node.Spec.Taints), taintValues(spec.Taints)))
 	record, _ := json.Marshal(r) // It holds only strings.
 	node.Annotations[NodeMetadataAnnotation] = string(record)
 }
@@ -72,10 +73,12 @@ func recordOn(node *corev1.Node, mark string) nodeRecord {
 	if json.Unmarshal([]byte(node.Annotations[NodeMetadataAnnotation]), &stored) != nil {
 		stored = nodeRecord{}
 	}
-	r := nodeRecord{Mark: fmt.Sprintf("%.4x", sha256.Sum256([]byte(mark))), Labels: ledger{}, Annotations: ledger{}, Taints: ledger{}}
+	r := nodeRecord{Mark: fmt.Sprintf("%.4x", sha256.Sum256([]byte(mark))), Labels: ledger{}, Annotations: ledger{},
+		Taints: ledger{}}
 	// A Node that registered after the mark has no legacy: it lacks the first thing that Muster writes.
 	var l legacy
-	if stored.Mark != r.Mark && node.Annotations[mapi.MachineAnnotation] != "" && json.Unmarshal([]byte(mark), &l) == nil {
+	if stored.Mark != r.Mark && node.Annotations[mapi.MachineAnnotation] != "" &&
+		json.Unmarshal([]byte(mark), &l) == nil {
 		r.Labels.inherit(slices.DeleteFunc(l.Labels, kubeletSets))
 		r.Annotations.inherit(l.Annotations)
 		for _, taint := range node.Spec.Taints {

@@ -37,7 +37,8 @@ func (r *rig) asks(items string) *rig {
 func (r *rig) othersSet(items string) *rig {
 	labels, annotations, taints := dress(items)
 	node := r.Nodes[0]
-	node.Labels, node.Annotations, node.Spec.Taints = merged(node.Labels, labels), merged(node.Annotations, annotations), append(node.Spec.Taints, taints...)
+	node.Labels, node.Annotations, node.Spec.Taints = merged(node.Labels, labels), merged(node.Annotations,
+		annotations), append(node.Spec.Taints, taints...)
 	return r
 }
 

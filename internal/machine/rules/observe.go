@@ -73,7 +73,8 @@ func (p *pass) lockedOut() bool {
 
 // holds reports whether the record names an instance.
 func (p *pass) holds() bool {
-	return slices.Contains([]launchrecord.Stage{launchrecord.Launched, launchrecord.Failing, launchrecord.Born, launchrecord.Lost}, p.intent.Stage)
+	return slices.Contains([]launchrecord.Stage{launchrecord.Launched, launchrecord.Failing, launchrecord.Born,
+		launchrecord.Lost}, p.intent.Stage)
 }
 
 // readable reports whether the sighting is fit to conclude from.

@@ -10,7 +10,8 @@ import (
 
 func TestOnlyPodsThatWouldHaveToMoveAreWorkloads(t *testing.T) {
 	ownedBy := func(kind string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: kind, Name: "owner", Controller: new(true)}}}
+		return metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: kind, Name: "owner",
+			Controller: new(true)}}}
 	}
 	for name, pod := range map[string]corev1.Pod{
 		"workload, bare": {}, "workload, owned": {ObjectMeta: ownedBy("ReplicaSet")},

@@ -49,7 +49,8 @@ func nodeNamed(name, providerID string) *corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)},
 		Spec:       corev1.NodeSpec{ProviderID: providerID},
 		Status: corev1.NodeStatus{
-			Addresses: address, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Addresses:  address,
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
 		},
 	}
 }
@@ -60,15 +61,19 @@ func newMachine(t *testing.T) *rig {
 		t: t,
 		Input: Input{
 			Config: DefaultConfig, Now: time.Unix(1e9, 0), Memory: &Memory{},
-			Sighting: inventory.Sighting{Read: true, Credentials: "first", Absences: map[cloud.Ref]inventory.Absence{{Name: "a"}: {Missed: true}}},
+			Sighting: inventory.Sighting{Read: true, Credentials: "first",
+				Absences: map[cloud.Ref]inventory.Absence{{Name: "a"}: {Missed: true}}},
 		},
 		m: &machinev1.Machine{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: "ns", Name: "a", UID: "uid", Labels: map[string]string{machinev1.MachineClusterIDLabel: "cluster"},
+				Namespace: "ns", Name: "a", UID: "uid",
+				Labels: map[string]string{machinev1.MachineClusterIDLabel: "cluster"},
 			},
 			Spec: machinev1.MachineSpec{
 				AuthoritativeAPI: machinev1.MachineAuthorityMachineAPI,
-				ProviderSpec:     machinev1.ProviderSpec{Value: &runtime.RawExtension{Raw: []byte(`{"instanceType":"m5.large"}`)}},
+				ProviderSpec: machinev1.ProviderSpec{
+					Value: &runtime.RawExtension{Raw: []byte(`{"instanceType":"m5.large"}`)},
+				},
 			},
 		},
 	}
@@ -97,7 +102,8 @@ func running(t *testing.T) *rig {
 func (r *rig) shows(state cloud.State) {
 	r.Sighting.Instances = []cloud.Instance{{
 		ID: "i-1", StatusID: "i-1", ProviderID: "aws:///z/i-1", Name: "a", State: state, RawState: string(state),
-		Clusters: []string{"cluster"}, Owner: cloud.Owner("ns", "a"), Token: launchrecord.Token("uid", 1), Addresses: address,
+		Clusters: []string{"cluster"}, Owner: cloud.Owner("ns", "a"), Token: launchrecord.Token("uid", 1),
+		Addresses: address,
 	}}
 }
 
@@ -148,7 +154,9 @@ func (r *rig) condition(t machinev1.ConditionType) machinev1.Condition {
 func (r *rig) reports(reason string, mentions ...string) {
 	r.t.Helper()
 	c := r.condition(conditions.Ready)
-	if c.Reason != reason || slices.ContainsFunc(mentions, func(word string) bool { return !strings.Contains(c.Message, word) }) {
+	if c.Reason != reason || slices.ContainsFunc(mentions, func(word string) bool {
+		return !strings.Contains(c.Message, word)
+	}) {
 		r.t.Fatalf("it reports %s: %s; want %s %q", c.Reason, c.Message, reason, mentions)
 	}
 }

@@ -72,7 +72,8 @@ func (p *pass) writeIdentity() {
 		!strings.EqualFold(ptr.Deref(p.m.Spec.ProviderID, ""), p.intent.Instance.ProviderID) {
 		p.m.Spec.ProviderID = new(p.intent.Instance.ProviderID)
 	}
-	if n := p.node.node; n != nil && (p.intent.Stage == launchrecord.Born || p.intent.Stage == launchrecord.Lost && p.intent.Instance.End == "") {
+	if n := p.node.node; n != nil &&
+		(p.intent.Stage == launchrecord.Born || p.intent.Stage == launchrecord.Lost && p.intent.Instance.End == "") {
 		if ref := p.m.Status.NodeRef; ref == nil || ref.Name != n.Name || ref.UID != n.UID {
 			p.m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: n.Name, UID: n.UID}
 		}
@@ -84,7 +85,8 @@ func (p *pass) writeIdentity() {
 		p.m.Status.Addresses = nil
 	case i != nil && !i.Ended():
 		p.m.Status.Addresses = slices.Clone(i.Addresses)
-		for key, value := range map[string]string{mapi.RegionLabel: i.Region, mapi.ZoneLabel: i.Zone, mapi.InstanceTypeLabel: i.Type} {
+		for key, value := range map[string]string{mapi.RegionLabel: i.Region, mapi.ZoneLabel: i.Zone,
+			mapi.InstanceTypeLabel: i.Type} {
 			if value != "" {
 				metav1.SetMetaDataLabel(&p.m.ObjectMeta, key, value)
 			}
@@ -186,9 +188,12 @@ func (p *pass) storeState(next cloud.Status) {
 
 // creation is the condition in providerStatus, which OpenShift's console shows.
 func (p *pass) creation(w *wait) (c metav1.Condition, ok bool) {
-	c = metav1.Condition{Type: p.Subject.traits.Status.Condition, LastTransitionTime: metav1.NewTime(p.Now.Truncate(time.Second))}
+	c = metav1.Condition{Type: p.Subject.traits.Status.Condition,
+		LastTransitionTime: metav1.NewTime(p.Now.Truncate(time.Second))}
 	if w != nil && w.event == "FailedCreate" {
-		c.Status, c.Reason, c.Message = metav1.ConditionFalse, machinev1.MachineCreationFailedConditionReason, conditions.Clip(w.message)
+		c.Status, c.Reason, c.Message = metav1.ConditionFalse, machinev1.MachineCreationFailedConditionReason, conditions.Clip(
+			w.message,
+		)
 		return c, true
 	}
 	c.Status, c.Reason, c.Message = metav1.ConditionTrue, machinev1.MachineCreationSucceededConditionReason, "Machine successfully created"
@@ -244,7 +249,8 @@ func (p *pass) existsReason() string {
 	switch {
 	case old.Status == corev1.ConditionTrue:
 		return old.Reason
-	case old.Status != "" && p.Subject.Machine.Status.NodeRef != nil && p.Now.Sub(old.LastTransitionTime.Time) >= longAbsence:
+	case old.Status != "" && p.Subject.Machine.Status.NodeRef != nil &&
+		p.Now.Sub(old.LastTransitionTime.Time) >= longAbsence:
 		return conditions.SeenAgain
 	}
 	return ""
@@ -272,12 +278,16 @@ func (p *pass) ignoredFields() string {
 		fields = append(fields, invalid.Message)
 	}
 	if p.Subject.edited && p.holds() {
-		fields = append(fields, "providerSpec: it was edited after the launch, which does not change the instance; replace the Machine to apply the edit")
+		fields = append(
+			fields,
+			"providerSpec: it was edited after the launch, which does not change the instance; replace the Machine to apply the edit",
+		)
 	}
 	if _, err := drainTimeout(p.m); err != nil {
 		fields = append(fields, err.Error())
 	}
-	if o := p.m.Spec.ObjectMeta; o.Name != "" || o.GenerateName != "" || o.Namespace != "" || len(o.OwnerReferences) > 0 {
+	if o := p.m.Spec.ObjectMeta; o.Name != "" || o.GenerateName != "" || o.Namespace != "" ||
+		len(o.OwnerReferences) > 0 {
 		fields = append(fields, "spec.metadata: only labels and annotations reach the Node")
 	}
 	return strings.Join(fields, "; ")
@@ -294,9 +304,12 @@ func (p *pass) duplicatesMessage() string {
 		return ""
 	}
 	if w := p.duplicateDrain; w != nil {
-		return fmt.Sprintf("an instance came after its launch was given up, and goes once it is drained (%s): %s", w.message, someOf(ids, ", "))
+		return fmt.Sprintf("an instance came after its launch was given up, and goes once it is drained (%s): %s",
+			w.message, someOf(ids, ", "))
 	}
-	return fmt.Sprintf("further instances carry this Machine's name and the cluster's tag, and go when it is deleted: %s", someOf(ids, ", "))
+	return fmt.Sprintf(
+		"further instances carry this Machine's name and the cluster's tag, and go when it is deleted: %s", someOf(ids,
+			", "))
 }
 
 // touch moves lastUpdated when, and only when, the status changes.

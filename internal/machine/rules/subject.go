@@ -46,7 +46,8 @@ func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platfo
 	s := Subject{Machine: m, Authority: authority.OfMachine(m)}
 	s.view = cloud.Machine{
 		Namespace: m.Namespace, Name: m.Name, Owner: cloud.Owner(m.Namespace, m.Name),
-		ClusterID: m.Labels[machinev1.MachineClusterIDLabel], Role: m.Labels[mapi.RoleLabel], Set: m.Labels[mapi.SetLabel],
+		ClusterID: m.Labels[machinev1.MachineClusterIDLabel], Role: m.Labels[mapi.RoleLabel],
+		Set:     m.Labels[mapi.SetLabel],
 		Windows: m.Labels[mapi.OSLabel] == "Windows", Platform: platform,
 	}
 	if value := m.Spec.ProviderSpec.Value; value != nil {
@@ -162,7 +163,8 @@ func (s *Subject) obstacleFor(provider cloud.Provider, kind string) *wait {
 		return &wait{reason: conditions.UnsupportedProvider, message: fmt.Sprintf(
 			"providerSpec.value.kind: Muster has no provider for %q", kind)}
 	case s.Intent.Cluster == "" && s.Intent.Stage != launchrecord.Claimed && !launched:
-		return &wait{reason: conditions.InvalidMachine, message: "label " + machinev1.MachineClusterIDLabel + " is required"}
+		return &wait{reason: conditions.InvalidMachine,
+			message: "label " + machinev1.MachineClusterIDLabel + " is required"}
 	}
 	return nil
 }
@@ -218,11 +220,13 @@ func (s Subject) Shows(sighting inventory.Sighting) bool {
 func (s Subject) Query(memory *Memory) inventory.Query {
 	i := s.Intent
 	// Nothing settles the absence of a failed or a contested Machine's instance, so it must not hold launches back.
-	disowned := s.phase() == machinev1.PhaseFailed || conditions.Get(s.Machine.Status.Conditions, conditions.Ready).Reason == conditions.InstanceContested
+	disowned := s.phase() == machinev1.PhaseFailed ||
+		conditions.Get(s.Machine.Status.Conditions, conditions.Ready).Reason == conditions.InstanceContested
 	expected := !disowned && (i.Stage == launchrecord.Claimed || i.Stage == launchrecord.Born && i.Instance.End == "")
 	q := inventory.Query{
 		Name: s.Machine.Name, Owner: s.view.Owner, Epoch: memory.epoch,
-		Urgent:   i.Stage == launchrecord.Launched || i.Instance.End == launchrecord.Accepted || memory.terminating(i.Instance),
+		Urgent: i.Stage == launchrecord.Launched || i.Instance.End == launchrecord.Accepted ||
+			memory.terminating(i.Instance),
 		SeenWith: i.SeenWith, Confirmed: s.confirmed(),
 		//plant:kubelet-vouches
 		KubeletLives: memory.lease.renewed,

@@ -50,7 +50,8 @@ func (p *pass) allHeld() []launchrecord.Held {
 func (p *pass) confirmedGone(h launchrecord.Held) bool {
 	//plant:absence-confirmed
 	return h.End == launchrecord.Terminated ||
-		h.End == launchrecord.Absent && (!p.addressable(h) || slices.Contains(p.Memory.notFound, cmp.Or(h.ID, h.ProviderID)))
+		h.End == launchrecord.Absent &&
+			(!p.addressable(h) || slices.Contains(p.Memory.notFound, cmp.Or(h.ID, h.ProviderID)))
 }
 
 // addressable reports whether an instance can be terminated without a read. Where it goes by
@@ -78,7 +79,8 @@ func (p *pass) toTerminate(h launchrecord.Held) []cloud.Instance {
 		//plant:terminate-missed
 	case p.readable() && p.Sighting.Absences[ref].Missed && p.familiar() && p.addressable(h) && !p.confirmedGone(h):
 		return []cloud.Instance{{
-			ID: h.ID, ProviderID: h.ProviderID, StatusID: path.Base(h.ProviderID), Name: p.m.Name, Place: h.Place, Token: ref.Token, Missed: true,
+			ID: h.ID, ProviderID: h.ProviderID, StatusID: path.Base(h.ProviderID), Name: p.m.Name, Place: h.Place,
+			Token: ref.Token, Missed: true,
 		}}
 	}
 	return nil
@@ -101,7 +103,9 @@ func (p *pass) terminate(instances []cloud.Instance) {
 	again := terminateAgain
 	for _, i := range instances {
 		key := i.ID
-		if slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool { return h.ID == i.ID && h.End == launchrecord.Absent }) {
+		if slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool {
+			return h.ID == i.ID && h.End == launchrecord.Absent
+		}) {
 			key, again = key+" absent", confirmAgain
 		} else if i.Missed {
 			key += " missed"

@@ -13,8 +13,10 @@ func TestCapacityKeepsTheUsersLabels(t *testing.T) {
 		"a=b":                              "a=b,kubernetes.io/arch=arm64",
 		"a=b,kubernetes.io/arch=amd64,c=d": "a=b,kubernetes.io/arch=arm64,c=d",
 	} {
-		got := WithCapacity(map[string]string{mapi.NodeLabelsAnnotation: have}, cloud.Shape{VCPUs: 4, MemoryMiB: 16384, Arch: "arm64"})
-		if got[mapi.NodeLabelsAnnotation] != want || got[mapi.CPUAnnotation] != "4" || got[mapi.MemoryAnnotation] != "16384" {
+		got := WithCapacity(map[string]string{mapi.NodeLabelsAnnotation: have},
+			cloud.Shape{VCPUs: 4, MemoryMiB: 16384, Arch: "arm64"})
+		if got[mapi.NodeLabelsAnnotation] != want || got[mapi.CPUAnnotation] != "4" ||
+			got[mapi.MemoryAnnotation] != "16384" {
 			t.Errorf("from %q: %v", have, got)
 		}
 	}

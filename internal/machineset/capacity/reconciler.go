@@ -62,7 +62,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if err != nil && !apierrors.IsNotFound(err) {
 		return 0, err
 	}
-	if err != nil || set.DeletionTimestamp != nil || !authority.OfSet(set).Ours() || set.Spec.Template.Spec.ProviderSpec.Value == nil {
+	if err != nil || set.DeletionTimestamp != nil || !authority.OfSet(set).Ours() ||
+		set.Spec.Template.Spec.ProviderSpec.Value == nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.inquiries, key)
@@ -105,7 +106,8 @@ func (r *Reconciler) inquire(key types.NamespacedName, set *machinev1.MachineSet
 		}
 		shape, err := r.ask(ctx, set)
 		if err != nil {
-			r.API.Event(set, corev1.EventTypeWarning, "FailedUpdate", "cannot describe its instance type for scaling from zero: "+err.Error())
+			r.API.Event(set, corev1.EventTypeWarning, "FailedUpdate",
+				"cannot describe its instance type for scaling from zero: "+err.Error())
 			if cloud.Classify(err).Class != cloud.Invalid {
 				r.inquire(key, set, q, min(max(2*after, 2*time.Second), maxBackoff))
 			}
@@ -142,7 +144,8 @@ func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.
 	if err != nil {
 		return cloud.Shape{}, err
 	}
-	account, err := r.Accounts.Connect(ctx, cloud.AccountKey{Provider: provider.Traits().Name, Scope: spec.Scope, Credentials: spec.Credentials})
+	account, err := r.Accounts.Connect(ctx,
+		cloud.AccountKey{Provider: provider.Traits().Name, Scope: spec.Scope, Credentials: spec.Credentials})
 	if err != nil {
 		return cloud.Shape{}, err
 	}

@@ -95,7 +95,8 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 	if err != nil {
 		return v, err
 	}
-	if v.plan = decide(v.members, rules.ControlPlane{}); from.fresh && (removes(v.plan) || v.plan.Step.Wait.Reason != "" && len(members) > 0) {
+	if v.plan = decide(v.members, rules.ControlPlane{}); from.fresh &&
+		(removes(v.plan) || v.plan.Step.Wait.Reason != "" && len(members) > 0) {
 		v.plan, err = r.decideRemovals(ctx, v.set, members, decide)
 	}
 	return v, err
@@ -105,18 +106,22 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 // them learns more, and asks again.
 type decider func(members []rules.Member, outside rules.ControlPlane) rules.PolicyPlan
 
-func (r *Reconciler) decider(ctx context.Context, v *view, leaving []*machinev1.Machine, from source) (_ decider, err error) {
+func (r *Reconciler) decider(
+	ctx context.Context, v *view, leaving []*machinev1.Machine, from source,
+) (_ decider, err error) {
 	if v.policy == nil {
 		in := rules.ScaleInput{Now: r.Now(), Set: v.set, PolicyMayCome: r.Policies.Installed()}
 		return func(members []rules.Member, outside rules.ControlPlane) (plan rules.PolicyPlan) {
-			if in.Members, in.OtherControlPlane = members, outside; v.set != nil && authority.OfSet(v.set).Ours() && v.invalid == nil {
+			if in.Members, in.OtherControlPlane = members, outside; v.set != nil && authority.OfSet(v.set).Ours() &&
+				v.invalid == nil {
 				plan.Step = rules.Ungoverned(in)
 			}
 			return plan
 		}, nil
 	}
 	in := rules.PolicyInput{
-		Config: r.Health, Now: r.Now(), Providers: r.Providers, Policy: v.policy, Set: v.set, Members: v.members, Leaving: leaving,
+		Config: r.Health, Now: r.Now(), Providers: r.Providers, Policy: v.policy, Set: v.set, Members: v.members,
+		Leaving: leaving,
 	}
 	in.Ledger, v.governed = ledger.Read(ctx, from.ledger, v.policy.Namespace), &in
 	if in.Platform, err = r.API.Platform(ctx); err != nil {

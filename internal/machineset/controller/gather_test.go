@@ -38,13 +38,17 @@ func TestWhichSetsScaleWhenPoliciesCannotBeRead(t *testing.T) {
 			set.Spec.Template.Labels = set.Spec.Selector.MatchLabels
 			member := mapi.NewMachine(set)
 			member.Annotations = c.marks
-			v, err := (&Reconciler{Policies: installed{}, Now: time.Now}).look(t.Context(), types.NamespacedName{}, source{
-				set:    func(context.Context, types.NamespacedName) (*machinev1.MachineSet, error) { return set, nil },
-				policy: func(context.Context, types.NamespacedName) (*v1alpha1.MachineSetPolicy, error) { return nil, c.err },
-				machines: func(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine, error) {
-					return []*machinev1.Machine{member}, nil
-				},
-			})
+			v, err := (&Reconciler{Policies: installed{}, Now: time.Now}).look(t.Context(), types.NamespacedName{},
+				source{
+					set: func(context.Context, types.NamespacedName) (*machinev1.MachineSet, error) { return set, nil },
+					policy: func(context.Context, types.NamespacedName) (*v1alpha1.MachineSetPolicy, error) {
+						return nil, c.err
+					},
+					machines: func(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine,
+						error) {
+						return []*machinev1.Machine{member}, nil
+					},
+				})
 			if scales := len(v.plan.Step.Create) == 1; scales != c.scales || errors.Is(err, c.err) == c.scales {
 				t.Errorf("the step is %+v, and the error %v", v.plan.Step, err)
 			}

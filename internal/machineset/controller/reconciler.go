@@ -40,14 +40,16 @@ type API interface {
 	Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
 	// MachinesOfSet returns at least the Machines that name the set as their controller,
 	// and those without a controller that the selector matches.
-	MachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error)
+	MachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine,
+		error)
 	Node(ctx context.Context, name string) (*corev1.Node, error)
 	Platform(ctx context.Context) (cloud.Platform, error)
 
 	// These ask the API server.
 	FreshMachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
 	FreshMachines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
-	FreshMachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error)
+	FreshMachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine,
+		error)
 	// FreshNodesOf returns at least the Nodes that the Machines name, by nodeRef or providerID.
 	FreshNodesOf(ctx context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error)
 	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
@@ -111,7 +113,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	}
 	// The cache does not count the control plane outside the set.
 	v, unsettled := cached, !cached.plan.Idle() || cached.plan.Step.Wait.Reason == conditions.LastControlPlaneMachine
-	if unsettled && (cached.set != nil && rules.MakesControlPlane(cached.set) || slices.ContainsFunc(cached.members, rules.Member.InControlPlane)) {
+	if unsettled && (cached.set != nil && rules.MakesControlPlane(cached.set) ||
+		slices.ContainsFunc(cached.members, rules.Member.InControlPlane)) {
 		if !r.controlPlane.TryLock() {
 			return turnPoll, nil
 		}
@@ -141,7 +144,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	}
 	failure = race.Ignore(failure)
 	recheck, err := r.writeStatus(ctx, v, failure)
-	if recheck = sooner(recheck, sooner(v.plan.Recheck, v.plan.Step.Wait.Recheck)); !cached.plan.Idle() || !v.plan.Idle() {
+	if recheck = sooner(recheck, sooner(v.plan.Recheck, v.plan.Step.Wait.Recheck)); !cached.plan.Idle() ||
+		!v.plan.Idle() {
 		recheck = sooner(recheck, lookAgain)
 	}
 	return recheck, errors.Join(unclaimed, failure, race.Ignore(err))
@@ -182,7 +186,8 @@ func (r *Reconciler) writePolicyStatus(ctx context.Context, v view) error {
 		before := meta.FindStatusCondition(v.policy.Status.Conditions, c.Type)
 		switch {
 		case c.Type == v1alpha1.Ready || c.Message == "" || before != nil && before.Reason == c.Reason:
-		case c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonRollingOut && c.Reason != v1alpha1.ReasonRolloutPaused:
+		case c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonRollingOut &&
+			c.Reason != v1alpha1.ReasonRolloutPaused:
 			r.API.Event(v.policy, corev1.EventTypeWarning, c.Reason, c.Message)
 		default:
 			r.API.Event(v.policy, corev1.EventTypeNormal, c.Reason, c.Message)
@@ -195,11 +200,13 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 	if v.set == nil {
 		return 0, nil
 	}
-	o := rules.Observation{Members: v.members, Spare: v.plan.Spare, Wait: v.plan.Step.Wait, Invalid: v.invalid, Failure: failure}
+	o := rules.Observation{Members: v.members, Spare: v.plan.Spare, Wait: v.plan.Step.Wait, Invalid: v.invalid,
+		Failure: failure}
 	next := *v.set
 	var recheck time.Duration
 	next.Status, recheck = rules.Status(v.set, o, r.Now())
-	before, after := conditions.Get(v.set.Status.Conditions, conditions.Ready), conditions.Get(next.Status.Conditions, conditions.Ready)
+	before, after := conditions.Get(v.set.Status.Conditions, conditions.Ready), conditions.Get(next.Status.Conditions,
+		conditions.Ready)
 	if reflect.DeepEqual(next.Status, v.set.Status) {
 		return recheck, nil
 	}
@@ -215,7 +222,8 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 	if have, want := int(v.set.Status.Replicas), mapi.Replicas(v.set); rules.Leaps(have, want) && v.invalid == nil &&
 		next.Status.ObservedGeneration != v.set.Status.ObservedGeneration {
 		r.API.Event(v.set, corev1.EventTypeWarning, "ReplicasLeap",
-			fmt.Sprintf("The set leaps from %d to %d Machines. If that is a mistake, lower spec.replicas at once", have, want))
+			fmt.Sprintf("The set leaps from %d to %d Machines. If that is a mistake, lower spec.replicas at once", have,
+				want))
 	}
 	return recheck, nil
 }

@@ -16,7 +16,9 @@ func removes(plan rules.PolicyPlan) bool { return len(plan.Step.Delete)+len(plan
 
 // decideRemovals decides on the API server's word. Which Machine can be spared depends
 // on the Nodes of all, and may depend on their pods and on the rest of the control plane.
-func (r *Reconciler) decideRemovals(ctx context.Context, set *machinev1.MachineSet, machines []*machinev1.Machine, decide decider) (plan rules.PolicyPlan, err error) {
+func (r *Reconciler) decideRemovals(
+	ctx context.Context, set *machinev1.MachineSet, machines []*machinev1.Machine, decide decider,
+) (plan rules.PolicyPlan, err error) {
 	nodes, err := r.API.FreshNodesOf(ctx, machines)
 	if err != nil {
 		return plan, fmt.Errorf("read the set's Nodes: %w", err)
@@ -38,7 +40,9 @@ func (r *Reconciler) decideRemovals(ctx context.Context, set *machinev1.MachineS
 	return decide(rules.WithWorkloads(members, busy), outside), nil
 }
 
-func (r *Reconciler) controlPlaneOutside(ctx context.Context, set *machinev1.MachineSet) (none rules.ControlPlane, _ error) {
+func (r *Reconciler) controlPlaneOutside(
+	ctx context.Context, set *machinev1.MachineSet,
+) (none rules.ControlPlane, _ error) {
 	machines, err := r.API.FreshMachines(ctx, set.Namespace, labels.Everything())
 	if err != nil {
 		return none, err
@@ -48,7 +52,9 @@ func (r *Reconciler) controlPlaneOutside(ctx context.Context, set *machinev1.Mac
 		return none, err
 	}
 	// A Machine's role need not show on its Node.
-	byRole := slices.DeleteFunc(slices.Clone(machines), func(m *machinev1.Machine) bool { return !rules.Member{Machine: m}.InControlPlane() })
+	byRole := slices.DeleteFunc(slices.Clone(machines), func(m *machinev1.Machine) bool {
+		return !rules.Member{Machine: m}.InControlPlane()
+	})
 	if theirs, err = r.API.FreshNodesOf(ctx, byRole); err != nil {
 		return none, err
 	}

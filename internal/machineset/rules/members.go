@@ -30,13 +30,16 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	case selector.Empty():
 		return nil, errors.New("spec.selector: must not be empty, or the set would take every Machine")
 	case !selector.Matches(labels.Set(set.Spec.Template.Labels)):
-		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, or the selector would miss the set's own Machines")
+		return nil, errors.New(
+			"spec.template.metadata.labels: must match spec.selector, or the selector would miss the set's own Machines",
+		)
 	case mapi.Replicas(set) < 0:
 		return nil, errors.New("spec.replicas: must not be negative")
 	case mapi.Replicas(set) > MaxReplicas:
 		return nil, fmt.Errorf("spec.replicas: must be at most %d, and is %d", MaxReplicas, mapi.Replicas(set))
 	case ptr.Deref(set.Spec.Template.Spec.ProviderID, "") != "":
-		return nil, errors.New("spec.template.spec.providerID: must be unset, or every Machine would claim one instance")
+		return nil, errors.New(
+			"spec.template.spec.providerID: must be unset, or every Machine would claim one instance")
 	}
 	if _, ok := deletePolicies[set.Spec.DeletePolicy]; !ok {
 		return nil, fmt.Errorf("spec.deletePolicy: %q is not Random, Newest or Oldest", set.Spec.DeletePolicy)
@@ -111,7 +114,9 @@ func Leaving(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machin
 func Adopted(set *machinev1.MachineSet, m *machinev1.Machine) *machinev1.Machine {
 	adopted := m.DeepCopy()
 	adopted.OwnerReferences = append(
-		slices.DeleteFunc(adopted.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == set.UID || ptr.Deref(o.Controller, false) }),
+		slices.DeleteFunc(adopted.OwnerReferences, func(o metav1.OwnerReference) bool {
+			return o.UID == set.UID || ptr.Deref(o.Controller, false)
+		}),
 		mapi.ControllerRef(set))
 	return adopted
 }

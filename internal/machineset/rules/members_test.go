@@ -36,11 +36,17 @@ func TestASetCountsWhatItOwnsAndWhatItIsToAdopt(t *testing.T) {
 		m.CreationTimestamp = metav1.NewTime(f.Now)
 		c.edit(m)
 		f.scale(1)
-		step := Scale(ScaleInput{Now: f.Now, Set: f.Set, Members: WithNodes(Members(f.Set, []*machinev1.Machine{m}), nil)})
+		step := Scale(
+			ScaleInput{Now: f.Now, Set: f.Set, Members: WithNodes(Members(f.Set, []*machinev1.Machine{m}), nil)},
+		)
 		if (len(step.Create) == 0) != c.counts || slices.Contains(step.Adopt, m) != c.adopted {
 			t.Errorf("%s: the step is %+v", name, step)
 		}
-		if adopted := Adopted(f.Set, m); c.adopted && (len(adopted.OwnerReferences) != 1 || !metav1.IsControlledBy(adopted, f.Set)) {
+		if adopted := Adopted(
+			f.Set,
+			m,
+		); c.adopted &&
+			(len(adopted.OwnerReferences) != 1 || !metav1.IsControlledBy(adopted, f.Set)) {
 			t.Errorf("%s: its owners become %v", name, adopted.OwnerReferences)
 		}
 	}

@@ -168,7 +168,9 @@ func Ungoverned(in ScaleInput) Step {
 // Marked reports whether a policy has left its mark on any of the Machines.
 func Marked(machines []*machinev1.Machine) bool {
 	return slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
-		return slices.ContainsFunc(policyAnnotations, func(key string) bool { return metav1.HasAnnotation(m.ObjectMeta, key) })
+		return slices.ContainsFunc(policyAnnotations, func(key string) bool {
+			return metav1.HasAnnotation(m.ObjectMeta, key)
+		})
 	})
 }
 

@@ -22,7 +22,8 @@ func recallAbandoned(s *steward) {
 		*record = nil
 		return
 	}
-	attempt := template.Fingerprint([]string{s.template.origin.ProviderSpec, s.template.origin.Rest, s.spec.Rollout.Restart})
+	attempt := template.Fingerprint([]string{s.template.origin.ProviderSpec, s.template.origin.Rest,
+		s.spec.Rollout.Restart})
 	updated := those(s.staying, func(m *member) bool { return m.outdated == "" })
 	if last := *record; last != nil && (last.Template != attempt || slices.ContainsFunc(updated, func(m *member) bool {
 		return m.available && conditions.ReadyOf(m.Machine).LastTransitionTime.After(last.Time.Time)
@@ -33,8 +34,9 @@ func recallAbandoned(s *steward) {
 		late := !mapi.HasJoined(m.Machine, m.Node) && s.Now.Sub(m.Machine.CreationTimestamp.Time) >= autoscalerPatience
 		if *record == nil && s.chosen(m) && (inTrouble(m) || late) {
 			*record = &v1alpha1.Failure{
-				Machine: m.Machine.Name, Reason: conditions.ReadyOf(m.Machine).Reason, Time: stored(s.Now), Template: attempt,
-				Message: conditions.Clip(cmp.Or(m.trouble, waitOf(m.Machine, "it has no ready Node"))),
+				Machine: m.Machine.Name, Reason: conditions.ReadyOf(m.Machine).Reason, Time: stored(s.Now),
+				Template: attempt,
+				Message:  conditions.Clip(cmp.Or(m.trouble, waitOf(m.Machine, "it has no ready Node"))),
 			}
 		}
 	}

@@ -29,7 +29,8 @@ func (s *steward) accept() bool {
 		s.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonControlPlane, strings.Join(append(
 			[]string{"the set makes control-plane Machines, which a policy never replaces"}, refused...), "; "))
 	case len(refused) > 0:
-		s.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonUnsupported, strings.Join(refused, "; ")+"; the rest of the policy is in force")
+		s.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonUnsupported,
+			strings.Join(refused, "; ")+"; the rest of the policy is in force")
 	default:
 		s.accepted = met(v1alpha1.Accepted, v1alpha1.ReasonInForce, s.idleFields())
 	}
@@ -38,10 +39,12 @@ func (s *steward) accept() bool {
 
 func (s *steward) obstacle() *hold {
 	if s.Set == nil {
-		return &hold{v1alpha1.ReasonNoMachineSet, fmt.Sprintf("there is no MachineSet named %s in this namespace", s.Policy.Name)}
+		return &hold{v1alpha1.ReasonNoMachineSet,
+			fmt.Sprintf("there is no MachineSet named %s in this namespace", s.Policy.Name)}
 	}
 	if verdict := authority.OfSet(s.Set); !verdict.Ours() {
-		return &hold{v1alpha1.ReasonNotAuthoritative, fmt.Sprintf("the set's authoritativeAPI is %s, so Muster does not act on it", verdict.API)}
+		return &hold{v1alpha1.ReasonNotAuthoritative,
+			fmt.Sprintf("the set's authoritativeAPI is %s, so Muster does not act on it", verdict.API)}
 	}
 	if _, err := Selector(s.Set); err != nil {
 		return &hold{v1alpha1.ReasonInvalidMachineSet, "the set is invalid: " + err.Error()}
@@ -56,7 +59,8 @@ func (s *steward) acceptFallback() (refused []string) {
 	}
 	f.InstanceTypes = slices.DeleteFunc(f.InstanceTypes, func(name string) bool {
 		return name == s.template.asks.InstanceType ||
-			s.refuses(&refused, "fallback.instanceTypes: "+name, cloud.Variant{InstanceType: name}, mapi.InstanceTypeLabel)
+			s.refuses(&refused, "fallback.instanceTypes: "+name, cloud.Variant{InstanceType: name},
+				mapi.InstanceTypeLabel)
 	})
 	f.OnDemand = f.OnDemand && !s.template.asks.OnDemand &&
 		!s.refuses(&refused, "fallback.onDemand", cloud.Variant{OnDemand: true}, mapi.InterruptibleLabel)
@@ -84,13 +88,16 @@ func (s *steward) refuses(refused *[]string, field string, v cloud.Variant, labe
 
 func selects(selector metav1.LabelSelector, label string) bool {
 	_, ok := selector.MatchLabels[label]
-	return ok || slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return r.Key == label })
+	return ok || slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+		return r.Key == label
+	})
 }
 
 // The rule stays on, for something other than the cloud may warn a Node.
 func (s *steward) acceptRebalance() []string {
 	if v := s.template.varier; s.spec.ReplaceOnRebalance && v != nil && !v.WarnsEarly() {
-		return []string{fmt.Sprintf("spec.replaceOnRebalance: %s gives no warning before its termination notice", v.Traits().Name)}
+		return []string{fmt.Sprintf("spec.replaceOnRebalance: %s gives no warning before its termination notice",
+			v.Traits().Name)}
 	}
 	return nil
 }

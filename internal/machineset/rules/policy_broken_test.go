@@ -99,7 +99,8 @@ func TestDeletingThePolicyOfAStalledRolloutKeepsWhatWorks(t *testing.T) {
 	for _, m := range f.Members {
 		members = append(members, m.Machine)
 	}
-	if gone := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Delete; len(gone) != 1 || gone[0].Name != "m5" {
+	if gone := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Delete; len(gone) != 1 ||
+		gone[0].Name != "m5" {
 		t.Errorf("it deletes %v", gone)
 	}
 	if Marked(members[:5]) || !Marked(members) {
@@ -120,7 +121,8 @@ func TestWhatDoesNotStallASoundRollout(t *testing.T) {
 			f.setNode("m2", corev1.NodeReady, corev1.ConditionFalse)
 		},
 		"the failure of an earlier template": func(f *farm) {
-			conditions.Set(&f.Set.Status.Conditions, conditions.False(conditions.Ready, conditions.ScalingFailed, "denied"), f.Now)
+			conditions.Set(&f.Set.Status.Conditions,
+				conditions.False(conditions.Ready, conditions.ScalingFailed, "denied"), f.Now)
 			f.Set.Generation++
 		},
 	} {
@@ -173,8 +175,10 @@ func TestAWarningToAWholePoolDrainsNothingEarlyAndDoesNotLoop(t *testing.T) {
 }
 
 func TestAWarnedMachinesReplacementTriesAnotherSpotPool(t *testing.T) {
-	for want, types := range map[string][]string{"spot b.large in us-east-1a": {"b.large"}, "spot a.large in us-east-1a": nil} {
-		f := newFarm(t, 2, policySpec{ReplaceOnRebalance: true, Fallback: &v1alpha1.Fallback{InstanceTypes: types, OnDemand: true}}, spot)
+	for want, types := range map[string][]string{"spot b.large in us-east-1a": {"b.large"},
+		"spot a.large in us-east-1a": nil} {
+		f := newFarm(t, 2, policySpec{ReplaceOnRebalance: true,
+			Fallback: &v1alpha1.Fallback{InstanceTypes: types, OnDemand: true}}, spot)
 		f.warnAll()
 		f.run(f.join)
 		f.wantOffers(map[string]int{want: 2})

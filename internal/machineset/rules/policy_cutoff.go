@@ -53,7 +53,8 @@ func (s *steward) cutOffZones() map[string]bool {
 		// At half the deadline, a template that joins nowhere marks all zones alike before
 		// the first of its Machines is replaced.
 		created := m.Machine.CreationTimestamp.Time
-		if z := zones[m.zone]; z != nil && m.born() && !mapi.HasJoined(m.Machine, m.Node) && !mapi.IsFailed(m.Machine) && m.outdated == "" &&
+		if z := zones[m.zone]; z != nil && m.born() && !mapi.HasJoined(m.Machine, m.Node) &&
+			!mapi.IsFailed(m.Machine) && m.outdated == "" &&
 			!created.Before(z.youngestReady) && s.Now.Sub(created) >= s.progressDeadline()/2 {
 			z.unjoined = true
 		}

@@ -45,7 +45,8 @@ func (s *steward) options(moving *member) iter.Seq[option] {
 					if unusable && v.fallback() {
 						continue
 					}
-					if spec, err := s.template.vary(cloud.Variant(v)); err == nil && !yield(option{v, s.template.offerOf(spec), spec}) {
+					if spec, err := s.template.vary(cloud.Variant(v)); err == nil &&
+						!yield(option{v, s.template.offerOf(spec), spec}) {
 						return
 					}
 				}
@@ -99,7 +100,8 @@ func steerWaiting(s *steward) {
 			m.trouble = ""
 		}
 		s.move(m, o)
-		m.edit.Reason, m.edit.Message = "FallingBack", fmt.Sprintf("Machine %s tries %s: %s", m.Machine.Name, o.offer, why)
+		m.edit.Reason, m.edit.Message = "FallingBack", fmt.Sprintf("Machine %s tries %s: %s", m.Machine.Name, o.offer,
+			why)
 		if moves++; moves == maxBurst {
 			return
 		}
@@ -151,7 +153,8 @@ func (s *steward) nextOption(m *member) (next option, why string) {
 		var stalest *v1alpha1.Shortage
 		for o := range options {
 			x := s.shortage(o.offer)
-			if o.offer != m.offer && !s.invalid(o.offer) && (stalest == nil || x.LastSeen.Before(&stalest.LastSeen)) && s.retryDue(x) {
+			if o.offer != m.offer && !s.invalid(o.offer) && (stalest == nil || x.LastSeen.Before(&stalest.LastSeen)) &&
+				s.retryDue(x) {
 				stalest, next, why = x, o, "nothing has capacity, so it goes round again"
 			}
 		}

@@ -31,14 +31,25 @@ func (f *farm) cloudWith(capacity func(offer) bool, refusals *int) func(string) 
 }
 
 func TestTheOrderOfFallback(t *testing.T) {
-	spec := policySpec{Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"b.large"}, OnDemand: true}, Zones: awsZones[:2], Rollout: rollout("1", "0")}
+	spec := policySpec{
+		Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"b.large"}, OnDemand: true},
+		Zones:    awsZones[:2],
+		Rollout:  rollout("1", "0"),
+	}
 	f := newFarm(t, 0, spec, spot, func(f *farm) {
-		f.template().Spec.Labels = map[string]string{mapi.InterruptibleLabel: "", corev1.LabelInstanceTypeStable: "a.large"}
+		f.template().Spec.Labels = map[string]string{
+			mapi.InterruptibleLabel:        "",
+			corev1.LabelInstanceTypeStable: "a.large",
+		}
 	})
 	f.scale(1)
 	want := []string{
-		"spot a.large in us-east-1a", "spot b.large in us-east-1a", "spot a.large in us-east-1b", "spot b.large in us-east-1b",
-		"a.large in us-east-1b", "b.large in us-east-1b",
+		"spot a.large in us-east-1a",
+		"spot b.large in us-east-1a",
+		"spot a.large in us-east-1b",
+		"spot b.large in us-east-1b",
+		"a.large in us-east-1b",
+		"b.large in us-east-1b",
 	}
 	var tried []string
 	f.run(f.cloudWith(func(o offer) bool {
@@ -48,7 +59,10 @@ func TestTheOrderOfFallback(t *testing.T) {
 	if !slices.Equal(tried, want) {
 		t.Errorf("tried %q", tried)
 	}
-	if labels, status := f.machine("m0").Spec.Labels, f.Policy.Status; len(labels) > 0 || status.Fallback != 1 || status.Outdated != 0 {
+	if labels, status := f.machine(
+		"m0",
+	).Spec.Labels, f.Policy.Status; len(labels) > 0 || status.Fallback != 1 ||
+		status.Outdated != 0 {
 		t.Errorf("its Node's labels are %v, and the status is %+v", labels, status)
 	}
 }
@@ -194,7 +208,11 @@ func TestAFallbackMachineRollsOnlyForARealChange(t *testing.T) {
 		"the image changes":             {newImage, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 0, policySpec{Fallback: orTypes("b.large"), Zones: awsZones[1:], Rollout: rollout("1", "0")})
+			f := newFarm(
+				t,
+				0,
+				policySpec{Fallback: orTypes("b.large"), Zones: awsZones[1:], Rollout: rollout("1", "0")},
+			)
 			f.scale(1)
 			f.run(f.cloudWith(func(o offer) bool { return o.instanceType == "b.large" }, new(0)))
 			c.change(f)
@@ -213,7 +231,10 @@ func TestZonesStayEvenUpAndDown(t *testing.T) {
 			f.scale(replicas)
 			f.run(f.join)
 			for _, z := range f.Policy.Status.Zones {
-				if even := replicas / int32(len(zones)); z.Replicas < even || z.Replicas > even+1 || f.Policy.Status.Replicas != replicas {
+				if even := replicas / int32(
+					len(zones),
+				); z.Replicas < even || z.Replicas > even+1 ||
+					f.Policy.Status.Replicas != replicas {
 					t.Fatalf("%d Machines are spread as %v", replicas, f.Policy.Status.Zones)
 				}
 			}

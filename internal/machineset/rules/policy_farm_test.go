@@ -49,7 +49,8 @@ const awsSpec = `{"kind":"AWSMachineProviderConfig","instanceType":"a.large","am
 	`"credentialsSecret":{"name":"aws"},"userDataSecret":{"name":"join"}}`
 
 var awsZones = []v1alpha1.Zone{
-	{Name: "us-east-1a", Subnet: "subnet-0000000a"}, {Name: "us-east-1b", Subnet: "subnet-0000000b"}, {Name: "us-east-1c", Subnet: "subnet-0000000c"},
+	{Name: "us-east-1a", Subnet: "subnet-0000000a"}, {Name: "us-east-1b", Subnet: "subnet-0000000b"},
+	{Name: "us-east-1c", Subnet: "subnet-0000000c"},
 }
 
 func rollout(surge, unavailable string) *v1alpha1.Rollout {
@@ -61,7 +62,8 @@ func newFarm(t tester, size int32, spec policySpec, prepare ...func(*farm)) *far
 	f := &farm{tester: t}
 	f.Config, f.Now = healthrules.DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Providers = cloud.Providers{aws.New(func(string) string { return "" })}
-	f.Policy, f.Set = &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Name: "set"}, Spec: spec}, setOf(size, "Oldest")
+	f.Policy, f.Set = &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Name: "set"}, Spec: spec}, setOf(size,
+		"Oldest")
 	f.Set.Spec.Selector.MatchLabels = map[string]string{"set": "set"}
 	f.template().Labels = map[string]string{"set": "set", machinev1.MachineClusterIDLabel: "cluster"}
 	f.template().Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(awsSpec)}
@@ -121,8 +123,13 @@ func (f *farm) say(name string, c machinev1.Condition) {
 
 func (f *farm) join(name string) {
 	m := f.member(name)
-	m.Machine.Spec.ProviderID, m.Machine.Status.NodeRef, m.Node = new("id:"+name), &corev1.ObjectReference{Name: name}, &corev1.Node{}
-	m.Node.CreationTimestamp, m.Node.Annotations = metav1.NewTime(f.Now), map[string]string{mapi.MachineAnnotation: name}
+	m.Machine.Spec.ProviderID, m.Machine.Status.NodeRef, m.Node = new(
+		"id:"+name), &corev1.ObjectReference{Name: name}, &corev1.Node{}
+	m.Node.CreationTimestamp, m.Node.Annotations = metav1.NewTime(
+		f.Now,
+	), map[string]string{
+		mapi.MachineAnnotation: name,
+	}
 	f.say(name, conditions.True(conditions.Ready, conditions.NodeReady, ""))
 	f.setNode(name, corev1.NodeReady, corev1.ConditionTrue)
 }
@@ -156,7 +163,9 @@ func (f *farm) fail(name string) {
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineError)
 		return
 	}
-	f.record(name, func(i *launchrecord.Intent) { i.Stage, i.Instance.End = launchrecord.Lost, launchrecord.Terminated })
+	f.record(name, func(i *launchrecord.Intent) {
+		i.Stage, i.Instance.End = launchrecord.Lost, launchrecord.Terminated
+	})
 	f.say(name, conditions.False(conditions.Ready, conditions.InstanceGone, "it broke"))
 }
 
@@ -261,7 +270,8 @@ func (f *farm) wantCreated(want int) {
 
 func (f *farm) wantCondition(kind, reason, mention string) {
 	f.Helper()
-	if c := meta.FindStatusCondition(f.Policy.Status.Conditions, kind); c == nil || c.Reason != reason || !strings.Contains(c.Message, mention) {
+	if c := meta.FindStatusCondition(f.Policy.Status.Conditions, kind); c == nil || c.Reason != reason ||
+		!strings.Contains(c.Message, mention) {
 		f.Fatalf("%s is %+v, want %s and a mention of %q", kind, c, reason, mention)
 	}
 }

@@ -23,7 +23,8 @@ const holdPoll = 30 * time.Second
 // replace deletes a Machine so that another can take its place, and reports whether the
 // gate allows that.
 func (s *steward) replace(m *member, cause disruptionrules.Cause, why string) bool {
-	if w := s.openGate().Ask(disruptionrules.Request{Machine: healthrules.Describe(m.Machine, m.Node), Cause: cause}); w != nil {
+	if w := s.openGate().Ask(disruptionrules.Request{Machine: healthrules.Describe(m.Machine, m.Node),
+		Cause: cause}); w != nil {
 		message := fmt.Sprintf("Machine %s is due for replacement, and stays because %s", m.Machine.Name, w.Message)
 		s.refused = cmp.Or(s.refused, &refusal{cause, message})
 		s.due(s.Now.Add(holdPoll))
@@ -32,7 +33,8 @@ func (s *steward) replace(m *member, cause disruptionrules.Cause, why string) bo
 	}
 	to := m.Machine.DeepCopy()
 	metav1.SetMetaDataAnnotation(&to.ObjectMeta, ReplacedAnnotation, string(cause))
-	s.plan.Step.Replace = append(s.plan.Step.Replace, Edit{m.Machine, to, "Replacing", "Deleting Machine " + m.Machine.Name + ": " + why})
+	s.plan.Step.Replace = append(s.plan.Step.Replace,
+		Edit{m.Machine, to, "Replacing", "Deleting Machine " + m.Machine.Name + ": " + why})
 	s.dismiss(m)
 	s.countCause(cause)
 	return true

@@ -20,7 +20,12 @@ import (
 
 // heal makes a pass of the health checks over the farms' namespace, in which they share a ledger.
 func heal(checks []healthrules.Check, farms ...*farm) {
-	in := healthrules.HealthInput{Config: healthrules.DefaultHealthConfig, Now: farms[0].Now, Ledger: farms[0].Ledger, Checks: checks}
+	in := healthrules.HealthInput{
+		Config: healthrules.DefaultHealthConfig,
+		Now:    farms[0].Now,
+		Ledger: farms[0].Ledger,
+		Checks: checks,
+	}
 	home := map[*machinev1.Machine]*farm{}
 	for _, f := range farms {
 		in.Sets = append(in.Sets, f.Set)
@@ -46,7 +51,12 @@ func heal(checks []healthrules.Check, farms ...*farm) {
 func TestSetsThatReplaceFailedMachinesShareOneBurst(t *testing.T) {
 	var farms []*farm
 	for n := range 6 {
-		f := newFarm(t, 4, policySpec{ReplaceFailed: true}, func(f *farm) { f.Set.UID, f.created = types.UID(fmt.Sprint(n)), 100*n })
+		f := newFarm(
+			t,
+			4,
+			policySpec{ReplaceFailed: true},
+			func(f *farm) { f.Set.UID, f.created = types.UID(fmt.Sprint(n)), 100*n },
+		)
 		name := f.Members[0].Machine.Name
 		f.fail(name)
 		f.say(name, conditions.False(conditions.Ready, conditions.InstanceReappeared, ""))
@@ -121,7 +131,8 @@ func TestEveryReplacementNeedsItsClaim(t *testing.T) {
 
 			f.Ledger.Err = nil
 			f.pass()
-			if claims := f.Ledger.Ledger.Claims; len(claims) != 1 || claims[0].Cause != cause || claims[0].Machine != f.deleted[0] {
+			if claims := f.Ledger.Ledger.Claims; len(claims) != 1 || claims[0].Cause != cause ||
+				claims[0].Machine != f.deleted[0] {
 				t.Errorf("deleted %v with the claims %+v", f.deleted, claims)
 			}
 		})
@@ -148,7 +159,9 @@ func TestPolicyReplacesNoMachineWhoseSpecAsksForAnotherAuthority(t *testing.T) {
 
 func TestReplacementsAvoidAZoneThatIsCutOff(t *testing.T) {
 	check := &machinev1.MachineHealthCheck{}
-	check.Spec.UnhealthyConditions = []machinev1.UnhealthyCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+	check.Spec.UnhealthyConditions = []machinev1.UnhealthyCondition{
+		{Type: corev1.NodeReady, Status: corev1.ConditionUnknown},
+	}
 	const a, b, c = "a.large in us-east-1a", "a.large in us-east-1b", "a.large in us-east-1c"
 	for name, test := range map[string]struct {
 		size   int32

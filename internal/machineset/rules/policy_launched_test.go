@@ -11,7 +11,9 @@ func TestEditingARunningMachineDoesNotMakeItCurrent(t *testing.T) {
 	newImage(f)
 	for _, m := range f.Members {
 		f.record(m.Machine.Name, func(i *launchrecord.Intent) {
-			i.Stage, i.Machine.Name, i.Number, i.Spec = launchrecord.Born, m.Machine.Name, 1, providerSpec(m.Machine.Spec)
+			i.Stage, i.Machine.Name, i.Number, i.Spec = launchrecord.Born, m.Machine.Name, 1, providerSpec(
+				m.Machine.Spec,
+			)
 		})
 		m.Machine.Spec.ProviderSpec = *f.template().Spec.ProviderSpec.DeepCopy()
 	}

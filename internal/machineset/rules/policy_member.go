@@ -93,7 +93,8 @@ func (m *member) readLaunch() {
 	value, found := m.Machine.Annotations[launchrecord.Annotation]
 	if !found {
 		// With its own finalizer, the original may have a launch in flight.
-		m.waiting = !slices.Contains(m.Machine.Finalizers, machinev1.MachineFinalizer) || machinerules.Unlaunched(m.Machine)
+		m.waiting = !slices.Contains(m.Machine.Finalizers, machinev1.MachineFinalizer) ||
+			machinerules.Unlaunched(m.Machine)
 		return
 	}
 	record, err := launchrecord.Decode(value)

@@ -50,7 +50,8 @@ func (m *member) hasNews() bool {
 	warning := conditions.Node(m.Node, conditions.RebalanceRecommended)
 	joined := sched.Later(m.Node.CreationTimestamp.Time, m.Machine.CreationTimestamp.Time)
 	return warning.Status == corev1.ConditionTrue &&
-		(!metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation) || warning.LastTransitionTime.After(joined.Add(healthrules.Probation)))
+		(!metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation) ||
+			warning.LastTransitionTime.After(joined.Add(healthrules.Probation)))
 }
 
 func (s *steward) atRisk() map[offer]bool {
@@ -90,7 +91,8 @@ func replaceWarned(s *steward) {
 		}
 	}
 	for len(s.warned) > max(s.replicas-count(s.staying, isAvailable), 0) && s.mayDelete() {
-		if !s.replace(s.firstToGo(s.warned), disruptionrules.Rebalance, "the cloud may soon reclaim it, and the set can do without it") {
+		if !s.replace(s.firstToGo(s.warned), disruptionrules.Rebalance,
+			"the cloud may soon reclaim it, and the set can do without it") {
 			return
 		}
 	}

@@ -28,7 +28,9 @@ func (s *steward) candidates(of []*member) []*Candidate {
 
 // firstToGo gives RemovalOrder the policy's criteria, which change with every removal.
 func (s *steward) firstToGo(from []*member) *member {
-	replacing := s.Policy.Status.Surge > 0 || slices.ContainsFunc(s.all, func(m *member) bool { return m.replaceable() || m.warned })
+	replacing := s.Policy.Status.Surge > 0 || slices.ContainsFunc(s.all, func(m *member) bool {
+		return m.replaceable() || m.warned
+	})
 	candidates, loads := s.candidates(from), s.loads(nil)
 	for n, m := range from {
 		criteria := policyCriteria{

@@ -18,7 +18,9 @@ import (
 
 // ConsultsHealth reports whether the plan depends on Checks and Neighbours.
 func (in PolicyInput) ConsultsHealth() bool {
-	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool { return mapi.IsFailed(m.Machine) })
+	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool {
+		return mapi.IsFailed(m.Machine)
+	})
 }
 
 // replaceFailed deletes Failed Machines in rounds, each further from the last,
@@ -45,11 +47,18 @@ func replaceFailed(s *steward) {
 		lost := mapi.HasJoined(m.Machine, m.Node) && healthrules.InstanceLost(m.Machine, m.Node)
 		switch h := s.repairHold(m); {
 		case h != nil:
-			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld, fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
+			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld,
+				fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
 			s.due(s.Now.Add(holdPoll))
 		case waiting && !lost:
-			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonBackingOff, fmt.Sprintf(
-				"Machine %s failed like those before it, and stays until %s", m.Machine.Name, conditions.Time(status.NextRetry.Time))})
+			s.repair = cmp.Or(s.repair, &hold{
+				v1alpha1.ReasonBackingOff,
+				fmt.Sprintf(
+					"Machine %s failed like those before it, and stays until %s",
+					m.Machine.Name,
+					conditions.Time(status.NextRetry.Time),
+				),
+			})
 		case s.mayDelete() && s.replace(m, disruptionrules.Failure, "it has failed: "+m.trouble):
 			round = round || !lost
 		}
@@ -62,22 +71,27 @@ func replaceFailed(s *steward) {
 
 // recipe fingerprints all that decides what a new Machine launches.
 func (s *steward) recipe() string {
-	return template.Fingerprint([]string{template.Fingerprint(s.Set.Spec.Template), template.Fingerprint(s.spec.Fallback), template.Fingerprint(s.spec.Zones)})
+	return template.Fingerprint([]string{template.Fingerprint(s.Set.Spec.Template),
+		template.Fingerprint(s.spec.Fallback), template.Fingerprint(s.spec.Zones)})
 }
 
 // whole reports whether the set has its replicas, and each has joined. A set whose
 // surge keeps failing has those all along, so it needs a new Machine to join too.
 func (s *steward) whole() bool {
 	last := s.plan.Status.LastFailure
-	return len(s.staying) >= s.replicas && !slices.ContainsFunc(s.staying, func(m *member) bool { return !mapi.HasJoined(m.Machine, m.Node) }) &&
-		(last == nil || s.spare() == 0 || slices.ContainsFunc(s.staying, func(m *member) bool { return !m.Machine.CreationTimestamp.Before(&last.Time) }))
+	return len(s.staying) >= s.replicas &&
+		!slices.ContainsFunc(s.staying, func(m *member) bool { return !mapi.HasJoined(m.Machine, m.Node) }) &&
+		(last == nil || s.spare() == 0 || slices.ContainsFunc(s.staying, func(m *member) bool {
+			return !m.Machine.CreationTimestamp.Before(&last.Time)
+		}))
 }
 
 func (s *steward) noteFailure(m *member) {
 	last := ptr.Deref(s.plan.Status.LastFailure, v1alpha1.Failure{Template: s.recipe()})
 	if last.Machine != m.Machine.Name {
 		last.Machine, last.Time, last.Message = m.Machine.Name, stored(s.Now), conditions.Clip(m.trouble)
-		last.Reason = cmp.Or(string(ptr.Deref(m.Machine.Status.ErrorReason, "")), conditions.ReadyOf(m.Machine).Reason, machinev1.PhaseFailed)
+		last.Reason = cmp.Or(string(ptr.Deref(m.Machine.Status.ErrorReason, "")), conditions.ReadyOf(m.Machine).Reason,
+			machinev1.PhaseFailed)
 	}
 	s.plan.Status.LastFailure = &last
 }
@@ -105,5 +119,7 @@ func errorReason(m *machinev1.Machine) machinev1.MachineStatusError {
 // unproven reports whether a rollout has yet to see its template work.
 func (s *steward) unproven() bool {
 	return slices.ContainsFunc(s.staying, (*member).replaceable) &&
-		!slices.ContainsFunc(s.staying, func(m *member) bool { return m.outdated == "" && mapi.HasJoined(m.Machine, m.Node) })
+		!slices.ContainsFunc(s.staying, func(m *member) bool {
+			return m.outdated == "" && mapi.HasJoined(m.Machine, m.Node)
+		})
 }

@@ -152,17 +152,21 @@ func TestSyncRemovesOnlyWhatTheTemplateSet(t *testing.T) {
 	f.run(f.join)
 	for _, name := range []string{"m0", "m2"} {
 		m := f.machine(name)
-		m.Annotations["theirs"], m.Spec.Labels["theirs"], m.Spec.Taints = "1", "1", append(m.Spec.Taints, taint("theirs", "1"))
+		m.Annotations["theirs"], m.Spec.Labels["theirs"], m.Spec.Taints = "1", "1", append(m.Spec.Taints,
+			taint("theirs", "1"))
 	}
 	template := f.template()
-	template.Annotations, template.Labels["new"], template.Spec.Labels = nil, "1", map[string]string{"kept": "2", "new": "1"}
+	template.Annotations, template.Labels["new"], template.Spec.Labels = nil, "1", map[string]string{"kept": "2",
+		"new": "1"}
 	template.Spec.Taints = []corev1.Taint{taint("new", "1"), taint("kept", "2")}
 	f.run(f.join)
 	f.wantCreated(3)
 	for _, name := range []string{"m0", "m2"} {
 		m, want := f.machine(name), map[string]string{"kept": "2", "new": "1", "theirs": "1"}
-		if !maps.Equal(m.Spec.Labels, want) || !slices.Equal(m.Spec.Taints, []corev1.Taint{taint("kept", "2"), taint("theirs", "1"), taint("new", "1")}) ||
-			m.Labels["new"] != "1" || m.Annotations["old"] != "" || m.Annotations["theirs"] != "1" || m.Annotations[machinerules.SyncNodeAnnotation] == "" {
+		if !maps.Equal(m.Spec.Labels, want) ||
+			!slices.Equal(m.Spec.Taints, []corev1.Taint{taint("kept", "2"), taint("theirs", "1"), taint("new", "1")}) ||
+			m.Labels["new"] != "1" || m.Annotations["old"] != "" || m.Annotations["theirs"] != "1" ||
+			m.Annotations[machinerules.SyncNodeAnnotation] == "" {
 			t.Errorf("%s is %+v", name, m)
 		}
 	}
@@ -183,7 +187,8 @@ func TestASetWithoutAPolicyGetsNoMarks(t *testing.T) {
 		t.Errorf("the step is %+v", step)
 	}
 	f.scale(2)
-	if created := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Create; len(created) != 1 || len(created[0].Annotations) > 0 {
+	if created := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Create; len(created) != 1 ||
+		len(created[0].Annotations) > 0 {
 		t.Errorf("it creates %+v", created)
 	}
 }

@@ -14,8 +14,10 @@ import (
 // Where both round to zero, one Machine may be unavailable, as in a Deployment.
 func Bounds(r *v1alpha1.Rollout, replicas int) (surge, unavailable int) {
 	// The schema admits only counts and percentages.
-	surge, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxSurge, intstr.FromInt32(1)), replicas, true)
-	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxUnavailable, intstr.FromInt32(0)), replicas, false)
+	surge, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxSurge, intstr.FromInt32(1)), replicas,
+		true)
+	unavailable, _ = intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(r.MaxUnavailable, intstr.FromInt32(0)),
+		replicas, false)
 	if surge <= 0 && unavailable <= 0 {
 		unavailable = 1
 	}
@@ -62,7 +64,8 @@ func rollOut(s *steward) {
 	if s.paused() || s.abandoned() || !slices.ContainsFunc(s.staying, (*member).replaceable) {
 		return
 	}
-	if len(s.staying) > s.replicas+s.maxSurge() && slices.ContainsFunc(s.candidates(s.staying), func(c *Candidate) bool { return c.standIn }) {
+	if len(s.staying) > s.replicas+s.maxSurge() &&
+		slices.ContainsFunc(s.candidates(s.staying), func(c *Candidate) bool { return c.standIn }) {
 		// The surplus comes of a restore. The stand-ins go, and then the rollout keeps its bounds.
 		return
 	}
@@ -88,7 +91,8 @@ func rollOut(s *steward) {
 // chosen reports whether somebody has singled the Machine out to go first.
 func (s *steward) chosen(m *member) bool {
 	everyone := s.Set.Spec.Template.Annotations
-	return m.pinned == "" && annotated(m.Machine) && everyone[mapi.DeleteAnnotation]+everyone[mapi.OldDeleteAnnotation] == ""
+	return m.pinned == "" && annotated(m.Machine) &&
+		everyone[mapi.DeleteAnnotation]+everyone[mapi.OldDeleteAnnotation] == ""
 }
 
 // retire reports whether the Machine goes.

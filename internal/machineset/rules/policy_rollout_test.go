@@ -70,7 +70,12 @@ func TestWhatIsOutOfDate(t *testing.T) {
 		"a hook": {func(f *farm) { f.template().Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "a"}} }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 1, policySpec{Rollout: rollout("1", "0")}, func(f *farm) { f.template().Spec.Labels = map[string]string{"team": "red"} })
+			f := newFarm(
+				t,
+				1,
+				policySpec{Rollout: rollout("1", "0")},
+				func(f *farm) { f.template().Spec.Labels = map[string]string{"team": "red"} },
+			)
 			c.change(f)
 			if f.run(f.join); len(f.deleted) > 1 || (len(f.deleted) == 1) != c.want {
 				t.Errorf("replaced %v", f.deleted)
@@ -84,7 +89,9 @@ func TestAWebhookThatAltersMachinesCausesNoEndlessRollout(t *testing.T) {
 	f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	f.run(func(name string) {
-		f.machine(name).Spec.ProviderSpec.Value.Raw, f.machine(name).Labels[machinev1.MachineClusterIDLabel] = []byte(awsSpec), "another"
+		f.machine(name).Spec.ProviderSpec.Value.Raw, f.machine(name).Labels[machinev1.MachineClusterIDLabel] = []byte(
+			awsSpec,
+		), "another"
 		f.join(name)
 	})
 	f.wantCreated(4)
@@ -258,12 +265,16 @@ func TestWhatIsNeverReplaced(t *testing.T) {
 func TestARolloutKeepsItsBoundsAndEnds(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		bound := rapid.SampledFrom([]string{"0", "1", "2", "34%", "100%"})
-		spec := policySpec{Rollout: rollout(bound.Draw(t, "surge"), bound.Draw(t, "unavailable")), Zones: awsZones[:rapid.IntRange(0, 3).Draw(t, "zones")]}
+		spec := policySpec{
+			Rollout: rollout(bound.Draw(t, "surge"), bound.Draw(t, "unavailable")),
+			Zones:   awsZones[:rapid.IntRange(0, 3).Draw(t, "zones")],
+		}
 		f := newFarm(t, rapid.Int32Range(1, 7).Draw(t, "size"), spec)
 		f.Set.Spec.MinReadySeconds = rapid.Int32Range(0, 1).Draw(t, "minReady")
 		available := func() (n int) {
 			for _, m := range f.Members {
-				if since, ready := m.readySince(); ready && f.Now.Sub(since) >= time.Duration(f.Set.Spec.MinReadySeconds)*time.Second {
+				if since, ready := m.readySince(); ready &&
+					f.Now.Sub(since) >= time.Duration(f.Set.Spec.MinReadySeconds)*time.Second {
 					n++
 				}
 			}
@@ -294,7 +305,8 @@ func TestARolloutKeepsItsBoundsAndEnds(t *testing.T) {
 				surge, unavailable := Bounds(spec.Rollout, replicas)
 				plan := f.pass()
 				all := len(f.Members) + len(f.Leaving)
-				if len(f.Members) > replicas+surge || len(plan.Step.Create) > 0 && all > replicas+surge && (!shrunk || len(f.Members) > replicas) {
+				if len(f.Members) > replicas+surge ||
+					len(plan.Step.Create) > 0 && all > replicas+surge && (!shrunk || len(f.Members) > replicas) {
 					t.Fatalf("%d Machines and %d draining, for %d+%d", len(f.Members), len(f.Leaving), replicas, surge)
 				}
 				if after := available(); after < min(before, replicas-unavailable) && len(plan.Step.Replace) > 0 {
@@ -316,7 +328,12 @@ func TestARolloutKeepsItsBoundsAndEnds(t *testing.T) {
 }
 
 func BenchmarkAPassOverAThousandMachines(b *testing.B) {
-	spec := policySpec{Rollout: rollout("10%", "0"), Fallback: orTypes("b.large", "c.large"), Zones: awsZones, SyncNodeMetadata: true}
+	spec := policySpec{
+		Rollout:          rollout("10%", "0"),
+		Fallback:         orTypes("b.large", "c.large"),
+		Zones:            awsZones,
+		SyncNodeMetadata: true,
+	}
 	f := newFarm(b, 1000, spec)
 	f.rest()
 	b.Run("at rest", func(b *testing.B) {

@@ -10,7 +10,8 @@ import (
 )
 
 func everything() policySpec {
-	return policySpec{Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"b.large", "c.large"}, OnDemand: true}, Zones: awsZones}
+	return policySpec{Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"b.large", "c.large"}, OnDemand: true},
+		Zones: awsZones}
 }
 
 func TestSlowRefusalsStillReachEveryOption(t *testing.T) {

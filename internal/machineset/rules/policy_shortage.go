@@ -83,10 +83,12 @@ func (m *member) testing(x *v1alpha1.Shortage) bool {
 // or been disproved.
 func recallShortages(s *steward) {
 	known, now := &s.plan.Status.Shortages, stored(s.Now)
-	edited := s.Policy.Status.ObservedGeneration != s.Policy.Generation || s.Policy.Status.ObservedSetGeneration != s.Set.Generation
+	edited := s.Policy.Status.ObservedGeneration != s.Policy.Generation ||
+		s.Policy.Status.ObservedSetGeneration != s.Set.Generation
 	*known = slices.DeleteFunc(*known, func(x v1alpha1.Shortage) bool {
 		// A time far ahead came from another clock.
-		return !s.varies() || edited && x.Reason == string(cloud.Invalid) || x.LastSeen.After(s.Now.Add(shortageMemory)) ||
+		return !s.varies() || edited && x.Reason == string(cloud.Invalid) ||
+			x.LastSeen.After(s.Now.Add(shortageMemory)) ||
 			slices.ContainsFunc(s.all, func(m *member) bool { return m.born() && m.testing(&x) })
 	})
 	s.findUnusable()
@@ -97,11 +99,17 @@ func recallShortages(s *steward) {
 		}
 		x := s.shortage(m.offer)
 		if x == nil {
-			*known = append(*known, v1alpha1.Shortage{InstanceType: m.offer.instanceType, Zone: m.offer.zone, Market: m.offer.market, Since: now})
+			*known = append(*known, v1alpha1.Shortage{InstanceType: m.offer.instanceType, Zone: m.offer.zone,
+				Market: m.offer.market, Since: now})
 			x = s.shortage(m.offer)
 		}
-		if !x.Until.After(s.Now) || m.testing(x) && now.After(x.LastSeen.Time) || mapi.IsFailed(m.Machine) && !s.invalid(m.offer) {
-			x.LastSeen, x.Until, x.Reason, x.Message = now, stored(s.Now.Add(shortageMemory)), "", conditions.Clip(m.refusal.Message)
+		if !x.Until.After(s.Now) || m.testing(x) && now.After(x.LastSeen.Time) ||
+			mapi.IsFailed(m.Machine) && !s.invalid(m.offer) {
+			x.LastSeen, x.Until, x.Reason, x.Message = now, stored(
+				s.Now.Add(shortageMemory),
+			), "", conditions.Clip(
+				m.refusal.Message,
+			)
 			if m.unusable {
 				x.Reason = string(m.refusal.Class)
 			}

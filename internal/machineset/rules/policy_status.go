@@ -40,8 +40,13 @@ func (s *steward) report() {
 	status.Conditions = append([]metav1.Condition{s.ready(all)}, all...)
 	for n := range status.Conditions {
 		c := &status.Conditions[n]
-		c.Message, c.ObservedGeneration, c.LastTransitionTime = conditions.Clip(c.Message), s.Policy.Generation, stored(s.Now)
-		if old := meta.FindStatusCondition(s.Policy.Status.Conditions, c.Type); old != nil && old.Status == c.Status && old.Reason == c.Reason {
+		c.Message, c.ObservedGeneration, c.LastTransitionTime = conditions.Clip(
+			c.Message,
+		), s.Policy.Generation, stored(
+			s.Now,
+		)
+		if old := meta.FindStatusCondition(s.Policy.Status.Conditions, c.Type); old != nil && old.Status == c.Status &&
+			old.Reason == c.Reason {
 			c.LastTransitionTime = old.LastTransitionTime
 		}
 	}
@@ -87,7 +92,8 @@ func (s *steward) ready(others []metav1.Condition) metav1.Condition {
 	case s.plan.Step.Wait.Reason != "":
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling, s.plan.Step.Wait.Message)
 	case status.Replicas != status.Desired:
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling, fmt.Sprintf("has %d Machines and wants %d%s", status.Replicas, status.Desired, s.heldForScout()))
+		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling,
+			fmt.Sprintf("has %d Machines and wants %d%s", status.Replicas, status.Desired, s.heldForScout()))
 	case status.Available < status.Desired:
 		message := fmt.Sprintf("%d of %d Machines are available", status.Available, status.Desired)
 		if troubled := those(s.all, inTrouble); len(troubled) > 0 {
@@ -95,20 +101,23 @@ func (s *steward) ready(others []metav1.Condition) metav1.Condition {
 		}
 		return unmet(v1alpha1.Ready, v1alpha1.ReasonMachinesNotReady, message)
 	case len(s.plan.Step.Patch) > 0:
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonSyncing, "updating the metadata of Machine "+s.plan.Step.Patch[0].From.Name)
+		return unmet(v1alpha1.Ready, v1alpha1.ReasonSyncing,
+			"updating the metadata of Machine "+s.plan.Step.Patch[0].From.Name)
 	case s.accepted.Status == metav1.ConditionFalse:
 		return unmet(v1alpha1.Ready, s.accepted.Reason, s.accepted.Message)
 	}
 	if misplaced := those(s.staying, s.misplaced); len(misplaced) > 0 {
-		return met(v1alpha1.Ready, v1alpha1.ReasonZonesUneven, example(misplaced, "the policy did not place it, and "+misplaced[0].zone+
-			" has more than its share; delete such Machines, or restart a rollout, to even out the zones"))
+		return met(v1alpha1.Ready, v1alpha1.ReasonZonesUneven,
+			example(misplaced, "the policy did not place it, and "+misplaced[0].zone+
+				" has more than its share; delete such Machines, or restart a rollout, to even out the zones"))
 	}
 	return met(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
 }
 
 // scalingFailure is why the last step failed, which only the set's status records.
 func (s *steward) scalingFailure() string {
-	if c := conditions.Get(s.Set.Status.Conditions, conditions.Ready); c.Reason == conditions.ScalingFailed && s.Set.Status.ObservedGeneration == s.Set.Generation {
+	if c := conditions.Get(s.Set.Status.Conditions, conditions.Ready); c.Reason == conditions.ScalingFailed &&
+		s.Set.Status.ObservedGeneration == s.Set.Generation {
 		return c.Message
 	}
 	return ""
@@ -134,11 +143,13 @@ func (s *steward) upToDate() metav1.Condition {
 	const kind = v1alpha1.UpToDate
 	status := s.plan.Status
 	// Scaling and failures do not reopen a rollout that was complete.
-	finishing := meta.IsStatusConditionFalse(s.Policy.Status.Conditions, kind) && status.UpdatedAvailable < status.Desired
+	finishing := meta.IsStatusConditionFalse(s.Policy.Status.Conditions, kind) &&
+		status.UpdatedAvailable < status.Desired
 	if status.Outdated == 0 && s.rolled == 0 && !finishing {
 		return met(kind, v1alpha1.ReasonComplete, "every Machine matches the template")
 	}
-	progress := fmt.Sprintf("%d of %d Machines are updated and available", min(status.UpdatedAvailable, status.Desired), status.Desired)
+	progress := fmt.Sprintf("%d of %d Machines are updated and available", min(status.UpdatedAvailable, status.Desired),
+		status.Desired)
 	outdated := those(s.all, func(m *member) bool { return m.outdated != "" })
 	troubled := those(s.all, func(m *member) bool { return m.outdated == "" && inTrouble(m) })
 	starting := those(s.all, func(m *member) bool { return m.outdated == "" && !m.available && !inTrouble(m) })
@@ -156,8 +167,9 @@ func (s *steward) upToDate() metav1.Condition {
 	case s.paused() && len(outdated) > 0:
 		return unmet(kind, v1alpha1.ReasonRolloutPaused, progress+"; spec.rollout.paused holds the rest")
 	case s.abandoned():
-		return stalled(fmt.Sprintf("Machine %s was marked for deletion before it worked, so no other is tried until the template changes "+
-			"or muster rollout restart is run: %s", status.Abandoned.Machine, status.Abandoned.Message))
+		return stalled(fmt.Sprintf(
+			"Machine %s was marked for deletion before it worked, so no other is tried until the template changes "+
+				"or muster rollout restart is run: %s", status.Abandoned.Machine, status.Abandoned.Message))
 	case s.scalingFailure() != "":
 		return stalled(s.scalingFailure())
 	case s.refused.concerns(disruptionrules.Rollout):
@@ -169,17 +181,20 @@ func (s *steward) upToDate() metav1.Condition {
 	case len(step.Create)+s.held > 0:
 		return rolling(cmp.Or(s.heldForScout(), "; creating the next"))
 	case len(starting) > 0:
-		return rolling("; waiting for " + example(starting, waitOf(starting[0].Machine, "it has not been ready for long enough")))
+		return rolling("; waiting for " +
+			example(starting, waitOf(starting[0].Machine, "it has not been ready for long enough")))
 	case len(troubled) > 0 && s.rolled == 0:
 		return stalled(example(troubled, troubled[0].trouble))
 	case len(s.Leaving) > 0:
 		m := slices.MinFunc(s.Leaving, func(a, b *machinev1.Machine) int {
 			return cmp.Or(a.DeletionTimestamp.Compare(b.DeletionTimestamp.Time), cmp.Compare(a.Name, b.Name))
 		})
-		return rolling(fmt.Sprintf("; waiting for Machine %s to go: %s", m.Name, waitOf(m, "its deletion has just begun")))
+		return rolling(fmt.Sprintf("; waiting for Machine %s to go: %s", m.Name,
+			waitOf(m, "its deletion has just begun")))
 	}
 	if down := those(s.all, func(m *member) bool { return !m.available }); len(down) > 0 {
-		return stalled("no Machine can be spared until others are available: " + example(down, waitOf(down[0].Machine, "its Node is not ready")))
+		return stalled("no Machine can be spared until others are available: " +
+			example(down, waitOf(down[0].Machine, "its Node is not ready")))
 	}
 	return rolling("")
 }
@@ -199,12 +214,14 @@ func (s *steward) capacityAvailable() metav1.Condition {
 	case len(known) == 0:
 		return met(kind, v1alpha1.ReasonNoShortage, "")
 	case !s.exhausted():
-		return met(kind, v1alpha1.ReasonFallingBack, s.describeShortages()+"; new Machines launch what else the policy allows")
+		return met(kind, v1alpha1.ReasonFallingBack,
+			s.describeShortages()+"; new Machines launch what else the policy allows")
 	case !slices.ContainsFunc(s.all, func(m *member) bool { return !m.born() && !mapi.IsFailed(m.Machine) }):
 		return met(kind, v1alpha1.ReasonFallingBack, s.describeShortages()+"; no Machine is waiting")
 	}
-	return unmet(kind, v1alpha1.ReasonNoCapacity, fmt.Sprintf("%s, which is all that the policy allows; each is tried again, at least every %s: %s",
-		s.describeShortages(), lastRetry, known[0].Message))
+	return unmet(kind, v1alpha1.ReasonNoCapacity,
+		fmt.Sprintf("%s, which is all that the policy allows; each is tried again, at least every %s: %s",
+			s.describeShortages(), lastRetry, known[0].Message))
 }
 
 func (s *steward) healthy() metav1.Condition {
@@ -215,9 +232,11 @@ func (s *steward) healthy() metav1.Condition {
 	case s.repair != nil:
 		return unmet(kind, s.repair.reason, s.repair.message+"; the latest failure: "+last.Message)
 	case last != nil:
-		return unmet(kind, v1alpha1.ReasonReplacing, fmt.Sprintf("waiting for the replacement of Machine %s, which failed: %s", last.Machine, last.Message))
+		return unmet(kind, v1alpha1.ReasonReplacing,
+			fmt.Sprintf("waiting for the replacement of Machine %s, which failed: %s", last.Machine, last.Message))
 	case len(s.warned) > 0:
-		return unmet(kind, v1alpha1.ReasonRebalancing, example(s.warned, "the cloud may soon reclaim it; it goes when its replacement is available"))
+		return unmet(kind, v1alpha1.ReasonRebalancing,
+			example(s.warned, "the cloud may soon reclaim it; it goes when its replacement is available"))
 	}
 	return met(kind, v1alpha1.ReasonNoFailures, "")
 }

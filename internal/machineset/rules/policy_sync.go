@@ -21,13 +21,16 @@ const SyncedAnnotation = "muster.dev/synced"
 
 var (
 	policyAnnotations = []string{
-		template.Annotation, VariantAnnotation, RestartAnnotation, SyncedAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
+		template.Annotation, VariantAnnotation, RestartAnnotation, SyncedAnnotation, ReplacedAnnotation,
+		WarnedAnnotation, ReliefAnnotation,
 	}
 	// Muster writes these itself, so a template has no say in them.
-	ownAnnotations = append([]string{launchrecord.Annotation, mapi.StateAnnotation, machinerules.SyncNodeAnnotation, machinerules.FinalizerAnnotation}, policyAnnotations...)
+	ownAnnotations = append([]string{launchrecord.Annotation, mapi.StateAnnotation, machinerules.SyncNodeAnnotation,
+		machinerules.FinalizerAnnotation}, policyAnnotations...)
 	// These describe the instance, which no edit changes.
 	ownLabels = []string{
-		machinev1.MachineClusterIDLabel, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel, mapi.InterruptibleLabel,
+		machinev1.MachineClusterIDLabel, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel,
+		mapi.InterruptibleLabel,
 	}
 )
 
@@ -52,9 +55,11 @@ func metadataOf(m *machinev1.Machine) metadata {
 func (s *steward) wantedMetadata(v variant) metadata {
 	t := s.Set.Spec.Template
 	return metadata{
-		Labels: without(t.Labels, append(v.belies(), ownLabels...)), Annotations: without(t.Annotations, ownAnnotations),
-		NodeLabels: without(t.Spec.Labels, append(v.belies(), mapi.InterruptibleLabel)), NodeAnnotations: t.Spec.Annotations,
-		Taints: t.Spec.Taints,
+		Labels:          without(t.Labels, append(v.belies(), ownLabels...)),
+		Annotations:     without(t.Annotations, ownAnnotations),
+		NodeLabels:      without(t.Spec.Labels, append(v.belies(), mapi.InterruptibleLabel)),
+		NodeAnnotations: t.Spec.Annotations,
+		Taints:          t.Spec.Taints,
 	}
 }
 
@@ -70,7 +75,8 @@ func taintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
 func (d metadata) keys() metadataKeys {
 	sorted := func(m map[string]string) []string { return slices.Sorted(maps.Keys(m)) }
-	return metadataKeys{sorted(d.Labels), sorted(d.Annotations), sorted(d.NodeLabels), sorted(d.NodeAnnotations), sorted(taintValues(d.Taints))}
+	return metadataKeys{sorted(d.Labels), sorted(d.Annotations), sorted(d.NodeLabels), sorted(d.NodeAnnotations),
+		sorted(taintValues(d.Taints))}
 }
 
 // following returns d with all that is wanted, and without the rest of what was set before.
@@ -98,7 +104,8 @@ func (d metadata) following(want metadata, before metadataKeys) metadata {
 	}
 	return metadata{
 		follow(d.Labels, want.Labels, before.Labels), follow(d.Annotations, want.Annotations, before.Annotations),
-		follow(d.NodeLabels, want.NodeLabels, before.NodeLabels), follow(d.NodeAnnotations, want.NodeAnnotations, before.NodeAnnotations),
+		follow(d.NodeLabels, want.NodeLabels, before.NodeLabels),
+		follow(d.NodeAnnotations, want.NodeAnnotations, before.NodeAnnotations),
 		taints,
 	}
 }
@@ -123,7 +130,8 @@ func (s *steward) metadataDiffers(m *member) bool {
 	have, before := metadataOf(m.Machine), decoded[metadataKeys](m.Machine, SyncedAnnotation)
 	if !metav1.HasAnnotation(m.Machine.ObjectMeta, SyncedAnnotation) {
 		before = metadata{
-			NodeLabels: without(have.NodeLabels, []string{mapi.InterruptibleLabel}), NodeAnnotations: have.NodeAnnotations, Taints: have.Taints,
+			NodeLabels:      without(have.NodeLabels, []string{mapi.InterruptibleLabel}),
+			NodeAnnotations: have.NodeAnnotations, Taints: have.Taints,
 		}.keys()
 	}
 	return !have.equal(have.following(s.wantedMetadata(m.assigned.variant), before))
@@ -148,7 +156,8 @@ func (s *steward) sync(m *member) {
 	if m.edit.To != nil {
 		now = m.edit.To
 	}
-	have, want, before := metadataOf(now), s.wantedMetadata(m.assigned.variant), decoded[metadataKeys](now, SyncedAnnotation)
+	have, want, before := metadataOf(now), s.wantedMetadata(m.assigned.variant), decoded[metadataKeys](now,
+		SyncedAnnotation)
 	next, marked := have.following(want, before), metav1.HasAnnotation(now.ObjectMeta, machinerules.SyncNodeAnnotation)
 	if marked && have.equal(next) && equality.Semantic.DeepEqual(before, want.keys()) {
 		return
@@ -170,7 +179,8 @@ func (s *steward) sync(m *member) {
 func (m *member) stopSyncing(set *machinev1.MachineSet) {
 	_, templated := set.Spec.Template.Annotations[machinerules.SyncNodeAnnotation]
 	meta := m.Machine.ObjectMeta
-	if metav1.HasAnnotation(meta, machinerules.SyncNodeAnnotation) && metav1.HasAnnotation(meta, SyncedAnnotation) && !templated && m.ours() {
+	if metav1.HasAnnotation(meta, machinerules.SyncNodeAnnotation) && metav1.HasAnnotation(meta, SyncedAnnotation) &&
+		!templated && m.ours() {
 		delete(m.change().Annotations, machinerules.SyncNodeAnnotation)
 	}
 }

@@ -109,7 +109,8 @@ func newTemplate(in PolicyInput) *setTemplate {
 	t := &setTemplate{
 		view: cloud.Machine{
 			Namespace: in.Set.Namespace, Name: in.Set.Name, ClusterID: from.Labels[machinev1.MachineClusterIDLabel],
-			Role: from.Labels[mapi.RoleLabel], Set: from.Labels[mapi.SetLabel], Windows: from.Labels[mapi.OSLabel] == "Windows",
+			Role: from.Labels[mapi.RoleLabel], Set: from.Labels[mapi.SetLabel],
+			Windows:      from.Labels[mapi.OSLabel] == "Windows",
 			ProviderSpec: providerSpec(from.Spec), Platform: in.Platform,
 		},
 		varied: map[cloud.Variant]varied{}, offers: map[string]offer{}, matched: map[comparison]bool{},
@@ -169,7 +170,8 @@ func (s *steward) difference(m *member) string {
 		return "the rollout was restarted"
 	case from.Rest == s.template.origin.Rest:
 		return ""
-	case s.template.view.ClusterID != "" && s.template.view.ClusterID != m.Machine.Labels[machinev1.MachineClusterIDLabel]:
+	case s.template.view.ClusterID != "" &&
+		s.template.view.ClusterID != m.Machine.Labels[machinev1.MachineClusterIDLabel]:
 		return "it belongs to another cluster than the template's"
 	case lacksHooks(m.Machine.Spec.LifecycleHooks, s.Set.Spec.Template.Spec.LifecycleHooks):
 		return "it lacks a lifecycle hook of the template's"
@@ -202,7 +204,9 @@ func (s *steward) launchesTheSame(m *member) bool {
 // Further hooks are other controllers' business.
 func lacksHooks(have, want machinev1.LifecycleHooks) bool {
 	lacks := func(have, want []machinev1.LifecycleHook) bool {
-		return slices.ContainsFunc(want, func(hook machinev1.LifecycleHook) bool { return !slices.Contains(have, hook) })
+		return slices.ContainsFunc(want, func(hook machinev1.LifecycleHook) bool {
+			return !slices.Contains(have, hook)
+		})
 	}
 	return lacks(have.PreDrain, want.PreDrain) || lacks(have.PreTerminate, want.PreTerminate)
 }
@@ -223,7 +227,10 @@ func (s *steward) newMember(o option) *member {
 		machine.Annotations[ReliefAnnotation] = "true"
 	}
 	if s.spec.SyncNodeMetadata {
-		machine.Annotations[machinerules.SyncNodeAnnotation] = cmp.Or(machine.Annotations[machinerules.SyncNodeAnnotation], "true")
+		machine.Annotations[machinerules.SyncNodeAnnotation] = cmp.Or(
+			machine.Annotations[machinerules.SyncNodeAnnotation],
+			"true",
+		)
 	}
 	m := &member{Member: Member{Machine: machine}}
 	if s.varies() {
@@ -234,7 +241,8 @@ func (s *steward) newMember(o option) *member {
 
 // assign gives a member an option, and writes that to its Machine.
 func (s *steward) assign(m *member, to *machinev1.Machine, o option) {
-	m.assigned = assignment{variant: o.variant, InsteadOf: variant(s.template.asks), After: m.launches, At: stored(s.Now).Time}
+	m.assigned = assignment{variant: o.variant, InsteadOf: variant(s.template.asks), After: m.launches,
+		At: stored(s.Now).Time}
 	m.offer, m.zone, m.refusal = o.offer, o.offer.zone, nil
 	encode(to, VariantAnnotation, m.assigned)
 	from := decoded[origin](to, template.Annotation)

@@ -22,7 +22,8 @@ import (
 // strength of it. A ready Node is not enough: the Machine must have nothing against
 // it, such as a load balancer that it cannot join, and in a rollout a new one must be Ready.
 func (m *member) works(rolling bool) bool {
-	if _, ready := m.readySince(); !ready || mapi.IsFailed(m.Machine) || m.Node.DeletionTimestamp != nil || healthrules.InstanceLost(m.Machine, m.Node) {
+	if _, ready := m.readySince(); !ready || mapi.IsFailed(m.Machine) || m.Node.DeletionTimestamp != nil ||
+		healthrules.InstanceLost(m.Machine, m.Node) {
 		return false
 	}
 	switch ready := conditions.ReadyOf(m.Machine); {
@@ -77,7 +78,8 @@ func (s *steward) troubleOf(m *member) string {
 	case s.varies() && (ready.Reason == string(cloud.NoCapacity) || m.movedOn()):
 		// Whether that is trouble depends on what else there is to try.
 		return ""
-	case !unknown && ready.Severity == machinev1.ConditionSeverityWarning && !slices.Contains(passingReasons, ready.Reason):
+	case !unknown && ready.Severity == machinev1.ConditionSeverityWarning &&
+		!slices.Contains(passingReasons, ready.Reason):
 		return why
 	case s.due(m.downSince().Add(s.progressDeadline())):
 		return why

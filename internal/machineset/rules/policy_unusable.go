@@ -33,7 +33,8 @@ func (s *steward) findUnusable() {
 	for _, m := range s.all {
 		standIn := m.assigned.fallback()
 		elsewhere := len(launchedIn) > 1 || len(launchedIn) == 1 && !launchedIn[m.zone]
-		if m.born() || m.outdated != "" || !m.ours() || !s.allows(m.assigned.variant) || !standIn && (m.assigned.Zone == "" || !elsewhere) {
+		if m.born() || m.outdated != "" || !m.ours() || !s.allows(m.assigned.variant) ||
+			!standIn && (m.assigned.Zone == "" || !elsewhere) {
 			continue
 		}
 		switch ready := conditions.ReadyOf(m.Machine); {

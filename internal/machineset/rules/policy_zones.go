@@ -77,18 +77,21 @@ func (s *steward) misplaced(m *member) bool {
 // still starting, which have never held a pod.
 func spreadUnplaced(s *steward) {
 	unplaced := those(s.staying, func(m *member) bool {
-		return s.misplaced(m) && m.pinned == "" && m.outdated == "" && m.Node == nil && m.Machine.Status.NodeRef == nil && !mapi.IsFailed(m.Machine) && !m.restored()
+		return s.misplaced(m) && m.pinned == "" && m.outdated == "" && m.Node == nil &&
+			m.Machine.Status.NodeRef == nil && !mapi.IsFailed(m.Machine) && !m.restored()
 	})
 	for _, m := range those(unplaced, func(m *member) bool { return m.waiting }) {
 		if o, plentiful := s.firstPlentiful(s.options(m)); s.misplaced(m) && plentiful && o.offer.zone != m.zone {
 			s.move(m, o)
-			m.edit.Reason, m.edit.Message = "Spreading", fmt.Sprintf("Machine %s moves to %s, to even out the zones", m.Machine.Name, m.zone)
+			m.edit.Reason, m.edit.Message = "Spreading", fmt.Sprintf("Machine %s moves to %s, to even out the zones",
+				m.Machine.Name, m.zone)
 		}
 	}
 	for _, m := range unplaced {
 		starting := s.Now.Sub(m.Machine.CreationTimestamp.Time) < s.progressDeadline()
 		if !m.waiting && starting && s.misplaced(m) && s.mayDelete() {
-			s.replace(m, disruptionrules.Zones, fmt.Sprintf("it was launched in %s before the policy's zones applied, and has not joined yet", m.zone))
+			s.replace(m, disruptionrules.Zones,
+				fmt.Sprintf("it was launched in %s before the policy's zones applied, and has not joined yet", m.zone))
 		}
 	}
 }

@@ -56,7 +56,8 @@ type policyCriteria struct {
 func Candidates(members []Member, now time.Time) []*Candidate {
 	candidates := make([]*Candidate, len(members))
 	for n, m := range members {
-		candidates[n] = &Candidate{Member: m, annotated: annotated(m.Machine), activity: m.activity(), fallback: IsFallback(m.Machine)}
+		candidates[n] = &Candidate{Member: m, annotated: annotated(m.Machine), activity: m.activity(),
+			fallback: IsFallback(m.Machine)}
 	}
 	appraiseRestores(candidates, now)
 	return candidates
@@ -145,7 +146,8 @@ func (m Member) activity() activity {
 	errored := status.ErrorReason != nil || status.ErrorMessage != nil
 	nodeReady := conditions.NodeIsReady(m.Node) && m.Node.DeletionTimestamp == nil
 	switch {
-	case errored && !nodeReady, reason == conditions.InstanceGone, reason == conditions.InstanceTerminating, reason == conditions.InstanceContested:
+	case errored && !nodeReady, reason == conditions.InstanceGone, reason == conditions.InstanceTerminating,
+		reason == conditions.InstanceContested:
 		return instanceLost
 	case reason == conditions.InstanceStopped, reason == conditions.InstanceBroken:
 		return instanceStopped
@@ -168,7 +170,8 @@ func annotated(m *machinev1.Machine) bool {
 // WeighsPods reports whether the choice of the Machines that a step deletes could change
 // with Member.HoldsPods. Pods are costly to read, so they are read only then.
 func WeighsPods(set *machinev1.MachineSet, members []Member, step Step) bool {
-	if policy := set.Spec.DeletePolicy; policy != "" && policy != string(machinev1.RandomMachineSetDeletePolicy) || mapi.Replicas(set) == 0 {
+	if policy := set.Spec.DeletePolicy; policy != "" && policy != string(machinev1.RandomMachineSetDeletePolicy) ||
+		mapi.Replicas(set) == 0 {
 		return false
 	}
 	deleted := make(map[*machinev1.Machine]bool, len(step.Delete))

@@ -26,7 +26,8 @@ type removal struct {
 // inEveryWay runs a test under each deletePolicy, without a policy and with one.
 func inEveryWay(t *testing.T, size int32, test func(*testing.T, removal)) {
 	for _, deletePolicy := range []string{"", "Random", "Newest", "Oldest"} {
-		for name, spec := range map[string]*policySpec{"no policy": nil, "rollout": {Rollout: rollout("1", "0")}, "zones": {Zones: awsZones[:1]}} {
+		for name, spec := range map[string]*policySpec{"no policy": nil, "rollout": {Rollout: rollout("1", "0")},
+			"zones": {Zones: awsZones[:1]}} {
 			t.Run(deletePolicy+"/"+name, func(t *testing.T) {
 				r := removal{newFarm(t, size, policySpec{}), spec != nil}
 				if r.Set.Spec.DeletePolicy = deletePolicy; r.governed {
@@ -81,7 +82,8 @@ func TestMachinesThatDoNoWorkGoFirst(t *testing.T) {
 }
 
 func TestDeletePolicyGoesByTheAgeOfTheNode(t *testing.T) {
-	for deletePolicy, want := range map[string][]string{"": {"m0", "m2"}, "Newest": {"m0", "m2"}, "Oldest": {"m1", "m2"}} {
+	for deletePolicy, want := range map[string][]string{"": {"m0", "m2"}, "Newest": {"m0", "m2"},
+		"Oldest": {"m1", "m2"}} {
 		r := removal{farm: newFarm(t, 3, policySpec{})}
 		r.Set.Spec.DeletePolicy, r.member("m0").Node.CreationTimestamp = deletePolicy, metav1.NewTime(r.Now)
 		r.scale(1)
@@ -94,7 +96,8 @@ func TestByDefaultMachinesThatHoldPodsStay(t *testing.T) {
 	inEveryWay(t, 6, func(t *testing.T, r removal) {
 		r.scale(2)
 		random := r.Set.Spec.DeletePolicy == "" || r.Set.Spec.DeletePolicy == "Random"
-		if weighs := WeighsPods(r.Set, r.Members, Scale(ScaleInput{Now: r.Now, Set: r.Set, Members: r.Members})); weighs != random {
+		if weighs := WeighsPods(r.Set, r.Members,
+			Scale(ScaleInput{Now: r.Now, Set: r.Set, Members: r.Members})); weighs != random {
 			t.Fatalf("it asks for pods: %t", weighs)
 		}
 		r.member("m3").HoldsPods = true
@@ -110,7 +113,8 @@ func TestPodsAreNotReadForAChoiceThatIsMade(t *testing.T) {
 	f.fail("m1")
 	for replicas, want := range []bool{false, true, false, false, false} {
 		f.scale(int32(replicas))
-		if got := WeighsPods(f.Set, f.Members, Scale(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members})); got != want {
+		if got := WeighsPods(f.Set, f.Members,
+			Scale(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members})); got != want {
 			t.Errorf("at %d replicas it asks for pods: %t", replicas, got)
 		}
 	}
@@ -162,7 +166,8 @@ func TestScaleDownKeepsTheLastWorkingControlPlaneMachine(t *testing.T) {
 				r.step()
 				r.wantLeft(kept...)
 				status, _ := Status(r.Set, Observation{Members: r.Members, Wait: r.step().Wait}, r.Now)
-				if ready := conditions.Get(status.Conditions, conditions.Ready); (ready.Reason == conditions.LastControlPlaneMachine) != (kept != nil) {
+				if ready := conditions.Get(status.Conditions,
+					conditions.Ready); (ready.Reason == conditions.LastControlPlaneMachine) != (kept != nil) {
 					t.Errorf("Ready is %+v", ready)
 				}
 			})
@@ -192,7 +197,8 @@ func TestMachineWhoseNodeCannotBeUpdatedIsNotReady(t *testing.T) {
 	f := newFarm(t, 2, policySpec{})
 	f.say("m0", conditions.False(conditions.Ready, conditions.NodeSyncFailed, "cannot update its Node"))
 	status, _ := Status(f.Set, Observation{Members: f.Members}, f.Now.Add(time.Hour))
-	if ready := conditions.Get(status.Conditions, conditions.Ready); status.ReadyReplicas != 1 || !strings.Contains(ready.Message, conditions.NodeSyncFailed) {
+	if ready := conditions.Get(status.Conditions, conditions.Ready); status.ReadyReplicas != 1 ||
+		!strings.Contains(ready.Message, conditions.NodeSyncFailed) {
 		t.Errorf("the status is %+v", status)
 	}
 }

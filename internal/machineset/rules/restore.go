@@ -31,7 +31,8 @@ func (m Member) restored() bool {
 	record, err := launchrecord.Decode(m.Machine.Annotations[launchrecord.Annotation])
 	switch {
 	case err != nil:
-		return ptr.Deref(m.Machine.Spec.ProviderID, "") != "" && len(m.Machine.Status.Conditions) == 0 && m.Machine.Status.Phase == nil
+		return ptr.Deref(m.Machine.Spec.ProviderID, "") != "" && len(m.Machine.Status.Conditions) == 0 &&
+			m.Machine.Status.Phase == nil
 	case record.Machine.UID != m.Machine.UID:
 		return record.Machine.Name == m.Machine.Name
 	}
@@ -70,7 +71,8 @@ func (c *Candidate) unconfirmed() bool {
 		return false
 	}
 	ready := conditions.ReadyOf(c.Machine)
-	return c.activity != working || ready.Status == "" || ready.Status == corev1.ConditionUnknown || ready.Reason == conditions.InstanceMissing
+	return c.activity != working || ready.Status == "" || ready.Status == corev1.ConditionUnknown ||
+		ready.Reason == conditions.InstanceMissing
 }
 
 // restoredWithFormerOwner reports whether a Machine came back from a backup that names

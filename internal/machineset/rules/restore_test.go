@@ -126,7 +126,8 @@ func TestARestoredMachinesNodeIsFoundByProviderID(t *testing.T) {
 
 func TestANodeThatOutrunsTheCloudsReadsIsFoundByTheLaunchRecord(t *testing.T) {
 	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
-		launchrecord.Annotation: launchrecord.Intent{Stage: launchrecord.Launched, Instance: launchrecord.Held{ProviderID: "aws:///i-1"}}.Encode(),
+		launchrecord.Annotation: launchrecord.Intent{Stage: launchrecord.Launched,
+			Instance: launchrecord.Held{ProviderID: "aws:///i-1"}}.Encode(),
 	}}}
 	node := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: "aws:///i-1"}}
 	if got := WithNodes([]*machinev1.Machine{m}, []*corev1.Node{node}); got[0].Node != node {

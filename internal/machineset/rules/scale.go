@@ -70,7 +70,8 @@ func Scale(in ScaleInput) Step {
 	case len(step.Adopt) > 0:
 		// Another set may win them, so they are not counted on until they are ours.
 	case surplus < 0 && in.graceLeft() > 0:
-		step.Wait = Wait{conditions.Scaling, "is new, and waits a moment for a MachineSetPolicy that may come with it", in.graceLeft()}
+		step.Wait = Wait{conditions.Scaling, "is new, and waits a moment for a MachineSetPolicy that may come with it",
+			in.graceLeft()}
 	case surplus < 0:
 		for range min(-surplus, burst) {
 			step.Create = append(step.Create, mapi.NewMachine(in.Set))

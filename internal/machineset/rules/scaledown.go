@@ -45,7 +45,9 @@ func (m Member) InControlPlane() bool {
 
 // ControlPlaneOutside counts what the control plane keeps if a set loses all its members.
 // A cordoned Node does not count as working: a deletion elsewhere may be draining it.
-func ControlPlaneOutside(set *machinev1.MachineSet, machines []*machinev1.Machine, nodes []*corev1.Node) (outside ControlPlane) {
+func ControlPlaneOutside(
+	set *machinev1.MachineSet, machines []*machinev1.Machine, nodes []*corev1.Node,
+) (outside ControlPlane) {
 	inSet, counted := map[types.UID]bool{}, map[string]bool{}
 	for _, m := range Members(set, machines) {
 		inSet[m.UID] = true
@@ -95,10 +97,18 @@ func (d *scaleDown) awaitsRestore(c *Candidate, surplus int) bool {
 	if surplus > len(d.unconfirmed) || c.annotated || c.activity == instanceLost {
 		return false
 	}
-	next := slices.MinFunc(d.unconfirmed, func(a, b *Candidate) int { return oldestFirst(a.Machine, b.Machine) }).Machine
+	next := slices.MinFunc(d.unconfirmed,
+		func(a, b *Candidate) int { return oldestFirst(a.Machine, b.Machine) }).Machine
 	until := next.CreationTimestamp.Add(restoreWait)
-	d.wait = Wait{conditions.WaitingForRestore, fmt.Sprintf(
-		"has more Machines than it wants, and waits until %s at the latest to see whether restored Machine %s works", conditions.Time(until), next.Name), until.Sub(d.now)}
+	d.wait = Wait{
+		conditions.WaitingForRestore,
+		fmt.Sprintf(
+			"has more Machines than it wants, and waits until %s at the latest to see whether restored Machine %s works",
+			conditions.Time(until),
+			next.Name,
+		),
+		until.Sub(d.now),
+	}
 	return true
 }
 
@@ -109,9 +119,14 @@ func (d *scaleDown) release(c *Candidate) bool {
 	}
 	left := d.controlPlane
 	if left.add(c.activity == working, -1); left.All == 0 || left.Working == 0 && c.activity >= failedButAlive {
-		d.wait = Wait{conditions.LastControlPlaneMachine, fmt.Sprintf(
-			"keeps Machine %s, because the control plane would have no working Machine or Node without it; raise spec.replicas, or add another first",
-			c.Machine.Name), controlPlanePoll}
+		d.wait = Wait{
+			conditions.LastControlPlaneMachine,
+			fmt.Sprintf(
+				"keeps Machine %s, because the control plane would have no working Machine or Node without it; raise spec.replicas, or add another first",
+				c.Machine.Name,
+			),
+			controlPlanePoll,
+		}
 		return false
 	}
 	d.controlPlane = left

@@ -37,7 +37,9 @@ type Observation struct {
 }
 
 // Status returns the set's status, and how soon it changes with time alone, or zero.
-func Status(set *machinev1.MachineSet, o Observation, now time.Time) (status machinev1.MachineSetStatus, recheck time.Duration) {
+func Status(
+	set *machinev1.MachineSet, o Observation, now time.Time,
+) (status machinev1.MachineSetStatus, recheck time.Duration) {
 	status = *set.Status.DeepCopy()
 	verdict := authority.OfSet(set)
 	verdict.Record(&status.AuthoritativeAPI, &status.Conditions, now)
@@ -46,8 +48,13 @@ func Status(set *machinev1.MachineSet, o Observation, now time.Time) (status mac
 	}
 	status.ObservedGeneration = set.Generation
 	if o.Invalid != nil {
-		status.ErrorReason, status.ErrorMessage = new(machinev1.InvalidConfigurationMachineSetError), new(o.Invalid.Error())
-		conditions.Set(&status.Conditions, conditions.False(conditions.Ready, conditions.InvalidSpec, o.Invalid.Error()), now)
+		status.ErrorReason, status.ErrorMessage = new(
+			machinev1.InvalidConfigurationMachineSetError,
+		), new(
+			o.Invalid.Error(),
+		)
+		conditions.Set(&status.Conditions,
+			conditions.False(conditions.Ready, conditions.InvalidSpec, o.Invalid.Error()), now)
 		return status, 0
 	}
 	status.ErrorReason, status.ErrorMessage = nil, nil
@@ -80,11 +87,13 @@ func Status(set *machinev1.MachineSet, o Observation, now time.Time) (status mac
 // unreadyReasons outweigh a ready Node. It takes most of a minute to admit that its
 // instance is down, and never says that it lacks the Machine's labels and taints.
 var unreadyReasons = []string{
-	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone, conditions.NodeSyncFailed,
+	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone,
+	conditions.NodeSyncFailed,
 }
 
 func (m Member) readySince() (time.Time, bool) {
-	if m.Node == nil || slices.Contains(unreadyReasons, conditions.Get(m.Machine.Status.Conditions, conditions.Ready).Reason) {
+	if m.Node == nil ||
+		slices.Contains(unreadyReasons, conditions.Get(m.Machine.Status.Conditions, conditions.Ready).Reason) {
 		return time.Time{}, false
 	}
 	ready := conditions.Node(m.Node, corev1.NodeReady)
@@ -101,7 +110,8 @@ func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Ma
 	case o.Wait.Reason != "":
 		return conditions.NotYet(conditions.Ready, o.Wait.Reason, o.Wait.Message)
 	case have < want || have > want+o.Spare:
-		return conditions.NotYet(conditions.Ready, conditions.Scaling, fmt.Sprintf("has %d Machines and wants %d", have, want))
+		return conditions.NotYet(conditions.Ready, conditions.Scaling,
+			fmt.Sprintf("has %d Machines and wants %d", have, want))
 	case len(unready) == 0:
 		return conditions.True(conditions.Ready, conditions.ReplicasReady, "")
 	}
@@ -127,7 +137,9 @@ func commonestTrouble(machines []*machinev1.Machine) (string, bool) {
 	reason := slices.MinFunc(slices.Collect(maps.Keys(byReason)), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(byReason[b]), len(byReason[a])), cmp.Compare(a, b))
 	})
-	example := slices.MinFunc(byReason[reason], func(a, b *machinev1.Machine) int { return cmp.Compare(a.Name, b.Name) })
+	example := slices.MinFunc(byReason[reason], func(a, b *machinev1.Machine) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
 	return fmt.Sprintf("%d with %s, such as %s: %s", len(byReason[reason]), reason, example.Name,
 		conditions.Get(example.Status.Conditions, conditions.Ready).Message), true
 }

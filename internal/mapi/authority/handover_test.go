@@ -54,7 +54,13 @@ func TestNoStoredVersionAllowsBothAnUnpauseAndAReturn(t *testing.T) {
 	for _, api := range []machinev1.MachineAuthority{MachineAPI, ClusterAPI, Migrating} {
 		for _, copied := range []machinev1.SynchronizedAPI{fromMachineAPI, fromClusterAPI} {
 			for stored := range 8 {
-				s := Standing{API: api, Copied: copied, Requested: []machinev1.MachineAuthority{MachineAPI, ClusterAPI}[stored&1], LetGo: stored&2 > 0, Deleted: stored&4 > 0}
+				s := Standing{
+					API:       api,
+					Copied:    copied,
+					Requested: []machinev1.MachineAuthority{MachineAPI, ClusterAPI}[stored&1],
+					LetGo:     stored&2 > 0,
+					Deleted:   stored&4 > 0,
+				}
 				allowed := map[Step]bool{}
 				for s.Twin = TwinUnknown; s.Twin <= TwinPaused; s.Twin++ {
 					for seen := range 16 {
@@ -62,7 +68,8 @@ func TestNoStoredVersionAllowsBothAnUnpauseAndAReturn(t *testing.T) {
 						s.Unattended = seen&8 > 0 && s.Deleted && s.Twin == TwinAbsent
 						step := s.Next()
 						allowed[step] = true
-						if step == FinishAtMachineAPI && copied == fromClusterAPI && s.Twin != TwinPaused && s.Twin != TwinAbsent {
+						if step == FinishAtMachineAPI && copied == fromClusterAPI && s.Twin != TwinPaused &&
+							s.Twin != TwinAbsent {
 							t.Errorf("%+v returns while the twin may act", s)
 						}
 					}

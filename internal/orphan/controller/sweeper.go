@@ -166,7 +166,9 @@ func (s *Sweeper) report(ctx context.Context) {
 	now := s.Scheduler.Now()
 	counts, reported := map[scope]int{}, map[string]time.Time{}
 	for _, at := range s.sites {
-		orphans := slices.DeleteFunc(at.suspects.Orphans(s.Grace), func(o rules.Suspect) bool { return !reported[o.ID].IsZero() })
+		orphans := slices.DeleteFunc(at.suspects.Orphans(s.Grace), func(o rules.Suspect) bool {
+			return !reported[o.ID].IsZero()
+		})
 		counts[scopeOf(at.Key)] += len(orphans)
 		for _, o := range orphans {
 			if reported[o.ID] = s.reported[o.ID]; now.Sub(reported[o.ID]) >= repeatInterval {
@@ -184,8 +186,14 @@ func (s *Sweeper) announce(ctx context.Context, at *site, o rules.Suspect) {
 	if s.Namespace != "" {
 		place = " in namespace " + s.Namespace
 	}
-	message := fmt.Sprintf("Instance %s (%q) carries the tag of cluster %s, and has belonged to no Machine%s since %s or earlier; Muster will not delete it",
-		cmp.Or(o.ProviderID, o.ID), o.Name, at.Cluster, place, o.Since.UTC().Format(time.RFC3339))
+	message := fmt.Sprintf(
+		"Instance %s (%q) carries the tag of cluster %s, and has belonged to no Machine%s since %s or earlier; Muster will not delete it",
+		cmp.Or(o.ProviderID, o.ID),
+		o.Name,
+		at.Cluster,
+		place,
+		o.Since.UTC().Format(time.RFC3339),
+	)
 	logr.FromContextOrDiscard(ctx).Info(message, "reason", "OrphanedInstance")
 	s.API.Event(at.NamedBy, corev1.EventTypeWarning, "OrphanedInstance", message)
 }

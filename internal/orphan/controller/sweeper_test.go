@@ -96,14 +96,16 @@ func newWorld(t *testing.T, machines int) *world {
 }
 
 func (w *world) restart() {
-	w.sweeper = &controller.Sweeper{Config: controller.DefaultConfig, API: w, Providers: cloud.Providers{provider{}}, Accounts: w, Scheduler: w}
+	w.sweeper = &controller.Sweeper{Config: controller.DefaultConfig, API: w, Providers: cloud.Providers{provider{}},
+		Accounts: w, Scheduler: w}
 	w.sweeper.Start()
 }
 
 // scaleUp adds a Machine that the cache has not heard of.
 func (w *world) scaleUp() *machinev1.Machine {
 	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{
-		Namespace: "ns", Name: fmt.Sprint("m", len(w.stored)), Labels: map[string]string{machinev1.MachineClusterIDLabel: "ours"},
+		Namespace: "ns", Name: fmt.Sprint("m", len(w.stored)),
+		Labels: map[string]string{machinev1.MachineClusterIDLabel: "ours"},
 	}}
 	m.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(`{"kind":"Test"}`)}
 	w.stored = append(w.stored, m)
@@ -112,7 +114,8 @@ func (w *world) scaleUp() *machinev1.Machine {
 }
 
 func (w *world) launch(name string) {
-	w.instances = append(w.instances, cloud.Instance{ID: "i-" + name, Name: name, State: cloud.Running, Clusters: []string{"ours"}})
+	w.instances = append(w.instances,
+		cloud.Instance{ID: "i-" + name, Name: name, State: cloud.Running, Clusters: []string{"ours"}})
 }
 
 // expect runs some rounds, and checks the events so far.
@@ -129,7 +132,8 @@ func (w *world) expect(rounds, events int) {
 
 func (w *world) expectSample(sample string) {
 	w.t.Helper()
-	text, err := testutil.CollectAndFormat(w.sweeper, expfmt.TypeTextPlain, "muster_orphan_instances", "muster_duplicate_instances")
+	text, err := testutil.CollectAndFormat(w.sweeper, expfmt.TypeTextPlain, "muster_orphan_instances",
+		"muster_duplicate_instances")
 	if err != nil || !strings.Contains(string(text), "\n"+sample+"\n") {
 		w.t.Errorf("want %s, got error %v and\n%s", sample, err, text)
 	}
@@ -146,7 +150,8 @@ func TestOrphanIsReportedUntilItGoes(t *testing.T) {
 	w.expectSample(gauge + "0")
 	w.expect(1, 1)
 	w.expectSample(gauge + "1")
-	if !strings.Contains(w.events[0], "i-stray") || !strings.Contains(w.events[0], "since 2026-01-02T03:05:00Z") || w.lists != 6 {
+	if !strings.Contains(w.events[0], "i-stray") || !strings.Contains(w.events[0], "since 2026-01-02T03:05:00Z") ||
+		w.lists != 6 {
 		t.Errorf("after %d lists, the event is %q", w.lists, w.events[0])
 	}
 	w.expect(8, 1)

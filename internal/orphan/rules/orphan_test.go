@@ -57,7 +57,8 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 		},
 		"owner mark": func(_ *machinev1.Machine, i *cloud.Instance) { i.Owner = cloud.Owner("ns", "a") },
 		"name":       func(_ *machinev1.Machine, i *cloud.Instance) { i.Name = "a" },
-		"name of a failed Machine under Cluster API, whose record is unreadable": func(m *machinev1.Machine, i *cloud.Instance) {
+		"name of a failed Machine under Cluster API, whose record is unreadable": func(m *machinev1.Machine,
+			i *cloud.Instance) {
 			i.Name, m.Status.Phase, m.Status.AuthoritativeAPI = "a", new("Failed"), "ClusterAPI"
 			m.Annotations = map[string]string{launchrecord.Annotation: "{"}
 		},
@@ -71,9 +72,13 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 			store(m, launchrecord.Intent{})
 			i.Name, i.Token = "", ""
 		},
-		"mark of a namesake in another namespace": func(_ *machinev1.Machine, i *cloud.Instance) { i.Owner = cloud.Owner("other", "a") },
-		"another position of its batch":           recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token", Count: 2, Position: 1}}),
-		"the batch that it was restored from":     recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token"}, Instance: launchrecord.Held{ID: "2"}}),
+		"mark of a namesake in another namespace": func(_ *machinev1.Machine, i *cloud.Instance) {
+			i.Owner = cloud.Owner("other", "a")
+		},
+		"another position of its batch": recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token",
+			Count: 2, Position: 1}}),
+		"the batch that it was restored from": recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token"},
+			Instance: launchrecord.Held{ID: "2"}}),
 		"copied record": func(m *machinev1.Machine, _ *cloud.Instance) {
 			store(m, launchrecord.Intent{Instance: launchrecord.Held{ID: "1"}})
 			m.Name = "copy"
@@ -82,9 +87,11 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 	for want, cases := range []map[string]edit{cleared, suspected} {
 		for name, apply := range cases {
 			m := machine("a", "east")
-			i := cloud.Instance{ID: "1", ProviderID: "test:///one", StatusID: "i-1", Name: "renamed", Token: "token", State: cloud.Running, Clusters: []string{"ours"}}
+			i := cloud.Instance{ID: "1", ProviderID: "test:///one", StatusID: "i-1", Name: "renamed", Token: "token",
+				State: cloud.Running, Clusters: []string{"ours"}}
 			apply(m, &i)
-			if got := rules.ClaimsOf([]*machinev1.Machine{m}, providers).Unclaimed("ours", []cloud.Instance{i}); len(got) != want {
+			if got := rules.ClaimsOf([]*machinev1.Machine{m}, providers).Unclaimed("ours",
+				[]cloud.Instance{i}); len(got) != want {
 				t.Errorf("%s: %d are unclaimed, want %d", name, len(got), want)
 			}
 		}
@@ -92,18 +99,21 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 }
 
 func TestSitesComeFromSpecsRecordsAndTemplates(t *testing.T) {
-	moved, unlabelled, foreign, template := machine("moved", "east"), machine("unlabelled", "south"), machine("foreign", ""), machine("", "east")
+	moved, unlabelled, foreign, template := machine("moved", "east"), machine("unlabelled", "south"), machine("foreign",
+		""), machine("", "east")
 	store(moved, launchrecord.Intent{Account: cloud.AccountKey{Provider: "test", Scope: "north"}, Cluster: "ours"})
 	unlabelled.Labels, foreign.Spec.ProviderSpec.Value.Raw = nil, []byte(`{"kind":"Other"}`)
 	set := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "set"}}
 	set.Spec.Template.Labels, set.Spec.Template.Spec = template.Labels, template.Spec
 
-	machines := []*machinev1.Machine{machine("c", "west"), machine("b", "west"), machine("a", "east"), moved, unlabelled, foreign}
+	machines := []*machinev1.Machine{machine("c", "west"), machine("b", "west"), machine("a", "east"), moved,
+		unlabelled, foreign}
 	var got []string
 	for _, site := range rules.Sites(machines, []*machinev1.MachineSet{set, {}}, providers, cloud.Platform{}) {
 		got = append(got, site.Cluster+" in "+site.Account.Scope+" by "+site.NamedBy.GetName())
 	}
-	if diff := cmp.Diff([]string{"ours in east by set", "ours in west by b", "ours in north by moved"}, got); diff != "" {
+	if diff := cmp.Diff([]string{"ours in east by set", "ours in west by b", "ours in north by moved"},
+		got); diff != "" {
 		t.Error(diff)
 	}
 }

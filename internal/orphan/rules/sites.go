@@ -27,7 +27,9 @@ type Site struct {
 }
 
 // Sites returns each account and cluster that a Machine or a MachineSet names.
-func Sites(machines []*machinev1.Machine, sets []*machinev1.MachineSet, providers cloud.Providers, platform cloud.Platform) []Site {
+func Sites(
+	machines []*machinev1.Machine, sets []*machinev1.MachineSet, providers cloud.Providers, platform cloud.Platform,
+) []Site {
 	var sites []Site
 	add := func(m *machinev1.Machine, namedBy Object) {
 		key := machinerules.Read(m, providers, platform).Home()

@@ -152,7 +152,9 @@ func (c *Candidate) attempt(ctx context.Context) error {
 	if err := c.take(ctx); err != nil {
 		return err
 	}
-	c.deadline = time.AfterFunc(time.Until(ends), func() { c.end(fmt.Errorf("could not renew the Leases for %s", c.Grace())) })
+	c.deadline = time.AfterFunc(time.Until(ends), func() {
+		c.end(fmt.Errorf("could not renew the Leases for %s", c.Grace()))
+	})
 	return nil
 }
 

@@ -190,7 +190,8 @@ func (c *cluster) original(name string) *process {
 func (c *cluster) seize(name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.store(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new("thief")}})
+	c.store(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: coordinationv1.LeaseSpec{HolderIdentity: new("thief")}})
 }
 
 func (c *cluster) store(l *coordinationv1.Lease) *coordinationv1.Lease {
@@ -249,11 +250,15 @@ func (p *process) Get(ctx context.Context, name string, _ metav1.GetOptions) (*c
 	return nil, apierrors.NewNotFound(coordinationv1.Resource("leases"), name)
 }
 
-func (p *process) Create(ctx context.Context, l *coordinationv1.Lease, _ metav1.CreateOptions) (*coordinationv1.Lease, error) {
+func (p *process) Create(
+	ctx context.Context, l *coordinationv1.Lease, _ metav1.CreateOptions,
+) (*coordinationv1.Lease, error) {
 	return p.Update(ctx, l, metav1.UpdateOptions{})
 }
 
-func (p *process) Update(ctx context.Context, l *coordinationv1.Lease, _ metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+func (p *process) Update(
+	ctx context.Context, l *coordinationv1.Lease, _ metav1.UpdateOptions,
+) (*coordinationv1.Lease, error) {
 	if err := p.connect(ctx); err != nil {
 		return nil, err
 	}

@@ -31,7 +31,8 @@ const (
 func Replaced(namespace string) []types.NamespacedName {
 	var keys []types.NamespacedName
 	for _, controller := range []string{"aws", "azure", "gcp", "machineset", "healthcheck", "nodelink"} {
-		keys = append(keys, types.NamespacedName{Namespace: namespace, Name: "cluster-api-provider-" + controller + "-leader"})
+		keys = append(keys,
+			types.NamespacedName{Namespace: namespace, Name: "cluster-api-provider-" + controller + "-leader"})
 	}
 	return keys
 }

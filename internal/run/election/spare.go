@@ -24,7 +24,8 @@ func namespaceRefuses(err error) bool { return namespaceTerminating(err) || apie
 
 func (c *Candidate) newSpare() *lease {
 	spare := c.lease(Spare(c.config.Namespace), c.config.Duration)
-	c.config.Log.Info("The namespace of the Leases does not exist or is being deleted, so a spare Lease decides between replicas",
+	c.config.Log.Info(
+		"The namespace of the Leases does not exist or is being deleted, so a spare Lease decides between replicas",
 		"namespace", c.config.Namespace, "spare", spare.key.String())
 	return spare
 }

@@ -15,7 +15,8 @@ import (
 var errNoNamespace = apierrors.NewNotFound(corev1.Resource("namespaces"), home)
 
 func terminatingError() error {
-	err := apierrors.NewForbidden(coordinationv1.Resource("leases"), "", errors.New("the namespace is being terminated"))
+	err := apierrors.NewForbidden(coordinationv1.Resource("leases"), "",
+		errors.New("the namespace is being terminated"))
 	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause}}
 	return err
 }

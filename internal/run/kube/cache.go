@@ -34,7 +34,8 @@ func trimNode(obj any) (any, error) {
 	if node, ok := obj.(*corev1.Node); ok {
 		node.ManagedFields = nil
 		node.Status = corev1.NodeStatus{
-			Conditions: node.Status.Conditions, Addresses: node.Status.Addresses, VolumesAttached: node.Status.VolumesAttached,
+			Conditions: node.Status.Conditions, Addresses: node.Status.Addresses,
+			VolumesAttached: node.Status.VolumesAttached,
 		}
 	}
 	return obj, nil

@@ -37,7 +37,9 @@ func NodeNames(obj client.Object) []string {
 }
 
 // CertificateRequest reads the cache.
-func (c *Cluster) CertificateRequest(ctx context.Context, name string) (*certificatesv1.CertificateSigningRequest, error) {
+func (c *Cluster) CertificateRequest(
+	ctx context.Context, name string,
+) (*certificatesv1.CertificateSigningRequest, error) {
 	return get[certificatesv1.CertificateSigningRequest](ctx, c.cached, client.ObjectKey{Name: name})
 }
 
@@ -47,11 +49,15 @@ func (c *Cluster) CertificateRequests(ctx context.Context) ([]*certificatesv1.Ce
 }
 
 // CertificateRequestsFor reads the cache.
-func (c *Cluster) CertificateRequestsFor(ctx context.Context, node string) ([]*certificatesv1.CertificateSigningRequest, error) {
+func (c *Cluster) CertificateRequestsFor(
+	ctx context.Context, node string,
+) ([]*certificatesv1.CertificateSigningRequest, error) {
 	return c.listRequests(ctx, client.MatchingFields{byNodeName: node})
 }
 
-func (c *Cluster) listRequests(ctx context.Context, options ...client.ListOption) ([]*certificatesv1.CertificateSigningRequest, error) {
+func (c *Cluster) listRequests(
+	ctx context.Context, options ...client.ListOption,
+) ([]*certificatesv1.CertificateSigningRequest, error) {
 	var list certificatesv1.CertificateSigningRequestList
 	err := c.cached.List(ctx, &list, options...)
 	return pointers(list.Items), err

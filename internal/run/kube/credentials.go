@@ -50,7 +50,8 @@ func NewSecretInformer(c cluster.Cluster, namespace, label string) (toolscache.S
 	if err != nil {
 		return nil, err
 	}
-	informer := metadatainformer.NewFilteredMetadataInformer(server, corev1.SchemeGroupVersion.WithResource("secrets"), namespace, 0, nil,
+	informer := metadatainformer.NewFilteredMetadataInformer(server, corev1.SchemeGroupVersion.WithResource("secrets"),
+		namespace, 0, nil,
 		func(options *metav1.ListOptions) { options.LabelSelector = label }).Informer()
 	return informer, informer.SetTransform(func(obj any) (any, error) {
 		if secret, ok := obj.(*metav1.PartialObjectMetadata); ok {

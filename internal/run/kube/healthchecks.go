@@ -35,7 +35,9 @@ func untyped(kind schema.GroupVersionKind, key client.ObjectKey) *unstructured.U
 	return obj
 }
 
-func listUntyped(ctx context.Context, from client.Reader, kind schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error) {
+func listUntyped(
+	ctx context.Context, from client.Reader, kind schema.GroupVersionKind, namespace string,
+) ([]*unstructured.Unstructured, error) {
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 	err := from.List(ctx, &list, client.InNamespace(namespace))
@@ -103,7 +105,9 @@ func (r FleetReader) MachineSets(ctx context.Context, namespace string) ([]*mach
 }
 
 // Machines returns a namespace's selected Machines.
-func (r FleetReader) Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (r FleetReader) Machines(
+	ctx context.Context, namespace string, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	return listMachines(ctx, r.From, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 }
 
@@ -113,7 +117,9 @@ func (r FleetReader) Nodes(ctx context.Context) ([]*corev1.Node, error) {
 }
 
 // RemoveHealthCheckAnnotation returns the new resourceVersion.
-func (c *Cluster) RemoveHealthCheckAnnotation(ctx context.Context, check *machinev1.MachineHealthCheck, key string) (string, error) {
+func (c *Cluster) RemoveHealthCheckAnnotation(
+	ctx context.Context, check *machinev1.MachineHealthCheck, key string,
+) (string, error) {
 	to := check.DeepCopy()
 	delete(to.Annotations, key)
 	p, err := diff(check, to)
@@ -126,7 +132,9 @@ func (c *Cluster) RemoveHealthCheckAnnotation(ctx context.Context, check *machin
 }
 
 // PatchHealthCheckStatus sends the whole status, for a diff would leave out a count that is still zero.
-func (c *Cluster) PatchHealthCheckStatus(ctx context.Context, check *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus) error {
+func (c *Cluster) PatchHealthCheckStatus(
+	ctx context.Context, check *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus,
+) error {
 	data, err := json.Marshal(struct {
 		Metadata metav1.ObjectMeta                  `json:"metadata"`
 		Status   machinev1.MachineHealthCheckStatus `json:"status"`
@@ -134,23 +142,29 @@ func (c *Cluster) PatchHealthCheckStatus(ctx context.Context, check *machinev1.M
 	if err != nil {
 		return err
 	}
-	return c.cached.Status().Patch(ctx, untyped(healthCheckKind, client.ObjectKeyFromObject(check)), client.RawPatch(types.MergePatchType, data))
+	return c.cached.Status().Patch(ctx, untyped(healthCheckKind, client.ObjectKeyFromObject(check)),
+		client.RawPatch(types.MergePatchType, data))
 }
 
 // DeleteUnchangedMachine never deletes a namesake, nor a Machine that has since
 // found its Node or been handed over.
 func (c *Cluster) DeleteUnchangedMachine(ctx context.Context, m *machinev1.Machine) error {
-	return c.cached.Delete(ctx, named(m), client.Preconditions{UID: new(m.UID), ResourceVersion: new(m.ResourceVersion)})
+	return c.cached.Delete(ctx, named(m),
+		client.Preconditions{UID: new(m.UID), ResourceVersion: new(m.ResourceVersion)})
 }
 
 // RemediationTemplate reads the API server.
-func (c *Cluster) RemediationTemplate(ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName) (*unstructured.Unstructured, error) {
+func (c *Cluster) RemediationTemplate(
+	ctx context.Context, kind schema.GroupVersionKind, key types.NamespacedName,
+) (*unstructured.Unstructured, error) {
 	template := untyped(kind, key)
 	return template, c.fresh.Get(ctx, key, template)
 }
 
 // RemediationRequests reads the API server.
-func (c *Cluster) RemediationRequests(ctx context.Context, kind schema.GroupVersionKind, namespace string) ([]*unstructured.Unstructured, error) {
+func (c *Cluster) RemediationRequests(
+	ctx context.Context, kind schema.GroupVersionKind, namespace string,
+) ([]*unstructured.Unstructured, error) {
 	return listUntyped(ctx, c.fresh, kind, namespace)
 }
 

@@ -36,7 +36,8 @@ func (l *Ledgers) Watch(ctx context.Context, changed func(namespace string)) err
 			changed(name.Namespace)
 		}
 	}
-	_, err := l.informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: tell, UpdateFunc: func(_, obj any) { tell(obj) }, DeleteFunc: tell})
+	_, err := l.informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: tell,
+		UpdateFunc: func(_, obj any) { tell(obj) }, DeleteFunc: tell})
 	if err == nil {
 		go l.informer.RunWithContext(ctx)
 	}
@@ -48,14 +49,16 @@ func (l *Ledgers) Ledger(ctx context.Context, namespace string) (*corev1.ConfigM
 	if !l.informer.HasSynced() {
 		return l.FreshLedger(ctx, namespace)
 	}
-	obj, _, err := l.informer.GetStore().GetByKey(toolscache.NewObjectName(namespace, disruptionrules.LedgerName).String())
+	obj, _, err := l.informer.GetStore().GetByKey(toolscache.NewObjectName(namespace,
+		disruptionrules.LedgerName).String())
 	object, _ := obj.(*corev1.ConfigMap)
 	return object, err
 }
 
 // FreshLedger reads the API server.
 func (l *Ledgers) FreshLedger(ctx context.Context, namespace string) (*corev1.ConfigMap, error) {
-	object, err := get[corev1.ConfigMap](ctx, l.cluster.fresh, client.ObjectKey{Namespace: namespace, Name: disruptionrules.LedgerName})
+	object, err := get[corev1.ConfigMap](ctx, l.cluster.fresh,
+		client.ObjectKey{Namespace: namespace, Name: disruptionrules.LedgerName})
 	return object, client.IgnoreNotFound(err)
 }
 

@@ -24,12 +24,16 @@ func (c *Cluster) FreshMachine(ctx context.Context, key types.NamespacedName) (*
 }
 
 // Machines reads the cache.
-func (c *Cluster) Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (c *Cluster) Machines(
+	ctx context.Context, namespace string, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	return listMachines(ctx, c.cached, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 }
 
 // FreshMachines reads the API server.
-func (c *Cluster) FreshMachines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (c *Cluster) FreshMachines(
+	ctx context.Context, namespace string, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	return listMachines(ctx, c.fresh, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 }
 
@@ -86,7 +90,8 @@ func (c *Cluster) PatchMachine(ctx context.Context, from, to *machinev1.Machine)
 // PatchMachineStatus writes status.
 func (c *Cluster) PatchMachineStatus(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error) {
 	version := metav1.ObjectMeta{ResourceVersion: from.ResourceVersion}
-	p, err := diff(&machinev1.Machine{ObjectMeta: version, Status: from.Status}, &machinev1.Machine{ObjectMeta: version, Status: to.Status})
+	p, err := diff(&machinev1.Machine{ObjectMeta: version, Status: from.Status},
+		&machinev1.Machine{ObjectMeta: version, Status: to.Status})
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +137,9 @@ func (c *Cluster) PatchMachineSetStatus(ctx context.Context, from, to *machinev1
 			LabelSelector string `json:"labelSelector"`
 		} `json:"status"`
 	}
-	scale.Status.Replicas, scale.Status.LabelSelector = to.Status.Replicas, metav1.FormatLabelSelector(&to.Spec.Selector)
+	scale.Status.Replicas, scale.Status.LabelSelector = to.Status.Replicas, metav1.FormatLabelSelector(
+		&to.Spec.Selector,
+	)
 	always, err := json.Marshal(scale)
 	if err != nil {
 		return err
@@ -141,6 +148,8 @@ func (c *Cluster) PatchMachineSetStatus(ctx context.Context, from, to *machinev1
 		return err
 	}
 	// Schemas without the selector prune it, which is no cause for a warning.
-	quiet := &client.SubResourcePatchOptions{PatchOptions: client.PatchOptions{FieldValidation: metav1.FieldValidationIgnore}}
+	quiet := &client.SubResourcePatchOptions{
+		PatchOptions: client.PatchOptions{FieldValidation: metav1.FieldValidationIgnore},
+	}
 	return c.cached.Status().Patch(ctx, named(from), client.RawPatch(p.Type(), changes), quiet)
 }

@@ -30,19 +30,24 @@ const (
 func setNameOf(m client.Object) []string { return []string{mapi.SetName(m)} }
 
 // MachinesOfSet reads the cache.
-func (c *Cluster) MachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (c *Cluster) MachinesOfSet(
+	ctx context.Context, set *machinev1.MachineSet, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	namespace := client.InNamespace(set.Namespace)
 	owned, err := listMachines(ctx, c.cached, namespace, client.MatchingFields{bySet: set.Name})
 	if err != nil {
 		return nil, err
 	}
-	unowned, err := listMachines(ctx, c.cached, namespace, client.MatchingFields{bySet: ""}, client.MatchingLabelsSelector{Selector: selector})
+	unowned, err := listMachines(ctx, c.cached, namespace, client.MatchingFields{bySet: ""},
+		client.MatchingLabelsSelector{Selector: selector})
 	return append(owned, unowned...), err
 }
 
 // FreshMachinesOfSet reads the API server, which cannot select by owner. So the
 // namespace's metadata shows which of the set's Machines the selector misses.
-func (c *Cluster) FreshMachinesOfSet(ctx context.Context, set *machinev1.MachineSet, selector labels.Selector) ([]*machinev1.Machine, error) {
+func (c *Cluster) FreshMachinesOfSet(
+	ctx context.Context, set *machinev1.MachineSet, selector labels.Selector,
+) ([]*machinev1.Machine, error) {
 	namespace := client.InNamespace(set.Namespace)
 	if set.Status.Replicas >= largeSet {
 		return listMachines(ctx, c.fresh, namespace)
@@ -105,7 +110,9 @@ func (c *Cluster) NodesWithWorkloads(ctx context.Context, members []machinesetru
 
 // NodesWithWorkloads names at least those of the members' Nodes that hold a workload's
 // pod. It lists the pods of each Node, or for many Nodes those of the cluster.
-func NodesWithWorkloads(ctx context.Context, from client.Reader, members []machinesetrules.Member) (map[string]bool, error) {
+func NodesWithWorkloads(
+	ctx context.Context, from client.Reader, members []machinesetrules.Member,
+) (map[string]bool, error) {
 	var selectors []fields.Selector
 	for _, m := range members {
 		if m.Node != nil {
@@ -119,7 +126,8 @@ func NodesWithWorkloads(ctx context.Context, from client.Reader, members []machi
 	for _, selector := range selectors {
 		for next, more := "", true; more; more = next != "" {
 			var page corev1.PodList
-			if err := from.List(ctx, &page, client.MatchingFieldsSelector{Selector: selector}, client.Limit(podPage), client.Continue(next)); err != nil {
+			if err := from.List(ctx, &page, client.MatchingFieldsSelector{Selector: selector}, client.Limit(podPage),
+				client.Continue(next)); err != nil {
 				return nil, err
 			}
 			for _, pod := range pointers(page.Items) {

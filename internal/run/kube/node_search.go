@@ -21,7 +21,9 @@ type nodeSearch struct {
 
 // FreshNodeNames names the Nodes that have a providerID or one of some internal addresses,
 // from a list that began after it was asked.
-func (c *Cluster) FreshNodeNames(ctx context.Context, providerID string, addresses []corev1.NodeAddress) ([]string, error) {
+func (c *Cluster) FreshNodeNames(
+	ctx context.Context, providerID string, addresses []corev1.NodeAddress,
+) ([]string, error) {
 	asked, s := time.Now(), &c.search
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -47,7 +47,8 @@ func NewPolicies(c cluster.Cluster, namespace string) (*Policies, error) {
 		return nil, err
 	}
 	p.discovery = groups.RESTClient()
-	p.server, err = client.New(p.config, client.Options{HTTPClient: c.GetHTTPClient(), Scheme: c.GetScheme(), Mapper: mapper})
+	p.server, err = client.New(p.config,
+		client.Options{HTTPClient: c.GetHTTPClient(), Scheme: c.GetScheme(), Mapper: mapper})
 	return p, err
 }
 
@@ -107,7 +108,8 @@ func (p *Policies) Watch(ctx context.Context, changed func(types.NamespacedName)
 		case err == nil || ctx.Err() != nil || err.Error() == told:
 			return
 		case p.absent(ctx, err):
-			log.Info("Policies are off until their CRD is installed, with: muster crds --muster-only | kubectl apply -f -")
+			log.Info(
+				"Policies are off until their CRD is installed, with: muster crds --muster-only | kubectl apply -f -")
 		default:
 			log.Error(err, "Cannot watch MachineSetPolicies")
 		}
@@ -146,7 +148,8 @@ func (p *Policies) watch(ctx context.Context, changed func(types.NamespacedName)
 			changed(name.AsNamespacedName())
 		}
 	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: tell, UpdateFunc: func(_, obj any) { tell(obj) }, DeleteFunc: tell})
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: tell,
+		UpdateFunc: func(_, obj any) { tell(obj) }, DeleteFunc: tell})
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,8 @@ func SandboxEnv(ctx context.Context, config *rest.Config) (url.Values, error) {
 	switch env := reply.Header.Get(SandboxHeader); {
 	case env != "":
 		return url.ParseQuery(env)
-	case reply.StatusCode == http.StatusOK || reply.StatusCode == http.StatusForbidden || reply.StatusCode == http.StatusNotFound:
+	case reply.StatusCode == http.StatusOK || reply.StatusCode == http.StatusForbidden ||
+		reply.StatusCode == http.StatusNotFound:
 		return nil, nil
 	}
 	// A sandbox that is starting, or that refuses the credentials, must not pass for a real cluster.

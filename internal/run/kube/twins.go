@@ -97,7 +97,9 @@ func (t *Twins) Watch(ctx context.Context, converters []cloud.Converter, observe
 	}
 }
 
-func (t *Twins) probe(ctx context.Context, kinds []schema.GroupVersionKind, observer TwinObserver) (missing []schema.GroupVersionKind, changed bool) {
+func (t *Twins) probe(
+	ctx context.Context, kinds []schema.GroupVersionKind, observer TwinObserver,
+) (missing []schema.GroupVersionKind, changed bool) {
 	for _, kind := range kinds {
 		store, err := t.inform(ctx, kind, observer)
 		t.mu.Lock()
@@ -109,7 +111,8 @@ func (t *Twins) probe(ctx context.Context, kinds []schema.GroupVersionKind, obse
 			continue
 		}
 		if missing = append(missing, kind); news && ctx.Err() == nil {
-			logr.FromContextOrDiscard(ctx).Info("Waiting for Cluster API", "kind", kind.GroupKind().String(), "cause", err.Error())
+			logr.FromContextOrDiscard(ctx).Info("Waiting for Cluster API", "kind", kind.GroupKind().String(), "cause",
+				err.Error())
 		}
 	}
 	return missing, changed
@@ -125,7 +128,9 @@ func controlPlaneOf(obj any) ([]string, error) {
 	return nil, nil
 }
 
-func (t *Twins) inform(ctx context.Context, kind schema.GroupVersionKind, observer TwinObserver) (toolscache.Indexer, error) {
+func (t *Twins) inform(
+	ctx context.Context, kind schema.GroupVersionKind, observer TwinObserver,
+) (toolscache.Indexer, error) {
 	resource, err := t.resource(kind)
 	if err != nil {
 		return nil, err
@@ -136,7 +141,9 @@ func (t *Twins) inform(ctx context.Context, kind schema.GroupVersionKind, observ
 		return nil, err
 	}
 	informer := toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
-		ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return resource.List(ctx, o) },
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			return resource.List(ctx, o)
+		},
 		WatchFuncWithContext: resource.Watch,
 	}, untyped(kind, client.ObjectKey{}), 0, toolscache.Indexers{byControlPlane: controlPlaneOf})
 	transformErr := informer.SetTransform(func(obj any) (any, error) {

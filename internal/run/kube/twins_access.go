@@ -75,11 +75,15 @@ func (r TwinReader) AllTwins(ctx context.Context) ([]*clusterv1.Machine, error) 
 }
 
 // Infras reads a provider's objects.
-func (r TwinReader) Infras(ctx context.Context, kind schema.GroupVersionKind, with map[string]string) ([]*convert.Infra, error) {
+func (r TwinReader) Infras(
+	ctx context.Context, kind schema.GroupVersionKind, with map[string]string,
+) ([]*convert.Infra, error) {
 	return listTwins[*convert.Infra](ctx, r, kind, labels.SelectorFromValidatedSet(with))
 }
 
-func getTwin[P client.Object](ctx context.Context, r TwinReader, kind schema.GroupVersionKind, name string) (none P, _ error) {
+func getTwin[P client.Object](
+	ctx context.Context, r TwinReader, kind schema.GroupVersionKind, name string,
+) (none P, _ error) {
 	if !r.Fresh {
 		store, err := r.Of.cache(ctx, kind)
 		if err != nil {
@@ -102,7 +106,9 @@ func getTwin[P client.Object](ctx context.Context, r TwinReader, kind schema.Gro
 	return obj.(P), err
 }
 
-func listTwins[P client.Object](ctx context.Context, r TwinReader, kind schema.GroupVersionKind, selector labels.Selector) (all []P, _ error) {
+func listTwins[P client.Object](
+	ctx context.Context, r TwinReader, kind schema.GroupVersionKind, selector labels.Selector,
+) (all []P, _ error) {
 	if !r.Fresh {
 		store, err := r.Of.cache(ctx, kind)
 		if err != nil {
@@ -160,7 +166,8 @@ func (t *Twins) Dismantled(ctx context.Context, machine clusterapirules.Object) 
 	switch {
 	case err == nil, apierrors.IsInvalid(err), apierrors.IsAlreadyExists(err):
 		return false, nil
-	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), strings.Contains(err.Error(), "definition is terminating"):
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause),
+		strings.Contains(err.Error(), "definition is terminating"):
 		return true, nil
 	case strings.Contains(err.Error(), "cannot create resource"):
 		// Authorisation comes before both checks, and Muster's role goes with its namespace.
@@ -184,7 +191,8 @@ func (t *Twins) Write(ctx context.Context, w clusterapirules.Write) error {
 	case clusterapirules.Create:
 		return t.cached.Create(ctx, target)
 	case clusterapirules.Delete:
-		return t.cached.Delete(ctx, target, client.Preconditions{UID: new(w.From.GetUID()), ResourceVersion: new(w.From.GetResourceVersion())})
+		return t.cached.Delete(ctx, target,
+			client.Preconditions{UID: new(w.From.GetUID()), ResourceVersion: new(w.From.GetResourceVersion())})
 	}
 	p, err := diff(w.From, w.To)
 	switch {

@@ -30,9 +30,11 @@ type AdmissionOptions struct {
 func (o *AdmissionOptions) addFlags(f *pflag.FlagSet) {
 	f.IntVar(&o.Port, "webhook-port", 0, "port for the admission webhooks, or 0 for none")
 	f.StringVar(&o.Host, "webhook-host", "", "address that the webhooks listen on (default: all)")
-	f.StringVar(&o.CertDir, "webhook-cert-dir", "", "directory with the webhooks' tls.crt and tls.key (default: make them, in Secret "+webhook.SecretName+")")
+	f.StringVar(&o.CertDir, "webhook-cert-dir", "",
+		"directory with the webhooks' tls.crt and tls.key (default: make them, in Secret "+webhook.SecretName+")")
 	f.StringSliceVar(&o.MirrorWriters, "cluster-api-users", []string{
-		"system:serviceaccount:capi-system:capi-manager", "system:serviceaccount:openshift-cluster-api:capi-controllers",
+		"system:serviceaccount:capi-system:capi-manager",
+		"system:serviceaccount:openshift-cluster-api:capi-controllers",
 	}, "users and groups of Cluster API's controllers, whose writes to a mirror are admitted")
 }
 
@@ -45,7 +47,8 @@ func (o AdmissionOptions) check() error {
 	case o.CertDir == "":
 		return nil
 	}
-	if _, err := tls.LoadX509KeyPair(filepath.Join(o.CertDir, corev1.TLSCertKey), filepath.Join(o.CertDir, corev1.TLSPrivateKeyKey)); err != nil {
+	if _, err := tls.LoadX509KeyPair(filepath.Join(o.CertDir, corev1.TLSCertKey),
+		filepath.Join(o.CertDir, corev1.TLSPrivateKeyKey)); err != nil {
 		return fmt.Errorf("--webhook-cert-dir: %w", err)
 	}
 	return nil
@@ -64,12 +67,15 @@ func (p parts) addAdmission(ctx context.Context) error {
 	options := server.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}
 	if o.CertDir == "" {
 		m := p.manager
-		uncached, err := client.New(m.GetConfig(), client.Options{HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper()})
+		uncached, err := client.New(m.GetConfig(),
+			client.Options{HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper()})
 		if err != nil {
 			return err
 		}
 		certificates := &webhook.Certificates{Client: uncached, Namespace: p.HomeNamespace, Now: p.scheduler.Now}
-		options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) { c.GetCertificate = certificates.GetCertificate })
+		options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) {
+			c.GetCertificate = certificates.GetCertificate
+		})
 		if err := m.Add(certificates); err != nil {
 			return err
 		}

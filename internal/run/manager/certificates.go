@@ -35,12 +35,16 @@ type CertificateOptions struct {
 
 func (o *CertificateOptions) addFlags(f *pflag.FlagSet) {
 	policy, pace := joinrules.DefaultPolicy, orphancontroller.DefaultConfig
-	f.TextVar(&o.Mode, "approve-certificates", policy.Mode, "`kinds` of kubelet certificate to approve: all, serving or none")
+	f.TextVar(&o.Mode, "approve-certificates", policy.Mode,
+		"`kinds` of kubelet certificate to approve: all, serving or none")
 	f.TextVar(&o.Bootstrap, "bootstrap-identity", policy.Bootstrap,
 		"`who` asks for a kubelet's first certificate: openshift, kubeadm, or a group of bootstrap tokens")
-	f.DurationVar(&o.Patience, "join-patience", policy.Patience, "how long an instance may go without a Node before its Machine names the missing step")
-	f.DurationVar(&o.Orphans.Interval, "orphan-interval", pace.Interval, "time between searches for instances that belong to no Machine")
-	f.DurationVar(&o.Orphans.Grace, "orphan-grace", pace.Grace, "how long an instance must belong to no Machine to be reported")
+	f.DurationVar(&o.Patience, "join-patience", policy.Patience,
+		"how long an instance may go without a Node before its Machine names the missing step")
+	f.DurationVar(&o.Orphans.Interval, "orphan-interval", pace.Interval,
+		"time between searches for instances that belong to no Machine")
+	f.DurationVar(&o.Orphans.Grace, "orphan-grace", pace.Grace,
+		"how long an instance must belong to no Machine to be reported")
 }
 
 // Approves reports whether Muster approves any certificate, and so watches requests.
@@ -103,7 +107,9 @@ func (p parts) joinStep() func(context.Context, *machinev1.Machine) (machinerule
 func (p parts) watchJoins(machines *builder.Builder) *builder.Builder {
 	alarms := &joincontroller.Alarms{Policy: p.Certificates.Policy, Scheduler: p.scheduler}
 	set := func(obj client.Object, q queue) {
-		alarms.Set(obj.(*machinev1.Machine), func(key types.NamespacedName) { q.Add(reconcile.Request{NamespacedName: key}) })
+		alarms.Set(obj.(*machinev1.Machine), func(key types.NamespacedName) {
+			q.Add(reconcile.Request{NamespacedName: key})
+		})
 	}
 	machines = machines.Watches(&machinev1.Machine{}, handler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { set(e.Object, q) },

@@ -44,7 +44,8 @@ func (p parts) addMachines() error {
 	}
 	var w waker
 	r := machinecontroller.New(machinecontroller.Options{
-		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake, Hurry: w.hurry,
+		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake,
+		Hurry:     w.hurry,
 		Lifecycle: p.Lifecycle, PollInterval: p.PollInterval, Join: p.joinStep(), Admission: p.webhooks().Rules,
 		OwnPod: types.NamespacedName{Namespace: p.HomeNamespace, Name: host},
 	})
@@ -89,7 +90,8 @@ func (p parts) addMachineSets() error {
 
 func (p parts) addCapacity() error {
 	var w waker
-	r := &capacity.Reconciler{API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler, Wake: w.wake, Admission: p.webhooks().Rules}
+	r := &capacity.Reconciler{API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler,
+		Wake: w.wake, Admission: p.webhooks().Rules}
 	return p.loop("capacity", &machinev1.MachineSet{}, 1).WatchesRawSource(w.source()).Complete(pass(r.Reconcile))
 }
 
@@ -113,7 +115,8 @@ func (p parts) setsOfMachine(ctx context.Context, m client.Object) ([]types.Name
 	sets, err := p.cluster.MachineSets(ctx, m.GetNamespace())
 	var keys []types.NamespacedName
 	for _, set := range sets {
-		if selector, invalid := machinesetrules.Selector(set); invalid == nil && selector.Matches(labels.Set(m.GetLabels())) {
+		if selector, invalid := machinesetrules.Selector(set); invalid == nil &&
+			selector.Matches(labels.Set(m.GetLabels())) {
 			keys = append(keys, client.ObjectKeyFromObject(set))
 		}
 	}

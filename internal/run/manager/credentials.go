@@ -45,9 +45,11 @@ func (p parts) addCredentials() error {
 	return builder.ControllerManagedBy(p.manager).Named("credentials").
 		WithOptions(controller.Options{
 			ReconciliationTimeout: time.Minute,
-			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 30*time.Second),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second,
+				30*time.Second),
 		}).
-		Watches(&machinev1.Machine{}, concerned(p.secretsOfMachine).after(credentialsDelay), builder.WithPredicates(needsMayDiffer)).
+		Watches(&machinev1.Machine{}, concerned(p.secretsOfMachine).after(credentialsDelay),
+			builder.WithPredicates(needsMayDiffer)).
 		WatchesRawSource(&source.Informer{Informer: labelled, Handler: itself.after(credentialsDelay)}).
 		Complete(pass(r.Reconcile))
 }

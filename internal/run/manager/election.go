@@ -33,13 +33,20 @@ type ElectionOptions struct {
 const originalNamespace = "openshift-machine-api"
 
 func (o *ElectionOptions) addFlags(f *pflag.FlagSet) {
-	f.BoolVar(&o.Enabled, "leader-elect", true,
-		"act only while holding Muster's Lease and those of the controllers that it replaces; --leader-elect=false turns that off")
-	f.StringVar(&o.Namespace, "leader-elect-resource-namespace", "", "namespace of the Leases (default: --namespace, or else "+originalNamespace+")")
+	f.BoolVar(
+		&o.Enabled,
+		"leader-elect",
+		true,
+		"act only while holding Muster's Lease and those of the controllers that it replaces; --leader-elect=false turns that off",
+	)
+	f.StringVar(&o.Namespace, "leader-elect-resource-namespace", "",
+		"namespace of the Leases (default: --namespace, or else "+originalNamespace+")")
 	f.StringVar(&o.ApproverNamespace, "leader-elect-approver-namespace", election.ApproverNamespace,
 		"namespace of the original certificate approver's Lease, which is held if that namespace exists")
-	f.DurationVar(&o.Duration, "leader-elect-lease-duration", 15*time.Second, "how long other replicas wait for a silent leader")
-	f.StringVar(&o.Replica, "leader-elect-replica-name", "", "name of this replica in the Leases (default: the host's name)")
+	f.DurationVar(&o.Duration, "leader-elect-lease-duration", 15*time.Second,
+		"how long other replicas wait for a silent leader")
+	f.StringVar(&o.Replica, "leader-elect-replica-name", "",
+		"name of this replica in the Leases (default: the host's name)")
 }
 
 func (o Options) configureElection(m *manager.Options) error {
@@ -61,7 +68,8 @@ func (o Options) configureElection(m *manager.Options) error {
 	acting, stop := context.WithCancelCause(context.Background())
 	m.BaseContext = func() context.Context { return acting }
 	candidate, err := election.New(election.Config{
-		Client: client.CoordinationV1(), Namespace: namespace, Replica: cmp.Or(e.Replica, host), Duration: e.Duration, Log: log,
+		Client: client.CoordinationV1(), Namespace: namespace, Replica: cmp.Or(e.Replica, host), Duration: e.Duration,
+		Log: log,
 		Replaced: func(ctx context.Context) ([]types.NamespacedName, error) {
 			approver, err := o.approverLease(ctx, client)
 			return append(election.Replaced(namespace), approver...), err

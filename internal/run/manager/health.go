@@ -33,12 +33,26 @@ type HealthOptions struct{ healthrules.HealthConfig }
 func (o *HealthOptions) addFlags(f *pflag.FlagSet) {
 	o.HealthConfig = healthrules.DefaultHealthConfig
 	b := &o.Brake
-	f.BoolVar(&b.Enabled, "brake", b.Enabled, "hold remediation back when many Nodes turn unhealthy together; --brake=false turns that off")
-	f.IntVar(&b.Threshold, "brake-threshold", b.Threshold, "percentage of unhealthy Nodes above which the brake stops remediation")
-	f.IntVar(&b.Burst, "brake-burst", b.Burst, "most repairs that may be outstanding; each counts until a replacement has joined, and for at least --brake-window")
-	f.DurationVar(&b.Window, "brake-window", b.Window, "least time for which a repair counts against --brake-burst, and time for the last Nodes to recover from an outage")
-	f.DurationVar(&o.UpdateGrace, "node-update-grace", o.UpdateGrace, "time added to a health check's timeouts for a Node that is being updated")
-	f.DurationVar(&o.Backoff, "remediation-backoff", o.Backoff, "first delay before a failed replacement is replaced; it doubles each round")
+	f.BoolVar(&b.Enabled, "brake", b.Enabled,
+		"hold remediation back when many Nodes turn unhealthy together; --brake=false turns that off")
+	f.IntVar(&b.Threshold, "brake-threshold", b.Threshold,
+		"percentage of unhealthy Nodes above which the brake stops remediation")
+	f.IntVar(
+		&b.Burst,
+		"brake-burst",
+		b.Burst,
+		"most repairs that may be outstanding; each counts until a replacement has joined, and for at least --brake-window",
+	)
+	f.DurationVar(
+		&b.Window,
+		"brake-window",
+		b.Window,
+		"least time for which a repair counts against --brake-burst, and time for the last Nodes to recover from an outage",
+	)
+	f.DurationVar(&o.UpdateGrace, "node-update-grace", o.UpdateGrace,
+		"time added to a health check's timeouts for a Node that is being updated")
+	f.DurationVar(&o.Backoff, "remediation-backoff", o.Backoff,
+		"first delay before a failed replacement is replaced; it doubles each round")
 	f.DurationVar(&o.MaxBackoff, "remediation-backoff-max", o.MaxBackoff, "longest such delay")
 }
 
@@ -58,7 +72,8 @@ func (p parts) addHealth(ctx context.Context) error {
 	}
 	r := &healthcontroller.Reconciler{
 		Cache: kube.FleetReader{From: p.manager.GetCache()}, Fresh: kube.FleetReader{From: p.manager.GetAPIReader()},
-		API: p.cluster, Ledgers: p.ledgers, Config: p.Health.HealthConfig, Now: p.scheduler.Now, Metrics: healthcontroller.NewMetrics(),
+		API: p.cluster, Ledgers: p.ledgers, Config: p.Health.HealthConfig, Now: p.scheduler.Now,
+		Metrics: healthcontroller.NewMetrics(),
 	}
 	if err := r.Metrics.Register(metrics.Registry); err != nil {
 		return err
@@ -73,7 +88,8 @@ func (p parts) addHealth(ctx context.Context) error {
 	loop := builder.ControllerManagedBy(p.manager).Named("healthcheck").
 		WithOptions(controller.Options{
 			ReconciliationTimeout: time.Minute,
-			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](healthDelay, 30*time.Second),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](healthDelay,
+				30*time.Second),
 		}).
 		Watches(&machinev1.MachineSet{}, namespace).
 		Watches(&machinev1.Machine{}, namespace).
@@ -84,7 +100,8 @@ func (p parts) addHealth(ctx context.Context) error {
 	kind := check.GroupVersionKind()
 	switch _, err := p.manager.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); {
 	case meta.IsNoMatchError(err):
-		logr.FromContextOrDiscard(ctx).Info("Health checks are off: the cluster has no MachineHealthCheck CRD; install it and restart")
+		logr.FromContextOrDiscard(ctx).Info(
+			"Health checks are off: the cluster has no MachineHealthCheck CRD; install it and restart")
 		r.Cache, r.Fresh = withoutChecks{r.Cache}, withoutChecks{r.Fresh}
 	case err != nil:
 		return fmt.Errorf("ask the API server for the MachineHealthCheck CRD: %w", err)

@@ -35,11 +35,13 @@ func (p pass) Reconcile(ctx context.Context, request reconcile.Request) (reconci
 // loop starts to build a controller. Passes wait only for the API server, so a
 // few workers serve any fleet.
 func (p parts) loop(name string, kind client.Object, workers int, filters ...predicate.Predicate) *builder.Builder {
-	return builder.ControllerManagedBy(p.manager).Named(name).For(kind, builder.WithPredicates(filters...)).WithOptions(controller.Options{
+	return builder.ControllerManagedBy(p.manager).Named(name).For(kind,
+		builder.WithPredicates(filters...)).WithOptions(controller.Options{
 		MaxConcurrentReconciles: workers,
 		ReconciliationTimeout:   time.Minute,
 		// The default's cap of 16 minutes would outlast the fault by as much.
-		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond,
+			30*time.Second),
 	})
 }
 
@@ -81,7 +83,8 @@ func (c concerned) afterEach(delay func(context.Context, types.NamespacedName) t
 		for _, obj := range objects {
 			keys, err := c(ctx, obj)
 			if err != nil && ctx.Err() == nil {
-				logf.FromContext(ctx).Error(err, "Cannot tell what a change concerns", "object", client.ObjectKeyFromObject(obj))
+				logf.FromContext(ctx).Error(err, "Cannot tell what a change concerns", "object",
+					client.ObjectKeyFromObject(obj))
 			}
 			for _, key := range keys {
 				q.AddAfter(reconcile.Request{NamespacedName: key}, delay(ctx, key))
@@ -90,7 +93,9 @@ func (c concerned) afterEach(delay func(context.Context, types.NamespacedName) t
 	}
 	return handler.Funcs{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { enqueue(ctx, q, e.Object) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { enqueue(ctx, q, e.ObjectOld, e.ObjectNew) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			enqueue(ctx, q, e.ObjectOld, e.ObjectNew)
+		},
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { enqueue(ctx, q, e.Object) },
 	}
 }

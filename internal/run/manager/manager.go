@@ -47,13 +47,24 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 	o.Lifecycle = machinerules.DefaultConfig
 	c := &o.Lifecycle
 	f.DurationVar(&o.PollInterval, "poll-interval", 3*time.Second, "time between reads of each cloud account")
-	f.DurationVar(&c.SettlePeriod, "settle-period", c.SettlePeriod, "longest that a cloud request may take to land and become readable")
-	f.DurationVar(&c.SendWindow, "send-window", c.SendWindow, "time allowed for sending a launch after its intent is stored")
-	f.DurationVar(&c.AbsenceHold, "absence-hold", c.AbsenceHold, "how long an instance whose kubelet is silent must be missing to count as gone")
-	f.DurationVar(&c.BlindHold, "blind-hold", c.BlindHold, "the same through credentials that never showed it, and may be another account's (default: never)")
-	f.DurationVar(&c.DeleteWindow, "delete-window", c.DeleteWindow, "longest that the API server takes over a DELETE; a Machine created without a finalizer waits this long to launch")
-	f.DurationVar(&c.VolumeDetachTimeout, "volume-detach-timeout", c.VolumeDetachTimeout, "longest wait for volumes to detach after a drain")
-	f.IntVar(&c.MaxBatch, "max-launch-batch", c.MaxBatch, "most Machines that share one launch call on AWS; 1 launches each alone")
+	f.DurationVar(&c.SettlePeriod, "settle-period", c.SettlePeriod,
+		"longest that a cloud request may take to land and become readable")
+	f.DurationVar(&c.SendWindow, "send-window", c.SendWindow,
+		"time allowed for sending a launch after its intent is stored")
+	f.DurationVar(&c.AbsenceHold, "absence-hold", c.AbsenceHold,
+		"how long an instance whose kubelet is silent must be missing to count as gone")
+	f.DurationVar(&c.BlindHold, "blind-hold", c.BlindHold,
+		"the same through credentials that never showed it, and may be another account's (default: never)")
+	f.DurationVar(
+		&c.DeleteWindow,
+		"delete-window",
+		c.DeleteWindow,
+		"longest that the API server takes over a DELETE; a Machine created without a finalizer waits this long to launch",
+	)
+	f.DurationVar(&c.VolumeDetachTimeout, "volume-detach-timeout", c.VolumeDetachTimeout,
+		"longest wait for volumes to detach after a drain")
+	f.IntVar(&c.MaxBatch, "max-launch-batch", c.MaxBatch,
+		"most Machines that share one launch call on AWS; 1 launches each alone")
 	o.Election.addFlags(f)
 	o.Observability.addFlags(f)
 	o.Health.addFlags(f)
@@ -98,7 +109,8 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	scheduler := sched.NewReal(ctx)
-	p := parts{Options: o, manager: mgr, cluster: cluster, accounts: metered(accounts.NewPool(o.Providers, cluster)), scheduler: scheduler}
+	p := parts{Options: o, manager: mgr, cluster: cluster, accounts: metered(accounts.NewPool(o.Providers, cluster)),
+		scheduler: scheduler}
 	p.ledgers = kube.NewLedgers(cluster, o.Namespace)
 	err = errors.Join(
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

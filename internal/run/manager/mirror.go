@@ -31,9 +31,15 @@ import (
 type ClusterAPIOptions struct{ clusterapirules.Config }
 
 func (o *ClusterAPIOptions) addFlags(f *pflag.FlagSet) {
-	f.BoolVar(&o.Enabled, "cluster-api", false, "mirror the Machines and MachineSets of --namespace (or else "+originalNamespace+") to Cluster API, and hand them over on request")
+	f.BoolVar(
+		&o.Enabled,
+		"cluster-api",
+		false,
+		"mirror the Machines and MachineSets of --namespace (or else "+originalNamespace+") to Cluster API, and hand them over on request",
+	)
 	f.StringVar(&o.Namespace, "cluster-api-namespace", convert.DefaultNamespace, "namespace of Cluster API's objects")
-	f.StringVar(&o.Credentials, "cluster-api-credentials", "", "credentials Secret that Cluster API's cloud identity stands for (default: the cloud's usual one)")
+	f.StringVar(&o.Credentials, "cluster-api-credentials", "",
+		"credentials Secret that Cluster API's cloud identity stands for (default: the cloud's usual one)")
 }
 
 func (p parts) addMirrors() error {
@@ -43,7 +49,10 @@ func (p parts) addMirrors() error {
 		return fmt.Errorf("--cluster-api-namespace %q: %s", config.Namespace, problems[0])
 	}
 	if config.Enabled && config.Namespace == config.MachineNamespace {
-		return fmt.Errorf("--cluster-api-namespace must differ from %s, the namespace that is mirrored: each API needs a user-data Secret of the same name", config.MachineNamespace)
+		return fmt.Errorf(
+			"--cluster-api-namespace must differ from %s, the namespace that is mirrored: each API needs a user-data Secret of the same name",
+			config.MachineNamespace,
+		)
 	}
 	twins, err := kube.NewTwins(p.cluster, p.manager, config.Namespace)
 	if err != nil {
@@ -55,7 +64,9 @@ func (p parts) addMirrors() error {
 		Config: config, Providers: p.Providers, Now: p.scheduler.Now,
 	}
 	// Without mirroring, an ordinary Machine costs not even a pass.
-	involved := predicate.NewPredicateFuncs(func(o client.Object) bool { return config.Covers(o.GetNamespace()) || clusterapirules.Involved(o) })
+	involved := predicate.NewPredicateFuncs(func(o client.Object) bool {
+		return config.Covers(o.GetNamespace()) || clusterapirules.Involved(o)
+	})
 	machines := p.loop("mirror-machine", &machinev1.Machine{}, 8).WithEventFilter(involved)
 	sets := p.loop("mirror-machineset", &machinev1.MachineSet{}, 2).WithEventFilter(involved)
 	if config.Enabled {
@@ -91,7 +102,9 @@ func (w *twinWatch) source(into *waker, watches bool) source.Source {
 func (w *twinWatch) watch(ctx context.Context) {
 	w.queues.Wait()
 	w.twins.Watch(ctx, w.converters, kube.TwinObserver{
-		Changed:   func(kind schema.GroupVersionKind, old, current client.Object) { w.changed(ctx, kind, old, current) },
+		Changed: func(kind schema.GroupVersionKind, old, current client.Object) {
+			w.changed(ctx, kind, old, current)
+		},
 		Installed: func() { w.wakeAll(ctx) },
 	})
 }
@@ -107,7 +120,8 @@ func shifted(old, current client.Object) bool {
 func (w *twinWatch) changed(ctx context.Context, kind schema.GroupVersionKind, old, current client.Object) {
 	switch o := cmp.Or(current, old).(type) {
 	case *clusterv1.Machine:
-		if w.machines.wake(w.key(o.Name)); metav1.HasLabel(o.ObjectMeta, clusterv1.MachineControlPlaneLabel) && (old == nil || current == nil) {
+		if w.machines.wake(w.key(o.Name)); metav1.HasLabel(o.ObjectMeta, clusterv1.MachineControlPlaneLabel) &&
+			(old == nil || current == nil) {
 			w.wakeAll(ctx)
 		}
 	case *clusterv1.MachineSet:
@@ -142,8 +156,11 @@ func (w *twinWatch) infraChanged(ctx context.Context, kind schema.GroupVersionKi
 // setHandler wakes a Machine API set's Machines, and the twins that may now need a mirror.
 func (w *twinWatch) setHandler() handler.EventHandler {
 	wake := func(ctx context.Context, old, current client.Object) {
-		if set := cmp.Or(current, old); w.Covers(set.GetNamespace()) && shifted(old, current) && w.machines.queue.Load() != nil {
-			w.wakeMachines(ctx, func(m metav1.Object) bool { return clusterapirules.ControllingSet(m) == set.GetName() })
+		if set := cmp.Or(current, old); w.Covers(set.GetNamespace()) && shifted(old, current) &&
+			w.machines.queue.Load() != nil {
+			w.wakeMachines(ctx, func(m metav1.Object) bool {
+				return clusterapirules.ControllingSet(m) == set.GetName()
+			})
 		}
 	}
 	return handler.Funcs{

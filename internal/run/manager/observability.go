@@ -29,7 +29,8 @@ type ObservabilityOptions struct {
 func (o *ObservabilityOptions) addFlags(f *pflag.FlagSet) {
 	f.StringVar(&o.MetricsAddress, "metrics-bind-address", ":8081", "address for metrics, or 0 for none")
 	f.StringVar(&o.ProbeAddress, "health-addr", ":9440", "address for /healthz and /readyz, or 0 for none")
-	f.Var(&o.PprofAddress, "pprof-bind-address", "loopback address for /debug/pprof/, such as 127.0.0.1:6060 (default: none)")
+	f.Var(&o.PprofAddress, "pprof-bind-address",
+		"loopback address for /debug/pprof/, such as 127.0.0.1:6060 (default: none)")
 }
 
 // Profiled reports whether profiles are served.
@@ -64,7 +65,8 @@ func metered(c inventory.Connector) inventory.Connector { return measured.Meter(
 // must be ready, to serve the webhook and let a rollout finish, and no restart
 // mends a cloud.
 func (p parts) addObservability(context.Context) error {
-	leader := prometheus.NewGauge(prometheus.GaugeOpts{Name: "muster_leader", Help: "Whether this replica is the one that acts."})
+	leader := prometheus.NewGauge(prometheus.GaugeOpts{Name: "muster_leader",
+		Help: "Whether this replica is the one that acts."})
 	return errors.Join(
 		p.manager.AddHealthzCheck("ping", healthz.Ping),
 		p.manager.AddReadyzCheck("cache", p.cacheSynced),

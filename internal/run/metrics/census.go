@@ -34,16 +34,21 @@ var (
 	machineItems   = describe(machineItemsName, "Machines.")
 	machineCreated = describe("mapi_machine_created_timestamp_seconds", "When a Machine was created.",
 		"name", "namespace", "spec_provider_id", "node", "api_version", "phase")
-	setItems     = describe(setItemsName, "MachineSets.")
-	setCreated   = describe("mapi_machineset_created_timestamp_seconds", "When a MachineSet was created.", "name", "namespace", "api_version")
-	setReplicas  = describe("mapi_machine_set_status_replicas", "A MachineSet's Machines.", "name", "namespace")
-	setReady     = describe("mapi_machine_set_status_replicas_ready", "A MachineSet's ready Machines.", "name", "namespace")
-	setAvailable = describe("mapi_machine_set_status_replicas_available", "A MachineSet's available Machines.", "name", "namespace")
+	setItems   = describe(setItemsName, "MachineSets.")
+	setCreated = describe("mapi_machineset_created_timestamp_seconds", "When a MachineSet was created.", "name",
+		"namespace", "api_version")
+	setReplicas = describe("mapi_machine_set_status_replicas", "A MachineSet's Machines.", "name", "namespace")
+	setReady    = describe("mapi_machine_set_status_replicas_ready", "A MachineSet's ready Machines.", "name",
+		"namespace")
+	setAvailable = describe("mapi_machine_set_status_replicas_available", "A MachineSet's available Machines.", "name",
+		"namespace")
 
-	byReason     = describe("muster_machines", "Machines by their Ready condition.", "namespace", "ready", "reason")
-	byStage      = describe("muster_launch_intents", "Machines by the stage of their launch.", "namespace", "stage")
-	drainAge     = describe("muster_drain_age_seconds", "How long a drain has been under way.", "name", "namespace", "node", "reason")
-	inventoryAge = describe("muster_inventory_age_seconds", "Time since the last complete list of an account's instances began.",
+	byReason = describe("muster_machines", "Machines by their Ready condition.", "namespace", "ready", "reason")
+	byStage  = describe("muster_launch_intents", "Machines by the stage of their launch.", "namespace", "stage")
+	drainAge = describe("muster_drain_age_seconds", "How long a drain has been under way.", "name", "namespace",
+		"node", "reason")
+	inventoryAge = describe("muster_inventory_age_seconds",
+		"Time since the last complete list of an account's instances began.",
 		"provider", "scope", "credentials", "cluster_id")
 )
 
@@ -101,9 +106,11 @@ func (g gauges) machines(machines []*machinev1.Machine) {
 	for _, m := range machines {
 		// The original leaves out a Machine with no phase, which hides it from every alert.
 		g.set(machineCreated, float64(m.CreationTimestamp.Unix()),
-			m.Name, m.Namespace, ptr.Deref(m.Spec.ProviderID, ""), nodeOf(m), machinev1.GroupVersion.String(), phaseOf(m))
+			m.Name, m.Namespace, ptr.Deref(m.Spec.ProviderID,
+				""), nodeOf(m), machinev1.GroupVersion.String(), phaseOf(m))
 		ready := conditions.Get(m.Status.Conditions, conditions.Ready)
-		reasons[[3]string{m.Namespace, string(cmp.Or(ready.Status, corev1.ConditionUnknown)), cmp.Or(ready.Reason, "NotReported")}]++
+		reasons[[3]string{m.Namespace, string(cmp.Or(ready.Status, corev1.ConditionUnknown)),
+			cmp.Or(ready.Reason, "NotReported")}]++
 	}
 	for key, count := range reasons {
 		g.set(byReason, count, key[:]...)
@@ -138,7 +145,8 @@ func (c *census) progress(out gauges, machines []*machinev1.Machine) {
 		if record.Cluster != "" && record.Stage != launchrecord.Closed {
 			inventories[inventory.Key{Account: record.Account, Cluster: record.Cluster}] = true
 		}
-		if !record.DrainStarted.IsZero() && conditions.Get(m.Status.Conditions, machinev1.MachineDrained).Status != corev1.ConditionTrue {
+		if !record.DrainStarted.IsZero() &&
+			conditions.Get(m.Status.Conditions, machinev1.MachineDrained).Status != corev1.ConditionTrue {
 			out.set(drainAge, now.Sub(record.DrainStarted).Seconds(),
 				m.Name, m.Namespace, nodeOf(m), conditions.Get(m.Status.Conditions, conditions.Ready).Reason)
 		}
@@ -151,7 +159,8 @@ func (c *census) progress(out gauges, machines []*machinev1.Machine) {
 		if key.Account.Credentials.Name != "" {
 			credentials = key.Account.Credentials.String()
 		}
-		out.set(inventoryAge, now.Sub(c.metrics.lastListed(key, c.began)).Seconds(), key.Account.Provider, key.Account.Scope, credentials, key.Cluster)
+		out.set(inventoryAge, now.Sub(c.metrics.lastListed(key, c.began)).Seconds(), key.Account.Provider,
+			key.Account.Scope, credentials, key.Cluster)
 	}
 }
 

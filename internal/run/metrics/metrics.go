@@ -39,9 +39,11 @@ func New(now func() time.Time) *Metrics {
 			Name: "muster_cloud_calls_total", Help: "Operations asked of a cloud, by the class of their outcome.",
 		}, []string{"provider", "operation", "class"}),
 		throttled: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "muster_cloud_throttled_total", Help: "Operations turned away for their rate, by the cloud or by Muster's pacing.",
+			Name: "muster_cloud_throttled_total",
+			Help: "Operations turned away for their rate, by the cloud or by Muster's pacing.",
 		}, []string{"provider", "scope"}),
-		callSeconds: histogram("muster_cloud_call_duration_seconds", "How long an operation took, over all of its requests.",
+		callSeconds: histogram("muster_cloud_call_duration_seconds",
+			"How long an operation took, over all of its requests.",
 			[]float64{.1, .25, .5, 1, 2.5, 5, 10, 30, 60}, "provider", "operation"),
 		phaseSeconds: histogram("mapi_machine_phase_transition_seconds", "A Machine's age on entering a phase.",
 			[]float64{5, 10, 20, 30, 60, 90, 120, 180, 240, 300, 360, 480, 600}, "phase"),
@@ -76,7 +78,8 @@ func (m *Metrics) MachineChanged(old, next *machinev1.Machine) {
 
 func (m *Metrics) observeDrain(old, next *machinev1.Machine) {
 	drained := conditions.Get(next.Status.Conditions, machinev1.MachineDrained)
-	if drained.Status != corev1.ConditionTrue || conditions.Get(old.Status.Conditions, machinev1.MachineDrained).Status == corev1.ConditionTrue {
+	if drained.Status != corev1.ConditionTrue ||
+		conditions.Get(old.Status.Conditions, machinev1.MachineDrained).Status == corev1.ConditionTrue {
 		return
 	}
 	if started := recordOf(next).DrainStarted; !started.IsZero() {
@@ -91,7 +94,8 @@ func (m *Metrics) observeDrain(old, next *machinev1.Machine) {
 // observeLateFailure counts a launch that the cloud accepted and then failed, which
 // no call returns as an error.
 func (m *Metrics) observeLateFailure(old, next *machinev1.Machine) {
-	if old.Annotations[launchrecord.Annotation] == next.Annotations[launchrecord.Annotation] || recordOf(old).Stage != launchrecord.Launched {
+	if old.Annotations[launchrecord.Annotation] == next.Annotations[launchrecord.Annotation] ||
+		recordOf(old).Stage != launchrecord.Launched {
 		return
 	}
 	if r := recordOf(next); r.Refusal != nil && (r.Stage == launchrecord.Failing || r.Stage == launchrecord.Closed) {

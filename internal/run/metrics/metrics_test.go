@@ -24,23 +24,30 @@ import (
 	"github.com/muster/muster/internal/run/metrics"
 )
 
-var key = cloud.AccountKey{Provider: "aws", Scope: "us-east-1", Credentials: cloud.SecretRef{Namespace: "ns", Name: "creds"}}
+var key = cloud.AccountKey{Provider: "aws", Scope: "us-east-1",
+	Credentials: cloud.SecretRef{Namespace: "ns", Name: "creds"}}
 
 func TestMachinesAndSetsHaveTheOriginalsNamesAndLabels(t *testing.T) {
 	r := newRig(t)
 	r.add("unseen")
 	r.edit(r.add("a"), func(m *machinev1.Machine) {
-		m.Spec.ProviderID, m.Status.Phase, m.Status.NodeRef = new("aws:///i-1"), new("Running"), &corev1.ObjectReference{Name: "n"}
+		m.Spec.ProviderID, m.Status.Phase, m.Status.NodeRef = new("aws:///i-1"), new(
+			"Running"), &corev1.ObjectReference{Name: "n"}
 		m.Status.Conditions = []machinev1.Condition{conditions.True(conditions.Ready, conditions.NodeReady, "")}
 	})
-	r.sets = []*machinev1.MachineSet{{ObjectMeta: r.meta("s"), Status: machinev1.MachineSetStatus{Replicas: 3, ReadyReplicas: 2, AvailableReplicas: 1}}}
+	r.sets = []*machinev1.MachineSet{{ObjectMeta: r.meta("s"),
+		Status: machinev1.MachineSetStatus{Replicas: 3, ReadyReplicas: 2, AvailableReplicas: 1}}}
 	r.want("mapi_machine_items", ` 2`)
-	r.want("mapi_machine_created_timestamp_seconds",
+	r.want(
+		"mapi_machine_created_timestamp_seconds",
 		`{api_version="machine.openshift.io/v1beta1",name="a",namespace="ns",node="n",phase="Running",spec_provider_id="aws:///i-1"} 1000`,
-		`{api_version="machine.openshift.io/v1beta1",name="unseen",namespace="ns",node="",phase="",spec_provider_id=""} 1000`)
-	r.want("muster_machines", `{namespace="ns",ready="True",reason="NodeReady"} 1`, `{namespace="ns",ready="Unknown",reason="NotReported"} 1`)
+		`{api_version="machine.openshift.io/v1beta1",name="unseen",namespace="ns",node="",phase="",spec_provider_id=""} 1000`,
+	)
+	r.want("muster_machines", `{namespace="ns",ready="True",reason="NodeReady"} 1`,
+		`{namespace="ns",ready="Unknown",reason="NotReported"} 1`)
 	r.want("mapi_machineset_items", ` 1`)
-	r.want("mapi_machineset_created_timestamp_seconds", `{api_version="machine.openshift.io/v1beta1",name="s",namespace="ns"} 1000`)
+	r.want("mapi_machineset_created_timestamp_seconds",
+		`{api_version="machine.openshift.io/v1beta1",name="s",namespace="ns"} 1000`)
 	r.want("mapi_machine_set_status_replicas", `{name="s",namespace="ns"} 3`)
 	r.want("mapi_machine_set_status_replicas_ready", `{name="s",namespace="ns"} 2`)
 	r.want("mapi_machine_set_status_replicas_available", `{name="s",namespace="ns"} 1`)
@@ -79,7 +86,8 @@ func TestFailuresAreCountedWhileTheMachineExists(t *testing.T) {
 		_ = r.account.Sync(t.Context(), subject, cloud.Instance{})
 		_ = r.account.Release(t.Context(), subject)
 		// An adopted instance has no mark.
-		if err := r.account.Terminate(t.Context(), cloud.Instance{ProviderID: "azure:///vm"}); !errors.Is(err, r.cloudErr) {
+		if err := r.account.Terminate(t.Context(), cloud.Instance{ProviderID: "azure:///vm"}); !errors.Is(err,
+			r.cloudErr) {
 			t.Errorf("the caller got %v", err)
 		}
 	}
@@ -138,7 +146,8 @@ func TestADrainShowsWhileItLastsAndIsTimedWhenItEnds(t *testing.T) {
 			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Ready, conditions.DrainBlocked, "")}
 		})
 		r.now = r.now.Add(time.Minute)
-		r.want("muster_drain_age_seconds", fmt.Sprintf(`{name=%q,namespace="ns",node="",reason="DrainBlocked"} 60`, name))
+		r.want("muster_drain_age_seconds",
+			fmt.Sprintf(`{name=%q,namespace="ns",node="",reason="DrainBlocked"} 60`, name))
 		for range 2 {
 			r.edit(m, func(m *machinev1.Machine) {
 				m.Status.Conditions = []machinev1.Condition{conditions.True(machinev1.MachineDrained, reason, "")}
@@ -209,7 +218,11 @@ func (r *rig) edit(m *machinev1.Machine, change func(*machinev1.Machine)) {
 func (r *rig) record(m *machinev1.Machine, i launchrecord.Intent) {
 	i.Machine, i.Account, i.Cluster = launchrecord.Identity{Namespace: m.Namespace, Name: m.Name}, key, "c"
 	r.edit(m, func(m *machinev1.Machine) {
-		m.Annotations, m.Finalizers = map[string]string{launchrecord.Annotation: i.Encode()}, []string{machinev1.MachineFinalizer}
+		m.Annotations, m.Finalizers = map[string]string{
+			launchrecord.Annotation: i.Encode(),
+		}, []string{
+			machinev1.MachineFinalizer,
+		}
 	})
 }
 

@@ -107,7 +107,8 @@ func (f Fault) over(now time.Time) bool { return !f.Until.IsZero() && !now.Befor
 
 func (f Fault) selects(s subject) bool {
 	is := func(selector, value string) bool { return selector == "" || selector == value }
-	if s.instance != nil && (!is(f.Type, s.instance.Type) || !is(f.Zone, s.instance.Zone) || f.Spot && !s.instance.Spot) {
+	if s.instance != nil &&
+		(!is(f.Type, s.instance.Type) || !is(f.Zone, s.instance.Zone) || f.Spot && !s.instance.Spot) {
 		return false
 	}
 	return is(string(f.Cloud), string(s.account.Cloud)) && is(f.Account, s.account.Name) && is(f.Action, s.action)

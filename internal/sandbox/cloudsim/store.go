@@ -38,7 +38,8 @@ func Load(config Config, saved []byte) (*Model, error) {
 		return nil, fmt.Errorf("read the cloud's state: %w", err)
 	}
 	if m.data.Version != dataVersion {
-		return nil, fmt.Errorf("the cloud's state has format %d, and this release reads format %d", m.data.Version, dataVersion)
+		return nil, fmt.Errorf("the cloud's state has format %d, and this release reads format %d", m.data.Version,
+			dataVersion)
 	}
 	for _, i := range m.data.Instances {
 		m.byID[i.ID] = i

@@ -73,7 +73,8 @@ func (c *console) list() *cobra.Command {
 					duration.HumanDuration(now.Sub(i.Timeline[0].At)),
 				})
 			}
-			return printTable(cmd.OutOrStdout(), "No instance has been launched.", "MACHINE CLOUD INSTANCE STATE TYPE ZONE AGE", rows)
+			return printTable(cmd.OutOrStdout(), "No instance has been launched.",
+				"MACHINE CLOUD INSTANCE STATE TYPE ZONE AGE", rows)
 		},
 	}
 }
@@ -137,7 +138,9 @@ func only(instances []cloudsim.Instance, name string, now time.Time) (cloudsim.I
 	if err != nil {
 		return cloudsim.Instance{}, err
 	}
-	instances = slices.DeleteFunc(instances, func(i cloudsim.Instance) bool { return i.State(now) == cloudsim.Terminated })
+	instances = slices.DeleteFunc(instances, func(i cloudsim.Instance) bool {
+		return i.State(now) == cloudsim.Terminated
+	})
 	switch len(instances) {
 	case 0:
 		return cloudsim.Instance{}, fmt.Errorf("the instance of %s is already terminated", name)
@@ -148,7 +151,8 @@ func only(instances []cloudsim.Instance, name string, now time.Time) (cloudsim.I
 	for _, i := range instances {
 		ids = append(ids, i.ID)
 	}
-	return cloudsim.Instance{}, fmt.Errorf("%s has %d instances; name one of %s", name, len(ids), strings.Join(ids, ", "))
+	return cloudsim.Instance{}, fmt.Errorf("%s has %d instances; name one of %s", name, len(ids),
+		strings.Join(ids, ", "))
 }
 
 func printTable(out io.Writer, ifEmpty, header string, rows [][]string) error {

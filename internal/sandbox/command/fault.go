@@ -99,14 +99,16 @@ func (c *console) printFaults(cmd *cobra.Command) error {
 	var rows [][]string
 	for _, f := range faults {
 		rows = append(rows, []string{
-			string(f.Kind), string(f.Cloud), f.Account, f.Action, strings.TrimSpace(when(f.Spot, "spot ") + f.Type), f.Zone,
+			string(f.Kind), string(f.Cloud), f.Account, f.Action, strings.TrimSpace(when(f.Spot, "spot ") + f.Type),
+			f.Zone,
 			when(f.Delay > 0, f.Delay.String()),
 			when(f.Skip > 0, strconv.Itoa(f.Skip)),
 			when(f.Count > 0, strconv.Itoa(f.Count)),
 			when(!f.Until.IsZero(), time.Until(f.Until).Round(time.Second).String()),
 		})
 	}
-	return printTable(cmd.OutOrStdout(), "No fault is on.", "FAULT CLOUD ACCOUNT ACTION TYPE ZONE DELAY SKIP COUNT FOR", rows)
+	return printTable(cmd.OutOrStdout(), "No fault is on.", "FAULT CLOUD ACCOUNT ACTION TYPE ZONE DELAY SKIP COUNT FOR",
+		rows)
 }
 
 func when(set bool, value string) string {

@@ -91,11 +91,13 @@ func (s Server) liftQuotas(lifted bool) (nothing, error) {
 }
 
 func (s Server) sideResources(scope Scope) ([]cloudsim.Resource, error) {
-	return slices.DeleteFunc(s.Model.SideResources(), func(r cloudsim.Resource) bool { return !scope.holds(r.Account) }), checkCloud(scope.Cloud)
+	return slices.DeleteFunc(s.Model.SideResources(),
+		func(r cloudsim.Resource) bool { return !scope.holds(r.Account) }), checkCloud(scope.Cloud)
 }
 
 func (s Server) faults(scope Scope) ([]cloudsim.Fault, error) {
-	return slices.DeleteFunc(s.Model.Faults(), func(f cloudsim.Fault) bool { return !scope.holdsFault(f) }), checkCloud(scope.Cloud)
+	return slices.DeleteFunc(s.Model.Faults(),
+		func(f cloudsim.Fault) bool { return !scope.holdsFault(f) }), checkCloud(scope.Cloud)
 }
 
 func (s Server) act(a action) (nothing, error) {

@@ -88,7 +88,8 @@ func apiServerOptions(config Config, etcdURL string) (*options.ServerRunOptions,
 	}
 	registry := basecompatibility.NewComponentGlobalsRegistry()
 	release := releaseVersion{compatibility.DefaultBuildEffectiveVersion()}
-	if err := registry.Register(basecompatibility.DefaultKubeComponent, release, feature.DefaultMutableFeatureGate); err != nil {
+	if err := registry.Register(basecompatibility.DefaultKubeComponent, release,
+		feature.DefaultMutableFeatureGate); err != nil {
 		return nil, err
 	}
 
@@ -116,7 +117,8 @@ func apiServerOptions(config Config, etcdURL string) (*options.ServerRunOptions,
 	o.Admission.GenericAdmission.DisablePlugins = []string{"StorageObjectInUseProtection"}
 	if config.Audited != "" {
 		// A size of zero never rotates the log, so that a reader misses nothing.
-		o.Audit.PolicyFile, o.Audit.LogOptions.Path, o.Audit.LogOptions.MaxSize = config.Dir.Path("audit-policy.yaml"), config.Dir.AuditLog(), 0
+		o.Audit.PolicyFile, o.Audit.LogOptions.Path, o.Audit.LogOptions.MaxSize = config.Dir.Path(
+			"audit-policy.yaml"), config.Dir.AuditLog(), 0
 		if err := statedir.WriteFile(o.Audit.PolicyFile, fmt.Appendf(nil, auditPolicy, config.Audited)); err != nil {
 			return nil, err
 		}

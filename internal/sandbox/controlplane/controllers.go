@@ -98,7 +98,8 @@ func (s *controllers) nodes(ctx context.Context, grace time.Duration) error {
 	pods, nodes := s.informers.Core().V1().Pods(), s.informers.Core().V1().Nodes()
 	lifecycle, err := nodelifecycle.NewNodeLifecycleController(ctx,
 		s.informers.Coordination().V1().Leases(), pods, nodes, s.informers.Apps().V1().DaemonSets(), s.client,
-		min(grace/10, 5*time.Second), startupGrace, grace, evictionQPS, secondaryEvictionQPS, largeCluster, unhealthyZone)
+		min(grace/10,
+			5*time.Second), startupGrace, grace, evictionQPS, secondaryEvictionQPS, largeCluster, unhealthyZone)
 	if err != nil {
 		return err
 	}
@@ -118,8 +119,10 @@ func (s *controllers) nodes(ctx context.Context, grace time.Duration) error {
 func (s *controllers) certificates(ctx context.Context, ca *pki.CA) error {
 	const validity = 365 * 24 * time.Hour
 	requests := s.informers.Certificates().V1().CertificateSigningRequests()
-	clients, clientErr := signer.NewKubeletClientCSRSigningController(ctx, s.client, requests, ca.CertFile, ca.KeyFile, validity)
-	servers, serverErr := signer.NewKubeletServingCSRSigningController(ctx, s.client, requests, ca.CertFile, ca.KeyFile, validity)
+	clients, clientErr := signer.NewKubeletClientCSRSigningController(ctx, s.client, requests, ca.CertFile, ca.KeyFile,
+		validity)
+	servers, serverErr := signer.NewKubeletServingCSRSigningController(ctx, s.client, requests, ca.CertFile, ca.KeyFile,
+		validity)
 	if err := errors.Join(clientErr, serverErr); err != nil {
 		return err
 	}
@@ -131,16 +134,19 @@ func (s *controllers) certificates(ctx context.Context, ca *pki.CA) error {
 
 func (s *controllers) workloads(ctx context.Context) error {
 	apps, core := s.informers.Apps().V1(), s.informers.Core().V1()
-	deployments, err := deployment.NewDeploymentController(ctx, apps.Deployments(), apps.ReplicaSets(), core.Pods(), s.client)
+	deployments, err := deployment.NewDeploymentController(ctx, apps.Deployments(), apps.ReplicaSets(), core.Pods(),
+		s.client)
 	if err != nil {
 		return err
 	}
-	daemons, err := daemon.NewDaemonSetsController(ctx, apps.DaemonSets(), apps.ControllerRevisions(), core.Pods(), core.Nodes(),
+	daemons, err := daemon.NewDaemonSetsController(ctx, apps.DaemonSets(), apps.ControllerRevisions(), core.Pods(),
+		core.Nodes(),
 		s.client, flowcontrol.NewBackOff(time.Second, 15*time.Minute))
 	if err != nil {
 		return err
 	}
-	replicas := replicaset.NewReplicaSetController(ctx, apps.ReplicaSets(), core.Pods(), s.client, replicaset.BurstReplicas)
+	replicas := replicaset.NewReplicaSetController(ctx, apps.ReplicaSets(), core.Pods(), s.client,
+		replicaset.BurstReplicas)
 	go deployments.Run(ctx, workers)
 	go daemons.Run(ctx, workers)
 	go replicas.Run(ctx, workers)
@@ -163,12 +169,14 @@ func (s *controllers) budgets(ctx context.Context) error {
 
 func (s *controllers) namespaces(ctx context.Context) error {
 	core := s.informers.Core().V1()
-	accounts, err := serviceaccount.NewServiceAccountsController(klog.FromContext(ctx), core.ServiceAccounts(), core.Namespaces(),
+	accounts, err := serviceaccount.NewServiceAccountsController(klog.FromContext(ctx), core.ServiceAccounts(),
+		core.Namespaces(),
 		s.client, serviceaccount.DefaultServiceAccountsControllerOptions())
 	if err != nil {
 		return err
 	}
-	deletion := namespace.NewNamespaceController(ctx, s.client, s.metadata, s.client.Discovery().ServerPreferredNamespacedResources,
+	deletion := namespace.NewNamespaceController(ctx, s.client, s.metadata,
+		s.client.Discovery().ServerPreferredNamespacedResources,
 		core.Namespaces(), 5*time.Minute, corev1.FinalizerKubernetes)
 	go accounts.Run(ctx, workers)
 	go deletion.Run(ctx, workers)
@@ -193,7 +201,8 @@ func (s *controllers) scheduler(ctx context.Context) error {
 	// The scheduler's own informers leave out finished pods.
 	own := scheduler.NewInformerFactory(s.client, 0, nil)
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: s.client.EventsV1()})
-	sched, err := scheduler.New(ctx, s.client, own, nil, profile.NewRecorderFactory(broadcaster), scheduler.WithKubeConfig(s.config))
+	sched, err := scheduler.New(ctx, s.client, own, nil, profile.NewRecorderFactory(broadcaster),
+		scheduler.WithKubeConfig(s.config))
 	if err != nil {
 		return err
 	}

@@ -95,10 +95,11 @@ func (c *ControlPlane) awaitReady(ctx context.Context) error {
 		return err
 	}
 	var last error
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
-		last = client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
-		return last == nil, nil
-	})
+	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 5*time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			last = client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+			return last == nil, nil
+		})
 	if err != nil {
 		return fmt.Errorf("the API server is not ready: %w", cmp.Or(last, err))
 	}

@@ -26,7 +26,9 @@ const nodesGroup = "system:nodes"
 
 // connectBootstrapper returns a client with the bootstrap identity. It lets that
 // identity, and Nodes, ask for certificates.
-func connectBootstrapper(ctx context.Context, admin kubernetes.Interface, server *rest.Config) (certificatesclient.CertificatesV1Interface, error) {
+func connectBootstrapper(
+	ctx context.Context, admin kubernetes.Interface, server *rest.Config,
+) (certificatesclient.CertificatesV1Interface, error) {
 	accounts, create := admin.CoreV1().ServiceAccounts(bootstrapNamespace), metav1.CreateOptions{}
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "sandbox-kubelets"},
@@ -38,14 +40,18 @@ func connectBootstrapper(ctx context.Context, admin kubernetes.Interface, server
 	}
 	err := errors.Join(
 		present(admin.RbacV1().ClusterRoleBindings().Create(ctx, binding, create)),
-		present(admin.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: bootstrapNamespace}}, create)),
-		present(accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: bootstrapAccount}}, create)),
+		present(admin.CoreV1().Namespaces().Create(ctx,
+			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: bootstrapNamespace}}, create)),
+		present(accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: bootstrapAccount}},
+			create)),
 	)
 	if err != nil {
 		return nil, err
 	}
 	const year = 365 * 24 * time.Hour
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(year.Seconds()))}}
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(year.Seconds()))},
+	}
 	granted, err := accounts.CreateToken(ctx, bootstrapAccount, request, create)
 	if err != nil {
 		return nil, err

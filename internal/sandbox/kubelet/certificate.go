@@ -100,7 +100,8 @@ func (f *fleet) requestServing(ctx context.Context, k *kubelet, certificate []by
 		return err
 	}
 	// client-go would cache a transport, and keep a connection, for each certificate.
-	once := &http.Client{Transport: &http.Transport{TLSClientConfig: identity, DisableKeepAlives: true}, Timeout: time.Minute}
+	once := &http.Client{Transport: &http.Transport{TLSClientConfig: identity, DisableKeepAlives: true},
+		Timeout: time.Minute}
 	client, err := certificatesclient.NewForConfigAndClient(rest.AnonymousClientConfig(f.Server), once)
 	if err != nil {
 		return err
@@ -139,7 +140,8 @@ func (f *fleet) newRequest(
 	return &certificatesv1.CertificateSigningRequest{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{marker.Instance: k.instance.ID}},
 		Spec: certificatesv1.CertificateSigningRequestSpec{
-			Request: request, SignerName: signer, Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, usage},
+			Request: request, SignerName: signer,
+			Usages: []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, usage},
 		},
 	}, err
 }

@@ -123,7 +123,8 @@ func (f *fleet) watchRequests(requests cache.SharedIndexInformer) error {
 	}})
 	_, handlerErr := requests.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(_, object any) {
 		csr := object.(*certificatesv1.CertificateSigningRequest)
-		issued := csr.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName && len(csr.Status.Certificate) > 0
+		issued := csr.Spec.SignerName == certificatesv1.KubeAPIServerClientKubeletSignerName &&
+			len(csr.Status.Certificate) > 0
 		if i, ok := f.Cloud.Instance(csr.Labels[marker.Instance]); ok && issued {
 			f.nodeQueue.Add(i.NodeName)
 		}
@@ -132,12 +133,16 @@ func (f *fleet) watchRequests(requests cache.SharedIndexInformer) error {
 }
 
 func newQueue(ctx context.Context, maxDelay time.Duration) workqueue.TypedRateLimitingInterface[string] {
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, maxDelay))
+	queue := workqueue.NewTypedRateLimitingQueue(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[string](20*time.Millisecond, maxDelay),
+	)
 	context.AfterFunc(ctx, queue.ShutDown)
 	return queue
 }
 
-func work(ctx context.Context, queue workqueue.TypedRateLimitingInterface[string], handle func(context.Context, string) error) {
+func work(
+	ctx context.Context, queue workqueue.TypedRateLimitingInterface[string], handle func(context.Context, string) error,
+) {
 	for {
 		key, closed := queue.Get()
 		if closed {

@@ -79,7 +79,8 @@ func (f *fleet) heartbeat(ctx context.Context, k *kubelet) (registered bool, _ e
 		// No pod really runs here, so the kubelet stands in for the termination handler.
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
 			Type: conditions.RebalanceRecommended, Status: corev1.ConditionTrue, Reason: "SpotInstanceAtRisk",
-			Message: "The simulated cloud recommends moving off this spot instance", LastTransitionTime: metav1.NewTime(i.Warned),
+			Message:            "The simulated cloud recommends moving off this spot instance",
+			LastTransitionTime: metav1.NewTime(i.Warned),
 		})
 	}
 	_, err = f.Client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
@@ -113,7 +114,8 @@ func (f *fleet) register(ctx context.Context, k *kubelet) (*corev1.Node, error) 
 		return nil, err
 	}
 	if !k.owns(node) {
-		return nil, fmt.Errorf("instance %s cannot register: its Node name belongs to %s", k.instance.ID, node.Spec.ProviderID)
+		return nil, fmt.Errorf("instance %s cannot register: its Node name belongs to %s", k.instance.ID,
+			node.Spec.ProviderID)
 	}
 	f.Cloud.Put(done)
 	return node, nil
@@ -155,7 +157,8 @@ var healthy = []corev1.NodeCondition{
 	{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory"},
 	{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure"},
 	{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID"},
-	{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "the simulated kubelet is running"},
+	{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+		Message: "the simulated kubelet is running"},
 }
 
 // report sets the parts of a Node's status that its kubelet owns.

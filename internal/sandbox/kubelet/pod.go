@@ -43,7 +43,8 @@ func (f *fleet) runPod(ctx context.Context, k *kubelet, old *corev1.Pod) error {
 		status.StartTime = new(metav1.Now())
 	}
 	status.InitContainerStatuses = containerStatuses(pod.Spec.InitContainers, corev1.ContainerState{
-		Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: *status.StartTime, FinishedAt: *status.StartTime},
+		Terminated: &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: *status.StartTime,
+			FinishedAt: *status.StartTime},
 	})
 	status.ContainerStatuses = containerStatuses(pod.Spec.Containers, corev1.ContainerState{
 		Running: &corev1.ContainerStateRunning{StartedAt: *status.StartTime},

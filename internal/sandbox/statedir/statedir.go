@@ -84,7 +84,8 @@ func Load[T any](path string) (T, error) {
 	}
 	err = json.Unmarshal(encoded, &file)
 	if file.Version != formatVersion && (err == nil || file.Version != 0) {
-		return file.Data, fmt.Errorf("%s has format %d, and this release reads format %d", path, file.Version, formatVersion)
+		return file.Data, fmt.Errorf("%s has format %d, and this release reads format %d", path, file.Version,
+			formatVersion)
 	}
 	if err != nil {
 		return file.Data, fmt.Errorf("read %s: %w", path, err)

@@ -94,7 +94,9 @@ type auditor struct {
 }
 
 func inNamespace[T metav1.Object](objects []T, namespace string) []T {
-	return slices.DeleteFunc(slices.Clone(objects), func(o T) bool { return namespace != "" && o.GetNamespace() != namespace })
+	return slices.DeleteFunc(slices.Clone(objects), func(o T) bool {
+		return namespace != "" && o.GetNamespace() != namespace
+	})
 }
 
 // found records a finding about a Machine, a MachineSet or a Node.

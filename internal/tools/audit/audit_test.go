@@ -109,7 +109,12 @@ func TestANamespaceLimitsTheFindings(t *testing.T) {
 	f.arriving("Failed", time.Hour).Namespace = "other"
 	f.stray().Annotations = map[string]string{mapi.MachineAnnotation: "other/gone"}
 	requireFindings(t, f.auditDump(t, Options{Namespace: "ns", StuckAfter: time.Hour}), nil, "")
-	requireFindings(t, f.auditDump(t, Options{Namespace: "typo", StuckAfter: time.Hour}), nil, "none in namespace typo, and 5 in others")
+	requireFindings(
+		t,
+		f.auditDump(t, Options{Namespace: "typo", StuckAfter: time.Hour}),
+		nil,
+		"none in namespace typo, and 5 in others",
+	)
 }
 
 func TestTheJSONKeepsItsShape(t *testing.T) {
@@ -130,7 +135,9 @@ func TestControlCharactersAreEscaped(t *testing.T) {
 	f := newFleet()
 	m := f.arriving("Failed", time.Hour)
 	m.Name, m.Status.ErrorMessage = "a\x1b[2J", new("b\r\nNo findings\u009b")
-	if text := f.auditDump(t, defaults).Text(); strings.ContainsAny(text, "\x1b\r\u009b") || !strings.Contains(text, `b\r\nNo findings`) {
+	if text := f.auditDump(t, defaults).
+		Text(); strings.ContainsAny(text, "\x1b\r\u009b") ||
+		!strings.Contains(text, `b\r\nNo findings`) {
 		t.Errorf("%q", text)
 	}
 }

@@ -24,16 +24,19 @@ func (a *auditor) machineAuthority(m *machinev1.Machine) (Finding, bool) {
 		m.Status.NodeRef != nil || phase(m) != "" && phase(m) != machinev1.PhaseProvisioning}
 	if d.spec == machinev1.MachineAuthorityClusterAPI && d.status == "" && phase(m) == machinev1.PhaseProvisioning {
 		return Finding{
-			Check: NoAuthority, Severity: report.Critical, Since: d.created,
-			Message: "spec.authoritativeAPI is ClusterAPI and status.authoritativeAPI is empty, yet Machine API has set phase Provisioning",
-			Advice:  "Machine API acted without authority, and may have launched an instance. Look for one with `muster audit --cloud`.",
+			Check:    NoAuthority,
+			Severity: report.Critical,
+			Since:    d.created,
+			Message:  "spec.authoritativeAPI is ClusterAPI and status.authoritativeAPI is empty, yet Machine API has set phase Provisioning",
+			Advice:   "Machine API acted without authority, and may have launched an instance. Look for one with `muster audit --cloud`.",
 		}, true
 	}
 	return a.unsettled(d)
 }
 
 func (a *auditor) setAuthority(s *machinev1.MachineSet) (Finding, bool) {
-	return a.unsettled(mandate{s.Spec.AuthoritativeAPI, s.Status.AuthoritativeAPI, s.Status.Conditions, s.CreationTimestamp.Time,
+	return a.unsettled(mandate{s.Spec.AuthoritativeAPI, s.Status.AuthoritativeAPI, s.Status.Conditions,
+		s.CreationTimestamp.Time,
 		s.Status.Replicas > 0 || ptr.Deref(s.Spec.Replicas, 1) == 0})
 }
 
@@ -54,7 +57,11 @@ func (a *auditor) unsettled(d mandate) (Finding, bool) {
 		return f, a.lasted(f.Since, a.StuckAfter)
 	case d.spec != "" && d.status == "" && !d.served:
 		f.Since = d.created
-		f.Message = fmt.Sprintf("spec.authoritativeAPI is %s, and after %s no controller has filled in status.authoritativeAPI", d.spec, a.age(d.created))
+		f.Message = fmt.Sprintf(
+			"spec.authoritativeAPI is %s, and after %s no controller has filled in status.authoritativeAPI",
+			d.spec,
+			a.age(d.created),
+		)
 		f.Advice = "Check that a controller is running. The original waits for this field, and may have nothing to fill it; Muster fills it itself."
 		return f, a.lasted(f.Since, grace)
 	}

@@ -58,7 +58,8 @@ func (a *auditor) cloudUnread(format string, args ...any) {
 func (a *auditor) newCloudAuditor() cloudAuditor {
 	c := cloudAuditor{
 		auditor: a, claims: orphanrules.ClaimsOf(a.Machines, a.cloud.providers), held: map[string]bool{},
-		joined: map[string]*corev1.Node{}, reported: map[string][]Check{}, seen: map[string]bool{}, accused: map[string]bool{},
+		joined: map[string]*corev1.Node{}, reported: map[string][]Check{}, seen: map[string]bool{},
+		accused: map[string]bool{},
 	}
 	for _, m := range a.Machines {
 		c.held[claimOf(m)] = true
@@ -86,7 +87,8 @@ func (c cloudAuditor) checkSite(s *site) {
 	for _, m := range c.machines {
 		if ref, ok := s.wanted[nameOf(m)]; ok && m.DeletionTimestamp == nil {
 			c.checkState(m, s, ref)
-			c.checkDuplicates(m, s, ref, slices.Concat(marked[cloud.Owner(m.Namespace, m.Name)], marked["name:"+m.Name]))
+			c.checkDuplicates(m, s, ref,
+				slices.Concat(marked[cloud.Owner(m.Namespace, m.Name)], marked["name:"+m.Name]))
 		}
 	}
 	if !c.oneNamespace {
@@ -102,7 +104,8 @@ func (c cloudAuditor) checkState(m *machinev1.Machine, s *site, ref cloud.Ref) {
 	}
 	i, exists := s.find(ref)
 	failed, recorded := phase(m) == machinev1.PhaseFailed, report.InstanceOf(m).State()
-	f := Finding{Check: DeadMachine, Severity: report.Critical, Advice: "The instance will not come back, so " + replaceMachine}
+	f := Finding{Check: DeadMachine, Severity: report.Critical,
+		Advice: "The instance will not come back, so " + replaceMachine}
 	switch {
 	case failed && (!exists || i.Ended()):
 		return
@@ -110,18 +113,25 @@ func (c cloudAuditor) checkState(m *machinev1.Machine, s *site, ref cloud.Ref) {
 		f.Check, f.Advice = StateStale, "A failed Machine never recovers. Save what you need from the instance, then "+replaceMachine
 		f.Message = fmt.Sprintf("the Machine has failed, yet the cloud says that its instance is %s", i.RawState)
 	case !exists && len(s.instances) == 0:
-		c.cloudUnread("the instances of %s: the cloud shows none at all, as it would with the credentials of another account", s)
+		c.cloudUnread(
+			"the instances of %s: the cloud shows none at all, as it would with the credentials of another account", s)
 		return
 	case !exists:
-		f.Message = fmt.Sprintf("the cloud does not have its instance %s, yet the Machine's phase is %s", cmp.Or(ref.ProviderID, ref.StatusID, ref.ID), phase(m))
+		f.Message = fmt.Sprintf("the cloud does not have its instance %s, yet the Machine's phase is %s",
+			cmp.Or(ref.ProviderID, ref.StatusID, ref.ID), phase(m))
 		if node := c.joined[instanceKey(ref.ProviderID)]; conditions.NodeIsReady(node) {
-			f.Advice = fmt.Sprintf("Its Node %s is still Ready, so the read may have missed it. Check the account and audit again before you delete the Machine.", node.Name)
+			f.Advice = fmt.Sprintf(
+				"Its Node %s is still Ready, so the read may have missed it. Check the account and audit again before you delete the Machine.",
+				node.Name,
+			)
 		}
 	case i.Ended():
-		f.Message = fmt.Sprintf("the cloud says that its instance is %s, yet the Machine's phase is %s", i.RawState, phase(m))
+		f.Message = fmt.Sprintf("the cloud says that its instance is %s, yet the Machine's phase is %s", i.RawState,
+			phase(m))
 	case i.State == cloud.Stopped || i.State == cloud.Broken:
 		f.Check, f.Advice = InstanceStopped, "Start the instance in the cloud, or "+replaceMachine
-		f.Message = fmt.Sprintf("the cloud says that its instance is %s, and the Machine says %s", i.RawState, cmp.Or(recorded, "nothing"))
+		f.Message = fmt.Sprintf("the cloud says that its instance is %s, and the Machine says %s", i.RawState,
+			cmp.Or(recorded, "nothing"))
 	case i.State == cloud.Running && recorded != "" && !strings.EqualFold(recorded, i.RawState):
 		f.Check, f.Severity, f.Advice = StateStale, report.Warning, "Check that the controller is running. The original can take ten minutes to notice."
 		f.Message = fmt.Sprintf("the cloud says that its instance is %s, and the Machine says %s", i.RawState, recorded)
@@ -147,8 +157,9 @@ func (c cloudAuditor) checkDuplicates(m *machinev1.Machine, s *site, ref cloud.R
 		c.accused[i.ID] = true
 		f := Finding{
 			Check: DuplicateInstance, Severity: report.Warning, Instance: i.ProviderID, Since: i.Created,
-			Message: fmt.Sprintf("instance %s (%s) was launched under its name, and is not the one that it records", i.StatusID, i.RawState),
-			Advice:  "The Machine records no live instance, so find out which is in use before you remove any.",
+			Message: fmt.Sprintf("instance %s (%s) was launched under its name, and is not the one that it records",
+				i.StatusID, i.RawState),
+			Advice: "The Machine records no live instance, so find out which is in use before you remove any.",
 		}
 		if exists && !own.Ended() {
 			f.Message += ", " + own.StatusID
@@ -170,8 +181,10 @@ func (c cloudAuditor) checkOrphans(s *site) {
 		}
 		c.accused[i.ID] = true
 		f := Finding{
-			Check: OrphanedInstance, Severity: report.Warning, Kind: "Instance", Name: cmp.Or(i.Name, i.ID), Instance: i.ProviderID, Since: i.Created.UTC(),
-			Message: fmt.Sprintf("instance %s (%s) carries the tag of cluster %s, and belongs to no Machine", i.StatusID, i.RawState, s.Cluster),
+			Check: OrphanedInstance, Severity: report.Warning, Kind: "Instance", Name: cmp.Or(i.Name, i.ID),
+			Instance: i.ProviderID, Since: i.Created.UTC(),
+			Message: fmt.Sprintf("instance %s (%s) carries the tag of cluster %s, and belongs to no Machine",
+				i.StatusID, i.RawState, s.Cluster),
 		}
 		f.Advice, f.Command = c.removal(i)
 		c.report.Findings = append(c.report.Findings, f)
@@ -184,7 +197,8 @@ func (c cloudAuditor) removal(i cloud.Instance) (advice, command string) {
 	}
 	advice = "If nothing needs it, remove it"
 	if node := c.joined[instanceKey(i.ProviderID)]; node != nil {
-		advice = fmt.Sprintf("It is Node %s. If nothing needs it, drain that Node and then remove the instance", node.Name)
+		advice = fmt.Sprintf("It is Node %s. If nothing needs it, drain that Node and then remove the instance",
+			node.Name)
 	}
 	if command = removalCommand(i); command == "" {
 		return advice + " in the cloud's console.", ""

@@ -44,15 +44,17 @@ func newFleet() *fleet {
 				Namespace: "ns", Name: fmt.Sprint("m", n), CreationTimestamp: ago(24 * time.Hour),
 				Labels: f.sets[0].DeepCopy().Spec.Template.Labels, Finalizers: []string{machinev1.MachineFinalizer},
 			},
-			Spec:   *f.sets[0].Spec.Template.Spec.DeepCopy(),
-			Status: machinev1.MachineStatus{Phase: new("Running"), NodeRef: &corev1.ObjectReference{Name: fmt.Sprint("n", n)}},
+			Spec: *f.sets[0].Spec.Template.Spec.DeepCopy(),
+			Status: machinev1.MachineStatus{Phase: new("Running"),
+				NodeRef: &corev1.ObjectReference{Name: fmt.Sprint("n", n)}},
 		}
 		m.Spec.ProviderID = new(fmt.Sprint("aws:///us-east-1a/i-", n))
 		setState(m, "running", "running")
 		node := &corev1.Node{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
 			ObjectMeta: metav1.ObjectMeta{
-				Name: m.Status.NodeRef.Name, CreationTimestamp: ago(23 * time.Hour), Annotations: map[string]string{mapi.MachineAnnotation: nameOf(m)},
+				Name: m.Status.NodeRef.Name, CreationTimestamp: ago(23 * time.Hour),
+				Annotations: map[string]string{mapi.MachineAnnotation: nameOf(m)},
 			},
 			Spec: corev1.NodeSpec{ProviderID: *m.Spec.ProviderID},
 		}
@@ -70,7 +72,8 @@ func newSet(name string) *machinev1.MachineSet {
 	s.Spec.Selector.MatchLabels = map[string]string{mapi.SetLabel: name}
 	s.Spec.Template.Labels = map[string]string{mapi.SetLabel: name, machinev1.MachineClusterIDLabel: "c"}
 	s.Spec.Template.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(
-		`{"kind": "AWSMachineProviderConfig", "placement": {"region": "us-east-1"}, "credentialsSecret": {"name": "keys"}}`)}
+		`{"kind": "AWSMachineProviderConfig", "placement": {"region": "us-east-1"}, "credentialsSecret": {"name": "keys"}}`,
+	)}
 	return s
 }
 
@@ -80,7 +83,8 @@ func setState(m *machinev1.Machine, annotated, reported string) {
 }
 
 func setReady(n *corev1.Node, status corev1.ConditionStatus, lasting time.Duration) {
-	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status, LastTransitionTime: ago(lasting), LastHeartbeatTime: ago(0)}}
+	n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status,
+		LastTransitionTime: ago(lasting), LastHeartbeatTime: ago(0)}}
 }
 
 // arriving adds the Machine "new", which has no instance and no Node.
@@ -136,7 +140,9 @@ func requireFindings(t *testing.T, r Report, want []string, note string) {
 			t.Errorf("incomplete finding: %+v", f)
 		}
 	}
-	noted := note == "" || slices.ContainsFunc(r.NotChecked, func(text string) bool { return strings.Contains(text, note) })
+	noted := note == "" || slices.ContainsFunc(r.NotChecked, func(text string) bool {
+		return strings.Contains(text, note)
+	})
 	if !cmp.Equal(want, got, cmpopts.EquateEmpty()) || !noted {
 		t.Errorf("want %q and the note %q, got:\n%s", want, note, r.Text())
 	}

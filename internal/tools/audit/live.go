@@ -42,7 +42,8 @@ func (l Live) Run(ctx context.Context) (Report, error) {
 	}
 	second, err := l.once(ctx)
 	if second.CloudIncomplete && !first.CloudIncomplete {
-		first.NotChecked = append(first.NotChecked, "whether these findings last: the cloud could not be read a second time")
+		first.NotChecked = append(first.NotChecked,
+			"whether these findings last: the cloud could not be read a second time")
 		return first, nil
 	}
 	return second.Confirming(first), err
@@ -72,7 +73,8 @@ func (l Live) read(ctx context.Context) (s *Snapshot, err error) {
 	s.Machines, err = list[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, "")
 	if apierrors.IsForbidden(err) && l.Namespace != "" {
 		s.oneNamespace = true
-		s.unread = append(s.unread, "orphaned instances, and Nodes that name no Machine: you may not list the Machines of other namespaces")
+		s.unread = append(s.unread,
+			"orphaned instances, and Nodes that name no Machine: you may not list the Machines of other namespaces")
 		s.Machines, err = list[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, l.Namespace)
 	}
 	if err != nil {

@@ -58,7 +58,10 @@ func (w *world) Connect(context.Context, cloud.AccountKey) (inventory.Connection
 
 func (w *world) List(_ context.Context, cluster string) ([]cloud.Instance, error) {
 	w.onList()
-	return slices.DeleteFunc(slices.Clone(w.instances), func(i cloud.Instance) bool { return !slices.Contains(i.Clusters, cluster) }), w.listErr
+	return slices.DeleteFunc(
+		slices.Clone(w.instances),
+		func(i cloud.Instance) bool { return !slices.Contains(i.Clusters, cluster) },
+	), w.listErr
 }
 
 func (w *world) Lookup(_ context.Context, refs []cloud.Ref) ([]cloud.Instance, error) {
@@ -80,7 +83,8 @@ func (s apiServer) List(_ context.Context, list client.ObjectList, options ...cl
 		return apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no"))
 	}
 	matching := slices.DeleteFunc(s.w.objects(), func(object client.Object) bool {
-		return fmt.Sprintf("%TList", object) != fmt.Sprintf("%T", list) || o.Namespace != "" && object.GetNamespace() != o.Namespace
+		return fmt.Sprintf("%TList", object) != fmt.Sprintf("%T", list) ||
+			o.Namespace != "" && object.GetNamespace() != o.Namespace
 	})
 	if matching = matching[len(o.Continue):]; len(matching) == 0 {
 		return nil
@@ -92,8 +96,13 @@ func (s apiServer) List(_ context.Context, list client.ObjectList, options ...cl
 func (w *world) audit(t *testing.T) Report {
 	t.Helper()
 	r, err := Live{
-		Options: Options{Namespace: "ns", StuckAfter: time.Since(dumped) + time.Hour}, Cluster: apiServer{w: w}, Recheck: time.Nanosecond,
-		Cloud: &Cloud{Providers: providers.All(func(string) string { return "" }), Accounts: w},
+		Options: Options{
+			Namespace:  "ns",
+			StuckAfter: time.Since(dumped) + time.Hour,
+		},
+		Cluster: apiServer{w: w},
+		Recheck: time.Nanosecond,
+		Cloud:   &Cloud{Providers: providers.All(func(string) string { return "" }), Accounts: w},
 	}.Run(t.Context())
 	if err != nil {
 		t.Fatal(err)
@@ -170,7 +179,11 @@ func TestTheCloudIsComparedWithTheCluster(t *testing.T) {
 			c.edit(w)
 			r := w.audit(t)
 			requireFindings(t, r, c.want, c.note)
-			if commands := strings.Count(r.Text(), "terminate-instances"); commands != c.commands || r.CloudIncomplete != c.incomplete {
+			if commands := strings.Count(
+				r.Text(),
+				"terminate-instances",
+			); commands != c.commands ||
+				r.CloudIncomplete != c.incomplete {
 				t.Errorf("%d commands, and incomplete is %v:\n%s", commands, r.CloudIncomplete, r.Text())
 			}
 		})
@@ -206,7 +219,8 @@ func TestRemovalCommands(t *testing.T) {
 
 func TestAShellReadsAValueAsOneWord(t *testing.T) {
 	const value = `it's "$HOME" % * \ a;b`
-	out, err := exec.CommandContext(t.Context(), testenv.Program(t, "sh"), "-c", "set -- "+fill("%", value)+`; printf '%s|' "$@"`).Output()
+	out, err := exec.CommandContext(t.Context(), testenv.Program(t, "sh"), "-c", "set -- "+fill("%", value)+`; printf '%s|' "$@"`).
+		Output()
 	if err != nil || string(out) != value+"|" {
 		t.Errorf("got %q, %v", out, err)
 	}

@@ -29,8 +29,9 @@ func (a *auditor) checkMachines() {
 		if i := report.InstanceOf(m); i.Disagrees() {
 			a.found(m, Finding{
 				Check: StatesDisagree, Severity: report.Warning,
-				Message: fmt.Sprintf("the instance-state annotation says %s, and providerStatus says %s", i.Annotated, i.Reported),
-				Advice:  "Either may be stale. `muster audit --cloud` asks the cloud which is true.",
+				Message: fmt.Sprintf("the instance-state annotation says %s, and providerStatus says %s", i.Annotated,
+					i.Reported),
+				Advice: "Either may be stale. `muster audit --cloud` asks the cloud which is true.",
 			})
 		}
 		s := report.Machine(m, a.nodes[mapi.NodeName(m)])
@@ -60,7 +61,8 @@ func (a *auditor) diagnose(m *machinev1.Machine, s report.Summary) (Finding, boo
 	case m.DeletionTimestamp == nil && phase(m) == machinev1.PhaseFailed:
 		f.Check = MachineFailed
 	case m.DeletionTimestamp == nil && slices.Contains(dead, s.Reason):
-		f.Check, f.Message = DeadMachine, fmt.Sprintf("%s, yet the Machine's phase is %s", f.Message, cmp.Or(phase(m), "empty"))
+		f.Check, f.Message = DeadMachine, fmt.Sprintf("%s, yet the Machine's phase is %s", f.Message,
+			cmp.Or(phase(m), "empty"))
 	case s.Reason == conditions.InstanceStopped:
 		f.Check = InstanceStopped
 	case s.Reason == conditions.NodeGone:
@@ -73,7 +75,8 @@ func (a *auditor) diagnose(m *machinev1.Machine, s report.Summary) (Finding, boo
 	default:
 		f.Check = MachineUnhealthy
 		lasting := s.Level.NeedsAttention() && (s.Since.IsZero() || a.lasted(s.Since, grace))
-		return f, s.Level == report.Critical || lasting || s.Level == report.Progressing && a.lasted(s.Since, a.StuckAfter)
+		return f, s.Level == report.Critical || lasting ||
+			s.Level == report.Progressing && a.lasted(s.Since, a.StuckAfter)
 	}
 	return f, true
 }
@@ -120,8 +123,10 @@ func (a *auditor) checkClaims() {
 			other += fmt.Sprintf(" and %d more", len(rivals)-2)
 		}
 		a.found(m, Finding{
-			Check: InstanceShared, Severity: report.Critical,
-			Message: fmt.Sprintf("its instance %s is also claimed by Machine %s", cmp.Or(providerID(m), claimOf(m)), other),
+			Check:    InstanceShared,
+			Severity: report.Critical,
+			Message: fmt.Sprintf("its instance %s is also claimed by Machine %s", cmp.Or(providerID(m), claimOf(m)),
+				other),
 			Advice: "One is probably a copy. Under the original, deleting either can end the instance and drain its Node, " +
 				"so remove the copy's finalizer as you delete it.",
 		})

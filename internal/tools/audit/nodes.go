@@ -61,7 +61,8 @@ func (a *auditor) nodesShown() map[tier]bool {
 	shown := map[tier]bool{}
 	for _, t := range tiers {
 		if shown[t] = !a.looksPartial(lacking[t], linked[t]); !shown[t] {
-			a.notChecked("whether %s Machines have lost their Nodes: the input lacks %d of their %s, so it looks partial",
+			a.notChecked(
+				"whether %s Machines have lost their Nodes: the input lacks %d of their %s, so it looks partial",
 				t, lacking[t], count(linked[t], "Node"))
 		}
 	}
@@ -82,14 +83,16 @@ func (a *auditor) checkNodes() {
 		}
 		all[nodeTier(n)]++
 		created := n.CreationTimestamp.Time
-		linking := !annotated && !created.IsZero() && !a.lasted(created, grace) && slices.ContainsFunc(a.machines, awaitsNode)
+		linking := !annotated && !created.IsZero() && !a.lasted(created, grace) &&
+			slices.ContainsFunc(a.machines, awaitsNode)
 		if !hasMachine(n) && !linking && n.DeletionTimestamp == nil {
 			strays[nodeTier(n)] = append(strays[nodeTier(n)], n)
 		}
 	}
 	for _, t := range tiers {
 		if a.looksPartial(len(strays[t]), all[t]) {
-			a.notChecked("whether %s Nodes have Machines: the input has none for %d of %d, so it looks partial", t, len(strays[t]), all[t])
+			a.notChecked("whether %s Nodes have Machines: the input has none for %d of %d, so it looks partial", t,
+				len(strays[t]), all[t])
 			continue
 		}
 		managed := slices.ContainsFunc(a.machines, func(m *machinev1.Machine) bool { return machineTier(m) == t })
@@ -103,8 +106,10 @@ func awaitsNode(m *machinev1.Machine) bool { return m.Status.NodeRef == nil }
 
 func (a *auditor) checkStray(n *corev1.Node, managed bool) {
 	f := Finding{
-		Check: NodeWithoutMachine, Severity: report.Warning, Message: "no Machine names it or its instance",
-		Advice: "Nothing will replace it or end its instance. Unless it is run by other means, drain it, end the instance and delete the Node.",
+		Check:    NodeWithoutMachine,
+		Severity: report.Warning,
+		Message:  "no Machine names it or its instance",
+		Advice:   "Nothing will replace it or end its instance. Unless it is run by other means, drain it, end the instance and delete the Node.",
 	}
 	switch machine := n.Annotations[mapi.MachineAnnotation]; {
 	case machine != "":
@@ -112,7 +117,8 @@ func (a *auditor) checkStray(n *corev1.Node, managed bool) {
 	case a.oneNamespace:
 		return
 	case !managed:
-		a.notChecked("%[1]s Nodes: there are no %[1]s Machines, so they are taken to be run by other means", nodeTier(n))
+		a.notChecked("%[1]s Nodes: there are no %[1]s Machines, so they are taken to be run by other means",
+			nodeTier(n))
 		return
 	}
 	a.found(n, f)
@@ -134,6 +140,8 @@ func nodeMatcher(machines []*machinev1.Machine) func(*corev1.Node) bool {
 		key := instanceKey(n.Spec.ProviderID)
 		// Addresses are reused, so they speak only for a Node without a providerID.
 		return names[n.Annotations[mapi.MachineAnnotation]] || linked[n.Name] || instances[key] ||
-			key == "" && slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool { return addresses[ip] })
+			key == "" && slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool {
+				return addresses[ip]
+			})
 	}
 }

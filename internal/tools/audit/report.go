@@ -87,7 +87,8 @@ func (r Report) Confirming(earlier Report) Report {
 	all := len(r.Findings)
 	r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return !seen[identity(f)] })
 	if fresh := all - len(r.Findings); fresh > 0 {
-		r.NotChecked = append(slices.Clip(r.NotChecked), count(fresh, "finding")+" that only the second reading showed: audit again")
+		r.NotChecked = append(slices.Clip(r.NotChecked),
+			count(fresh, "finding")+" that only the second reading showed: audit again")
 	}
 	return r
 }
@@ -99,7 +100,8 @@ func (r Report) Text() string {
 		out.WriteString(report.Printable(fmt.Sprintf(format, args...)) + "\n")
 	}
 	for _, f := range r.Findings {
-		heading := fmt.Sprintf("%s  %s  %s %s", strings.ToUpper(f.Severity.String()), f.Check, f.Kind, qualified(f.Namespace, f.Name))
+		heading := fmt.Sprintf("%s  %s  %s %s", strings.ToUpper(f.Severity.String()), f.Check, f.Kind,
+			qualified(f.Namespace, f.Name))
 		if f.File != "" {
 			heading += "  (" + yamlfile.Position(f.File, f.Line) + ")"
 		}
@@ -123,7 +125,8 @@ func (r Report) Text() string {
 }
 
 func (r Report) summary() string {
-	checked := []string{count(r.Checked.Machines, "Machine"), count(r.Checked.MachineSets, "MachineSet"), count(r.Checked.Nodes, "Node")}
+	checked := []string{count(r.Checked.Machines, "Machine"), count(r.Checked.MachineSets, "MachineSet"),
+		count(r.Checked.Nodes, "Node")}
 	if r.Checked.Instances > 0 {
 		checked = append(checked, count(r.Checked.Instances, "instance"))
 	}

@@ -25,8 +25,9 @@ func (a *auditor) checkSets() {
 		}
 		if other := a.overlap(set, selector); other != "" {
 			a.found(set, Finding{
-				Check: OverlappingSelectors, Severity: report.Warning,
-				Message: fmt.Sprintf("its selector {%s} also matches the Machines of MachineSet %s", selector, other),
+				Check:    OverlappingSelectors,
+				Severity: report.Warning,
+				Message:  fmt.Sprintf("its selector {%s} also matches the Machines of MachineSet %s", selector, other),
 				Advice: "It can adopt, count and delete any of them that loses its owner. A selector cannot be changed, " +
 					"so replace this set with one that selects on a label of its own.",
 			})
@@ -37,7 +38,8 @@ func (a *auditor) checkSets() {
 // overlap names another set whose Machines, present or future, the selector matches.
 func (a *auditor) overlap(set *machinev1.MachineSet, selector labels.Selector) string {
 	for _, other := range a.sets {
-		if other != set && other.Namespace == set.Namespace && selector.Matches(labels.Set(other.Spec.Template.Labels)) {
+		if other != set && other.Namespace == set.Namespace &&
+			selector.Matches(labels.Set(other.Spec.Template.Labels)) {
 			return other.Name
 		}
 	}

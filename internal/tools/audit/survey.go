@@ -72,7 +72,8 @@ func (c *Cloud) survey(ctx context.Context, machines []*machinev1.Machine, sets 
 		}
 	}
 	if homeless > 0 {
-		view.unread = append(view.unread, "the instances of "+count(homeless, "Machine")+" with no cluster label, or on a cloud that Muster does not serve")
+		view.unread = append(view.unread, "the instances of "+count(homeless,
+			"Machine")+" with no cluster label, or on a cloud that Muster does not serve")
 	} else if len(sites) == 0 {
 		view.unread = append(view.unread, "the cloud: no Machine or MachineSet names an account")
 	}
@@ -89,8 +90,9 @@ func (c *Cloud) survey(ctx context.Context, machines []*machinev1.Machine, sets 
 func refOf(s machinerules.Subject) cloud.Ref {
 	held := s.Intent.Instance
 	return cloud.Ref{
-		ID: held.ID, ProviderID: cmp.Or(held.ProviderID, providerID(s.Machine)), StatusID: report.InstanceOf(s.Machine).ID,
-		Name: s.Machine.Name, Place: cmp.Or(held.Place, s.Intent.Place),
+		ID: held.ID, ProviderID: cmp.Or(held.ProviderID, providerID(s.Machine)),
+		StatusID: report.InstanceOf(s.Machine).ID,
+		Name:     s.Machine.Name, Place: cmp.Or(held.Place, s.Intent.Place),
 	}
 }
 
@@ -100,7 +102,8 @@ func identifies(ref cloud.Ref) bool { return cmp.Or(ref.ID, ref.ProviderID, ref.
 func (c *Cloud) visit(ctx context.Context, s *site) error {
 	if s.Account.Credentials.Name == "" {
 		// The caller's own may be for any account at all.
-		return errors.New("its Machines name no credentials Secret, and the controller's own identity is not available here")
+		return errors.New(
+			"its Machines name no credentials Secret, and the controller's own identity is not available here")
 	}
 	ctx, cancel := context.WithTimeout(ctx, siteTimeout)
 	defer cancel()

@@ -42,10 +42,13 @@ audit could not run.`,
 	}
 	o.cluster, o.output = addClusterFlags(cmd, true), addOutputFlag(cmd, "json")
 	f := cmd.Flags()
-	f.StringArrayVarP(&o.files, "filename", "f", nil, "audit a saved `file` or folder, or - for standard input, instead of a cluster")
+	f.StringArrayVarP(&o.files, "filename", "f", nil,
+		"audit a saved `file` or folder, or - for standard input, instead of a cluster")
 	f.BoolVar(&o.cloud, "cloud", false, "also read the cloud, with the credentials Secrets that the Machines name")
-	f.DurationVar(&o.StuckAfter, "stuck-after", audit.DefaultStuckAfter, "how long a Machine may take to join, to go or to change hands")
-	f.DurationVar(&o.recheck, "recheck", 5*time.Second, "on a cluster, report only the findings that last this long; 0 reads once")
+	f.DurationVar(&o.StuckAfter, "stuck-after", audit.DefaultStuckAfter,
+		"how long a Machine may take to join, to go or to change hands")
+	f.DurationVar(&o.recheck, "recheck", 5*time.Second,
+		"on a cluster, report only the findings that last this long; 0 reads once")
 	return asCheck(cmd, o.run)
 }
 
@@ -81,7 +84,8 @@ func (o *auditOptions) check(cmd *cobra.Command, args []string) error {
 	case o.recheck < 0:
 		return fmt.Errorf("--recheck must not be negative, not %s", o.recheck)
 	case len(o.files) > 0 && o.cloud:
-		return errors.New("--cloud cannot be used with -f: every instance launched since the dump would look like an orphan")
+		return errors.New(
+			"--cloud cannot be used with -f: every instance launched since the dump would look like an orphan")
 	}
 	for _, name := range []string{"context", "recheck"} {
 		if len(o.files) > 0 && cmd.Flags().Changed(name) {

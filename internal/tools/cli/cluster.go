@@ -48,7 +48,8 @@ func addClusterFlags(cmd *cobra.Command, allNamespaces bool) *clusterFlags {
 func (f *clusterFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: f.context})
 }
 
 func (f *clusterFlags) config() (*rest.Config, error) {
@@ -109,7 +110,9 @@ func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]str
 	return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-func (f *clusterFlags) completeNamespaces(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+func (f *clusterFlags) completeNamespaces(
+	_ *cobra.Command, _ []string, prefix string,
+) ([]string, cobra.ShellCompDirective) {
 	everywhere := *f
 	everywhere.allNamespaces = true
 	return namespaceResource.completions(&everywhere, nil, prefix)

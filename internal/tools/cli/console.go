@@ -28,7 +28,8 @@ is new on every run; whoever has it can scale sets and delete Machines as you.`,
 	}
 	cluster := addClusterFlags(cmd, true)
 	address := cmd.Flags().String("listen", "127.0.0.1:0", "the `address` to serve on; port 0 is any that is free")
-	hosts := cmd.Flags().StringSlice("allow-host", nil, "a host `name` to answer to, besides localhost and the one in --listen")
+	hosts := cmd.Flags().StringSlice("allow-host", nil,
+		"a host `name` to answer to, besides localhost and the one in --listen")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		logf.SetLogger(logr.Discard())
 		o, err := consoleOptions(cluster)
@@ -42,7 +43,9 @@ is new on every run; whoever has it can scale sets and delete Machines as you.`,
 		o.Hosts = append(*hosts, host)
 		c := console.New(o)
 		if !c.Loopback() {
-			cmd.PrintErrln("Warning: other computers can reach the console, and its token crosses the network unencrypted. An SSH tunnel to loopback is safer.")
+			cmd.PrintErrln(
+				"Warning: other computers can reach the console, and its token crosses the network unencrypted. An SSH tunnel to loopback is safer.",
+			)
 		}
 		_, _ = fmt.Fprintf(cmd.OutOrStdout(), "The console is at %s\nCtrl-C stops it.\n", c.URL())
 		return c.Run(cmd.Context())

@@ -49,7 +49,8 @@ when a file could not be opened or holds nothing to convert.`,
 	output := addOutputFlag(cmd, "yaml", "json")
 	f := cmd.Flags()
 	flagged := f.StringArrayP("filename", "f", nil, "a `file` to convert, as kubectl names one")
-	f.StringVar(&v.context.ClusterName, "cluster-name", "", "the `name` of the Cluster (default: the Infrastructure's, or the Machine's cluster label)")
+	f.StringVar(&v.context.ClusterName, "cluster-name", "",
+		"the `name` of the Cluster (default: the Infrastructure's, or the Machine's cluster label)")
 	addTwinFlags(cmd, &v.context)
 	return asCheck(cmd, func(cmd *cobra.Command, args []string) (failed bool, err error) {
 		files := slices.Concat(*flagged, args)
@@ -76,7 +77,8 @@ when a file could not be opened or holds nothing to convert.`,
 func addTwinFlags(cmd *cobra.Command, c *convert.Context) {
 	f := cmd.Flags()
 	f.StringVar(&c.Namespace, "cluster-api-namespace", convert.DefaultNamespace, "Cluster API's `namespace`")
-	f.StringVar(&c.Credentials, "cluster-api-credentials", "", "the credentials `Secret` that Cluster API's identity stands for (default: the cloud's usual one)")
+	f.StringVar(&c.Credentials, "cluster-api-credentials", "",
+		"the credentials `Secret` that Cluster API's identity stands for (default: the cloud's usual one)")
 }
 
 // read lints the files too, because a field that decoding drops would otherwise go unmentioned.
@@ -109,17 +111,21 @@ func (v *conversion) read(cmd *cobra.Command, files []string) error {
 		}
 	}
 	for _, found := range checked.Findings {
-		if before := said[place{found.File, found.Name, found.Path, found.Line}]; before != cloud.SeverityError && before != found.Severity {
+		if before := said[place{found.File, found.Name, found.Path, found.Line}]; before != cloud.SeverityError &&
+			before != found.Severity {
 			v.findings = append(v.findings, found)
 		}
 	}
-	slices.SortStableFunc(v.findings, func(a, b lint.Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	slices.SortStableFunc(v.findings, func(a, b lint.Finding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
 	return unreadable
 }
 
 func (v *conversion) note(o yamlfile.Object, lines *yamlfile.Lines, f cloud.Finding) {
 	v.findings = append(v.findings, lint.Finding{
-		File: o.File, Line: lines.Of(cmp.Or(f.Path, "kind")), Severity: f.Severity, Kind: o.Kind, Name: o.Name(), Path: f.Path, Message: f.Message,
+		File: o.File, Line: lines.Of(cmp.Or(f.Path, "kind")), Severity: f.Severity, Kind: o.Kind, Name: o.Name(),
+		Path: f.Path, Message: f.Message,
 	})
 }
 
@@ -131,17 +137,21 @@ func (v *conversion) learnFrom(o yamlfile.Object) error {
 		v.context.Platform = platformOf(&infra)
 		return err
 	}
-	if slices.ContainsFunc(v.providers.Converters(), func(c cloud.Converter) bool { return c.InfraKinds().Cluster.GroupKind() == o.GroupKind() }) {
+	if slices.ContainsFunc(v.providers.Converters(), func(c cloud.Converter) bool {
+		return c.InfraKinds().Cluster.GroupKind() == o.GroupKind()
+	}) {
 		cluster := new(convert.Infra)
 		v.clusters = append(v.clusters, cluster)
 		return o.Decode(cluster)
 	}
-	v.note(o, o.Lines(), cloud.Finding{Severity: cloud.SeverityWarning, Message: "is left out; only the Machine API's Machines and MachineSets are converted"})
+	v.note(o, o.Lines(), cloud.Finding{Severity: cloud.SeverityWarning,
+		Message: "is left out; only the Machine API's Machines and MachineSets are converted"})
 	return nil
 }
 
 func platformOf(infra *configv1.Infrastructure) cloud.Platform {
-	return cloud.Platform{InfrastructureName: infra.Status.InfrastructureName, Status: ptr.Deref(infra.Status.PlatformStatus, configv1.PlatformStatus{})}
+	return cloud.Platform{InfrastructureName: infra.Status.InfrastructureName,
+		Status: ptr.Deref(infra.Status.PlatformStatus, configv1.PlatformStatus{})}
 }
 
 func (v *conversion) convert(o yamlfile.Object) (found cloud.Findings) {
@@ -150,24 +160,28 @@ func (v *conversion) convert(o yamlfile.Object) (found cloud.Findings) {
 		m = movable{machine: &machinev1.Machine{}}
 	}
 	if fault, ok := errors.AsType[*yamlfile.Error](o.Decode(m.object())); ok {
-		v.findings = append(v.findings, lint.Finding{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message})
+		v.findings = append(v.findings,
+			lint.Finding{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message})
 		return nil
 	}
 	c, found := m.context(v.context, v.providers)
 	if m.object().GetName() == "" {
-		found.Add(cloud.SeverityError, "metadata.name", "required, because the converted objects refer to each other by name")
+		found.Add(cloud.SeverityError, "metadata.name",
+			"required, because the converted objects refer to each other by name")
 	}
 	if found.Err() != nil {
 		return found
 	}
-	if n := slices.IndexFunc(v.clusters, func(cluster *convert.Infra) bool { return cluster.Name == c.ClusterName }); n >= 0 {
+	if n := slices.IndexFunc(v.clusters,
+		func(cluster *convert.Infra) bool { return cluster.Name == c.ClusterName }); n >= 0 {
 		c.InfraCluster = v.clusters[n]
 	}
 	objects, found := m.toCAPI(c)
 	// Applied as it is, a copy of a live object would be a second authority over its instances.
 	live := m.object().GetUID() != "" || m.machine != nil && ptr.Deref(m.machine.Spec.ProviderID, "") != ""
 	if live {
-		found.Add(cloud.SeverityWarning, "", "comes from a cluster, so its copy is paused; hand it over with muster migrate")
+		found.Add(cloud.SeverityWarning, "",
+			"comes from a cluster, so its copy is paused; hand it over with muster migrate")
 	}
 	for _, object := range objects {
 		if annotations := object.GetAnnotations(); annotations != nil {

@@ -37,9 +37,10 @@ func TestConvert(t *testing.T) {
 	aws := example("aws.yaml")
 	files := map[string]string{
 		"aws.yaml": aws, "azure.yaml": example("azure.yaml"), "exported.yaml": exportedMachine,
-		"blocked.yaml": strings.NewReplacer("id: sandbox-worker-profile", "arn: arn:aws:iam::1:instance-profile/p", "aws-cloud-credentials", "other", "replicas:", "replica:").Replace(aws),
-		"secret.yaml":  "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n",
-		"broken.yaml":  "kind: [\n",
+		"blocked.yaml": strings.NewReplacer("id: sandbox-worker-profile", "arn: arn:aws:iam::1:instance-profile/p",
+			"aws-cloud-credentials", "other", "replicas:", "replica:").Replace(aws),
+		"secret.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n",
+		"broken.yaml": "kind: [\n",
 	}
 	// Package signal must first be used outside the fake clock's bubble.
 	signal.Reset(os.Interrupt)
@@ -48,7 +49,16 @@ func TestConvert(t *testing.T) {
 		for name, text := range files {
 			s.must(os.WriteFile(name, []byte(text), 0o600))
 		}
-		s.run("convert -f aws.yaml", "convert exported.yaml --cluster-api-namespace capi", "convert -f aws.yaml -f blocked.yaml",
-			"convert azure.yaml", "convert aws.yaml --cluster-name other", "convert secret.yaml", "convert broken.yaml", "convert missing.yaml", "convert")
+		s.run(
+			"convert -f aws.yaml",
+			"convert exported.yaml --cluster-api-namespace capi",
+			"convert -f aws.yaml -f blocked.yaml",
+			"convert azure.yaml",
+			"convert aws.yaml --cluster-name other",
+			"convert secret.yaml",
+			"convert broken.yaml",
+			"convert missing.yaml",
+			"convert",
+		)
 	})
 }

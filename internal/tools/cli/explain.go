@@ -115,7 +115,12 @@ func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKe
 		e.Gaps = append(e.Gaps, "You may not read its Node, so this rests on the Machine alone.")
 	}
 	var events corev1.EventList
-	if err := c.List(ctx, &events, client.InNamespace(m.Namespace), client.MatchingFields{"involvedObject.name": m.Name}); err != nil {
+	if err := c.List(
+		ctx,
+		&events,
+		client.InNamespace(m.Namespace),
+		client.MatchingFields{"involvedObject.name": m.Name},
+	); err != nil {
 		e.Gaps = append(e.Gaps, "Its events cannot be read: "+err.Error())
 	}
 	e.Summary, e.Timeline = nodes.Machine(m).At(time.Now()), report.Timeline(m, events.Items)
@@ -135,7 +140,14 @@ func (e *explanation) print(out *screen, now time.Time) {
 
 	var rows [][]span
 	for _, entry := range e.Timeline[max(0, len(e.Timeline)-recentEntries):] {
-		rows = append(rows, []span{plainSpan("%s ago", ageAt(entry.At, now)), levelSpan(entry.Level, entry.Title), {text: entry.Detail}})
+		rows = append(
+			rows,
+			[]span{
+				plainSpan("%s ago", ageAt(entry.At, now)),
+				levelSpan(entry.Level, entry.Title),
+				{text: entry.Detail},
+			},
+		)
 	}
 	printSection(out, "Recent events", rows)
 	printGaps(out, e.Gaps)
@@ -152,7 +164,10 @@ func printFinding(out *screen, name string, s report.Summary, now time.Time) {
 
 func conditionRows(conditions []machinev1.Condition, now time.Time) (rows [][]span) {
 	for _, c := range conditions {
-		rows = append(rows, plainRow(string(c.Type), string(c.Status), ageAt(c.LastTransitionTime.Time, now), c.Reason, c.Message))
+		rows = append(
+			rows,
+			plainRow(string(c.Type), string(c.Status), ageAt(c.LastTransitionTime.Time, now), c.Reason, c.Message),
+		)
 	}
 	return rows
 }

@@ -54,7 +54,8 @@ func (e *setExplanation) print(out *screen, now time.Time) {
 		printFields(out, append(counts, policyCounts(e.policy)...))
 		printSection(out, "Policy", factRows(append(report.Settings(e.policy), report.Notices(e.policy, now)...)))
 		for _, c := range e.Policy.Conditions {
-			rows = append(rows, plainRow("Policy "+c.Type, string(c.Status), ageAt(c.LastTransitionTime.Time, now), c.Reason, c.Message))
+			rows = append(rows, plainRow("Policy "+c.Type, string(c.Status), ageAt(c.LastTransitionTime.Time, now),
+				c.Reason, c.Message))
 		}
 	}
 	printSection(out, "Conditions", rows)
@@ -67,13 +68,15 @@ func policyCounts(p *v1alpha1.MachineSetPolicy) (fields [][2]string) {
 		return nil
 	}
 	if p.Spec.Rollout != nil {
-		fields = append(fields, [2]string{"Updated", fmt.Sprintf("%d, with %d out of date and %d leaving", s.Updated, s.Outdated, s.Deleting)})
+		fields = append(fields, [2]string{"Updated",
+			fmt.Sprintf("%d, with %d out of date and %d leaving", s.Updated, s.Outdated, s.Deleting)})
 	}
 	if s.Fallback > 0 {
 		fields = append(fields, [2]string{"Fallback", fmt.Sprint(s.Fallback)})
 	}
 	for _, z := range s.Zones {
-		fields = append(fields, [2]string{"Zone", fmt.Sprintf("%s: %d of %d available", z.Name, z.Available, z.Replicas)})
+		fields = append(fields,
+			[2]string{"Zone", fmt.Sprintf("%s: %d of %d available", z.Name, z.Available, z.Replicas)})
 	}
 	return fields
 }

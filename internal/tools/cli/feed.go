@@ -163,7 +163,9 @@ func pauseFor(ctx context.Context, d time.Duration) (elapsed bool) {
 // who may not list that kind, or on a cluster that lacks it.
 type optional[T client.Object] struct{ *feed[T] }
 
-func loadOptional[T client.Object](ctx context.Context, c client.WithWatch, r resource[T], namespace string) (optional[T], error) {
+func loadOptional[T client.Object](
+	ctx context.Context, c client.WithWatch, r resource[T], namespace string,
+) (optional[T], error) {
 	m := &feed[T]{client: c, resource: r, options: client.ListOptions{Namespace: namespace}}
 	if err := m.load(ctx); apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return optional[T]{}, nil
@@ -216,7 +218,9 @@ type follower interface {
 
 // followAll calls step at once, after changes and every tick, until it is done or
 // fails, or ctx ends. While a feed is out of touch it calls only notify, to say so.
-func followAll(ctx context.Context, tick time.Duration, notify func(string), step func() (done bool, err error), feeds ...follower) error {
+func followAll(
+	ctx context.Context, tick time.Duration, notify func(string), step func() (done bool, err error), feeds ...follower,
+) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)

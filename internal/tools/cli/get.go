@@ -94,7 +94,8 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 	if err != nil {
 		return err
 	}
-	p := &listPrinter[T]{listing: l, getOptions: o, grid: grid{screen: newScreen(cmd.OutOrStdout())}, notes: newScreen(cmd.ErrOrStderr())}
+	p := &listPrinter[T]{listing: l, getOptions: o, grid: grid{screen: newScreen(cmd.OutOrStdout())},
+		notes: newScreen(cmd.ErrOrStderr())}
 	ctx := cmd.Context()
 	if l.kind == setResource.kind && p.tabular() {
 		if p.policies, err = loadOptional(ctx, c, policyResource, namespace); err != nil {
@@ -108,7 +109,8 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 		}
 	}
 
-	all := &feed[T]{client: c, resource: l.resource, options: client.ListOptions{Namespace: namespace, LabelSelector: selector}}
+	all := &feed[T]{client: c, resource: l.resource,
+		options: client.ListOptions{Namespace: namespace, LabelSelector: selector}}
 	if err := all.load(ctx); err != nil {
 		return adviseOn(err)
 	}
@@ -127,7 +129,9 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 	return p.printOnce(all.items(), nodes.byName(), false)
 }
 
-func (r resource[T]) getEach(ctx context.Context, c client.WithWatch, namespace string, names []string) (found []T, missing error) {
+func (r resource[T]) getEach(
+	ctx context.Context, c client.WithWatch, namespace string, names []string,
+) (found []T, missing error) {
 	var failures []error
 	for _, name := range names {
 		if object, err := r.get(ctx, c, client.ObjectKey{Namespace: namespace, Name: name}); err == nil {
@@ -158,7 +162,9 @@ func (r resource[T]) nothingIn(namespace, selector string) string {
 func (p *listPrinter[T]) follow(ctx context.Context, all *feed[T], nodes nodeFeed, names []string) error {
 	shown := map[string]listed[T]{}
 	step := func() (bool, error) {
-		objects := slices.DeleteFunc(all.items(), func(o T) bool { return len(names) > 0 && !slices.Contains(names, o.GetName()) })
+		objects := slices.DeleteFunc(all.items(), func(o T) bool {
+			return len(names) > 0 && !slices.Contains(names, o.GetName())
+		})
 		var changed []listed[T]
 		gone := shown
 		shown = map[string]listed[T]{}
@@ -177,7 +183,8 @@ func (p *listPrinter[T]) follow(ctx context.Context, all *feed[T], nodes nodeFee
 		return false, p.printEach(append(left, changed...))
 	}
 	// A wait becomes overdue with no change to report it.
-	err := followAll(ctx, 10*time.Second, func(note string) { p.notes.line(span{text: note}) }, step, all, nodes, p.policies)
+	err := followAll(ctx, 10*time.Second, func(note string) { p.notes.line(span{text: note}) }, step, all, nodes,
+		p.policies)
 	if ctx.Err() != nil {
 		return nil
 	}

@@ -23,9 +23,12 @@ import (
 )
 
 var (
-	stoppedCondition    = conditions.False(conditions.Ready, conditions.InstanceStopped, "the cloud says that its instance is stopped")
-	joiningCondition    = conditions.NotYet(conditions.Ready, conditions.WaitingForNode, "the instance runs, and has not registered a Node")
-	noCapacityCondition = conditions.False(conditions.Ready, string(cloud.NoCapacity), "RunInstances: InsufficientInstanceCapacity")
+	stoppedCondition = conditions.False(conditions.Ready, conditions.InstanceStopped,
+		"the cloud says that its instance is stopped")
+	joiningCondition = conditions.NotYet(conditions.Ready, conditions.WaitingForNode,
+		"the instance runs, and has not registered a Node")
+	noCapacityCondition = conditions.False(conditions.Ready, string(cloud.NoCapacity),
+		"RunInstances: InsufficientInstanceCapacity")
 )
 
 func (s *stage) fleet() {
@@ -48,15 +51,25 @@ func forbidding(verbs []string, matches func(runtime.Object) bool) func(string, 
 		if !slices.Contains(verbs, verb) || !matches(o) {
 			return nil
 		}
-		return apierrors.NewForbidden(schema.GroupResource{Resource: "things"}, "", errors.New("user cannot "+verb+" them"))
+		return apierrors.NewForbidden(schema.GroupResource{Resource: "things"}, "",
+			errors.New("user cannot "+verb+" them"))
 	}
 }
 
 func TestGetTables(t *testing.T) {
 	onStage(t, func(s *stage) {
 		s.fleet()
-		s.run("get machines", "get machines -o wide", "get machine -A", "get machines --context team", "get machines --context team -n openshift-machine-api -l set=old",
-			"get machine web-stopped web-ready --no-headers", "get machine.machine.openshift.io/web-ready -o name", "get sets", "get MachineSets web -o wide")
+		s.run(
+			"get machines",
+			"get machines -o wide",
+			"get machine -A",
+			"get machines --context team",
+			"get machines --context team -n openshift-machine-api -l set=old",
+			"get machine web-stopped web-ready --no-headers",
+			"get machine.machine.openshift.io/web-ready -o name",
+			"get sets",
+			"get MachineSets web -o wide",
+		)
 	})
 }
 
@@ -72,8 +85,10 @@ func TestGetNothingOrWrongly(t *testing.T) {
 	onStage(t, func(s *stage) {
 		s.run("get machines", "get sets -A", "get machines --context plain")
 		s.fleet()
-		s.run("get machines -l set=none", "get machines web-ready web-stoped", "get machine elsewhere", "get machine node-web-ready",
-			"get machine refused", "get set zebra", "get pods", "get", "get machines -o xml", "get machines -l a=(", "get machines a -A",
+		s.run("get machines -l set=none", "get machines web-ready web-stoped", "get machine elsewhere",
+			"get machine node-web-ready",
+			"get machine refused", "get set zebra", "get pods", "get", "get machines -o xml", "get machines -l a=(",
+			"get machines a -A",
 			"get machines a -l b", "get machines --context nowhere", "gett")
 		s.breakWith(forbidding([]string{"get", "list", "watch"}, func(runtime.Object) bool { return true }))
 		s.run("get machines", "get machines a b")
@@ -87,7 +102,9 @@ func TestGetWatch(t *testing.T) {
 		a, b := s.machine("a", "running", readyCondition), s.machine("b", "running", joiningCondition)
 		interrupt, _ := s.start("get machines -w")
 		s.then("a stops", time.Second, func() { s.change(a, "stopped", stoppedCondition) })
-		s.then("a is rewritten with no news, and b waits too long", time.Hour, func() { s.change(a, "stopped", stoppedCondition) })
+		s.then("a is rewritten with no news, and b waits too long", time.Hour, func() {
+			s.change(a, "stopped", stoppedCondition)
+		})
 		s.then("the server closes the watch, and a starts unseen", time.Second, func() {
 			s.breakWith(nil)
 			s.change(a, "running", readyCondition)
@@ -109,10 +126,12 @@ func TestExplain(t *testing.T) {
 		s.must(s.Create(s.t.Context(), &corev1.Event{
 			ObjectMeta:     s.meta("event"),
 			InvolvedObject: corev1.ObjectReference{Kind: "Machine", Namespace: usualNamespace, Name: "web-refused"},
-			Type:           corev1.EventTypeWarning, Reason: "FailedCreate", Message: noCapacityCondition.Message, Count: 4,
+			Type:           corev1.EventTypeWarning, Reason: "FailedCreate", Message: noCapacityCondition.Message,
+			Count:         4,
 			LastTimestamp: metav1.NewTime(time.Now().Add(-time.Minute)),
 		}))
-		s.run("explain web-stopped", "explain machine web-refused", "explain machine/old-split", "explain web-ready -o yaml", "explain web-redy", "explain", "explain a b")
+		s.run("explain web-stopped", "explain machine web-refused", "explain machine/old-split",
+			"explain web-ready -o yaml", "explain web-redy", "explain", "explain a b")
 		s.breakWith(forbidding([]string{"get", "list"}, func(o runtime.Object) bool {
 			switch o.(type) {
 			case *corev1.Node, *corev1.NodeList, *corev1.EventList:
@@ -127,14 +146,18 @@ func TestExplain(t *testing.T) {
 func TestControlCharactersAreEscaped(t *testing.T) {
 	const hostile = "a\x1b[2J\u009b\r\n\tb\x7f"
 	onStage(t, func(s *stage) {
-		s.machine("m", "running", conditions.False(conditions.Ready, "Odd"+hostile, hostile), func(m *machinev1.Machine) {
-			m.Labels[mapi.ZoneLabel] = hostile
-		})
+		s.machine("m", "running", conditions.False(conditions.Ready, "Odd"+hostile, hostile),
+			func(m *machinev1.Machine) {
+				m.Labels[mapi.ZoneLabel] = hostile
+			})
 		s.set("web", 1)
-		s.run("get machines -o wide", "get machine m -o yaml", "explain m", "explain m -o json", "scale web --replicas 1 --wait --timeout 1s")
+		s.run("get machines -o wide", "get machine m -o yaml", "explain m", "explain m -o json",
+			"scale web --replicas 1 --wait --timeout 1s")
 		s.breakWith(func(string, runtime.Object) error { return errors.New(hostile) })
 		s.run("get machines")
-		if text := s.transcript.String(); strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) {
+		if text := s.transcript.String(); strings.ContainsFunc(text, func(r rune) bool {
+			return r != '\n' && unicode.IsControl(r)
+		}) {
 			s.t.Errorf("a control character got through: %q", text)
 		}
 	})
@@ -145,7 +168,8 @@ func TestCompletion(t *testing.T) {
 		s.fleet()
 		s.must(s.Create(s.t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "team"}}))
 		s.program = "kubectl_complete-muster"
-		s.run("get ''", "get machines web-ready web-r", "explain -n team ''", "scale ''", "scale web ''", "get -n t", "get --context ''", "explain -o ''")
+		s.run("get ''", "get machines web-ready web-r", "explain -n team ''", "scale ''", "scale web ''", "get -n t",
+			"get --context ''", "explain -o ''")
 	})
 }
 

@@ -51,7 +51,8 @@ var setListing = listing[*machinev1.MachineSet]{
 	},
 	columns: []string{"DESIRED", "CURRENT", "READY", "AVAILABLE"},
 	cells: func(s *machinev1.MachineSet, _ report.Summary) (columns, wide []string) {
-		for _, n := range []int32{int32(mapi.Replicas(s)), s.Status.Replicas, s.Status.ReadyReplicas, s.Status.AvailableReplicas} {
+		for _, n := range []int32{int32(mapi.Replicas(s)), s.Status.Replicas, s.Status.ReadyReplicas,
+			s.Status.AvailableReplicas} {
 			columns = append(columns, strconv.Itoa(int(n)))
 		}
 		return columns, nil
@@ -162,7 +163,8 @@ func (p *listPrinter[T]) pointAtTrouble(items []listed[T]) {
 	if len(troubled) == 0 {
 		return
 	}
-	worst := slices.MaxFunc(troubled, func(a, b listed[T]) int { return cmp.Compare(a.summary.Level, b.summary.Level) }).object
+	worst := slices.MaxFunc(troubled,
+		func(a, b listed[T]) int { return cmp.Compare(a.summary.Level, b.summary.Level) }).object
 	p.notes.line()
 	p.notes.line(plainSpan("%d in need of attention. Start with: %s explain %s -n %s",
 		len(troubled), p.cluster.cmd.Root().DisplayName(), worst.GetName(), worst.GetNamespace()))

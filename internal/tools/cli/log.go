@@ -48,7 +48,8 @@ func (o logOptions) install(w io.Writer) (logr.Logger, error) {
 	// This also takes in the standard log package, which net/http's servers use.
 	slog.SetDefault(slog.New(handler))
 	if o.verbosity > maxVerbosity {
-		log.Info("Limiting verbosity, because higher levels would print Secrets", "asked", o.verbosity, "used", maxVerbosity)
+		log.Info("Limiting verbosity, because higher levels would print Secrets", "asked", o.verbosity, "used",
+			maxVerbosity)
 	}
 	return log, nil
 }

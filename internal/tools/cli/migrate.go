@@ -77,11 +77,13 @@ that it started from. A run that was interrupted can be repeated.`,
 	f := cmd.Flags()
 	f.Var(&o.to, "to", "cluster-api or machine-api (required)")
 	f.BoolVar(&o.dryRun, "dry-run", false, "list what blocks the hand-over, and change nothing")
-	f.BoolVar(&o.withMachines, "with-machines", false, "take a set's Machines along, present and future; implies --wait")
+	f.BoolVar(&o.withMachines, "with-machines", false,
+		"take a set's Machines along, present and future; implies --wait")
 	f.BoolVar(&o.wait, "wait", false, "wait until authority has changed hands")
 	o.addTimeout(cmd, 10*time.Minute)
 	addTwinFlags(cmd, &o.context)
-	_ = cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{clusterAPI.word, machineAPI.word}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("to",
+		cobra.FixedCompletions([]string{clusterAPI.word, machineAPI.word}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -148,7 +150,8 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	switch {
 	case o.dryRun:
-		h.out.line(levelSpan(report.Healthy, fmt.Sprintf("Nothing blocks handing %s to %s. Nothing was changed.", h.what(), o.to.name)))
+		h.out.line(levelSpan(report.Healthy,
+			fmt.Sprintf("Nothing blocks handing %s to %s. Nothing was changed.", h.what(), o.to.name)))
 	case o.wait:
 		err = h.await(ctx)
 	default:
@@ -202,7 +205,8 @@ func (h *handOver) remark() {
 		}
 	}
 	if stay > 0 {
-		h.out.line(plainSpan("%d of its Machines stay with %s; --with-machines takes them along.", stay, h.to.other().name))
+		h.out.line(plainSpan("%d of its Machines stay with %s; --with-machines takes them along.", stay,
+			h.to.other().name))
 	}
 	if h.to == machineAPI && set.Spec.Template.Spec.AuthoritativeAPI == authority.ClusterAPI {
 		h.out.line(plainSpan("Its template still gives new Machines to Cluster API; --with-machines changes that."))

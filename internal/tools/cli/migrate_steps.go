@@ -132,10 +132,12 @@ func (h *handOver) await(ctx context.Context) error {
 	defer cancel()
 	note := func(text string) { h.out.line(levelSpan(report.Warning, text)) }
 	err := followAll(ctx, time.Second, note, func() (bool, error) { return h.step(ctx) }, h.sets, h.machines)
-	next := fmt.Sprintf("What was asked for stands: repeat the command to go on, or use --to %s to go back", h.to.other().word)
+	next := fmt.Sprintf("What was asked for stands: repeat the command to go on, or use --to %s to go back",
+		h.to.other().word)
 	switch {
 	case err == nil:
-		h.out.line(levelSpan(report.Healthy, fmt.Sprintf("%s was handed to %s in %s.", h.what(), h.to.name, ageAt(h.started, time.Now()))))
+		h.out.line(levelSpan(report.Healthy,
+			fmt.Sprintf("%s was handed to %s in %s.", h.what(), h.to.name, ageAt(h.started, time.Now()))))
 		return nil
 	case ctx.Err() != nil:
 		return h.cutShort(ctx, "\n"+strings.Join(append(h.waits, next), "\n"))
@@ -151,9 +153,11 @@ type blockedError struct{ error }
 func (h *handOver) step(ctx context.Context) (done bool, err error) {
 	uid, was := h.subject.object().GetUID(), h.subject
 	sets, machines := h.sets.items(), h.machines.items()
-	if n := slices.IndexFunc(sets, func(s *machinev1.MachineSet) bool { return s.UID == uid }); n >= 0 && was.set != nil {
+	if n := slices.IndexFunc(sets, func(s *machinev1.MachineSet) bool { return s.UID == uid }); n >= 0 &&
+		was.set != nil {
 		h.subject.set = sets[n]
-	} else if n := slices.IndexFunc(machines, func(m *machinev1.Machine) bool { return m.UID == uid }); n >= 0 && was.set == nil {
+	} else if n := slices.IndexFunc(machines, func(m *machinev1.Machine) bool { return m.UID == uid }); n >= 0 &&
+		was.set == nil {
 		h.subject.machine = machines[n]
 	} else {
 		return false, fmt.Errorf("%s was deleted", was)

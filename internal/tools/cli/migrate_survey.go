@@ -31,7 +31,8 @@ import (
 // needsAPerson reports whether a reason of Synchronized or HandedOver will not pass by itself.
 func needsAPerson(reason string) bool {
 	return failedToConvert(reason) || slices.Contains([]string{
-		conditions.HandOverBlocked, conditions.MirroringOff, conditions.ClusterAPINotInstalled, conditions.ClusterMissing,
+		conditions.HandOverBlocked, conditions.MirroringOff, conditions.ClusterAPINotInstalled,
+		conditions.ClusterMissing,
 		conditions.NoConverter, conditions.TwinConflict, conditions.UserDataMissing,
 	}, reason)
 }
@@ -64,7 +65,10 @@ func (s *surveyor) survey(ctx context.Context, m movable) (found cloud.Findings,
 	block := func(format string, args ...any) { found.Add(cloud.SeverityError, "", format, args...) }
 	switch holder := m.holder(); {
 	case m.requested() == "":
-		block("this cluster's %s CRD has no spec.authoritativeAPI; on OpenShift that takes the feature gate MachineAPIMigration", m.kind())
+		block(
+			"this cluster's %s CRD has no spec.authoritativeAPI; on OpenShift that takes the feature gate MachineAPIMigration",
+			m.kind(),
+		)
 		return found, nil
 	case holder == s.to.value || holder == authority.Migrating:
 		// Nothing may stand in the way of a cancellation.
@@ -90,7 +94,8 @@ func (s *surveyor) survey(ctx context.Context, m movable) (found cloud.Findings,
 	case absent:
 		converted.Add(cloud.SeverityError, "", "Cluster API or its provider is not installed: %v", err)
 	case apierrors.IsForbidden(err):
-		found.Add(cloud.SeverityWarning, "", "Cluster API's objects cannot be read, so only the controller has checked them: %v", err)
+		found.Add(cloud.SeverityWarning, "",
+			"Cluster API's objects cannot be read, so only the controller has checked them: %v", err)
 	case err != nil:
 		return nil, err
 	}
@@ -118,7 +123,8 @@ func (s *surveyor) survey(ctx context.Context, m movable) (found cloud.Findings,
 
 // platform is empty if it cannot be read, which convert reports.
 func (s *surveyor) platform(ctx context.Context) cloud.Platform {
-	if infra, _ := readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "", "cluster"); infra != nil {
+	if infra, _ := readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "",
+		"cluster"); infra != nil {
 		return platformOf(infra)
 	}
 	return s.context.Platform
@@ -131,7 +137,8 @@ var errNoTwin = errors.New("it has no twin")
 func (s *surveyor) convert(ctx context.Context, m movable) (cloud.Findings, error) {
 	c := s.context
 	c.Namespace = cmp.Or(m.object().GetAnnotations()[clusterapirules.PairAnnotation], c.Namespace)
-	infra, err := readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "", "cluster")
+	infra, err := readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "",
+		"cluster")
 	if infra != nil {
 		c.Platform = platformOf(infra)
 	} else if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
@@ -144,7 +151,8 @@ func (s *surveyor) convert(ctx context.Context, m movable) (cloud.Findings, erro
 	case c.Converter == nil:
 		return found, nil
 	}
-	cluster, clusterErr := readAs[clusterv1.Cluster](ctx, s, clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), c.Namespace, c.ClusterName)
+	cluster, clusterErr := readAs[clusterv1.Cluster](ctx, s, clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind),
+		c.Namespace, c.ClusterName)
 	kind, name := c.Converter.InfraKinds().Cluster, c.ClusterName
 	if cluster != nil {
 		name = cmp.Or(cluster.Spec.InfrastructureRef.Name, name)
@@ -171,12 +179,18 @@ func (s *surveyor) convert(ctx context.Context, m movable) (cloud.Findings, erro
 func (s *surveyor) checkDrains(ctx context.Context, c convert.Context, found cloud.Findings) (cloud.Findings, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
-	err := s.client.List(ctx, list, client.InNamespace(c.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: c.ClusterName})
+	err := s.client.List(ctx, list, client.InNamespace(c.Namespace),
+		client.MatchingLabels{clusterv1.ClusterNameLabel: c.ClusterName})
 	if err == nil && !slices.ContainsFunc(list.Items, func(m unstructured.Unstructured) bool {
 		_, controlPlane := m.GetLabels()[clusterv1.MachineControlPlaneLabel]
 		return controlPlane
 	}) {
-		found.Add(cloud.SeverityWarning, "", "Cluster API neither drains nor deletes Nodes while its Cluster has no Machine labelled %s", clusterv1.MachineControlPlaneLabel)
+		found.Add(
+			cloud.SeverityWarning,
+			"",
+			"Cluster API neither drains nor deletes Nodes while its Cluster has no Machine labelled %s",
+			clusterv1.MachineControlPlaneLabel,
+		)
 	}
 	return found, err
 }
@@ -188,7 +202,8 @@ func (s *surveyor) convertBack(ctx context.Context, m movable, c convert.Context
 		if twin == nil {
 			return nil, cmp.Or(err, errNoTwin)
 		}
-		template, err := readAs[convert.Infra](ctx, s, kinds.Template, c.Namespace, twin.Spec.Template.Spec.InfrastructureRef.Name)
+		template, err := readAs[convert.Infra](ctx, s, kinds.Template, c.Namespace,
+			twin.Spec.Template.Spec.InfrastructureRef.Name)
 		if err == nil {
 			_, found = c.SetFromCAPI(twin, template, m.set)
 		}
@@ -206,7 +221,9 @@ func (s *surveyor) convertBack(ctx context.Context, m movable, c convert.Context
 }
 
 // readAs reads an object of a kind that the client's scheme need not know, or returns nil.
-func readAs[T any](ctx context.Context, s *surveyor, kind schema.GroupVersionKind, namespace, name string) (object *T, err error) {
+func readAs[T any](
+	ctx context.Context, s *surveyor, kind schema.GroupVersionKind, namespace, name string,
+) (object *T, err error) {
 	ref := objectRef{kind, client.ObjectKey{Namespace: namespace, Name: name}}
 	raw, seen := s.seen[ref]
 	if !seen && name != "" {

@@ -25,16 +25,27 @@ var synchronized = conditions.True(conditions.Synchronized, conditions.ResourceS
 
 // mirroredSet creates a set whose twin is in step.
 func (s *stage) mirroredSet() *machinev1.MachineSet {
-	for _, kind := range []string{"cluster.x-k8s.io/v1beta2 Cluster", "infrastructure.cluster.x-k8s.io/v1beta2 AWSCluster"} {
+	for _, kind := range []string{"cluster.x-k8s.io/v1beta2 Cluster",
+		"infrastructure.cluster.x-k8s.io/v1beta2 AWSCluster"} {
 		o := &unstructured.Unstructured{}
 		apiVersion, kind, _ := strings.Cut(kind, " ")
-		s.must(o.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {"namespace": "openshift-cluster-api", "name": "prod"}}`, apiVersion, kind)))
+		s.must(
+			o.UnmarshalJSON(
+				fmt.Appendf(
+					nil,
+					`{"apiVersion": %q, "kind": %q, "metadata": {"namespace": "openshift-cluster-api", "name": "prod"}}`,
+					apiVersion,
+					kind,
+				),
+			),
+		)
 		s.must(s.Create(s.t.Context(), o))
 	}
 	return s.set("web", 2, func(set *machinev1.MachineSet) {
 		set.Labels[machinev1.MachineClusterIDLabel] = "prod"
 		set.Spec.AuthoritativeAPI, set.Status.AuthoritativeAPI = authority.MachineAPI, authority.MachineAPI
-		set.Spec.Template.Spec = machinev1.MachineSpec{AuthoritativeAPI: authority.MachineAPI, ProviderSpec: machinev1.ProviderSpec{Value: &runtime.RawExtension{Raw: []byte(convertibleSpec)}}}
+		set.Spec.Template.Spec = machinev1.MachineSpec{AuthoritativeAPI: authority.MachineAPI,
+			ProviderSpec: machinev1.ProviderSpec{Value: &runtime.RawExtension{Raw: []byte(convertibleSpec)}}}
 		set.Status.Conditions = []machinev1.Condition{synchronized}
 	})
 }
@@ -42,7 +53,8 @@ func (s *stage) mirroredSet() *machinev1.MachineSet {
 func (s *stage) member(set *machinev1.MachineSet, name string, edits ...func(*machinev1.Machine)) *machinev1.Machine {
 	return s.machine(name, "running", synchronized, append([]func(*machinev1.Machine){func(m *machinev1.Machine) {
 		m.Labels[machinev1.MachineClusterIDLabel] = "prod"
-		m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, machinev1.GroupVersion.WithKind("MachineSet"))}
+		m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set,
+			machinev1.GroupVersion.WithKind("MachineSet"))}
 		m.Spec.ProviderSpec = *set.Spec.Template.Spec.ProviderSpec.DeepCopy()
 		m.Spec.AuthoritativeAPI, m.Status.AuthoritativeAPI = authority.MachineAPI, authority.MachineAPI
 	}}, edits...)...)
@@ -71,10 +83,14 @@ func TestMigrateASetAndBack(t *testing.T) {
 		set := s.mirroredSet()
 		a, b := s.member(set, "a"), s.member(set, "b")
 		arrive := func(m *machinev1.Machine) {
-			s.then(m.Name+" arrives", 2*time.Second, func() { s.changeMachine(m, func() { m.Status.AuthoritativeAPI = m.Spec.AuthoritativeAPI }) })
+			s.then(m.Name+" arrives", 2*time.Second, func() {
+				s.changeMachine(m, func() { m.Status.AuthoritativeAPI = m.Spec.AuthoritativeAPI })
+			})
 		}
 		setArrives := func() {
-			s.then("the set arrives", 2*time.Second, func() { s.changeSet(set, func() { set.Status.AuthoritativeAPI = set.Spec.AuthoritativeAPI }) })
+			s.then("the set arrives", 2*time.Second, func() {
+				s.changeSet(set, func() { set.Status.AuthoritativeAPI = set.Spec.AuthoritativeAPI })
+			})
 		}
 		s.run("migrate machineset web --to cluster-api --with-machines --dry-run")
 		s.requests(set, a, b)
@@ -83,15 +99,20 @@ func TestMigrateASetAndBack(t *testing.T) {
 		s.requests(set, a, b)
 		var late *machinev1.Machine
 		s.then("one more was being made, and b's twin is slow", 2*time.Second, func() {
-			late = s.member(set, "late", func(m *machinev1.Machine) { m.Status.Phase = new(machinev1.PhaseProvisioning) })
+			late = s.member(set, "late", func(m *machinev1.Machine) {
+				m.Status.Phase = new(machinev1.PhaseProvisioning)
+			})
 			s.changeMachine(b, func() {
-				conditions.Set(&b.Status.Conditions, conditions.NotYet(conditions.HandedOver, conditions.TwinNotPaused, "its twin has not paused"), time.Now())
+				conditions.Set(&b.Status.Conditions, conditions.NotYet(conditions.HandedOver, conditions.TwinNotPaused,
+					"its twin has not paused"), time.Now())
 			})
 		})
 		arrive(a)
 		arrive(b)
 		s.requests(set, late)
-		s.then("it gets its instance", 2*time.Second, func() { s.changeMachine(late, func() { late.Status.Phase = new(machinev1.PhaseProvisioned) }) })
+		s.then("it gets its instance", 2*time.Second, func() {
+			s.changeMachine(late, func() { late.Status.Phase = new(machinev1.PhaseProvisioned) })
+		})
 		arrive(late)
 		s.requests(set, a, b, late)
 		setArrives()
@@ -119,23 +140,27 @@ func TestMigrateThatIsBlocked(t *testing.T) {
 		s.member(set, "unmirrored", func(m *machinev1.Machine) { m.Status.Conditions = nil })
 		s.member(set, "odd", func(m *machinev1.Machine) {
 			m.Spec.ProviderSpec.Value.Raw = []byte(strings.ReplaceAll(convertibleSpec, `"id": "s`, `"arn": "s`))
-			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Synchronized, conditions.FailedToConvertMAPIMachineToCAPI, "cut short")}
+			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Synchronized,
+				conditions.FailedToConvertMAPIMachineToCAPI, "cut short")}
 		})
 		s.member(set, "homeless", func(m *machinev1.Machine) {
 			m.Labels[machinev1.MachineClusterIDLabel], m.Status.Conditions = "other", nil
 		})
 		s.member(set, "contested", func(m *machinev1.Machine) {
-			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Synchronized, conditions.TwinConflict, "another has its name")}
+			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Synchronized,
+				conditions.TwinConflict, "another has its name")}
 		})
 		s.machine("stock", "running", readyCondition)
-		s.run("migrate machineset web --to cluster-api --with-machines", "migrate machine stock --to cluster-api --dry-run")
+		s.run("migrate machineset web --to cluster-api --with-machines",
+			"migrate machine stock --to cluster-api --dry-run")
 		s.requests(set, good)
 
 		s.run("migrate machine good --to cluster-api --wait --timeout 1m")
 		_, done := s.start("migrate machine good --to cluster-api --wait")
 		s.then("the controller finds a blocker", 2*time.Second, func() {
 			s.changeMachine(good, func() {
-				conditions.Set(&good.Status.Conditions, conditions.False(conditions.HandedOver, conditions.HandOverBlocked, "the Machine has failed"), time.Now())
+				conditions.Set(&good.Status.Conditions, conditions.False(conditions.HandedOver,
+					conditions.HandOverBlocked, "the Machine has failed"), time.Now())
 			})
 		})
 		<-done
@@ -144,7 +169,8 @@ func TestMigrateThatIsBlocked(t *testing.T) {
 		s.changeSet(set, func() { set.Status.Conditions = nil })
 		s.member(set, "stranded", func(m *machinev1.Machine) {
 			m.Spec.AuthoritativeAPI, m.Status.AuthoritativeAPI, m.Status.Phase = authority.ClusterAPI, authority.ClusterAPI, nil
-			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Synchronized, conditions.ClusterAPINotInstalled, "not installed")}
+			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Synchronized,
+				conditions.ClusterAPINotInstalled, "not installed")}
 		})
 		s.breakWith(func(_ string, o runtime.Object) error {
 			if u, ok := o.(*unstructured.Unstructured); ok {
@@ -152,8 +178,15 @@ func TestMigrateThatIsBlocked(t *testing.T) {
 			}
 			return nil
 		})
-		s.run("migrate machineset web --to cluster-api --dry-run", "migrate machine stranded --to machine-api --dry-run",
-			"migrate web --to cluster-api", "migrate machine good", "migrate machine good --to mars", "migrate machine god --to cluster-api",
-			"migrate machine good --to cluster-api --with-machines", "migrate machine good --to cluster-api --timeout 1m")
+		s.run(
+			"migrate machineset web --to cluster-api --dry-run",
+			"migrate machine stranded --to machine-api --dry-run",
+			"migrate web --to cluster-api",
+			"migrate machine good",
+			"migrate machine good --to mars",
+			"migrate machine god --to cluster-api",
+			"migrate machine good --to cluster-api --with-machines",
+			"migrate machine good --to cluster-api --timeout 1m",
+		)
 	})
 }

@@ -71,9 +71,11 @@ func (m movable) context(c convert.Context, providers cloud.Providers) (_ conver
 	} else {
 		spec = m.machine.Spec
 	}
-	c.MachineNamespace, c.ClusterName = m.object().GetNamespace(), cmp.Or(c.ClusterName, convert.ClusterName(c.Platform, labels))
+	c.MachineNamespace, c.ClusterName = m.object().GetNamespace(), cmp.Or(c.ClusterName,
+		convert.ClusterName(c.Platform, labels))
 	if c.Converter = providers.Converter(convert.ProviderSpec(spec)); c.Converter == nil {
-		found.Add(cloud.SeverityError, root+cloud.SpecPath+".kind", "Muster has no converter for %q", cloud.KindOf(convert.ProviderSpec(spec)))
+		found.Add(cloud.SeverityError, root+cloud.SpecPath+".kind", "Muster has no converter for %q",
+			cloud.KindOf(convert.ProviderSpec(spec)))
 	}
 	return c, found
 }

@@ -20,7 +20,8 @@ var policyResource = resource[*v1alpha1.MachineSetPolicy]{
 }
 
 // errNoPolicyAPI is a cluster without the CRD.
-var errNoPolicyAPI = errors.New("this cluster does not serve MachineSetPolicy: install it with `muster crds --muster-only | kubectl apply -f -`")
+var errNoPolicyAPI = errors.New(
+	"this cluster does not serve MachineSetPolicy: install it with `muster crds --muster-only | kubectl apply -f -`")
 
 // policyOf returns a set's policy, or nil if it has none.
 func policyOf(ctx context.Context, c client.Client, set *machinev1.MachineSet) (*v1alpha1.MachineSetPolicy, error) {

@@ -41,8 +41,12 @@ var (
 		newObject: func() *machinev1.MachineSet { return &machinev1.MachineSet{} },
 		newList:   func() client.ObjectList { return &machinev1.MachineSetList{} },
 	}
-	nodeResource      = resource[*corev1.Node]{kind: "Node", newList: func() client.ObjectList { return &corev1.NodeList{} }}
-	namespaceResource = resource[*corev1.Namespace]{kind: "Namespace", newList: func() client.ObjectList { return &corev1.NamespaceList{} }}
+	nodeResource = resource[*corev1.Node]{kind: "Node", newList: func() client.ObjectList {
+		return &corev1.NodeList{}
+	}}
+	namespaceResource = resource[*corev1.Namespace]{kind: "Namespace", newList: func() client.ObjectList {
+		return &corev1.NamespaceList{}
+	}}
 )
 
 func (r resource[T]) called(word string) bool {
@@ -107,7 +111,8 @@ func likeliest(typed string, names []string) string {
 			best, least = name, d
 		}
 	}
-	if n := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, typed) }); best == "" && n >= 0 {
+	if n := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, typed) }); best == "" &&
+		n >= 0 {
 		return names[n]
 	}
 	return best
@@ -146,7 +151,9 @@ func adviseOn(err error) error {
 	var unreachable *url.Error
 	switch {
 	case meta.IsNoMatchError(err):
-		return errors.New("this cluster does not serve machine.openshift.io: check the context, or install the CRDs with `muster crds | kubectl apply -f -`")
+		return errors.New(
+			"this cluster does not serve machine.openshift.io: check the context, or install the CRDs with `muster crds | kubectl apply -f -`",
+		)
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("%w; check the namespace, or ask an administrator for that permission", err)
 	case apierrors.IsUnauthorized(err):

@@ -34,12 +34,14 @@ change to its template then replaces its Machines, a few at a time.`,
 			return fmt.Errorf("cannot %q a rollout: use status, pause, resume or restart", args[0])
 		},
 	}
-	status, o := newRolloutVerb("status", "Wait until every Machine matches the template, and fail if the rollout stalls", nil)
+	status, o := newRolloutVerb("status",
+		"Wait until every Machine matches the template, and fail if the rollout stalls", nil)
 	status.Flags().BoolVarP(&o.wait, "watch", "w", true, "wait for the end; --watch=false prints the progress once")
 	o.addTimeout(status, 0)
 	hold, _ := newRolloutVerb("pause", "Hold a rollout where it is", pauseRollout)
 	resume, resuming := newRolloutVerb("resume", "Let a paused rollout go on", resumeRollout)
-	restart, restarting := newRolloutVerb("restart", "Replace every Machine, even those that match the template", restartRollout)
+	restart, restarting := newRolloutVerb("restart", "Replace every Machine, even those that match the template",
+		restartRollout)
 	for verb, o := range map[*cobra.Command]*rolloutOptions{resume: resuming, restart: restarting} {
 		verb.Flags().BoolVar(&o.wait, "wait", false, "then wait, as status does")
 		o.addTimeout(verb, 0)
@@ -94,7 +96,9 @@ func (o *rolloutOptions) run(cmd *cobra.Command, args []string) error {
 
 // apply edits under a precondition, so that it never turns on a rollout that
 // somebody has just turned off.
-func (o *rolloutOptions) apply(ctx context.Context, c client.Client, set *machinev1.MachineSet) (outcome string, err error) {
+func (o *rolloutOptions) apply(
+	ctx context.Context, c client.Client, set *machinev1.MachineSet,
+) (outcome string, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		policy, err := policyOf(ctx, c, set)
 		if err != nil {
@@ -141,7 +145,10 @@ func pauseRollout(p *v1alpha1.MachineSetPolicy) (string, error) {
 		return fmt.Sprintf("The rollout of %s is already paused.", p.Name), nil
 	}
 	p.Spec.Rollout.Paused = true
-	return fmt.Sprintf("The rollout of %s is paused. Launches and drains that have begun go on, and the set still scales.", p.Name), nil
+	return fmt.Sprintf(
+		"The rollout of %s is paused. Launches and drains that have begun go on, and the set still scales.",
+		p.Name,
+	), nil
 }
 
 func resumeRollout(p *v1alpha1.MachineSetPolicy) (string, error) {

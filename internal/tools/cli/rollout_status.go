@@ -43,7 +43,9 @@ type rolloutWatch struct {
 	policy *v1alpha1.MachineSetPolicy
 }
 
-func (o *rolloutOptions) follow(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet, p *progressPrinter) error {
+func (o *rolloutOptions) follow(
+	ctx context.Context, c client.WithWatch, set *machinev1.MachineSet, p *progressPrinter,
+) error {
 	ctx, cancel := o.bound(ctx)
 	defer cancel()
 	w := &rolloutWatch{set: set, printer: p, observed: time.Now()}
@@ -97,7 +99,8 @@ func (w *rolloutWatch) look() (*report.Progress, error) {
 		return nil, err
 	}
 	w.policy, w.observed, w.told = policy, time.Now(), false
-	return new(report.Rolling(set, policy, machinesOf(set, w.selector, w.machines.items()), w.nodes.byName(), time.Now())), nil
+	return new(report.Rolling(set, policy, machinesOf(set, w.selector, w.machines.items()), w.nodes.byName(),
+		time.Now())), nil
 }
 
 const unobserved = "no controller has acted on the latest change: check that Muster runs, and watches this namespace"
@@ -149,20 +152,24 @@ func (w *rolloutWatch) once() error {
 }
 
 func (w *rolloutWatch) stall() error {
-	if status, s := w.policy.Status, report.Policy(w.policy); !report.UnderWay(w.policy) && status.UpdatedAvailable < status.Desired &&
+	if status, s := w.policy.Status, report.Policy(w.policy); !report.UnderWay(w.policy) &&
+		status.UpdatedAvailable < status.Desired &&
 		(status.Stuck > 0 || s.Reason == v1alpha1.ReasonScalingFailed) {
-		return fmt.Errorf("MachineSet %s matches its template, but does not work: %s\n%s", w.set.Name, report.Printable(s.Detail), asInvoked(w.printer.cmd, s.Advice))
+		return fmt.Errorf("MachineSet %s matches its template, but does not work: %s\n%s", w.set.Name,
+			report.Printable(s.Detail), asInvoked(w.printer.cmd, s.Advice))
 	}
 	s := report.Rollout(w.policy)
 	if s.Reason != v1alpha1.ReasonRolloutStalled {
 		return nil
 	}
-	return fmt.Errorf("the rollout of %s has stalled: %s\n%s", w.set.Name, report.Printable(s.Detail), asInvoked(w.printer.cmd, s.Advice))
+	return fmt.Errorf("the rollout of %s has stalled: %s\n%s", w.set.Name, report.Printable(s.Detail),
+		asInvoked(w.printer.cmd, s.Advice))
 }
 
 func (w *rolloutWatch) conclude() error {
 	status := w.policy.Status
-	text := fmt.Sprintf("MachineSet %s is up to date: %d of %d updated and available", w.set.Name, status.UpdatedAvailable, status.Desired)
+	text := fmt.Sprintf("MachineSet %s is up to date: %d of %d updated and available", w.set.Name,
+		status.UpdatedAvailable, status.Desired)
 	if status.Fallback > 0 {
 		text += fmt.Sprintf(", %d as a fallback", status.Fallback)
 	}

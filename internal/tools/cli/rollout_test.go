@@ -66,7 +66,9 @@ func TestRolloutStatus(t *testing.T) {
 			c = s.machine("c", "running", joiningCondition)
 			s.rolled(p, 0, v1alpha1.ReasonRollingOut, "waiting for c")
 		})
-		s.then("it is paused", time.Minute, func() { s.rolled(p, 0, v1alpha1.ReasonRolloutPaused, "2 are out of date") })
+		s.then("it is paused", time.Minute, func() {
+			s.rolled(p, 0, v1alpha1.ReasonRolloutPaused, "2 are out of date")
+		})
 		s.then("it ends, with a fallback", time.Second, func() {
 			s.change(c, "running", readyCondition)
 			s.changePolicy(p, func() { p.Status.Fallback = 1 })
@@ -86,7 +88,9 @@ func TestRolloutThatDoesNotFinish(t *testing.T) {
 		interrupt()
 
 		_, done := s.start("rollout status web")
-		s.then("it stalls", time.Second, func() { s.rolled(p, 1, v1alpha1.ReasonRolloutStalled, "c: no such instance type") })
+		s.then("it stalls", time.Second, func() {
+			s.rolled(p, 1, v1alpha1.ReasonRolloutStalled, "c: no such instance type")
+		})
 		<-done
 		s.run("rollout status web --watch=false", "get sets -o wide")
 
@@ -103,7 +107,8 @@ func TestRolloutStatusJudgesByWhatLasts(t *testing.T) {
 		p := s.policy("web", rolling())
 		ready := func(reason, message string) {
 			s.changePolicy(p, func() {
-				meta.SetStatusCondition(&p.Status.Conditions, metav1.Condition{Type: v1alpha1.Ready, Status: metav1.ConditionFalse, Reason: reason, Message: message})
+				meta.SetStatusCondition(&p.Status.Conditions, metav1.Condition{Type: v1alpha1.Ready,
+					Status: metav1.ConditionFalse, Reason: reason, Message: message})
 			})
 		}
 		s.rolled(p, 1, v1alpha1.ReasonRolloutStalled, "create a Machine: the webhook is away")
@@ -115,7 +120,8 @@ func TestRolloutStatusJudgesByWhatLasts(t *testing.T) {
 		ready(v1alpha1.ReasonMachinesNotReady, "0 of 2 Machines are available")
 		_, done = s.start("rollout status web")
 		s.then("the Machines of a new set fail", time.Second, func() {
-			ready(v1alpha1.ReasonMachinesNotReady, "0 of 2 Machines are available; Machine a and 1 more: no such instance type")
+			ready(v1alpha1.ReasonMachinesNotReady,
+				"0 of 2 Machines are available; Machine a and 1 more: no such instance type")
 			s.changePolicy(p, func() { p.Status.Stuck = 2 })
 		})
 		<-done
@@ -153,18 +159,23 @@ func TestRolloutRefusals(t *testing.T) {
 		for _, name := range []string{"bare", "zoned", "masters"} {
 			s.set(name, 2)
 		}
-		s.set("handed-over", 1, func(set *machinev1.MachineSet) { set.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI })
+		s.set("handed-over", 1, func(set *machinev1.MachineSet) {
+			set.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+		})
 		s.policy("handed-over", rolling())
 		s.policy("zoned", v1alpha1.MachineSetPolicySpec{Zones: []v1alpha1.Zone{{Name: "1"}}})
-		s.rolled(s.policy("masters", rolling()), 0, v1alpha1.ReasonControlPlane, "its Machines are of the control plane")
-		s.run("rollout", "rollout undo bare", "rollout status", "rollout status bear", "rollout status bare", "rollout pause zoned",
+		s.rolled(s.policy("masters", rolling()), 0, v1alpha1.ReasonControlPlane,
+			"its Machines are of the control plane")
+		s.run("rollout", "rollout undo bare", "rollout status", "rollout status bear", "rollout status bare",
+			"rollout pause zoned",
 			"rollout status masters", "rollout restart masters", "rollout restart handed-over",
 			"rollout status bare --timeout -1s", "rollout restart bare --timeout 1s")
 
 		s.then("the cluster has no CRD", 0, func() { s.breakWith(refusePolicies(&meta.NoKindMatchError{})) })
 		s.run("rollout status bare", "get sets bare", "explain set/bare")
 		s.then("the user may not read policies", 0, func() {
-			s.breakWith(refusePolicies(apierrors.NewForbidden(schema.GroupResource{Resource: "machinesetpolicies"}, "", io.EOF)))
+			s.breakWith(refusePolicies(apierrors.NewForbidden(schema.GroupResource{Resource: "machinesetpolicies"}, "",
+				io.EOF)))
 		})
 		s.run("rollout status bare", "get sets bare", "explain set/bare")
 	})
@@ -174,8 +185,9 @@ func TestExplainASetWithAPolicy(t *testing.T) {
 	onStage(t, func(s *stage) {
 		s.set("web", 2)
 		p := s.policy("web", v1alpha1.MachineSetPolicySpec{
-			Rollout: &v1alpha1.Rollout{}, Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"m5.large"}, OnDemand: true},
-			Zones: []v1alpha1.Zone{{Name: "a"}, {Name: "b"}}, ReplaceFailed: true, SyncNodeMetadata: true,
+			Rollout:  &v1alpha1.Rollout{},
+			Fallback: &v1alpha1.Fallback{InstanceTypes: []string{"m5.large"}, OnDemand: true},
+			Zones:    []v1alpha1.Zone{{Name: "a"}, {Name: "b"}}, ReplaceFailed: true, SyncNodeMetadata: true,
 		})
 		s.run("get sets")
 		s.rolled(p, 1, v1alpha1.ReasonRollingOut, "waiting for c")
@@ -184,10 +196,12 @@ func TestExplainASetWithAPolicy(t *testing.T) {
 			p.Status.Fallback, p.Status.NextRetry = 1, &soon
 			p.Status.Zones = []v1alpha1.ZoneStatus{{Name: "a", Replicas: 2, Available: 1}, {Name: "b"}}
 			p.Status.Shortages = []v1alpha1.Shortage{
-				{InstanceType: "m6i.large", Zone: "b", Market: v1alpha1.Spot, Message: "InsufficientInstanceCapacity", Until: soon},
+				{InstanceType: "m6i.large", Zone: "b", Market: v1alpha1.Spot, Message: "InsufficientInstanceCapacity",
+					Until: soon},
 				{InstanceType: "forgotten"},
 			}
-			p.Status.LastFailure = &v1alpha1.Failure{Machine: "web-a", Message: "its instance is gone", Time: metav1.Now()}
+			p.Status.LastFailure = &v1alpha1.Failure{Machine: "web-a", Message: "its instance is gone",
+				Time: metav1.Now()}
 		})
 		s.run("explain machineset web", "explain set/web -o yaml", "explain set wbe")
 	})

@@ -45,7 +45,8 @@ func newRun() *cobra.Command {
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	f.StringVar(&loading.ExplicitPath, "kubeconfig", "",
+		"kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	logs.addFlags(f)
 	o.AddFlags(f)
 	return cmd
@@ -83,7 +84,9 @@ func connect(o *manager.Options, loading *clientcmd.ClientConfigLoadingRules) (e
 	}
 	// The API server's priority and fairness does this better than a fixed rate.
 	o.Config.QPS = -1
-	o.Config.WarningHandlerWithContext = logf.NewKubeAPIWarningLogger(logf.KubeAPIWarningLoggerOptions{Deduplicate: true})
+	o.Config.WarningHandlerWithContext = logf.NewKubeAPIWarningLogger(
+		logf.KubeAPIWarningLoggerOptions{Deduplicate: true},
+	)
 	o.Config.UserAgent = "muster/" + version.Version()
 	if o.HomeNamespace = o.Namespace; o.HomeNamespace == "" {
 		o.HomeNamespace, _, err = config.Namespace()

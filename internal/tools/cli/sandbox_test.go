@@ -22,7 +22,8 @@ func apiServerAnswering(t *testing.T, status int, sandboxEnv string) *rest.Confi
 
 func TestAClusterThatCannotSayWhatItIsGetsNoProviders(t *testing.T) {
 	for status, known := range map[int]bool{
-		http.StatusOK: true, http.StatusForbidden: true, http.StatusUnauthorized: false, http.StatusServiceUnavailable: false,
+		http.StatusOK: true, http.StatusForbidden: true, http.StatusUnauthorized: false,
+		http.StatusServiceUnavailable: false,
 	} {
 		if _, err := providersFor(t.Context(), apiServerAnswering(t, status, "")); (err == nil) != known {
 			t.Errorf("status %d: got %v", status, err)
@@ -40,7 +41,8 @@ func TestTheTerminationHandlerAsksNoRealServiceAboutASandbox(t *testing.T) {
 		{"http://127.0.0.1:1", "A=b", false},
 		{"http://metadata.invalid", "", false},
 	} {
-		err := terminationOptions{endpoint: c.endpoint}.checkSandbox(t.Context(), apiServerAnswering(t, http.StatusOK, c.sandboxEnv))
+		err := terminationOptions{endpoint: c.endpoint}.checkSandbox(t.Context(),
+			apiServerAnswering(t, http.StatusOK, c.sandboxEnv))
 		if (err != nil) != c.refused {
 			t.Errorf("%+v: got %v", c, err)
 		}

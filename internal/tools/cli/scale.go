@@ -80,7 +80,8 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, o.replicas))
-	if err := c.SubResource("scale").Patch(ctx, set, patch, client.WithSubResourceBody(&autoscalingv1.Scale{})); err != nil {
+	if err := c.SubResource("scale").Patch(ctx, set, patch,
+		client.WithSubResourceBody(&autoscalingv1.Scale{})); err != nil {
 		return adviseOn(err)
 	}
 
@@ -91,10 +92,12 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 		out.line(plainSpan("MachineSet %s scaled from %d to %d.", name, was, o.replicas))
 	}
 	if machinesetrules.Leaps(mapi.Replicas(set), int(o.replicas)) {
-		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "That is a leap. If it is a mistake, scale the set back at once."))
+		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning,
+			"That is a leap. If it is a mistake, scale the set back at once."))
 	}
 	if _, ok := set.Annotations[mapi.AutoscalerMaxAnnotation]; ok {
-		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, "The cluster autoscaler manages this set, and may scale it again."))
+		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning,
+			"The cluster autoscaler manages this set, and may scale it again."))
 	}
 	if !o.wait {
 		return out.err
@@ -111,7 +114,8 @@ func (o *scaleOptions) confirmShrinking(cmd *cobra.Command, c client.WithWatch, 
 	if in, err := inControlPlane(cmd.Context(), c, set); err != nil || !in {
 		return err
 	}
-	return confirm(cmd, fmt.Sprintf("MachineSet %s is part of the control plane, and etcd may lose its quorum if it goes from %d to %d Machines",
+	return confirm(cmd, fmt.Sprintf(
+		"MachineSet %s is part of the control plane, and etcd may lose its quorum if it goes from %d to %d Machines",
 		set.Name, mapi.Replicas(set), o.replicas))
 }
 
@@ -130,7 +134,8 @@ func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.Mach
 	}
 	allMachines, _ := machines.current()
 	allNodes, _ := nodes.current()
-	return slices.ContainsFunc(machinesetrules.WithNodes(machinesetrules.Members(set, allMachines), allNodes), machinesetrules.Member.InControlPlane), nil
+	return slices.ContainsFunc(machinesetrules.WithNodes(machinesetrules.Members(set, allMachines), allNodes),
+		machinesetrules.Member.InControlPlane), nil
 }
 
 // machinesOf returns the Machines that the set controls or selects, deleted ones too.
@@ -152,14 +157,17 @@ func unscalable(set *machinev1.MachineSet) error {
 	return nil
 }
 
-func (o *scaleOptions) await(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet, p *progressPrinter) error {
+func (o *scaleOptions) await(
+	ctx context.Context, c client.WithWatch, set *machinev1.MachineSet, p *progressPrinter,
+) error {
 	selector, err := machinesetrules.Selector(set)
 	if err != nil {
 		return fmt.Errorf("MachineSet %s cannot scale until it is corrected: %w", set.Name, err)
 	}
 	ctx, cancel := o.bound(ctx)
 	defer cancel()
-	sets := &feed[*machinev1.MachineSet]{client: c, resource: setResource, options: client.ListOptions{Namespace: set.Namespace}}
+	sets := &feed[*machinev1.MachineSet]{client: c, resource: setResource,
+		options: client.ListOptions{Namespace: set.Namespace}}
 	machines := &feed[*machinev1.Machine]{client: c, resource: machineResource, options: sets.options}
 	var nodes nodeFeed
 	step := func() (bool, error) {
@@ -182,7 +190,8 @@ func (o *scaleOptions) await(ctx context.Context, c client.WithWatch, set *machi
 	p.close()
 	switch {
 	case err == nil:
-		p.out.line(levelSpan(report.Healthy, fmt.Sprintf("MachineSet %s reached %d in %s.", set.Name, o.replicas, ageAt(p.started, time.Now()))))
+		p.out.line(levelSpan(report.Healthy,
+			fmt.Sprintf("MachineSet %s reached %d in %s.", set.Name, o.replicas, ageAt(p.started, time.Now()))))
 		return p.out.err
 	case ctx.Err() != nil:
 		return o.cutShort(ctx, fmt.Sprintf(", and MachineSet %s goes on scaling%s", set.Name, p.lastSeen()))
@@ -191,7 +200,9 @@ func (o *scaleOptions) await(ctx context.Context, c client.WithWatch, set *machi
 }
 
 // stillWanted returns the set as it is now, unless waiting for it has lost its point.
-func (o *scaleOptions) stillWanted(set *machinev1.MachineSet, all []*machinev1.MachineSet) (*machinev1.MachineSet, error) {
+func (o *scaleOptions) stillWanted(
+	set *machinev1.MachineSet, all []*machinev1.MachineSet,
+) (*machinev1.MachineSet, error) {
 	n := slices.IndexFunc(all, func(s *machinev1.MachineSet) bool { return s.UID == set.UID })
 	if n < 0 {
 		return nil, fmt.Errorf("MachineSet %s was deleted", set.Name)

@@ -23,7 +23,9 @@ func TestScaleGuards(t *testing.T) {
 		s.must(s.Create(s.t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{
 			Name: "node-a", Labels: map[string]string{mapi.ControlPlaneLabels[0]: ""},
 		}}))
-		s.then("only the Node shows that web is part of the control plane", 0, func() { s.machine("a", "running", readyCondition) })
+		s.then("only the Node shows that web is part of the control plane", 0, func() {
+			s.machine("a", "running", readyCondition)
+		})
 		s.run("scale web --replicas 0", "scale web --replicas 100000", "scale web --replicas 1000")
 	})
 }
@@ -42,7 +44,8 @@ func TestScaleWaitsForWhatTheSetOwns(t *testing.T) {
 }
 
 func TestOnlyYesIsConsent(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, "YES\n": true, "\n": false, "no\n": false, "yesterday\n": false, "": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES\n": true, "\n": false, "no\n": false,
+		"yesterday\n": false, "": false} {
 		cmd := &cobra.Command{}
 		cmd.SetContext(t.Context())
 		cmd.SetIn(strings.NewReader(answer))

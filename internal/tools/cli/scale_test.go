@@ -31,7 +31,8 @@ func TestScaleUpAndDown(t *testing.T) {
 			b.Finalizers = []string{machinev1.MachineFinalizer}
 			s.must(s.Update(s.t.Context(), b))
 			s.must(s.Delete(s.t.Context(), b))
-			s.change(b, "running", conditions.False(conditions.Ready, conditions.DrainBlocked, "cannot evict shop/db-0"))
+			s.change(b, "running",
+				conditions.False(conditions.Ready, conditions.DrainBlocked, "cannot evict shop/db-0"))
 			s.count(set, 1)
 		})
 		s.then("b goes", time.Second, func() {
@@ -55,7 +56,9 @@ func TestScaleThatDoesNotFinish(t *testing.T) {
 		interrupt()
 
 		_, done := s.start("scale web --replicas 3 --wait")
-		s.then("somebody else scales it", time.Second, func() { s.changeSet(set, func() { set.Spec.Replicas = new(int32(7)) }) })
+		s.then("somebody else scales it", time.Second, func() {
+			s.changeSet(set, func() { set.Spec.Replicas = new(int32(7)) })
+		})
 		<-done
 
 		_, done = s.start("scale web --replicas 3 --wait")
@@ -69,9 +72,21 @@ func TestScaleRefusals(t *testing.T) {
 		s.set("workers", 1, func(set *machinev1.MachineSet) {
 			set.Annotations = map[string]string{mapi.AutoscalerMaxAnnotation: "9"}
 		})
-		s.set("handed-over", 1, func(set *machinev1.MachineSet) { set.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI })
-		s.run("scale workers", "scale workers --replicas -1", "scale workers --replicas 4294967297", "scale workers --replicas 2 --timeout 1m",
-			"scale --replicas 2", "scale wrokers --replicas 2", "scale handed-over --replicas 2", "get sets", "scale workers --replicas 2", "get sets")
+		s.set("handed-over", 1, func(set *machinev1.MachineSet) {
+			set.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+		})
+		s.run(
+			"scale workers",
+			"scale workers --replicas -1",
+			"scale workers --replicas 4294967297",
+			"scale workers --replicas 2 --timeout 1m",
+			"scale --replicas 2",
+			"scale wrokers --replicas 2",
+			"scale handed-over --replicas 2",
+			"get sets",
+			"scale workers --replicas 2",
+			"get sets",
+		)
 	})
 }
 
@@ -83,7 +98,8 @@ func TestProgressBarFitsTheTerminal(t *testing.T) {
 		p.show(progress)
 		return strings.TrimPrefix(out.String(), "\r\x1b[K")
 	}
-	if got := draw(80, true); !strings.HasPrefix(got, "\x1b[36m█████░") || !strings.HasSuffix(got, "1 of 4 ready, 3 Waiting for node") {
+	if got := draw(80, true); !strings.HasPrefix(got, "\x1b[36m█████░") ||
+		!strings.HasSuffix(got, "1 of 4 ready, 3 Waiting for node") {
 		t.Errorf("got %q", got)
 	}
 	for width := 1; width < 80; width++ {

@@ -30,7 +30,8 @@ import (
 	"github.com/muster/muster/internal/run/kube"
 )
 
-var rewriteTranscripts = flag.Bool("rewrite-transcripts", false, "rewrite testdata/transcripts from what the commands print")
+var rewriteTranscripts = flag.Bool("rewrite-transcripts", false,
+	"rewrite testdata/transcripts from what the commands print")
 
 // A stage runs commands against a fake cluster on a fake clock, and compares all
 // that they print with the test's file in testdata/transcripts.
@@ -74,10 +75,13 @@ func onStage(t *testing.T, play func(*stage)) {
 
 func useKubeconfig(t *testing.T, server string) {
 	path := filepath.Join(t.TempDir(), "config")
-	text := fmt.Sprintf(`{"current-context": "bare", "clusters": [{"name": "c", "cluster": {"server": %q}}], "contexts": [
+	text := fmt.Sprintf(
+		`{"current-context": "bare", "clusters": [{"name": "c", "cluster": {"server": %q}}], "contexts": [
 		{"name": "bare", "context": {"cluster": "c"}},
 		{"name": "plain", "context": {"cluster": "c", "namespace": "default"}},
-		{"name": "team", "context": {"cluster": "c", "namespace": "team"}}]}`, server)
+		{"name": "team", "context": {"cluster": "c", "namespace": "team"}}]}`,
+		server,
+	)
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +98,8 @@ func (s *stage) commandClient() client.WithWatch {
 		return s.refuse(verb, o)
 	}
 	return interceptor.NewClient(s.WithWatch, interceptor.Funcs{
-		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, o client.Object, opts ...client.GetOption) error {
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, o client.Object,
+			opts ...client.GetOption) error {
 			if err := refusal("get", o); err != nil {
 				return err
 			}
@@ -106,7 +111,8 @@ func (s *stage) commandClient() client.WithWatch {
 			}
 			return c.List(ctx, list, opts...)
 		},
-		Watch: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) (watch.Interface, error) {
+		Watch: func(ctx context.Context, c client.WithWatch, list client.ObjectList,
+			opts ...client.ListOption) (watch.Interface, error) {
 			if err := refusal("watch", list); err != nil {
 				return nil, err
 			}
@@ -117,7 +123,8 @@ func (s *stage) commandClient() client.WithWatch {
 			return w, err
 		},
 		// The fake cannot scale a custom resource. Both keep replicas at the same path.
-		SubResourcePatch: func(ctx context.Context, c client.Client, _ string, o client.Object, p client.Patch, _ ...client.SubResourcePatchOption) error {
+		SubResourcePatch: func(ctx context.Context, c client.Client, _ string, o client.Object, p client.Patch,
+			_ ...client.SubResourcePatchOption) error {
 			return c.Patch(ctx, o.DeepCopyObject().(client.Object), p)
 		},
 	})
@@ -203,7 +210,9 @@ func (s *stage) meta(name string) metav1.ObjectMeta {
 var readyCondition = conditions.True(conditions.Ready, conditions.NodeReady, "")
 
 // machine creates a Machine. Without a state it has no instance; with one, a ready Node.
-func (s *stage) machine(name, state string, ready machinev1.Condition, edits ...func(*machinev1.Machine)) *machinev1.Machine {
+func (s *stage) machine(
+	name, state string, ready machinev1.Condition, edits ...func(*machinev1.Machine),
+) *machinev1.Machine {
 	m := &machinev1.Machine{ObjectMeta: s.meta(name)}
 	s.shape(m, state, ready)
 	for _, edit := range edits {
@@ -242,7 +251,8 @@ func (s *stage) shape(m *machinev1.Machine, state string, ready machinev1.Condit
 func (s *stage) set(name string, replicas int32, edits ...func(*machinev1.MachineSet)) *machinev1.MachineSet {
 	set := &machinev1.MachineSet{ObjectMeta: s.meta(name)}
 	set.Spec.Replicas, set.Spec.Selector.MatchLabels, set.Spec.Template.Labels = &replicas, set.Labels, set.Labels
-	set.Status = machinev1.MachineSetStatus{ObservedGeneration: 1, Replicas: replicas, ReadyReplicas: replicas, AvailableReplicas: replicas}
+	set.Status = machinev1.MachineSetStatus{ObservedGeneration: 1, Replicas: replicas, ReadyReplicas: replicas,
+		AvailableReplicas: replicas}
 	for _, edit := range edits {
 		edit(set)
 	}

@@ -46,7 +46,8 @@ func newTerminationHandler() *cobra.Command {
 			if err := connect(&cluster, loading); err != nil {
 				return err
 			}
-			if err := o.checkSandbox(logr.NewContext(cmd.Context(), log), cluster.Config); err != nil || cmd.Context().Err() != nil {
+			if err := o.checkSandbox(logr.NewContext(cmd.Context(), log), cluster.Config); err != nil ||
+				cmd.Context().Err() != nil {
 				return err
 			}
 			core, err := corev1client.NewForConfig(cluster.Config)
@@ -65,7 +66,8 @@ func newTerminationHandler() *cobra.Command {
 	f.StringVar(&o.endpoint, "metadata-endpoint", "http://169.254.169.254", "URL of the instance's metadata service")
 	f.Int32Var(&o.seconds, "poll-interval-seconds", 5, "time between questions to the metadata service")
 	f.StringVar(&o.namespace, "namespace", "", "accepted for the original's sake: a Node has no namespace")
-	f.StringVar(&loading.ExplicitPath, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	f.StringVar(&loading.ExplicitPath, "kubeconfig", "",
+		"kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	logs.addFlags(f)
 	return cmd
 }
@@ -84,7 +86,8 @@ func (o terminationOptions) handler() (*termination.Handler, error) {
 		return nil, err
 	}
 	early, err := termination.NewEarlySource(o.cloud, o.endpoint)
-	return &termination.Handler{Source: source, Early: early, Node: o.node, Interval: time.Duration(o.seconds) * time.Second}, err
+	return &termination.Handler{Source: source, Early: early, Node: o.node,
+		Interval: time.Duration(o.seconds) * time.Second}, err
 }
 
 // checkSandbox refuses to ask a real metadata service about a sandbox's Node. It waits
@@ -97,7 +100,8 @@ func (o terminationOptions) checkSandbox(ctx context.Context, config *rest.Confi
 		sandbox, err := kube.SandboxEnv(ctx, config)
 		switch {
 		case sandbox != nil:
-			return fmt.Errorf("the cluster is a sandbox, so --metadata-endpoint must be on loopback, not %s", o.endpoint)
+			return fmt.Errorf("the cluster is a sandbox, so --metadata-endpoint must be on loopback, not %s",
+				o.endpoint)
 		case err == nil:
 			return nil
 		}

@@ -38,7 +38,8 @@ func TestPage(t *testing.T) {
 }
 
 func awaitNames(p browsertest.Page, names string) {
-	p.Await(fmt.Sprintf(`[...document.querySelectorAll('#machines td.name')].map(td => td.innerText).join(' ') === %q`, names))
+	p.Await(fmt.Sprintf(`[...document.querySelectorAll('#machines td.name')].map(td => td.innerText).join(' ') === %q`,
+		names))
 }
 
 func stopFirst(count int) func(int, *machinev1.Machine) {
@@ -54,7 +55,9 @@ func tableLivesInTheURL(t *testing.T, b browsertest.Browser) {
 	p := b.Open(t, s.URL())
 	p.AwaitText("h1", "3 of 62 Machines need attention")
 	p.AwaitText("#machines tbody tr", "Stopped", "Provisioned as node", "stopped")
-	p.Await(`location.hash === '' && document.querySelectorAll('.concern').length === 1 && document.querySelectorAll('.map .mark').length === 62`)
+	p.Await(
+		`location.hash === '' && document.querySelectorAll('.concern').length === 1 && document.querySelectorAll('.map .mark').length === 62`,
+	)
 
 	p.Click(`.concern a[href*="cause="]`)
 	awaitNames(p, "web-000 web-001 web-002")
@@ -79,12 +82,16 @@ func updatesKeepFocusAndScroll(t *testing.T, b browsertest.Browser) {
 	api := newFakeCluster(newFleet("web", 50, stopFirst(1))...)
 	p := b.Open(t, serve(t, api).URL())
 	p.AwaitText("h1", "1 of 50")
-	p.Eval(`window.kept = document.querySelector('td.name a[href$="web-040"]'), kept.focus(), window.scrolled = scrollY`)
+	p.Eval(
+		`window.kept = document.querySelector('td.name a[href$="web-040"]'), kept.focus(), window.scrolled = scrollY`,
+	)
 
 	// The focused row moves to the top of the table.
 	change(t, api, &machinev1.Machine{}, "web-040", stopped)
 	p.AwaitText("h1", "2 of 50")
-	if got := p.Eval(`[document.activeElement === kept, kept.closest('tr').rowIndex, scrolled > 0, Math.abs(scrollY - scrolled) < 50]`); got != "true,2,true,true" {
+	if got := p.Eval(
+		`[document.activeElement === kept, kept.closest('tr').rowIndex, scrolled > 0, Math.abs(scrollY - scrolled) < 50]`,
+	); got != "true,2,true,true" {
 		t.Errorf("focus kept, row, scrolled, scroll kept: %s", got)
 	}
 
@@ -101,14 +108,17 @@ func markupStaysText(t *testing.T, b browsertest.Browser) {
 		becomes(m, markup, conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "cannot read "+markup))
 		m.Labels["note"] = markup
 	})
-	event := &corev1.Event{ObjectMeta: objectMeta("e"), Reason: "Told", Message: markup, InvolvedObject: corev1.ObjectReference{
-		APIVersion: machinev1.GroupVersion.String(), Kind: "Machine", Namespace: namespace, Name: "web-000", UID: "uid-web-000",
-	}}
+	event := &corev1.Event{ObjectMeta: objectMeta("e"), Reason: "Told", Message: markup,
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: machinev1.GroupVersion.String(), Kind: "Machine", Namespace: namespace, Name: "web-000",
+			UID: "uid-web-000",
+		}}
 	p := b.Open(t, serve(t, newFakeCluster(append(objects, event)...)).URL())
 	p.AwaitText(".concern", markup)
 	p.Click(".concern .who a")
 	p.Click(".yaml summary")
-	for _, part := range []string{".finding", ".timeline", ".labels", ".yaml", `[aria-label="Events"]`, `[aria-label="Conditions"]`} {
+	for _, part := range []string{".finding", ".timeline", ".labels", ".yaml", `[aria-label="Events"]`,
+		`[aria-label="Conditions"]`} {
 		p.AwaitText(part, markup)
 	}
 	p.Await(`!document.getElementById('made')`)
@@ -171,7 +181,8 @@ func rbacForbids(t *testing.T, b browsertest.Browser) {
 	p := b.Open(t, serve(t, api).URL())
 	p.AwaitText("main", "You may not list Nodes", "1 of 2 Machines needs attention")
 	p.Click(".concern .who a")
-	p.AwaitText("article", "Stopped", "You may not list Nodes", "You may not list events", "You may not list health checks")
+	p.AwaitText("article", "Stopped", "You may not list Nodes", "You may not list events",
+		"You may not list health checks")
 	p.Click(`nav a[href="/checks"]`)
 	p.AwaitText(".empty", "You may not list health checks")
 }
@@ -196,7 +207,8 @@ func emptyStates(t *testing.T, b browsertest.Browser) {
 
 func keyboardAndNarrowScreens(t *testing.T, b browsertest.Browser) {
 	const fits = `document.documentElement.scrollWidth <= document.documentElement.clientWidth`
-	objects := append(newFleet("a-set-with-the-long-name-that-installers-give", 3, stopFirst(1)), brakedCheck("workers"))
+	objects := append(newFleet("a-set-with-the-long-name-that-installers-give", 3, stopFirst(1)),
+		brakedCheck("workers"))
 	p := b.Open(t, serve(t, newFakeCluster(objects...)).URL())
 	p.Do(chromedp.EmulateViewport(360, 700))
 	p.AwaitText("h1", "1 of 3")

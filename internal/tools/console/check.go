@@ -28,7 +28,8 @@ type checkRow struct {
 func newCheckRow(c *machinev1.MachineHealthCheck) checkRow {
 	row := checkRow{
 		identity: identify(c), words: wordsOf(checkSummary(c)), MaxUnhealthy: "100%",
-		Expected: ptr.Deref(c.Status.ExpectedMachines, 0), Healthy: ptr.Deref(c.Status.CurrentHealthy, 0), Allowed: c.Status.RemediationsAllowed,
+		Expected: ptr.Deref(c.Status.ExpectedMachines, 0), Healthy: ptr.Deref(c.Status.CurrentHealthy, 0),
+		Allowed: c.Status.RemediationsAllowed,
 	}
 	if c.Spec.MaxUnhealthy != nil {
 		row.MaxUnhealthy = c.Spec.MaxUnhealthy.String()
@@ -44,19 +45,24 @@ func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
 	expected, healthy := ptr.Deref(c.Status.ExpectedMachines, 0), ptr.Deref(c.Status.CurrentHealthy, 0)
 	switch _, paused := c.Annotations[healthrules.PausedAnnotation]; {
 	case paused:
-		return report.Summary{Level: report.Paused, Headline: "Paused", Detail: "It repairs nothing, and its counts are not kept up to date.",
+		return report.Summary{Level: report.Paused, Headline: "Paused",
+			Detail: "It repairs nothing, and its counts are not kept up to date.",
 			Advice: "Remove the annotation " + healthrules.PausedAnnotation + " to resume."}
 	case allowed.Reason == conditions.InvalidSpec:
-		return report.Summary{Level: report.Critical, Headline: "Invalid health check", Detail: allowed.Message, Since: allowed.LastTransitionTime.Time,
+		return report.Summary{Level: report.Critical, Headline: "Invalid health check", Detail: allowed.Message,
+			Since:  allowed.LastTransitionTime.Time,
 			Advice: "It repairs nothing until you correct it."}
 	case allowed.Status == corev1.ConditionFalse:
-		return report.Summary{Level: report.Warning, Headline: "Repairs stopped", Detail: allowed.Message, Since: allowed.LastTransitionTime.Time,
+		return report.Summary{Level: report.Warning, Headline: "Repairs stopped", Detail: allowed.Message,
+			Since:  allowed.LastTransitionTime.Time,
 			Advice: "It replaces no Machine while this lasts. Look for what the unhealthy ones have in common."}
 	case held.Status == corev1.ConditionTrue:
-		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: held.Message, Since: held.LastTransitionTime.Time,
+		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: held.Message,
+			Since:  held.LastTransitionTime.Time,
 			Advice: "The repair goes ahead once its reason has gone. To replace a Machine sooner, delete it."}
 	case c.Status.ExpectedMachines == nil:
-		return report.Summary{Level: report.Progressing, Headline: "Not checked yet", Detail: "No controller has reported on it."}
+		return report.Summary{Level: report.Progressing, Headline: "Not checked yet",
+			Detail: "No controller has reported on it."}
 	case expected == 0:
 		return report.Summary{Level: report.Healthy, Headline: "Covers no Machine"}
 	case healthy < expected:
@@ -101,7 +107,8 @@ func (c *Console) getCheck(r *http.Request) (page checkPage, err error) {
 func checkFacts(spec machinev1.MachineHealthCheckSpec) []fact {
 	var facts []fact
 	for _, u := range spec.UnhealthyConditions {
-		facts = append(facts, fact{"Unhealthy when", fmt.Sprintf("%s is %s for %s", u.Type, u.Status, report.Duration(u.Timeout.Duration))})
+		facts = append(facts, fact{"Unhealthy when",
+			fmt.Sprintf("%s is %s for %s", u.Type, u.Status, report.Duration(u.Timeout.Duration))})
 	}
 	if timeout := spec.NodeStartupTimeout; timeout != nil && timeout.Duration > 0 {
 		facts = append(facts, fact{"Unhealthy when", "There is no Node after " + report.Duration(timeout.Duration)})

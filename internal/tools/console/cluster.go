@@ -51,7 +51,9 @@ func newCluster(c client.WithWatch, namespace string) *cluster {
 		checks:   newFeed[*machinev1.MachineHealthCheck](c, &machinev1.MachineHealthCheckList{}, scope, nil),
 		nodes:    newFeed[*corev1.Node](c, &corev1.NodeList{}, client.ListOptions{}, nil),
 		events: newFeed[*corev1.Event](c, &corev1.EventList{}, ourEvents, cache.Indexers{
-			bySubject: func(e any) ([]string, error) { return []string{string(e.(*corev1.Event).InvolvedObject.UID)}, nil },
+			bySubject: func(e any) ([]string, error) {
+				return []string{string(e.(*corev1.Event).InvolvedObject.UID)}, nil
+			},
 		}),
 	}
 }
@@ -96,7 +98,8 @@ type sources struct {
 }
 
 func (c *cluster) sources() sources {
-	s := sources{c.machines.source(), c.sets.source(), c.policies.source(), c.checks.source(), c.nodes.source(), c.events.source()}
+	s := sources{c.machines.source(), c.sets.source(), c.policies.source(), c.checks.source(), c.nodes.source(),
+		c.events.source()}
 	if message := c.unreachable.Load(); message != nil && s.Machines.readable() {
 		s.Machines = source{failing, *message}
 	}

@@ -36,7 +36,9 @@ type symptom struct {
 type cause struct{ kind, key string }
 
 // concerns returns what needs attention: the worst first, and then the widest.
-func (c *cluster) concerns(machines map[string]*viewed, sets []*machinev1.MachineSet, checks []*machinev1.MachineHealthCheck) []concern {
+func (c *cluster) concerns(
+	machines map[string]*viewed, sets []*machinev1.MachineSet, checks []*machinev1.MachineHealthCheck,
+) []concern {
 	symptoms := map[cause][]symptom{}
 	for _, m := range machines {
 		if c := (cause{"machines", m.row.Cause}); c.key != "" {
@@ -69,7 +71,8 @@ func (c *cluster) concerns(machines map[string]*viewed, sets []*machinev1.Machin
 
 func newConcern(of cause, symptoms []symptom) concern {
 	slices.SortFunc(symptoms, func(a, b symptom) int {
-		return cmp.Or(cmp.Compare(b.Level, a.Level), cmp.Compare(a.Since, b.Since), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
+		return cmp.Or(cmp.Compare(b.Level, a.Level), cmp.Compare(a.Since, b.Since), cmp.Compare(a.Name, b.Name),
+			cmp.Compare(a.Namespace, b.Namespace))
 	})
 	first := symptoms[0]
 	c := concern{

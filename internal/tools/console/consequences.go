@@ -47,12 +47,18 @@ func deletionConsequences(m *machinev1.Machine, set *machinev1.MachineSet) conse
 	}
 	switch verdict := authority.OfMachine(m); {
 	case verdict.API == authority.ClusterAPI && slices.Contains(m.Finalizers, convert.SyncFinalizer):
-		c.warn("Its twin is deleted too, and Cluster API terminates its instance. Whether its Node is drained first is up to Cluster API.")
+		c.warn(
+			"Its twin is deleted too, and Cluster API terminates its instance. Whether its Node is drained first is up to Cluster API.",
+		)
 	case !verdict.Ours():
-		c.warn("Its authority is %s, so Muster does nothing. Cluster API may drain its Node and terminate its instance.", verdict.API)
+		c.warn(
+			"Its authority is %s, so Muster does nothing. Cluster API may drain its Node and terminate its instance.",
+			verdict.API,
+		)
 		return c
 	case conditions.Get(m.Status.Conditions, conditions.Ready).Reason == conditions.InstanceContested:
-		c.say("The instance that it names belongs to another Machine, so neither that instance nor its Node is touched.")
+		c.say(
+			"The instance that it names belongs to another Machine, so neither that instance nor its Node is touched.")
 	default:
 		c.teardown(m, recordOf(m))
 	}
@@ -72,7 +78,8 @@ func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Intent
 	case record.Instance.Gone():
 		c.say("Node %s is not drained, because its pods ended with the instance.", node.Name)
 	case skip:
-		c.warn("Node %s is not drained, because of the annotation %s. Its pods end with the instance.", node.Name, mapi.SkipDrainAnnotation)
+		c.warn("Node %s is not drained, because of the annotation %s. Its pods end with the instance.", node.Name,
+			mapi.SkipDrainAnnotation)
 	default:
 		c.say("Node %s is cordoned and its pods are evicted, as their disruption budgets allow.", node.Name)
 	}
@@ -82,7 +89,8 @@ func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Intent
 	case id == "":
 		c.say("Any instance that was launched for it is terminated.")
 	default:
-		c.say("Instance %s is terminated, and what is on its own disks is lost. This cannot be undone.", instanceName(id))
+		c.say("Instance %s is terminated, and what is on its own disks is lost. This cannot be undone.",
+			instanceName(id))
 	}
 	if unique := conditions.Get(m.Status.Conditions, conditions.InstanceUnique); unique.Message != "" {
 		c.warn("Its duplicates are terminated too: %s.", unique.Message)
@@ -96,7 +104,8 @@ func (c *consequences) replacement(m *machinev1.Machine, set *machinev1.MachineS
 	switch owner := metav1.GetControllerOfNoCopy(m); {
 	case owner == nil:
 		c.warn("It belongs to no MachineSet, so nothing replaces it.")
-	case set == nil || set.UID != owner.UID || set.DeletionTimestamp != nil || set.Status.ErrorMessage != nil || !authority.OfSet(set).Ours():
+	case set == nil || set.UID != owner.UID || set.DeletionTimestamp != nil || set.Status.ErrorMessage != nil ||
+		!authority.OfSet(set).Ours():
 		c.warn("Whether it is replaced is up to %s %s.", owner.Kind, owner.Name)
 	default:
 		c.say("MachineSet %s creates a replacement at once, to stay at %s.", set.Name, machines(mapi.Replicas(set)))
@@ -118,17 +127,21 @@ func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.Machi
 		c.warn("The set is being deleted, so the new number has no effect.")
 	case invalid != nil:
 		c.warn("Nothing happens until the set is corrected: %v.", invalid)
-	case policy != nil && (len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil || len(members) != mapi.Replicas(set) || report.UnderWay(policy)):
+	case policy != nil && (len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil ||
+		len(members) != mapi.Replicas(set) || report.UnderWay(policy)):
 		c.governed(replicas - mapi.Replicas(set))
 	case change > 0:
-		c.say("The set creates %s%s. Your cloud bills for each instance.", machines(change), describe(place(nil, set.Spec.Template.Spec)))
+		c.say("The set creates %s%s. Your cloud bills for each instance.", machines(change),
+			describe(place(nil, set.Spec.Template.Spec)))
 	case change < 0:
 		c.shrink(scaled, f, -change)
 	default:
 		c.say("The set has %s already, so none is created or deleted.", machines(len(members)))
 	}
-	if replicas < mapi.Replicas(set) && (machinesetrules.MakesControlPlane(set) || slices.ContainsFunc(members, machinesetrules.Member.InControlPlane)) {
-		c.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.", machines(replicas))
+	if replicas < mapi.Replicas(set) && (machinesetrules.MakesControlPlane(set) ||
+		slices.ContainsFunc(members, machinesetrules.Member.InControlPlane)) {
+		c.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.",
+			machines(replicas))
 	}
 	if machinesetrules.Leaps(len(members), replicas) {
 		c.warn("That is a leap from %d to %d Machines. Check the number.", len(members), replicas)
@@ -142,10 +155,14 @@ func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.Machi
 // governed names no type, zone or victim, because a policy chooses them as it goes.
 func (c *consequences) governed(change int) {
 	if change > 0 {
-		c.say("The set grows by %s, of the types and in the zones that its policy chooses. Your cloud bills for each instance.", machines(change))
+		c.say(
+			"The set grows by %s, of the types and in the zones that its policy chooses. Your cloud bills for each instance.",
+			machines(change),
+		)
 		return
 	}
-	c.say("The set shrinks by %s: each Node is drained, and each instance terminated. This cannot be undone.", machines(-change))
+	c.say("The set shrinks by %s: each Node is drained, and each instance terminated. This cannot be undone.",
+		machines(-change))
 	c.say("Its policy picks them. Any that is annotated with %s=true goes first.", mapi.DeleteAnnotation)
 }
 
@@ -156,7 +173,8 @@ func (c *consequences) shrink(scaled *machinev1.MachineSet, f forecast, surplus 
 			return
 		}
 	}
-	c.say("The set deletes %s: each Node is drained, and each instance terminated. This cannot be undone.", machines(surplus))
+	c.say("The set deletes %s: each Node is drained, and each instance terminated. This cannot be undone.",
+		machines(surplus))
 	members, victims := f.members, f.step.Delete
 	// The original writes no Ready condition, and picks its own.
 	if len(victims) > 0 && !f.blind && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != "" {
@@ -185,8 +203,11 @@ func (c *consequences) survivors(members []machinesetrules.Member, victims []*ma
 		return troubled(m.Machine) && !slices.Contains(victims, m.Machine)
 	})
 	if n >= 0 && slices.ContainsFunc(victims, func(m *machinev1.Machine) bool { return !troubled(m) }) {
-		c.warn("%s needs attention, and stays while a healthy Machine goes. To have it go first, annotate it with %s=true.",
-			members[n].Machine.Name, mapi.DeleteAnnotation)
+		c.warn(
+			"%s needs attention, and stays while a healthy Machine goes. To have it go first, annotate it with %s=true.",
+			members[n].Machine.Name,
+			mapi.DeleteAnnotation,
+		)
 	}
 }
 

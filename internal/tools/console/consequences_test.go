@@ -42,7 +42,10 @@ func TestDeletionSaysWhatWillHappen(t *testing.T) {
 		set := newSet("web", 2)
 		m := newMachine(set, "a")
 		c.edit(m)
-		if text := fmt.Sprint(deletionConsequences(m, set)); !strings.Contains(text, c.says) || strings.Contains(text, c.never) {
+		if text := fmt.Sprint(
+			deletionConsequences(m, set),
+		); !strings.Contains(text, c.says) ||
+			strings.Contains(text, c.never) {
 			t.Errorf("%s: want %q and not %q in %s", name, c.says, c.never, text)
 		}
 	}

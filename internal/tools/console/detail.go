@@ -48,12 +48,15 @@ type fact struct {
 func (c *cluster) detail(kind string, object client.Object, conditions []machinev1.Condition) (d detail, err error) {
 	d.UID, d.Labels = object.GetUID(), labelList(object.GetLabels())
 	for _, c := range conditions {
-		d.Conditions = append(d.Conditions, condition{string(c.Type), string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
+		d.Conditions = append(d.Conditions,
+			condition{string(c.Type), string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
 	}
 	for _, e := range c.eventsOf(object) {
 		d.Events = append(d.Events, newEvent(e))
 	}
-	slices.SortFunc(d.Events, func(a, b event) int { return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(b.Name, a.Name)) })
+	slices.SortFunc(d.Events, func(a, b event) int {
+		return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(b.Name, a.Name))
+	})
 	d.Events = d.Events[:min(len(d.Events), maxEvents)]
 	d.YAML, err = manifest(kind, object)
 	return d, err
@@ -65,5 +68,6 @@ func newEvent(e corev1.Event) event {
 	if e.Series != nil {
 		at, count = seconds(e.Series.LastObservedTime.Time), e.Series.Count
 	}
-	return event{e.Name, cmp.Or(at, seconds(e.CreationTimestamp.Time)), e.Type == corev1.EventTypeWarning, e.Reason, e.Message, count}
+	return event{e.Name, cmp.Or(at, seconds(e.CreationTimestamp.Time)), e.Type == corev1.EventTypeWarning, e.Reason,
+		e.Message, count}
 }

@@ -64,7 +64,9 @@ type feed[T client.Object] struct {
 	state source
 }
 
-func newFeed[T client.Object](c client.WithWatch, empty client.ObjectList, scope client.ListOptions, indexers cache.Indexers) *feed[T] {
+func newFeed[T client.Object](
+	c client.WithWatch, empty client.ObjectList, scope client.ListOptions, indexers cache.Indexers,
+) *feed[T] {
 	return &feed[T]{
 		Indexer: cache.NewIndexer(cache.MetaNamespaceKeyFunc, indexers),
 		client:  c, empty: empty, scope: scope, state: source{Access: loading},
@@ -76,7 +78,8 @@ func (m *feed[T]) run(ctx context.Context) {
 	quiet := logr.Discard()
 	ctx = logr.NewContext(ctx, quiet)
 	var kind T
-	reflector := cache.NewReflectorWithOptions(listThenWatch{&cache.ListWatch{ListWithContextFunc: m.list, WatchFuncWithContext: m.watch}},
+	reflector := cache.NewReflectorWithOptions(listThenWatch{&cache.ListWatch{ListWithContextFunc: m.list,
+		WatchFuncWithContext: m.watch}},
 		kind, m, cache.ReflectorOptions{Logger: &quiet, Backoff: &wait.Backoff{Duration: time.Second}})
 	for ctx.Err() == nil {
 		_ = reflector.ListAndWatchWithContext(ctx) // list and watch have recorded it

@@ -95,7 +95,8 @@ func (v *fleetView) since(revision uint64, now time.Time) update {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.refresh(now)
-	u := update{Revision: v.revision, Whole: revision == 0 || revision < v.horizon || revision >= v.revision, Overview: v.overview()}
+	u := update{Revision: v.revision, Whole: revision == 0 || revision < v.horizon ||
+		revision >= v.revision, Overview: v.overview()}
 	for _, m := range v.machines {
 		if u.Whole || m.revision > revision {
 			u.Machines = append(u.Machines, m.row)

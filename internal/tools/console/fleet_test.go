@@ -24,7 +24,9 @@ func TestAPageGetsEachChangeOnce(t *testing.T) {
 		t.Fatalf("the first update is %+v", first)
 	}
 
-	change(t, api, &machinev1.Machine{}, "web-000", func(m *machinev1.Machine) { m.Annotations["unseen"] = "in the table" })
+	change(t, api, &machinev1.Machine{}, "web-000", func(m *machinev1.Machine) {
+		m.Annotations["unseen"] = "in the table"
+	})
 	change(t, api, &machinev1.Machine{}, "web-001", stopped)
 	must(t, api.Delete(t.Context(), &machinev1.Machine{ObjectMeta: objectMeta("web-002")}))
 	var next update
@@ -49,7 +51,8 @@ func TestAWaitBecomesOverdueWithoutAnyChange(t *testing.T) {
 	})...))
 	early := s.fleet.since(0, time.Now())
 	late := s.fleet.since(early.Revision, time.Now().Add(time.Hour))
-	if early.Machines[0].Level != report.Progressing || len(late.Machines) != 1 || late.Machines[0].Level != report.Warning {
+	if early.Machines[0].Level != report.Progressing || len(late.Machines) != 1 ||
+		late.Machines[0].Level != report.Warning {
 		t.Errorf("got %+v, and an hour later %+v", early.Machines, late.Machines)
 	}
 }
@@ -59,10 +62,12 @@ func TestOneCauseIsShownOnce(t *testing.T) {
 		if n < 2 {
 			stopped(m)
 		} else if n < 25 {
-			becomes(m, "Unknown", conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "cannot read the cloud: AuthFailure"))
+			becomes(m, "Unknown",
+				conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "cannot read the cloud: AuthFailure"))
 		}
 	})
-	conditions.Set(&objects[0].(*machinev1.MachineSet).Status.Conditions, conditions.False(conditions.Ready, conditions.MachinesNotReady, ""), time.Now())
+	conditions.Set(&objects[0].(*machinev1.MachineSet).Status.Conditions,
+		conditions.False(conditions.Ready, conditions.MachinesNotReady, ""), time.Now())
 	objects[0].(*machinev1.MachineSet).Status.ReadyReplicas = 5
 	objects = append(objects, brakedCheck("a"), brakedCheck("b"))
 
@@ -70,24 +75,29 @@ func TestOneCauseIsShownOnce(t *testing.T) {
 	for _, c := range serve(t, newFakeCluster(objects...)).fleet.since(0, time.Now()).Overview.Concerns {
 		got = append(got, fmt.Sprint(c.Headline, ": ", c.Count, " ", c.Kind))
 	}
-	if diff := cmp.Diff([]string{"Cloud unreachable: 23 machines", "Stopped: 2 machines", "Repairs stopped: 2 checks"}, got); diff != "" {
+	if diff := cmp.Diff([]string{"Cloud unreachable: 23 machines", "Stopped: 2 machines", "Repairs stopped: 2 checks"},
+		got); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func brakedCheck(name string) *machinev1.MachineHealthCheck {
 	check := &machinev1.MachineHealthCheck{ObjectMeta: objectMeta(name)}
-	check.Spec.UnhealthyConditions = []machinev1.UnhealthyCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+	check.Spec.UnhealthyConditions = []machinev1.UnhealthyCondition{{Type: corev1.NodeReady,
+		Status: corev1.ConditionUnknown}}
 	check.Spec.UnhealthyConditions[0].Timeout.Duration = 5 * time.Minute
-	conditions.Set(&check.Status.Conditions, conditions.False(machinev1.RemediationAllowedCondition, conditions.BrakeEngaged, "too many at once"), time.Now())
+	conditions.Set(&check.Status.Conditions, conditions.False(machinev1.RemediationAllowedCondition,
+		conditions.BrakeEngaged, "too many at once"), time.Now())
 	return check
 }
 
 func TestANodeIsGoneOnlyWhenNodesCanBeRead(t *testing.T) {
-	for want, unreadable := range map[report.Level][]client.ObjectList{report.Healthy: {&corev1.NodeList{}}, report.Critical: nil} {
+	for want, unreadable := range map[report.Level][]client.ObjectList{report.Healthy: {&corev1.NodeList{}},
+		report.Critical: nil} {
 		api := newFakeCluster(newMachine(newSet("web", 1), "a"))
 		api.forbid(unreadable...)
-		if row := serve(t, api).fleet.since(0, time.Now()).Machines[0]; row.Level.NeedsAttention() != want.NeedsAttention() {
+		if row := serve(t, api).fleet.since(0,
+			time.Now()).Machines[0]; row.Level.NeedsAttention() != want.NeedsAttention() {
 			t.Errorf("with %T forbidden, the Machine is %s", unreadable, row.Headline)
 		}
 	}
@@ -101,10 +111,13 @@ func TestPlace(t *testing.T) {
 	}{
 		{nil, map[string]string{"location": "eastus", "zone": "2", "vmSize": "D4"}, placement{"eastus 2", "D4"}},
 		{nil, map[string]string{"location": "westus"}, placement{Zone: "westus"}},
-		{nil, map[string]string{"region": "us-east1", "zone": "us-east1-b", "machineType": "n2"}, placement{"us-east1-b", "n2"}},
-		{map[string]string{mapi.InstanceTypeLabel: "actual"}, map[string]string{"instanceType": "edited"}, placement{Type: "actual"}},
+		{nil, map[string]string{"region": "us-east1", "zone": "us-east1-b", "machineType": "n2"},
+			placement{"us-east1-b", "n2"}},
+		{map[string]string{mapi.InstanceTypeLabel: "actual"}, map[string]string{"instanceType": "edited"},
+			placement{Type: "actual"}},
 	} {
-		if got := place(c.labels, machinev1.MachineSpec{ProviderSpec: machinev1.ProviderSpec{Value: raw(c.spec)}}); got != c.want {
+		if got := place(c.labels,
+			machinev1.MachineSpec{ProviderSpec: machinev1.ProviderSpec{Value: raw(c.spec)}}); got != c.want {
 			t.Errorf("%v and %v: got %v, want %v", c.labels, c.spec, got, c.want)
 		}
 	}

@@ -31,7 +31,8 @@ func (c *Console) guard(next http.Handler) http.Handler {
 		}
 		switch {
 		case !c.answersTo(r.Host):
-			fail(w, refuse(http.StatusForbidden, "the console does not answer to this host name; open the address that it printed"))
+			fail(w, refuse(http.StatusForbidden,
+				"the console does not answer to this host name; open the address that it printed"))
 		case origins.Check(r) != nil:
 			fail(w, refuse(http.StatusForbidden, "the request comes from another site"))
 		default:
@@ -55,7 +56,8 @@ func (c *Console) answersTo(hostport string) bool {
 func (c *Console) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+c.token)) != 1 {
-			fail(w, refuse(http.StatusUnauthorized, "the request lacks this run's token; open the address that the console printed"))
+			fail(w, refuse(http.StatusUnauthorized,
+				"the request lacks this run's token; open the address that the console printed"))
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -20,7 +20,8 @@ func TestGuards(t *testing.T) {
 	}{
 		{"the page's own request", "GET", "/api/fleet", "", nil, 200},
 		{"no token", "GET", "/api/fleet", "", []string{"Authorization", ""}, 401},
-		{"another run's token", "GET", "/api/fleet", "", []string{"Authorization", "Bearer " + New(Options{}).token}, 401},
+		{"another run's token", "GET", "/api/fleet", "", []string{"Authorization", "Bearer " + New(Options{}).token},
+			401},
 		{"the token in the query", "GET", "/api/fleet?token=" + s.token, "", []string{"Authorization", ""}, 401},
 		{"a deletion without the token", "POST", remove, uid, []string{"Authorization", ""}, 401},
 
@@ -58,9 +59,11 @@ func TestGuards(t *testing.T) {
 
 func TestPageNeedsNoTokenAndHoldsNone(t *testing.T) {
 	s := serve(t, newFakeCluster())
-	for path, kind := range map[string]string{"/": "text/html", "/machines/fleet/a": "text/html", "/web/js/main.js": "text/javascript"} {
+	for path, kind := range map[string]string{"/": "text/html", "/machines/fleet/a": "text/html",
+		"/web/js/main.js": "text/javascript"} {
 		r := s.request("GET", path, "", "Authorization", "")
-		if r.status != http.StatusOK || !strings.HasPrefix(r.header.Get("Content-Type"), kind) || strings.Contains(r.body, s.token) {
+		if r.status != http.StatusOK || !strings.HasPrefix(r.header.Get("Content-Type"), kind) ||
+			strings.Contains(r.body, s.token) {
 			t.Errorf("%s: got %d %v", path, r.status, r.header)
 		}
 	}

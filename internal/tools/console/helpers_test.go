@@ -45,15 +45,19 @@ type fakeCluster struct {
 func newFakeCluster(objects ...client.Object) *fakeCluster {
 	f, scheme := &fakeCluster{}, kube.Scheme()
 	f.WithWatch = fake.NewClientBuilder().WithScheme(scheme).WithObjects(objects...).
-		WithObjectTracker(clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())).
+		WithObjectTracker(clienttesting.NewObjectTracker(scheme,
+			serializer.NewCodecFactory(scheme).UniversalDecoder())).
 		WithIndex(&corev1.Event{}, eventKindField, func(e client.Object) []string {
 			return []string{e.(*corev1.Event).InvolvedObject.APIVersion}
 		}).
-		WithInterceptorFuncs(interceptor.Funcs{List: f.list, SubResourceGet: getScale, SubResourceUpdate: updateScale}).Build()
+		WithInterceptorFuncs(interceptor.Funcs{List: f.list, SubResourceGet: getScale,
+			SubResourceUpdate: updateScale}).Build()
 	return f
 }
 
-func (f *fakeCluster) list(ctx context.Context, c client.WithWatch, list client.ObjectList, options ...client.ListOption) error {
+func (f *fakeCluster) list(
+	ctx context.Context, c client.WithWatch, list client.ObjectList, options ...client.ListOption,
+) error {
 	if err, ok := f.refusals.Load(reflect.TypeOf(list)); ok {
 		return err.(error)
 	}
@@ -71,7 +75,9 @@ func (f *fakeCluster) forbid(lists ...client.ObjectList) {
 }
 
 // The fake client scales only Kubernetes' own kinds.
-func getScale(ctx context.Context, c client.Client, _ string, set, scale client.Object, _ ...client.SubResourceGetOption) error {
+func getScale(
+	ctx context.Context, c client.Client, _ string, set, scale client.Object, _ ...client.SubResourceGetOption,
+) error {
 	if err := c.Get(ctx, client.ObjectKeyFromObject(set), set); err != nil {
 		return err
 	}
@@ -80,7 +86,9 @@ func getScale(ctx context.Context, c client.Client, _ string, set, scale client.
 	return nil
 }
 
-func updateScale(ctx context.Context, c client.Client, _ string, set client.Object, options ...client.SubResourceUpdateOption) error {
+func updateScale(
+	ctx context.Context, c client.Client, _ string, set client.Object, options ...client.SubResourceUpdateOption,
+) error {
 	scale := new(client.SubResourceUpdateOptions).ApplyOptions(options).SubResourceBody.(*autoscalingv1.Scale)
 	set.(*machinev1.MachineSet).Spec.Replicas = &scale.Spec.Replicas
 	return c.Update(ctx, set)
@@ -98,7 +106,8 @@ func serve(t testing.TB, api client.WithWatch) served {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	c := New(Options{Client: api, Namespace: namespace, Cluster: "test", Listener: listener, Hosts: []string{"bastion.test"}})
+	c := New(Options{Client: api, Namespace: namespace, Cluster: "test", Listener: listener,
+		Hosts: []string{"bastion.test"}})
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- c.Run(ctx) }()
@@ -107,7 +116,9 @@ func serve(t testing.TB, api client.WithWatch) served {
 		must(t, <-ended)
 	})}
 	t.Cleanup(s.stop)
-	eventually(t, "the console to read the cluster", func() bool { return !strings.Contains(fmt.Sprint(c.cluster.sources()), string(loading)) })
+	eventually(t, "the console to read the cluster", func() bool {
+		return !strings.Contains(fmt.Sprint(c.cluster.sources()), string(loading))
+	})
 	return s
 }
 
@@ -123,7 +134,8 @@ type response struct {
 // request is the page's, with its headers changed by pairs of a name and a value.
 func (s served) request(method, path, body string, headers ...string) response {
 	s.t.Helper()
-	r, err := http.NewRequestWithContext(s.t.Context(), method, "http://"+s.Listener.Addr().String()+path, strings.NewReader(body))
+	r, err := http.NewRequestWithContext(s.t.Context(), method, "http://"+s.Listener.Addr().String()+path,
+		strings.NewReader(body))
 	must(s.t, err)
 	r.Header.Set("Authorization", "Bearer "+s.token)
 	for ; len(headers) > 0; headers = headers[2:] {
@@ -147,13 +159,15 @@ func must(t testing.TB, err error) {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	if wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return done(), nil }) != nil {
+	if wait.PollUntilContextTimeout(t.Context(), 5*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) { return done(), nil }) != nil {
 		t.Fatalf("gave up waiting for %s", what)
 	}
 }
 
 func objectMeta(name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID("uid-" + name), CreationTimestamp: metav1.NewTime(time.Now().Add(-time.Hour))}
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID("uid-" + name),
+		CreationTimestamp: metav1.NewTime(time.Now().Add(-time.Hour))}
 }
 
 func raw[T any](value T) *runtime.RawExtension {
@@ -178,7 +192,8 @@ func newSet(name string, replicas int32) *machinev1.MachineSet {
 func newMachine(set *machinev1.MachineSet, name string) *machinev1.Machine {
 	m := &machinev1.Machine{ObjectMeta: objectMeta(name), Spec: *set.Spec.Template.Spec.DeepCopy()}
 	m.Labels = map[string]string{mapi.SetLabel: set.Name}
-	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, machinev1.GroupVersion.WithKind("MachineSet"))}
+	m.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set,
+		machinev1.GroupVersion.WithKind("MachineSet"))}
 	m.Spec.ProviderID = new("aws:///us-east-1a/i-" + name)
 	m.Status.Phase, m.Status.NodeRef = new(machinev1.PhaseRunning), &corev1.ObjectReference{Name: "node-" + name}
 	return becomes(m, "running", conditions.True(conditions.Ready, conditions.NodeReady, ""))
@@ -191,12 +206,14 @@ func becomes(m *machinev1.Machine, state string, ready machinev1.Condition) *mac
 }
 
 func stopped(m *machinev1.Machine) {
-	becomes(m, "stopped", conditions.False(conditions.Ready, conditions.InstanceStopped, "the cloud says that its instance is stopped"))
+	becomes(m, "stopped",
+		conditions.False(conditions.Ready, conditions.InstanceStopped, "the cloud says that its instance is stopped"))
 }
 
 func nodeFor(m *machinev1.Machine) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Status.NodeRef.Name}}
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: m.CreationTimestamp}}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue,
+		LastTransitionTime: m.CreationTimestamp}}
 	return node
 }
 

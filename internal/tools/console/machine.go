@@ -49,7 +49,8 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 	page.Row = newMachineRow(m, summarise(m, node, nodesKnown).At(time.Now()))
 	page.Instance, page.Node, page.Hooks = instanceFacts(m, page.Row), viewNode(node), hookFacts(m)
 	for _, e := range report.Timeline(m, c.cluster.eventsOf(m)) {
-		page.Timeline = append(page.Timeline, words{Level: e.Level, Headline: e.Title, Detail: e.Detail, Since: seconds(e.At)})
+		page.Timeline = append(page.Timeline,
+			words{Level: e.Level, Headline: e.Title, Detail: e.Detail, Since: seconds(e.At)})
 	}
 	for _, a := range m.Status.Addresses {
 		page.Addresses = append(page.Addresses, fact{string(a.Type), a.Address})
@@ -60,7 +61,8 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 		}
 	}
 	if m.DeletionTimestamp == nil {
-		page.Deletion = deletionConsequences(m, c.cluster.sets.get(client.ObjectKey{Namespace: m.Namespace, Name: ownerSet(m)}))
+		page.Deletion = deletionConsequences(m,
+			c.cluster.sets.get(client.ObjectKey{Namespace: m.Namespace, Name: ownerSet(m)}))
 	}
 	if c.Sandbox != nil {
 		page.Simulated = c.Sandbox.InstanceState(ptr.Deref(m.Spec.ProviderID, ""))
@@ -123,7 +125,8 @@ func viewNode(node *corev1.Node) *nodeView {
 		view.Facts = append(view.Facts, fact{"Scheduling", "Cordoned"})
 	}
 	for _, c := range node.Status.Conditions {
-		view.Conditions = append(view.Conditions, condition{string(c.Type), string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
+		view.Conditions = append(view.Conditions,
+			condition{string(c.Type), string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
 	}
 	return view
 }

@@ -34,7 +34,8 @@ func newPolicyRow(p *v1alpha1.MachineSetPolicy, now time.Time) *policyRow {
 		return nil
 	}
 	s := p.Status
-	row := &policyRow{Desired: s.Desired, UpdatedAvailable: s.UpdatedAvailable, Outdated: s.Outdated, Deleting: s.Deleting, Fallback: s.Fallback, Zones: s.Zones}
+	row := &policyRow{Desired: s.Desired, UpdatedAvailable: s.UpdatedAvailable, Outdated: s.Outdated,
+		Deleting: s.Deleting, Fallback: s.Fallback, Zones: s.Zones}
 	if report.UnderWay(p) {
 		row.Rollout = new(wordsOf(report.Rollout(p)))
 	}
@@ -66,7 +67,8 @@ func (c *Console) newPolicyPage(s *machinev1.MachineSet, p *v1alpha1.MachineSetP
 	}
 	page := &policyPage{Settings: report.Settings(p), Notices: report.Notices(p, now), Members: map[string]standing{}}
 	for _, c := range p.Status.Conditions {
-		page.Conditions = append(page.Conditions, condition{"Policy " + c.Type, string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
+		page.Conditions = append(page.Conditions,
+			condition{"Policy " + c.Type, string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
 	}
 	in := machinesetrules.PolicyInput{Now: now, Providers: c.Providers, Policy: p, Set: s}
 	for _, m := range c.cluster.membersOf(s) {

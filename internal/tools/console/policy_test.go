@@ -18,7 +18,8 @@ import (
 
 func rolloutIs(p *v1alpha1.MachineSetPolicy, reason, message string) {
 	for _, kind := range []string{v1alpha1.Ready, v1alpha1.UpToDate} {
-		meta.SetStatusCondition(&p.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message})
+		meta.SetStatusCondition(&p.Status.Conditions,
+			metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message})
 	}
 }
 
@@ -26,11 +27,13 @@ func rolloutIs(p *v1alpha1.MachineSetPolicy, reason, message string) {
 func rollingFleet() []client.Object {
 	policy := &v1alpha1.MachineSetPolicy{
 		ObjectMeta: objectMeta("web"),
-		Spec:       v1alpha1.MachineSetPolicySpec{Rollout: &v1alpha1.Rollout{}, Zones: []v1alpha1.Zone{{Name: "us-east-1a"}}},
+		Spec: v1alpha1.MachineSetPolicySpec{Rollout: &v1alpha1.Rollout{},
+			Zones: []v1alpha1.Zone{{Name: "us-east-1a"}}},
 		Status: v1alpha1.MachineSetPolicyStatus{
 			Desired: 5, UpdatedAvailable: 3, Outdated: 2, Fallback: 1,
-			Zones:     []v1alpha1.ZoneStatus{{Name: "us-east-1a", Replicas: 5, Available: 5}},
-			Shortages: []v1alpha1.Shortage{{InstanceType: "m6i.xlarge", Message: "none left", Until: metav1.NewTime(time.Now().Add(time.Hour))}},
+			Zones: []v1alpha1.ZoneStatus{{Name: "us-east-1a", Replicas: 5, Available: 5}},
+			Shortages: []v1alpha1.Shortage{{InstanceType: "m6i.xlarge", Message: "none left",
+				Until: metav1.NewTime(time.Now().Add(time.Hour))}},
 		},
 	}
 	rolloutIs(policy, v1alpha1.ReasonRollingOut, "waiting for a launch")
@@ -47,18 +50,26 @@ func rollingFleet() []client.Object {
 func rolloutShowsAsItHappens(t *testing.T, b browsertest.Browser) {
 	api := newFakeCluster(slices.Concat(rollingFleet(), newFleet("db", 1, nil))...)
 	p := b.Open(t, serve(t, api).URL())
-	p.AwaitText(".activities", "web", "Rolling out", "3 of 5 updated", "2 out of date", "1 Machine on a fallback", "no capacity for m6i.xlarge")
-	p.Await(`document.querySelectorAll('.activities li').length === 1 && document.querySelector('progress').position === 0.6`)
+	p.AwaitText(".activities", "web", "Rolling out", "3 of 5 updated", "2 out of date", "1 Machine on a fallback",
+		"no capacity for m6i.xlarge")
+	p.Await(
+		`document.querySelectorAll('.activities li').length === 1 && document.querySelector('progress').position === 0.6`,
+	)
 
 	p.Click(".activities a")
-	p.Await(`[...document.querySelectorAll('.cohort')].map(c => c.firstChild.innerText + c.querySelectorAll('.mark').length).join() === 'New2,Fallback1,Old2,Leaving0'`)
-	p.AwaitText("article", "m4.large", "its providerSpec differs", "m6i.xlarge, avoided for another", "5 of 5 available", "surge 1, unavailable 0", "Policy UpToDate")
+	p.Await(
+		`[...document.querySelectorAll('.cohort')].map(c => c.firstChild.innerText + c.querySelectorAll('.mark').length).join() === 'New2,Fallback1,Old2,Leaving0'`,
+	)
+	p.AwaitText("article", "m4.large", "its providerSpec differs", "m6i.xlarge, avoided for another",
+		"5 of 5 available", "surge 1, unavailable 0", "Policy UpToDate")
 	p.Click(`button[name="scale"]`)
 	p.Type("3")
 	p.AwaitText("dialog", "shrinks by 2 Machines", "Its policy picks them")
 	p.Type("\x1b")
 
-	change(t, api, &v1alpha1.MachineSetPolicy{}, "web", func(p *v1alpha1.MachineSetPolicy) { rolloutIs(p, v1alpha1.ReasonRolloutStalled, "no such image") })
+	change(t, api, &v1alpha1.MachineSetPolicy{}, "web", func(p *v1alpha1.MachineSetPolicy) {
+		rolloutIs(p, v1alpha1.ReasonRolloutStalled, "no such image")
+	})
 	p.AwaitText(".finding.warning", "Rollout stalled", "No such image", "put the template back")
 	p.Do(chromedp.EmulateViewport(360, 700))
 	p.Await(`document.documentElement.scrollWidth <= document.documentElement.clientWidth`)

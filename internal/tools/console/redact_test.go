@@ -34,7 +34,8 @@ func TestNothingSecretLeavesTheServer(t *testing.T) {
 			t.Errorf("%s: got %d %s", path, r.status, r.body)
 		}
 		if path != "/api/fleet" {
-			requireText(t, r.body, "name: worker-user-data", "key: user-data", "value: platform", "logs.test/boot", "1234", "for the shop")
+			requireText(t, r.body, "name: worker-user-data", "key: user-data", "value: platform", "logs.test/boot",
+				"1234", "for the shop")
 		}
 	}
 	if held := s.cluster.machines.all()[0]; held.Labels["join-token"] != "CANARY" {

@@ -151,8 +151,10 @@ type setRow struct {
 func newSetRow(s *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) setRow {
 	now := time.Now()
 	return setRow{
-		identity: identify(s), words: wordsOf(report.SetUnder(s, policy).At(now)), placement: place(nil, s.Spec.Template.Spec),
-		Desired: mapi.Replicas(s), Current: s.Status.Replicas, Ready: s.Status.ReadyReplicas, Available: s.Status.AvailableReplicas,
-		Policy: newPolicyRow(policy, now),
+		identity: identify(s), words: wordsOf(report.SetUnder(s, policy).At(now)),
+		placement: place(nil, s.Spec.Template.Spec),
+		Desired:   mapi.Replicas(s), Current: s.Status.Replicas, Ready: s.Status.ReadyReplicas,
+		Available: s.Status.AvailableReplicas,
+		Policy:    newPolicyRow(policy, now),
 	}
 }

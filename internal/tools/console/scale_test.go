@@ -9,7 +9,8 @@ import (
 )
 
 func TestScalingWarnsOfTheControlPlaneAndOfLeaps(t *testing.T) {
-	s := serve(t, newFakeCluster(newFleet("web", 3, func(_ int, m *machinev1.Machine) { m.Labels[mapi.RoleLabel] = "master" })...))
+	s := serve(t, newFakeCluster(newFleet("web", 3,
+		func(_ int, m *machinev1.Machine) { m.Labels[mapi.RoleLabel] = "master" })...))
 	for replicas, want := range map[string][]string{
 		"2":     {"part of the control plane"},
 		"0":     {"part of the control plane", "The set keeps Machine web-", "deletes 2 Machines"},
@@ -18,7 +19,8 @@ func TestScalingWarnsOfTheControlPlaneAndOfLeaps(t *testing.T) {
 	} {
 		requireText(t, s.request("GET", "/api/sets/fleet/web/scale?replicas="+replicas, "").body, want...)
 	}
-	if r := s.request("POST", "/api/sets/fleet/web/scale", `{"uid":"uid-web","from":3,"replicas":10001}`); r.status != 400 {
+	if r := s.request("POST", "/api/sets/fleet/web/scale",
+		`{"uid":"uid-web","from":3,"replicas":10001}`); r.status != 400 {
 		t.Errorf("above the limit: got %d %s", r.status, r.body)
 	}
 }

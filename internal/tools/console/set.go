@@ -97,7 +97,8 @@ func (c *Console) previewScale(r *http.Request) (scalePreview, error) {
 	}
 	request, scaled := scaling{s.UID, int32(mapi.Replicas(s)), new(int32(replicas))}, s.DeepCopy()
 	scaled.Spec.Replicas = request.Replicas
-	return scalePreview{request, scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))}, nil
+	return scalePreview{request,
+		scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))}, nil
 }
 
 func (c *cluster) membersOf(s *machinev1.MachineSet) []*machinev1.Machine {
@@ -120,9 +121,11 @@ func (c *Console) scale(ctx context.Context, key client.ObjectKey, want scaling)
 		}
 		switch {
 		case scale.UID != want.UID:
-			return refuse(http.StatusConflict, "another MachineSet has taken the name %s, so nothing was scaled", key.Name)
+			return refuse(http.StatusConflict, "another MachineSet has taken the name %s, so nothing was scaled",
+				key.Name)
 		case scale.Spec.Replicas != want.From:
-			return refuse(http.StatusConflict, "%s has meanwhile been scaled to %d, so it was left as it is", key.Name, scale.Spec.Replicas)
+			return refuse(http.StatusConflict, "%s has meanwhile been scaled to %d, so it was left as it is", key.Name,
+				scale.Spec.Replicas)
 		}
 		scale.Spec.Replicas = *want.Replicas
 		return c.Client.SubResource("scale").Update(ctx, s, client.WithSubResourceBody(&scale))

@@ -37,8 +37,10 @@ func (c *checker) checkContent(object yamlfile.Value, kind string) {
 	} else if name != "" && validation.IsDNS1123Subdomain(name) != nil {
 		c.refuse("metadata.name", "%q is not a name: use up to 253 lower-case letters, digits, dashes and dots", name)
 	}
-	if namespace := at(object, "metadata.namespace").Text; namespace != "" && validation.IsDNS1123Label(namespace) != nil {
-		c.refuse("metadata.namespace", "%q is not a namespace: use up to 63 lower-case letters, digits and dashes", namespace)
+	if namespace := at(object, "metadata.namespace").Text; namespace != "" &&
+		validation.IsDNS1123Label(namespace) != nil {
+		c.refuse("metadata.namespace", "%q is not a namespace: use up to 63 lower-case letters, digits and dashes",
+			namespace)
 	}
 	c.checkLabels(object, "metadata.labels")
 	switch kind {
@@ -56,11 +58,13 @@ var percentage = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
 func (c *checker) checkRollout(object yamlfile.Value) {
 	const surge, unavailable = "spec.rollout.maxSurge", "spec.rollout.maxUnavailable"
 	for _, path := range []string{surge, unavailable} {
-		if v := at(object, path); v.Type == yamlfile.String && !percentage.MatchString(v.Text) || strings.HasPrefix(v.Text, "-") {
+		if v := at(object, path); v.Type == yamlfile.String && !percentage.MatchString(v.Text) ||
+			strings.HasPrefix(v.Text, "-") {
 			c.refuse(path, "%q is not a count, or a percentage from 0%% to 100%%", v.Text)
 		}
 	}
-	if strings.TrimSuffix(at(object, surge).Text, "%") == "0" && slices.Contains([]string{"", "0", "0%"}, at(object, unavailable).Text) {
+	if strings.TrimSuffix(at(object, surge).Text, "%") == "0" &&
+		slices.Contains([]string{"", "0", "0%"}, at(object, unavailable).Text) {
 		c.refuse(surge, "must not be zero while maxUnavailable is, or no Machine could be replaced")
 	}
 }

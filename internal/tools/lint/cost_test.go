@@ -40,7 +40,8 @@ func BenchmarkUnknownKeys(b *testing.B) {
 		text := withUnknownKeys(keys)
 		b.Run(fmt.Sprint(keys), func(b *testing.B) {
 			for b.Loop() {
-				if _, err := Run(yamlfile.Read([]string{"-"}, strings.NewReader(text)), providers.All(func(string) string { return "" })); err != nil {
+				if _, err := Run(yamlfile.Read([]string{"-"}, strings.NewReader(text)),
+					providers.All(func(string) string { return "" })); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -57,12 +58,14 @@ func TestAReportIsBoundedWhateverTheFile(t *testing.T) {
 
 	mistyped := set + "      taints: [" + strings.Repeat("1,", maxFindings/2+1) + "]\n---\n"
 	r = run(t, strings.Repeat(mistyped, 3), "-")
-	if last := r.Findings[len(r.Findings)-1]; len(r.Findings) != maxFindings+1 || last.Severity != cloud.SeverityError || !strings.Contains(last.Message, "stopped") {
+	if last := r.Findings[len(r.Findings)-1]; len(r.Findings) != maxFindings+1 ||
+		last.Severity != cloud.SeverityError || !strings.Contains(last.Message, "stopped") {
 		t.Errorf("there are %d findings, and the last is %s", len(r.Findings), last)
 	}
 
 	long := strings.Repeat("x", 100_000)
-	r = run(t, strings.Replace(set, "name: a", "name: "+long, 1)+"? "+long+"\n: {"+strings.Repeat("a: 1,", 1000)+"}\n", "-")
+	r = run(t, strings.Replace(set, "name: a", "name: "+long, 1)+"? "+long+"\n: {"+strings.Repeat("a: 1,", 1000)+"}\n",
+		"-")
 	if size := len(r.Text()); size > 5*len(long) {
 		t.Errorf("a long name and a long key make a report of %d bytes", size)
 	}

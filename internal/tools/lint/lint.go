@@ -42,7 +42,8 @@ type Finding struct {
 
 // String is one line, safe for a terminal.
 func (f Finding) String() string {
-	parts := []string{yamlfile.Position(f.File, f.Line), string(f.Severity), strings.TrimSpace(f.Kind + " " + f.Name), f.Path, f.Message}
+	parts := []string{yamlfile.Position(f.File, f.Line), string(f.Severity), strings.TrimSpace(f.Kind + " " + f.Name),
+		f.Path, f.Message}
 	return report.Printable(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
 }
 
@@ -60,7 +61,8 @@ func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (
 	var unreadable []error
 	for o, err := range objects {
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
-			r.Findings = append(r.Findings, Finding{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message})
+			r.Findings = append(r.Findings,
+				Finding{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message})
 		} else if err != nil {
 			unreadable = append(unreadable, err)
 		} else if kind := kindOf(o); kind == "" {
@@ -71,8 +73,9 @@ func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (
 		}
 		if len(r.Findings) > maxFindings {
 			next := r.Findings[maxFindings]
-			r.Findings = append(r.Findings[:maxFindings], Finding{File: next.File, Line: next.Line, Severity: cloud.SeverityError,
-				Message: fmt.Sprintf("the check stopped here, at the limit of %d findings", maxFindings)})
+			r.Findings = append(r.Findings[:maxFindings],
+				Finding{File: next.File, Line: next.Line, Severity: cloud.SeverityError,
+					Message: fmt.Sprintf("the check stopped here, at the limit of %d findings", maxFindings)})
 			break
 		}
 	}
@@ -81,7 +84,8 @@ func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (
 
 // kindOf returns the kind that has rules for an object, or "".
 func kindOf(o yamlfile.Object) string {
-	if o.GroupKind().Group == v1alpha1.GroupVersion.Group || o.Kind == policy && o.GroupKind().Group == machinev1.GroupName {
+	if o.GroupKind().Group == v1alpha1.GroupVersion.Group ||
+		o.Kind == policy && o.GroupKind().Group == machinev1.GroupName {
 		return policy
 	}
 	return o.Meant()
@@ -116,7 +120,8 @@ type linter struct {
 
 func newLinter(providers cloud.Providers) (*linter, error) {
 	kinds, err := crdSchemas()
-	return &linter{rules: admissionrules.Rules{Providers: providers}, kinds: kinds, specs: providerSchemas(providers)}, err
+	return &linter{rules: admissionrules.Rules{Providers: providers}, kinds: kinds,
+		specs: providerSchemas(providers)}, err
 }
 
 func (l *linter) check(o yamlfile.Object, kind string) []Finding {
@@ -125,7 +130,9 @@ func (l *linter) check(o yamlfile.Object, kind string) []Finding {
 	}
 	// A status is not the author's, and the API server ignores it on creation.
 	written := o.Value
-	written.Children = slices.DeleteFunc(slices.Clone(o.Children), func(field yamlfile.Value) bool { return field.Key == "status" })
+	written.Children = slices.DeleteFunc(slices.Clone(o.Children), func(field yamlfile.Value) bool {
+		return field.Key == "status"
+	})
 
 	c := checker{}
 	c.checkType(o, kind)
@@ -142,11 +149,13 @@ func (l *linter) check(o yamlfile.Object, kind string) []Finding {
 	name, lines := yamlfile.Clip(o.Name()), o.Lines()
 	add := func(line int, f cloud.Finding) {
 		findings = append(findings, Finding{
-			File: o.File, Line: line, Severity: f.Severity, Kind: kind, Name: name, Path: yamlfile.Clip(f.Path), Message: yamlfile.Clip(f.Message),
+			File: o.File, Line: line, Severity: f.Severity, Kind: kind, Name: name, Path: yamlfile.Clip(f.Path),
+			Message: yamlfile.Clip(f.Message),
 		})
 	}
 	for _, d := range o.Duplicates() {
-		add(d.Line, cloud.Finding{Severity: cloud.SeverityError, Path: d.Path, Message: fmt.Sprintf("duplicate key, first set on line %d", d.First)})
+		add(d.Line, cloud.Finding{Severity: cloud.SeverityError, Path: d.Path,
+			Message: fmt.Sprintf("duplicate key, first set on line %d", d.First)})
 	}
 	for _, f := range c.found {
 		add(lines.Of(f.Path), f)
@@ -175,5 +184,7 @@ func (c *checker) merge(admitted cloud.Findings) {
 			c.found = append(c.found, f)
 		}
 	}
-	c.found = slices.DeleteFunc(c.found, func(f cloud.Finding) bool { return f.Severity == cloud.SeverityWarning && refused[place(f)] })
+	c.found = slices.DeleteFunc(c.found, func(f cloud.Finding) bool {
+		return f.Severity == cloud.SeverityWarning && refused[place(f)]
+	})
 }

@@ -86,7 +86,8 @@ func TestOneMistakeDrawsOneFinding(t *testing.T) {
 	}{
 		{inSpec("labels: {a: b}"), 24, warn, spec + "labels", "put it at spec.template.spec.metadata.labels?"},
 		{inSpec("replicas: 2"), 24, warn, spec + "replicas", "put it at spec.replicas?"},
-		{inSpec("spotMarketOptions: {}"), 24, warn, spec + "spotMarketOptions", "put it at " + value + "spotMarketOptions?"},
+		{inSpec("spotMarketOptions: {}"), 24, warn, spec + "spotMarketOptions",
+			"put it at " + value + "spotMarketOptions?"},
 		{inSpec("    taints: []"), 24, warn, value + "taints", "put it at spec.template.spec.taints?"},
 		{inSpec("      iops: 100"), 24, warn, value + "blockDevices[0].iops", "put it at " + ebs + "iops?"},
 		{inSpec("        throughput: 200"), 24, warn, ebs + "throughput", "did you mean throughputMib?"},
@@ -96,24 +97,29 @@ func TestOneMistakeDrawsOneFinding(t *testing.T) {
 		{edit(set, "instanceType", "InstanceType"), 16, warn, value + "InstanceType", "is read as instanceType"},
 		{inSpec("metadata: {labels: {infra: }}"), 24, warn, spec + "metadata.labels.infra", "no value"},
 		{inSpec("taints: [{key: a, effect: Never}]"), 24, fail, spec + "taints[0].effect", "NoSchedule"},
-		{edit(set, ", machine.openshift.io/cluster-api-cluster: c", ""), 11, warn, "spec.template.metadata.labels", "cluster-api-cluster"},
+		{edit(set, ", machine.openshift.io/cluster-api-cluster: c", ""), 11, warn, "spec.template.metadata.labels",
+			"cluster-api-cluster"},
 		{edit(set, "{matchLabels: {set: a}}", "{matchExpressions: [{key: machine.openshift.io/zone, operator: DoesNotExist}]}"), 7, warn, "spec.selector", "zone"},
 
 		{edit(set, "replicas: 1", "replicas: 100000"), 6, fail, "spec.replicas", "limit of 10000"},
-		{inSpec("metadata: {annotations: {a b: c}}"), 24, fail, spec + "metadata.annotations[a b]", "not a valid annotation"},
+		{inSpec("metadata: {annotations: {a b: c}}"), 24, fail, spec + "metadata.annotations[a b]",
+			"not a valid annotation"},
 		{edit(set, "replicas: 1", `replicas: "1"`), 6, fail, "spec.replicas", "want a number, got a string"},
 		{edit(set, "replicas: 1", "replicas: 1.5"), 6, fail, "spec.replicas", "whole number"},
 		{edit(set, "replicas: 1", "replicas: -1"), 6, fail, "spec.replicas", "negative"},
 		{edit(set, "replicas: 1", "deletePolicy: oldest"), 6, fail, "spec.deletePolicy", "Oldest"},
 		{edit(set, "120", "120Gi"), 23, fail, ebs + "volumeSize", `got a string, "120Gi"`},
-		{edit(set, "labels: {set: a,", "labels: {set: b,"), 11, fail, "spec.template.metadata.labels", "must match spec.selector"},
+		{edit(set, "labels: {set: a,", "labels: {set: b,"), 11, fail, "spec.template.metadata.labels",
+			"must match spec.selector"},
 		{edit(set, "name: a", "name: <id>"), 4, fail, "metadata.name", "not a name"},
 		{edit(set, "name: a", "uid: a"), 3, fail, "metadata.name", "required"},
-		{edit(set, "name: a", "name: a\n  creationTimestamp: today"), 5, fail, "metadata.creationTimestamp", "not a time"},
+		{edit(set, "name: a", "name: a\n  creationTimestamp: today"), 5, fail, "metadata.creationTimestamp",
+			"not a time"},
 		{edit(set, "kind: MachineSet", "kind: Machineset"), 2, fail, "kind", "did you mean MachineSet?"},
 		{edit(set, "v1beta1", "v1"), 1, fail, "apiVersion", "v1beta1"},
 		{set + "  replicas: 2\n", 24, fail, "spec.replicas", "duplicate key, first set on line 6"},
-		{inSpec("metadata: {labels: {a.b/spot: yes}}"), 24, fail, spec + "metadata.labels[a.b/spot]", "put it in quotes"},
+		{inSpec("metadata: {labels: {a.b/spot: yes}}"), 24, fail, spec + "metadata.labels[a.b/spot]",
+			"put it in quotes"},
 		{inSpec("metadata: {labels: {a: b c}}"), 24, fail, spec + "metadata.labels.a", "not a valid label"},
 		{inSpec("taints: {key: a}"), 24, fail, spec + "taints", "want a list"},
 		{inSpec("taints: [{key: a}]"), 24, fail, spec + "taints[0].effect", "required"},
@@ -122,7 +128,8 @@ func TestOneMistakeDrawsOneFinding(t *testing.T) {
 		{inSpec("    capacityReservationId: cr-1"), 24, fail, value + "capacityReservationId", "cr-"},
 
 		{edit(check, `"False"`, "False"), 10, fail, "spec.unhealthyConditions[0].status", "put it in quotes"},
-		{edit(check, `"False"`, `"false"`), 10, warn, "spec.unhealthyConditions[0].status", "is not True, False or Unknown"},
+		{edit(check, `"False"`, `"false"`), 10, warn, "spec.unhealthyConditions[0].status",
+			"is not True, False or Unknown"},
 		{edit(check, "5m", "5 minutes"), 11, fail, "spec.unhealthyConditions[0].timeout", "does not match"},
 		{edit(check, `"1"`, "140%"), 7, fail, "spec.maxUnhealthy", "does not match"},
 		{edit(check, "{}", "{matchExpressions: [{key: a, operator: Is}]}"), 6, fail, "spec.selector", "Is"},
@@ -132,7 +139,8 @@ func TestOneMistakeDrawsOneFinding(t *testing.T) {
 		r := run(t, c.text, "-")
 		if len(r.Findings) != 1 {
 			t.Errorf("want one finding at %s, got:\n%s", c.path, r.Text())
-		} else if f := r.Findings[0]; f.Line != c.line || f.Severity != c.severity || f.Path != c.path || !strings.Contains(f.Message, c.says) {
+		} else if f := r.Findings[0]; f.Line != c.line || f.Severity != c.severity || f.Path != c.path ||
+			!strings.Contains(f.Message, c.says) {
 			t.Errorf("got  %s\nwant %d: %s: %s: …%s", f, c.line, c.severity, c.path, c.says)
 		}
 	}
@@ -154,7 +162,8 @@ func TestTheExamplesPass(t *testing.T) {
 func TestUsersFilesPass(t *testing.T) {
 	files, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "corpus"), "*-*.*"))
 	r := run(t, "", files...)
-	if r.Checked < len(files) || r.Count(cloud.SeverityError) > 0 || !strings.Contains(r.Text(), "spec.template.spec.labels: unknown field") {
+	if r.Checked < len(files) || r.Count(cloud.SeverityError) > 0 ||
+		!strings.Contains(r.Text(), "spec.template.spec.labels: unknown field") {
 		t.Error(r.Text())
 	}
 }

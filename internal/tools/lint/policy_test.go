@@ -25,7 +25,8 @@ func TestPolicies(t *testing.T) {
 
 func TestFolderOfExamplesIncludesThePolicy(t *testing.T) {
 	all, policy := run(t, "", "../../../examples"), run(t, "", "../../../examples/policy.yaml")
-	others := run(t, "", "../../../examples/aws.yaml", "../../../examples/azure.yaml", "../../../examples/gcp.yaml", "../../../examples/healthcheck.yaml")
+	others := run(t, "", "../../../examples/aws.yaml", "../../../examples/azure.yaml", "../../../examples/gcp.yaml",
+		"../../../examples/healthcheck.yaml")
 	if len(policy.Findings) > 0 || all.Checked < others.Checked+1 {
 		t.Error(all.Text())
 	}

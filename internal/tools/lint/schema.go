@@ -54,7 +54,8 @@ func crdSchemas() (map[string]*schema, error) {
 	schemas := map[string]*schema{}
 	for _, crd := range crds {
 		root := &schema{}
-		if err := json.Unmarshal(at(at(crd.Value, "spec.versions").Children[0], "schema.openAPIV3Schema").JSON(), root); err != nil {
+		if err := json.Unmarshal(at(at(crd.Value, "spec.versions").Children[0], "schema.openAPIV3Schema").JSON(),
+			root); err != nil {
 			return nil, fmt.Errorf("read the built-in CRD %s: %w", crd.Name(), err)
 		}
 		root.Properties["metadata"] = schemaOf(reflect.TypeFor[metav1.ObjectMeta](), false)

@@ -40,7 +40,8 @@ func (c *checker) warn(path, format string, args ...any) {
 }
 
 var valueTypes = map[string]yamlfile.Type{
-	"object": yamlfile.Map, "array": yamlfile.List, "string": yamlfile.String, "boolean": yamlfile.Bool, "integer": yamlfile.Number,
+	"object": yamlfile.Map, "array": yamlfile.List, "string": yamlfile.String, "boolean": yamlfile.Bool,
+	"integer": yamlfile.Number,
 }
 
 // allows reports whether a value is of the schema's type. Null is as good as absent.

@@ -81,7 +81,8 @@ func (f frame) find(field yamlfile.Value, levels int) string {
 		if name == "metadata" && f.schema.foldsCase {
 			continue
 		}
-		if path := (frame{f.schema.Properties[name], yamlfile.FieldPath(f.path, name)}).find(field, levels-1); path != "" {
+		if path := (frame{f.schema.Properties[name], yamlfile.FieldPath(f.path, name)}).find(field,
+			levels-1); path != "" {
 			return path
 		}
 	}

@@ -45,7 +45,8 @@ type facts struct {
 
 func (f facts) summary() Summary {
 	f.instance = InstanceOf(f.m)
-	s := withMirroring(f.withDuplicates(f.judge()), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
+	s := withMirroring(f.withDuplicates(f.judge()), authority.OfMachine(f.m).Ours(),
+		f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
 	s.Phase, s.State = f.phase(), f.instance.State()
 	if s.Phase == machinev1.PhaseRunning {
 		// It says that a Node once joined, and nothing about the instance now.
@@ -68,7 +69,8 @@ func (f facts) judge() Summary {
 		s := handedOver(verdict, f.m.Spec.AuthoritativeAPI, f.m.Status.Conditions)
 		if twin, ok := twinSays(verdict, f.m.Status.Conditions); ok {
 			// The copied instance and Node can be worse than Cluster API has noticed.
-			if evident.Level > twin.Level && evident.Level.NeedsAttention() && evident.Reason != reasonRefused && f.m.DeletionTimestamp == nil {
+			if evident.Level > twin.Level && evident.Level.NeedsAttention() && evident.Reason != reasonRefused &&
+				f.m.DeletionTimestamp == nil {
 				evident.Detail = join(evident.Detail, s.Detail)
 				return evident
 			}
@@ -145,7 +147,8 @@ func (f facts) evident() Summary {
 		return f.failure(exists)
 	case reason != "" && wordings[reason].level == Critical:
 		return say(reason, f.instance.describe(), time.Time{})
-	case exists.Status == corev1.ConditionFalse && exists.Reason == machinev1.InstanceMissingReason && f.m.Spec.ProviderID != nil:
+	case exists.Status == corev1.ConditionFalse && exists.Reason == machinev1.InstanceMissingReason &&
+		f.m.Spec.ProviderID != nil:
 		return say(conditions.InstanceMissing, exists.Message, exists.LastTransitionTime.Time)
 	case exists.Status == corev1.ConditionUnknown && exists.Reason == machinev1.ErrorCheckingProviderReason:
 		return say(conditions.CloudUnreadable, exists.Message, exists.LastTransitionTime.Time)
@@ -188,7 +191,8 @@ func (f facts) arrival() Summary {
 
 // joined words a Machine whose instance gives no cause for concern.
 func (f facts) joined() Summary {
-	s := say(reasonUnchecked, fmt.Sprintf("it joined as Node %s, whose readiness is not known here", mapi.NodeName(f.m)), time.Time{})
+	s := say(reasonUnchecked,
+		fmt.Sprintf("it joined as Node %s, whose readiness is not known here", mapi.NodeName(f.m)), time.Time{})
 	if f.nodeGone {
 		return say(conditions.NodeGone, fmt.Sprintf("its Node %s no longer exists", mapi.NodeName(f.m)), time.Time{})
 	}
@@ -204,9 +208,11 @@ func sayNode(node *corev1.Node) Summary {
 	if ready.Status == corev1.ConditionTrue {
 		return say(conditions.NodeReady, "", since)
 	}
-	detail := fmt.Sprintf("Node %s is not ready: %s", node.Name, cmp.Or(ready.Message, ready.Reason, "its kubelet has reported nothing"))
+	detail := fmt.Sprintf("Node %s is not ready: %s", node.Name,
+		cmp.Or(ready.Message, ready.Reason, "its kubelet has reported nothing"))
 	// Every Node registers unready, and that is no fault until it lasts.
-	if created := node.CreationTimestamp.Time; ready.Status == corev1.ConditionFalse && !created.IsZero() && since.Sub(created).Abs() <= time.Second {
+	if created := node.CreationTimestamp.Time; ready.Status == corev1.ConditionFalse && !created.IsZero() &&
+		since.Sub(created).Abs() <= time.Second {
 		return say(reasonNodeNew, detail, since)
 	}
 	return say(conditions.NodeNotReady, detail, since)
@@ -225,7 +231,8 @@ func (f facts) deletion() Summary {
 	case drained.Reason == machinev1.MachineDrainError && drained.Status == corev1.ConditionFalse && !f.musterWaits():
 		return say(conditions.DrainBlocked, drained.Message, drained.LastTransitionTime.Time)
 	case drained.Status != corev1.ConditionTrue && f.m.Status.NodeRef != nil && !skip:
-		return say(conditions.Draining, fmt.Sprintf("it is deleted, and Node %s is not drained yet", mapi.NodeName(f.m)), since)
+		return say(conditions.Draining,
+			fmt.Sprintf("it is deleted, and Node %s is not drained yet", mapi.NodeName(f.m)), since)
 	case len(hooks.PreTerminate) > 0:
 		return sayHooks("preTerminate", hooks.PreTerminate, since)
 	}

@@ -152,16 +152,30 @@ func TestMachineLeadsWithWhatIsTrue(t *testing.T) {
 }
 
 func TestInstanceThatIsDownIsNeverFine(t *testing.T) {
-	claims := []edit{func(*machinev1.Machine) {}, saysReady, waiting("Novel"), with(conditions.True(conditions.Ready, "Novel", ""))}
+	claims := []edit{
+		func(*machinev1.Machine) {},
+		saysReady,
+		waiting("Novel"),
+		with(conditions.True(conditions.Ready, "Novel", "")),
+	}
 	for reason := range wordings {
-		claims = append(claims, waiting(reason), troubled(reason, ""), with(conditions.True(conditions.Ready, reason, "")))
+		claims = append(
+			claims,
+			waiting(reason),
+			troubled(reason, ""),
+			with(conditions.True(conditions.Ready, reason, "")),
+		)
 	}
 	for _, word := range []string{"stopping", "stopped", "Deallocated", "TERMINATED", "SUSPENDED", "poweredOff", "Failed", "shutting-down", "terminated"} {
 		for _, record := range []edit{state(word), states(word, "running"), states("running", word), states("", word), states(word, "")} {
 			for _, api := range []machinev1.MachineAuthority{"", "MachineAPI", "ClusterAPI", "Migrating"} {
 				for _, claim := range claims {
 					m := machine(record, under(api), claim)
-					if s := Machine(m, node(corev1.ConditionTrue, 0)); !s.Level.NeedsAttention() || s.State != word || s.Cause == "" {
+					if s := Machine(
+						m,
+						node(corev1.ConditionTrue, 0),
+					); !s.Level.NeedsAttention() || s.State != word ||
+						s.Cause == "" {
 						t.Fatalf("%+v under %q with %+v is shown as %+v", InstanceOf(m), api, m.Status.Conditions, s)
 					}
 				}
@@ -172,7 +186,8 @@ func TestInstanceThatIsDownIsNeverFine(t *testing.T) {
 
 func TestDisagreementIsSaid(t *testing.T) {
 	s := Machine(machine(states("running", "stopped")), nil)
-	if s.Phase != "Provisioned as node" || !strings.Contains(s.Detail, "annotation says running, and providerStatus says stopped") {
+	if s.Phase != "Provisioned as node" ||
+		!strings.Contains(s.Detail, "annotation says running, and providerStatus says stopped") {
 		t.Errorf("got %+v", s)
 	}
 	if !strings.Contains(s.Advice, "worker-a -n ns") {
@@ -195,7 +210,13 @@ func TestCause(t *testing.T) {
 		m.Name = name
 		return Machine(m, nil).Cause
 	}
-	if a, b := cause("web-1", "create web-1-nic: no addresses"), cause("web-2", "create web-2-nic: no addresses"); a != b {
+	if a, b := cause(
+		"web-1",
+		"create web-1-nic: no addresses",
+	), cause(
+		"web-2",
+		"create web-2-nic: no addresses",
+	); a != b {
 		t.Errorf("one quota is two causes: %q and %q", a, b)
 	}
 	if a := cause("web-1", "no addresses"); a == cause("web-1", "no cores") {

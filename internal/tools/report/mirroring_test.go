@@ -11,8 +11,14 @@ import (
 )
 
 func TestMirroredMachine(t *testing.T) {
-	theirs, twinReady := under(authority.ClusterAPI), with(conditions.True(conditions.Ready, conditions.ClusterAPIReady, ""))
-	unconvertible := with(conditions.False(conditions.Synchronized, conditions.FailedToConvertMAPIMachineToCAPI, "deviceIndex"))
+	theirs, twinReady := under(
+		authority.ClusterAPI,
+	), with(
+		conditions.True(conditions.Ready, conditions.ClusterAPIReady, ""),
+	)
+	unconvertible := with(
+		conditions.False(conditions.Synchronized, conditions.FailedToConvertMAPIMachineToCAPI, "deviceIndex"),
+	)
 	blocked := with(conditions.False(conditions.HandedOver, conditions.FailedToConvertMAPIMachineToCAPI, "deviceIndex"))
 	for name, c := range map[string]struct {
 		m        *machinev1.Machine

@@ -24,7 +24,8 @@ func SetUnder(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) Summary {
 		return own
 	}
 	summary := Policy(p)
-	repeatsTheSet := []string{v1alpha1.ReasonSettled, v1alpha1.ReasonScaling, v1alpha1.ReasonScalingFailed, v1alpha1.ReasonMachinesNotReady}
+	repeatsTheSet := []string{v1alpha1.ReasonSettled, v1alpha1.ReasonScaling, v1alpha1.ReasonScalingFailed,
+		v1alpha1.ReasonMachinesNotReady}
 	switch {
 	case slices.Contains(repeatsTheSet, summary.Reason) || summary.Reason == reasonPolicyUnseen && own.Level != Healthy:
 		summary = own
@@ -69,11 +70,15 @@ func sayPolicy(p *v1alpha1.MachineSetPolicy, condition string) Summary {
 // Current reports whether a policy's status was taken for these very specs. Until
 // then, "complete" is about the template before.
 func Current(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) bool {
-	return len(p.Status.Conditions) > 0 && p.Status.ObservedGeneration == p.Generation && p.Status.ObservedSetGeneration == s.Generation
+	return len(p.Status.Conditions) > 0 && p.Status.ObservedGeneration == p.Generation &&
+		p.Status.ObservedSetGeneration == s.Generation
 }
 
 // Rolling measures a rollout's progress, given the Machines that the set's selector matches.
-func Rolling(s *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, selected []*machinev1.Machine, nodes Nodes, now time.Time) Progress {
+func Rolling(
+	s *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, selected []*machinev1.Machine, nodes Nodes,
+	now time.Time,
+) Progress {
 	p, status := Scaling(s, selected, nodes, now), policy.Status
 	p.Rollout, p.Want, p.Ready = true, int(status.Desired), int(status.UpdatedAvailable)
 	p.Outdated, p.Leaving = int(status.Outdated), int(status.Outdated+status.Deleting)
@@ -141,10 +146,12 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 	var facts []Fact
 	for _, s := range Shortages(p, now) {
-		facts = append(facts, Fact{Name: "Shortage", Value: fmt.Sprintf("%s, avoided for another %s", Lacking(s), until(s.Until, now)), Detail: s.Message})
+		facts = append(facts, Fact{Name: "Shortage",
+			Value: fmt.Sprintf("%s, avoided for another %s", Lacking(s), until(s.Until, now)), Detail: s.Message})
 	}
 	if f := p.Status.LastFailure; f != nil {
-		facts = append(facts, Fact{Name: "Last failure", Value: fmt.Sprintf("%s, %s ago: %s", f.Machine, Duration(now.Sub(f.Time.Time)), cmp.Or(f.Message, f.Reason))})
+		facts = append(facts, Fact{Name: "Last failure", Value: fmt.Sprintf("%s, %s ago: %s", f.Machine,
+			Duration(now.Sub(f.Time.Time)), cmp.Or(f.Message, f.Reason))})
 	}
 	if next := p.Status.NextRetry; next != nil && next.After(now) {
 		facts = append(facts, Fact{Name: "Next retry", Value: "in " + until(*next, now)})
@@ -154,7 +161,9 @@ func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 
 // Shortages returns those that have not been forgotten by now.
 func Shortages(p *v1alpha1.MachineSetPolicy, now time.Time) []v1alpha1.Shortage {
-	return slices.DeleteFunc(slices.Clone(p.Status.Shortages), func(s v1alpha1.Shortage) bool { return !s.Until.After(now) })
+	return slices.DeleteFunc(slices.Clone(p.Status.Shortages), func(s v1alpha1.Shortage) bool {
+		return !s.Until.After(now)
+	})
 }
 
 // Lacking words what is short: "spot m6i.large in zone us-east-1a".

@@ -34,7 +34,8 @@ func TestPolicySpeaksForItsSetOnlyWhenItHasMoreToSay(t *testing.T) {
 	} {
 		set := &machinev1.MachineSet{Status: machinev1.MachineSetStatus{Replicas: 2, AuthoritativeAPI: c.authority}}
 		policy := &v1alpha1.MachineSetPolicy{}
-		policy.Status.Conditions = []metav1.Condition{{Type: v1alpha1.Ready, Reason: c.reason, LastTransitionTime: metav1.NewTime(epoch)}}
+		policy.Status.Conditions = []metav1.Condition{{Type: v1alpha1.Ready, Reason: c.reason,
+			LastTransitionTime: metav1.NewTime(epoch)}}
 		if got := SetUnder(set, policy).At(epoch.AddDate(0, 0, 2)).Headline; got != c.want {
 			t.Errorf("%s gives %q, want %q", c.reason, got, c.want)
 		}

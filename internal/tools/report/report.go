@@ -146,7 +146,8 @@ func (s Summary) finish(namespace, name, node string) Summary {
 		s.also[n] = other.finish(namespace, name, node)
 	}
 	if strings.Contains(s.Advice, "{") {
-		s.Advice = strings.NewReplacer("{name}", name, "{namespace}", cmp.Or(namespace, "NAMESPACE"), "{node}", cmp.Or(node, "NODE")).Replace(s.Advice)
+		s.Advice = strings.NewReplacer("{name}", name, "{namespace}", cmp.Or(namespace, "NAMESPACE"), "{node}",
+			cmp.Or(node, "NODE")).Replace(s.Advice)
 	}
 	if s.Level.NeedsAttention() {
 		s.Cause = cmp.Or(s.Reason, s.Headline)

@@ -70,7 +70,8 @@ func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nod
 	}
 	p.Leaving += max(0, staying-p.Want)
 	slices.SortStableFunc(p.Troubles, func(a, b Trouble) int { return cmp.Compare(b.Count, a.Count) })
-	p.Done = p.Leaving == 0 && p.Ready == p.Want && int(set.Status.Replicas) == p.Want && int(set.Status.AvailableReplicas) == p.Want
+	p.Done = p.Leaving == 0 && p.Ready == p.Want && int(set.Status.Replicas) == p.Want &&
+		int(set.Status.AvailableReplicas) == p.Want
 	return p
 }
 

@@ -14,7 +14,8 @@ import (
 
 // MachineSet says what is true of a MachineSet, by its own status.
 func MachineSet(s *machinev1.MachineSet) Summary {
-	summary := withMirroring(judgeSet(s), authority.OfSet(s).Ours(), s.Status.Conditions).finish(s.Namespace, s.Name, "")
+	summary := withMirroring(judgeSet(s), authority.OfSet(s).Ours(), s.Status.Conditions).finish(s.Namespace, s.Name,
+		"")
 	summary.State = fmt.Sprintf("%d of %d ready", s.Status.ReadyReplicas, mapi.Replicas(s))
 	return summary
 }
@@ -52,7 +53,8 @@ func judgeCounts(s *machinev1.MachineSet) Summary {
 		return say(conditions.Scaling, fmt.Sprintf("has %d Machines and wants %d", have, want), time.Time{})
 	case !settled:
 		// Nothing says for how long, so it cannot pass as routine.
-		summary := say(conditions.MachinesNotReady, fmt.Sprintf("%d of %d Machines are not ready", have-up, have), time.Time{})
+		summary := say(conditions.MachinesNotReady, fmt.Sprintf("%d of %d Machines are not ready", have-up, have),
+			time.Time{})
 		summary.Level = Warning
 		return summary
 	case want == 0:

@@ -65,7 +65,8 @@ func (i Instance) State() string {
 
 func (i Instance) describe() string {
 	if i.Disagrees() {
-		return fmt.Sprintf("its records disagree: the instance-state annotation says %s, and providerStatus says %s", i.Annotated, i.Reported)
+		return fmt.Sprintf("its records disagree: the instance-state annotation says %s, and providerStatus says %s",
+			i.Annotated, i.Reported)
 	}
 	return "its instance was last reported as " + i.State()
 }

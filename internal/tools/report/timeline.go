@@ -27,18 +27,22 @@ func Timeline(m *machinev1.Machine, events []corev1.Event) []Entry {
 		entries = append(entries, Entry{At: m.DeletionTimestamp.Time, Level: Progressing, Title: "Deletion requested"})
 	}
 	if c := conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition); c.Status == corev1.ConditionTrue {
-		entries = append(entries, Entry{At: c.LastTransitionTime.Time, Level: Progressing, Title: "Instance seen", Detail: InstanceOf(m).ID})
+		entries = append(entries,
+			Entry{At: c.LastTransitionTime.Time, Level: Progressing, Title: "Instance seen", Detail: InstanceOf(m).ID})
 	}
 	now := Machine(m, nil)
 	current := Entry{At: now.Since, Level: now.Level, Title: now.Headline, Detail: now.Detail}
 	for _, e := range events {
-		if o := e.InvolvedObject; o.Kind == "Machine" && o.Name == m.Name && o.Namespace == m.Namespace && (o.UID == "" || o.UID == m.UID) {
+		if o := e.InvolvedObject; o.Kind == "Machine" && o.Name == m.Name && o.Namespace == m.Namespace &&
+			(o.UID == "" || o.UID == m.UID) {
 			entries = append(entries, eventEntry(e))
 		}
 	}
 	// Times are whole seconds, and within one the present state comes last.
 	entries = slices.DeleteFunc(append(entries, current), func(e Entry) bool { return e.At.IsZero() })
-	slices.SortStableFunc(entries, func(a, b Entry) int { return a.At.Truncate(time.Second).Compare(b.At.Truncate(time.Second)) })
+	slices.SortStableFunc(entries, func(a, b Entry) int {
+		return a.At.Truncate(time.Second).Compare(b.At.Truncate(time.Second))
+	})
 	return entries
 }
 

@@ -38,7 +38,8 @@ func constants(t *testing.T, dir, typeName string) []string {
 			}
 			literal, _ := spec.Values[0].(*ast.BasicLit)
 			named, _ := spec.Type.(*ast.Ident)
-			if literal != nil && literal.Kind == token.STRING && (spec.Type == nil && typeName == "" || named != nil && named.Name == typeName) {
+			if literal != nil && literal.Kind == token.STRING &&
+				(spec.Type == nil && typeName == "" || named != nil && named.Name == typeName) {
 				value, _ := strconv.Unquote(literal.Value)
 				values = append(values, value)
 			}

@@ -16,8 +16,15 @@ import (
 func unmetPolicy(reasons ...string) *v1alpha1.MachineSetPolicy {
 	p := &v1alpha1.MachineSetPolicy{}
 	add := func(kind, reason string) {
-		p.Status.Conditions = append(p.Status.Conditions,
-			metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, LastTransitionTime: metav1.NewTime(epoch)})
+		p.Status.Conditions = append(
+			p.Status.Conditions,
+			metav1.Condition{
+				Type:               kind,
+				Status:             metav1.ConditionFalse,
+				Reason:             reason,
+				LastTransitionTime: metav1.NewTime(epoch),
+			},
+		)
 	}
 	add(v1alpha1.Ready, reasons[0])
 	for n, reason := range reasons {
@@ -30,7 +37,16 @@ func TestTheWorseOfASetsStatesShows(t *testing.T) {
 	const paused, rolling = v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRollingOut
 	booting := conditions.NotYet(conditions.Ready, conditions.MachinesNotReady, "")
 	booting.LastTransitionTime = metav1.NewTime(epoch)
-	fine, troubled := set(2, 2, 2), set(2, 2, 1, conditions.False(conditions.Ready, conditions.MachinesNotReady, "one has failed"))
+	fine, troubled := set(
+		2,
+		2,
+		2,
+	), set(
+		2,
+		2,
+		1,
+		conditions.False(conditions.Ready, conditions.MachinesNotReady, "one has failed"),
+	)
 	invalid := set(2, 2, 1, booting)
 	invalid.Status.ErrorMessage = new("no")
 	for name, c := range map[string]struct {

@@ -16,8 +16,10 @@ import (
 // script builds a tiny program for this machine, in the configuration that the
 // build cache already holds.
 func script(t *testing.T, out string, args ...string) *exec.Cmd {
-	cmd := exec.Command(testenv.Program(t, "bash"), append([]string{filepath.Join(testenv.Root(t), "hack/release")}, args...)...)
-	cmd.Env = append(os.Environ(), "OUT="+out, "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH, "PACKAGES=./internal/tools/version/testdata/hello",
+	cmd := exec.Command(testenv.Program(t, "bash"),
+		append([]string{filepath.Join(testenv.Root(t), "hack/release")}, args...)...)
+	cmd.Env = append(os.Environ(), "OUT="+out, "TARGETS="+runtime.GOOS+"/"+runtime.GOARCH,
+		"PACKAGES=./internal/tools/version/testdata/hello",
 		"BUILD_FLAGS=", "CGO_ENABLED="+strings.TrimSpace(output(t, exec.Command("go", "env", "CGO_ENABLED"))))
 	return cmd
 }
@@ -41,7 +43,8 @@ func TestArchiveHoldsAStampedProgramAndMatchesItsChecksum(t *testing.T) {
 }
 
 func TestRefusesWhatIsNoVersion(t *testing.T) {
-	if out, err := script(t, t.TempDir(), "latest").CombinedOutput(); err == nil || !strings.Contains(string(out), "such as v1.2.3") {
+	if out, err := script(t, t.TempDir(), "latest").CombinedOutput(); err == nil ||
+		!strings.Contains(string(out), "such as v1.2.3") {
 		t.Errorf("got %v: %s", err, out)
 	}
 }

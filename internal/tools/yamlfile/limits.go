@@ -74,7 +74,11 @@ func countValues(text []byte) (values int) {
 func (o Object) CheckSize() error {
 	if values, size := o.measure(); values > MaxObjectValues || size > MaxObjectBytes {
 		return &Error{File: o.File, Line: int(o.Line), Message: fmt.Sprintf(
-			"this %.63s is over the limit of %d values or %d MiB in one object", o.Kind, MaxObjectValues, MaxObjectBytes>>20)}
+			"this %.63s is over the limit of %d values or %d MiB in one object",
+			o.Kind,
+			MaxObjectValues,
+			MaxObjectBytes>>20,
+		)}
 	}
 	return nil
 }

@@ -47,7 +47,8 @@ func (o Object) Decode(into any) error {
 		return err
 	}
 	if meant := o.Meant(); meant != "" && o.GroupKind() != (schema.GroupKind{Group: machinev1.GroupName, Kind: meant}) {
-		return fail(o.LineOf("kind"), fmt.Sprintf("there is no kind %q in %q; did you mean %s in %s?", o.Kind, o.APIVersion, meant, machinev1.GroupVersion))
+		return fail(o.LineOf("kind"), fmt.Sprintf("there is no kind %q in %q; did you mean %s in %s?", o.Kind,
+			o.APIVersion, meant, machinev1.GroupVersion))
 	}
 	if repeated := o.Duplicates(); len(repeated) > 0 {
 		d := repeated[0]
@@ -157,7 +158,8 @@ func (f *file) add(v Value, apiVersion, kind string) *Error {
 		kind = own
 	}
 	if repeated := v.repeatedKeys(); len(repeated) > 0 {
-		return errorAt(repeated[0].Line, "duplicate key %s, first set on line %d; is a --- missing between two documents?",
+		return errorAt(repeated[0].Line,
+			"duplicate key %s, first set on line %d; is a --- missing between two documents?",
 			repeated[0].Path, repeated[0].First)
 	}
 	items := v.Field("items")

@@ -20,11 +20,12 @@ import (
 const (
 	header    = "apiVersion: machine.openshift.io/v1beta1\nkind: Machine\n"
 	jsonType  = `"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine", `
-	cleanYAML = header + "metadata:\n  name: a\n  annotations: {note: café 🙂}\n---\n" + header + "metadata:\n  name: b\n"
-	bodyA     = `"metadata": {"name": "a", "annotations": {"note": "caf\u00e9 🙂"}}}`
-	bodyB     = `"metadata": {"name": "b"}}`
-	jsonA     = "{" + jsonType + bodyA
-	jsonB     = "{" + jsonType + bodyB
+	cleanYAML = header + "metadata:\n  name: a\n  annotations: {note: café 🙂}\n---\n" + header +
+		"metadata:\n  name: b\n"
+	bodyA = `"metadata": {"name": "a", "annotations": {"note": "caf\u00e9 🙂"}}}`
+	bodyB = `"metadata": {"name": "b"}}`
+	jsonA = "{" + jsonType + bodyA
+	jsonB = "{" + jsonType + bodyB
 )
 
 func utf16Of(text string, order binary.AppendByteOrder) string {
@@ -55,24 +56,25 @@ func parse(t *testing.T, text string) []Object {
 func TestEveryFormReadsLikeACleanFile(t *testing.T) {
 	crlf := strings.ReplaceAll(cleanYAML, "\n", "\r\n")
 	for name, text := range map[string]string{
-		"clean":                cleanYAML,
-		"CRLF":                 crlf,
-		"CR":                   strings.ReplaceAll(cleanYAML, "\n", "\r"),
-		"UTF-8 mark":           byteOrderMark + cleanYAML,
-		"mark at a joint":      strings.Replace(cleanYAML, "---\n", "---\n"+byteOrderMark, 1),
-		"PowerShell":           utf16Of(byteOrderMark+crlf, binary.LittleEndian),
-		"UTF-16LE, no mark":    utf16Of(cleanYAML, binary.LittleEndian),
-		"UTF-16BE":             utf16Of(byteOrderMark+cleanYAML, binary.BigEndian),
-		"UTF-16BE, no mark":    utf16Of(jsonA+jsonB, binary.BigEndian),
-		"UTF-32LE":             utf32Of(byteOrderMark+cleanYAML, binary.LittleEndian),
-		"UTF-32BE, no mark":    utf32Of(cleanYAML, binary.BigEndian),
-		"empty documents":      "# note\n---\n---\n" + cleanYAML + "---\n# end\n",
-		"concatenated JSON":    jsonA + "\n\t" + jsonB + "\n",
-		"JSON between dashes":  jsonA + "\n---\n" + jsonB,
-		"JSON array":           "[" + jsonA + "," + jsonB + "]",
-		"List":                 `{"apiVersion": "v1", "items": [` + jsonA + "," + jsonB + `], "kind": "List"}`,
-		"items without a kind": `{"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineList", "items": [{` + bodyA + ",{" + bodyB + "]}",
-		"empty lists":          "kind: List\nitems: []\n---\nkind: NodeList\nitems: null\n---\n" + cleanYAML,
+		"clean":               cleanYAML,
+		"CRLF":                crlf,
+		"CR":                  strings.ReplaceAll(cleanYAML, "\n", "\r"),
+		"UTF-8 mark":          byteOrderMark + cleanYAML,
+		"mark at a joint":     strings.Replace(cleanYAML, "---\n", "---\n"+byteOrderMark, 1),
+		"PowerShell":          utf16Of(byteOrderMark+crlf, binary.LittleEndian),
+		"UTF-16LE, no mark":   utf16Of(cleanYAML, binary.LittleEndian),
+		"UTF-16BE":            utf16Of(byteOrderMark+cleanYAML, binary.BigEndian),
+		"UTF-16BE, no mark":   utf16Of(jsonA+jsonB, binary.BigEndian),
+		"UTF-32LE":            utf32Of(byteOrderMark+cleanYAML, binary.LittleEndian),
+		"UTF-32BE, no mark":   utf32Of(cleanYAML, binary.BigEndian),
+		"empty documents":     "# note\n---\n---\n" + cleanYAML + "---\n# end\n",
+		"concatenated JSON":   jsonA + "\n\t" + jsonB + "\n",
+		"JSON between dashes": jsonA + "\n---\n" + jsonB,
+		"JSON array":          "[" + jsonA + "," + jsonB + "]",
+		"List":                `{"apiVersion": "v1", "items": [` + jsonA + "," + jsonB + `], "kind": "List"}`,
+		"items without a kind": `{"apiVersion": "machine.openshift.io/v1beta1", "kind": "MachineList", "items": [{` +
+			bodyA + ",{" + bodyB + "]}",
+		"empty lists": "kind: List\nitems: []\n---\nkind: NodeList\nitems: null\n---\n" + cleanYAML,
 		"anchors and merges": "kind: List\nitems:\n- &a\n  apiVersion: machine.openshift.io/v1beta1\n  kind: Machine\n" +
 			"  metadata: {name: a, annotations: {note: café 🙂}}\n- <<: *a\n  metadata: {name: b}\n",
 	} {
@@ -145,14 +147,18 @@ func TestAFaultNamesItsCauseAndLine(t *testing.T) {
 		{header + "a: " + nested(MaxDepth), "f:3: ", "200 levels"},
 		{header + "a: " + nested(50_000), "f:3: ", "200 levels"},
 		{"{\"a\":\n" + nested(50_000) + "}", "f:2: ", "200 levels"},
-		{header + "a: &a " + nested(150) + "\nb: " + strings.Replace(nested(150), "[]", "[*a]", 1), "f:4: ", "200 levels"},
+		{header + "a: &a " + nested(150) + "\nb: " + strings.Replace(nested(150), "[]", "[*a]", 1), "f:4: ",
+			"200 levels"},
 		{aliasBomb(), "f:9: ", "aliases expand"},
-		{header + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 600) + "]", "f:4: ", "aliases expand"},
+		{header + "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 600) + "]", "f:4: ",
+			"aliases expand"},
 		{"[" + strings.Repeat("1,", MaxValues), "f: ", "lines or values"},
-		{strings.Repeat("a: [1,1,1]\n", MaxValues/4) + strings.Repeat("b:\n", MaxValues/2), "f: ", "5000000 lines or values"},
+		{strings.Repeat("a: [1,1,1]\n", MaxValues/4) + strings.Repeat("b:\n", MaxValues/2), "f: ",
+			"5000000 lines or values"},
 		{header + "a: [" + strings.Repeat("1,", MaxValuesAtOnce) + "]", "f: ", "1500000 lines or values"},
 		{header + strings.Repeat("a:\u2028", MaxValuesAtOnce), "f: ", "1500000 lines or values"},
-		{`{"apiVersion": "v1", "kind": "NodeList", "items": [` + strings.Repeat("{},", MaxObjects) + "{}]}", "f:1: ", "100000 objects"},
+		{`{"apiVersion": "v1", "kind": "NodeList", "items": [` + strings.Repeat("{},", MaxObjects) + "{}]}", "f:1: ",
+			"100000 objects"},
 		{jsonA + strings.Repeat(" null", MaxObjects), "f:", "100000 objects"},
 	} {
 		_, err := Parse("f", []byte(c.text))
@@ -164,13 +170,15 @@ func TestAFaultNamesItsCauseAndLine(t *testing.T) {
 
 func TestDecodeNamesTheField(t *testing.T) {
 	for text, want := range map[string]string{
-		header + "metadata:\n  name: a\n  generation: x\n":                     "f:5: Machine a: metadata.generation: want int64, got string",
-		header + "status:\n  lastUpdated: today\n":                             `f:4: Machine : lastUpdated: "today" is not a time`,
-		header + "spec:\n  taints:\n  - key: a\n    key: b\n":                  "f:6: Machine : spec.taints[0].key: duplicate key, first set on line 5",
-		header + "metadata: {name: \"\\e[2J\\u009b\", uid: 1}\n":               `f:3: Machine \x1b[2J\u009b: metadata.uid`,
-		strings.Replace(header, "Machine", "machine", 1):                       "did you mean Machine in",
-		strings.Replace(header, "openshift", "opneshift", 1):                   "did you mean Machine in machine.openshift.io/v1beta1",
-		"{" + jsonType + "\n\"spec\": {\"a.b\": 1,\n\"a.b\": 2}}":              "f:3: Machine : spec[a.b]: duplicate key",
+		header + "metadata:\n  name: a\n  generation: x\n":       "f:5: Machine a: metadata.generation: want int64, got string",
+		header + "status:\n  lastUpdated: today\n":               `f:4: Machine : lastUpdated: "today" is not a time`,
+		header + "spec:\n  taints:\n  - key: a\n    key: b\n":    "f:6: Machine : spec.taints[0].key: duplicate key, first set on line 5",
+		header + "metadata: {name: \"\\e[2J\\u009b\", uid: 1}\n": `f:3: Machine \x1b[2J\u009b: metadata.uid`,
+		strings.Replace(header, "Machine", "machine", 1):         "did you mean Machine in",
+		strings.Replace(header, "openshift", "opneshift",
+			1): "did you mean Machine in machine.openshift.io/v1beta1",
+		"{" + jsonType +
+			"\n\"spec\": {\"a.b\": 1,\n\"a.b\": 2}}": "f:3: Machine : spec[a.b]: duplicate key",
 		"{" + strings.Replace(jsonType, "Machine", "Ｍachine ", 1) + "\"a\":1}": "did you mean Machine",
 		header + "a: [" + strings.Repeat("1,", MaxObjectValues) + "]":          "in one object",
 		header + "a: " + strings.Repeat("x", MaxObjectBytes):                   "in one object",
@@ -184,11 +192,13 @@ func TestDecodeNamesTheField(t *testing.T) {
 func TestAPathLeadsToItsLine(t *testing.T) {
 	for _, text := range []string{
 		header + "spec:\n  a: 1\n  a.b/c: 2\n  list:\n  - x: 1\n  - x: 2\n    z: 3\n",
-		"{\n" + jsonType + "\n\"spec\": {\n\"a\": 1,\n\"a.b/c\": 2,\n\"list\": [\n{\"x\": 1},\n{\"x\": 2,\n\"z\":\n3}]}}",
+		"{\n" + jsonType +
+			"\n\"spec\": {\n\"a\": 1,\n\"a.b/c\": 2,\n\"list\": [\n{\"x\": 1},\n{\"x\": 2,\n\"z\":\n3}]}}",
 	} {
 		o := parse(t, strings.ReplaceAll(text, "\n", "\r\n"))[0]
 		for path, want := range map[string]int{
-			"": 1, "spec.a": 4, "spec.a.b/c": 5, "spec[a.b/c]": 5, "spec.list[1]": 8, "spec.list.1.z": 9, "spec.list[0].absent": 7, "spec.ab": 3,
+			"": 1, "spec.a": 4, "spec.a.b/c": 5, "spec[a.b/c]": 5, "spec.list[1]": 8, "spec.list.1.z": 9,
+			"spec.list[0].absent": 7, "spec.ab": 3,
 		} {
 			if got := o.LineOf(path); got != want {
 				t.Errorf("%q is on line %d, want %d, in %q", path, got, want, text)
@@ -283,7 +293,8 @@ func TestUsersFilesReadAsKubectlReadsThem(t *testing.T) {
 			theirs = append(theirs, converted...)
 		}
 		for _, o := range parse(t, string(data)) {
-			if sorted, err := yaml.YAMLToJSON(o.JSON()); err != nil || !strings.Contains(string(theirs), string(sorted)) {
+			if sorted, err := yaml.YAMLToJSON(o.JSON()); err != nil ||
+				!strings.Contains(string(theirs), string(sorted)) {
 				t.Errorf("%s: %s reads differently (%v)", name, o.Name(), err)
 			}
 		}

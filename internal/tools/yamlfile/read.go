@@ -72,7 +72,8 @@ func readFolder(root string, emit func([]Object, error) bool) (more bool) {
 		return nil
 	})
 	if !found {
-		return emit(nil, unreadable(root, errors.New("no .yaml, .yml or .json file in it holds Machine API objects or Nodes")))
+		return emit(nil,
+			unreadable(root, errors.New("no .yaml, .yml or .json file in it holds Machine API objects or Nodes")))
 	}
 	return more
 }
@@ -123,7 +124,9 @@ func (f *file) read(in io.Reader, size int64) ([]Object, error) {
 // Each begins with a literal, which keeps the search fast.
 var (
 	relevantAPI  = regexp.MustCompile(`apiVersion["']?\s*:\s*["']?machine\.openshift\.io\\?/`)
-	relevantKind = regexp.MustCompile(`kind["']?\s*:\s*["']?(Machine|MachineSet|MachineSetPolicy|MachineHealthCheck|Node)(List)?\b`)
+	relevantKind = regexp.MustCompile(
+		`kind["']?\s*:\s*["']?(Machine|MachineSet|MachineSetPolicy|MachineHealthCheck|Node)(List)?\b`,
+	)
 )
 
 func isRelevant(apiVersion, kind string) bool {

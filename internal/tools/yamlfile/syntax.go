@@ -72,7 +72,8 @@ func syntaxAdvice(line, problem string) string {
 		return "; if this is a template, render it first"
 	case strings.Contains(problem, "end of stream"):
 		return "; a quote is never closed"
-	case strings.Contains(problem, "expected key") || strings.Contains(problem, "mapping values") || strings.Contains(problem, "'-' indicator"):
+	case strings.Contains(problem, "expected key") || strings.Contains(problem, "mapping values") ||
+		strings.Contains(problem, "'-' indicator"):
 		return "; check the indentation, and the line above"
 	}
 	return ""

@@ -56,7 +56,8 @@ func checkText(text []byte) *Error {
 		case c == 0:
 			return errorAt(lineAt(text, at), "NUL character: the file is binary, or mixes UTF-16 with UTF-8")
 		case c < ' ' && c != '\n' && c != '\t':
-			return errorAt(lineAt(text, at), "control character %U is not allowed; was the text copied from a terminal?", c)
+			return errorAt(lineAt(text, at),
+				"control character %U is not allowed; was the text copied from a terminal?", c)
 		case c >= utf8.RuneSelf:
 			_, size := utf8.DecodeRune(text[at:])
 			if size == 1 {

@@ -17,7 +17,11 @@ func parseYAML(text []byte) ([]Value, *Error) {
 		return documents, nil
 	}
 	if countValues(text) > MaxValuesAtOnce {
-		return nil, errorAt(0, "the file is over the limit of %d lines or values for YAML other than a well-formed list as kubectl saves it; split it", MaxValuesAtOnce)
+		return nil, errorAt(
+			0,
+			"the file is over the limit of %d lines or values for YAML other than a well-formed list as kubectl saves it; split it",
+			MaxValuesAtOnce,
+		)
 	}
 	c := converter{aliasedValues: MaxAliased, aliasedBytes: MaxBytes}
 	return c.documents(text)

@@ -24,7 +24,8 @@ var behaviours = map[string]func(fixture){
 			m.Name, m.GenerateName, m.UID, m.Status.Phase = "", "a-", "forged", new("Running")
 		})
 		f.that(strings.HasPrefix(m.Name, "a-") && m.UID != "forged" && m.Generation == 1 && m.Status.Phase == nil, m)
-		f.fails(errorOf(f.CreateMachine(f.Context(), &machinev1.Machine{ObjectMeta: f.meta(m.Name)})), apierrors.IsAlreadyExists)
+		f.fails(errorOf(f.CreateMachine(f.Context(), &machinev1.Machine{ObjectMeta: f.meta(m.Name)})),
+			apierrors.IsAlreadyExists)
 	},
 	"a stale write conflicts": func(f fixture) {
 		stale := f.create(nothing)
@@ -34,7 +35,9 @@ var behaviours = map[string]func(fixture){
 	},
 	"a write that changes nothing keeps the version": func(f fixture) {
 		m := f.patchStatus(f.create(nothing), provision)
-		same := f.patchStatus(f.patch(m, nothing), func(m *machinev1.Machine) { m.Status.Addresses = []corev1.NodeAddress{} })
+		same := f.patchStatus(f.patch(m, nothing), func(m *machinev1.Machine) {
+			m.Status.Addresses = []corev1.NodeAddress{}
+		})
 		f.that(same.ResourceVersion == m.ResourceVersion, same)
 	},
 	"only the spec moves the generation": func(f fixture) {
@@ -56,7 +59,8 @@ var behaviours = map[string]func(fixture){
 			m.Status.Conditions = []machinev1.Condition{{Type: "Ready", Status: "True", LastTransitionTime: fine}}
 		})
 		want := metav1.Unix(fine.Unix(), 0)
-		f.that(*m.Status.LastUpdated == want && m.Status.Conditions[0].LastTransitionTime == want && m.CreationTimestamp.Nanosecond() == 0, m)
+		f.that(*m.Status.LastUpdated == want && m.Status.Conditions[0].LastTransitionTime == want &&
+			m.CreationTimestamp.Nanosecond() == 0, m)
 	},
 	"a finalizer holds a deletion": func(f fixture) {
 		m := f.create(hold)
@@ -100,7 +104,8 @@ var behaviours = map[string]func(fixture){
 		for _, api := range []machinev1.MachineAuthority{machinev1.MachineAuthorityMachineAPI, ""} {
 			f.fails(errorOf(f.PatchMachineStatus(f.Context(), m, changed(m, give(api)))), apierrors.IsInvalid)
 		}
-		f.patchStatus(f.patchStatus(m, give(machinev1.MachineAuthorityMigrating)), give(machinev1.MachineAuthorityMachineAPI))
+		f.patchStatus(f.patchStatus(m, give(machinev1.MachineAuthorityMigrating)),
+			give(machinev1.MachineAuthorityMachineAPI))
 	},
 	"a set is defaulted, and its status has a precondition": func(f fixture) {
 		set := f.createSet()
@@ -124,19 +129,22 @@ var behaviours = map[string]func(fixture){
 	},
 	"a Node keeps its first status, and has preconditions": func(f fixture) {
 		addresses := []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.0.0.1"}}
-		f.add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: f.namespace}, Status: corev1.NodeStatus{Addresses: addresses}})
+		f.add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: f.namespace},
+			Status: corev1.NodeStatus{Addresses: addresses}})
 		node, err := f.FreshNode(f.Context(), f.namespace)
 		f.ok(err)
 		f.that(len(node.Status.Addresses) == 1, node)
 		cordoned := changed(node, func(n *corev1.Node) { n.Spec.Unschedulable = true })
 		_ = f.PatchNode(f.Context(), node, cordoned) // a controller's taint may come first, with the same result
 		f.fails(f.PatchNode(f.Context(), node, cordoned), apierrors.IsConflict)
-		f.fails(f.DeleteNode(f.Context(), changed(node, func(n *corev1.Node) { n.UID = "another" })), apierrors.IsConflict)
+		f.fails(f.DeleteNode(f.Context(), changed(node, func(n *corev1.Node) { n.UID = "another" })),
+			apierrors.IsConflict)
 		f.ok(f.DeleteNode(f.Context(), node))
 	},
 	"an eviction marks a pod for its kubelet": func(f fixture) {
 		pod := f.createPod()
-		f.fails(f.Evict(f.Context(), changed(pod, func(p *corev1.Pod) { p.UID = "another" }), nil), apierrors.IsConflict)
+		f.fails(f.Evict(f.Context(), changed(pod, func(p *corev1.Pod) { p.UID = "another" }), nil),
+			apierrors.IsConflict)
 		f.ok(f.Evict(f.Context(), pod, nil))
 		pod = f.onlyPod()
 		f.that(pod.DeletionTimestamp != nil, pod)

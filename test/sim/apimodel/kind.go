@@ -268,11 +268,13 @@ func (k *Kind[P]) commit(old, o P) {
 }
 
 func (k *Kind[P]) conflict(o P) error {
-	return apierrors.NewConflict(schema.GroupResource{Resource: k.Resource}, o.GetName(), errors.New("the object has changed"))
+	return apierrors.NewConflict(schema.GroupResource{Resource: k.Resource}, o.GetName(),
+		errors.New("the object has changed"))
 }
 
 func (k *Kind[P]) invalid(o P, why error) error {
-	return apierrors.NewInvalid(schema.GroupKind{Kind: k.Resource}, o.GetName(), field.ErrorList{field.Forbidden(nil, fmt.Sprint(why))})
+	return apierrors.NewInvalid(schema.GroupKind{Kind: k.Resource}, o.GetName(),
+		field.ErrorList{field.Forbidden(nil, fmt.Sprint(why))})
 }
 
 // Copy returns an object that is safe to change.

@@ -67,7 +67,8 @@ func startSandbox(t *testing.T, stock bool) *harness.Sandbox {
 	if !stock {
 		return harness.Shared(t)
 	}
-	manifests := filepath.Join(testenv.ModuleDir(t, "github.com/openshift/api"), "machine/v1beta1/zz_generated.crd-manifests")
+	manifests := filepath.Join(testenv.ModuleDir(t, "github.com/openshift/api"),
+		"machine/v1beta1/zz_generated.crd-manifests")
 	crds, err := filepath.Glob(filepath.Join(manifests, "*-Default.crd.yaml"))
 	if err != nil || len(crds) == 0 {
 		t.Fatalf("find the stock CRDs in %s: %v", manifests, err)
@@ -110,7 +111,8 @@ func (r realServer) eventually(what string, check func() error) { r.tenant.Event
 func (r realServer) forbidEvictions() {
 	r.tenant.Create(&policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: r.tenant.Namespace, Name: "all"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}, MinAvailable: new(intstr.FromInt32(10))},
+		Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{},
+			MinAvailable: new(intstr.FromInt32(10))},
 	})
 }
 

@@ -15,7 +15,8 @@ var machineBugs = []bug{
 	{"a stopped instance shows as running", []edit{
 		read("clear-state", "delete($$annotations, $$key)"),
 		read("instance-state", "Or($i."),
-		replace("instance-state", "case", "case $i != nil && $i.State == cloud.Stopped:\nreturn $annotations[$key]\ncase"),
+		replace("instance-state", "case",
+			"case $i != nil && $i.State == cloud.Stopped:\nreturn $annotations[$key]\ncase"),
 	}},
 	{"a stale pass launches a second instance", []edit{
 		never("stale-cache"),
@@ -33,11 +34,17 @@ var machineBugs = []bug{
 		replace("send-launch", "$_($_.$_($_, $request))",
 			"if $call.Launch.$sends > 1 {\n$request.Token += $call.$deadline.String()\n}\n$0"),
 	}},
-	{"a write has no precondition", []edit{
-		read("read-machine", "err := $$read($_, $key("),
-		replace("conditional-write", "if $stored, err = $$patch($ctx, $m,",
-			"if $stored, err = $read($ctx, $key($m)); err != nil {\nreturn err\n}\nif $stored, err = $patch($ctx, $stored,"),
-	}},
+	{
+		"a write has no precondition",
+		[]edit{
+			read("read-machine", "err := $$read($_, $key("),
+			replace(
+				"conditional-write",
+				"if $stored, err = $$patch($ctx, $m,",
+				"if $stored, err = $read($ctx, $key($m)); err != nil {\nreturn err\n}\nif $stored, err = $patch($ctx, $stored,",
+			),
+		},
+	},
 	{"one read closes an unanswered launch", []edit{
 		read("absence", ":= $_.$$absences["),
 		replace("settle-period", "$p.$_($ref)", "$p.$absences[$ref].Missed"),
@@ -73,7 +80,8 @@ var machineBugs = []bug{
 
 	// Deletion.
 	{"the finalizer goes with an intent open", []edit{replace("open-launch", "case $$_,", "case")}},
-	{"an accepted termination counts as done", []edit{replace("confirmed-gone", "return $$end == $$_ }", `return $end != "" }`)}},
+	{"an accepted termination counts as done",
+		[]edit{replace("confirmed-gone", "return $$end == $$_ }", `return $end != "" }`)}},
 	{"a refused launch keeps its side resources", []edit{
 		replace("side-resources", "$$recorded = $$_ || $$wanted", ""),
 		replace("launch-accepted", "$$_", "$0\n$recorded = $wanted"),

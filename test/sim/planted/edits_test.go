@@ -87,7 +87,9 @@ func (b bug) sources(t *testing.T, sites map[string]site) map[string]string {
 		for n, name := range pattern.SubexpNames() {
 			names["$"+cmp.Or(name, "0")] = code[match[2*n]:match[2*n+1]]
 		}
-		text := reference.ReplaceAllStringFunc(e.replacement, func(name string) string { return cmp.Or(names[name], name) })
+		text := reference.ReplaceAllStringFunc(e.replacement, func(name string) string {
+			return cmp.Or(names[name], name)
+		})
 		if text != names["$0"] {
 			changes = append(changes, change{span{within.from + match[0], within.from + match[1]}, s.path, text})
 			sources[s.path] = s.source

@@ -29,7 +29,8 @@ type listed struct {
 
 func newTypeChecker(t *testing.T, root string) typeChecker {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-export", "-json=ImportPath,Dir,Export,GoFiles", "./test/sim")
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-export", "-json=ImportPath,Dir,Export,GoFiles",
+		"./test/sim")
 	cmd.Dir, cmd.Stderr = root, t.Output()
 	out, err := cmd.Output()
 	must(t, err)
@@ -39,7 +40,9 @@ func newTypeChecker(t *testing.T, root string) typeChecker {
 		must(t, decoder.Decode(&p))
 		c.byDir[p.Dir], exports[p.ImportPath] = p, p.Export
 	}
-	c.importer = importer.ForCompiler(c.files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	c.importer = importer.ForCompiler(c.files, "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(exports[path])
+	})
 	return c
 }
 

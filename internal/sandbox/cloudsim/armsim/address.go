@@ -49,7 +49,8 @@ func parseAddress(path string) address {
 
 // sibling is the address of another resource in the same group.
 func (a address) sibling(kind, name string) address {
-	return parseAddress("/subscriptions/" + a.subscription + "/resourceGroups/" + a.group + "/providers/" + kind + "/" + name)
+	return parseAddress("/subscriptions/" + a.subscription + "/resourceGroups/" + a.group + "/providers/" + kind + "/" +
+		name)
 }
 
 func (a address) key() string { return strings.ToLower(a.path) }

@@ -150,7 +150,8 @@ func (f *front) read(w http.ResponseWriter, r *http.Request) (*request, *reply) 
 	q := &request{address: parseAddress(r.URL.Path), account: caller, url: *r.URL, header: r.Header}
 	q.url.Scheme, q.url.Host = "https", r.Host
 	if !strings.EqualFold(q.subscription, Subscription(caller.Name)) {
-		return nil, fail(http.StatusNotFound, "SubscriptionNotFound", "The subscription '%s' could not be found.", q.subscription)
+		return nil, fail(http.StatusNotFound, "SubscriptionNotFound", "The subscription '%s' could not be found.",
+			q.subscription)
 	}
 	var err error
 	if q.body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody)); err != nil {
@@ -162,7 +163,8 @@ func (f *front) read(w http.ResponseWriter, r *http.Request) (*request, *reply) 
 func (f *front) answer(route route, q *request, mutating bool, fault cloudsim.FaultKind) *reply {
 	switch fault {
 	case cloudsim.Outage:
-		return fail(http.StatusServiceUnavailable, "ServiceUnavailable", "The service is unavailable. Tracking ID: %s.", guid(f.model.Now().String()))
+		return fail(http.StatusServiceUnavailable, "ServiceUnavailable", "The service is unavailable. Tracking ID: %s.",
+			guid(f.model.Now().String()))
 	case cloudsim.Revoked:
 		return invalidToken()
 	case cloudsim.Throttle:

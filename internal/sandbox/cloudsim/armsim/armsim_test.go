@@ -151,7 +151,8 @@ func TestListsPageAndChangeTheCaseOfIDs(t *testing.T) {
 	all := subscription + "/providers/" + vmType
 	first := restore[struct{ NextLink string }](w.want(http.StatusOK, "/SANDBOX-RG/", get, all, "").Body.Bytes())
 	w.want(http.StatusOK, `"name":"d"`, get, first.NextLink, "")
-	if body := w.want(http.StatusOK, "PowerState/", get, all+"?api-version=1&statusOnly=true", "").Body.String(); strings.Contains(body, "tags") {
+	if body := w.want(http.StatusOK, "PowerState/", get, all+"?api-version=1&statusOnly=true",
+		"").Body.String(); strings.Contains(body, "tags") {
 		t.Errorf("the list of statuses has tags: %s", body)
 	}
 }

@@ -18,7 +18,8 @@ func (f *front) putSet(q *request) *reply {
 		return refusal
 	}
 	if count := of(of(set.Properties).PlatformFaultDomainCount); count < 1 || count > faultDomains {
-		return invalidParameter("platformFaultDomainCount", "The specified fault domain count %d must fall in the range 1 to %d.", count, faultDomains)
+		return invalidParameter("platformFaultDomainCount",
+			"The specified fault domain count %d must fall in the range 1 to %d.", count, faultDomains)
 	}
 	s, _ := f.load(q.account, setType, q.address)
 	s.Tags, s.Body = plainTags(set.Tags), q.body
@@ -54,7 +55,12 @@ func (f *front) deleteSet(q *request) *reply {
 	case !found:
 		return &reply{status: http.StatusNoContent}
 	case len(f.members(s)) > 0:
-		return fail(http.StatusConflict, "OperationNotAllowed", "Availability Set '%s' cannot be deleted. Before deleting an Availability Set please ensure that it does not contain any VM.", q.name)
+		return fail(
+			http.StatusConflict,
+			"OperationNotAllowed",
+			"Availability Set '%s' cannot be deleted. Before deleting an Availability Set please ensure that it does not contain any VM.",
+			q.name,
+		)
 	}
 	f.model.Delete(q.account, setType, s.ID)
 	return ok(nil)
@@ -74,7 +80,8 @@ func (f *front) checkSet(q *request, vm armcompute.VirtualMachine) *reply {
 	case !a.is(setType) || missing(a.path) || !exists && strings.HasSuffix(a.name, "-as"):
 		return fail(http.StatusNotFound, "NotFound", "The resource %s was not found.", a.path)
 	case exists && of(of(restore[armcompute.AvailabilitySet](s.Body).SKU).Name) != "Aligned":
-		return fail(http.StatusConflict, "OperationNotAllowed", "Addition of a VM with managed disks to non-managed Availability Set is not supported.")
+		return fail(http.StatusConflict, "OperationNotAllowed",
+			"Addition of a VM with managed disks to non-managed Availability Set is not supported.")
 	}
 	return nil
 }

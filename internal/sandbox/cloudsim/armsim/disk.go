@@ -43,11 +43,18 @@ func (f *front) checkDisks(q *request, vm armcompute.VirtualMachine) *reply {
 		s, exists := f.load(q.account, diskType, d.address)
 		switch {
 		case exists && !d.attach:
-			return fail(http.StatusConflict, "ConflictingUserInput", "Disk '%s' already exists in resource group '%s'. Only CreateOption.Attach is supported.", d.address.name, q.group)
+			return fail(
+				http.StatusConflict,
+				"ConflictingUserInput",
+				"Disk '%s' already exists in resource group '%s'. Only CreateOption.Attach is supported.",
+				d.address.name,
+				q.group,
+			)
 		case !exists && d.attach:
 			return fail(http.StatusNotFound, "NotFound", "Disk %s is not found.", d.address.path)
 		case exists && zoneOf(restore[armcompute.Disk](s.Body).Zones) != zoneOf(vm.Zones):
-			return fail(http.StatusBadRequest, "BadRequest", "Disk %s cannot be attached to the VM because it is not in the same zone as the VM.", s.Path)
+			return fail(http.StatusBadRequest, "BadRequest",
+				"Disk %s cannot be attached to the VM because it is not in the same zone as the VM.", s.Path)
 		}
 		if refusal := f.diskHeld(s); refusal != nil {
 			return refusal
@@ -74,8 +81,15 @@ func (f *front) attachDisks(i cloudsim.Instance, at address, vm armcompute.Virtu
 func (f *front) getDisk(q *request) *reply {
 	return getSide(f, q, diskType, func(s side) armcompute.Disk {
 		disk := restore[armcompute.Disk](s.Body)
-		disk.ID, disk.Name, disk.Type, disk.Tags = new(parseAddress(s.Path).shouted()), s.name(), new(diskType), wireTags(s.Tags)
-		disk.Properties = &armcompute.DiskProperties{ProvisioningState: new(f.provisioningState(s)), DiskState: new(armcompute.DiskStateUnattached)}
+		disk.ID, disk.Name, disk.Type, disk.Tags = new(
+			parseAddress(s.Path).shouted(),
+		), s.name(), new(
+			diskType,
+		), wireTags(
+			s.Tags,
+		)
+		disk.Properties = &armcompute.DiskProperties{ProvisioningState: new(f.provisioningState(s)),
+			DiskState: new(armcompute.DiskStateUnattached)}
 		if vm := f.attachedVM(s); vm != "" {
 			disk.ManagedBy, disk.Properties.DiskState = &vm, new(armcompute.DiskStateAttached)
 		}

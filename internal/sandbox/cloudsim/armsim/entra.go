@@ -53,11 +53,14 @@ func (f *front) issueToken(r *http.Request) *reply {
 	client, assertion := r.PostFormValue("client_id"), r.PostFormValue("client_assertion")
 	switch {
 	case r.PostFormValue("grant_type") != "client_credentials":
-		return entraError(http.StatusBadRequest, "unsupported_grant_type", "AADSTS70003: The app requested an unsupported grant type.")
+		return entraError(http.StatusBadRequest, "unsupported_grant_type",
+			"AADSTS70003: The app requested an unsupported grant type.")
 	case !strings.Contains(r.PostFormValue("scope"), "/.default"):
-		return entraError(http.StatusBadRequest, "invalid_scope", "AADSTS1002012: The provided value for scope is not valid.")
+		return entraError(http.StatusBadRequest, "invalid_scope",
+			"AADSTS1002012: The provided value for scope is not valid.")
 	case assertion != "" && !equal(assertion, FederatedToken(f.model, client)):
-		return entraError(http.StatusUnauthorized, "invalid_client", "AADSTS700211: No matching federated identity record found for presented assertion.")
+		return entraError(http.StatusUnauthorized, "invalid_client",
+			"AADSTS700211: No matching federated identity record found for presented assertion.")
 	case assertion == "" && !equal(r.PostFormValue("client_secret"), f.model.Secret(account(client))):
 		return entraError(http.StatusUnauthorized, "invalid_client", "AADSTS7000215: Invalid client secret provided.")
 	}

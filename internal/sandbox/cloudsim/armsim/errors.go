@@ -24,11 +24,13 @@ func fail(status int, code, format string, args ...any) *reply {
 }
 
 func invalidParameter(target, format string, args ...any) *reply {
-	return armError{Code: "InvalidParameter", Target: target, Message: fmt.Sprintf(format, args...)}.reply(http.StatusBadRequest)
+	return armError{Code: "InvalidParameter", Target: target,
+		Message: fmt.Sprintf(format, args...)}.reply(http.StatusBadRequest)
 }
 
 func notFound(a address) *reply {
-	return fail(http.StatusNotFound, "ResourceNotFound", "The Resource '%s/%s' under resource group '%s' was not found.", a.kind, a.name, a.group)
+	return fail(http.StatusNotFound, "ResourceNotFound",
+		"The Resource '%s/%s' under resource group '%s' was not found.", a.kind, a.name, a.group)
 }
 
 func invalidToken() *reply {
@@ -38,7 +40,8 @@ func invalidToken() *reply {
 // throttled words a 429 as the resource provider does: Compute's has the same
 // code as its quota errors.
 func throttled(q *request) *reply {
-	e := armError{Code: "TooManyRequests", Message: "The request is being throttled. Please try again after '1' seconds."}
+	e := armError{Code: "TooManyRequests",
+		Message: "The request is being throttled. Please try again after '1' seconds."}
 	if strings.HasPrefix(q.kind, "Microsoft.Compute/") {
 		e = armError{
 			Code:    "OperationNotAllowed",
@@ -64,10 +67,12 @@ func decode[T any](body []byte) (T, *reply) {
 		err = json.Unmarshal(encode(value), &understood)
 	}
 	if err != nil {
-		return value, fail(http.StatusBadRequest, "InvalidRequestContent", "The request content was invalid and could not be deserialized: %v.", err)
+		return value, fail(http.StatusBadRequest, "InvalidRequestContent",
+			"The request content was invalid and could not be deserialized: %v.", err)
 	}
 	if member := lost(sent, understood); member != "" {
-		return value, fail(http.StatusBadRequest, "BadRequest", "Could not find member '%s' on the object.", strings.Trim(member, "."))
+		return value, fail(http.StatusBadRequest, "BadRequest", "Could not find member '%s' on the object.",
+			strings.Trim(member, "."))
 	}
 	return value, nil
 }

@@ -29,7 +29,8 @@ func (f *front) putNIC(q *request) *reply {
 		return refusal
 	}
 	s, _ := f.load(q.account, nicType, q.address)
-	if refusal := first(f.writable(q, s), checkEnvelope(q, nic.Location, nic.Tags), f.checkNIC(q, nic)); refusal != nil {
+	if refusal := first(f.writable(q, s), checkEnvelope(q, nic.Location, nic.Tags),
+		f.checkNIC(q, nic)); refusal != nil {
 		return refusal
 	}
 	f.connect(&s, nic)
@@ -60,7 +61,8 @@ func (f *front) connect(s *side, nic armnetwork.Interface) {
 func (f *front) checkNIC(q *request, nic armnetwork.Interface) *reply {
 	configs := ipConfigs(nic)
 	if len(configs) == 0 {
-		return fail(http.StatusBadRequest, "NetworkInterfaceMustHaveAtLeastOneIpConfiguration", "Network interface %s has no IP configuration.", q.path)
+		return fail(http.StatusBadRequest, "NetworkInterfaceMustHaveAtLeastOneIpConfiguration",
+			"Network interface %s has no IP configuration.", q.path)
 	}
 	primaries := 0
 	for _, config := range configs {
@@ -72,7 +74,8 @@ func (f *front) checkNIC(q *request, nic armnetwork.Interface) *reply {
 		}
 	}
 	if len(configs) > 1 && primaries != 1 {
-		return fail(http.StatusBadRequest, "IpConfigurationsMustHaveOnePrimary", "Network interface %s must have one primary IPv4 configuration.", q.path)
+		return fail(http.StatusBadRequest, "IpConfigurationsMustHaveOnePrimary",
+			"Network interface %s must have one primary IPv4 configuration.", q.path)
 	}
 	if group := nic.Properties.NetworkSecurityGroup; group != nil {
 		return checkReference(q, group.ID, "Microsoft.Network/networkSecurityGroups")
@@ -87,13 +90,15 @@ func (f *front) checkIPConfig(q *request, config *armnetwork.InterfaceIPConfigur
 	}
 	refusals := []*reply{checkReference(q, p.Subnet.ID, subnetType)}
 	if isIPv6(config) && !dualStack(of(p.Subnet.ID)) {
-		refusals = append(refusals, fail(http.StatusBadRequest, "SubnetHasNoIpv6Prefix", "Subnet %s has no IPv6 prefix.", of(p.Subnet.ID)))
+		refusals = append(refusals,
+			fail(http.StatusBadRequest, "SubnetHasNoIpv6Prefix", "Subnet %s has no IPv6 prefix.", of(p.Subnet.ID)))
 	}
 	for _, pool := range p.LoadBalancerBackendAddressPools {
 		id := of(pool).ID
 		refusals = append(refusals, checkReference(q, id, balancerType+"/backendAddressPools"))
 		if strings.HasSuffix(of(id), "-v6") != isIPv6(config) {
-			refusals = append(refusals, fail(http.StatusBadRequest, "BackendAddressPoolCannotMixIpVersions", "Pool %s serves the other IP version.", of(id)))
+			refusals = append(refusals, fail(http.StatusBadRequest, "BackendAddressPoolCannotMixIpVersions",
+				"Pool %s serves the other IP version.", of(id)))
 		}
 	}
 	for _, rule := range p.LoadBalancerInboundNatRules {
@@ -114,7 +119,8 @@ func (f *front) checkFreeIP(q *request, a address) *reply {
 		return badReference(q, a.path)
 	}
 	if user := f.ipUser(ip); user != "" && !strings.EqualFold(ip.Holder, q.path) {
-		return fail(http.StatusBadRequest, "PublicIPAddressInUse", "Public IP address %s is already allocated to resource %s.", a.path, user)
+		return fail(http.StatusBadRequest, "PublicIPAddressInUse",
+			"Public IP address %s is already allocated to resource %s.", a.path, user)
 	}
 	return f.busy(ip)
 }
@@ -122,7 +128,8 @@ func (f *front) checkFreeIP(q *request, a address) *reply {
 func checkReference(q *request, id *string, kind string) *reply {
 	switch a := parseAddress(of(id)); {
 	case !a.is(kind):
-		return fail(http.StatusBadRequest, "LinkedInvalidPropertyId", "Property id '%s' is invalid. Expect the fully qualified ID of a %s.", a.path, kind)
+		return fail(http.StatusBadRequest, "LinkedInvalidPropertyId",
+			"Property id '%s' is invalid. Expect the fully qualified ID of a %s.", a.path, kind)
 	case missing(a.path):
 		return badReference(q, a.path)
 	}
@@ -130,7 +137,8 @@ func checkReference(q *request, id *string, kind string) *reply {
 }
 
 func badReference(q *request, id string) *reply {
-	return fail(http.StatusBadRequest, "InvalidResourceReference", "Resource %s referenced by resource %s was not found.", id, q.path)
+	return fail(http.StatusBadRequest, "InvalidResourceReference",
+		"Resource %s referenced by resource %s was not found.", id, q.path)
 }
 
 func first(refusals ...*reply) *reply {
@@ -176,11 +184,16 @@ func (f *front) deleteNIC(q *request) *reply {
 // nicHeld refuses the use of a NIC that belongs to any VM but the one with that key.
 func (f *front) nicHeld(nic side, vmKey string) *reply {
 	if vm := f.attachedVM(nic); vm != "" {
-		return fail(http.StatusBadRequest, "NicInUse", "Network Interface %s is used by existing resource %s.", nic.Path, vm)
+		return fail(http.StatusBadRequest, "NicInUse", "Network Interface %s is used by existing resource %s.",
+			nic.Path, vm)
 	}
 	if nic.ReservedFor != vmKey && nic.ReservedUntil.After(f.model.Now()) {
-		return fail(http.StatusBadRequest, "NicReservedForAnotherVm",
-			"Nic(s) in request is reserved for another Virtual Machine for 180 seconds. Reserved VM: %s", nic.ReservedFor)
+		return fail(
+			http.StatusBadRequest,
+			"NicReservedForAnotherVm",
+			"Nic(s) in request is reserved for another Virtual Machine for 180 seconds. Reserved VM: %s",
+			nic.ReservedFor,
+		)
 	}
 	return nil
 }
@@ -196,12 +209,15 @@ func (f *front) putIP(q *request) *reply {
 	if refusal := first(f.writable(q, s), checkEnvelope(q, ip.Location, ip.Tags)); refusal != nil {
 		return refusal
 	}
-	if of(of(ip.SKU).Name) != armnetwork.PublicIPAddressSKUNameStandard || of(of(ip.Properties).PublicIPAllocationMethod) != armnetwork.IPAllocationMethodStatic {
-		return fail(http.StatusBadRequest, "StandardAndStaticIpRequired", "Public IP %s must have the Standard SKU and static allocation.", q.path)
+	if of(of(ip.SKU).Name) != armnetwork.PublicIPAddressSKUNameStandard ||
+		of(of(ip.Properties).PublicIPAllocationMethod) != armnetwork.IPAllocationMethodStatic {
+		return fail(http.StatusBadRequest, "StandardAndStaticIpRequired",
+			"Public IP %s must have the Standard SKU and static allocation.", q.path)
 	}
 	if dns := ip.Properties.DNSSettings; dns != nil {
 		if !dnsLabel.MatchString(of(dns.DomainNameLabel)) {
-			return fail(http.StatusBadRequest, "InvalidDomainNameLabel", "The domain name label %s is invalid.", of(dns.DomainNameLabel))
+			return fail(http.StatusBadRequest, "InvalidDomainNameLabel", "The domain name label %s is invalid.",
+				of(dns.DomainNameLabel))
 		}
 		dns.Fqdn = new(*dns.DomainNameLabel + "." + *ip.Location + ".cloudapp.azure.com")
 	}
@@ -238,7 +254,8 @@ func (f *front) listIPs(q *request) *reply { return listSides(f, q, ipType, f.vi
 func (f *front) deleteIP(q *request) *reply {
 	return f.remove(q, ipType, func(ip side) *reply {
 		if user := f.ipUser(ip); user != "" {
-			return fail(http.StatusBadRequest, "PublicIPAddressCannotBeDeleted", "Public IP address %s can not be deleted since it is still allocated to resource %s.", ip.Path, user)
+			return fail(http.StatusBadRequest, "PublicIPAddressCannotBeDeleted",
+				"Public IP address %s can not be deleted since it is still allocated to resource %s.", ip.Path, user)
 		}
 		return nil
 	})

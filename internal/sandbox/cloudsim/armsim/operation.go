@@ -21,7 +21,8 @@ const (
 func operation(q *request, awaits, subject string) map[string]string {
 	namespace, _, _ := strings.Cut(q.kind, "/")
 	link := q.url
-	link.Path = "/subscriptions/" + q.subscription + "/providers/" + namespace + "/locations/" + DefaultRegion + "/operations/" + awaits + "." + subject
+	link.Path = "/subscriptions/" + q.subscription + "/providers/" + namespace + "/locations/" + DefaultRegion +
+		"/operations/" + awaits + "." + subject
 	link.RawPath, link.RawQuery = "", "api-version="+q.url.Query().Get("api-version")
 	return map[string]string{"Azure-AsyncOperation": link.String(), "Retry-After": "1"}
 }
@@ -76,5 +77,6 @@ func allocationFailure(vm cloudsim.Instance) armError {
 	if vm.Spot {
 		code = "Overconstrained" + strings.Replace(code, "Failed", "Request", 1)
 	}
-	return armError{Code: code, Message: "Allocation failed. We do not have sufficient capacity for the requested VM size."}
+	return armError{Code: code,
+		Message: "Allocation failed. We do not have sufficient capacity for the requested VM size."}
 }

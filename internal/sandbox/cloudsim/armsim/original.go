@@ -33,20 +33,28 @@ func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error
 		tags["kubernetes.io_cluster."+o.ClusterID] = new("owned")
 	}
 
-	subnet := at.sibling("Microsoft.Network/virtualNetworks", o.ClusterID+"-vnet").path + "/subnets/" + o.ClusterID + "-worker-subnet"
+	subnet := at.sibling("Microsoft.Network/virtualNetworks", o.ClusterID+"-vnet").path + "/subnets/" + o.ClusterID +
+		"-worker-subnet"
 	nic := newSide(owner, nicType, at.sibling(nicType, o.Name+"-nic"))
-	f.connect(&nic, armnetwork.Interface{Location: &region, Tags: tags, Properties: &armnetwork.InterfacePropertiesFormat{
-		IPConfigurations: []*armnetwork.InterfaceIPConfiguration{{
-			Name:       new("pipConfig"),
-			Properties: &armnetwork.InterfaceIPConfigurationPropertiesFormat{Subnet: &armnetwork.Subnet{ID: &subnet}},
-		}},
-	}})
+	f.connect(&nic,
+		armnetwork.Interface{Location: &region, Tags: tags, Properties: &armnetwork.InterfacePropertiesFormat{
+			IPConfigurations: []*armnetwork.InterfaceIPConfiguration{
+				{
+					Name: new("pipConfig"),
+					Properties: &armnetwork.InterfaceIPConfigurationPropertiesFormat{
+						Subnet: &armnetwork.Subnet{ID: &subnet},
+					},
+				},
+			},
+		}})
 
 	vm := armcompute.VirtualMachine{Location: &region, Tags: tags, Properties: &armcompute.VirtualMachineProperties{
 		HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypesStandardD4SV3)},
 		OSProfile:       &armcompute.OSProfile{ComputerName: &o.Name, AdminUsername: new("capi")},
 		StorageProfile:  &armcompute.StorageProfile{OSDisk: &armcompute.OSDisk{Name: new(o.Name + "_OSDisk")}},
-		NetworkProfile:  &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{ID: &nic.Path}}},
+		NetworkProfile: &armcompute.NetworkProfile{
+			NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{ID: &nic.Path}},
+		},
 	}}
 	if zones := zonesOf(region); len(zones) > 0 {
 		vm.Zones = []*string{&zones[0]}

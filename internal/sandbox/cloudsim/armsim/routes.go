@@ -52,7 +52,8 @@ var routes = []route{
 
 func findRoute(method string, q *request) (route, *reply) {
 	if !q.url.Query().Has("api-version") {
-		return route{}, fail(http.StatusBadRequest, "MissingApiVersionParameter", "The api-version query parameter (?api-version=) is required for all requests.")
+		return route{}, fail(http.StatusBadRequest, "MissingApiVersionParameter",
+			"The api-version query parameter (?api-version=) is required for all requests.")
 	}
 	for _, r := range routes {
 		wanted := r.verb == method && q.name != "" || r.verb == list && method == get && q.name == ""
@@ -60,7 +61,8 @@ func findRoute(method string, q *request) (route, *reply) {
 			return r, nil
 		}
 	}
-	return route{}, fail(http.StatusNotFound, "InvalidResourceType", "The simulator does not serve %s on the resource type '%s'.", method, q.kind)
+	return route{}, fail(http.StatusNotFound, "InvalidResourceType",
+		"The simulator does not serve %s on the resource type '%s'.", method, q.kind)
 }
 
 // tokenTag is where a caller keeps its launch token. Azure has none of its own.
@@ -151,7 +153,8 @@ func precondition(q *request, etag string) *reply {
 	taken := q.header.Get("If-None-Match") == "*" && etag != ""
 	changed := match != "" && match != etag && (match != "*" || etag == "")
 	if taken || changed {
-		return fail(http.StatusPreconditionFailed, "PreconditionFailed", "The condition given in the request headers is not met by resource '%s'.", q.name)
+		return fail(http.StatusPreconditionFailed, "PreconditionFailed",
+			"The condition given in the request headers is not met by resource '%s'.", q.name)
 	}
 	return nil
 }

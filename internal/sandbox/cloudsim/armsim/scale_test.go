@@ -14,7 +14,8 @@ import (
 func BenchmarkListAFleet(b *testing.B) {
 	model := cloudsim.New(cloudsim.Config{}, "key")
 	for n := range 5000 {
-		if _, err := LaunchOriginal(model, Original{Name: fmt.Sprint("worker-", n), ClusterID: "c", Account: "a", Group: "g"}); err != nil {
+		if _, err := LaunchOriginal(model,
+			Original{Name: fmt.Sprint("worker-", n), ClusterID: "c", Account: "a", Group: "g"}); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -94,7 +94,8 @@ func listSides[View any](f *front, q *request, kind string, view func(side) View
 	now, after := f.model.Now(), q.url.Query().Get("$skiptoken")
 	group := "/resourcegroups/" + strings.ToLower(q.group) + "/"
 	all := f.model.Resources(func(r cloudsim.Resource) bool {
-		return r.Account == q.account && r.Kind == kind && r.ID > after && !r.Searchable.After(now) && (q.group == "" || strings.Contains(r.ID, group))
+		return r.Account == q.account && r.Kind == kind && r.ID > after && !r.Searchable.After(now) &&
+			(q.group == "" || strings.Contains(r.ID, group))
 	})
 	return page(f, q, all,
 		func(r cloudsim.Resource) string { return r.ID },
@@ -113,7 +114,8 @@ func (f *front) busy(s side) *reply {
 	if f.provisioningState(s) == "Succeeded" {
 		return nil
 	}
-	return fail(http.StatusTooManyRequests, "RetryableErrorDueToAnotherOperation", "Another operation on resource %s is in progress.", s.Path)
+	return fail(http.StatusTooManyRequests, "RetryableErrorDueToAnotherOperation",
+		"Another operation on resource %s is in progress.", s.Path)
 }
 
 // accept stores a network resource, and answers with its operation.

@@ -43,7 +43,8 @@ func zoneOf(zones []*string) string {
 func (f *front) findVM(q *request, view cloudsim.View) (cloudsim.Instance, cloudsim.Change, bool) {
 	now, providerID := f.model.Now(), providerIDPrefix+q.path
 	for _, i := range f.model.Instances(func(i *cloudsim.Instance) bool {
-		return i.Account == q.account && strings.EqualFold(i.Name, q.name) && strings.EqualFold(i.ProviderID, providerID)
+		return i.Account == q.account && strings.EqualFold(i.Name, q.name) &&
+			strings.EqualFold(i.ProviderID, providerID)
 	}) {
 		if change, seen := i.Seen(view, now); seen && change.State != cloudsim.Terminated {
 			return i, change, true
@@ -68,7 +69,8 @@ func (f *front) putVM(q *request) *reply {
 	if !found {
 		return fail(http.StatusNotFound, "NotFound", "Resource %s not found.", nic.Path)
 	}
-	if refusal := first(f.nicHeld(nic, q.key()), f.busy(nic), checkPairing(vm, nic), f.checkDisks(q, vm), f.checkSet(q, vm)); refusal != nil {
+	if refusal := first(f.nicHeld(nic, q.key()), f.busy(nic), checkPairing(vm, nic), f.checkDisks(q, vm),
+		f.checkSet(q, vm)); refusal != nil {
 		return refusal
 	}
 	i, err := f.launch(q.address, vm, nic)
@@ -88,7 +90,8 @@ func (f *front) updateVM(q *request, vm armcompute.VirtualMachine, i cloudsim.In
 	data := of(of(vm.Properties).OSProfile).CustomData
 	switch {
 	case change.State == cloudsim.Terminating:
-		return fail(http.StatusConflict, "OperationNotAllowed", "Operation 'PUT' is not allowed on VM '%s' since the VM is marked for deletion.", q.name)
+		return fail(http.StatusConflict, "OperationNotAllowed",
+			"Operation 'PUT' is not allowed on VM '%s' since the VM is marked for deletion.", q.name)
 	case data != nil && *data != base64.StdEncoding.EncodeToString(i.UserData):
 		return fail(http.StatusConflict, "PropertyChangeNotAllowed", "Changing property 'customData' is not allowed.")
 	}
@@ -137,10 +140,15 @@ func (f *front) launch(at address, vm armcompute.VirtualMachine, nic side) (clou
 func shortage(err error, vm armcompute.VirtualMachine) *reply {
 	size := *vm.Properties.HardwareProfile.VMSize
 	if errors.Is(err, cloudsim.ErrQuota) {
-		return fail(http.StatusConflict, "OperationNotAllowed",
-			"Operation could not be completed as it results in exceeding approved Total Regional Cores quota. Additional details - Location: %s, Current Limit: 0.", *vm.Location)
+		return fail(
+			http.StatusConflict,
+			"OperationNotAllowed",
+			"Operation could not be completed as it results in exceeding approved Total Regional Cores quota. Additional details - Location: %s, Current Limit: 0.",
+			*vm.Location,
+		)
 	}
-	return fail(http.StatusConflict, "SkuNotAvailable", "The requested VM size '%s' is currently not available in location '%s'.", size, *vm.Location)
+	return fail(http.StatusConflict, "SkuNotAvailable",
+		"The requested VM size '%s' is currently not available in location '%s'.", size, *vm.Location)
 }
 
 func (f *front) deleteVM(q *request) *reply {

@@ -26,7 +26,8 @@ func checkVM(vm armcompute.VirtualMachine) *reply {
 	case slices.Contains(p.StorageProfile.DataDisks, nil):
 		return required("dataDisk")
 	}
-	return first(checkPlacement(vm), checkImage(vm), checkOS(p), checkOSDisk(p), checkDataDisks(p), checkSecurity(p), checkIdentity(vm.Identity))
+	return first(checkPlacement(vm), checkImage(vm), checkOS(p), checkOSDisk(p), checkDataDisks(p), checkSecurity(p),
+		checkIdentity(vm.Identity))
 }
 
 func required(target string) *reply {
@@ -44,7 +45,8 @@ func oneOf[T ~string](target string, value *T, allowed []T) *reply {
 func checkLink(target string, id *string, kind string) *reply {
 	switch a := parseAddress(of(id)); {
 	case !a.is(kind):
-		return fail(http.StatusBadRequest, "LinkedInvalidPropertyId", "Property id '%s' at path '%s' is invalid.", a.path, target)
+		return fail(http.StatusBadRequest, "LinkedInvalidPropertyId", "Property id '%s' at path '%s' is invalid.",
+			a.path, target)
 	case missing(a.path):
 		return fail(http.StatusNotFound, "NotFound", "The resource %s was not found.", a.path)
 	}
@@ -59,13 +61,17 @@ func checkPlacement(vm armcompute.VirtualMachine) *reply {
 	case !known:
 		return invalidParameter("vmSize", "The value %s provided for the VM size is not valid.", name)
 	case len(vm.Zones) > 0 && !slices.Contains(zonesOf(of(vm.Location)), zone):
-		return fail(http.StatusBadRequest, "AvailabilityZoneNotSupported", "The zone '%s' is not supported in location '%s'.", zone, of(vm.Location))
+		return fail(http.StatusBadRequest, "AvailabilityZoneNotSupported",
+			"The zone '%s' is not supported in location '%s'.", zone, of(vm.Location))
 	case !isSpot(vm) && (p.EvictionPolicy != nil || p.BillingProfile != nil):
-		return invalidParameter("evictionPolicy", "Eviction policy and billing profile can be set only on Azure Spot Virtual Machines.")
+		return invalidParameter("evictionPolicy",
+			"Eviction policy and billing profile can be set only on Azure Spot Virtual Machines.")
 	case p.CapacityReservation != nil && isSpot(vm):
-		return invalidParameter("capacityReservation", "Capacity Reservation is not supported for Azure Spot Virtual Machines.")
+		return invalidParameter("capacityReservation",
+			"Capacity Reservation is not supported for Azure Spot Virtual Machines.")
 	case p.CapacityReservation != nil:
-		return checkLink("capacityReservation", of(p.CapacityReservation.CapacityReservationGroup).ID, "Microsoft.Compute/capacityReservationGroups")
+		return checkLink("capacityReservation", of(p.CapacityReservation.CapacityReservationGroup).ID,
+			"Microsoft.Compute/capacityReservationGroups")
 	}
 	return first(
 		oneOf("priority", p.Priority, armcompute.PossibleVirtualMachinePriorityTypesValues()),
@@ -82,10 +88,12 @@ func checkImage(vm armcompute.VirtualMachine) *reply {
 	case image.ID == nil && slices.Contains(urn, ""):
 		return required("imageReference")
 	case image.ID == nil && slices.ContainsFunc(urn, missing):
-		return fail(http.StatusNotFound, "PlatformImageNotFound", "The platform image '%s' is not available.", strings.Join(urn, ":"))
+		return fail(http.StatusNotFound, "PlatformImageNotFound", "The platform image '%s' is not available.",
+			strings.Join(urn, ":"))
 	case image.ID == nil:
 		return nil
-	case strings.Join(urn, "") != "" || !id.is("Microsoft.Compute/images") && !id.is(gallery) && !id.is(gallery+"/versions"):
+	case strings.Join(urn, "") != "" ||
+		!id.is("Microsoft.Compute/images") && !id.is(gallery) && !id.is(gallery+"/versions"):
 		return invalidParameter("imageReference", "The value of parameter imageReference.id is invalid.")
 	case missing(id.path):
 		return fail(http.StatusNotFound, "ImageNotFound", "The image %s was not found.", id.path)
@@ -105,18 +113,24 @@ func checkOS(p armcompute.VirtualMachineProperties) *reply {
 	case of(os.AdminUsername) == "":
 		return required("adminUsername")
 	case err != nil || len(data) > 65535:
-		return invalidParameter("customData", "Custom data in OSProfile must be in Base64 encoding and with a maximum length of 87380 characters.")
+		return invalidParameter("customData",
+			"Custom data in OSProfile must be in Base64 encoding and with a maximum length of 87380 characters.")
 	case windows && os.LinuxConfiguration != nil || !windows && os.WindowsConfiguration != nil:
 		return invalidParameter("osProfile", "The OS configuration does not match the OS type.")
 	case of(linux.DisablePasswordAuthentication) && len(keys) == 0:
-		return invalidParameter("linuxConfiguration", "Authentication using either SSH or by user name and password must be enabled in Linux profile.")
+		return invalidParameter("linuxConfiguration",
+			"Authentication using either SSH or by user name and password must be enabled in Linux profile.")
 	case !of(linux.DisablePasswordAuthentication) && !complexEnough(of(os.AdminPassword)):
-		return invalidParameter("adminPassword", "The supplied password must be between 8-123 characters long and must satisfy at least 3 of password complexity requirements.")
+		return invalidParameter(
+			"adminPassword",
+			"The supplied password must be between 8-123 characters long and must satisfy at least 3 of password complexity requirements.",
+		)
 	}
 	for _, key := range keys {
 		_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(of(of(key).KeyData)))
 		if err != nil || of(key.Path) != "/home/"+*os.AdminUsername+"/.ssh/authorized_keys" {
-			return invalidParameter("linuxConfiguration.ssh.publicKeys.keyData", "The value of parameter linuxConfiguration.ssh.publicKeys.keyData is invalid.")
+			return invalidParameter("linuxConfiguration.ssh.publicKeys.keyData",
+				"The value of parameter linuxConfiguration.ssh.publicKeys.keyData is invalid.")
 		}
 	}
 	return nil
@@ -136,9 +150,11 @@ func checkOSDisk(p armcompute.VirtualMachineProperties) *reply {
 	disk := p.StorageProfile.OSDisk
 	switch {
 	case of(disk.CreateOption) != armcompute.DiskCreateOptionTypesFromImage:
-		return invalidParameter("osDisk.createOption", "The OS disk of a VM with an image reference must be created from the image.")
+		return invalidParameter("osDisk.createOption",
+			"The OS disk of a VM with an image reference must be created from the image.")
 	case disk.DiskSizeGB != nil && (*disk.DiskSizeGB < 1 || *disk.DiskSizeGB > 4095):
-		return invalidParameter("osDisk.diskSizeGB", "The value '%d' of parameter 'osDisk.diskSizeGB' is out of range.", *disk.DiskSizeGB)
+		return invalidParameter("osDisk.diskSizeGB", "The value '%d' of parameter 'osDisk.diskSizeGB' is out of range.",
+			*disk.DiskSizeGB)
 	case disk.DiffDiskSettings != nil && of(disk.Caching) != armcompute.CachingTypesReadOnly:
 		return invalidParameter("osDisk.caching", "Ephemeral OS disk is supported only with ReadOnly caching.")
 	}
@@ -155,10 +171,12 @@ func checkDataDisks(p armcompute.VirtualMachineProperties) *reply {
 		switch {
 		case disk.Lun == nil || luns[*disk.Lun]:
 			return invalidParameter("dataDisk.lun", "Each data disk needs a LUN of its own.")
-		case of(disk.CreateOption) != armcompute.DiskCreateOptionTypesAttach && (of(disk.DiskSizeGB) < 1 || of(disk.Name) == ""):
+		case of(disk.CreateOption) != armcompute.DiskCreateOptionTypesAttach &&
+			(of(disk.DiskSizeGB) < 1 || of(disk.Name) == ""):
 			return required("dataDisk.diskSizeGB")
 		case ultra && !of(of(p.AdditionalCapabilities).UltraSSDEnabled):
-			return invalidParameter("dataDisk.managedDisk.storageAccountType", "UltraSSD_LRS disks need additionalCapabilities.ultraSSDEnabled.")
+			return invalidParameter("dataDisk.managedDisk.storageAccountType",
+				"UltraSSD_LRS disks need additionalCapabilities.ultraSSDEnabled.")
 		}
 		luns[*disk.Lun] = true
 		if refusal := checkManagedDisk("dataDisk", disk.ManagedDisk, disk.Caching, disk.DeleteOption); refusal != nil {
@@ -168,16 +186,22 @@ func checkDataDisks(p armcompute.VirtualMachineProperties) *reply {
 	return nil
 }
 
-func checkManagedDisk(target string, disk *armcompute.ManagedDiskParameters, caching *armcompute.CachingTypes, deletion *armcompute.DiskDeleteOptionTypes) *reply {
+func checkManagedDisk(
+	target string, disk *armcompute.ManagedDiskParameters, caching *armcompute.CachingTypes,
+	deletion *armcompute.DiskDeleteOptionTypes,
+) *reply {
 	managed := of(disk)
 	refusals := []*reply{
 		oneOf(target+".caching", caching, armcompute.PossibleCachingTypesValues()),
 		oneOf(target+".deleteOption", deletion, armcompute.PossibleDiskDeleteOptionTypesValues()),
-		oneOf(target+".managedDisk.storageAccountType", managed.StorageAccountType, armcompute.PossibleStorageAccountTypesValues()),
+		oneOf(target+".managedDisk.storageAccountType", managed.StorageAccountType,
+			armcompute.PossibleStorageAccountTypesValues()),
 	}
-	for _, set := range []*armcompute.DiskEncryptionSetParameters{managed.DiskEncryptionSet, of(managed.SecurityProfile).DiskEncryptionSet} {
+	for _, set := range []*armcompute.DiskEncryptionSetParameters{managed.DiskEncryptionSet,
+		of(managed.SecurityProfile).DiskEncryptionSet} {
 		if set != nil {
-			refusals = append(refusals, checkLink(target+".managedDisk.diskEncryptionSet", set.ID, "Microsoft.Compute/diskEncryptionSets"))
+			refusals = append(refusals,
+				checkLink(target+".managedDisk.diskEncryptionSet", set.ID, "Microsoft.Compute/diskEncryptionSets"))
 		}
 	}
 	return first(refusals...)
@@ -191,7 +215,8 @@ func checkSecurity(p armcompute.VirtualMachineProperties) *reply {
 	case profile.UefiSettings != nil && profile.SecurityType == nil:
 		return invalidParameter("securityProfile.securityType", "UEFI settings need a security type.")
 	case confidential != (encryption != nil) || confidential && !of(of(profile.UefiSettings).VTpmEnabled):
-		return invalidParameter("securityProfile.securityType", "A confidential VM, and no other, has a security encryption type and needs a vTPM.")
+		return invalidParameter("securityProfile.securityType",
+			"A confidential VM, and no other, has a security encryption type and needs a vTPM.")
 	}
 	return first(
 		oneOf("securityProfile.securityType", profile.SecurityType, armcompute.PossibleSecurityTypesValues()),
@@ -202,7 +227,8 @@ func checkSecurity(p armcompute.VirtualMachineProperties) *reply {
 func checkIdentity(identity *armcompute.VirtualMachineIdentity) *reply {
 	for id := range of(identity).UserAssignedIdentities {
 		if missing(id) || !parseAddress(id).is("Microsoft.ManagedIdentity/userAssignedIdentities") {
-			return fail(http.StatusBadRequest, "FailedIdentityOperation", "Identity operation failed: the resource '%s' was not found.", id)
+			return fail(http.StatusBadRequest, "FailedIdentityOperation",
+				"Identity operation failed: the resource '%s' was not found.", id)
 		}
 	}
 	return nil
@@ -214,9 +240,11 @@ func checkPairing(vm armcompute.VirtualMachine, s side) *reply {
 	size, _ := findSize(string(*vm.Properties.HardwareProfile.VMSize))
 	switch {
 	case !strings.EqualFold(*nic.Location, *vm.Location):
-		return fail(http.StatusBadRequest, "InvalidResourceReference", "Resource %s is not in the region of the VM.", s.Path)
+		return fail(http.StatusBadRequest, "InvalidResourceReference", "Resource %s is not in the region of the VM.",
+			s.Path)
 	case of(nic.Properties.EnableAcceleratedNetworking) && !size.accelerated:
-		return fail(http.StatusBadRequest, "VMSizeIsNotPermittedToEnableAcceleratedNetworking", "VM size %s is not compatible with enabling Accelerated Networking.", size.name)
+		return fail(http.StatusBadRequest, "VMSizeIsNotPermittedToEnableAcceleratedNetworking",
+			"VM size %s is not compatible with enabling Accelerated Networking.", size.name)
 	}
 	return nil
 }

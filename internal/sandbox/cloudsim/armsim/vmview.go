@@ -73,11 +73,13 @@ func viewVM(i cloudsim.Instance, change cloudsim.Change) armcompute.VirtualMachi
 func instanceView(i cloudsim.Instance, change cloudsim.Change, listed bool) *armcompute.VirtualMachineInstanceView {
 	detail := restore[vmDetail](i.Detail)
 	provisioning, power := states(i, change, detail.Quirks)
-	status := &armcompute.InstanceViewStatus{Code: new("ProvisioningState/" + strings.ToLower(provisioning)), Time: &change.At}
+	status := &armcompute.InstanceViewStatus{Code: new("ProvisioningState/" + strings.ToLower(provisioning)),
+		Time: &change.At}
 	if provisioning == "Failed" {
 		failure := allocationFailure(i)
 		if change.State != cloudsim.Failed {
-			failure = armError{Code: "InternalExecutionError", Message: "An internal execution error occurred. Please retry later."}
+			failure = armError{Code: "InternalExecutionError",
+				Message: "An internal execution error occurred. Please retry later."}
 			status.Time = &detail.Quirks.FailedUpdate
 		}
 		status.Code, status.Message = new(*status.Code+"/"+failure.Code), &failure.Message
@@ -108,22 +110,25 @@ func (f *front) getVM(q *request) *reply {
 
 func (f *front) listVMs(q *request) *reply {
 	if q.url.Query().Has("$expand") {
-		return invalidParameter("$expand", "Expand Instance View is only supported when Virtual Machine Scale Set resource filter is applied.")
+		return invalidParameter("$expand",
+			"Expand Instance View is only supported when Virtual Machine Scale Set resource filter is applied.")
 	}
 	now := f.model.Now()
 	// One more than a page tells whether another follows.
 	all := f.model.Page(q.url.Query().Get("$skiptoken"), f.options.PageSize+1, func(i *cloudsim.Instance) bool {
 		change, seen := i.Seen(cloudsim.BySearch, now)
-		return i.Account == q.account && !q.blind && seen && change.State != cloudsim.Terminated && q.covers(addressOf(*i))
+		return i.Account == q.account && !q.blind && seen && change.State != cloudsim.Terminated &&
+			q.covers(addressOf(*i))
 	})
 	kept, view := &f.listed, listedVM
 	if q.url.Query().Get("statusOnly") == "true" && q.group == "" {
 		kept, view = &f.statuses, listedStatus
 	}
-	return page(f, q, all, func(i cloudsim.Instance) string { return i.ProviderID }, func(i cloudsim.Instance) json.RawMessage {
-		change, _ := i.Seen(cloudsim.BySearch, now)
-		return kept.Of(i, change, func() json.RawMessage { return encode(view(i, change)) })
-	})
+	return page(f, q, all, func(i cloudsim.Instance) string { return i.ProviderID },
+		func(i cloudsim.Instance) json.RawMessage {
+			change, _ := i.Seen(cloudsim.BySearch, now)
+			return kept.Of(i, change, func() json.RawMessage { return encode(view(i, change)) })
+		})
 }
 
 func listedVM(i cloudsim.Instance, change cloudsim.Change) armcompute.VirtualMachine {

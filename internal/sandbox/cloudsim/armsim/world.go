@@ -72,7 +72,8 @@ var locationFilter = regexp.MustCompile(`^location eq '(\w+)'$`)
 func (f *front) listSKUs(q *request) *reply {
 	filter := locationFilter.FindStringSubmatch(q.url.Query().Get("$filter"))
 	if filter == nil {
-		return fail(http.StatusBadRequest, "BadRequest", "The simulator lists SKUs only with the filter location eq '{location}'.")
+		return fail(http.StatusBadRequest, "BadRequest",
+			"The simulator lists SKUs only with the filter location eq '{location}'.")
 	}
 	var skus []armcompute.ResourceSKU
 	if region := filter[1]; !missing(region) {
@@ -98,7 +99,8 @@ func skusOf(region string) []armcompute.ResourceSKU {
 		return s
 	}
 	skus := []armcompute.ResourceSKU{
-		sku("availabilitySets", "Aligned", nil, map[string]string{"MaximumPlatformFaultDomainCount": strconv.Itoa(faultDomains)}),
+		sku("availabilitySets", "Aligned", nil,
+			map[string]string{"MaximumPlatformFaultDomainCount": strconv.Itoa(faultDomains)}),
 		sku("disks", "Premium_LRS", zonesOf(region), nil),
 	}
 	for _, s := range sizes {
@@ -144,8 +146,11 @@ func (*front) getBalancer(q *request) *reply {
 	for n := range natRules {
 		rule := "ssh-" + strconv.Itoa(n)
 		properties.InboundNatRules = append(properties.InboundNatRules, &armnetwork.InboundNatRule{
-			ID: new(q.path + "/inboundNatRules/" + rule), Name: &rule,
-			Properties: &armnetwork.InboundNatRulePropertiesFormat{FrontendIPConfiguration: &armnetwork.SubResource{ID: &frontend}},
+			ID:   new(q.path + "/inboundNatRules/" + rule),
+			Name: &rule,
+			Properties: &armnetwork.InboundNatRulePropertiesFormat{
+				FrontendIPConfiguration: &armnetwork.SubResource{ID: &frontend},
+			},
 		})
 	}
 	return ok(armnetwork.LoadBalancer{ID: &q.path, Name: &q.name, Properties: properties})
@@ -157,13 +162,16 @@ func checkEnvelope(q *request, location *string, tags map[string]*string) *reply
 	case of(location) == "":
 		return fail(http.StatusBadRequest, "LocationRequired", "The location property is required for this definition.")
 	case missing(*location):
-		return fail(http.StatusBadRequest, "LocationNotAvailableForResourceType", "The provided location '%s' is not available for resource type '%s'.", *location, q.kind)
+		return fail(http.StatusBadRequest, "LocationNotAvailableForResourceType",
+			"The provided location '%s' is not available for resource type '%s'.", *location, q.kind)
 	case len(tags) > 50:
-		return fail(http.StatusBadRequest, "InvalidTagCount", "Too many tags were specified. Maximum number of tags allowed: '50'.")
+		return fail(http.StatusBadRequest, "InvalidTagCount",
+			"Too many tags were specified. Maximum number of tags allowed: '50'.")
 	}
 	for key := range tags {
 		if strings.ContainsAny(key, `<>%&\?/`) {
-			return fail(http.StatusBadRequest, "InvalidTagNameCharacters", "The tag name '%s' has reserved characters.", key)
+			return fail(http.StatusBadRequest, "InvalidTagNameCharacters", "The tag name '%s' has reserved characters.",
+				key)
 		}
 	}
 	return nil

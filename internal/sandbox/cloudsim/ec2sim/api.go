@@ -38,9 +38,11 @@ var ec2API = api{
 		"DescribeVpcs":              read(region.describeVpcs, 100, 20),
 		"DescribeDhcpOptions":       read(region.describeDhcpOptions, 100, 20),
 	},
-	rejected:  &apiError{http.StatusUnauthorized, "AuthFailure", "AWS was not able to validate the provided access credentials"},
+	rejected: &apiError{http.StatusUnauthorized, "AuthFailure",
+		"AWS was not able to validate the provided access credentials"},
 	throttled: &apiError{http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded."},
-	down:      &apiError{http.StatusServiceUnavailable, "Unavailable", "The service is unavailable. Please try again shortly."},
+	down: &apiError{http.StatusServiceUnavailable, "Unavailable",
+		"The service is unavailable. Please try again shortly."},
 }
 
 // apis is keyed by the Version parameter.
@@ -66,9 +68,10 @@ var apis = map[string]api{
 
 func otherAPI(service string, actions map[string]action) api {
 	return api{
-		service:   service,
-		actions:   actions,
-		rejected:  &apiError{http.StatusForbidden, "InvalidClientTokenId", "The security token included in the request is invalid."},
+		service: service,
+		actions: actions,
+		rejected: &apiError{http.StatusForbidden, "InvalidClientTokenId",
+			"The security token included in the request is invalid."},
 		throttled: refuse("Throttling", "Rate exceeded"),
 		down:      &apiError{http.StatusServiceUnavailable, "ServiceUnavailable", "Service is unavailable."},
 	}

@@ -28,8 +28,10 @@ const webIdentityAction = "AssumeRoleWithWebIdentity"
 
 var (
 	keyEncoding   = base32.StdEncoding.WithPadding(base32.NoPadding)
-	authorization = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=(AKIA|ASIA)(\w+)/\d{8}/([^/]+)/[^,]+, ?SignedHeaders=([^,]+), ?Signature=(\w+)$`)
-	roleARN       = regexp.MustCompile(`^arn:aws:iam::([^:]+):role/(.+)$`)
+	authorization = regexp.MustCompile(
+		`^AWS4-HMAC-SHA256 Credential=(AKIA|ASIA)(\w+)/\d{8}/([^/]+)/[^,]+, ?SignedHeaders=([^,]+), ?Signature=(\w+)$`,
+	)
+	roleARN = regexp.MustCompile(`^arn:aws:iam::([^:]+):role/(.+)$`)
 )
 
 func awsAccount(name string) cloudsim.Account {
@@ -77,7 +79,8 @@ func (f *front) authenticate(r *http.Request, body []byte, form url.Values, api 
 	where := region{model: f.model, account: awsAccount(string(name)), name: regionName}
 	keys := where.keys(prefix)
 	want, ok := sign(r, body, strings.Split(headers, ";"), keys, api.service, regionName)
-	return where, ok && hmac.Equal([]byte(signature), []byte(want)) && r.Header.Get("X-Amz-Security-Token") == keys.SessionToken
+	return where, ok && hmac.Equal([]byte(signature), []byte(want)) &&
+		r.Header.Get("X-Amz-Security-Token") == keys.SessionToken
 }
 
 // sign returns the signature that r would carry had keys signed those headers.

@@ -155,7 +155,8 @@ func (r region) describeTargetGroups(in targetGroupsInput) (out targetGroupsRepl
 		return out, refuse("LoadBalancerNotFound", "Load balancer '%s' not found", in.LoadBalancerARN)
 	}
 	for _, kind := range []string{byInstance, byIP} {
-		out.Groups = append(out.Groups, targetGroupXML{r.arn("targetgroup/" + name + "/" + kind), kind, "ipv4", targetPort})
+		out.Groups = append(out.Groups,
+			targetGroupXML{r.arn("targetgroup/" + name + "/" + kind), kind, "ipv4", targetPort})
 	}
 	return out, checkBalancers(name)
 }
@@ -222,7 +223,8 @@ func (r region) checkTarget(group pool, id string) *apiError {
 		return nil
 	}
 	if s, err := r.instance(id); err != nil || s.State(r.model.Now()) != cloudsim.Running {
-		return refuse("InvalidTarget", "The following targets are not in a running state and cannot be registered: '%s'", id)
+		return refuse("InvalidTarget",
+			"The following targets are not in a running state and cannot be registered: '%s'", id)
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func TestInstancesHaveQuotasOfTheirOwn(t *testing.T) {
 }
 
 func TestAShortageLeavesRoomForSome(t *testing.T) {
-	for kind, code := range map[cloudsim.FaultKind]string{cloudsim.NoCapacity: "InsufficientInstanceCapacity", cloudsim.NoQuota: "VcpuLimitExceeded"} {
+	for kind, code := range map[cloudsim.FaultKind]string{cloudsim.NoCapacity: "InsufficientInstanceCapacity",
+		cloudsim.NoQuota: "VcpuLimitExceeded"} {
 		w := unlimitedWorld(t)
 		w.inject(cloudsim.Fault{Kind: kind, Skip: 3})
 		_, err := w.run("whole", counts(4, 4))
@@ -54,7 +55,8 @@ func TestAShortageLeavesRoomForSome(t *testing.T) {
 		wantCode(t, err, code)
 
 		w.model.Clear(nil)
-		if again := w.batch("part", 1, 5); len(first) != 3 || !slices.Equal(first, again) || len(w.model.Instances(nil)) != 3 {
+		if again := w.batch("part", 1, 5); len(first) != 3 || !slices.Equal(first, again) ||
+			len(w.model.Instances(nil)) != 3 {
 			t.Errorf("%s: launched %v, and the replay gave %v", kind, first, again)
 		}
 		_, err = w.run("part", counts(1, 4))
@@ -65,7 +67,9 @@ func TestAShortageLeavesRoomForSome(t *testing.T) {
 func TestAProtectedInstanceSparesItsZone(t *testing.T) {
 	w := unlimitedWorld(t)
 	ids := w.batch("a", 2, 2)
-	elsewhere := w.launch("b", func(in *ec2.RunInstancesInput) { in.Placement = &types.Placement{AvailabilityZone: new("us-east-1b")} })
+	elsewhere := w.launch("b", func(in *ec2.RunInstancesInput) {
+		in.Placement = &types.Placement{AvailabilityZone: new("us-east-1b")}
+	})
 	wantCode(t, w.model.Protect(ids[1], true), "")
 	wantCode(t, w.terminate(ids[0], ids[1], elsewhere), "OperationNotPermitted")
 	w.wantMatches(2, "instance-state-name", "pending")
@@ -79,8 +83,10 @@ func TestAProtectedInstanceSparesItsZone(t *testing.T) {
 func TestAnInstanceAndItsVolumesAreTaggedTogether(t *testing.T) {
 	w := unlimitedWorld(t)
 	id := w.launch("a", func(in *ec2.RunInstancesInput) {
-		in.TagSpecifications = []types.TagSpecification{{ResourceType: "volume", Tags: []types.Tag{{Key: new("team"), Value: new("x")}}}}
-		in.BlockDeviceMappings = []types.BlockDeviceMapping{{DeviceName: new("/dev/sdb"), Ebs: &types.EbsBlockDevice{VolumeSize: new(int32(8))}}}
+		in.TagSpecifications = []types.TagSpecification{{ResourceType: "volume",
+			Tags: []types.Tag{{Key: new("team"), Value: new("x")}}}}
+		in.BlockDeviceMappings = []types.BlockDeviceMapping{{DeviceName: new("/dev/sdb"),
+			Ebs: &types.EbsBlockDevice{VolumeSize: new(int32(8))}}}
 	})
 	describe := func() types.Instance {
 		found, err := w.describe(ec2.DescribeInstancesInput{InstanceIds: []string{id}})
@@ -88,7 +94,8 @@ func TestAnInstanceAndItsVolumesAreTaggedTogether(t *testing.T) {
 		return found[0]
 	}
 	name := func(ids ...string) error {
-		_, err := w.client.CreateTags(t.Context(), &ec2.CreateTagsInput{Resources: ids, Tags: []types.Tag{{Key: new("Name"), Value: new("m")}}})
+		_, err := w.client.CreateTags(t.Context(),
+			&ec2.CreateTagsInput{Resources: ids, Tags: []types.Tag{{Key: new("Name"), Value: new("m")}}})
 		return err
 	}
 	if devices := describe().BlockDeviceMappings; len(devices) > 0 {

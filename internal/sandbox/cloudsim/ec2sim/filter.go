@@ -26,7 +26,8 @@ func (fs filters) check(known ...string) *apiError {
 		values += len(f.Value)
 	}
 	if values > maxFilterValues {
-		return refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d", maxFilterValues)
+		return refuse("FilterLimitExceeded", "The maximum number of filter values specified on a single call is %d",
+			maxFilterValues)
 	}
 	return nil
 }
@@ -116,7 +117,8 @@ func page[T any](s search, limit int, items []T, id func(T) string) ([]T, string
 	case s.MaxResults == nil:
 		return items, "", nil
 	case *s.MaxResults < 5 || *s.MaxResults > limit:
-		return nil, "", refuse("InvalidParameterValue", "Value ( %d ) for parameter maxResults is invalid. Expecting a value from 5 to %d.", *s.MaxResults, limit)
+		return nil, "", refuse("InvalidParameterValue",
+			"Value ( %d ) for parameter maxResults is invalid. Expecting a value from 5 to %d.", *s.MaxResults, limit)
 	case len(items) <= *s.MaxResults:
 		return items, "", nil
 	}

@@ -60,7 +60,10 @@ func (w *world) serve(model *cloudsim.Model) {
 
 func (w *world) keys(account string) aws.Credentials {
 	secret := w.front.Credentials(account)
-	return aws.Credentials{AccessKeyID: string(secret["aws_access_key_id"]), SecretAccessKey: string(secret["aws_secret_access_key"])}
+	return aws.Credentials{
+		AccessKeyID:     string(secret["aws_access_key_id"]),
+		SecretAccessKey: string(secret["aws_secret_access_key"]),
+	}
 }
 
 func (w *world) sdkConfig(region string, keys aws.Credentials) aws.Config {
@@ -86,8 +89,14 @@ type edit = func(*ec2.RunInstancesInput)
 
 func (w *world) run(token string, edits ...edit) ([]types.Instance, error) {
 	in := &ec2.RunInstancesInput{
-		ClientToken: &token, ImageId: new("ami-1"), InstanceType: "m5.large", MinCount: new(int32(1)), MaxCount: new(int32(1)),
-		TagSpecifications: []types.TagSpecification{{ResourceType: "instance", Tags: []types.Tag{{Key: new("Name"), Value: &token}}}},
+		ClientToken:  &token,
+		ImageId:      new("ami-1"),
+		InstanceType: "m5.large",
+		MinCount:     new(int32(1)),
+		MaxCount:     new(int32(1)),
+		TagSpecifications: []types.TagSpecification{
+			{ResourceType: "instance", Tags: []types.Tag{{Key: new("Name"), Value: &token}}},
+		},
 	}
 	for _, edit := range edits {
 		edit(in)
@@ -156,7 +165,10 @@ func TestAClientTokenLaunchesOncePerZone(t *testing.T) {
 
 	_, err := w.run("a", func(in *ec2.RunInstancesInput) { in.InstanceType = "m5.xlarge" })
 	wantCode(t, err, "IdempotentParameterMismatch")
-	w.launch("a", func(in *ec2.RunInstancesInput) { in.Placement = &types.Placement{AvailabilityZone: new("us-east-1c")} })
+	w.launch(
+		"a",
+		func(in *ec2.RunInstancesInput) { in.Placement = &types.Placement{AvailabilityZone: new("us-east-1c")} },
+	)
 	w.wantMatches(2, "client-token", "a")
 
 	wantCode(t, w.terminate(id), "")
@@ -224,7 +236,8 @@ func TestATombstoneLosesItsTagsAndThenGoes(t *testing.T) {
 	w.wantMatches(0, "tag:Name", "a")
 	found, err := w.describe(ec2.DescribeInstancesInput{InstanceIds: []string{id}})
 	wantCode(t, err, "")
-	if i := found[0]; i.State.Name != "terminated" || *i.StateReason.Code != "Server.InsufficientInstanceCapacity" || i.PrivateIpAddress != nil {
+	if i := found[0]; i.State.Name != "terminated" || *i.StateReason.Code != "Server.InsufficientInstanceCapacity" ||
+		i.PrivateIpAddress != nil {
 		t.Errorf("got %+v", i)
 	}
 	w.advance(time.Hour)

@@ -37,7 +37,8 @@ func (r region) host(id string) (host, *apiError) {
 }
 
 func (r region) putHost(h host) {
-	r.put(HostKind, h.ID, cloudsim.Resource{Side: h.Request != "" && !h.Released, Tags: h.tags, Detail: encodeDetail(h)})
+	r.put(HostKind, h.ID,
+		cloudsim.Resource{Side: h.Request != "" && !h.Released, Tags: h.tags, Detail: encodeDetail(h)})
 }
 
 func (r region) checkHostFits(in runInput, zone string) *apiError {
@@ -90,7 +91,8 @@ func (r region) allocateHosts(in allocateInput) (allocateReply, *apiError) {
 		}
 	}
 	id := serialID("h", r.model.Serial())
-	r.putHost(host{ID: id, Zone: in.AvailabilityZone, Type: in.InstanceType, Token: in.ClientToken, Request: request, tags: tags})
+	r.putHost(host{ID: id, Zone: in.AvailabilityZone, Type: in.InstanceType, Token: in.ClientToken, Request: request,
+		tags: tags})
 	return allocateReply{id}, nil
 }
 
@@ -123,7 +125,8 @@ func (r region) describeHosts(in hostsInput) (out hostsReply, _ *apiError) {
 		if h.Released {
 			state = "released"
 		}
-		attributes := map[string]string{"availability-zone": h.Zone, "client-token": h.Token, "instance-type": h.Type, "state": state}
+		attributes := map[string]string{"availability-zone": h.Zone, "client-token": h.Token, "instance-type": h.Type,
+			"state": state}
 		if in.Filter.match(attributes, h.tags) {
 			out.Hosts = append(out.Hosts, hostXML{h.ID, state, h.Zone, h.Type, h.Token, tagList(h.tags)})
 		}

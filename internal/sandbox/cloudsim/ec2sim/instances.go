@@ -72,7 +72,8 @@ type describeReply struct {
 
 // describeInstances cuts a page before it filters, so a page may be short or empty.
 func (r region) describeInstances(in describeInput) (out describeReply, _ *apiError) {
-	if err := in.Filter.check("instance-id", "client-token", "instance-state-name", "availability-zone", "instance-type"); err != nil {
+	if err := in.Filter.check("instance-id", "client-token", "instance-state-name", "availability-zone",
+		"instance-type"); err != nil {
 		return out, err
 	}
 	ids, view, err := r.candidates(in)
@@ -103,7 +104,8 @@ func (r region) describeInstances(in describeInput) (out describeReply, _ *apiEr
 func (r region) candidates(in describeInput) ([]string, cloudsim.View, *apiError) {
 	if len(in.InstanceID) > 0 {
 		if in.MaxResults != nil {
-			return nil, nil, refuse("InvalidParameterCombination", "The parameter instancesSet cannot be used with the parameter maxResults")
+			return nil, nil, refuse("InvalidParameterCombination",
+				"The parameter instancesSet cannot be used with the parameter maxResults")
 		}
 		_, err := r.named(in.InstanceID)
 		return in.InstanceID, cloudsim.ByID, err
@@ -158,8 +160,11 @@ func (r region) terminateInstances(in terminateInput) (out terminateReply, _ *ap
 	for _, s := range found {
 		if s.Protected && s.change.State != cloudsim.Terminated {
 			spared[s.Zone] = true
-			err = cmp.Or(err, refuse("OperationNotPermitted",
-				"The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.", s.ID))
+			err = cmp.Or(err, refuse(
+				"OperationNotPermitted",
+				"The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.",
+				s.ID,
+			))
 		}
 	}
 	for _, s := range found {

@@ -69,7 +69,8 @@ type subnetsReply struct {
 }
 
 func (r region) describeSubnets(in subnetsInput) (out subnetsReply, err *apiError) {
-	known := in.Filter.check("availability-zone", "availabilityZone", "cidr-block", "default-for-az", "owner-id", "state", "vpc-id")
+	known := in.Filter.check("availability-zone", "availabilityZone", "cidr-block", "default-for-az", "owner-id",
+		"state", "vpc-id")
 	if err := cmp.Or(known, subnetIDs.check(in.SubnetID...)); err != nil {
 		return out, err
 	}
@@ -165,5 +166,6 @@ func (r region) describeDhcpOptions(in dhcpInput) (dhcpReply, *apiError) {
 		domains = decodeDetail[string](set.Detail)
 	}
 	options := []dhcpOptionXML{{"domain-name-servers", "AmazonProvidedDNS"}, {"domain-name", domains}}
-	return dhcpReply{r.idFor("dopt"), options}, onlyID(in.DhcpOptionsID, r.idFor("dopt"), "InvalidDhcpOptionID.NotFound")
+	return dhcpReply{r.idFor("dopt"), options}, onlyID(in.DhcpOptionsID, r.idFor("dopt"),
+		"InvalidDhcpOptionID.NotFound")
 }

@@ -144,7 +144,8 @@ var (
 	hostIDs        = idKind{"h-", "host", "InvalidHostID.Malformed", "InvalidHostID.NotFound"}
 	instanceIDs    = idKind{"i-", "instance", "InvalidInstanceID.Malformed", "InvalidInstanceID.NotFound"}
 	volumeIDs      = idKind{"vol-", "volume", "InvalidVolumeID.Malformed", "InvalidVolume.NotFound"}
-	reservationIDs = idKind{"cr-", "capacity reservation", "InvalidCapacityReservationId.Malformed", "InvalidCapacityReservationId.NotFound"}
+	reservationIDs = idKind{"cr-", "capacity reservation", "InvalidCapacityReservationId.Malformed",
+		"InvalidCapacityReservationId.NotFound"}
 )
 
 func (k idKind) check(ids ...string) *apiError {

@@ -58,8 +58,13 @@ func (r region) launchOnce(in runInput) ([]cloudsim.Instance, *apiError) {
 		if detailOf(earlier[0]).Request != in.digest() {
 			return nil, errTokenMismatch
 		}
-		if !slices.ContainsFunc(earlier, func(i cloudsim.Instance) bool { return i.State(r.model.Now()) != cloudsim.Terminated }) {
-			return nil, refuse("IdempotentInstanceTerminated", "The client token you have provided is associated with a terminated instance. Please provide a different client token.")
+		if !slices.ContainsFunc(earlier, func(i cloudsim.Instance) bool {
+			return i.State(r.model.Now()) != cloudsim.Terminated
+		}) {
+			return nil, refuse(
+				"IdempotentInstanceTerminated",
+				"The client token you have provided is associated with a terminated instance. Please provide a different client token.",
+			)
 		}
 		return earlier, nil
 	}
@@ -87,7 +92,8 @@ func (r region) launch(in runInput, zone string, tags map[string]string) ([]clou
 		Host:        in.Placement.HostID,
 		Volumes:     in.volumes(),
 	}
-	if err := r.model.CheckRoom(cloudsim.Instance{Account: r.account, Zone: zone, Type: in.InstanceType}, in.MinCount); err != nil {
+	if err := r.model.CheckRoom(cloudsim.Instance{Account: r.account, Zone: zone, Type: in.InstanceType},
+		in.MinCount); err != nil {
 		return nil, in.shortage(err, zone)
 	}
 	var started []cloudsim.Instance
@@ -110,11 +116,15 @@ func (in runInput) shortage(err error, zone string) *apiError {
 	switch {
 	case errors.Is(err, cloudsim.ErrNoCapacity):
 		return &apiError{http.StatusInternalServerError, "InsufficientInstanceCapacity",
-			fmt.Sprintf("We currently do not have sufficient %s capacity in the Availability Zone you requested (%s).", in.InstanceType, zone)}
+			fmt.Sprintf("We currently do not have sufficient %s capacity in the Availability Zone you requested (%s).",
+				in.InstanceType, zone)}
 	case in.spot():
 		return refuse("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
 	}
-	return refuse("VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit allows for the instance bucket that the specified instance type belongs to.")
+	return refuse(
+		"VcpuLimitExceeded",
+		"You have requested more vCPU capacity than your current vCPU limit allows for the instance bucket that the specified instance type belongs to.",
+	)
 }
 
 func (r region) newInstance(in runInput, zone string, tags map[string]string, detail launchDetail) cloudsim.Instance {
@@ -163,7 +173,8 @@ type Original struct {
 // LaunchOriginal launches an instance with the cluster's tag, a Name tag, a
 // random client token and none of Muster's marks.
 func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error) {
-	r := region{model: model, account: awsAccount(cmp.Or(o.Account, cloudsim.DefaultAccount)), name: cmp.Or(o.Region, "us-east-1")}
+	r := region{model: model, account: awsAccount(cmp.Or(o.Account, cloudsim.DefaultAccount)),
+		name: cmp.Or(o.Region, "us-east-1")}
 	in := runInput{
 		ClientToken:  rand.Text(),
 		MinCount:     1,

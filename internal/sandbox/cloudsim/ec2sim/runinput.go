@@ -107,7 +107,13 @@ func (r region) zoneFor(in runInput) (string, *apiError) {
 	}
 	zone := r.zoneOfSubnet(subnet)
 	if asked != "" && asked != zone {
-		return "", refuse("InvalidParameterValue", "Value (%s) for parameter availabilityZone is invalid. Subnet '%s' is in the availability zone %s", asked, subnet, zone)
+		return "", refuse(
+			"InvalidParameterValue",
+			"Value (%s) for parameter availabilityZone is invalid. Subnet '%s' is in the availability zone %s",
+			asked,
+			subnet,
+			zone,
+		)
 	}
 	return zone, nil
 }
@@ -134,9 +140,11 @@ func (in runInput) checkBasics() *apiError {
 	case in.KeyName != nil && (*in.KeyName == "" || missing(*in.KeyName)):
 		return refuse("InvalidKeyPair.NotFound", "The key pair '%s' does not exist", *in.KeyName)
 	case in.IamInstanceProfile.Name != "" && in.IamInstanceProfile.ARN != "":
-		return refuse("InvalidParameterCombination", "The parameter 'iamInstanceProfile.name' may not be used in combination with 'iamInstanceProfile.arn'")
+		return refuse("InvalidParameterCombination",
+			"The parameter 'iamInstanceProfile.name' may not be used in combination with 'iamInstanceProfile.arn'")
 	case missing(profile):
-		return refuse("InvalidParameterValue", "Value (%s) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name", profile)
+		return refuse("InvalidParameterValue",
+			"Value (%s) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name", profile)
 	}
 	return nil
 }
@@ -145,13 +153,19 @@ func (in runInput) checkNetwork(zone string) *apiError {
 	nic, wavelength := in.primary(), zoneType(zone) == "wavelength-zone"
 	switch {
 	case len(in.NetworkInterface) > 0 && (in.SubnetID != "" || len(in.SecurityGroupID) > 0):
-		return refuse("InvalidParameterCombination", "Network interfaces and an instance-level subnet ID or security groups may not be specified on the same request")
+		return refuse(
+			"InvalidParameterCombination",
+			"Network interfaces and an instance-level subnet ID or security groups may not be specified on the same request",
+		)
 	case nic.DeviceIndex == nil || *nic.DeviceIndex != 0:
-		return refuse("InvalidParameterValue", "When specifying network interfaces, you must include a device at index 0.")
+		return refuse("InvalidParameterValue",
+			"When specifying network interfaces, you must include a device at index 0.")
 	case wavelength && nic.AssociatePublicIPAddress != nil, !wavelength && nic.AssociateCarrierIPAddress != nil:
-		return refuse("InvalidParameterCombination", "Wavelength zones have carrier IP addresses, and other zones have public IP addresses")
+		return refuse("InvalidParameterCombination",
+			"Wavelength zones have carrier IP addresses, and other zones have public IP addresses")
 	case nic.PrimaryIPv6 && nic.IPv6AddressCount == 0:
-		return refuse("InvalidParameterCombination", "A primary IPv6 address needs an IPv6 address on the network interface")
+		return refuse("InvalidParameterCombination",
+			"A primary IPv6 address needs an IPv6 address on the network interface")
 	}
 	return groupIDs.check(nic.SecurityGroupID...)
 }
@@ -160,7 +174,8 @@ func (in runInput) checkDevices() *apiError {
 	var names []string
 	for _, d := range in.BlockDeviceMapping {
 		if slices.Contains(names, d.DeviceName) {
-			return refuse("InvalidBlockDeviceMapping", "The device '%s' is used in more than one block-device mapping", d.DeviceName)
+			return refuse("InvalidBlockDeviceMapping", "The device '%s' is used in more than one block-device mapping",
+				d.DeviceName)
 		}
 		if err := d.check(); err != nil {
 			return err
@@ -187,15 +202,19 @@ func (d deviceInput) check() *apiError {
 	case ebs.VolumeSize != nil && (*ebs.VolumeSize < 1 || *ebs.VolumeSize > 65536):
 		return refuse("InvalidBlockDeviceMapping", "Volume of size %dGB is out of range", *ebs.VolumeSize)
 	case ebs.IOPS == nil && provisioned:
-		return refuse("InvalidParameterCombination", "The parameter iops must be specified for %s volumes.", ebs.VolumeType)
+		return refuse("InvalidParameterCombination", "The parameter iops must be specified for %s volumes.",
+			ebs.VolumeType)
 	case ebs.IOPS != nil && !provisioned && ebs.VolumeType != "gp3":
-		return refuse("InvalidParameterCombination", "The parameter iops is not supported for %s volumes.", ebs.VolumeType)
+		return refuse("InvalidParameterCombination", "The parameter iops is not supported for %s volumes.",
+			ebs.VolumeType)
 	case ebs.IOPS != nil && *ebs.IOPS < 100:
 		return refuse("InvalidParameterValue", "Volume iops of %d is too low; minimum is 100.", *ebs.IOPS)
 	case ebs.Throughput != nil && ebs.VolumeType != "gp3":
-		return refuse("InvalidParameterCombination", "The throughput parameter is not supported for %s volumes.", ebs.VolumeType)
+		return refuse("InvalidParameterCombination", "The throughput parameter is not supported for %s volumes.",
+			ebs.VolumeType)
 	case ebs.KMSKeyID != nil && (*ebs.KMSKeyID == "" || !ebs.Encrypted):
-		return refuse("InvalidParameterDependency", "The parameter KmsKeyId requires a value, and the parameter Encrypted to be set.")
+		return refuse("InvalidParameterDependency",
+			"The parameter KmsKeyId requires a value, and the parameter Encrypted to be set.")
 	}
 	return nil
 }
@@ -224,7 +243,8 @@ func (in runInput) checkMarket() *apiError {
 	case market.SpotOptions != nil && market.MarketType != "spot":
 		return refuse("InvalidParameterCombination", "Spot options need the market type 'spot'")
 	case market.MarketType == "spot" && (reservation != nil || in.Placement.Tenancy == "host"):
-		return refuse("InvalidParameterCombination", "Spot Instances cannot use a Capacity Reservation or a Dedicated Host")
+		return refuse("InvalidParameterCombination",
+			"Spot Instances cannot use a Capacity Reservation or a Dedicated Host")
 	case market.MarketType == "capacity-block" && reservation == nil:
 		return required("CapacityReservationId")
 	case reservation != nil:

@@ -16,9 +16,11 @@ func BenchmarkListAFleet(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	r := region{model: model, account: awsAccount(cloudsim.DefaultAccount), name: "us-east-1", renderings: &cloudsim.Renderings[rendering]{}}
+	r := region{model: model, account: awsAccount(cloudsim.DefaultAccount), name: "us-east-1",
+		renderings: &cloudsim.Renderings[rendering]{}}
 	for b.Loop() {
-		in := describeInput{search: search{MaxResults: new(1000), Filter: filters{{"tag:kubernetes.io/cluster/c", []string{"owned"}}}}}
+		in := describeInput{search: search{MaxResults: new(1000),
+			Filter: filters{{"tag:kubernetes.io/cluster/c", []string{"owned"}}}}}
 		for more := true; more; more = in.NextToken != "" {
 			page, refusal := r.describeInstances(in)
 			if refusal != nil {

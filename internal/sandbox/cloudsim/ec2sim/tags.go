@@ -60,7 +60,8 @@ func tagsAtBirth(specs []tagSpecification, creates ...string) (map[string]string
 	var own map[string]string
 	for _, spec := range specs {
 		if !slices.Contains(creates, spec.ResourceType) {
-			return nil, refuse("InvalidParameterValue", "'%s' is not a valid taggable resource type for this operation.", spec.ResourceType)
+			return nil, refuse("InvalidParameterValue",
+				"'%s' is not a valid taggable resource type for this operation.", spec.ResourceType)
 		}
 		tags, err := withTags(nil, spec.Tag)
 		if err != nil {

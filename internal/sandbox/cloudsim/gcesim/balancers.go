@@ -69,14 +69,17 @@ type referenceList interface {
 type memberEdit func(instance, memberID string) *refusal
 
 // editMembers applies an edit to each instance that the body names.
-func (f *front) editMembers(r *request, holder, kind string, body referenceList, edit memberEdit) (proto.Message, *refusal) {
+func (f *front) editMembers(
+	r *request, holder, kind string, body referenceList, edit memberEdit,
+) (proto.Message, *refusal) {
 	if refused := r.decode(body); refused != nil {
 		return nil, refused
 	}
 	for _, ref := range body.GetInstances() {
 		instance := r.relative(ref.GetInstance())
 		if m := instancePath.FindStringSubmatch(instance); m == nil || m[1] != r.region {
-			return nil, invalid("resource.instances[0].instance", ref.GetInstance(), "Must be an instance in the same region.")
+			return nil, invalid("resource.instances[0].instance", ref.GetInstance(),
+				"Must be an instance in the same region.")
 		}
 		if refused := edit(instance, holder+"/"+instance); refused != nil {
 			return nil, refused
@@ -99,7 +102,9 @@ func (f *front) removeFromPool(r *request) (proto.Message, *refusal) {
 	})
 }
 
-func (f *front) editPool(r *request, kind string, body referenceList, edit func(memberID string)) (proto.Message, *refusal) {
+func (f *front) editPool(
+	r *request, kind string, body referenceList, edit func(memberID string),
+) (proto.Message, *refusal) {
 	pool, refused := r.standing("targetPools")
 	if refused != nil {
 		return nil, refused
@@ -156,28 +161,34 @@ func (f *front) listGroup(r *request) (proto.Message, *refusal) {
 }
 
 func (f *front) addToGroup(r *request) (proto.Message, *refusal) {
-	return f.editGroup(r, "addInstances", &computepb.InstanceGroupsAddInstancesRequest{}, func(member cloudsim.Resource, present bool) *refusal {
-		if present {
-			return refuse(http.StatusBadRequest, "memberAlreadyExists", "The resource is already a member of the instance group.")
-		}
-		f.model.Put(member)
-		return nil
-	})
+	return f.editGroup(r, "addInstances", &computepb.InstanceGroupsAddInstancesRequest{},
+		func(member cloudsim.Resource, present bool) *refusal {
+			if present {
+				return refuse(http.StatusBadRequest, "memberAlreadyExists",
+					"The resource is already a member of the instance group.")
+			}
+			f.model.Put(member)
+			return nil
+		})
 }
 
 func (f *front) removeFromGroup(r *request) (proto.Message, *refusal) {
-	return f.editGroup(r, "removeInstances", &computepb.InstanceGroupsRemoveInstancesRequest{}, func(member cloudsim.Resource, present bool) *refusal {
-		if !present {
-			return refuse(http.StatusBadRequest, "memberNotFound", "The resource is not a member of the instance group.")
-		}
-		f.model.Delete(r.account, MemberKind, member.ID)
-		return nil
-	})
+	return f.editGroup(r, "removeInstances", &computepb.InstanceGroupsRemoveInstancesRequest{},
+		func(member cloudsim.Resource, present bool) *refusal {
+			if !present {
+				return refuse(http.StatusBadRequest, "memberNotFound",
+					"The resource is not a member of the instance group.")
+			}
+			f.model.Delete(r.account, MemberKind, member.ID)
+			return nil
+		})
 }
 
 // editGroup takes only instances that exist. Unlike a pool, a group forgets an
 // instance that is deleted.
-func (f *front) editGroup(r *request, kind string, body referenceList, edit func(member cloudsim.Resource, present bool) *refusal) (proto.Message, *refusal) {
+func (f *front) editGroup(
+	r *request, kind string, body referenceList, edit func(member cloudsim.Resource, present bool) *refusal,
+) (proto.Message, *refusal) {
 	group, refused := f.group(r)
 	if refused != nil {
 		return nil, refused
@@ -201,7 +212,8 @@ func (f *front) backendService(r *request) (*computepb.BackendService, *refusal)
 	service := &computepb.BackendService{}
 	_ = protojson.Unmarshal(stored.Detail, service) // one that nobody changed has no record
 	sum := sha256.Sum256(stored.Detail)
-	service.Kind, service.Name, service.SelfLink = new("compute#backendService"), new(path.Base(name)), new(linkPrefix+name)
+	service.Kind, service.Name, service.SelfLink = new(
+		"compute#backendService"), new(path.Base(name)), new(linkPrefix+name)
 	service.LoadBalancingScheme, service.Fingerprint = new("INTERNAL"), new(base64.StdEncoding.EncodeToString(sum[:8]))
 	return service, nil
 }
@@ -227,7 +239,8 @@ func (f *front) patchBackendService(r *request) (proto.Message, *refusal) {
 			return nil, notFound(group)
 		}
 		if mode := backend.GetBalancingMode(); mode != "CONNECTION" {
-			return nil, invalid("resource.backends[0].balancingMode", mode, "Balancing mode must be CONNECTION for an INTERNAL backend service.")
+			return nil, invalid("resource.backends[0].balancingMode", mode,
+				"Balancing mode must be CONNECTION for an INTERNAL backend service.")
 		}
 		backend.Group = new(linkPrefix + group)
 	}

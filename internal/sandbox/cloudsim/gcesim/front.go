@@ -101,13 +101,18 @@ func (f *front) routes() []route {
 		{"imageFamilyViews.get", get, zone + "imageFamilyViews/{name}", reads, nil, false, getImageFamily},
 		{"targetPools.get", get, region + "targetPools/{name}", reads, nil, false, f.getPool},
 		{"targetPools.addInstance", post, region + "targetPools/{name}/addInstance", writes, nil, false, f.addToPool},
-		{"targetPools.removeInstance", post, region + "targetPools/{name}/removeInstance", writes, nil, false, f.removeFromPool},
+		{"targetPools.removeInstance", post, region + "targetPools/{name}/removeInstance", writes, nil, false,
+			f.removeFromPool},
 		{"instanceGroups.insert", post, zone + "instanceGroups", writes, nil, false, f.insertGroup},
-		{"instanceGroups.listInstances", post, zone + "instanceGroups/{name}/listInstances", lists, paged, false, f.listGroup},
-		{"instanceGroups.addInstances", post, zone + "instanceGroups/{name}/addInstances", writes, nil, false, f.addToGroup},
-		{"instanceGroups.removeInstances", post, zone + "instanceGroups/{name}/removeInstances", writes, nil, false, f.removeFromGroup},
+		{"instanceGroups.listInstances", post, zone + "instanceGroups/{name}/listInstances", lists, paged, false,
+			f.listGroup},
+		{"instanceGroups.addInstances", post, zone + "instanceGroups/{name}/addInstances", writes, nil, false,
+			f.addToGroup},
+		{"instanceGroups.removeInstances", post, zone + "instanceGroups/{name}/removeInstances", writes, nil, false,
+			f.removeFromGroup},
 		{"regionBackendServices.get", get, region + "backendServices/{name}", reads, nil, false, f.getBackendService},
-		{"regionBackendServices.patch", http.MethodPatch, region + "backendServices/{name}", writes, nil, false, f.patchBackendService},
+		{"regionBackendServices.patch", http.MethodPatch, region + "backendServices/{name}", writes, nil, false,
+			f.patchBackendService},
 	}
 }
 

@@ -99,8 +99,13 @@ func (c *client) get(text, path string) reply {
 
 func (c *client) insert(text, query, more string) reply {
 	c.t.Helper()
-	return c.want(text, http.MethodPost, instances+query, `{"name": "a", "machineType": "zones/us-central1-a/machineTypes/e2-small",
-		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"sourceImage": "global/images/os"}}], "networkInterfaces": [{}]`+more+`}`)
+	return c.want(
+		text,
+		http.MethodPost,
+		instances+query,
+		`{"name": "a", "machineType": "zones/us-central1-a/machineTypes/e2-small",
+		"disks": [{"boot": true, "autoDelete": true, "initializeParams": {"sourceImage": "global/images/os"}}], "networkInterfaces": [{}]`+more+`}`,
+	)
 }
 
 func TestAnInstancesLifeInComputeEnginesWords(t *testing.T) {
@@ -154,8 +159,16 @@ func TestRequestsAreDecodedStrictly(t *testing.T) {
 	c := newClient(t)
 	c.insert(`unknown field "colour"`, "", `, "colour": "red"`)
 	c.insert("400 [{parseError", "", `, "canIpForward": "yes"`)
-	c.insert("'resource.scheduling.onHostMaintenance': 'Migrate'", "", `, "scheduling": {"onHostMaintenance": "Migrate"}`)
-	c.insert("'resource.scheduling.provisioningModel'", "", `, "scheduling": {"provisioningModel": "UNDEFINED_PROVISIONING_MODEL"}`)
+	c.insert(
+		"'resource.scheduling.onHostMaintenance': 'Migrate'",
+		"",
+		`, "scheduling": {"onHostMaintenance": "Migrate"}`,
+	)
+	c.insert(
+		"'resource.scheduling.provisioningModel'",
+		"",
+		`, "scheduling": {"provisioningModel": "UNDEFINED_PROVISIONING_MODEL"}`,
+	)
 	c.insert("AutomaticRestart", "", `, "scheduling": {"preemptible": true, "automaticRestart": true}`)
 	c.insert("'resource.labels'", "", `, "labels": {"Team": "a"}`)
 	c.insert("duplicate key", "", `, "metadata": {"items": [{"key": "a"}, {"key": "a"}]}`)
@@ -180,7 +193,9 @@ func TestListsFilterAndPage(t *testing.T) {
 		c.must(err)
 	}
 	query := url.Values{
-		"filter":     {`(labels.kubernetes-io-cluster-ours = owned) (name != "e") AND (status = RUNNING) OR (status = STAGING)`},
+		"filter": {
+			`(labels.kubernetes-io-cluster-ours = owned) (name != "e") AND (status = RUNNING) OR (status = STAGING)`,
+		},
 		"maxResults": {"2"},
 	}
 	var pages []string

@@ -41,7 +41,9 @@ func (f *front) insertInstance(r *request) (proto.Message, *refusal) {
 		return nil, refused
 	}
 	if token != "" {
-		for _, op := range f.operations(r.scope, cloudsim.Truth, func(i *cloudsim.Instance) bool { return i.Token == token }) {
+		for _, op := range f.operations(r.scope, cloudsim.Truth, func(i *cloudsim.Instance) bool {
+			return i.Token == token
+		}) {
 			if op.GetClientOperationId() == token {
 				return op, nil
 			}

@@ -41,7 +41,8 @@ func scopeOfInstance(i cloudsim.Instance) scope {
 func (f *front) instances(s scope, keep func(*cloudsim.Instance) bool) []cloudsim.Instance {
 	prefix := "gce://" + s.project + "/"
 	return f.model.Instances(func(i *cloudsim.Instance) bool {
-		return keep(i) && i.Account == s.account && strings.HasPrefix(i.ProviderID, prefix) && (s.zone == "" || i.Zone == s.zone)
+		return keep(i) && i.Account == s.account && strings.HasPrefix(i.ProviderID, prefix) &&
+			(s.zone == "" || i.Zone == s.zone)
 	})
 }
 
@@ -87,7 +88,9 @@ func (f *front) listInstances(r *request) (proto.Message, *refusal) {
 		zones[i.Zone] = true
 		if !r.blind && shown(i, cloudsim.BySearch, now) {
 			seen, _ := i.Seen(cloudsim.BySearch, now)
-			all = append(all, f.listed.Of(i, seen, func() *computepb.Instance { return render(i, cloudsim.BySearch, now) }))
+			all = append(all, f.listed.Of(i, seen, func() *computepb.Instance {
+				return render(i, cloudsim.BySearch, now)
+			}))
 		}
 	}
 	for zone := range zones {
@@ -101,7 +104,8 @@ func (f *front) listInstances(r *request) (proto.Message, *refusal) {
 		list := scopes["zones/"+path.Base(i.GetZone())]
 		list.Instances, list.Warning = append(list.Instances, i), nil
 	}
-	return &computepb.InstanceAggregatedList{Kind: new("compute#instanceAggregatedList"), Items: scopes, NextPageToken: next}, refused
+	return &computepb.InstanceAggregatedList{Kind: new("compute#instanceAggregatedList"), Items: scopes,
+		NextPageToken: next}, refused
 }
 
 func (f *front) deleteInstance(r *request) (proto.Message, *refusal) {
@@ -113,7 +117,8 @@ func (f *front) deleteInstance(r *request) (proto.Message, *refusal) {
 	}
 	if ok && f.model.Terminate(i.ID, cloudsim.ByAPI) == nil {
 		i, _ = f.model.Instance(i.ID)
-		if step := slices.IndexFunc(i.Timeline, func(c cloudsim.Change) bool { return c.State == cloudsim.Terminating }); step >= 0 {
+		if step := slices.IndexFunc(i.Timeline,
+			func(c cloudsim.Change) bool { return c.State == cloudsim.Terminating }); step >= 0 {
 			return instanceOperation(i, "delete", step), nil
 		}
 	}

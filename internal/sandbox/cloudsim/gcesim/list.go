@@ -51,7 +51,9 @@ type term struct {
 	value   string
 }
 
-var termPattern = regexp.MustCompile(`^\s*(AND |OR |)\s*\(\s*(\w+)(?:\.([\w-]+))?\s*(!?=)\s*(?:"([^"]*)"|([\w.-]+))\s*\)\s*`)
+var termPattern = regexp.MustCompile(
+	`^\s*(AND |OR |)\s*\(\s*(\w+)(?:\.([\w-]+))?\s*(!?=)\s*(?:"([^"]*)"|([\w.-]+))\s*\)\s*`,
+)
 
 func parseFilter(text string, of protoreflect.MessageDescriptor) (filter, bool) {
 	if text != "" && !strings.HasPrefix(text, "(") {

@@ -49,11 +49,14 @@ func fail(op *computepb.Operation, status int, code, message string) {
 // failLaunch words one of the model's refusals.
 func failLaunch(op *computepb.Operation, s scope, err error) {
 	if errors.Is(err, cloudsim.ErrQuota) {
-		fail(op, http.StatusForbidden, "QUOTA_EXCEEDED", fmt.Sprintf("Quota 'CPUS' exceeded.  Limit: 24.0 in region %s.", s.region))
+		fail(op, http.StatusForbidden, "QUOTA_EXCEEDED",
+			fmt.Sprintf("Quota 'CPUS' exceeded.  Limit: 24.0 in region %s.", s.region))
 		return
 	}
 	fail(op, http.StatusServiceUnavailable, "ZONE_RESOURCE_POOL_EXHAUSTED", fmt.Sprintf(
-		"The zone '%s' does not have enough resources available to fulfill the request.  Try a different zone, or try again later.", s.path()))
+		"The zone '%s' does not have enough resources available to fulfill the request.  Try a different zone, or try again later.",
+		s.path(),
+	))
 }
 
 // instanceOperation returns, still running, the operation that one step of an
@@ -109,7 +112,8 @@ func operationsOf(i cloudsim.Instance, view cloudsim.View, now time.Time) []*com
 		if ended.Cause == cloudsim.ByLateFault {
 			failLaunch(op, scopeOfInstance(i), cloudsim.ErrNoCapacity)
 		} else if kind == "insert" && ended.State == cloudsim.Terminating {
-			fail(op, http.StatusConflict, "OPERATION_CANCELED_BY_USER", "The instance was deleted while it was being created.")
+			fail(op, http.StatusConflict, "OPERATION_CANCELED_BY_USER",
+				"The instance was deleted while it was being created.")
 		}
 	}
 	return ops
@@ -175,7 +179,8 @@ func couldMatch(text string) func(*cloudsim.Instance) bool {
 	}
 	named := map[string]bool{}
 	for _, t := range groups[0] {
-		if field := t.field.JSONName(); t.negated || t.value == "" || field != "targetId" && field != "clientOperationId" {
+		if field := t.field.JSONName(); t.negated || t.value == "" ||
+			field != "targetId" && field != "clientOperationId" {
 			return every
 		}
 		named[t.value] = true

@@ -25,7 +25,8 @@ func BenchmarkListAFleet(b *testing.B) {
 	f, _ := New(model).(*front)
 	for b.Loop() {
 		for token, more := "", true; more; more = token != "" {
-			page, refused := f.listInstances(&request{Request: httptest.NewRequest(http.MethodGet, "/?pageToken="+token, nil), scope: where})
+			page, refused := f.listInstances(&request{Request: httptest.NewRequest(http.MethodGet, "/?pageToken="+token,
+				nil), scope: where})
 			if refused != nil {
 				b.Fatal(refused)
 			}

@@ -92,13 +92,20 @@ func (in insertion) checkDisks() *refusal {
 	for n, disk := range in.GetDisks() {
 		field := fmt.Sprintf("resource.disks[%d]", n)
 		if disk.GetBoot() != (n == 0) {
-			return invalid(field+".boot", strconv.FormatBool(disk.GetBoot()), "The first disk, and no other, must be a boot disk.")
+			return invalid(field+".boot", strconv.FormatBool(disk.GetBoot()),
+				"The first disk, and no other, must be a boot disk.")
 		}
-		if key := disk.GetDiskEncryptionKey(); key != nil && (!kmsKeyPath.MatchString(key.GetKmsKeyName()) || missing(key.GetKmsKeyName())) {
-			return refuse(http.StatusBadRequest, "kmsPermissionDenied",
-				"Cloud KMS error when using key %s: Permission denied on resource (or it may not exist).", key.GetKmsKeyName())
+		if key := disk.GetDiskEncryptionKey(); key != nil &&
+			(!kmsKeyPath.MatchString(key.GetKmsKeyName()) || missing(key.GetKmsKeyName())) {
+			return refuse(
+				http.StatusBadRequest,
+				"kmsPermissionDenied",
+				"Cloud KMS error when using key %s: Permission denied on resource (or it may not exist).",
+				key.GetKmsKeyName(),
+			)
 		}
-		if refused := in.checkDiskParams(field+".initializeParams", disk.GetInitializeParams(), disk.GetBoot()); refused != nil {
+		if refused := in.checkDiskParams(field+".initializeParams", disk.GetInitializeParams(),
+			disk.GetBoot()); refused != nil {
 			return refused
 		}
 	}
@@ -111,7 +118,8 @@ func (in insertion) checkDiskParams(field string, p *computepb.AttachedDiskIniti
 	}
 	source := p.GetSourceImage()
 	switch {
-	case p.DiskType != nil && (!in.inZone(p.GetDiskType(), "diskTypes") || !slices.Contains(diskTypes, path.Base(p.GetDiskType()))):
+	case p.DiskType != nil &&
+		(!in.inZone(p.GetDiskType(), "diskTypes") || !slices.Contains(diskTypes, path.Base(p.GetDiskType()))):
 		return invalid(field+".diskType", p.GetDiskType(), "The referenced diskType resource cannot be found.")
 	case (boot || p.SourceImage != nil) && (!imagePath.MatchString(in.relative(source)) || missing(source)):
 		return invalid(field+".sourceImage", source, "The referenced image resource cannot be found.")
@@ -121,7 +129,8 @@ func (in insertion) checkDiskParams(field string, p *computepb.AttachedDiskIniti
 		return invalid(field+".diskSizeGb", strconv.FormatInt(p.GetDiskSizeGb(), 10),
 			fmt.Sprintf("Requested disk size cannot be smaller than the image size (%d GB)", imageSizeGB))
 	}
-	return cmp.Or(checkLabels(field+".labels", p.GetLabels()), checkResourceTags(field+".resourceManagerTags", p.GetResourceManagerTags()))
+	return cmp.Or(checkLabels(field+".labels", p.GetLabels()),
+		checkResourceTags(field+".resourceManagerTags", p.GetResourceManagerTags()))
 }
 
 func (in insertion) checkNetworks() *refusal {
@@ -130,7 +139,8 @@ func (in insertion) checkNetworks() *refusal {
 	}
 	for n, nic := range in.GetNetworkInterfaces() {
 		field := fmt.Sprintf("resource.networkInterfaces[%d]", n)
-		if network := nic.GetNetwork(); nic.Network != nil && (!networkPath.MatchString(in.relative(network)) || missing(network)) {
+		if network := nic.GetNetwork(); nic.Network != nil &&
+			(!networkPath.MatchString(in.relative(network)) || missing(network)) {
 			return invalid(field+".network", network, "The referenced network resource cannot be found.")
 		}
 		subnet := nic.GetSubnetwork()
@@ -160,7 +170,8 @@ func checkResourceTags(field string, tags map[string]string) *refusal {
 			return invalid(field, key, "A tag key is tagKeys/ID or PARENT/SHORT_NAME.")
 		}
 		if name := key + "/" + tags[key]; missing(name) {
-			return refuse(http.StatusForbidden, "forbidden", "Permission denied on tag value '%s' (or it may not exist).", name)
+			return refuse(http.StatusForbidden, "forbidden",
+				"Permission denied on tag value '%s' (or it may not exist).", name)
 		}
 	}
 	return nil
@@ -211,7 +222,8 @@ func (in insertion) checkAccelerators() *refusal {
 		case !in.inZone(link, "acceleratorTypes") || !slices.Contains(acceleratorTypes, path.Base(link)):
 			return notFound(in.relative(link))
 		case !slices.Contains([]int32{1, 2, 4, 8}, gpu.GetAcceleratorCount()):
-			return invalid(field+".acceleratorCount", fmt.Sprint(gpu.GetAcceleratorCount()), "Number of accelerator cards must be one of [1, 2, 4, 8].")
+			return invalid(field+".acceleratorCount", fmt.Sprint(gpu.GetAcceleratorCount()),
+				"Number of accelerator cards must be one of [1, 2, 4, 8].")
 		case series(in.machineType()) != "n1" && builtIn.gpu != path.Base(link):
 			return refuse(http.StatusBadRequest, "badRequest",
 				"[%s, %s] features are not compatible for creating instance.", in.machineType(), path.Base(link))
@@ -228,7 +240,8 @@ func (in insertion) checkScheduling() *refusal {
 	migrates := s.GetOnHostMaintenance() == "MIGRATE" || s.GetOnHostMaintenance() == "" && !in.spot()
 	switch {
 	case in.spot() && s.GetAutomaticRestart():
-		return invalid(field+".preemptible", "true", "Scheduling must have preemptible be false when AutomaticRestart is true.")
+		return invalid(field+".preemptible", "true",
+			"Scheduling must have preemptible be false when AutomaticRestart is true.")
 	case migrates && (pinned || in.spot()):
 		return invalid(field+".onHostMaintenance", "MIGRATE", "This instance does not support live migration.")
 	}

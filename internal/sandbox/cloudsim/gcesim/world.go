@@ -23,7 +23,8 @@ var (
 	confidentialSeries = map[string][]string{"SEV": {"n2d", "c2d", "c3d"}, "SEV_SNP": {"n2d"}, "TDX": {"c3"}}
 
 	diskTypes        = []string{"pd-standard", "pd-balanced", "pd-ssd", "pd-extreme", "hyperdisk-balanced"}
-	acceleratorTypes = []string{"nvidia-tesla-t4", "nvidia-tesla-p4", "nvidia-tesla-p100", "nvidia-tesla-v100", "nvidia-l4"}
+	acceleratorTypes = []string{"nvidia-tesla-t4", "nvidia-tesla-p4", "nvidia-tesla-p100", "nvidia-tesla-v100",
+		"nvidia-l4"}
 
 	// fixedTypes are the machine types whose names do not give their size.
 	fixedTypes = map[string]size{

@@ -35,11 +35,13 @@ func New(model *cloudsim.Model, instance cloudsim.Instance) http.Handler {
 		mux.Handle("GET /latest/meta-data/spot/termination-time", s.withToken(s.terminationTime))
 		mux.Handle("GET /latest/meta-data/events/recommendations/rebalance", s.withToken(s.rebalance))
 	case cloudsim.Azure:
-		mux.Handle("GET /metadata/scheduledevents", requiring("Metadata", "true", http.StatusBadRequest, s.scheduledEvents))
+		mux.Handle("GET /metadata/scheduledevents",
+			requiring("Metadata", "true", http.StatusBadRequest, s.scheduledEvents))
 		mux.Handle("GET /metadata/instance/compute/name", requiring("Metadata", "true", http.StatusBadRequest,
 			func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, instance.Name) }))
 	case cloudsim.GCP:
-		mux.Handle("GET /computeMetadata/v1/instance/preempted", requiring("Metadata-Flavor", "Google", http.StatusForbidden, s.preempted))
+		mux.Handle("GET /computeMetadata/v1/instance/preempted",
+			requiring("Metadata-Flavor", "Google", http.StatusForbidden, s.preempted))
 	}
 	return mux
 }

@@ -40,7 +40,8 @@ func serve(options webhook.Options) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(new(admission.Machine).SetupWebhookWithManager(manager), new(admission.MachineSet).SetupWebhookWithManager(manager))
+	err = errors.Join(new(admission.Machine).SetupWebhookWithManager(manager),
+		new(admission.MachineSet).SetupWebhookWithManager(manager))
 	if err != nil {
 		return err
 	}
