@@ -24,9 +24,9 @@ type view struct {
 	policy  *v1alpha1.MachineSetPolicy
 	members []rules.Member
 	invalid error
-	plan    rules.PolicyPlan
+	plan    rules.Plan
 	// governed is the input of the plan, if the set has a policy.
-	governed *rules.PolicyInput
+	governed *rules.Input
 }
 
 // A source is the cache or the API server.
@@ -104,22 +104,19 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 
 // A decider returns the plan for a set's members. A pass that would remove any of
 // them learns more, and asks again.
-type decider func(members []rules.Member, outside rules.ControlPlane) rules.PolicyPlan
+type decider func(members []rules.Member, outside rules.ControlPlane) rules.Plan
 
 func (r *Reconciler) decider(
 	ctx context.Context, v *view, leaving []*machinev1.Machine, from source,
 ) (_ decider, err error) {
 	if v.policy == nil {
-		in := rules.ScaleInput{Now: r.Now(), Set: v.set, PolicyMayCome: r.Policies.Installed()}
-		return func(members []rules.Member, outside rules.ControlPlane) (plan rules.PolicyPlan) {
-			if in.Members, in.OtherControlPlane = members, outside; v.set != nil && authority.OfSet(v.set).Ours() &&
-				v.invalid == nil {
-				plan.Step = rules.Ungoverned(in)
-			}
-			return plan
+		in := rules.Input{Now: r.Now(), Set: v.set, PolicyMayCome: r.Policies.Installed()}
+		return func(members []rules.Member, outside rules.ControlPlane) rules.Plan {
+			in.Members, in.OtherControlPlane = members, outside
+			return rules.Decide(in)
 		}, nil
 	}
-	in := rules.PolicyInput{
+	in := rules.Input{
 		Config: r.Health, Now: r.Now(), Providers: r.Providers, Policy: v.policy, Set: v.set, Members: v.members,
 		Leaving: leaving,
 	}
@@ -140,9 +137,9 @@ func (r *Reconciler) decider(
 			return nil, err
 		}
 	}
-	return func(members []rules.Member, outside rules.ControlPlane) rules.PolicyPlan {
+	return func(members []rules.Member, outside rules.ControlPlane) rules.Plan {
 		in.Members, in.OtherControlPlane = members, outside
-		return rules.Govern(in)
+		return rules.Decide(in)
 	}, nil
 }
 

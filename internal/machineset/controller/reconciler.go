@@ -160,7 +160,7 @@ func (r *Reconciler) claim(ctx context.Context, v *view) error {
 	err := ledger.Write(ctx, r.Ledgers, v.governed.Ledger, v.plan.Ledger)
 	if err != nil {
 		v.governed.Ledger.Err = err
-		v.plan = rules.Govern(*v.governed)
+		v.plan = rules.Decide(*v.governed)
 	}
 	return err
 }

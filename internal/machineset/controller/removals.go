@@ -12,13 +12,13 @@ import (
 	"github.com/muster/muster/internal/machineset/rules"
 )
 
-func removes(plan rules.PolicyPlan) bool { return len(plan.Step.Delete)+len(plan.Step.Replace) > 0 }
+func removes(plan rules.Plan) bool { return len(plan.Step.Delete)+len(plan.Step.Replace) > 0 }
 
 // decideRemovals decides on the API server's word. Which Machine can be spared depends
 // on the Nodes of all, and may depend on their pods and on the rest of the control plane.
 func (r *Reconciler) decideRemovals(
 	ctx context.Context, set *machinev1.MachineSet, machines []*machinev1.Machine, decide decider,
-) (plan rules.PolicyPlan, err error) {
+) (plan rules.Plan, err error) {
 	nodes, err := r.API.FreshNodesOf(ctx, machines)
 	if err != nil {
 		return plan, fmt.Errorf("read the set's Nodes: %w", err)
@@ -35,7 +35,7 @@ func (r *Reconciler) decideRemovals(
 	}
 	busy, err := r.API.NodesWithWorkloads(ctx, members)
 	if err != nil {
-		return rules.PolicyPlan{}, fmt.Errorf("list the pods on the set's Nodes: %w", err)
+		return rules.Plan{}, fmt.Errorf("list the pods on the set's Nodes: %w", err)
 	}
 	return decide(rules.WithWorkloads(members, busy), outside), nil
 }

@@ -12,17 +12,21 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// PolicyInput is a policy with its set.
-type PolicyInput struct {
+// Input is a policy with its set.
+type Input struct {
 	Config    healthrules.HealthConfig
 	Now       time.Time
 	Providers cloud.Providers
 	Platform  cloud.Platform
 
+	// Policy is nil for a set without one.
 	Policy *v1alpha1.MachineSetPolicy
+	// PolicyMayCome says that the cluster has the policy's CRD.
+	PolicyMayCome bool
 	// Set is nil when there is none of the policy's name.
 	Set     *machinev1.MachineSet
 	Members []Member
@@ -37,8 +41,8 @@ type PolicyInput struct {
 	Neighbours []Member
 }
 
-// A PolicyPlan is what one pass does to a set that has a policy.
-type PolicyPlan struct {
+// A Plan is what one pass does to a set that has a policy.
+type Plan struct {
 	// Ledger, unless nil, holds the claims for Step.Replace, and is stored first of all.
 	Ledger *disruptionrules.Ledger
 	// Status is stored before the Step is taken: a crash then wastes an allowance
@@ -54,14 +58,14 @@ type PolicyPlan struct {
 }
 
 // Idle reports whether the plan only describes, and so may rest on a cache.
-func (p PolicyPlan) Idle() bool { return p.Step.Idle() && !p.Remembers }
+func (p Plan) Idle() bool { return p.Step.Idle() && !p.Remembers }
 
 // hold is a reason and a message for a condition.
 type hold struct{ reason, message string }
 
 // steward is one decision in the making.
 type steward struct {
-	PolicyInput
+	Input
 	// spec is the part of the policy that is in force.
 	spec     v1alpha1.MachineSetPolicySpec
 	accepted metav1.Condition
@@ -85,7 +89,7 @@ type steward struct {
 	refused *refusal
 	// repair says why a Failed Machine stays.
 	repair *hold
-	plan   PolicyPlan
+	plan   Plan
 }
 
 // policyRules take turns. Those that remove Machines come before those that add
@@ -106,9 +110,18 @@ var policyRules = []func(*steward){
 	syncMetadata,
 }
 
-// Govern returns the plan for a set that has a policy.
-func Govern(in PolicyInput) PolicyPlan {
-	s := &steward{PolicyInput: in, plan: PolicyPlan{Status: *in.Policy.Status.DeepCopy()}}
+// Decide returns the plan for a set, with or without a policy.
+func Decide(in Input) Plan {
+	if in.Policy == nil {
+		if in.Set == nil || !authority.OfSet(in.Set).Ours() {
+			return Plan{}
+		}
+		if _, invalid := Selector(in.Set); invalid != nil {
+			return Plan{}
+		}
+		return Plan{Step: Ungoverned(ScaleInput{in.Now, in.Set, in.Members, in.OtherControlPlane, in.PolicyMayCome})}
+	}
+	s := &steward{Input: in, plan: Plan{Status: *in.Policy.Status.DeepCopy()}}
 	if s.accept() {
 		s.survey()
 		s.act()

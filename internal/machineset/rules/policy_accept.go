@@ -21,7 +21,7 @@ func (s *steward) accept() bool {
 		s.accepted = unmet(v1alpha1.Accepted, obstacle.reason, obstacle.message)
 		return false
 	}
-	s.spec, s.replicas, s.template = *s.Policy.Spec.DeepCopy(), mapi.Replicas(s.Set), newTemplate(s.PolicyInput)
+	s.spec, s.replicas, s.template = *s.Policy.Spec.DeepCopy(), mapi.Replicas(s.Set), newTemplate(s.Input)
 	refused := slices.Concat(s.acceptFallback(), s.acceptZones(), s.acceptRebalance())
 	replaces := s.spec.Rollout != nil || s.spec.ReplaceFailed || s.spec.ReplaceOnRebalance
 	switch {

@@ -2,8 +2,8 @@ package rules
 
 // Differences says how each member that is out of date differs from the template,
 // by name. It decides nothing, and needs no Nodes.
-func Differences(in PolicyInput) map[string]string {
-	s, differences := &steward{PolicyInput: in}, map[string]string{}
+func Differences(in Input) map[string]string {
+	s, differences := &steward{Input: in}, map[string]string{}
 	if s.accept() {
 		s.survey()
 	}

@@ -38,7 +38,7 @@ type tester interface {
 // nothing but its objects lasts from one pass to the next.
 type farm struct {
 	tester
-	PolicyInput
+	Input
 	created int
 	// deleted lists the Machines that the passes deleted.
 	deleted []string
@@ -176,11 +176,11 @@ func (f *farm) remove(name string) {
 	f.Leaving = append(f.Leaving, m)
 }
 
-func (f *farm) pass() PolicyPlan {
+func (f *farm) pass() Plan {
 	f.Helper()
-	before, _ := json.Marshal(f.PolicyInput)
-	plan := Govern(f.PolicyInput)
-	if after, _ := json.Marshal(f.PolicyInput); string(before) != string(after) {
+	before, _ := json.Marshal(f.Input)
+	plan := Decide(f.Input)
+	if after, _ := json.Marshal(f.Input); string(before) != string(after) {
 		f.Fatalf("the decision changed its input")
 	}
 	f.Policy.Status, f.Ledger = plan.Status, storedAfter(f.Ledger, plan.Ledger)
@@ -240,7 +240,7 @@ func (f *farm) run(launch func(name string)) {
 }
 
 func (f *farm) offerOf(name string) offer {
-	return newTemplate(f.PolicyInput).offerOf(providerSpec(f.machine(name).Spec))
+	return newTemplate(f.Input).offerOf(providerSpec(f.machine(name).Spec))
 }
 
 func (f *farm) wantOffers(want map[string]int) {

@@ -17,7 +17,7 @@ import (
 )
 
 // ConsultsHealth reports whether the plan depends on Checks and Neighbours.
-func (in PolicyInput) ConsultsHealth() bool {
+func (in Input) ConsultsHealth() bool {
 	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool {
 		return mapi.IsFailed(m.Machine)
 	})

@@ -338,14 +338,14 @@ func BenchmarkAPassOverAThousandMachines(b *testing.B) {
 	f.rest()
 	b.Run("at rest", func(b *testing.B) {
 		for b.Loop() {
-			Govern(f.PolicyInput)
+			Decide(f.Input)
 		}
 	})
 	newImage(f)
 	f.scale(500)
 	b.Run("rolling and shrinking", func(b *testing.B) {
 		for b.Loop() {
-			Govern(f.PolicyInput)
+			Decide(f.Input)
 		}
 	})
 }

@@ -108,7 +108,7 @@ func BenchmarkAPassWhileThousandsWaitForCapacity(b *testing.B) {
 	f := newFarm(b, 0, policySpec{Zones: awsZones})
 	f.scale(5000)
 	for range 5000 {
-		s := &steward{PolicyInput: f.PolicyInput}
+		s := &steward{Input: f.Input}
 		s.accept()
 		o, _ := s.firstPlentiful(s.options(nil))
 		f.refuse(f.add(s.newMember(o).Machine), cloud.NoCapacity)
@@ -116,6 +116,6 @@ func BenchmarkAPassWhileThousandsWaitForCapacity(b *testing.B) {
 	f.Policy.Spec.Zones = awsZones[:1]
 	f.rest()
 	for b.Loop() {
-		Govern(f.PolicyInput)
+		Decide(f.Input)
 	}
 }

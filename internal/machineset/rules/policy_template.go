@@ -104,7 +104,7 @@ type comparison struct {
 	spec    string
 }
 
-func newTemplate(in PolicyInput) *setTemplate {
+func newTemplate(in Input) *setTemplate {
 	from := in.Set.Spec.Template
 	t := &setTemplate{
 		view: cloud.Machine{

@@ -70,7 +70,7 @@ func (c *Console) newPolicyPage(s *machinev1.MachineSet, p *v1alpha1.MachineSetP
 		page.Conditions = append(page.Conditions,
 			condition{"Policy " + c.Type, string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
 	}
-	in := machinesetrules.PolicyInput{Now: now, Providers: c.Providers, Policy: p, Set: s}
+	in := machinesetrules.Input{Now: now, Providers: c.Providers, Policy: p, Set: s}
 	for _, m := range c.cluster.membersOf(s) {
 		in.Members = append(in.Members, machinesetrules.Member{Machine: m})
 	}

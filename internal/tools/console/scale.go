@@ -21,15 +21,16 @@ type forecast struct {
 // forecast asks the controller's own rules, as if the set had no policy.
 func (c *Console) forecast(ctx context.Context, scaled *machinev1.MachineSet) forecast {
 	nodes := c.cluster.nodes.all()
-	in := machinesetrules.ScaleInput{
+	in := machinesetrules.Input{
 		Now: time.Now(), Set: scaled, Members: machinesetrules.WithNodes(c.cluster.membersOf(scaled), nodes),
 		OtherControlPlane: machinesetrules.ControlPlaneOutside(scaled, c.cluster.machines.all(), nodes),
 	}
-	f := forecast{members: in.Members, step: machinesetrules.Scale(in), blind: !c.cluster.nodes.source().readable()}
+	f := forecast{members: in.Members, step: machinesetrules.Decide(in).Step,
+		blind: !c.cluster.nodes.source().readable()}
 	if machinesetrules.WeighsPods(scaled, in.Members, f.step) {
 		busy, err := kube.NodesWithWorkloads(ctx, c.Client, in.Members)
 		in.Members = machinesetrules.WithWorkloads(in.Members, busy)
-		f.step, f.blind = machinesetrules.Scale(in), err != nil
+		f.step, f.blind = machinesetrules.Decide(in).Step, err != nil
 	}
 	return f
 }
