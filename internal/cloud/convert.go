@@ -70,7 +70,7 @@ type InfraFacts struct {
 
 // Converter returns the converter for a providerSpec, or nil.
 func (ps Providers) Converter(providerSpec json.RawMessage) Converter {
-	c, _ := ps.ForKind(KindOf(providerSpec)).(Converter)
+	c, _ := ps.ForSpec(providerSpec).(Converter)
 	return c
 }
 

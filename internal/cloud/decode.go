@@ -2,6 +2,8 @@ package cloud
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 
 	sigsjson "sigs.k8s.io/json"
@@ -59,4 +61,22 @@ func KindOf(raw json.RawMessage) string {
 		return "GCPMachineProviderSpec"
 	}
 	return head.Kind
+}
+
+// SpecField returns the value at a dotted path in a providerSpec, or nil. Like Decode, it ignores case.
+func SpecField(providerSpec json.RawMessage, path string) json.RawMessage {
+	value := providerSpec
+	for name := range strings.SplitSeq(path, ".") {
+		var fields map[string]json.RawMessage
+		if json.Unmarshal(value, &fields) != nil {
+			return nil
+		}
+		value = nil
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			if strings.EqualFold(key, name) {
+				value = fields[key]
+			}
+		}
+	}
+	return value
 }

@@ -26,21 +26,6 @@ type Provider interface {
 	Connect(ctx context.Context, access Access) (Account, error)
 }
 
-// Traits are the fixed facts about a cloud that the core needs.
-type Traits struct {
-	// Name is stored in launch intents, so it never changes: "aws".
-	Name string
-	// SpecKind is the providerSpec's kind.
-	SpecKind string
-	// Replayable says that the cloud remembers a launch token even after the
-	// instance is gone. Only then may a launch of unknown outcome be sent again.
-	Replayable bool
-	// LiveFields are the providerSpec's top-level fields that still act after the launch.
-	LiveFields []string
-	// Status describes the cloud's providerStatus.
-	Status StatusLayout
-}
-
 // An Account is one set of credentials in one scope. It is safe for concurrent
 // use. Methods run off the reconcile workers, return by their context's
 // deadline, and keep nothing in memory that a restart could not do without.
@@ -115,27 +100,4 @@ type Shape struct {
 	GPUs      int64
 	// Arch is "amd64" or "arm64".
 	Arch string
-}
-
-// Providers are the clouds that one controller serves.
-type Providers []Provider
-
-// Named returns the provider with that Traits.Name, or nil.
-func (ps Providers) Named(name string) Provider {
-	for _, p := range ps {
-		if p.Traits().Name == name {
-			return p
-		}
-	}
-	return nil
-}
-
-// ForKind returns the provider that reads that kind of providerSpec, or nil.
-func (ps Providers) ForKind(kind string) Provider {
-	for _, p := range ps {
-		if p.Traits().SpecKind == kind {
-			return p
-		}
-	}
-	return nil
 }

@@ -106,13 +106,13 @@ func (a *account) describe(
 	})
 }
 
-var states = map[types.InstanceStateName]cloud.State{
-	types.InstanceStateNamePending:      cloud.Starting,
-	types.InstanceStateNameRunning:      cloud.Running,
-	types.InstanceStateNameStopping:     cloud.Stopped,
-	types.InstanceStateNameStopped:      cloud.Stopped,
-	types.InstanceStateNameShuttingDown: cloud.Terminating,
-	types.InstanceStateNameTerminated:   cloud.Terminated,
+var states = map[string]cloud.State{
+	string(types.InstanceStateNamePending):      cloud.Starting,
+	string(types.InstanceStateNameRunning):      cloud.Running,
+	string(types.InstanceStateNameStopping):     cloud.Stopped,
+	string(types.InstanceStateNameStopped):      cloud.Stopped,
+	string(types.InstanceStateNameShuttingDown): cloud.Terminating,
+	string(types.InstanceStateNameTerminated):   cloud.Terminated,
 }
 
 // launchFailures are the reasons that EC2 gives for ending an instance during its launch.
@@ -133,7 +133,7 @@ func (a *account) observe(i types.Instance, domains []string) cloud.Instance {
 		ProviderID: "aws:///" + zone + "/" + id,
 		StatusID:   id,
 		Name:       tags[nameTag],
-		State:      cmp.Or(states[state], cloud.Indeterminate),
+		State:      cmp.Or(states[string(state)], cloud.Indeterminate),
 		RawState:   string(state),
 		Clusters:   clustersOf(tags),
 		Owner:      ownerOf(tags, position),

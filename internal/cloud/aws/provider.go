@@ -8,8 +8,6 @@ package aws
 import (
 	"time"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
-
 	"github.com/muster/muster/internal/cloud"
 )
 
@@ -23,20 +21,6 @@ type provider struct {
 // New returns the AWS provider. It reads custom endpoints, the CA file and its
 // own settings from getenv.
 func New(getenv cloud.Getenv) cloud.Provider { return provider{getenv, time.Now} }
-
-func (provider) Traits() cloud.Traits {
-	return cloud.Traits{
-		Name:       "aws",
-		SpecKind:   specKind,
-		Replayable: true,
-		LiveFields: []string{"credentialsSecret", "tags", "loadBalancers"},
-		Status: cloud.StatusLayout{
-			IDKey:     "instanceId",
-			StateKey:  "instanceState",
-			Condition: string(machinev1.MachineCreation),
-		},
-	}
-}
 
 func (provider) Parse(m cloud.Machine) (cloud.Spec, error) {
 	c, err := parse(m)

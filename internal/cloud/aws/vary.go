@@ -14,7 +14,6 @@ import (
 const nameFilter = "tag:" + nameTag
 
 var (
-	_ cloud.Varier = provider{}
 
 	// subnetID tells an ID from a Name tag such as subnet-private-a.
 	subnetID = regexp.MustCompile(`^subnet-[0-9a-f]+$`)

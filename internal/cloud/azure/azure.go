@@ -12,8 +12,6 @@ import (
 	"iter"
 	"strings"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
-
 	"github.com/muster/muster/internal/cloud"
 )
 
@@ -22,15 +20,6 @@ type provider struct{ getenv cloud.Getenv }
 // New returns the provider. getenv supplies custom endpoints and the
 // controller's own identity.
 func New(getenv cloud.Getenv) cloud.Provider { return provider{getenv} }
-
-func (provider) Traits() cloud.Traits {
-	return cloud.Traits{
-		Name:       "azure",
-		SpecKind:   "AzureMachineProviderSpec",
-		LiveFields: []string{"credentialsSecret"},
-		Status:     cloud.StatusLayout{IDKey: "vmId", StateKey: "vmState", Condition: string(machinev1.MachineCreated)},
-	}
-}
 
 func (provider) Parse(m cloud.Machine) (cloud.Spec, error) {
 	c, err := parse(m)

@@ -16,8 +16,6 @@ import (
 )
 
 var (
-	_ cloud.Varier = provider{}
-
 	zoneName = regexp.MustCompile(`^[1-9]$`)
 )
 

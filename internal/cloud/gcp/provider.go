@@ -40,16 +40,6 @@ type provider struct{ getenv cloud.Getenv }
 // New returns the provider. Custom endpoints come from getenv.
 func New(getenv cloud.Getenv) cloud.Provider { return provider{getenv} }
 
-func (provider) Traits() cloud.Traits {
-	return cloud.Traits{
-		Name:       "gcp",
-		SpecKind:   "GCPMachineProviderSpec",
-		Replayable: true,
-		LiveFields: []string{"credentialsSecret", "targetPools"},
-		Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreated"},
-	}
-}
-
 func (provider) Parse(m cloud.Machine) (cloud.Spec, error) {
 	s, err := parse(m)
 	return s.summary(), err

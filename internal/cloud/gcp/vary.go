@@ -16,7 +16,6 @@ import (
 )
 
 var (
-	_ cloud.Varier = provider{}
 
 	// gpuSeries come with GPUs, and so never migrate.
 	gpuSeries = []string{"a2", "a3", "a4", "g2", "g4"}

@@ -11,20 +11,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/metasim"
 )
 
-func earlySourceOf(t *testing.T, cloud string, service http.Handler) Source {
+func earlySourceOf(t *testing.T, name string, service http.Handler) cloud.NoticeSource {
 	t.Helper()
 	server := httptest.NewServer(service)
 	t.Cleanup(server.Close)
-	source, err := NewEarlySource(cloud, server.URL)
+	sources, err := Sources(providers.All(func(string) string { return "" }), name, server.URL, "node")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return source
+	return sources.Rebalance
 }
 
 func TestRebalanceRecommendationIsAWarningAndNoNotice(t *testing.T) {

@@ -15,8 +15,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
+
+// requestTimeout limits each request to the API server.
+const requestTimeout = 5 * time.Second
 
 // requested is the original's reason.
 const requested = "TerminationRequested"
@@ -49,9 +53,9 @@ type Nodes interface {
 
 // Handler watches for one Node's notice.
 type Handler struct {
-	Source Source
+	Source cloud.NoticeSource
 	// Early is nil on a cloud that has no early warning.
-	Early    Source
+	Early    cloud.NoticeSource
 	Nodes    Nodes
 	Node     string
 	Interval time.Duration
@@ -90,7 +94,7 @@ func (h *Handler) poll(ctx context.Context) error {
 	return err
 }
 
-func (h *Handler) relay(ctx context.Context, source Source, s signal, n *news) error {
+func (h *Handler) relay(ctx context.Context, source cloud.NoticeSource, s signal, n *news) error {
 	if n.text == "" {
 		text, err := source(ctx)
 		if err != nil {

@@ -16,42 +16,44 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/metasim"
 )
 
-func sourceOf(t *testing.T, cloud string, service http.Handler) Source {
+func sourceOf(t *testing.T, name string, service http.Handler) cloud.NoticeSource {
 	t.Helper()
 	server := httptest.NewServer(service)
 	t.Cleanup(server.Close)
-	source, err := NewSource(cloud, server.URL, "node")
+	sources, err := Sources(providers.All(func(string) string { return "" }), name, server.URL, "node")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return source
+	return sources.Termination
 }
 
 func TestEachCloudGivesNoticeOfAReclaimAndOfNothingElse(t *testing.T) {
-	for cloud, want := range map[cloudsim.Cloud]string{
+	for name, want := range map[cloudsim.Cloud]string{
 		cloudsim.AWS:   "EC2 reclaims this spot instance at 2030-01-01T07:02:00Z",
 		cloudsim.Azure: "Azure has scheduled Preempt for this spot VM, not before Tue, 01 Jan 2030 07:02:00 GMT",
 		cloudsim.GCP:   "Compute Engine has preempted this instance",
 	} {
-		t.Run(string(cloud), func(t *testing.T) {
+		t.Run(string(name), func(t *testing.T) {
 			var hours atomic.Int64
 			model := cloudsim.New(cloudsim.Config{Shutdown: 2 * time.Minute, Now: func() time.Time {
 				return time.Date(2030, 1, 1, int(hours.Load()), 0, 0, 0, time.UTC)
 			}}, "key")
-			launch := func(id string) Source {
+			launch := func(id string) cloud.NoticeSource {
 				i, err := model.Launch(cloudsim.Instance{ID: id, Name: id, Spot: true,
-					Account: cloudsim.Account{Cloud: cloud}})
+					Account: cloudsim.Account{Cloud: name}})
 				if err != nil {
 					t.Fatal(err)
 				}
-				return sourceOf(t, string(cloud), metasim.New(model, i))
+				return sourceOf(t, string(name), metasim.New(model, i))
 			}
-			expect := func(source Source, want string) {
+			expect := func(source cloud.NoticeSource, want string) {
 				t.Helper()
 				if got, err := source(t.Context()); got != want || err != nil {
 					t.Errorf("got %q, %v; want %q", got, err, want)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -13,6 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/cloud/sdkutil"
 	"github.com/muster/muster/internal/health/termination"
 	"github.com/muster/muster/internal/run/kube"
@@ -20,12 +23,13 @@ import (
 )
 
 type terminationOptions struct {
+	providers                        cloud.Providers
 	cloud, endpoint, node, namespace string
 	seconds                          int32
 }
 
 func newTerminationHandler() *cobra.Command {
-	var o terminationOptions
+	o := terminationOptions{providers: providers.All(os.Getenv)}
 	var logs logOptions
 	loading := clientcmd.NewDefaultClientConfigLoadingRules()
 	cmd := &cobra.Command{
@@ -61,7 +65,7 @@ func newTerminationHandler() *cobra.Command {
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&o.cloud, "cloud", "", "the instance's cloud: aws, azure or gcp (required)")
+	f.StringVar(&o.cloud, "cloud", "", "the instance's cloud: "+o.providers.Names()+" (required)")
 	f.StringVar(&o.node, "node-name", "", "the instance's Node (required)")
 	f.StringVar(&o.endpoint, "metadata-endpoint", "http://169.254.169.254", "URL of the instance's metadata service")
 	f.Int32Var(&o.seconds, "poll-interval-seconds", 5, "time between questions to the metadata service")
@@ -75,19 +79,17 @@ func newTerminationHandler() *cobra.Command {
 func (o terminationOptions) handler() (*termination.Handler, error) {
 	switch {
 	case o.cloud == "":
-		return nil, errors.New("--cloud is required: aws, azure or gcp")
+		return nil, errors.New("--cloud is required: " + o.providers.Names())
 	case o.node == "":
 		return nil, errors.New("--node-name is required")
 	case o.seconds <= 0:
 		return nil, fmt.Errorf("--poll-interval-seconds must be positive, not %d", o.seconds)
 	}
-	source, err := termination.NewSource(o.cloud, o.endpoint, o.node)
-	if err != nil {
-		return nil, err
-	}
-	early, err := termination.NewEarlySource(o.cloud, o.endpoint)
-	return &termination.Handler{Source: source, Early: early, Node: o.node,
-		Interval: time.Duration(o.seconds) * time.Second}, err
+	sources, err := termination.Sources(o.providers, o.cloud, o.endpoint, o.node)
+	return &termination.Handler{
+		Source: sources.Termination, Early: sources.Rebalance, Node: o.node,
+		Interval: time.Duration(o.seconds) * time.Second,
+	}, err
 }
 
 // checkSandbox refuses to ask a real metadata service about a sandbox's Node. It waits

@@ -1,0 +1,41 @@
+package aws
+
+import (
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/cloud"
+)
+
+// The optional parts of the contract that this provider serves. A mistyped method would turn one off silently.
+var _ interface {
+	cloud.Admitter
+	cloud.Varier
+	cloud.Converter
+	cloud.Notifier
+} = provider{}
+
+func (provider) Traits() cloud.Traits {
+	return cloud.Traits{
+		Name:       "aws",
+		SpecKind:   specKind,
+		Replayable: true,
+		LiveFields: []string{"credentialsSecret", "tags", "loadBalancers"},
+		Status: cloud.StatusLayout{
+			IDKey:     "instanceId",
+			StateKey:  "instanceState",
+			Condition: string(machinev1.MachineCreation),
+		},
+		Fields: cloud.SpecFields{InstanceType: "instanceType", Region: "placement.region",
+			Zone: "placement.availabilityZone"},
+		States:         states,
+		Scheme:         "aws",
+		GlobalIDPrefix: "i-",
+		Lease:          "cluster-api-provider-aws-leader",
+		RemovalCommand: removalCommand,
+	}
+}
+
+func removalCommand(i cloud.Instance) cloud.Command {
+	return cloud.Command{Template: "aws ec2 terminate-instances --region % --instance-ids %",
+		Values: []string{i.Region, i.ID}}
+}

@@ -1,0 +1,73 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/cloud"
+)
+
+func (provider) NoticeSources(service cloud.Metadata, node string) cloud.NoticeSources {
+	return cloud.NoticeSources{Termination: scheduledEvents{service, node}.notice}
+}
+
+// scheduledEvents reads the events that Azure has announced to a VM.
+type scheduledEvents struct {
+	cloud.Metadata
+	node string
+}
+
+func (a scheduledEvents) get(ctx context.Context, path string) (string, error) {
+	return a.Ask(ctx, http.MethodGet, path, "Metadata", "true")
+}
+
+func (a scheduledEvents) notice(ctx context.Context) (string, error) {
+	body, err := a.get(ctx, "/metadata/scheduledevents?api-version=2024-07-09")
+	if cloud.MetadataRefused(err, http.StatusBadRequest) {
+		// The newer version adds rebalance recommendations, and not every host has it.
+		body, err = a.get(ctx, "/metadata/scheduledevents?api-version=2020-07-01")
+	}
+	if err != nil {
+		return "", err
+	}
+	var scheduled struct {
+		Events []struct {
+			EventType, NotBefore string
+			Resources            []string
+		}
+	}
+	if err := json.Unmarshal([]byte(body), &scheduled); err != nil {
+		return "", fmt.Errorf("decode the scheduled events: %w", err)
+	}
+	for _, e := range scheduled.Events {
+		if e.EventType != "Preempt" && e.EventType != "SpotRebalanceRecommendation" {
+			continue
+		}
+		ours, err := a.isAmong(ctx, e.Resources)
+		if err != nil {
+			return "", err
+		}
+		if ours {
+			return fmt.Sprintf("Azure has scheduled %s for this spot VM, not before %s", e.EventType,
+				cmp.Or(e.NotBefore, "now")), nil
+		}
+	}
+	return "", nil
+}
+
+// isAmong tells this VM's events from its neighbours', which Azure also delivers.
+func (a scheduledEvents) isAmong(ctx context.Context, resources []string) (bool, error) {
+	has := func(name string) bool {
+		return slices.ContainsFunc(resources, func(r string) bool { return strings.EqualFold(r, name) })
+	}
+	if len(resources) == 0 || has(a.node) {
+		return true, nil
+	}
+	vm, err := a.get(ctx, "/metadata/instance/compute/name?api-version=2021-02-01&format=text")
+	return err == nil && has(vm), err
+}

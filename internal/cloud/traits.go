@@ -1,0 +1,49 @@
+package cloud
+
+// Traits are the fixed facts about a cloud. Code outside the cloud's package learns them here,
+// and never names a cloud itself.
+type Traits struct {
+	// Name is stored in launch records, so it never changes: "aws".
+	Name string
+	// SpecKind is the providerSpec's kind.
+	SpecKind string
+	// Fields says where the providerSpec keeps what every cloud has.
+	Fields SpecFields
+	// LiveFields are the providerSpec's top-level fields that still act after the launch.
+	LiveFields []string
+	// Replayable says that the cloud remembers a launch token even after the
+	// instance is gone. Only then may a launch of unknown outcome be sent again.
+	Replayable bool
+
+	// Status describes the cloud's providerStatus.
+	Status StatusLayout
+	// States gives the meaning of each instance state that Muster or the original writes on a Machine.
+	States map[string]State
+
+	// Scheme is what comes before "://" in a providerID.
+	Scheme string
+	// GlobalIDPrefix is set if the ID in providerStatus identifies an instance in the whole cloud.
+	// Every such ID begins with the prefix, and is the last segment of its providerID.
+	GlobalIDPrefix string
+
+	// Lease names the Lease of the original's controller for this cloud, which Muster holds in its place.
+	Lease string
+	// RemovalCommand returns the command of the cloud's own CLI that ends an instance.
+	RemovalCommand func(Instance) Command
+}
+
+// SpecFields are dotted paths below providerSpec.value.
+type SpecFields struct {
+	// InstanceType is a top-level field that no other cloud has, so it also tells whose a providerSpec is.
+	InstanceType string
+	Region, Zone string
+	// Secret are the fields whose values must not be shown, although their names do not say so.
+	Secret []string
+}
+
+// A Command is a shell command for an operator to run. Each % in Template stands for one of Values,
+// which come from the cloud and have yet to be quoted.
+type Command struct {
+	Template string
+	Values   []string
+}
