@@ -111,14 +111,7 @@ func (f *file) read(in io.Reader, size int64) ([]Object, error) {
 	if data.Len() > MaxBytes {
 		return nil, f.blame(tooLarge())
 	}
-	text := normalise(data.Bytes())
-	// A must-gather holds gigabytes of other things, not all of which parse.
-	if f.inFolder {
-		if f.relevant = relevantAPI.Match(text) || relevantKind.Match(text); !f.relevant {
-			return nil, nil
-		}
-	}
-	return f.parse(text)
+	return f.parse(data.Bytes())
 }
 
 // Each begins with a literal, which keeps the search fast.
@@ -128,6 +121,15 @@ var (
 		`kind["']?\s*:\s*["']?(Machine|MachineSet|MachineSetPolicy|MachineHealthCheck|Node)(List)?\b`,
 	)
 )
+
+// mentionsRelevantType reports whether a file names a Machine API type or a Node. The search ignores NUL bytes,
+// so that a manifest in an encoding that decode cannot read is refused, and is not skipped as unrelated.
+func mentionsRelevantType(text []byte) bool {
+	if bytes.IndexByte(text, 0) >= 0 {
+		text = bytes.ReplaceAll(text, []byte{0}, nil)
+	}
+	return relevantAPI.Match(text) || relevantKind.Match(text)
+}
 
 func isRelevant(apiVersion, kind string) bool {
 	return strings.HasPrefix(apiVersion, machinev1.GroupName+"/") || relevantKind.MatchString("kind:"+kind)

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -95,7 +96,7 @@ func errorAt(line int, format string, args ...any) *Error {
 // Parse returns the objects in one file, with lists opened. Its error is an *Error.
 func Parse(name string, data []byte) ([]Object, error) {
 	f := file{name: name}
-	return f.parse(normalise(data))
+	return f.parse(data)
 }
 
 // A file collects objects.
@@ -113,18 +114,27 @@ func (f *file) blame(err *Error) error {
 	return err
 }
 
-func (f *file) parse(text []byte) ([]Object, error) {
-	if err := f.collect(text); err != nil {
+func (f *file) parse(data []byte) ([]Object, error) {
+	if err := f.collect(data); err != nil {
 		return nil, f.blame(err)
 	}
 	return f.objects, nil
 }
 
-func (f *file) collect(text []byte) *Error {
+func (f *file) collect(data []byte) *Error {
+	wasUTF8 := utf8.Valid(data)
+	text := decode(data)
+	// A must-gather folder has gigabytes of unrelated files, and not all of them parse.
+	if f.inFolder {
+		f.relevant = mentionsRelevantType(text)
+		if !f.relevant {
+			return nil
+		}
+	}
 	if err := checkValues(text); err != nil {
 		return err
 	}
-	if err := checkText(text); err != nil {
+	if err := checkText(text, wasUTF8); err != nil {
 		return err
 	}
 	parse := parseYAML

@@ -62,11 +62,7 @@ func TestEveryFormReadsLikeACleanFile(t *testing.T) {
 		"UTF-8 mark":          byteOrderMark + cleanYAML,
 		"mark at a joint":     strings.Replace(cleanYAML, "---\n", "---\n"+byteOrderMark, 1),
 		"PowerShell":          utf16Of(byteOrderMark+crlf, binary.LittleEndian),
-		"UTF-16LE, no mark":   utf16Of(cleanYAML, binary.LittleEndian),
 		"UTF-16BE":            utf16Of(byteOrderMark+cleanYAML, binary.BigEndian),
-		"UTF-16BE, no mark":   utf16Of(jsonA+jsonB, binary.BigEndian),
-		"UTF-32LE":            utf32Of(byteOrderMark+cleanYAML, binary.LittleEndian),
-		"UTF-32BE, no mark":   utf32Of(cleanYAML, binary.BigEndian),
 		"empty documents":     "# note\n---\n---\n" + cleanYAML + "---\n# end\n",
 		"concatenated JSON":   jsonA + "\n\t" + jsonB + "\n",
 		"JSON between dashes": jsonA + "\n---\n" + jsonB,
@@ -92,6 +88,42 @@ func TestEveryFormReadsLikeACleanFile(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestAnUnreadableEncodingIsRefusedEvenInAFolder(t *testing.T) {
+	marked := utf16Of(byteOrderMark+header+"a: b", binary.LittleEndian)
+	for name, c := range map[string]struct{ text, line, cause string }{
+		"UTF-16LE, no mark":  {utf16Of(cleanYAML, binary.LittleEndian), "1", "UTF-16 without a byte-order mark"},
+		"UTF-16BE, no mark":  {utf16Of(jsonA+jsonB, binary.BigEndian), "1", "UTF-16 without a byte-order mark"},
+		"UTF-32LE":           {utf32Of(byteOrderMark+cleanYAML, binary.LittleEndian), "1", "UTF-32"},
+		"UTF-32BE":           {utf32Of(byteOrderMark+cleanYAML, binary.BigEndian), "1", "UTF-32"},
+		"UTF-32BE, no mark":  {utf32Of(cleanYAML, binary.BigEndian), "1", "UTF-32"},
+		"Windows-1252":       {header + "a: caf\xe9\n", "3", "0xE9 is not UTF-8"},
+		"1252 after a mark":  {byteOrderMark + header + "a: caf\xe9\n", "3", "0xE9 is not UTF-8"},
+		"half a surrogate":   {marked + "\x3d\xd8c\x00", "3", "damaged character"},
+		"half a UTF-16 unit": {marked + "c", "3", "damaged character"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			folder := t.TempDir()
+			path := filepath.Join(folder, "a.yaml")
+			if err := os.WriteFile(path, []byte(c.text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			for _, named := range []string{path, folder} {
+				got := readAll("", named)
+				if len(got) != 1 || !strings.HasPrefix(got[0], path+":"+c.line+": ") ||
+					!strings.Contains(got[0], c.cause) || !strings.HasSuffix(got[0], "save the file as UTF-8") {
+					t.Errorf("%s gave %q, want line %s and %q", named, got, c.line, c.cause)
+				}
+			}
+		})
+	}
+}
+
+func TestAReplacementCharacterInUTF8IsKept(t *testing.T) {
+	if got := parse(t, header+"a: b\ufffd")[0].Field("a").Text; got != "b\ufffd" {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -243,7 +275,7 @@ func readAll(stdin string, paths ...string) (got []string) {
 func TestReadsFoldersFilesAndStandardInput(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for name, text := range map[string]string{
-		"gather/ns/machines/a.YAML": utf16Of(header+"metadata: {name: a}\n", binary.LittleEndian),
+		"gather/ns/machines/a.YAML": utf16Of(byteOrderMark+header+"metadata: {name: a}\n", binary.LittleEndian),
 		"gather/ns/machines/b.json": "{" + jsonType,
 		"gather/ns/pods.yaml":       "\tnot: [yaml",
 		"gather/ns/patch.yml":       "target: {kind: MachineSet}\n",
