@@ -13,12 +13,12 @@ import (
 // jsonStart tells JSON from YAML's flow style, whose keys are seldom quoted.
 var jsonStart = regexp.MustCompile(`\A[\s\[]*(\{\s*"|\{?\s*/[/*])`)
 
-// isJSON leaves JSON documents that are separated by --- to the YAML parser.
+// isJSON reports whether the text is for the JSON parser. JSON documents with --- between them are parsed as YAML.
 func isJSON(text []byte) bool {
 	return jsonStart.Match(text) && !bytes.Contains(text, []byte("\n---"))
 }
 
-// parseJSON reads one value after another.
+// parseJSON reads one or more JSON values that follow each other.
 func parseJSON(text []byte) ([]Value, *Error) {
 	p := jsonParser{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
 	p.decoder.UseNumber()
@@ -75,7 +75,8 @@ func (p *jsonParser) value(depth int) (Value, *Error) {
 	case bool:
 		v.Type, v.Text = Bool, strconv.FormatBool(t)
 	case json.Delim:
-		if v.Type = List; t == '{' {
+		v.Type = List
+		if t == '{' {
 			v.Type = Map
 		}
 		err = p.children(&v, depth+1)
@@ -87,14 +88,14 @@ func (p *jsonParser) value(depth int) (Value, *Error) {
 func plainNumber(n json.Number) string {
 	if strings.ContainsAny(n.String(), ".eE") {
 		if f, err := n.Float64(); err == nil {
-			text, _ := json.Marshal(f) // it is finite
+			text, _ := json.Marshal(f) // Only infinities and NaN fail, and Float64 returned neither.
 			return string(text)
 		}
 	}
 	return n.String()
 }
 
-// children reads up to and including the closing bracket.
+// children reads a list's items or an object's fields into v, and then the closing bracket.
 func (p *jsonParser) children(v *Value, depth int) *Error {
 	if depth > MaxDepth {
 		return tooDeep(p.line)

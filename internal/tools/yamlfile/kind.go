@@ -9,16 +9,16 @@ import (
 	"github.com/muster/muster/internal/mapi/spelling"
 )
 
-// Meant returns Machine, MachineSet or MachineHealthCheck for an object that is one
-// or was meant to be, and "" for any other. A slip in its kind or apiVersion must
-// not get an object skipped as something else.
+// Meant returns Machine, MachineSet or MachineHealthCheck for an object of that kind, even if the kind or the API
+// group is slightly misspelt, and "" for any other object. Otherwise a typo would get the object skipped as
+// unrelated.
 func (o Object) Meant() string {
-	tidy := func(s string) string { return strings.TrimSpace(width.Fold.String(s)) }
-	if group := tidy(o.GroupKind().Group); group != "" && spelling.Distance(group, machinev1.GroupName) > 2 {
+	normalise := func(s string) string { return strings.TrimSpace(width.Fold.String(s)) }
+	if group := normalise(o.GroupKind().Group); group != "" && spelling.Distance(group, machinev1.GroupName) > 2 {
 		return ""
 	}
 	for _, kind := range []string{"Machine", "MachineSet", "MachineHealthCheck"} {
-		if spelling.Distance(tidy(o.Kind), kind) <= 1 {
+		if spelling.Distance(normalise(o.Kind), kind) <= 1 {
 			return kind
 		}
 	}

@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// Lines finds the lines of paths in one Value. It indexes each Map that a path passes
-// through, so that a finding for each of a Map's keys costs no more than the keys.
+// Lines finds the line numbers of field paths in one Value. It indexes each Map that a path passes through, so that
+// looking up every key of a large Map takes linear time.
 type Lines struct {
 	value Value
-	// fields holds a Map's children by key, and lengths the lengths of those keys.
-	fields  map[string]*Lines
-	lengths map[int]bool
-	items   map[int]*Lines
+	// fields has a Map's children by key, and keyLengths has the lengths of those keys.
+	fields     map[string]*Lines
+	keyLengths map[int]bool
+	items      map[int]*Lines
 }
 
 // Lines returns an index that is built as it is used.
@@ -22,11 +22,11 @@ func (v Value) Lines() *Lines { return &Lines{value: v} }
 func (v Value) LineOf(path string) int { return v.Lines().Of(path) }
 
 // Of returns the line of a path such as "spec.taints[0].key" or
-// "metadata.labels[a.b/c]", or else of the longest part of it that is there.
+// "metadata.labels[a.b/c]", or else the line of the deepest part of the path that exists.
 func (l *Lines) Of(path string) int {
 	bracketed := strings.HasPrefix(path, "[")
 	steps := strings.TrimPrefix(path, ".")
-	// Keys may hold dots and brackets, so the longest match wins.
+	// Keys may contain dots and brackets, so the longest match wins.
 	for end := len(steps); end > 0; end-- {
 		if end < len(steps) && steps[end] != '.' && steps[end] != '[' {
 			continue
@@ -48,15 +48,17 @@ func (l *Lines) child(name string) *Lines {
 		return l.item(name)
 	}
 	if l.fields == nil {
-		l.fields, l.lengths = map[string]*Lines{}, map[int]bool{}
+		l.fields, l.keyLengths = map[string]*Lines{}, map[int]bool{}
 		for _, field := range l.value.Children {
 			if l.fields[field.Key] == nil {
-				l.fields[field.Key], l.lengths[len(field.Key)] = field.Lines(), true
+				l.fields[field.Key] = field.Lines()
+				l.keyLengths[len(field.Key)] = true
 			}
 		}
 	}
-	// A path may have as many dots as it has letters, and each look-up reads the whole name.
-	if !l.lengths[len(name)] {
+	// Of tries a name for each dot in a path, and a map look-up hashes the whole name. Comparing lengths first
+	// keeps a long key that is full of dots from taking quadratic time.
+	if !l.keyLengths[len(name)] {
 		return nil
 	}
 	return l.fields[name]

@@ -8,18 +8,18 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The YAML library holds a whole document, at some twenty times its size, and a
-// dump is one document with a long unindented list. So a large file is cut between
-// the items of such a list, and each later piece is given a key to hang from.
+// The YAML library keeps a whole document in memory, at about twenty times the size of its text, and the output of
+// "kubectl get -o yaml" is one document with a long, unindented list. To save memory, a large file is cut between
+// the items of such a list. Each piece after the first gets pieceKey in front, which makes it a document of its own.
 const (
 	pieceSize = 256 << 10
 	itemStart = "\n- "
 	pieceKey  = "continued:\n"
 )
 
-// parseInPieces reports false unless the result is sure to be that of parsing the
-// whole. A cut inside quotes or brackets fails the piece before it, and so does
-// any alias, which could reach across a cut.
+// parseInPieces returns false unless its result is sure to equal that of parsing the whole text. A cut inside quotes
+// or brackets makes the piece before the cut fail to parse. A piece with an alias fails too, because the anchor
+// could be in another piece.
 func parseInPieces(text []byte) ([]Value, bool) {
 	pieces := cut(text)
 	if len(pieces) < 2 || bytes.Contains(text, []byte("\n<<")) {
@@ -27,7 +27,7 @@ func parseInPieces(text []byte) ([]Value, bool) {
 	}
 	parsed := make([][]Value, len(pieces))
 	var group errgroup.Group
-	// The pieces that are parsed together stay within the limit for one.
+	// The pieces that are parsed at the same time must together stay within MaxValuesAtOnce.
 	largest := 1
 	for _, piece := range pieces {
 		largest = max(largest, countValues(piece))
@@ -66,12 +66,14 @@ func cut(text []byte) [][]byte {
 			break
 		}
 		end := pieceSize + n + len(newline)
-		pieces, text = append(pieces, text[:end]), text[end:]
+		pieces = append(pieces, text[:end])
+		text = text[end:]
 	}
 	return append(pieces, text)
 }
 
-// join continues the last list of each piece with the first of the next.
+// join appends the first list of each piece to the last list of the piece before. It returns false if a piece
+// does not end in a list.
 func join(pieces [][]Value) ([]Value, bool) {
 	documents := pieces[0]
 	for _, piece := range pieces[1:] {
@@ -82,10 +84,11 @@ func join(pieces [][]Value) ([]Value, bool) {
 		if document.Type != Map || len(document.Children) == 0 {
 			return nil, false
 		}
-		list, fields := &document.Children[len(document.Children)-1], piece[0].Children
+		list := &document.Children[len(document.Children)-1]
 		if list.Type != List {
 			return nil, false
 		}
+		fields := piece[0].Children
 		list.Children = append(list.Children, fields[0].Children...)
 		document.Children = append(document.Children, fields[1:]...)
 		documents = append(documents, piece[1:]...)

@@ -18,7 +18,7 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// Stdin is the name that stands for standard input.
+// Stdin is the path that means standard input.
 const Stdin = "-"
 
 // Read yields the objects in files, in folders and on standard input. A file that
@@ -30,7 +30,12 @@ func Read(paths []string, stdin io.Reader) iter.Seq2[Object, error] {
 			if err != nil {
 				return yield(Object{}, err)
 			}
-			return !slices.ContainsFunc(objects, func(o Object) bool { return !yield(o, nil) })
+			for _, o := range objects {
+				if !yield(o, nil) {
+					return false
+				}
+			}
+			return true
 		}
 		for _, path := range paths {
 			var more bool
@@ -50,11 +55,13 @@ func Read(paths []string, stdin io.Reader) iter.Seq2[Object, error] {
 	}
 }
 
-// readFolder emits each file below root that bears on Machines, until emit
-// returns false.
+// readFolder emits the objects of each file below root that mentions a Machine API type or a Node. It stops, and
+// returns false, as soon as emit returns false.
 func readFolder(root string, emit func([]Object, error) bool) (more bool) {
-	found, more := false, true
-	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error { // errors are emitted
+	found := false
+	more = true
+	// The callback emits every error, so WalkDir has none to return.
+	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		f := file{name: filepath.Join(root, name), inFolder: true}
 		var objects []Object
 		switch {
@@ -66,18 +73,21 @@ func readFolder(root string, emit func([]Object, error) bool) (more bool) {
 			objects, err = f.open()
 		}
 		found = found || f.relevant || err != nil
-		if more = emit(objects, err); !more {
+		more = emit(objects, err)
+		if !more {
 			return fs.SkipAll
 		}
 		return nil
 	})
 	if !found {
-		return emit(nil,
-			unreadable(root, errors.New("no .yaml, .yml or .json file in it holds Machine API objects or Nodes")))
+		err := errors.New("no .yaml, .yml or .json file in it holds Machine API objects or Nodes")
+		return emit(nil, unreadable(root, err))
 	}
 	return more
 }
 
+// isManifest reports whether a path in a folder should be opened. A path that cannot be examined counts, so that
+// opening it reports the reason.
 func isManifest(path string) bool {
 	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
 		return false
@@ -99,22 +109,22 @@ func (f *file) open() ([]Object, error) {
 	return f.read(in, info.Size())
 }
 
-// read takes the size that is known beforehand, which is 0 for a pipe.
+// read parses a stream. size is the stream's length if that is known, and 0 for a pipe.
 func (f *file) read(in io.Reader, size int64) ([]Object, error) {
 	if size > MaxBytes {
-		return nil, f.blame(tooLarge())
+		return nil, f.withFileName(tooLarge())
 	}
 	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 	if _, err := data.ReadFrom(io.LimitReader(in, MaxBytes+1)); err != nil {
 		return nil, unreadable(f.name, err)
 	}
 	if data.Len() > MaxBytes {
-		return nil, f.blame(tooLarge())
+		return nil, f.withFileName(tooLarge())
 	}
 	return f.parse(data.Bytes())
 }
 
-// Each begins with a literal, which keeps the search fast.
+// These are two expressions, not one, because the search is fast only for an expression that begins with a literal.
 var (
 	relevantAPI  = regexp.MustCompile(`apiVersion["']?\s*:\s*["']?machine\.openshift\.io\\?/`)
 	relevantKind = regexp.MustCompile(

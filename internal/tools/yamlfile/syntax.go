@@ -13,30 +13,33 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Text that was copied from a web page is often indented with these.
+// Text that was copied from a web page is often indented with no-break spaces.
 const (
 	noBreakSpace       = "\u00a0"
 	noBreakSpaceAdvice = "the line has a no-break space (U+00A0); replace it with a plain space"
 )
 
-// maxSearched is the size up to which a file is parsed again to place an error.
-const maxSearched = 1 << 20
+// maxSearchedBytes is the size of the largest file that is parsed repeatedly to find the line of an error.
+const maxSearchedBytes = 1 << 20
 
 var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
-// syntaxError words an error of the YAML library. The library names the line where
-// the enclosing block began, if any. The line at fault is the first after which
-// the file, cut short there, fails in the same way.
+// syntaxError turns an error of the YAML library into an Error with the right line and some advice. The library's
+// errors have no type or code, so their text is all there is to go by.
+//
+// The library names at best the line where the enclosing block began. To find the line with the mistake, syntaxError
+// searches for the shortest run of lines from the top of the file that fails with the same error.
 func syntaxError(text []byte, err error) *Error {
-	problem, line := err.Error(), 0
+	problem := err.Error()
+	line := 0
 	if prefix := yamlErrorPrefix.FindStringSubmatch(problem); prefix != nil {
 		problem = problem[len(prefix[0]):]
-		line, _ = strconv.Atoi(prefix[1]) // stays 0 when there is none
+		line, _ = strconv.Atoi(prefix[1]) // The line stays 0 when the error names none.
 	}
 	if strings.Contains(problem, "exceeded max depth") {
 		return tooDeep(max(line, 1))
 	}
-	if len(text) > maxSearched {
+	if len(text) > maxSearchedBytes {
 		return errorAt(line, "invalid YAML in the block that starts here: %s", problem)
 	}
 	lines := slices.Collect(bytes.Lines(text))
@@ -44,7 +47,7 @@ func syntaxError(text []byte, err error) *Error {
 		return firstSyntaxError(bytes.Join(lines[:n+1], nil)) == err.Error()
 	})
 	if n > 0 && bytes.Contains(lines[n-1], []byte(noBreakSpace)) {
-		// It made plain text of its own line, so only the next one fails.
+		// A no-break space turns its own line into plain text, so the parser fails only on the next line.
 		n--
 	}
 	return errorAt(n+1, "invalid YAML: %s%s", problem, syntaxAdvice(string(lines[n]), problem))

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // Type is a JSON type.
@@ -24,22 +26,21 @@ func (t Type) String() string {
 	return [...]string{"null", "a boolean", "a number", "a string", "a list", "an object"}[t]
 }
 
-// A Value is a JSON value that knows where it was written. The zero Value is
-// null, and stands for whatever is absent.
+// A Value is a JSON value with its line number. The zero Value is null, and also represents an absent field.
 type Value struct {
 	Type Type
-	// Line is that of its key, if it has one.
+	// Line is the line of the value's key, or of the value itself if it has no key.
 	Line int32
-	// Key is its name in the Map that holds it.
+	// Key is the value's name in the enclosing Map.
 	Key string
 	// Text is a String's content, or the JSON for a Bool or a Number.
 	Text string
-	// Children are a List's items or a Map's fields, as written. Values share
-	// them, so they must not be changed.
+	// Children are a List's items or a Map's fields, in the file's order. A YAML alias shares
+	// this slice with its anchor, so the slice must not be changed.
 	Children []Value
 }
 
-// Field returns the field of that name. As in kubectl, the last of several wins.
+// Field returns the field of that name. As in kubectl, the last of several duplicates wins.
 func (v Value) Field(key string) Value {
 	if v.Type == Map {
 		for _, child := range slices.Backward(v.Children) {
@@ -112,52 +113,47 @@ func appendString(out []byte, s string) []byte {
 	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
 		return append(append(append(out, '"'), s...), '"')
 	}
-	quoted, _ := json.Marshal(s) // a string always encodes
+	quoted, _ := json.Marshal(s) // A string always encodes.
 	return append(out, quoted...)
 }
 
-// A Duplicate is a key that its Map already had.
+// A Duplicate is a key that appears more than once in a Map.
 type Duplicate struct {
 	Path string
-	// Line is where it is repeated, and First where it first stood.
+	// Line is where the key is repeated, and First is where the key first appears.
 	Line, First int
 }
 
-// maxDuplicates is how many are reported, for each repeats the keys on the way to it.
+// maxDuplicates bounds the duplicates that are reported, because each one carries a copy of its whole path.
 const maxDuplicates = 100
 
-// Duplicates returns the first repeated keys, at any depth.
+// Duplicates returns the first maxDuplicates duplicate keys, at any depth.
 func (v Value) Duplicates() []Duplicate {
-	found := v.repeatedKeys()
+	found := v.ownDuplicates()
 	for n, child := range v.Children {
 		if len(found) >= maxDuplicates {
 			break
 		}
 		for _, d := range child.Duplicates() {
-			step := FieldPath("", Clip(child.Key))
+			step := FieldPath("", conditions.Clip(child.Key))
 			if v.Type == List {
 				step = ItemPath("", n)
 			}
 			if d.Path[0] != '[' {
 				step += "."
 			}
-			d.Path = Clip(step + d.Path)
+			d.Path = conditions.Clip(step + d.Path)
 			found = append(found, d)
 		}
 	}
 	return found[:min(len(found), maxDuplicates)]
 }
 
-// Clip shortens text from a file to what is worth repeating in a message.
-func Clip(text string) string {
-	const longest = 1000
-	if len(text) <= longest {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longest], "") + "…"
-}
+// Clip shortens text from a file to a length that suits a message.
+func Clip(text string) string { return conditions.Clip(text) }
 
-func (v Value) repeatedKeys() []Duplicate {
+// ownDuplicates returns the duplicates among a Map's own keys, without those of nested Maps.
+func (v Value) ownDuplicates() []Duplicate {
 	if v.Type != Map || len(v.Children) < 2 {
 		return nil
 	}

@@ -17,21 +17,18 @@ func parseYAML(text []byte) ([]Value, *Error) {
 		return documents, nil
 	}
 	if countValues(text) > MaxValuesAtOnce {
-		return nil, errorAt(
-			0,
-			"the file is over the limit of %d lines or values for YAML other than a well-formed list as kubectl saves it; split it",
-			MaxValuesAtOnce,
-		)
+		return nil, errorAt(0, "the file is over the limit of %d lines or values for YAML other than "+
+			"a well-formed list as kubectl saves it; split it", MaxValuesAtOnce)
 	}
 	c := converter{aliasedValues: MaxAliased, aliasedBytes: MaxBytes}
 	return c.documents(text)
 }
 
-// A converter gives YAML the meaning that kubectl gives it.
+// A converter turns the YAML library's nodes into Values, with the meaning that kubectl gives them.
 type converter struct {
-	// linesBefore is added to every line.
+	// linesBefore is added to every line number, for a piece that starts in the middle of a file.
 	linesBefore int
-	// aliasedValues and aliasedBytes are how much more aliases may stand for.
+	// aliasedValues and aliasedBytes are what remains of the limits on the expansion of aliases.
 	aliasedValues, aliasedBytes int
 
 	anchors map[*yaml.Node]Value
@@ -75,16 +72,17 @@ func (c *converter) value(node *yaml.Node, depth int) (v Value, err *Error) {
 	return v, err
 }
 
-// alias shares the anchor's value, and charges for it as though it were a copy.
+// alias returns the anchor's value without copying it. The value still counts against the limits as a copy would,
+// because whoever reads the object expands it.
 func (c *converter) alias(node *yaml.Node, depth int) (Value, *Error) {
 	v, complete := c.anchors[node.Alias]
 	if !complete {
 		return v, errorAt(node.Line, "alias *%s is inside its own anchor", node.Value)
 	}
-	return v, c.charge(v, node.Line, depth)
+	return v, c.countAliased(v, node.Line, depth)
 }
 
-func (c *converter) charge(v Value, line, depth int) *Error {
+func (c *converter) countAliased(v Value, line, depth int) *Error {
 	c.aliasedValues--
 	c.aliasedBytes -= len(v.Key) + len(v.Text)
 	switch {
@@ -94,7 +92,7 @@ func (c *converter) charge(v Value, line, depth int) *Error {
 		return tooDeep(line)
 	}
 	for _, child := range v.Children {
-		if err := c.charge(child, line, depth+1); err != nil {
+		if err := c.countAliased(child, line, depth+1); err != nil {
 			return err
 		}
 	}
@@ -149,7 +147,8 @@ func (c *converter) key(node *yaml.Node, depth int) (Value, *Error) {
 	return key, nil
 }
 
-// merge applies "<<": a map's own fields win, and then those of the earlier source.
+// merge applies YAML's merge key, "<<". The map's own fields win over those of any source, and an earlier source
+// wins over a later one.
 func merge(v Value, sources []Value) (Value, *Error) {
 	if len(sources) == 0 {
 		return v, nil
@@ -172,7 +171,7 @@ func merge(v Value, sources []Value) (Value, *Error) {
 	return v, nil
 }
 
-// booleans are those of YAML 1.1, which Kubernetes reads.
+// booleans has the spellings of true and false in YAML 1.1, which is the version that Kubernetes reads.
 var booleans = map[string]bool{
 	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
 	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
@@ -180,7 +179,9 @@ var booleans = map[string]bool{
 }
 
 func scalar(node *yaml.Node) (Value, *Error) {
-	if truth, ok := booleans[node.Value]; ok && (node.Style == 0 || node.Tag == "!!bool") {
+	// Style is 0 for a scalar with neither quotes nor a tag.
+	mayBeBool := node.Style == 0 || node.Tag == "!!bool"
+	if truth, ok := booleans[node.Value]; ok && mayBeBool {
 		return Value{Type: Bool, Text: strconv.FormatBool(truth)}, nil
 	}
 	switch node.Tag {
