@@ -17,12 +17,12 @@ import (
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
-func (c *checker) checkType(o yamlfile.Object, kind string) {
+func (c *checker) checkKind(o yamlfile.Object, kind string) {
 	if o.Kind != kind {
 		c.refuse("kind", "there is no kind %q; did you mean %s?", o.Kind, kind)
 	}
 	want := machinev1.GroupVersion.String()
-	if kind == policy {
+	if kind == policyKind {
 		want = v1alpha1.GroupVersion.String()
 	}
 	if o.APIVersion != want {
@@ -30,47 +30,52 @@ func (c *checker) checkType(o yamlfile.Object, kind string) {
 	}
 }
 
-// checkContent covers what the API server refuses by rules that are not in the CRDs.
+// checkContent checks what a schema cannot express: the API server's rules for metadata, and the rules of the
+// kinds that have no admission webhook.
 func (c *checker) checkContent(object yamlfile.Value, kind string) {
-	if name := at(object, "metadata.name").Text; name == "" && at(object, "metadata.generateName").Text == "" {
+	name := valueAt(object, "metadata.name").Text
+	if name == "" && valueAt(object, "metadata.generateName").Text == "" {
 		c.refuse("metadata.name", "is required")
 	} else if name != "" && validation.IsDNS1123Subdomain(name) != nil {
 		c.refuse("metadata.name", "%q is not a name: use up to 253 lower-case letters, digits, dashes and dots", name)
 	}
-	if namespace := at(object, "metadata.namespace").Text; namespace != "" &&
-		validation.IsDNS1123Label(namespace) != nil {
+	namespace := valueAt(object, "metadata.namespace").Text
+	if namespace != "" && validation.IsDNS1123Label(namespace) != nil {
 		c.refuse("metadata.namespace", "%q is not a namespace: use up to 63 lower-case letters, digits and dashes",
 			namespace)
 	}
-	c.checkLabels(object, "metadata.labels")
+	c.checkLabels(object)
 	switch kind {
-	case policy:
+	case policyKind:
 		c.checkRollout(object)
-	case healthCheck:
+	case healthCheckKind:
 		c.checkStartupTimeout(object)
-		c.checkAsTheController(object)
+		c.checkHealthCheck(object)
 	}
 }
 
 var percentage = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
 
-// checkRollout covers the CRD's rules for the bounds, which are in CEL.
+// checkRollout repeats the CRD's CEL rules for maxSurge and maxUnavailable, because muster does not link CEL.
 func (c *checker) checkRollout(object yamlfile.Value) {
 	const surge, unavailable = "spec.rollout.maxSurge", "spec.rollout.maxUnavailable"
 	for _, path := range []string{surge, unavailable} {
-		if v := at(object, path); v.Type == yamlfile.String && !percentage.MatchString(v.Text) ||
-			strings.HasPrefix(v.Text, "-") {
+		v := valueAt(object, path)
+		badPercentage := v.Type == yamlfile.String && !percentage.MatchString(v.Text)
+		if badPercentage || strings.HasPrefix(v.Text, "-") {
 			c.refuse(path, "%q is not a count, or a percentage from 0%% to 100%%", v.Text)
 		}
 	}
-	if strings.TrimSuffix(at(object, surge).Text, "%") == "0" &&
-		slices.Contains([]string{"", "0", "0%"}, at(object, unavailable).Text) {
+	noSurge := strings.TrimSuffix(valueAt(object, surge).Text, "%") == "0"
+	noneUnavailable := slices.Contains([]string{"", "0", "0%"}, valueAt(object, unavailable).Text)
+	if noSurge && noneUnavailable {
 		c.refuse(surge, "must not be zero while maxUnavailable is, or no Machine could be replaced")
 	}
 }
 
-func (c *checker) checkLabels(object yamlfile.Value, path string) {
-	for _, label := range at(object, path).Children {
+func (c *checker) checkLabels(object yamlfile.Value) {
+	const path = "metadata.labels"
+	for _, label := range valueAt(object, path).Children {
 		if problem := admissionrules.LabelProblem(label.Key, label.Text); problem != "" {
 			c.refuse(yamlfile.FieldPath(path, label.Key), "%s", problem)
 		}
@@ -78,21 +83,21 @@ func (c *checker) checkLabels(object yamlfile.Value, path string) {
 }
 
 func (c *checker) checkStartupTimeout(object yamlfile.Value) {
-	// The CRD's pattern lets anything through that starts with 0.
+	// The CRD's pattern accepts any text that starts with 0.
 	const path = "spec.nodeStartupTimeout"
 	refused := slices.ContainsFunc(c.found, func(f cloud.Finding) bool { return f.Path == path })
-	if timeout := at(object, path); timeout.Type == yamlfile.String && !refused {
+	if timeout := valueAt(object, path); timeout.Type == yamlfile.String && !refused {
 		if _, err := time.ParseDuration(timeout.Text); err != nil {
 			c.refuse(path, "%q is not a duration such as 10m", timeout.Text)
 		}
 	}
 }
 
-// checkAsTheController reports what the controller would put in the check's conditions.
-func (c *checker) checkAsTheController(object yamlfile.Value) {
+// checkHealthCheck reports what the controller would put in a MachineHealthCheck's conditions.
+func (c *checker) checkHealthCheck(object yamlfile.Value) {
 	var check machinev1.MachineHealthCheck
 	if json.Unmarshal(object.JSON(), &check) != nil {
-		return // The rules above name each value that cannot be read.
+		return // The earlier checks name the values that cannot be decoded.
 	}
 	var found cloud.Findings
 	add := func(severity cloud.Severity, finding string) {
@@ -113,5 +118,13 @@ func (c *checker) checkAsTheController(object yamlfile.Value) {
 	for _, field := range ignored {
 		add(cloud.SeverityWarning, field)
 	}
-	c.merge(found)
+	c.addNew(found)
+}
+
+// valueAt returns the value at a dotted path, or the zero Value.
+func valueAt(v yamlfile.Value, path string) yamlfile.Value {
+	for field := range strings.SplitSeq(path, ".") {
+		v = v.Field(field)
+	}
+	return v
 }

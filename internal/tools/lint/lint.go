@@ -1,6 +1,8 @@
-// Package lint checks Machine API manifests without a cluster: their structure
-// against the CRDs, and their content by the admission rules. It adds what only a
-// file has, which is lines, and guesses what a stray field was meant to be.
+// Package lint checks Machine API manifests without a cluster, for "muster lint". It checks their structure against
+// the CRDs with the API server's libraries, and their content with Muster's admission rules. To each finding it adds
+// the line in the file and, where it can, a guess at what the author meant.
+//
+// Start with Run in lint.go. structure.go and content.go have the checks, and suggest.go has the guesses.
 package lint
 
 import (
@@ -10,59 +12,42 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 
 	"github.com/muster/muster/api/v1alpha1"
 	admissionrules "github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/tools/report"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
-// A Report is the result of linting. Its JSON is documented and stable.
-type Report struct {
-	// Checked counts the objects that have rules, and Skipped those of other kinds.
-	Checked  int       `json:"checked"`
-	Skipped  int       `json:"skipped"`
-	Findings []Finding `json:"findings"`
-}
+const (
+	healthCheckKind = "MachineHealthCheck"
+	policyKind      = "MachineSetPolicy"
+)
 
-// A Finding is something wrong at one place in a file.
-type Finding struct {
-	File     string         `json:"file"`
-	Line     int            `json:"line,omitempty"`
-	Severity cloud.Severity `json:"severity"`
-	// Kind, Name and Path are empty when the file cannot be parsed.
-	Kind    string `json:"kind,omitempty"`
-	Name    string `json:"name,omitempty"`
-	Path    string `json:"path,omitempty"`
-	Message string `json:"message"`
-}
+// machineSpecPaths has the path to the Machine's spec in each kind that has one.
+var machineSpecPaths = map[string]string{"Machine": "spec", "MachineSet": "spec.template.spec"}
 
-// String is one line, safe for a terminal.
-func (f Finding) String() string {
-	parts := []string{yamlfile.Position(f.File, f.Line), string(f.Severity), strings.TrimSpace(f.Kind + " " + f.Name),
-		f.Path, f.Message}
-	return report.Printable(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
-}
-
-// maxFindings bounds a report, which would otherwise take far more memory than its files.
+// maxFindings bounds a report, which could otherwise take far more memory than the files that it is about.
 const maxFindings = 100_000
 
-// Run checks every object. A fault in a file is a finding. A file that cannot be
-// opened is an error, and the report then covers the others.
+// Run checks every object. A mistake in a file is a finding. A file that cannot be opened is an error, and the
+// report then covers the other files.
 func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (Report, error) {
 	r := Report{Findings: []Finding{}}
-	l, err := newLinter(providers)
+	crds, err := crdSchemas()
 	if err != nil {
 		return r, err
 	}
+	l := linter{admissionrules.Rules{Providers: providers}, crds, providerSpecSchemas(providers)}
 	var unreadable []error
 	for o, err := range objects {
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
-			r.Findings = append(r.Findings,
-				Finding{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message})
+			r.Findings = append(r.Findings, fileError(fault.File, fault.Line, fault.Message))
 		} else if err != nil {
 			unreadable = append(unreadable, err)
 		} else if kind := kindOf(o); kind == "" {
@@ -73,114 +58,128 @@ func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (
 		}
 		if len(r.Findings) > maxFindings {
 			next := r.Findings[maxFindings]
-			r.Findings = append(r.Findings[:maxFindings],
-				Finding{File: next.File, Line: next.Line, Severity: cloud.SeverityError,
-					Message: fmt.Sprintf("the check stopped here, at the limit of %d findings", maxFindings)})
+			message := fmt.Sprintf("the check stopped here, at the limit of %d findings", maxFindings)
+			r.Findings = append(r.Findings[:maxFindings], fileError(next.File, next.Line, message))
 			break
 		}
 	}
 	return r, errors.Join(unreadable...)
 }
 
-// kindOf returns the kind that has rules for an object, or "".
+// fileError returns an error that is about no particular field.
+func fileError(file string, line int, message string) Finding {
+	return Finding{File: file, Line: line, Severity: cloud.SeverityError, Message: message}
+}
+
+// kindOf returns the kind that an object is checked as, or "" if the object is skipped.
 func kindOf(o yamlfile.Object) string {
-	if o.GroupKind().Group == v1alpha1.GroupVersion.Group ||
-		o.Kind == policy && o.GroupKind().Group == machinev1.GroupName {
-		return policy
+	group := o.GroupKind().Group
+	policyInWrongGroup := o.Kind == policyKind && group == machinev1.GroupName
+	if group == v1alpha1.GroupVersion.Group || policyInWrongGroup {
+		return policyKind
 	}
 	return o.Meant()
 }
 
-// Count returns how many findings have that severity.
-func (r Report) Count(severity cloud.Severity) (n int) {
-	for _, f := range r.Findings {
-		if f.Severity == severity {
-			n++
+type linter struct {
+	admission admissionrules.Rules
+	// crds and providerSpecs are schemas, by kind.
+	crds, providerSpecs map[string]schema.Structural
+}
+
+// schemaFor returns a kind's schema, completed with the schema of the object's own providerSpec.
+func (l *linter) schemaFor(object yamlfile.Value, kind string) schema.Structural {
+	if spec, ok := machineSpecPaths[kind]; ok {
+		path := spec + "." + cloud.SpecPath
+		if s, ok := l.providerSpecs[cloud.KindOf(valueAt(object, path).JSON())]; ok {
+			return withField(l.crds[kind], path, s)
 		}
 	}
-	return n
-}
-
-// Text words the report for a terminal.
-func (r Report) Text() string {
-	var out strings.Builder
-	for _, f := range r.Findings {
-		out.WriteString(f.String() + "\n")
-	}
-	fmt.Fprintf(&out, "Objects checked: %d, of other kinds: %d. Errors: %d, warnings: %d.\n",
-		r.Checked, r.Skipped, r.Count(cloud.SeverityError), r.Count(cloud.SeverityWarning))
-	return out.String()
-}
-
-type linter struct {
-	rules admissionrules.Rules
-	// kinds holds each kind's schema, and specs that of each kind of providerSpec.
-	kinds, specs map[string]*schema
-}
-
-func newLinter(providers cloud.Providers) (*linter, error) {
-	kinds, err := crdSchemas()
-	return &linter{rules: admissionrules.Rules{Providers: providers}, kinds: kinds,
-		specs: providerSchemas(providers)}, err
+	return l.crds[kind]
 }
 
 func (l *linter) check(o yamlfile.Object, kind string) []Finding {
 	if fault, ok := errors.AsType[*yamlfile.Error](o.CheckSize()); ok {
-		return []Finding{{File: fault.File, Line: fault.Line, Severity: cloud.SeverityError, Message: fault.Message}}
+		return []Finding{fileError(fault.File, fault.Line, fault.Message)}
 	}
-	// A status is not the author's, and the API server ignores it on creation.
+	// The author did not write the status, and the API server ignores it on creation.
 	written := o.Value
 	written.Children = slices.DeleteFunc(slices.Clone(o.Children), func(field yamlfile.Value) bool {
 		return field.Key == "status"
 	})
 
-	c := checker{}
-	c.checkType(o, kind)
-	c.walk(written, l.schemaFor(written, kind), "")
-	// Rules that read a value of the wrong type would blame fields that are right.
+	root := l.schemaFor(written, kind)
+	c := checker{fieldNames: sync.OnceValue(func() map[string]bool { return fieldNames(root) })}
+	c.checkKind(o, kind)
+	c.checkStructure(written, root)
+	// A value of the wrong type cannot be decoded, so further checks would blame fields that are right.
 	if !c.mistyped {
 		c.checkContent(written, kind)
-		if _, hasMachine := machineSpecs[kind]; hasMachine {
-			c.merge(l.rules.Lint(admissionrules.Kind(kind), written.JSON()))
+		if _, hasMachine := machineSpecPaths[kind]; hasMachine {
+			c.addNew(l.admission.Lint(admissionrules.Kind(kind), written.JSON()))
 		}
 	}
+	return locate(o, kind, c.found)
+}
 
+// locate returns the findings about an object and its duplicate keys, with their lines and in the order of the file.
+func locate(o yamlfile.Object, kind string, found cloud.Findings) []Finding {
 	var findings []Finding
-	name, lines := yamlfile.Clip(o.Name()), o.Lines()
+	name := conditions.Clip(o.Name())
 	add := func(line int, f cloud.Finding) {
 		findings = append(findings, Finding{
-			File: o.File, Line: line, Severity: f.Severity, Kind: kind, Name: name, Path: yamlfile.Clip(f.Path),
-			Message: yamlfile.Clip(f.Message),
+			File: o.File, Line: line, Severity: f.Severity, Kind: kind, Name: name,
+			Path: conditions.Clip(f.Path), Message: conditions.Clip(f.Message),
 		})
 	}
 	for _, d := range o.Duplicates() {
-		add(d.Line, cloud.Finding{Severity: cloud.SeverityError, Path: d.Path,
-			Message: fmt.Sprintf("duplicate key, first set on line %d", d.First)})
+		message := fmt.Sprintf("duplicate key, first set on line %d", d.First)
+		add(d.Line, cloud.Finding{Severity: cloud.SeverityError, Path: d.Path, Message: message})
 	}
-	for _, f := range c.found {
+	lines := o.Lines()
+	for _, f := range found {
 		add(lines.Of(f.Path), f)
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return findings
 }
 
-// merge adds the findings of admission or a controller, except those that have been made
-// already. An error about a field replaces a warning about the same.
-func (c *checker) merge(admitted cloud.Findings) {
-	// Admission writes a key with dots as it writes any other.
+// A checker collects the findings about one object.
+type checker struct {
+	found cloud.Findings
+	// mistyped is true once some value has the wrong type.
+	mistyped bool
+	// fieldNames returns every field name in the object's schema. It saves searching the schema for the right
+	// place of a key that is known nowhere.
+	fieldNames func() map[string]bool
+}
+
+func (c *checker) refuse(path, format string, args ...any) {
+	c.found.Add(cloud.SeverityError, path, format, args...)
+}
+
+func (c *checker) warn(path, format string, args ...any) {
+	c.found.Add(cloud.SeverityWarning, path, format, args...)
+}
+
+// addNew adds the findings of admission or of a controller, except those about a field that has a finding already.
+// An error about a field replaces a warning about the same field.
+func (c *checker) addNew(others cloud.Findings) {
+	// Admission does not always put brackets around a key that contains dots, so paths are compared without them.
 	dotted := strings.NewReplacer("[", ".", "]", "")
 	place := func(f cloud.Finding) string { return strings.TrimPrefix(dotted.Replace(f.Path), ".") }
-	made, refused := map[string]bool{}, map[string]bool{}
+	reported, refused := map[string]bool{}, map[string]bool{}
 	for _, f := range c.found {
-		made[place(f)] = true
+		reported[place(f)] = true
 		refused[place(f)] = refused[place(f)] || f.Severity == cloud.SeverityError
 	}
-	for _, f := range admitted {
-		exported := f.Message == cloud.UnknownField && strings.HasSuffix(f.Path, "."+exportedField)
+	for _, f := range others {
+		fromExport := f.Severity == cloud.SeverityWarning && strings.HasSuffix(f.Path, "."+exportedField)
 		switch at := place(f); {
 		case f.Severity == cloud.SeverityError && !refused[at]:
-			c.found, refused[at] = append(c.found, f), true
-		case !exported && !made[at]:
+			c.found = append(c.found, f)
+			refused[at] = true
+		case !fromExport && !reported[at]:
 			c.found = append(c.found, f)
 		}
 	}

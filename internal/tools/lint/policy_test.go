@@ -15,6 +15,10 @@ func TestPolicies(t *testing.T) {
 		head + "spec: {rollout: {maxSurge: 0}}":                        "must not be zero",
 		head + "spec: {rollout: {maxUnavailable: -1}}":                 "not a count",
 		head + "spec: {rollout: {maxSurge: '2'}}":                      "not a count",
+		head + "spec: {rollout: {progressDeadlineSeconds: 0}}":         "greater than or equal to 1",
+		head + "spec: {rollout: {maxSurge: 3000000000}}":               "whole number of 32 bits",
+		head + "spec: {zones: [{name: a}, b]}":                         "want an object, got a string",
+		head + "spec: {zones: [null]}":                                 "is an empty item",
 		strings.Replace(head, "muster.dev", "machine.openshift.io", 1): "want muster.dev/v1alpha1",
 	} {
 		if r := run(t, manifest, "-"); r.Checked != 1 || len(r.Findings) > 1 || !strings.Contains(r.Text(), want) {

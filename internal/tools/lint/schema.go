@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/deploy"
@@ -15,128 +17,106 @@ import (
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
-const (
-	healthCheck = "MachineHealthCheck"
-	policy      = "MachineSetPolicy"
-)
+// anyValue is the schema that allows everything.
+var anyValue = schema.Structural{Extensions: schema.Extensions{XPreserveUnknownFields: true}}
 
-// machineSpecs holds the path to the Machine's spec in each kind that has one.
-var machineSpecs = map[string]string{"Machine": "spec", "MachineSet": "spec.template.spec"}
-
-// A schema is the part of OpenAPI that the CRDs use outside their status. One
-// without a type allows anything.
-type schema struct {
-	Type       string             `json:"type"`
-	Format     string             `json:"format"`
-	Properties map[string]*schema `json:"properties"`
-	Values     *schema            `json:"additionalProperties"`
-	Items      *schema            `json:"items"`
-	Required   []string           `json:"required"`
-	Enum       []string           `json:"enum"`
-	Pattern    *regexp.Regexp     `json:"pattern"`
-	MinLength  int                `json:"minLength"`
-	MaxLength  int                `json:"maxLength"`
-	MinItems   int                `json:"minItems"`
-
-	IntOrString bool     `json:"x-kubernetes-int-or-string"`
-	ListKeys    []string `json:"x-kubernetes-list-map-keys"`
-
-	// foldsCase says that whoever reads its fields ignores their case.
-	foldsCase bool
-}
-
-// crdSchemas reads the CRDs that Muster ships, by kind.
-func crdSchemas() (map[string]*schema, error) {
-	crds, err := yamlfile.Parse("the built-in CRDs", deploy.CRDs())
+// crdSchemas returns the schemas of the CRDs that Muster ships, by kind.
+func crdSchemas() (map[string]schema.Structural, error) {
+	objects, err := yamlfile.Parse("the built-in CRDs", deploy.CRDs())
 	if err != nil {
 		return nil, err
 	}
-	schemas := map[string]*schema{}
-	for _, crd := range crds {
-		root := &schema{}
-		if err := json.Unmarshal(at(at(crd.Value, "spec.versions").Children[0], "schema.openAPIV3Schema").JSON(),
-			root); err != nil {
-			return nil, fmt.Errorf("read the built-in CRD %s: %w", crd.Name(), err)
+	schemas := map[string]schema.Structural{}
+	for _, o := range objects {
+		root, err := crdSchema(o)
+		if err != nil {
+			return nil, fmt.Errorf("read the built-in CRD %s: %w", o.Name(), err)
 		}
-		root.Properties["metadata"] = schemaOf(reflect.TypeFor[metav1.ObjectMeta](), false)
-		// A field that belongs in the status belongs nowhere in a manifest.
-		root.Properties["status"] = &schema{}
-		schemas[at(crd.Value, "spec.names.kind").Text] = root
+		// A CRD does not describe metadata, because the API server decodes it into this type.
+		root.Properties["metadata"] = schemaOf(reflect.TypeFor[metav1.ObjectMeta]())
+		// Without its fields, the status is never suggested as the place for an unknown field.
+		root.Properties["status"] = anyValue
+		schemas[valueAt(o.Value, "spec.names.kind").Text] = *root
 	}
 	return schemas, nil
 }
 
-// providerSchemas describes what the CRDs leave open, by the providerSpec's kind.
-func providerSchemas(providers cloud.Providers) map[string]*schema {
-	schemas := map[string]*schema{}
+func crdSchema(o yamlfile.Object) (*schema.Structural, error) {
+	var crd apiextensionsv1.CustomResourceDefinition
+	if err := o.Decode(&crd); err != nil {
+		return nil, err
+	}
+	var props apiextensions.JSONSchemaProps
+	convert := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps
+	if err := convert(crd.Spec.Versions[0].Schema.OpenAPIV3Schema, &props, nil); err != nil {
+		return nil, err
+	}
+	return schema.NewStructural(&props)
+}
+
+// providerSpecSchemas returns the schema of each cloud's providerSpec, by its kind. The CRDs leave that field open.
+func providerSpecSchemas(providers cloud.Providers) map[string]schema.Structural {
+	schemas := map[string]schema.Structural{}
 	for _, p := range providers {
 		if admitter, ok := p.(cloud.Admitter); ok {
-			schemas[p.Traits().SpecKind] = schemaOf(admitter.Schema().Type, true)
+			schemas[p.Traits().SpecKind] = schemaOf(admitter.Schema().Type)
 		}
 	}
 	return schemas
 }
 
-// schemaFor returns a kind's schema, with that of the object's providerSpec in place.
-func (l *linter) schemaFor(object yamlfile.Value, kind string) *schema {
-	if spec, ok := machineSpecs[kind]; ok {
-		path := spec + "." + cloud.SpecPath
-		if value := l.specs[cloud.KindOf(at(object, path).JSON())]; value != nil {
-			return l.kinds[kind].with(path, value)
-		}
-	}
-	return l.kinds[kind]
-}
-
-// with returns a copy in which the field at a dotted path has another schema.
-func (s *schema) with(path string, replacement *schema) *schema {
+// withField returns a copy of s in which the field at a dotted path has another schema.
+func withField(s schema.Structural, path string, replacement schema.Structural) schema.Structural {
 	if path == "" {
 		return replacement
 	}
 	field, rest, _ := strings.Cut(path, ".")
-	changed := *s
-	changed.Properties = maps.Clone(s.Properties)
-	changed.Properties[field] = s.Properties[field].with(rest, replacement)
-	return &changed
+	s.Properties = maps.Clone(s.Properties)
+	s.Properties[field] = withField(s.Properties[field], rest, replacement)
+	return s
 }
 
-func at(v yamlfile.Value, path string) yamlfile.Value {
-	for field := range strings.SplitSeq(path, ".") {
-		v = v.Field(field)
-	}
-	return v
-}
-
-func schemaOf(t reflect.Type, foldsCase bool) *schema {
+// schemaOf describes the JSON that decodes into a Go type.
+func schemaOf(t reflect.Type) schema.Structural {
 	if t == reflect.TypeFor[metav1.Time]() {
-		return &schema{Type: "string", Format: "date-time"}
+		return typed("string", "date-time")
 	}
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
-		return &schema{}
+		return anyValue
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
-		return schemaOf(t.Elem(), foldsCase)
+		return schemaOf(t.Elem())
 	case reflect.String:
-		return &schema{Type: "string"}
+		return typed("string", "")
 	case reflect.Bool:
-		return &schema{Type: "boolean"}
+		return typed("boolean", "")
 	case reflect.Int32, reflect.Int64:
-		return &schema{Type: "integer", Format: t.Kind().String()}
+		return typed("integer", t.Kind().String())
 	case reflect.Slice:
-		return &schema{Type: "array", Items: schemaOf(t.Elem(), foldsCase)}
+		s := typed("array", "")
+		s.Items = new(schemaOf(t.Elem()))
+		return s
 	case reflect.Map:
-		return &schema{Type: "object", Values: schemaOf(t.Elem(), foldsCase)}
+		s := typed("object", "")
+		s.AdditionalProperties = &schema.StructuralOrBool{Structural: new(schemaOf(t.Elem()))}
+		return s
 	case reflect.Struct:
-		s := &schema{Type: "object", Properties: map[string]*schema{}, foldsCase: foldsCase}
+		s := typed("object", "")
+		s.Properties = map[string]schema.Structural{}
 		for field := range t.Fields() {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name == "" {
-				maps.Copy(s.Properties, schemaOf(field.Type, foldsCase).Properties)
+				maps.Copy(s.Properties, schemaOf(field.Type).Properties)
 			} else {
-				s.Properties[name] = schemaOf(field.Type, foldsCase)
+				s.Properties[name] = schemaOf(field.Type)
 			}
 		}
 		return s
 	}
-	return &schema{}
+	return anyValue
+}
+
+func typed(name, format string) schema.Structural {
+	return schema.Structural{Generic: schema.Generic{Type: name},
+		ValueValidation: &schema.ValueValidation{Format: format}}
 }

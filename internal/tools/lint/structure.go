@@ -1,168 +1,158 @@
 package lint
 
 import (
-	"cmp"
+	"encoding/json"
+	"maps"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
-	"github.com/muster/muster/internal/cloud"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	openapierrors "k8s.io/kube-openapi/pkg/validation/errors"
+	"k8s.io/kube-openapi/pkg/validation/strfmt"
+	"k8s.io/kube-openapi/pkg/validation/validate"
+
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
-// exportedField stands, as null, in every metadata that older clients exported.
-const exportedField = "creationTimestamp"
-
-// A checker collects the findings about one object.
-type checker struct {
-	found cloud.Findings
-	// mistyped says that some value is of the wrong type.
-	mistyped bool
-	// enclosing are the objects around the value in hand, outermost first.
-	enclosing []frame
-	// fieldNames spare the search for the right place of a key that has none.
-	fieldNames map[string]bool
-}
-
-type frame struct {
-	schema *schema
+// A position is a place in an object, with the schema that applies there.
+type position struct {
 	path   string
+	schema schema.Structural
+	// parent is the nearest enclosing object, or nil at the top.
+	parent *position
 }
 
-func (c *checker) refuse(path, format string, args ...any) {
-	c.found.Add(cloud.SeverityError, path, format, args...)
+func (p *position) field(key string, s schema.Structural) position {
+	return position{yamlfile.FieldPath(p.path, key), s, p}
 }
 
-func (c *checker) warn(path, format string, args ...any) {
-	c.found.Add(cloud.SeverityWarning, path, format, args...)
-}
-
-var valueTypes = map[string]yamlfile.Type{
-	"object": yamlfile.Map, "array": yamlfile.List, "string": yamlfile.String, "boolean": yamlfile.Bool,
-	"integer": yamlfile.Number,
-}
-
-// allows reports whether a value is of the schema's type. Null is as good as absent.
-func (s *schema) allows(t yamlfile.Type) bool {
-	if s.IntOrString {
-		return t == yamlfile.Null || t == yamlfile.Number || t == yamlfile.String
-	}
-	want, typed := valueTypes[s.Type]
-	return !typed || t == want || t == yamlfile.Null
-}
-
-func (c *checker) walk(v yamlfile.Value, s *schema, path string) {
-	switch {
-	case !s.allows(v.Type):
-		c.wrongType(v, s, path)
-	case s.Type == "" && !s.IntOrString:
-	case v.Type == yamlfile.Map:
-		c.walkObject(v, s, path)
-	case v.Type == yamlfile.List:
-		c.walkList(v, s, path)
-	case v.Type == yamlfile.String:
-		c.checkString(v.Text, s, path)
-	case v.Type == yamlfile.Number:
-		c.checkInteger(v.Text, s, path)
-	}
-}
-
-func (c *checker) wrongType(v yamlfile.Value, s *schema, path string) {
-	c.mistyped = true
-	want, advice := valueTypes[s.Type].String(), ""
-	switch {
-	case s.IntOrString:
-		want = "a number or a string"
-	case s.Type == "string" && v.Text != "":
-		advice = "; put it in quotes"
-	case s.Type == "array" && s.Items.allows(v.Type):
-		advice = `; start each item with "- "`
-	case v.Type == yamlfile.String && (s.Type == "integer" || s.Type == "boolean"):
-		advice = ", " + strconv.Quote(v.Text)
-	}
-	c.refuse(path, "want %s, got %s%s", want, v.Type, advice)
-}
-
-func (c *checker) walkObject(v yamlfile.Value, s *schema, path string) {
-	c.enclosing = append(c.enclosing, frame{s, path})
-	defer func() { c.enclosing = c.enclosing[:len(c.enclosing)-1] }()
-	for _, name := range s.Required {
-		if v.Field(name).Type == yamlfile.Null {
-			c.refuse(yamlfile.FieldPath(path, name), "is required")
-		}
-	}
-	for _, field := range v.Children {
-		fieldPath := yamlfile.FieldPath(path, field.Key)
-		switch known := cmp.Or(s.Properties[field.Key], s.Values); {
-		case s.Values != nil && field.Type == yamlfile.Null:
-			c.warn(fieldPath, `has no value, so it may be dropped; write "" for an empty one`)
-		case known != nil:
-			c.walk(field, known, fieldPath)
-		case field.Key == exportedField && field.Type == yamlfile.Null:
-		case s.Properties != nil:
-			c.unknownField(field, s, fieldPath)
-		}
-	}
-}
-
-func (c *checker) unknownField(field yamlfile.Value, s *schema, path string) {
-	if name := s.spelling(field.Key); name != "" && s.foldsCase {
-		c.warn(path, "is read as %s; spell it that way", name)
-		c.walk(field, s.Properties[name], path)
-		return
-	}
-	c.warn(path, "%s, which has no effect%s", cloud.UnknownField, c.suggest(field))
-}
-
-func (c *checker) walkList(v yamlfile.Value, s *schema, path string) {
-	if len(v.Children) < s.MinItems {
-		c.refuse(path, "has %d items, and needs at least %d", len(v.Children), s.MinItems)
-	}
-	seen := map[string]bool{}
-	for n, item := range v.Children {
-		itemPath := yamlfile.ItemPath(path, n)
-		if item.Type == yamlfile.Null {
-			c.refuse(itemPath, "is an empty item")
-		}
-		c.walk(item, s.Items, itemPath)
-		// No list in the CRDs has a compound key.
-		if len(s.ListKeys) == 1 {
-			key := item.Field(s.ListKeys[0]).Text
-			if seen[key] && key != "" {
-				c.refuse(yamlfile.FieldPath(itemPath, s.ListKeys[0]), "%q is used by an earlier item", key)
+// checkStructure checks an object with the libraries that the API server uses for a custom resource. It calls
+// kube-openapi's validator directly, because the API server's wrapper around that validator links CEL.
+func (c *checker) checkStructure(object yamlfile.Value, root schema.Structural) {
+	stored, _ := c.checkValue(object, position{schema: root}).(map[string]any)
+	duplicates := listtype.ValidateListSetsAndMaps(nil, &root, stored)
+	// The library visits fields in no fixed order.
+	slices.SortFunc(duplicates, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
+	for _, err := range duplicates {
+		if keys, ok := err.BadValue.(map[string]any); ok {
+			for name, value := range keys {
+				c.refuse(yamlfile.FieldPath(err.Field, name), "%q is used by an earlier item", value)
 			}
-			seen[key] = true
+		} else if !c.mistyped {
+			c.refuse(err.Field, "%s", err.ErrorBody())
 		}
 	}
 }
 
-func (c *checker) checkString(text string, s *schema, path string) {
-	switch length := utf8.RuneCountInString(text); {
-	case s.Enum != nil && !slices.Contains(s.Enum, text):
-		c.refuse(path, "%q is not one of %s", text, strings.Join(s.Enum, ", "))
-	case length < s.MinLength:
-		c.refuse(path, "has %d characters, and needs at least %d", length, s.MinLength)
-	case s.MaxLength > 0 && length > s.MaxLength:
-		c.refuse(path, "has %d characters, and may have at most %d", length, s.MaxLength)
-	case s.Pattern != nil && !s.Pattern.MatchString(text):
-		c.refuse(path, "%q does not match %s", text, s.Pattern)
-	case s.Format == "date-time":
-		if _, err := time.Parse(time.RFC3339, text); err != nil {
-			c.mistyped = true
-			c.refuse(path, "%q is not a time such as 2006-01-02T15:04:05Z", text)
-		}
-	}
-}
-
-func (c *checker) checkInteger(text string, s *schema, path string) {
-	bits := 64
-	if s.Format == "int32" || s.IntOrString {
-		bits = 32
-	}
-	if _, err := strconv.ParseInt(text, 10, bits); err != nil {
+// checkValue checks a value and everything in it. It returns the value as the API server would store it.
+//
+// The libraries are given one value at a time. Given a whole object, they report paths that are ambiguous when a
+// key contains a dot, and the validator takes quadratic time in the number of errors.
+func (c *checker) checkValue(v yamlfile.Value, at position) (stored any) {
+	if !allowsType(at.schema, v.Type) {
 		c.mistyped = true
-		c.refuse(path, "want a whole number of %d bits, got %s", bits, text)
+		c.refuse(at.path, "%s", typeAdvice(at.schema, v))
+		return v.Text
+	}
+	switch v.Type {
+	case yamlfile.Null:
+		return nil
+	case yamlfile.Map:
+		stored = c.checkFields(v, at)
+	case yamlfile.List:
+		stored = c.checkItems(v, at)
+	case yamlfile.String:
+		stored = v.Text
+	case yamlfile.Bool:
+		stored = v.Text == "true"
+	case yamlfile.Number:
+		stored = json.Number(v.Text)
+		if at.schema.XIntOrString {
+			// The API server would store a larger number, but no controller could decode the object.
+			at.schema = typed("integer", "int32")
+		}
+	}
+	for _, err := range validateOne(stored, at.schema) {
+		c.reportInvalid(v, at, err)
+	}
+	return stored
+}
+
+// validateOne validates a value without its children.
+func validateOne(value any, s schema.Structural) []error {
+	// Most fields have only a type, and building a validator for each of them would slow a large file by half.
+	if s.ValueValidation == nil || reflect.ValueOf(s.ValueValidation).Elem().IsZero() {
+		return nil
+	}
+	s.Properties, s.AdditionalProperties, s.Items = nil, nil, nil
+	return validate.NewSchemaValidator(s.ToKubeOpenAPI(), nil, "", strfmt.Default).Validate(value).Errors
+}
+
+func (c *checker) checkFields(object yamlfile.Value, at position) map[string]any {
+	kept := map[string]any{}
+	for _, v := range object.Children {
+		kept[v.Key] = nil
+	}
+	pruning.Prune(kept, &at.schema, false)
+	for _, v := range object.Children {
+		if _, known := kept[v.Key]; !known {
+			c.reportUnknown(v, &at)
+		} else if s, described := at.schema.Properties[v.Key]; described {
+			kept[v.Key] = c.checkValue(v, at.field(v.Key, s))
+		} else if entries := at.schema.AdditionalProperties; entries != nil {
+			entry := at.field(v.Key, *entries.Structural)
+			if v.Type == yamlfile.Null {
+				c.warn(entry.path, `has no value, so it may be dropped; write "" for an empty one`)
+			}
+			kept[v.Key] = c.checkValue(v, entry)
+		}
+	}
+	// The API server drops null fields before it validates.
+	maps.DeleteFunc(kept, func(_ string, value any) bool { return value == nil })
+	return kept
+}
+
+func (c *checker) checkItems(list yamlfile.Value, at position) []any {
+	items := make([]any, len(list.Children))
+	if at.schema.Items == nil {
+		return items
+	}
+	for n, v := range list.Children {
+		item := position{yamlfile.ItemPath(at.path, n), *at.schema.Items, at.parent}
+		if v.Type == yamlfile.Null {
+			c.refuse(item.path, "is an empty item")
+		}
+		items[n] = c.checkValue(v, item)
+	}
+	return items
+}
+
+// reportInvalid rewords an error of the validator. The validator's own words serve where they are clear.
+func (c *checker) reportInvalid(v yamlfile.Value, at position, err error) {
+	invalid, hasCode := err.(*openapierrors.Validation) //nolint:errorlint // The validator never wraps its errors.
+	if !hasCode {
+		// The validator gives no code for a number that does not fit its type.
+		invalid = openapierrors.InvalidTypeName(at.schema.Type)
+	}
+	rules := at.schema.ValueValidation
+	switch code := invalid.Code(); {
+	case code == openapierrors.RequiredFailCode:
+		c.refuse(at.path+invalid.Name, "is required")
+	case code == openapierrors.EnumFailCode:
+		c.refuse(at.path, "%q is not one of %s", v.Text, joinValues(invalid.Values))
+	case code == openapierrors.PatternFailCode:
+		c.refuse(at.path, "%q does not match %s", v.Text, rules.Pattern)
+	case code == openapierrors.InvalidTypeCode && at.schema.Type == "integer":
+		c.mistyped = true
+		c.refuse(at.path, "want a whole number of %s bits, got %s", strings.TrimPrefix(rules.Format, "int"), v.Text)
+	case code == openapierrors.InvalidTypeCode && rules.Format == "date-time":
+		c.mistyped = true
+		c.refuse(at.path, "%q is not a time such as 2006-01-02T15:04:05Z", v.Text)
+	default:
+		c.refuse(at.path, "%s", strings.TrimPrefix(err.Error(), " in body "))
 	}
 }

@@ -1,28 +1,88 @@
 package lint
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+
+	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi/spelling"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
-// maxMove is how many levels, out and then in, a field is thought to have strayed.
-const maxMove = 5
+var valueTypes = map[string]yamlfile.Type{
+	"object": yamlfile.Map, "array": yamlfile.List, "string": yamlfile.String, "boolean": yamlfile.Bool,
+	"integer": yamlfile.Number,
+}
 
-// suggest guesses what an unknown field was meant to be. A slip of one letter is
-// likelier than a wrong place, and a wrong place likelier than a worse slip.
-func (c *checker) suggest(field yamlfile.Value) string {
-	enclosing := c.enclosing
-	if c.fieldNames == nil {
-		c.fieldNames = map[string]bool{}
-		enclosing[0].schema.addNames(c.fieldNames)
+// allowsType reports whether a schema takes a value of that JSON type. Null is the same as an absent value.
+func allowsType(s schema.Structural, t yamlfile.Type) bool {
+	if s.XIntOrString {
+		return t == yamlfile.Null || t == yamlfile.Number || t == yamlfile.String
 	}
-	name, slips := spelling.Nearest(field.Key, slices.Sorted(maps.Keys(enclosing[len(enclosing)-1].schema.Properties)))
-	if (slips > 1 || name == "") && c.fieldNames[field.Key] {
-		if path := rightPlace(field, enclosing); path != "" {
+	want, hasType := valueTypes[s.Type]
+	return !hasType || t == want || t == yamlfile.Null
+}
+
+// typeAdvice says that a value has the wrong type and, for the usual YAML mistakes, how to correct it.
+func typeAdvice(s schema.Structural, v yamlfile.Value) string {
+	want := valueTypes[s.Type]
+	problem := fmt.Sprintf("want %s, got %s", want, v.Type)
+	wantsUnquoted := want == yamlfile.Number || want == yamlfile.Bool
+	switch {
+	case s.XIntOrString:
+		return "want a number or a string, got " + v.Type.String()
+	case want == yamlfile.String && v.Text != "":
+		return problem + "; put it in quotes"
+	case want == yamlfile.List && allowsType(*s.Items, v.Type):
+		return problem + `; start each item with "- "`
+	case wantsUnquoted && v.Type == yamlfile.String:
+		return problem + ", " + strconv.Quote(v.Text)
+	}
+	return problem
+}
+
+func joinValues(values []any) string {
+	texts := make([]string, len(values))
+	for n, value := range values {
+		texts[n] = fmt.Sprint(value)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// exportedField is a field that older clients wrote, as null, into every metadata that they exported.
+const exportedField = "creationTimestamp"
+
+// reportUnknown reports a field that the schema of the enclosing object does not have.
+func (c *checker) reportUnknown(field yamlfile.Value, object *position) {
+	if field.Key == exportedField && field.Type == yamlfile.Null {
+		return
+	}
+	path := yamlfile.FieldPath(object.path, field.Key)
+	names := slices.Sorted(maps.Keys(object.schema.Properties))
+	// The fields of a providerSpec are decoded without regard to case.
+	n := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, field.Key) })
+	if n >= 0 && object.inProviderSpec() {
+		c.warn(path, "is read as %s; spell it that way", names[n])
+		c.checkValue(field, object.field(field.Key, object.schema.Properties[names[n]]))
+		return
+	}
+	c.warn(path, "%s, which has no effect%s", cloud.UnknownField, c.suggest(field, object, names))
+}
+
+func (p *position) inProviderSpec() bool { return strings.Contains(p.path, cloud.SpecPath) }
+
+// suggest guesses what an unknown field was meant to be, given the names that its object knows. A typo of one
+// letter is likelier than wrong indentation, and wrong indentation is likelier than a worse typo.
+func (c *checker) suggest(field yamlfile.Value, object *position, names []string) string {
+	name, typos := spelling.Nearest(field.Key, names)
+	likelyTypo := name != "" && typos <= 1
+	if !likelyTypo && c.fieldNames()[field.Key] {
+		if path := nearestPlace(field, object); path != "" {
 			return "; did you mean to put it at " + path + "?"
 		}
 	}
@@ -32,57 +92,55 @@ func (c *checker) suggest(field yamlfile.Value) string {
 	return "; did you mean " + name + "?"
 }
 
-// addNames adds the names of the schema's fields, at every depth.
-func (s *schema) addNames(names map[string]bool) {
-	if s.Items != nil {
-		s.Items.addNames(names)
-	}
-	for name, field := range s.Properties {
-		names[name] = true
-		field.addNames(names)
-	}
-}
-
-// spelling returns the field that differs from key only in case, or "".
-func (s *schema) spelling(key string) string {
-	for name := range s.Properties {
-		if strings.EqualFold(name, key) {
-			return name
+// fieldNames returns the names of a schema's fields, at every depth.
+func fieldNames(s schema.Structural) map[string]bool {
+	names := map[string]bool{}
+	visitor := schema.Visitor{Structural: func(s *schema.Structural) (changed bool) {
+		for name := range s.Properties {
+			names[name] = true
 		}
-	}
-	return ""
+		return false
+	}}
+	visitor.Visit(&s)
+	return names
 }
 
-// rightPlace returns the nearest path at which the field, with its value, would be known.
-func rightPlace(field yamlfile.Value, enclosing []frame) string {
+// maxMove is how many levels, outwards and then inwards, a field may be from the place that is suggested for it.
+const maxMove = 5
+
+// nearestPlace returns the nearest path at which the schema has the field and allows its type, or "".
+func nearestPlace(field yamlfile.Value, object *position) string {
 	for move := 1; move <= maxMove; move++ {
-		for out := range min(move+1, len(enclosing)) {
-			if path := enclosing[len(enclosing)-1-out].find(field, move-out); path != "" {
+		from := object
+		for inwards := move; inwards >= 0 && from != nil; inwards-- {
+			if path := from.find(field, inwards); path != "" {
 				return path
 			}
+			from = from.parent
 		}
 	}
 	return ""
 }
 
-// find looks for the field exactly that many levels down.
-func (f frame) find(field yamlfile.Value, levels int) string {
-	if f.schema.Items != nil {
-		return frame{f.schema.Items, f.path + "[]"}.find(field, levels)
+// find returns a path for the field exactly that many levels below p, or "".
+func (p *position) find(field yamlfile.Value, levels int) string {
+	if p.schema.Items != nil {
+		item := position{path: p.path + "[]", schema: *p.schema.Items}
+		return item.find(field, levels)
 	}
 	if levels == 0 {
-		if s := f.schema.Properties[field.Key]; s != nil && s.allows(field.Type) {
-			return yamlfile.FieldPath(f.path, field.Key)
+		if s, known := p.schema.Properties[field.Key]; known && allowsType(s, field.Type) {
+			return yamlfile.FieldPath(p.path, field.Key)
 		}
 		return ""
 	}
-	for _, name := range slices.Sorted(maps.Keys(f.schema.Properties)) {
+	for _, name := range slices.Sorted(maps.Keys(p.schema.Properties)) {
 		// Nothing reads the metadata of a providerSpec.
-		if name == "metadata" && f.schema.foldsCase {
+		if name == "metadata" && p.inProviderSpec() {
 			continue
 		}
-		if path := (frame{f.schema.Properties[name], yamlfile.FieldPath(f.path, name)}).find(field,
-			levels-1); path != "" {
+		child := p.field(name, p.schema.Properties[name])
+		if path := child.find(field, levels-1); path != "" {
 			return path
 		}
 	}
