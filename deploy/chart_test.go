@@ -104,7 +104,7 @@ func TestEveryAlertIsShippedWithARunbookAndDocumented(t *testing.T) {
 			}
 		}
 	}
-	manual, alerts := string(read(t, "../docs/observability.md")), 0
+	manual, alerts := string(read(t, "../docs/reference/observability.md")), 0
 	for _, object := range documents[prometheusRule](t,
 		mustRender(t, "monitoring.prometheusRule=true,monitoring.podMonitor=true")) {
 		for _, group := range object.Spec.Groups {
@@ -115,7 +115,7 @@ func TestEveryAlertIsShippedWithARunbookAndDocumented(t *testing.T) {
 					t.Errorf("%s needs a severity, a summary and a runbook", rule.Alert)
 				}
 				if !strings.Contains(manual, "`"+rule.Alert+"`") {
-					t.Errorf("docs/observability.md does not list %s", rule.Alert)
+					t.Errorf("docs/reference/observability.md does not list %s", rule.Alert)
 				}
 			}
 		}
