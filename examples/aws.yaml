@@ -1,5 +1,5 @@
-# Two workers on AWS. The sandbox launches this as it stands; for a real cluster,
-# replace the cluster ID "sandbox", the image and the region.
+# Two workers on AWS. The sandbox launches this unchanged. For a real cluster, replace the
+# cluster ID "sandbox", the image and the region. docs/reference/aws.md describes every field.
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineSet
 metadata:

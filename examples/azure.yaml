@@ -1,5 +1,5 @@
 # Two workers on Azure. The Secrets azure-cloud-credentials and worker-user-data
-# live in the same namespace; docs/azure.md describes their keys.
+# live in the same namespace; docs/reference/azure.md describes their keys.
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineSet
 metadata:

@@ -1,4 +1,4 @@
-# Two workers on Compute Engine. docs/gcp.md describes every field.
+# Two workers on Compute Engine. docs/reference/gcp.md describes every field.
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineSet
 metadata:

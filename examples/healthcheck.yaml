@@ -1,5 +1,5 @@
 # Replaces a worker whose Node is not ready for five minutes, or that has no Node
-# after ten. docs/health-checks.md describes every field.
+# after ten. docs/reference/health-checks.md describes every field.
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineHealthCheck
 metadata:

@@ -1,5 +1,5 @@
-# Rolling updates, a fallback and three zones for the MachineSet of aws.yaml, whose
-# name it shares. docs/policies.md describes every field, and walks through them.
+# Rolling updates, a fallback and three zones for the MachineSet in aws.yaml. A policy
+# applies to the set of the same name. docs/reference/policies.md describes every field.
 apiVersion: muster.dev/v1alpha1
 kind: MachineSetPolicy
 metadata:

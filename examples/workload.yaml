@@ -29,7 +29,7 @@ spec:
               cpu: "1"
               memory: 512Mi
 ---
-# A drain evicts one of its pods at a time. Set maxUnavailable to 0 to block it.
+# This budget lets a drain evict one pod at a time. Set maxUnavailable to 0 to block drains.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -37,7 +37,7 @@ metadata:
   namespace: default
 spec:
   maxUnavailable: 1
-  # Otherwise two pods on one dead Node would block its drain.
+  # Otherwise two pods on one dead Node would block that Node's drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
