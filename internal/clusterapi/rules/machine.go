@@ -97,7 +97,7 @@ func (p *machinePass) findParts() {
 func (p *machinePass) infraForeign() bool {
 	i := p.in.Infra
 	if i == nil || annotated(i, PairAnnotation) {
-		return i != nil && !p.marked(i)
+		return i != nil && !p.Marked(i)
 	}
 	return held(p.twin) && !metav1.IsControlledBy(i, p.twin)
 }

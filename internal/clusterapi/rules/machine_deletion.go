@@ -17,10 +17,10 @@ func (p *machinePass) twinAlone() {
 	case p.Unreadable != nil:
 	case t == nil:
 		p.infraAlone()
-	case annotated(t, PairAnnotation) && !p.marked(t):
-	case p.marked(t) && mirrors(t):
+	case annotated(t, PairAnnotation) && !p.Marked(t):
+	case p.Marked(t) && mirrors(t):
 		p.discardTwin()
-	case p.marked(t) && p.unpause():
+	case p.Marked(t) && p.unpause():
 	case p.convert.Converter != nil && p.mirrorMissing():
 	default:
 		p.releaseTwin()
@@ -29,7 +29,7 @@ func (p *machinePass) twinAlone() {
 
 func (p *machinePass) infraAlone() bool {
 	switch i := p.in.Infra; {
-	case i == nil || !p.marked(i):
+	case i == nil || !p.Marked(i):
 		return false
 	case held(i):
 		return p.discard(i)
@@ -50,7 +50,7 @@ func (p *machinePass) leftoversInTheWay() bool {
 		return p.delete(p.own)
 	case t == nil:
 		return p.infraAlone()
-	case p.marked(t) && deleted(t) && !held(t) && !paired(p.own):
+	case p.Marked(t) && deleted(t) && !held(t) && !paired(p.own):
 		return p.release(t) || p.infraAlone()
 	case p.twin == nil || !held(t):
 		return false

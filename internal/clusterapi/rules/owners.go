@@ -47,7 +47,7 @@ func (p *machinePass) twinsSet() *clusterv1.MachineSet {
 
 // mirrored reports whether two sets are a pair, and will stay one.
 func (p *pass) mirrored(s Sets) bool {
-	return s.Set != nil && s.Twin != nil && paired(s.Set) && p.marked(s.Twin) && !deleted(s.Set) && !deleted(s.Twin)
+	return s.Set != nil && s.Twin != nil && paired(s.Set) && p.Marked(s.Twin) && !deleted(s.Set) && !deleted(s.Twin)
 }
 
 func controlledBy(set *machinev1.MachineSet) metav1.OwnerReference {

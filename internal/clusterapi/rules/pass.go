@@ -192,13 +192,13 @@ func (p *pass) release(o Object) bool {
 
 func (p *pass) releaseTwin() (wrote bool) {
 	for _, o := range p.parts {
-		wrote = p.marked(o) && p.release(o.Object) || wrote
+		wrote = p.Marked(o) && p.release(o.Object) || wrote
 	}
 	return wrote
 }
 
-// marked reports whether a Cluster API object is paired with our namespace.
-func (c Config) marked(o metav1.Object) bool {
+// Marked reports whether a Cluster API object is paired with our namespace.
+func (c Config) Marked(o metav1.Object) bool {
 	return o.GetAnnotations()[PairAnnotation] == c.MachineNamespace
 }
 

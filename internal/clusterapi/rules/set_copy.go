@@ -62,7 +62,7 @@ func (p *setPass) hasTemplate(name string) bool {
 // deleteTemplates deletes those that a mirror made for this set, but for one.
 func (p *setPass) deleteTemplates(keep string) (wrote bool) {
 	for _, t := range p.in.Templates {
-		if originals := paused(t) && !annotated(t, PairAnnotation); t.Name != keep && (p.marked(t) || originals) {
+		if originals := paused(t) && !annotated(t, PairAnnotation); t.Name != keep && (p.Marked(t) || originals) {
 			wrote = p.delete(t) || wrote
 		}
 	}
@@ -98,9 +98,9 @@ func (p *setPass) twinAlone() {
 	case p.Unreadable != nil:
 	case t == nil:
 		p.deleteTemplates("")
-	case p.marked(t) && mirrors(t):
+	case p.Marked(t) && mirrors(t):
 		p.discardMirror()
-	case p.marked(t) && p.unpause():
+	case p.Marked(t) && p.unpause():
 	default:
 		p.releaseTwin()
 	}

@@ -129,11 +129,11 @@ func (p *pass) hide(blind bool, why *finding) {
 // foreign reports whether a twin by name is none in fact.
 func (p *pass) foreign() bool {
 	switch {
-	case annotated(p.twin, PairAnnotation) && !p.marked(p.twin):
+	case annotated(p.twin, PairAnnotation) && !p.Marked(p.twin):
 		return true
 	case p.source() == authority.ClusterAPI:
 		return false
-	case p.marked(p.twin):
+	case p.Marked(p.twin):
 		return !held(p.twin) && !paired(p.own)
 	}
 	// The original's mirrors are taken over.

@@ -51,7 +51,7 @@ func (p *pass) copyUserData(name string, launches bool) bool {
 		return p.writeUserData(Create, nil, &corev1.Secret{Data: want, ObjectMeta: metav1.ObjectMeta{
 			Namespace: p.Namespace, Name: name, Annotations: map[string]string{PairAnnotation: p.MachineNamespace},
 		}})
-	case p.marked(u.Copy) && len(data) > 0:
+	case p.Marked(u.Copy) && len(data) > 0:
 		to := u.Copy.DeepCopy()
 		to.Data = want
 		return launches && p.writeUserData(Patch, u.Copy, to)
