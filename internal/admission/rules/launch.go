@@ -58,7 +58,11 @@ func launchInputs(m *machinev1.Machine) []byte {
 	raw, _ := json.Marshal(machinev1.Machine{ // Its providerSpec came from JSON.
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, GenerateName: m.GenerateName,
 			Labels: m.Labels},
-		Spec: machinev1.MachineSpec{ProviderSpec: m.Spec.ProviderSpec},
+		Spec: machinev1.MachineSpec{
+			// The labels for the Node can mark a Machine as control plane.
+			ObjectMeta:   machinev1.ObjectMeta{Labels: m.Spec.Labels},
+			ProviderSpec: m.Spec.ProviderSpec,
+		},
 	})
 	return raw
 }

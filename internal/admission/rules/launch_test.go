@@ -60,3 +60,24 @@ func TestAnUnreadableSecretDoesNotSelectTheControllersIdentity(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEverySignOfTheControlPlaneRulesOutADedicatedHost(t *testing.T) {
+	for sign, controlPlane := range map[string]bool{
+		`metadata: {labels: {` + mapi.RoleLabel + `: worker}}`:                    false,
+		`metadata: {labels: {` + mapi.RoleLabel + `: control-plane}}`:             true,
+		`metadata: {labels: {` + mapi.MachineTypeLabel + `: control-plane}}`:      true,
+		`spec: {metadata: {labels: {node-role.kubernetes.io/control-plane: ""}}}`: true,
+	} {
+		raw := example(t, "aws", `spec: {template: {`+sign+`}}`, template(`placement: {tenancy: host}`))
+		if err := plain().Validate(rules.MachineSet, raw, nil).Err(); (err != nil) != controlPlane {
+			t.Errorf("%s: the webhook says %v", sign, err)
+		}
+		var set machinev1.MachineSet
+		if err := json.Unmarshal(raw, &set); err != nil {
+			t.Fatal(err)
+		}
+		if err := plain().CheckLaunch(mapi.NewMachine(&set)); (err != nil) != controlPlane {
+			t.Errorf("%s: the controller's check says %v", sign, err)
+		}
+	}
+}

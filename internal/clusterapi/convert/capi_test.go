@@ -237,3 +237,38 @@ func TestAnInfraLosesNoField(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestEverySignOfTheControlPlaneKeepsTheAPILoadBalancers(t *testing.T) {
+	c := prod
+	c.InfraCluster = &Infra{Spec: []byte(`{"region": "us-east-1",
+		"controlPlaneLoadBalancer": {"name": "api", "loadBalancerType": "nlb"}}`)}
+	for text, controlPlane := range map[string]bool{
+		`metadata: {labels: {` + mapi.RoleLabel + `: worker}}`:                    false,
+		`metadata: {labels: {` + mapi.RoleLabel + `: master}}`:                    true,
+		`metadata: {labels: {` + mapi.RoleLabel + `: control-plane}}`:             true,
+		`metadata: {labels: {` + mapi.MachineTypeLabel + `: control-plane}}`:      true,
+		`spec: {metadata: {labels: {node-role.kubernetes.io/master: ""}}}`:        true,
+		`spec: {metadata: {labels: {node-role.kubernetes.io/control-plane: ""}}}`: true,
+	} {
+		t.Run(text, func(t *testing.T) {
+			m := edit(t, runningMachine(t), text)
+			raw := &m.Spec.ProviderSpec.Value.Raw
+			*raw = append([]byte(`{"loadBalancers": [{"name": "api", "type": "network"}],`), (*raw)[1:]...)
+			twin, infra, found := c.MachineToCAPI(m, nil, nil)
+			if !controlPlane {
+				same(t, "a worker's blockers", "spec.providerSpec.value.loadBalancers", blockedAt(found))
+				return
+			}
+			unblocked(t, found)
+
+			fresh, found := c.MachineFromCAPI(twin, infra, nil)
+			unblocked(t, found)
+			if spec := string(ProviderSpec(fresh.Spec)); !strings.Contains(spec, `"name":"api"`) {
+				t.Errorf("a new mirror lacks the load balancer: %s", spec)
+			}
+			back, found := c.MachineFromCAPI(twin, infra, m)
+			unblocked(t, found)
+			same(t, "the spec, over the Machine itself", m.Spec, back.Spec)
+		})
+	}
+}

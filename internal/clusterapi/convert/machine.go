@@ -104,7 +104,7 @@ func (c Context) facts(m *clusterv1.Machine, infra *Infra) cloud.InfraFacts {
 		return cloud.InfraFacts{}
 	}
 	return c.Converter.ReadInfra(machineBody(m, infra).infraSpec(), infra.Status.Own,
-		c.subject(m.Name, nil, nil).context)
+		c.subject(m.Name, mapiBody{}).context)
 }
 
 func typeOf(kind schema.GroupVersionKind) metav1.TypeMeta {

@@ -47,7 +47,7 @@ var (
 			return strings.Replace(a, "90s", "1m30s", 1) == strings.Replace(b, "90s", "1m30s", 1)
 		}),
 		cmp.Transformer("launch", func(p machinev1.ProviderSpec) cloud.InfraSpec {
-			s := prod.subject("a", nil, p.Value.Raw)
+			s := prod.subject("a", mapiBody{spec: machinev1.MachineSpec{ProviderSpec: p}})
 			infra, _ := s.ToInfra(s.machine, s.context)
 			return infra
 		}),

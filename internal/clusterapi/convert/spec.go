@@ -46,13 +46,13 @@ type subject struct {
 	context cloud.InfraContext
 }
 
-func (c Context) subject(name string, labels map[string]string, providerSpec json.RawMessage) subject {
+func (c Context) subject(name string, body mapiBody) subject {
+	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: body.meta.Labels}, Spec: body.spec}
 	s := subject{
 		Converter: c.Converter,
 		machine: cloud.Machine{Namespace: c.MachineNamespace, Name: name, ClusterID: c.ClusterName,
-			ProviderSpec: providerSpec, Platform: c.Platform},
-		context: cloud.InfraContext{Credentials: c.Credentials,
-			ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: labels}}, nil)},
+			ProviderSpec: ProviderSpec(body.spec), Platform: c.Platform},
+		context: cloud.InfraContext{Credentials: c.Credentials, ControlPlane: mapi.IsControlPlane(m, nil)},
 	}
 	if c.InfraCluster != nil {
 		s.context.Cluster = c.InfraCluster.Spec
@@ -104,7 +104,7 @@ func (c Context) bodyToCAPI(name string, from mapiBody, twin capiBody, originsKe
 	to.meta.Labels[clusterv1.ClusterNameLabel] = c.ClusterName
 	to.meta.Annotations[originsKey] = string(encode(record))
 
-	s := c.subject(name, from.meta.Labels, ProviderSpec(from.spec))
+	s := c.subject(name, from)
 	infra, found := s.ToInfra(s.machine, s.context)
 	f.below("spec.").add(found)
 	if found.Err() == nil && infra.UserDataSecret == "" {
@@ -167,7 +167,8 @@ func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f,
 			from.spec.InfrastructureRef.Name)
 		return to
 	}
-	s := c.subject(name, to.meta.Labels, ProviderSpec(twin.spec))
+	// The labels in to are the converted ones, and its providerSpec is still the twin's.
+	s := c.subject(name, to)
 	providerSpec, found := s.FromInfra(from.infraSpec(), s.machine, s.context)
 	infraFindings.add(found)
 	if cloud.SameJSON(providerSpec, s.machine.ProviderSpec) {
