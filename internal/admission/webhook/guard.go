@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	review "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/clusterapi/guard"
 )
 
 // GuardPath is where writes to either side of a mirror are judged.
@@ -68,13 +68,13 @@ func (g Guard) Handler() http.Handler {
 }
 
 func (g Guard) judge(ctx context.Context, request review.Request) (cloud.Findings, error) {
-	old, oldErr := decode[rules.Stored](request.OldObject.Raw)
-	updated, newErr := decode[rules.Stored](request.Object.Raw)
+	old, oldErr := decode[guard.Stored](request.OldObject.Raw)
+	updated, newErr := decode[guard.Stored](request.Object.Raw)
 	options, optionsErr := decode[metav1.DeleteOptions](request.Options.Raw)
 	if err := errors.Join(oldErr, newErr, optionsErr); err != nil || old == nil && updated == nil {
 		return nil, err
 	}
-	write := rules.Write{
+	write := guard.Write{
 		Resource:  schema.GroupResource{Group: request.Resource.Group, Resource: request.Resource.Resource},
 		Namespace: request.Namespace, Name: request.Name, Old: old, New: updated, Scale: request.SubResource != "",
 		Foreground: options != nil && ptr.Deref(options.PropagationPolicy, "") == metav1.DeletePropagationForeground,
@@ -83,7 +83,7 @@ func (g Guard) judge(ctx context.Context, request review.Request) (cloud.Finding
 		// A request to delete a collection names no object.
 		write.Name = old.Name
 	}
-	read := func(kind schema.GroupVersionKind, namespace, name string) (*rules.Stored, error) {
+	read := func(kind schema.GroupVersionKind, namespace, name string) (*guard.Stored, error) {
 		o := &unstructured.Unstructured{}
 		o.SetGroupVersionKind(kind)
 		if err := g.Reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o); apierrors.IsNotFound(err) ||
@@ -96,9 +96,9 @@ func (g Guard) judge(ctx context.Context, request review.Request) (cloud.Finding
 		if err != nil {
 			return nil, err
 		}
-		return decode[rules.Stored](raw)
+		return decode[guard.Stored](raw)
 	}
-	return rules.Guard{Namespace: g.Namespace, TwinNamespace: g.TwinNamespace, Read: read}.Judge(write)
+	return guard.Guard{Namespace: g.Namespace, TwinNamespace: g.TwinNamespace, Read: read}.Judge(write)
 }
 
 // decode returns nil for a part that the request does not have.

@@ -10,20 +10,21 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/muster/muster/internal/clusterapi/handover"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // standing is what is known so far. It is never Ready: only conclude knows that.
-func (p *pass) standing() authority.Standing {
-	s := authority.Standing{
+func (p *pass) standing() handover.Standing {
+	s := handover.Standing{
 		Requested: cmp.Or(p.stored.requested, authority.MachineAPI), API: *p.stored.api, Copied: *p.stored.copied,
 		LetGo:   p.stored.condition(conditions.Paused).Status == corev1.ConditionTrue,
 		Deleted: deleted(p.own), Twin: p.twinState(), TwinDeleted: p.twin != nil && deleted(p.twin),
 		Blocked: p.trouble != nil || p.obstacle != nil && p.obstacle.blocks,
 	}
-	if s.Source() == authority.ClusterAPI && s.Twin == authority.TwinAbsent {
+	if s.Source() == authority.ClusterAPI && s.Twin == handover.TwinAbsent {
 		// Nobody has it, so nothing can stand in the way of taking it back.
 		m, _ := p.own.(*machinev1.Machine)
 		s.Blocked = false
@@ -35,20 +36,20 @@ func (p *pass) standing() authority.Standing {
 
 func (p *pass) source() machinev1.MachineAuthority { return p.standing().Source() }
 
-func (p *pass) twinState() authority.Twin {
+func (p *pass) twinState() handover.Twin {
 	switch {
 	case p.blind:
-		return authority.TwinUnknown
+		return handover.TwinUnknown
 	case p.twin == nil:
-		return authority.TwinAbsent
+		return handover.TwinAbsent
 	case !slices.ContainsFunc(p.parts, func(o part) bool { return held(o) }):
-		return authority.TwinFree
+		return handover.TwinFree
 	case slices.ContainsFunc(p.parts, func(o part) bool { return !held(o) }):
-		return authority.TwinPartlyHeld
+		return handover.TwinPartlyHeld
 	case p.unacknowledged() != nil:
-		return authority.TwinHeld
+		return handover.TwinHeld
 	}
-	return authority.TwinPaused
+	return handover.TwinPaused
 }
 
 // unacknowledged returns a part that does not report Paused=True, or nil.
@@ -95,9 +96,9 @@ func (p *pass) mirrorAwake() (wrote bool) {
 // nor a deletion waits for one.
 func (p *pass) authoritySettling() bool {
 	switch step := p.standing().Next(); step {
-	case authority.UnpauseTwin:
+	case handover.UnpauseTwin:
 		return p.unpause()
-	case authority.FinishAtMachineAPI, authority.FinishAtClusterAPI:
+	case handover.FinishAtMachineAPI, handover.FinishAtClusterAPI:
 		p.advance(step)
 		return p.write(PatchStatus, p.own, p.next)
 	}
@@ -105,44 +106,44 @@ func (p *pass) authoritySettling() bool {
 }
 
 // advance takes a step, and returns what the hand-over then waits for.
-func (p *pass) advance(step authority.Step) *finding {
+func (p *pass) advance(step handover.Step) *finding {
 	s := p.standing()
 	moving := awaited(conditions.Migrating, "authority is moving to %s", s.Target())
 	switch step {
-	case authority.Rest:
+	case handover.Rest:
 		if s.Requested == s.API || p.deleting() {
 			return nil
 		}
 		return cmp.Or(p.trouble, p.obstacle)
-	case authority.AwaitReady:
+	case handover.AwaitReady:
 		return cmp.Or(p.trouble, p.obstacle,
 			awaited(conditions.Migrating, "waiting for status.synchronizedAPI to be stored, which the CRD must allow"))
-	case authority.Begin:
+	case handover.Begin:
 		// Recording where authority is now means that a later Paused=True is about this hand-over.
 		authority.Verdict{API: s.API}.Record(p.want.api, p.want.conditions, p.Now)
 		*p.want.api, *p.want.copied = authority.Migrating, machinev1.SynchronizedAPI(s.API)
 		p.event(false, conditions.Migrating, moving.message)
-	case authority.AwaitMachineAPI:
+	case handover.AwaitMachineAPI:
 		return awaited(conditions.Migrating, "waiting for Machine API to finish its calls and report Paused")
-	case authority.PauseTwin:
+	case handover.PauseTwin:
 		return cmp.Or(p.pause(), moving)
-	case authority.AwaitTwin:
+	case handover.AwaitTwin:
 		return awaited(conditions.TwinNotPaused, "its %s is annotated paused, and does not report Paused",
 			p.unacknowledged().noun)
-	case authority.Commit:
+	case handover.Commit:
 		p.seal()
 		*p.want.copied = machinev1.ClusterAPISynchronized
-	case authority.UnpauseTwin:
+	case handover.UnpauseTwin:
 		p.unpause()
 		return cmp.Or(p.trouble, moving)
-	case authority.FinishAtMachineAPI:
+	case handover.FinishAtMachineAPI:
 		if s.Source() == authority.ClusterAPI {
 			//plant:hand-back-stamp
 			p.seal()
 		}
 		p.finish(authority.MachineAPI)
 		return nil
-	case authority.FinishAtClusterAPI:
+	case handover.FinishAtClusterAPI:
 		p.finish(authority.ClusterAPI)
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/muster/muster/internal/clusterapi/handover"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -116,7 +117,7 @@ func (p *machinePass) deletionUnderClusterAPI() bool {
 		return p.delete(p.own)
 	case p.twin != nil && !deleted(p.twin) && !p.in.Dismantled && !p.mirrorCollected():
 		return p.delete(p.twin)
-	case s.Twin >= authority.TwinPartlyHeld, p.twin != nil && deleted(p.twin) && inClusterAPIsHands(p.twin):
+	case s.Twin >= handover.TwinPartlyHeld, p.twin != nil && deleted(p.twin) && inClusterAPIsHands(p.twin):
 		return false
 	}
 	// The lifecycle's finalizer goes while the twin still shows that the instance is dealt
@@ -137,5 +138,5 @@ func (p *machinePass) mirrorCollected() bool {
 	}
 	l := ledgerOf(set)
 	return deleted(set) &&
-		authority.Standing{Requested: l.requested, API: *l.api, Copied: *l.copied}.Source() == authority.ClusterAPI
+		handover.Standing{Requested: l.requested, API: *l.api, Copied: *l.copied}.Source() == authority.ClusterAPI
 }

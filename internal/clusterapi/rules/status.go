@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/clusterapi/convert"
+	"github.com/muster/muster/internal/clusterapi/handover"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -38,13 +39,13 @@ func (p *pass) conclude(twinReady func() machinev1.Condition) Plan {
 		return p.plan
 	}
 	s := p.standing()
-	s.Ready = s.Twin == authority.TwinAbsent && s.Source() == authority.ClusterAPI ||
+	s.Ready = s.Twin == handover.TwinAbsent && s.Source() == authority.ClusterAPI ||
 		p.twin != nil && p.trouble == nil && p.obstacle == nil && string(s.Copied) == string(s.Source())
 	step := s.Next()
 	if cancelled := s.Source() == authority.MachineAPI &&
 		(s.Requested == authority.MachineAPI || p.deleting()); p.Refusal != nil && !cancelled {
 		// To begin, and go back at each refusal, would never end.
-		step = authority.Rest
+		step = handover.Rest
 	}
 	p.writeSynchronized(s.Source())
 	if s.API == authority.ClusterAPI && s.LetGo {

@@ -11,6 +11,13 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
+// The values of authoritativeAPI.
+const (
+	MachineAPI = machinev1.MachineAuthorityMachineAPI
+	ClusterAPI = machinev1.MachineAuthorityClusterAPI
+	Migrating  = machinev1.MachineAuthorityMigrating
+)
+
 // A Verdict says who has authority over one object.
 type Verdict struct {
 	// API is the value that status.authoritativeAPI must hold. It is empty only

@@ -1,4 +1,4 @@
-package rules
+package guard
 
 import (
 	"errors"

@@ -1,4 +1,5 @@
-package rules
+// Package guard refuses the writes that mirroring would undo.
+package guard
 
 import (
 	"cmp"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/clusterapi/convert"
+	"github.com/muster/muster/internal/clusterapi/handover"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -54,6 +56,15 @@ type Write struct {
 	Foreground bool
 }
 
+// Kind is Machine or MachineSet, in either API.
+type Kind string
+
+// The kinds.
+const (
+	Machine    Kind = "Machine"
+	MachineSet Kind = "MachineSet"
+)
+
 const authorityField = "authoritativeAPI"
 
 func (s *Stored) requested() (api machinev1.MachineAuthority) {
@@ -68,7 +79,7 @@ func (s *Stored) holder() machinev1.MachineAuthority {
 
 // source is the side that is copied from, and so the one to edit.
 func (s *Stored) source() machinev1.MachineAuthority {
-	return authority.Standing{Requested: s.requested(), API: s.holder(), Copied: s.Status.SynchronizedAPI}.Source()
+	return handover.Standing{Requested: s.requested(), API: s.holder(), Copied: s.Status.SynchronizedAPI}.Source()
 }
 
 func (s *Stored) paused() bool {

@@ -1,12 +1,10 @@
-package authority
+// Package handover is the state machine that moves authority between the two APIs.
+package handover
 
-import machinev1 "github.com/openshift/api/machine/v1beta1"
+import (
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 
-// The values of authoritativeAPI.
-const (
-	MachineAPI = machinev1.MachineAuthorityMachineAPI
-	ClusterAPI = machinev1.MachineAuthorityClusterAPI
-	Migrating  = machinev1.MachineAuthorityMigrating
+	"github.com/muster/muster/internal/mapi/authority"
 )
 
 // A Twin is the state of an object's counterpart in Cluster API, all parts together.
@@ -69,15 +67,15 @@ const (
 // that an edit in the middle delays a hand-over and cannot hang it.
 func (s Standing) Source() machinev1.MachineAuthority {
 	switch {
-	case s.API != Migrating:
+	case s.API != authority.Migrating:
 		return s.API
 	case s.Copied != "":
 		return machinev1.MachineAuthority(s.Copied)
-	case s.Requested == ClusterAPI && s.Twin != TwinFree && s.Twin != TwinPartlyHeld:
+	case s.Requested == authority.ClusterAPI && s.Twin != TwinFree && s.Twin != TwinPartlyHeld:
 		// The original began this, and does not record where from.
-		return MachineAPI
+		return authority.MachineAPI
 	}
-	return ClusterAPI
+	return authority.ClusterAPI
 }
 
 // Target returns where authority is to go. Whatever is deleted or blocked goes
@@ -85,7 +83,7 @@ func (s Standing) Source() machinev1.MachineAuthority {
 func (s Standing) Target() machinev1.MachineAuthority {
 	switch {
 	case s.Unattended:
-		return MachineAPI
+		return authority.MachineAPI
 	case s.Deleted || s.TwinDeleted || s.Blocked:
 		return s.Source()
 	}
@@ -101,15 +99,15 @@ func (s Standing) Next() Step {
 	source, target := s.Source(), s.Target()
 	held := s.Twin >= TwinPartlyHeld
 	switch {
-	case s.API == ClusterAPI && held && s.LetGo:
+	case s.API == authority.ClusterAPI && held && s.LetGo:
 		return UnpauseTwin
-	case s.API != Migrating && source == target:
+	case s.API != authority.Migrating && source == target:
 		return Rest
-	case s.API != Migrating && !s.Ready:
+	case s.API != authority.Migrating && !s.Ready:
 		return AwaitReady
-	case s.API != Migrating:
+	case s.API != authority.Migrating:
 		return Begin
-	case source == MachineAPI:
+	case source == authority.MachineAPI:
 		return s.leaveMachineAPI(target)
 	}
 	return s.leaveClusterAPI(target, held)
@@ -117,7 +115,7 @@ func (s Standing) Next() Step {
 
 func (s Standing) leaveMachineAPI(target machinev1.MachineAuthority) Step {
 	switch {
-	case target == MachineAPI:
+	case target == authority.MachineAPI:
 		// The twin has not been unpaused, so there is nothing to undo.
 		return FinishAtMachineAPI
 	case !s.LetGo:
@@ -132,11 +130,11 @@ func (s Standing) leaveClusterAPI(target machinev1.MachineAuthority, held bool) 
 	switch {
 	case s.Twin == TwinUnknown:
 		return AwaitReady
-	case target == ClusterAPI && !s.LetGo:
+	case target == authority.ClusterAPI && !s.LetGo:
 		return AwaitMachineAPI
-	case target == ClusterAPI && held && s.Requested == ClusterAPI && !s.Deleted:
+	case target == authority.ClusterAPI && held && s.Requested == authority.ClusterAPI && !s.Deleted:
 		return UnpauseTwin
-	case target == ClusterAPI:
+	case target == authority.ClusterAPI:
 		// If the twin is still held, it is unpaused once this is stored.
 		return FinishAtClusterAPI
 	case s.Twin == TwinFree || s.Twin == TwinPartlyHeld:

@@ -1,12 +1,16 @@
-package authority
+package handover
 
 import (
 	"testing"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/internal/mapi/authority"
 )
 
 const (
+	MachineAPI, ClusterAPI, Migrating = authority.MachineAPI, authority.ClusterAPI, authority.Migrating
+
 	fromMachineAPI = machinev1.MachineAPISynchronized
 	fromClusterAPI = machinev1.ClusterAPISynchronized
 )
