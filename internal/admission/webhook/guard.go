@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,23 +21,19 @@ import (
 	"github.com/muster/muster/internal/clusterapi/guard"
 )
 
-// GuardPath is where writes to either side of a mirror are judged.
+// GuardPath is where writes to either side of a mirrored pair are judged.
 const GuardPath = "/validate-authority"
 
-// collectors are the names that the garbage collector goes by.
-var collectors = []string{"system:serviceaccount:kube-system:generic-garbage-collector",
-	"system:kube-controller-manager"}
-
-// Guard serves admission.Guard.
+// Guard serves package clusterapi/guard to the API server.
 type Guard struct {
-	// Reader is uncached: a stale twin would refuse an edit just after a hand-over.
-	Reader                   client.Reader
+	// Reader must be uncached, because a stale twin would refuse an edit just after a hand-over.
+	Reader client.Reader
+	// These are as in guard.Guard.
 	Namespace, TwinNamespace string
-	// Exempt names the users and groups whose writes pass: Muster's and Cluster API's controllers.
-	Exempt []string
+	Exempt                   []string
 }
 
-// Self returns the name that a client's requests are made in.
+// Self returns the user name under which a client makes its requests.
 func Self(ctx context.Context, c client.Client) (string, error) {
 	who := &authenticationv1.SelfSubjectReview{}
 	if err := c.Create(ctx, who); err != nil {
@@ -48,33 +43,60 @@ func Self(ctx context.Context, c client.Client) (string, error) {
 }
 
 // Handler returns the handler for GuardPath.
-func (g Guard) Handler() http.Handler {
-	exempt := slices.Concat(g.Exempt, collectors)
-	isExempt := func(name string) bool { return slices.Contains(exempt, name) }
-	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context,
-		request review.Request) review.Response {
-		if isExempt(request.UserInfo.Username) || slices.ContainsFunc(request.UserInfo.Groups, isExempt) ||
-			request.SubResource != "" && request.SubResource != "scale" {
-			return review.Allowed("")
-		}
-		ctx, cancel := context.WithTimeout(ctx, readTimeout)
-		defer cancel()
-		found, err := g.judge(ctx, request)
-		if err != nil {
-			found.Add(cloud.SeverityWarning, "", "Muster did not check whether this is a mirror: %v", err)
-		}
-		return verdict(request, found)
-	})}
+func (g Guard) Handler() http.Handler { return &review.Webhook{Handler: review.HandlerFunc(g.answer)} }
+
+func (g Guard) answer(ctx context.Context, request review.Request) review.Response {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	judge := guard.Guard{
+		Namespace: g.Namespace, TwinNamespace: g.TwinNamespace, Exempt: g.Exempt,
+		Read: func(kind schema.GroupVersionKind, namespace, name string) (*guard.Stored, error) {
+			return g.read(ctx, kind, client.ObjectKey{Namespace: namespace, Name: name})
+		},
+	}
+	if !judge.Applies(request.UserInfo.Username, request.UserInfo.Groups, request.SubResource) {
+		return review.Allowed("")
+	}
+	var found cloud.Findings
+	write, err := decodeWrite(request)
+	if write != nil {
+		found, err = judge.Judge(*write)
+	}
+	if err != nil {
+		found.Add(cloud.SeverityWarning, "", "Muster did not check whether this is a mirror: %v", err)
+	}
+	return verdict(request, found)
 }
 
-func (g Guard) judge(ctx context.Context, request review.Request) (cloud.Findings, error) {
+// read returns nil for an object that does not exist, or whose CRD is not installed.
+func (g Guard) read(ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey) (*guard.Stored, error) {
+	o := &unstructured.Unstructured{}
+	o.SetGroupVersionKind(kind)
+	switch err := g.Reader.Get(ctx, key, o); {
+	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	raw, err := o.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return decode[guard.Stored](raw)
+}
+
+// decodeWrite returns nil for a request that carries no object.
+func decodeWrite(request review.Request) (*guard.Write, error) {
 	old, oldErr := decode[guard.Stored](request.OldObject.Raw)
 	updated, newErr := decode[guard.Stored](request.Object.Raw)
 	options, optionsErr := decode[metav1.DeleteOptions](request.Options.Raw)
-	if err := errors.Join(oldErr, newErr, optionsErr); err != nil || old == nil && updated == nil {
+	if err := errors.Join(oldErr, newErr, optionsErr); err != nil {
 		return nil, err
 	}
-	write := guard.Write{
+	if old == nil && updated == nil {
+		return nil, nil
+	}
+	write := &guard.Write{
 		Resource:  schema.GroupResource{Group: request.Resource.Group, Resource: request.Resource.Resource},
 		Namespace: request.Namespace, Name: request.Name, Old: old, New: updated, Scale: request.SubResource != "",
 		Foreground: options != nil && ptr.Deref(options.PropagationPolicy, "") == metav1.DeletePropagationForeground,
@@ -83,22 +105,7 @@ func (g Guard) judge(ctx context.Context, request review.Request) (cloud.Finding
 		// A request to delete a collection names no object.
 		write.Name = old.Name
 	}
-	read := func(kind schema.GroupVersionKind, namespace, name string) (*guard.Stored, error) {
-		o := &unstructured.Unstructured{}
-		o.SetGroupVersionKind(kind)
-		if err := g.Reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, o); apierrors.IsNotFound(err) ||
-			meta.IsNoMatchError(err) {
-			return nil, nil
-		} else if err != nil {
-			return nil, err
-		}
-		raw, err := o.MarshalJSON()
-		if err != nil {
-			return nil, err
-		}
-		return decode[guard.Stored](raw)
-	}
-	return guard.Guard{Namespace: g.Namespace, TwinNamespace: g.TwinNamespace, Read: read}.Judge(write)
+	return write, nil
 }
 
 // decode returns nil for a part that the request does not have.

@@ -1,5 +1,6 @@
-// Package webhook serves package admission's rules to the API server, and keeps
-// the certificates with which it does.
+// Package webhook serves admission webhooks to the API server: the defaults and validation of
+// package admission/rules (start with webhook.go), and the guard of package clusterapi/guard. It
+// also issues and renews the certificates that the webhooks are served with.
 package webhook
 
 import (
@@ -28,7 +29,7 @@ type API interface {
 type Webhooks struct {
 	API       API
 	Providers cloud.Providers
-	// Namespace is the one to judge, or "" for all. Others' objects pass untouched.
+	// Namespace is the namespace to judge, or "" for all. Objects in other namespaces are allowed unchanged.
 	Namespace string
 }
 
@@ -58,11 +59,11 @@ const readTimeout = 3 * time.Second
 func (w Webhooks) handler(
 	kind rules.Kind, answer func(rules.Rules, rules.Kind, review.Request) review.Response,
 ) http.Handler {
-	return &review.Webhook{Handler: review.HandlerFunc(func(ctx context.Context,
-		request review.Request) review.Response {
+	handle := func(ctx context.Context, request review.Request) review.Response {
 		writes := request.Operation == admissionv1.Create || request.Operation == admissionv1.Update
+		otherNamespace := w.Namespace != "" && request.Namespace != w.Namespace
 		switch {
-		case !writes || w.Namespace != "" && request.Namespace != w.Namespace:
+		case !writes || otherNamespace:
 			return review.Allowed("")
 		case request.SubResource == "scale":
 			return verdict(request, rules.ValidateScale(request.Object.Raw, request.OldObject.Raw))
@@ -71,14 +72,15 @@ func (w Webhooks) handler(
 		}
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
-		rules, err := w.Rules(ctx)
+		clusterRules, err := w.Rules(ctx)
 		if err != nil {
-			// An error would be a refusal, whatever the failure policy, and would stop
-			// the controller's own writes too.
+			// The API server takes an error in the reply for a refusal, whatever the failure
+			// policy. That would stop the controller's own writes too.
 			return review.Allowed("").WithWarnings(fmt.Sprintf("Muster did not check this %s: %v", kind, err))
 		}
-		return answer(rules, kind, request)
-	})}
+		return answer(clusterRules, kind, request)
+	}
+	return &review.Webhook{Handler: review.HandlerFunc(handle)}
 }
 
 // Rules returns the rules as they apply in this cluster. They read Secrets until ctx ends.
@@ -103,7 +105,7 @@ func mutate(r rules.Rules, kind rules.Kind, request review.Request) review.Respo
 	}
 	defaulted := r.Default(kind, request.Object.Raw)
 	if kind == rules.Machine {
-		defaulted = protected(disowned(defaulted), r.Providers)
+		defaulted = prepareNewMachine(defaulted, r.Providers)
 	}
 	return review.PatchResponseFromRaw(request.Object.Raw, defaulted)
 }

@@ -73,7 +73,7 @@ func lasting(err error) bool { return meta.IsNoMatchError(err) || refused(err) }
 
 // machinePair reads the twin and its InfraMachine before the Machine. Package rules depends on that order.
 func (g *gathering) machinePair(key types.NamespacedName) rules.MachinePair {
-	in := rules.MachinePair{Scene: g.environment(key)}
+	in := rules.MachinePair{Environment: g.environment(key)}
 	readMachine := func() (*machinev1.Machine, error) { return g.from.Machine(g.ctx, key) }
 	if !g.Config.Covers(key.Namespace) {
 		in.Machine = readOrNil(g, readMachine)
@@ -87,7 +87,7 @@ func (g *gathering) machinePair(key types.NamespacedName) rules.MachinePair {
 		// Only the Machine can say which cloud the pair is on, and it must be read last.
 		reads := g.infraMachinesNamed(key.Name)
 		in.Machine = readOrNil(g, readMachine)
-		in.Infra = g.infraMachineWithoutTwin(reads, in.Setting().Converter, in.Machine != nil)
+		in.Infra = g.infraMachineWithoutTwin(reads, in.References().Converter, in.Machine != nil)
 	}
 	in.Sets = map[string]rules.Sets{}
 	for _, name := range in.SetNames() {
@@ -96,11 +96,11 @@ func (g *gathering) machinePair(key types.NamespacedName) rules.MachinePair {
 	switch m := in.Machine; {
 	case m == nil:
 	case in.Twin == nil && m.Spec.ProviderID != nil:
-		in.Rivals = g.othersWithProviderID(m)
+		in.SameProviderID = g.othersWithProviderID(m)
 	case in.Twin != nil && g.fresh:
-		in.Dismantled = g.apiBeingRemoved(m, in.Twin)
+		in.APIBeingRemoved = g.apiBeingRemoved(m, in.Twin)
 	}
-	g.readReferences(&in.Scene, in.Setting())
+	g.readReferences(&in.Environment, in.References())
 	return in
 }
 
@@ -239,11 +239,11 @@ func (g *gathering) sets(key types.NamespacedName) (s rules.Sets) {
 }
 
 func (g *gathering) setPair(key types.NamespacedName) rules.SetPair {
-	in := rules.SetPair{Scene: g.environment(key), Sets: g.sets(key)}
+	in := rules.SetPair{Environment: g.environment(key), Sets: g.sets(key)}
 	if !g.Config.Covers(key.Namespace) {
 		return in
 	}
-	own := in.Setting().Converter
+	own := in.References().Converter
 	in.Templates = g.templatesMadeFor(key.Name, own, in.Set != nil || in.Twin != nil)
 	if in.Twin != nil && own != nil {
 		kind, ref := own.InfraKinds().Template, in.Twin.Spec.Template.Spec.InfrastructureRef
@@ -259,7 +259,7 @@ func (g *gathering) setPair(key types.NamespacedName) rules.SetPair {
 			return g.from.AllMachines(g.ctx, key.Namespace)
 		})
 	}
-	g.readReferences(&in.Scene, in.Setting())
+	g.readReferences(&in.Environment, in.References())
 	return in
 }
 
@@ -278,8 +278,8 @@ func (g *gathering) templatesMadeFor(set string, own cloud.Converter, eitherSetE
 	return templates
 }
 
-func (g *gathering) environment(key types.NamespacedName) rules.Scene {
-	env := rules.Scene{Config: g.Config, Now: g.Now(), Providers: g.Providers}
+func (g *gathering) environment(key types.NamespacedName) rules.Environment {
+	env := rules.Environment{Config: g.Config, Now: g.Now(), Providers: g.Providers}
 	if g.Config.Covers(key.Namespace) {
 		env.Platform, g.err = g.API.Platform(g.ctx)
 	}
@@ -288,7 +288,7 @@ func (g *gathering) environment(key types.NamespacedName) rules.Scene {
 
 // readReferences adds the objects that a pair refers to. It is a gathering's last step, so it
 // also passes on whether any of Cluster API's objects were unreadable.
-func (g *gathering) readReferences(env *rules.Scene, refs rules.Setting) {
+func (g *gathering) readReferences(env *rules.Environment, refs rules.References) {
 	defer func() { env.Unreadable = g.unreadable }()
 	if refs.Converter == nil || refs.Cluster == "" {
 		return
@@ -303,7 +303,7 @@ func (g *gathering) readReferences(env *rules.Scene, refs rules.Setting) {
 	if refs.UserData == "" {
 		return
 	}
-	env.Undrained = !readOrNil(g, func() (bool, error) { return g.API.HasControlPlane(g.ctx, refs.Cluster) })
+	env.NoControlPlane = !readOrNil(g, func() (bool, error) { return g.API.HasControlPlane(g.ctx, refs.Cluster) })
 	secret := func(namespace string) *corev1.Secret {
 		return readOrNil(g, func() (*corev1.Secret, error) {
 			found, err := g.API.UserData(g.ctx, types.NamespacedName{Namespace: namespace, Name: refs.UserData})
@@ -315,5 +315,5 @@ func (g *gathering) readReferences(env *rules.Scene, refs rules.Setting) {
 		})
 	}
 	env.UserData.Copy = secret(g.Config.Namespace)
-	env.UserData.Original = secret(g.Config.MachineNamespace)
+	env.UserData.Source = secret(g.Config.MachineNamespace)
 }

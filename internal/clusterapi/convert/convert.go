@@ -1,12 +1,14 @@
 // Package convert converts Machines and MachineSets between the Machine API and
-// Cluster API. It is pure, and each cloud's part is behind cloud.Converter.
+// Cluster API. It is pure, and each cloud's part is behind cloud.Converter. Start with
+// machine.go, and then spec.go, which has what Machines and a set's template share.
 //
 // A conversion takes the source and its existing twin, if any, and returns a copy
-// of the twin with the converted fields laid over it. It keeps the twin's own
-// spelling of whatever means the same, so a settled pair converts to itself in
-// either direction. Owners, finalizers, pausing, authority and status stay as they are.
+// of the twin with the converted fields laid over it. Where the twin already says the
+// same thing in other words, the twin's words are kept, so a pair that is in step converts
+// to itself in either direction. Owners, finalizers, pausing, authority and status are
+// left as they are.
 //
-// Errors among the findings are blockers: with any, the result is incomplete and
+// An error among the findings blocks the conversion: the result is then incomplete and
 // must not be written.
 package convert
 
@@ -26,17 +28,17 @@ import (
 const (
 	// DefaultNamespace is where OpenShift keeps Cluster API's objects.
 	DefaultNamespace = "openshift-cluster-api"
-	// SyncFinalizer holds both twins until their deletion has been passed on.
+	// SyncFinalizer keeps each side of a pair until its deletion has reached the other side.
 	SyncFinalizer = "sync.machine.openshift.io/finalizer"
 	// PausedAnnotation stops Cluster API's controllers, whatever its value.
 	PausedAnnotation = clusterv1.PausedAnnotation
 
 	// KeysAnnotation lists, on a mirror, the labels and annotations that were copied.
 	KeysAnnotation = "muster.dev/mirrored-keys"
-	// OriginsAnnotation records, on a Cluster API Machine, the distinctions that
-	// Cluster API has no place for.
+	// OriginsAnnotation records, on a Cluster API Machine, what converting it back needs and Cluster
+	// API has no field for: which labels and annotations were the Node's, and the hooks' full names.
 	OriginsAnnotation = "muster.dev/origins"
-	// TemplateOriginsAnnotation is the same for a set's template. It has a name of
+	// TemplateOriginsAnnotation is OriginsAnnotation for a set's template. It has a name of
 	// its own because Cluster API keeps copying a template's annotations to its Machines.
 	TemplateOriginsAnnotation = "muster.dev/template-origins"
 )
@@ -44,15 +46,15 @@ const (
 // Context is what a conversion depends on besides the objects.
 type Context struct {
 	Converter cloud.Converter
-	// ClusterName names the Cluster and the InfraCluster: see the function.
+	// ClusterName names the Cluster and the InfraCluster. The function ClusterName gives its value.
 	ClusterName string
 	// Namespace is Cluster API's, and MachineNamespace the Machine API's.
 	Namespace, MachineNamespace string
 	// InfraCluster is nil when it is unknown, as it is offline.
 	InfraCluster *Infra
 	Platform     cloud.Platform
-	// Credentials names the Secret that Cluster API's identity stands for. It is
-	// empty for the cloud's usual one.
+	// Credentials names the Secret that reaches the same account as Cluster API's cloud identity.
+	// It is empty for the cloud's usual Secret.
 	Credentials string
 }
 
@@ -83,7 +85,7 @@ func digest(data []byte) []byte {
 	return h.Sum(nil)
 }
 
-// findings records blockers and warnings below one path.
+// findings adds errors and warnings to a shared list, with root before each path.
 type findings struct {
 	all  *cloud.Findings
 	root string
@@ -105,7 +107,7 @@ func (f findings) add(found cloud.Findings) {
 	}
 }
 
-// encode is for types of this package, which always encode.
+// encode drops the error, because the types of this package always encode.
 func encode[T any](v T) json.RawMessage {
 	raw, _ := json.Marshal(v)
 	return raw

@@ -147,7 +147,7 @@ func TestWhatStaysOnItsOwnSide(t *testing.T) {
 		t.Errorf("want the other party's label and one warning, got %v and %v", twin.Labels, found)
 	}
 	if back, _ := prod.MachineFromCAPI(twin, infra, m); back.Annotations[launchrecord.Annotation] == "" {
-		t.Errorf("the launch intent was removed: %v", back.Annotations)
+		t.Errorf("the launch record was removed: %v", back.Annotations)
 	}
 }
 

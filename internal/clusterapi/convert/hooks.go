@@ -12,7 +12,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
-// A hookPoint is a point in a deletion. Cluster API's hooks are annotations with its prefix.
+// A hookPoint is a point at which lifecycle hooks can stop a deletion. In Cluster API, a hook is
+// an annotation with the point's prefix.
 type hookPoint struct{ prefix string }
 
 var (
@@ -21,32 +22,40 @@ var (
 )
 
 const (
-	// The Machine API's bounds for a hook's name and owner, and an annotation's for its name.
-	minHookText, maxHookOwner, maxKeyName = 3, 512, 63
+	// minHookText is the Machine API's least length for a hook's name or owner.
+	minHookText = 3
+	// maxHookOwner is the Machine API's greatest length for a hook's owner.
+	maxHookOwner = 512
+	// maxKeyName is Kubernetes' greatest length for the part of an annotation's key after the slash.
+	maxKeyName = 63
 	// shortHookPrefix lengthens a name that is too short for the Machine API.
 	shortHookPrefix = "cluster.x-k8s.io/"
 )
 
-// annotate adds the hooks to a Cluster API Machine's annotations.
-func (p hookPoint) annotate(annotations map[string]string, hooks []machinev1.LifecycleHook, record map[string]string) {
+// annotate adds the hooks to a Cluster API Machine's annotations. If a hook's name does not fit in
+// a key, the name is shortened, and fullNames gets the name as it was.
+func (p hookPoint) annotate(
+	annotations map[string]string, hooks []machinev1.LifecycleHook, fullNames map[string]string,
+) {
 	for _, hook := range hooks {
 		name := hook.Name
 		if short, ok := strings.CutPrefix(name, shortHookPrefix); ok && len(short) < minHookText {
 			name = short
 		} else if strings.Contains(name, "/") || len(name) > maxKeyName {
-			// The digest keeps apart names that are flattened or cut alike.
+			// The digest keeps two names apart that would otherwise be shortened to the same key.
 			suffix := fmt.Sprintf("-%x", digest([]byte(name)))
 			flat := strings.ReplaceAll(name, "/", "_")
 			name = flat[:min(len(flat), maxKeyName-len(suffix))] + suffix
-			record[name] = hook.Name
+			fullNames[name] = hook.Name
 		}
 		annotations[p.prefix+"/"+name] = hook.Owner
 	}
 }
 
-// read returns the hooks in the order of those they replace, and then by name.
+// read returns the hooks in the annotations. Hooks that are in before keep that order, and new
+// hooks follow by name.
 func (p hookPoint) read(
-	annotations, record map[string]string, before []machinev1.LifecycleHook, f findings,
+	annotations, fullNames map[string]string, before []machinev1.LifecycleHook, f findings,
 ) []machinev1.LifecycleHook {
 	var hooks []machinev1.LifecycleHook
 	for key, owner := range annotations {
@@ -68,7 +77,7 @@ func (p hookPoint) read(
 		if len(name) < minHookText {
 			name = shortHookPrefix + name
 		}
-		hooks = append(hooks, machinev1.LifecycleHook{Name: cmp.Or(record[name], name), Owner: owner})
+		hooks = append(hooks, machinev1.LifecycleHook{Name: cmp.Or(fullNames[name], name), Owner: owner})
 	}
 	position := func(h machinev1.LifecycleHook) int {
 		if n := slices.IndexFunc(before, func(b machinev1.LifecycleHook) bool { return b.Name == h.Name }); n >= 0 {

@@ -11,8 +11,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
-// Infra is any cloud's InfraMachine, InfraMachineTemplate or InfraCluster. It
-// encodes whatever it decoded, so a patch between two of them loses no field.
+// Infra is any cloud's InfraMachine, InfraMachineTemplate or InfraCluster. It encodes every
+// field that it decoded, so a patch that is computed from two of them removes no field by accident.
 type Infra struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -34,7 +34,7 @@ type InfraStatus struct {
 	Initialization InfraInitialization        `json:"initialization,omitzero"`
 	Addresses      clusterv1.MachineAddresses `json:"addresses,omitempty"`
 	Conditions     []InfraCondition           `json:"conditions,omitempty"`
-	// Own is an object with all the other fields, or nil.
+	// Own is a JSON object with the cloud's own fields, which the contract does not name. It may be nil.
 	Own json.RawMessage `json:"-"`
 }
 
@@ -43,7 +43,7 @@ type InfraInitialization struct {
 	Provisioned *bool `json:"provisioned,omitempty"`
 }
 
-// InfraCondition is a condition of either contract.
+// InfraCondition is a condition in either version of Cluster API's contract with providers.
 type InfraCondition struct {
 	Type               string                 `json:"type"`
 	Status             metav1.ConditionStatus `json:"status"`
@@ -55,7 +55,7 @@ type InfraCondition struct {
 	Message *string `json:"message,omitempty"`
 }
 
-// Provisioned reports whether the provider says so, under either contract.
+// Provisioned reports whether the provider has provisioned the instance, under either contract.
 func (s InfraStatus) Provisioned() bool {
 	return ptr.Deref(s.Initialization.Provisioned, ptr.Deref(s.Ready, false))
 }
@@ -68,7 +68,7 @@ func (s InfraStatus) Condition(conditionType string) InfraCondition {
 	return InfraCondition{}
 }
 
-// contractStatus is InfraStatus without its methods.
+// contractStatus is InfraStatus without its JSON methods, so that they can encode it without recursion.
 type contractStatus InfraStatus
 
 // MarshalJSON puts the contract's fields beside the cloud's own.

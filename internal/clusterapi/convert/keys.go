@@ -26,28 +26,28 @@ func domainOf(key string) string {
 	return domain
 }
 
-func within(key, domain string) bool {
+func inDomain(key, domain string) bool {
 	return domainOf(key) == domain || strings.HasSuffix(domainOf(key), "."+domain)
 }
 
 // labelReachesNode reports whether Cluster API copies a label to the Node without being told to.
 func labelReachesNode(key string) bool {
 	return domainOf(key) == clusterv1.NodeRoleLabelPrefix ||
-		within(key, clusterv1.NodeRestrictionLabelDomain) || within(key, clusterv1.ManagedNodeLabelDomain)
+		inDomain(key, clusterv1.NodeRestrictionLabelDomain) || inDomain(key, clusterv1.ManagedNodeLabelDomain)
 }
 
 func annotationReachesNode(key string) bool {
-	return within(key, clusterv1.ManagedNodeAnnotationDomain)
+	return inDomain(key, clusterv1.ManagedNodeAnnotationDomain)
 }
 
-// clusterAPIs reports whether a key is one that Cluster API writes or obeys.
-func clusterAPIs(key string) bool {
-	return within(key, clusterv1.GroupVersion.Group) && !within(key, clusterv1.ManagedNodeLabelDomain)
+// isClusterAPIKey reports whether a key is one that Cluster API writes or obeys.
+func isClusterAPIKey(key string) bool {
+	return inDomain(key, clusterv1.GroupVersion.Group) && !inDomain(key, clusterv1.ManagedNodeLabelDomain)
 }
 
-// local reports whether a key is about one object, rather than the machine, or
-// is an observation that each side makes for itself.
-func local(key string) bool {
+// isLocalKey reports whether a key is not copied because it describes one API object rather than
+// the machine, or because each side observes its value for itself.
+func isLocalKey(key string) bool {
 	switch key {
 	case mapi.StateAnnotation, mapi.RegionLabel, mapi.ZoneLabel, mapi.InstanceTypeLabel,
 		corev1.LastAppliedConfigAnnotation:
@@ -56,11 +56,11 @@ func local(key string) bool {
 	return domainOf(key) == "muster.dev"
 }
 
-// crossing returns the entries that go to the other side as they are.
-func crossing(entries map[string]string) map[string]string {
+// copiedEntries returns the labels or annotations that are copied to the other side.
+func copiedEntries(entries map[string]string) map[string]string {
 	out := map[string]string{}
 	for key, value := range entries {
-		if !local(key) && !clusterAPIs(key) {
+		if !isLocalKey(key) && !isClusterAPIKey(key) {
 			out[key] = value
 		}
 	}
@@ -70,11 +70,12 @@ func crossing(entries map[string]string) map[string]string {
 // A rename is an annotation that each API has its own name for.
 type rename struct {
 	machineAPI, clusterAPI string
-	// needsValue says that the Machine API ignores an empty value, and Cluster API does not.
+	// needsValue is true if the Machine API ignores the annotation when its value is empty.
+	// Cluster API obeys it whatever its value.
 	needsValue bool
 }
 
-// Of two names for one annotation, the first wins.
+// Where the Machine API has two names for one annotation, the first in this list wins.
 var renamed = []rename{
 	{mapi.DeleteAnnotation, clusterv1.DeleteMachineAnnotation, true},
 	{mapi.OldDeleteAnnotation, clusterv1.DeleteMachineAnnotation, true},
@@ -87,14 +88,16 @@ var renamed = []rename{
 func metadataToCAPI(from metadata, f findings) metadata {
 	for path, entries := range map[string]map[string]string{"labels": from.Labels, "annotations": from.Annotations} {
 		for key := range entries {
-			if clusterAPIs(key) {
+			if isClusterAPIKey(key) {
 				f.warn(path+"["+key+"]", "is not copied, because Cluster API would act on it")
 			}
 		}
 	}
-	to := metadata{Labels: crossing(from.Labels), Annotations: crossing(from.Annotations)}
+	to := metadata{Labels: copiedEntries(from.Labels), Annotations: copiedEntries(from.Annotations)}
 	for _, r := range slices.Backward(renamed) {
-		if value, ok := to.Annotations[r.machineAPI]; ok && (value != "" || !r.needsValue) {
+		value, present := to.Annotations[r.machineAPI]
+		ignored := value == "" && r.needsValue
+		if present && !ignored {
 			delete(to.Annotations, r.machineAPI)
 			to.Annotations[r.clusterAPI] = value
 		}
@@ -103,14 +106,15 @@ func metadataToCAPI(from metadata, f findings) metadata {
 }
 
 func metadataFromCAPI(from metadata) metadata {
-	to := metadata{Labels: crossing(from.Labels), Annotations: crossing(from.Annotations)}
+	to := metadata{Labels: copiedEntries(from.Labels), Annotations: copiedEntries(from.Annotations)}
 	done := map[string]bool{}
 	for _, r := range renamed {
 		if value, ok := from.Annotations[r.clusterAPI]; ok && !done[r.clusterAPI] {
 			if value == "" && r.needsValue {
 				value = "true"
 			}
-			to.Annotations[r.machineAPI], done[r.clusterAPI] = value, true
+			to.Annotations[r.machineAPI] = value
+			done[r.clusterAPI] = true
 		}
 	}
 	return to
@@ -120,20 +124,20 @@ func isRenamed(key string) bool {
 	return slices.ContainsFunc(renamed, func(r rename) bool { return key == r.machineAPI || key == r.clusterAPI })
 }
 
-// converted reports whether a key crosses in another form.
-func converted(key string) bool {
+// isConvertedKey reports whether a key reaches the other side under another name, or as a field.
+func isConvertedKey(key string) bool {
 	return isRenamed(key) || key == mapi.DrainTimeoutAnnotation || domainOf(key) == preDrain.prefix ||
 		domainOf(key) == preTerminate.prefix
 }
 
-// mirroredKeys is the value of KeysAnnotation. It has each key as both sides
-// spell it, so that it still says what was shared once they have changed places.
+// mirroredKeys is the value of KeysAnnotation. It lists each key under both APIs'
+// names, so that it still says what was copied after a hand-over has reversed the direction.
 type mirroredKeys struct {
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
 }
 
-// keysIn takes a record that cannot be read for an empty one, which removes nothing.
+// keysIn treats a KeysAnnotation that cannot be read as empty, so that no key is removed because of it.
 func keysIn(annotations map[string]string) (keys mirroredKeys) {
 	if json.Unmarshal([]byte(annotations[KeysAnnotation]), &keys) != nil {
 		return mirroredKeys{}
@@ -141,36 +145,42 @@ func keysIn(annotations map[string]string) (keys mirroredKeys) {
 	return keys
 }
 
-// mirror lays the wanted metadata over a twin's. A key that was once shared and
-// is no longer wanted goes; a key that never was belongs to another party, and stays.
-func mirror(twin *metav1.ObjectMeta, source, want metadata) {
+// mirrorMetadata lays the wanted metadata over a twin's. A key that was once copied and is no longer
+// wanted is removed. A key that was never copied belongs to somebody else, and stays.
+func mirrorMetadata(twin *metav1.ObjectMeta, source, want metadata) {
 	here, there := keysIn(twin.Annotations), keysIn(source.Annotations)
 	twin.Labels = overlay(twin.Labels, want.Labels, slices.Concat(here.Labels, there.Labels))
 	twin.Annotations = overlay(twin.Annotations, want.Annotations, slices.Concat(here.Annotations, there.Annotations))
 	metav1.SetMetaDataAnnotation(twin, KeysAnnotation, string(encode(mirroredKeys{
-		Labels: shared(source.Labels, want.Labels), Annotations: shared(source.Annotations, want.Annotations),
+		Labels: sharedKeys(source.Labels, want.Labels), Annotations: sharedKeys(source.Annotations, want.Annotations),
 	})))
 }
 
-func shared(source, want map[string]string) []string {
+func sharedKeys(source, want map[string]string) []string {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(source)), maps.Keys(want))
-	keys = slices.DeleteFunc(keys, staysBehind)
+	keys = slices.DeleteFunc(keys, hasNoCounterpart)
 	slices.Sort(keys)
 	return slices.Compact(keys)
 }
 
-// staysBehind reports whether a key has no counterpart on the other side.
-func staysBehind(key string) bool { return (local(key) || clusterAPIs(key)) && !converted(key) }
+// hasNoCounterpart reports whether a key reaches the other side in no form.
+func hasNoCounterpart(key string) bool {
+	if isConvertedKey(key) {
+		return false
+	}
+	return isLocalKey(key) || isClusterAPIKey(key)
+}
 
-// mirrorTemplate replaces a template's metadata, which is spec and so has no other parties.
-func mirrorTemplate(twin, want metadata) metadata {
+// mirrorTemplateMetadata replaces a template's metadata. That metadata is part of the set's spec,
+// so nobody else adds keys to it, and no record of the copied keys is needed.
+func mirrorTemplateMetadata(twin, want metadata) metadata {
 	replace := func(have, want map[string]string) map[string]string {
-		return overlay(have, want, slices.DeleteFunc(slices.Collect(maps.Keys(have)), staysBehind))
+		return overlay(have, want, slices.DeleteFunc(slices.Collect(maps.Keys(have)), hasNoCounterpart))
 	}
 	return metadata{Labels: replace(twin.Labels, want.Labels), Annotations: replace(twin.Annotations, want.Annotations)}
 }
 
-// overlay returns a new map, or nil if it would be empty.
+// overlay returns a new map: have, without the keys in remove, and with want. An empty result is nil.
 func overlay(have, want map[string]string, remove []string) map[string]string {
 	out := map[string]string{}
 	maps.Copy(out, have)
@@ -184,13 +194,13 @@ func overlay(have, want map[string]string, remove []string) map[string]string {
 	return out
 }
 
-// Mirrored returns the labels and annotations of a mirror that are its twin's to change.
-func Mirrored(o metav1.Object) (labels, annotations []string) {
+// MirroredKeys returns the keys of the labels and annotations that a mirror gets from its twin.
+func MirroredKeys(o metav1.Object) (labels, annotations []string) {
 	keys := keysIn(o.GetAnnotations())
 	return keys.Labels, keys.Annotations
 }
 
-// Meaningful reports whether a key tells either API's controllers what to do with a machine.
-func Meaningful(key string) bool {
-	return converted(key) || within(key, machinev1.GroupName) || within(key, clusterv1.GroupVersion.Group)
+// IsControllerKey reports whether a key tells either API's controllers what to do with a machine.
+func IsControllerKey(key string) bool {
+	return isConvertedKey(key) || inDomain(key, machinev1.GroupName) || inDomain(key, clusterv1.GroupVersion.Group)
 }

@@ -19,7 +19,8 @@ const (
 	setKind     = "MachineSet"
 )
 
-// MachineToCAPI converts a Machine. Either twin may be nil.
+// MachineToCAPI converts a Machine to a Cluster API Machine and its InfraMachine. twin and
+// twinInfra are the existing ones, and either may be nil.
 func (c Context) MachineToCAPI(
 	m *machinev1.Machine, twin *clusterv1.Machine, twinInfra *Infra,
 ) (*clusterv1.Machine, *Infra, cloud.Findings) {
@@ -42,13 +43,14 @@ func (c Context) MachineToCAPI(
 	}
 	out.Spec, infra.Spec = body.spec, body.infra
 	out.Spec.InfrastructureRef = referenceTo(kind, infra.Name)
-	// A providerID is never taken away: without one, either API would launch again.
-	if out.Spec.ProviderID = cmp.Or(ptr.Deref(m.Spec.ProviderID, ""), out.Spec.ProviderID); out.Spec.ProviderID != "" {
+	// A providerID is never removed, because either API launches again for a Machine without one.
+	out.Spec.ProviderID = cmp.Or(mapi.ProviderID(m), out.Spec.ProviderID)
+	if out.Spec.ProviderID != "" {
 		infra.Spec = c.Converter.Identify(infra.Spec, out.Spec.ProviderID)
 	}
-	mirror(&out.ObjectMeta, metadataOf(m), body.meta)
+	mirrorMetadata(&out.ObjectMeta, metadataOf(m), body.meta)
 	delete(body.meta.Annotations, OriginsAnnotation)
-	mirror(&infra.ObjectMeta, metadataOf(m), body.meta)
+	mirrorMetadata(&infra.ObjectMeta, metadataOf(m), body.meta)
 	return out, infra, sorted(*f.all)
 }
 
@@ -72,14 +74,16 @@ func (c Context) MachineFromCAPI(
 	from := machineBody(m, infra)
 	body := c.bodyFromCAPI(m.Name, setOf(m), from, mapiBody{metadataOf(out), out.Spec}, f, f.below(kind.Kind+" "))
 	out.Spec = body.spec
-	mirror(&out.ObjectMeta, from.meta, body.meta)
+	mirrorMetadata(&out.ObjectMeta, from.meta, body.meta)
 
 	facts := c.facts(m, infra)
 	if id := cmp.Or(m.Spec.ProviderID, facts.ProviderID); id != "" {
 		out.Spec.ProviderID = &id
 	}
-	for key, value := range map[string]string{mapi.RegionLabel: facts.Region, mapi.ZoneLabel: facts.Zone,
-		mapi.InstanceTypeLabel: facts.Type} {
+	instanceLabels := map[string]string{
+		mapi.RegionLabel: facts.Region, mapi.ZoneLabel: facts.Zone, mapi.InstanceTypeLabel: facts.Type,
+	}
+	for key, value := range instanceLabels {
 		if value != "" && facts.ID != "" {
 			metav1.SetMetaDataLabel(&out.ObjectMeta, key, value)
 		}
@@ -103,8 +107,8 @@ func (c Context) facts(m *clusterv1.Machine, infra *Infra) cloud.InfraFacts {
 	if infra == nil {
 		return cloud.InfraFacts{}
 	}
-	return c.Converter.ReadInfra(machineBody(m, infra).infraSpec(), infra.Status.Own,
-		c.subject(m.Name, mapiBody{}).context)
+	context := c.cloudInput(m.Name, mapiBody{}).context
+	return c.Converter.ReadInfra(machineBody(m, infra).infraSpec(), infra.Status.Own, context)
 }
 
 func typeOf(kind schema.GroupVersionKind) metav1.TypeMeta {
@@ -133,6 +137,8 @@ func checkOwners(o metav1.Object, f findings, allowed ...string) {
 	}
 }
 
+// setOf returns the name of the set that owns a Machine, or "". Unlike mapi.SetName, it also
+// counts an owner that is not the controller, as checkOwners does.
 func setOf(m metav1.Object) string {
 	for _, owner := range m.GetOwnerReferences() {
 		if owner.Kind == setKind {

@@ -26,7 +26,7 @@ func reservedTaint(key string) bool {
 	return domainOf(key) == "node.kubernetes.io" || domainOf(key) == "node.cloudprovider.kubernetes.io"
 }
 
-// taintsToCAPI makes every taint one that is put back when removed, as the Machine API's are.
+// taintsToCAPI gives every taint the propagation Always, because the Machine API too puts a removed taint back.
 func taintsToCAPI(taints []corev1.Taint, f findings) (out []clusterv1.MachineTaint) {
 	for n, t := range taints {
 		path := fmt.Sprintf("spec.taints[%d]", n)
@@ -64,7 +64,7 @@ func taintsFromCAPI(taints []clusterv1.MachineTaint, before []corev1.Taint, f fi
 	return out
 }
 
-// drainSeconds rounds up, because Cluster API takes zero to mean for ever.
+// drainSeconds parses a drain timeout. It rounds up, because zero seconds means no limit to Cluster API.
 func drainSeconds(value string) (int32, bool) {
 	d, err := time.ParseDuration(value)
 	seconds := math.Ceil(d.Seconds())

@@ -23,12 +23,12 @@ const (
 	fromRole place = "role"
 )
 
-// origins is the value of OriginsAnnotation. It holds only what the keys
-// themselves would not tell.
+// origins is the value of OriginsAnnotation. It lists only the keys that are
+// not in their usualPlace.
 type origins struct {
 	Labels      map[string]place `json:"labels,omitempty"`
 	Annotations map[string]place `json:"annotations,omitempty"`
-	// Hooks has the names that do not fit an annotation, by what stands for them.
+	// Hooks maps each shortened hook name to the hook's full name.
 	Hooks map[string]string `json:"hooks,omitempty"`
 }
 
@@ -36,8 +36,8 @@ func newOrigins() origins {
 	return origins{Labels: map[string]place{}, Annotations: map[string]place{}, Hooks: map[string]string{}}
 }
 
-// originsIn lays a Machine's record over its template's. An object with neither
-// is native: it has never been the Machine API's.
+// originsIn lays a Machine's origins over those that it inherited from its template. An object with
+// neither annotation is native, which means that it was never converted from the Machine API.
 func originsIn(annotations map[string]string, f findings) (o origins, native bool) {
 	native = true
 	for _, key := range []string{TemplateOriginsAnnotation, OriginsAnnotation} {
@@ -69,7 +69,7 @@ func (k keyspace) usualPlace(key string) place {
 	return onMachine
 }
 
-// join adds the Node's entries to the Machine's, and records where each was.
+// join adds the Node's entries to the Machine's, and records each key that was not in its usual place.
 func (k keyspace) join(machine, node map[string]string, record map[string]place, f findings) {
 	places := map[string]place{}
 	for key := range machine {
@@ -79,7 +79,7 @@ func (k keyspace) join(machine, node map[string]string, record map[string]place,
 	for key, value := range node {
 		path := "spec.metadata." + k.name + "[" + key + "]"
 		switch other, both := machine[key]; {
-		case local(key) || clusterAPIs(key) || isRenamed(key):
+		case isLocalKey(key) || isClusterAPIKey(key) || isRenamed(key):
 			f.block(path, "cannot be carried, because it would mean something else on a Machine")
 			continue
 		case both && other != value:
@@ -88,7 +88,8 @@ func (k keyspace) join(machine, node map[string]string, record map[string]place,
 		case both:
 			places[key] = onBoth
 		default:
-			machine[key], places[key] = value, onNode
+			machine[key] = value
+			places[key] = onNode
 		}
 		if !k.reachesNode(key) {
 			unsynced = append(unsynced, key)
@@ -102,7 +103,8 @@ func (k keyspace) join(machine, node map[string]string, record map[string]place,
 			f.warn("metadata."+k.name+"["+key+"]", "Cluster API copies this to the Node too")
 		}
 	}
-	if slices.Sort(unsynced); len(unsynced) > 0 {
+	slices.Sort(unsynced)
+	if len(unsynced) > 0 {
 		f.warn("spec.metadata."+k.name,
 			"Cluster API copies %s to a new Node only if its --additional-sync-machine-%s matches",
 			strings.Join(unsynced, ", "), k.name)
@@ -127,7 +129,7 @@ func (k keyspace) split(machine map[string]string, record map[string]place) map[
 	return overlay(node, nil, nil)
 }
 
-// addNodeRoles turns the role and type labels into node roles, and keeps them too.
+// addNodeRoles adds a node-role label for the value of the role label, and for that of the type label.
 func addNodeRoles(labels map[string]string, record map[string]place, f findings) {
 	for _, label := range []string{mapi.RoleLabel, mapi.MachineTypeLabel} {
 		role := labels[label]
@@ -135,14 +137,15 @@ func addNodeRoles(labels map[string]string, record map[string]place, f findings)
 		if _, has := labels[key]; has || role == "" {
 			continue
 		}
-		labels[key], record[key] = "", fromRole
-		if role != "worker" && role != "master" { // The kubelet registers with those.
+		labels[key] = ""
+		record[key] = fromRole
+		if role != "worker" && role != "master" { // The kubelet registers with these roles anyway.
 			f.warn("metadata.labels["+label+"]", "Cluster API will give the Node the label %s", key)
 		}
 	}
 }
 
-// soleRole returns the role of a Node that has exactly one.
+// soleRole returns the role of a Node that has exactly one, or else "".
 func soleRole(labels map[string]string) string {
 	var roles []string
 	for key := range labels {

@@ -47,7 +47,7 @@ var (
 			return strings.Replace(a, "90s", "1m30s", 1) == strings.Replace(b, "90s", "1m30s", 1)
 		}),
 		cmp.Transformer("launch", func(p machinev1.ProviderSpec) cloud.InfraSpec {
-			s := prod.subject("a", mapiBody{spec: machinev1.MachineSpec{ProviderSpec: p}})
+			s := prod.cloudInput("a", mapiBody{spec: machinev1.MachineSpec{ProviderSpec: p}})
 			infra, _ := s.ToInfra(s.machine, s.context)
 			return infra
 		}),
@@ -98,11 +98,8 @@ func TestASetComesBack(t *testing.T) {
 
 		// Each set must know the mirrors of the Machines that the other makes.
 		mirrored, _, _ := prod.MachineToCAPI(mapi.NewMachine(s), nil, nil)
-		if selector, _ := metav1.LabelSelectorAsSelector(
-			&twin.Spec.Selector,
-		); !selector.Matches(
-			labels.Set(mirrored.Labels),
-		) {
+		selector, _ := metav1.LabelSelectorAsSelector(&twin.Spec.Selector)
+		if !selector.Matches(labels.Set(mirrored.Labels)) {
 			t.Fatalf("%s does not select %v", selector, mirrored.Labels)
 		}
 		made := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: twin.Spec.Template.Labels,

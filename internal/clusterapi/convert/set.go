@@ -20,9 +20,9 @@ import (
 // TemplateSetLabel has, on an InfraMachineTemplate, the NameLabel of the set that it was made for.
 const TemplateSetLabel = mapi.SetLabel
 
-// SetToCAPI converts a MachineSet. The twin's template is the one that it refers
-// to, and either may be nil. That template comes back if it still serves; otherwise
-// a new one does, named after its spec.
+// SetToCAPI converts a MachineSet to a Cluster API set and its InfraMachineTemplate. twinTemplate is
+// the template that the existing twin refers to, and either may be nil. That template is returned if
+// it still means the same. Otherwise a new template is, with a digest of its spec in its name.
 func (c Context) SetToCAPI(
 	s *machinev1.MachineSet, twin *clusterv1.MachineSet, twinTemplate *Infra,
 ) (*clusterv1.MachineSet, *Infra, cloud.Findings) {
@@ -39,7 +39,7 @@ func (c Context) SetToCAPI(
 	}
 	want := metadataToCAPI(metadataOf(s), f.below("metadata."))
 	want.Labels[clusterv1.ClusterNameLabel] = c.ClusterName
-	mirror(&out.ObjectMeta, metadataOf(s), want)
+	mirrorMetadata(&out.ObjectMeta, metadataOf(s), want)
 
 	had := machineSpecOf(twinTemplate)
 	body := c.bodyToCAPI(s.Name, mapiBody{metadata{Labels: from.Labels, Annotations: from.Annotations}, from.Spec},
@@ -49,11 +49,14 @@ func (c Context) SetToCAPI(
 		template = c.newTemplate(s.Name, body)
 	}
 	spec := &out.Spec
-	spec.ClusterName, spec.Replicas = c.ClusterName, new(int32(mapi.Replicas(s)))
+	spec.ClusterName = c.ClusterName
+	spec.Replicas = new(int32(mapi.Replicas(s)))
 	spec.Deletion.Order = cmp.Or(clusterv1.MachineSetDeletionOrder(s.Spec.DeletePolicy),
 		clusterv1.RandomMachineSetDeletionOrder)
-	spec.Template = clusterv1.MachineTemplateSpec{ObjectMeta: mirrorTemplate(spec.Template.ObjectMeta, body.meta),
-		Spec: body.spec}
+	spec.Template = clusterv1.MachineTemplateSpec{
+		ObjectMeta: mirrorTemplateMetadata(spec.Template.ObjectMeta, body.meta),
+		Spec:       body.spec,
+	}
 	spec.Template.Spec.InfrastructureRef = referenceTo(c.Converter.InfraKinds().Template, template.Name)
 	if s.Spec.MinReadySeconds != ptr.Deref(spec.Template.Spec.MinReadySeconds, 0) {
 		spec.Template.Spec.MinReadySeconds = new(s.Spec.MinReadySeconds)
@@ -64,7 +67,7 @@ func (c Context) SetToCAPI(
 		map[string]string{clusterv1.ClusterNameLabel: c.ClusterName}, nil)
 	checkSelector(s.Spec.Selector, body.meta.Labels, f)
 	if _, err := metav1.LabelSelectorAsMap(&s.Spec.Selector); err != nil {
-		// Its webhook admits such a set, and its controller then fails at every pass.
+		// Cluster API's webhook admits such a set, and its controller then fails at every pass.
 		f.block("spec.selector.matchExpressions", "Cluster API selects only by one value for each key: %v", err)
 	}
 	return out, template, sorted(*f.all)
@@ -84,7 +87,7 @@ func (c Context) newTemplate(set string, body capiBody) *Infra {
 }
 
 // SetFromCAPI converts a MachineSet back. The twin, which may be nil, keeps its
-// selector, for that cannot be changed.
+// selector, because a selector cannot be changed.
 func (c Context) SetFromCAPI(
 	s *clusterv1.MachineSet, template *Infra, twin *machinev1.MachineSet,
 ) (*machinev1.MachineSet, cloud.Findings) {
@@ -94,7 +97,9 @@ func (c Context) SetFromCAPI(
 		out = &machinev1.MachineSet{TypeMeta: typeOf(machinev1.GroupVersion.WithKind(setKind)),
 			ObjectMeta: metav1.ObjectMeta{Namespace: c.MachineNamespace, Name: s.Name}}
 	}
-	kind, from, inTemplate := c.Converter.InfraKinds().Template, s.Spec.Template, f.below("spec.template.")
+	kind := c.Converter.InfraKinds().Template
+	from := s.Spec.Template
+	inTemplate := f.below("spec.template.")
 	checkOwners(s, f, clusterv1.ClusterKind)
 	checkReference(from.Spec.InfrastructureRef, kind, inTemplate)
 	if s.Spec.MachineNaming.Template != "" {
@@ -103,16 +108,16 @@ func (c Context) SetFromCAPI(
 	if from.Spec.ProviderID != "" {
 		inTemplate.block("spec.providerID", "would give every Machine the same instance")
 	}
-	mirror(&out.ObjectMeta, metadataOf(s), metadataFromCAPI(metadataOf(s)))
+	mirrorMetadata(&out.ObjectMeta, metadataOf(s), metadataFromCAPI(metadataOf(s)))
 
 	to := &out.Spec.Template
 	had := metadata{Labels: to.Labels, Annotations: to.Annotations}
 	body := c.bodyFromCAPI(s.Name, s.Name, capiBody{from.ObjectMeta, from.Spec, machineSpecOf(template)},
 		mapiBody{had, to.Spec}, inTemplate, f.below(kind.Kind+" spec.template."))
-	meta := mirrorTemplate(had, body.meta)
+	meta := mirrorTemplateMetadata(had, body.meta)
 	to.Labels, to.Annotations, to.Spec = meta.Labels, meta.Annotations, body.spec
-	out.Spec.Replicas, out.Spec.MinReadySeconds = new(ptr.Deref(s.Spec.Replicas,
-		1)), ptr.Deref(from.Spec.MinReadySeconds, 0)
+	out.Spec.Replicas = new(ptr.Deref(s.Spec.Replicas, 1))
+	out.Spec.MinReadySeconds = ptr.Deref(from.Spec.MinReadySeconds, 0)
 	const random = string(clusterv1.RandomMachineSetDeletionOrder)
 	if order := string(s.Spec.Deletion.Order); cmp.Or(order, random) != cmp.Or(out.Spec.DeletePolicy, random) {
 		out.Spec.DeletePolicy = order
@@ -124,23 +129,25 @@ func (c Context) SetFromCAPI(
 	return out, sorted(*f.all)
 }
 
-// selectorFromCAPI leaves out what the Machine API's Machines do not carry, and
-// selects by the set's name instead if that leaves too little.
+// selectorFromCAPI leaves out the labels that the Machine API's Machines do not carry. It selects
+// by the set's name if Cluster API's selector did, or if nothing else is left.
 func selectorFromCAPI(from metav1.LabelSelector, carried map[string]string) metav1.LabelSelector {
 	to := *from.DeepCopy()
 	maps.DeleteFunc(to.MatchLabels, func(key, _ string) bool { _, ok := carried[key]; return !ok })
 	to.MatchExpressions = slices.DeleteFunc(to.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
-		return clusterAPIs(r.Key)
+		return isClusterAPIKey(r.Key)
 	})
-	_, named := from.MatchLabels[clusterv1.MachineSetNameLabel]
-	if set, ok := carried[mapi.SetLabel]; ok && (named || len(to.MatchLabels)+len(to.MatchExpressions) == 0) {
+	_, selectedByName := from.MatchLabels[clusterv1.MachineSetNameLabel]
+	needsName := selectedByName || len(to.MatchLabels)+len(to.MatchExpressions) == 0
+	if set, ok := carried[mapi.SetLabel]; ok && needsName {
 		to.MatchLabels = overlay(to.MatchLabels, map[string]string{mapi.SetLabel: set}, nil)
 	}
 	to.MatchLabels = overlay(to.MatchLabels, nil, nil)
 	return to
 }
 
-// checkSelector blocks a set that would not recognise its own Machines' mirrors, and so replace them.
+// checkSelector blocks a set whose selector would miss the mirrors of its own Machines, because
+// the set would replace those Machines.
 func checkSelector(selector metav1.LabelSelector, mirrored map[string]string, f findings) {
 	switch parsed, err := metav1.LabelSelectorAsSelector(&selector); {
 	case err != nil:

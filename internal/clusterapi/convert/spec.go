@@ -27,7 +27,7 @@ type mapiBody struct {
 	spec machinev1.MachineSpec
 }
 
-// A capiBody is the same in Cluster API, with the InfraMachine's spec.
+// A capiBody is what a Cluster API Machine and a set's template have in common, with the InfraMachine's spec.
 type capiBody struct {
 	meta  metadata
 	spec  clusterv1.MachineSpec
@@ -39,16 +39,16 @@ func (b capiBody) infraSpec() cloud.InfraSpec {
 		UserDataSecret: ptr.Deref(b.spec.Bootstrap.DataSecretName, "")}
 }
 
-// A subject is one Machine or template as the cloud's converter sees it.
-type subject struct {
+// A cloudInput is a cloud's converter, with the arguments that describe one Machine or template to it.
+type cloudInput struct {
 	cloud.Converter
 	machine cloud.Machine
 	context cloud.InfraContext
 }
 
-func (c Context) subject(name string, body mapiBody) subject {
+func (c Context) cloudInput(name string, body mapiBody) cloudInput {
 	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: body.meta.Labels}, Spec: body.spec}
-	s := subject{
+	s := cloudInput{
 		Converter: c.Converter,
 		machine: cloud.Machine{Namespace: c.MachineNamespace, Name: name, ClusterID: c.ClusterName,
 			ProviderSpec: ProviderSpec(body.spec), Platform: c.Platform},
@@ -61,13 +61,13 @@ func (c Context) subject(name string, body mapiBody) subject {
 }
 
 // sameMeaning reports whether another InfraSpec means the same as ours, which is
-// what the subject's providerSpec converts to.
-func (s subject) sameMeaning(ours, other cloud.InfraSpec) bool {
+// what s.machine's providerSpec converts to.
+func (s cloudInput) sameMeaning(ours, other cloud.InfraSpec) bool {
 	if len(other.Spec) == 0 || ours.FailureDomain != other.FailureDomain ||
 		ours.UserDataSecret != other.UserDataSecret {
 		return false
 	}
-	// A twin that Muster wrote needs no converting.
+	// A spec that Muster wrote itself is recognised without converting it back.
 	written := ours.Spec
 	if id := s.ReadInfra(other, nil, s.context).ProviderID; id != "" {
 		written = s.Identify(written, id)
@@ -104,16 +104,17 @@ func (c Context) bodyToCAPI(name string, from mapiBody, twin capiBody, originsKe
 	to.meta.Labels[clusterv1.ClusterNameLabel] = c.ClusterName
 	to.meta.Annotations[originsKey] = string(encode(record))
 
-	s := c.subject(name, from)
+	s := c.cloudInput(name, from)
 	infra, found := s.ToInfra(s.machine, s.context)
 	f.below("spec.").add(found)
 	if found.Err() == nil && infra.UserDataSecret == "" {
 		f.block("spec."+cloud.SpecPath+".userDataSecret",
 			"required, because Cluster API launches nothing without bootstrap data")
 	}
-	// InfraMachines and templates cannot be edited, only replaced, so one that will do is kept.
-	if !s.sameMeaning(infra,
-		cloud.InfraSpec{Spec: twin.infra, FailureDomain: infra.FailureDomain, UserDataSecret: infra.UserDataSecret}) {
+	// InfraMachines and templates cannot be edited, only replaced, so one that means the same is kept.
+	existing := infra
+	existing.Spec = twin.infra
+	if !s.sameMeaning(infra, existing) {
 		to.infra = infra.Spec
 	}
 	to.spec.ClusterName, to.spec.FailureDomain = c.ClusterName, infra.FailureDomain
@@ -137,17 +138,19 @@ func (c Context) checkCluster(labels map[string]string, f findings) {
 	}
 }
 
-// bodyFromCAPI is the reverse. The set is the name of the one that owns the Machines, if any.
+// bodyFromCAPI is the reverse of bodyToCAPI. set is the name of the set that owns the Machine, or "".
 func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f, infraFindings findings) mapiBody {
 	c.checkCAPISpec(from.spec, f)
 	record, native := originsIn(from.meta.Annotations, f)
 	to := mapiBody{meta: metadataFromCAPI(from.meta), spec: twin.spec}
 	to.spec.Labels = labelKeys.split(to.meta.Labels, record.Labels)
 	to.spec.Annotations = annotationKeys.split(to.meta.Annotations, record.Annotations)
-	// What the Machine API expects of every Machine, and Cluster API does not.
+	// The Machine API expects these labels on every Machine, and Cluster API does not.
 	usual := map[string]string{machinev1.MachineClusterIDLabel: c.ClusterName}
-	if role := soleRole(to.spec.Labels); native {
-		usual[mapi.SetLabel], usual[mapi.RoleLabel], usual[mapi.MachineTypeLabel] = NameLabel(set), role, role
+	if native {
+		role := soleRole(to.spec.Labels)
+		usual[mapi.RoleLabel], usual[mapi.MachineTypeLabel] = role, role
+		usual[mapi.SetLabel] = NameLabel(set)
 	}
 	for key, value := range usual {
 		if _, has := to.meta.Labels[key]; !has && value != "" {
@@ -168,7 +171,7 @@ func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f,
 		return to
 	}
 	// The labels in to are the converted ones, and its providerSpec is still the twin's.
-	s := c.subject(name, to)
+	s := c.cloudInput(name, to)
 	providerSpec, found := s.FromInfra(from.infraSpec(), s.machine, s.context)
 	infraFindings.add(found)
 	if cloud.SameJSON(providerSpec, s.machine.ProviderSpec) {
@@ -181,13 +184,13 @@ func (c Context) bodyFromCAPI(name, set string, from capiBody, twin mapiBody, f,
 }
 
 func (c Context) checkCAPISpec(spec clusterv1.MachineSpec, f findings) {
+	deletionTimeout := ptr.Deref(spec.Deletion.NodeDeletionTimeoutSeconds, nodeDeletionTimeout)
 	for path, set := range map[string]bool{
 		"version":             spec.Version != "",
 		"readinessGates":      len(spec.ReadinessGates) > 0,
 		"bootstrap.configRef": spec.Bootstrap.ConfigRef.IsDefined(),
 		"deletion.nodeVolumeDetachTimeoutSeconds": ptr.Deref(spec.Deletion.NodeVolumeDetachTimeoutSeconds, 0) != 0,
-		"deletion.nodeDeletionTimeoutSeconds": ptr.Deref(spec.Deletion.NodeDeletionTimeoutSeconds,
-			nodeDeletionTimeout) != nodeDeletionTimeout,
+		"deletion.nodeDeletionTimeoutSeconds":     deletionTimeout != nodeDeletionTimeout,
 	} {
 		if set {
 			f.block("spec."+path, "the Machine API has no such setting")
@@ -201,7 +204,8 @@ func (c Context) checkCAPISpec(spec clusterv1.MachineSpec, f findings) {
 	}
 }
 
-// sorted orders findings for good, so that a condition that lists them settles: blockers first.
+// sorted puts findings in a fixed order, errors first, so that a condition that lists them does
+// not change from one pass to the next.
 func sorted(found cloud.Findings) cloud.Findings {
 	slices.SortFunc(found, func(a, b cloud.Finding) int {
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), strings.Compare(a.String(), b.String()))

@@ -13,10 +13,12 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	capierrors "sigs.k8s.io/cluster-api/api/deprecated/errors"
+
+	"github.com/muster/muster/internal/mapi"
 )
 
-// MachineStatusToCAPI returns the statuses that a Machine's twins should have.
-// Their conditions stay Cluster API's.
+// MachineStatusToCAPI returns the statuses that a Machine's twin and InfraMachine should have.
+// Their conditions are Cluster API's to write, and stay as they are.
 func (c Context) MachineStatusToCAPI(
 	m *machinev1.Machine, twin *clusterv1.Machine, twinInfra *Infra,
 ) (clusterv1.MachineStatus, InfraStatus) {
@@ -24,8 +26,8 @@ func (c Context) MachineStatusToCAPI(
 	if twinInfra != nil {
 		infra = twinInfra.DeepCopy().Status
 	}
-	status.Phase = cmp.Or(ptr.Deref(m.Status.Phase, ""), string(clusterv1.MachinePhasePending))
-	status.NodeRef.Name = ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name
+	status.Phase = cmp.Or(mapi.Phase(m), string(clusterv1.MachinePhasePending))
+	status.NodeRef.Name = mapi.NodeName(m)
 	status.LastUpdated = ptr.Deref(m.Status.LastUpdated, metav1.Time{})
 	status.Addresses = nil
 	for _, a := range m.Status.Addresses {
@@ -34,25 +36,23 @@ func (c Context) MachineStatusToCAPI(
 				clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(a.Type), Address: a.Address})
 		}
 	}
-	provisioned := ptr.Deref(m.Spec.ProviderID, "") != "" &&
-		(status.Phase == machinev1.PhaseProvisioned || status.Phase == machinev1.PhaseRunning ||
-			status.Phase == machinev1.PhaseDeleting)
+	pastProvisioning := status.Phase == machinev1.PhaseProvisioned || status.Phase == machinev1.PhaseRunning ||
+		status.Phase == machinev1.PhaseDeleting
+	provisioned := mapi.ProviderID(m) != "" && pastProvisioning
 	if provisioned {
 		status.Initialization = clusterv1.MachineInitializationStatus{InfrastructureProvisioned: new(true),
 			BootstrapDataSecretCreated: new(true)}
 	}
 	failure := machineFailure(status)
-	failure.FailureReason, failure.FailureMessage = retype[capierrors.MachineStatusError](
-		m.Status.ErrorReason,
-	), clone(
-		m.Status.ErrorMessage,
-	)
+	failure.FailureReason = retype[capierrors.MachineStatusError](m.Status.ErrorReason)
+	failure.FailureMessage = clone(m.Status.ErrorMessage)
 	status.Deprecated = nil
 	if !reflect.ValueOf(failure).IsZero() {
 		status.Deprecated = &clusterv1.MachineDeprecatedStatus{V1Beta1: &failure}
 	}
 
-	infra.Ready, infra.Addresses = &provisioned, status.Addresses.DeepCopy()
+	infra.Ready = &provisioned
+	infra.Addresses = status.Addresses.DeepCopy()
 	infra.Own = c.Converter.WriteInfraStatus(infra.Own, c.Converter.Traits().Status.Read(providerStatus(m.Status)))
 	return status, infra
 }
@@ -86,13 +86,12 @@ func (c Context) MachineStatusFromCAPI(
 			corev1.NodeAddress{Type: corev1.NodeAddressType(a.Type), Address: a.Address})
 	}
 	failure := machineFailure(m.Status)
-	status.ErrorReason, status.ErrorMessage = retype[machinev1.MachineStatusError](
-		failure.FailureReason,
-	), clone(
-		failure.FailureMessage,
-	)
+	status.ErrorReason = retype[machinev1.MachineStatusError](failure.FailureReason)
+	status.ErrorMessage = clone(failure.FailureMessage)
 
-	layout, facts, raw := c.Converter.Traits().Status, c.facts(m, infra), providerStatus(status)
+	layout := c.Converter.Traits().Status
+	facts := c.facts(m, infra)
+	raw := providerStatus(status)
 	next := layout.Read(raw)
 	next.ID, next.State, next.Host = cmp.Or(facts.ID, next.ID), facts.State, cmp.Or(facts.Host, next.Host)
 	creation := metav1.Condition{
@@ -101,7 +100,9 @@ func (c Context) MachineStatusFromCAPI(
 		Reason:             machinev1.MachineCreationSucceededConditionReason, Message: "Machine successfully created",
 	}
 	if !facts.Running {
-		creation.Status, creation.Reason, creation.Message = metav1.ConditionFalse, "InstanceNotRunning", "Cluster API does not report the instance as running"
+		creation.Status = metav1.ConditionFalse
+		creation.Reason = "InstanceNotRunning"
+		creation.Message = "Cluster API does not report the instance as running"
 	}
 	meta.SetStatusCondition(&next.Conditions, creation)
 	if !reflect.DeepEqual(next, layout.Read(raw)) {
@@ -113,17 +114,18 @@ func (c Context) MachineStatusFromCAPI(
 // SetStatusToCAPI returns the status that a set's twin should have.
 func SetStatusToCAPI(s *machinev1.MachineSet, twin *clusterv1.MachineSet) clusterv1.MachineSetStatus {
 	from, status := s.Status, *twin.Status.DeepCopy()
-	status.Replicas, status.ReadyReplicas, status.AvailableReplicas = &from.Replicas, &from.ReadyReplicas, &from.AvailableReplicas
+	status.Replicas = &from.Replicas
+	status.ReadyReplicas = &from.ReadyReplicas
+	status.AvailableReplicas = &from.AvailableReplicas
 	if selector, err := metav1.LabelSelectorAsSelector(&twin.Spec.Selector); err == nil {
 		status.Selector = selector.String()
 	}
 	old := setCounts(status)
-	old.FullyLabeledReplicas, old.ReadyReplicas, old.AvailableReplicas = from.FullyLabeledReplicas, from.ReadyReplicas, from.AvailableReplicas
-	old.FailureReason, old.FailureMessage = retype[capierrors.MachineSetStatusError](
-		from.ErrorReason,
-	), clone(
-		from.ErrorMessage,
-	)
+	old.FullyLabeledReplicas = from.FullyLabeledReplicas
+	old.ReadyReplicas = from.ReadyReplicas
+	old.AvailableReplicas = from.AvailableReplicas
+	old.FailureReason = retype[capierrors.MachineSetStatusError](from.ErrorReason)
+	old.FailureMessage = clone(from.ErrorMessage)
 	status.Deprecated = &clusterv1.MachineSetDeprecatedStatus{V1Beta1: &old}
 	return status
 }
@@ -132,19 +134,18 @@ func SetStatusToCAPI(s *machinev1.MachineSet, twin *clusterv1.MachineSet) cluste
 func SetStatusFromCAPI(s *clusterv1.MachineSet, twin *machinev1.MachineSet) machinev1.MachineSetStatus {
 	from, status := setCounts(s.Status), *twin.Status.DeepCopy()
 	status.Replicas = ptr.Deref(s.Status.Replicas, 0)
-	status.FullyLabeledReplicas, status.ReadyReplicas, status.AvailableReplicas = from.FullyLabeledReplicas, from.ReadyReplicas, from.AvailableReplicas
-	status.ErrorReason, status.ErrorMessage = retype[machinev1.MachineSetStatusError](
-		from.FailureReason,
-	), clone(
-		from.FailureMessage,
-	)
+	status.FullyLabeledReplicas = from.FullyLabeledReplicas
+	status.ReadyReplicas = from.ReadyReplicas
+	status.AvailableReplicas = from.AvailableReplicas
+	status.ErrorReason = retype[machinev1.MachineSetStatusError](from.FailureReason)
+	status.ErrorMessage = clone(from.FailureMessage)
 	if s.Status.ObservedGeneration == s.Generation {
 		status.ObservedGeneration = twin.Generation
 	}
 	return status
 }
 
-// setCounts prefers the older counts, which go by Nodes as the Machine API's do.
+// setCounts prefers Cluster API's deprecated counts, because they are based on Nodes, as the Machine API's are.
 func setCounts(s clusterv1.MachineSetStatus) clusterv1.MachineSetV1Beta1DeprecatedStatus {
 	if s.Deprecated != nil && s.Deprecated.V1Beta1 != nil {
 		return *s.Deprecated.V1Beta1

@@ -13,17 +13,16 @@ import (
 	"github.com/muster/muster/internal/clusterapi/convert"
 )
 
-// edits names the changes that a mirror does not take.
-func edits(old, updated *Stored, ours bool) (found cloud.Findings) {
+// editsToMirroredFields returns an error for each change that mirroring would undo, if the object were a mirror.
+func editsToMirroredFields(w Write) (found cloud.Findings) {
 	const message = "cannot be changed here"
-	for _, field := range changedKeys(old.Spec, updated.Spec, func(a, b json.RawMessage) bool {
-		return cloud.SameJSON(a, b)
-	}) {
-		requestOnly := field == authorityField ||
-			field == "template" && sameTemplate(old.Spec[field], updated.Spec[field])
-		if !ours || !requestOnly {
-			found.Add(cloud.SeverityError, "spec."+field, message)
+	old, updated := w.Old, w.New
+	sameJSON := func(a, b json.RawMessage) bool { return cloud.SameJSON(a, b) }
+	for _, field := range changedKeys(old.Spec, updated.Spec, sameJSON) {
+		if w.inMachineAPI() && onlyAuthorityChanged(field, old.Spec[field], updated.Spec[field]) {
+			continue
 		}
+		found.Add(cloud.SeverityError, "spec."+field, message)
 	}
 	check := func(name string, old, updated map[string]string, copied []string, reserved func(string) bool) {
 		for _, key := range changedKeys(old, updated, func(a, b string) bool { return a == b }) {
@@ -32,11 +31,12 @@ func edits(old, updated *Stored, ours bool) (found cloud.Findings) {
 			}
 		}
 	}
-	labels, annotations := convert.Mirrored(old)
+	labels, annotations := convert.MirroredKeys(old)
 	check("labels", old.Labels, updated.Labels, labels, func(key string) bool {
-		return convert.Meaningful(key) || strings.HasPrefix(key, "kubernetes.io/") || key == "machine-template-hash"
+		return convert.IsControllerKey(key) || strings.HasPrefix(key, "kubernetes.io/") ||
+			key == "machine-template-hash"
 	})
-	check("annotations", old.Annotations, updated.Annotations, annotations, convert.Meaningful)
+	check("annotations", old.Annotations, updated.Annotations, annotations, convert.IsControllerKey)
 	return found
 }
 
@@ -51,8 +51,12 @@ func changedKeys[V any](old, updated map[string]V, same func(a, b V) bool) []str
 	})
 }
 
-// sameTemplate ignores the authority of a set's new Machines, which only the Machine API side holds.
-func sameTemplate(old, updated json.RawMessage) bool {
+// onlyAuthorityChanged reports whether a change to a field of the spec only asks for another authority,
+// for the object itself or for a set's new Machines. Only the Machine API side has those fields.
+func onlyAuthorityChanged(field string, old, updated json.RawMessage) bool {
+	if field != "template" {
+		return field == authorityField
+	}
 	var a, b machinev1.MachineTemplateSpec
 	if json.Unmarshal(old, &a) != nil || json.Unmarshal(updated, &b) != nil {
 		return false

@@ -153,11 +153,8 @@ func TestAMirrorMayBeMarkedToGoFirstWhileTheMachineAPIRunsItsSet(t *testing.T) {
 		}}
 		found, err := g.Judge(Write{
 			Resource: schema.GroupResource{Group: "machine.openshift.io", Resource: "machines"},
-			Old: stored(
-				t,
-				mirror,
-			),
-			New: stored(t, mirror, `metadata: {annotations: {machine.openshift.io/delete-machine: x}}`),
+			Old:      stored(t, mirror),
+			New:      stored(t, mirror, `metadata: {annotations: {machine.openshift.io/delete-machine: x}}`),
 		})
 		if err != nil || len(found) != refusals {
 			t.Errorf("with the set under %s, got %v, %v", setsAPI, found, err)

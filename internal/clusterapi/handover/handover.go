@@ -1,4 +1,9 @@
-// Package handover is the state machine that moves authority between the two APIs.
+// Package handover is the state machine that moves authority over one Machine or MachineSet between
+// the Machine API and Cluster API. It is pure: State.Next names the next step, and package
+// clusterapi/rules turns that step into writes.
+//
+// A hand-over to Cluster API goes Begin, AwaitMachineAPI, Commit, UnpauseTwin, FinishAtClusterAPI.
+// A hand-over back goes Begin, PauseTwin, AwaitTwin, FinishAtMachineAPI.
 package handover
 
 import (
@@ -7,39 +12,51 @@ import (
 	"github.com/muster/muster/internal/mapi/authority"
 )
 
-// A Twin is the state of an object's counterpart in Cluster API, all parts together.
+// A Twin is the state of an object's twin in Cluster API, with all the twin's parts taken together.
 type Twin int
 
 // The states of a twin.
 const (
-	// TwinUnknown means that Muster cannot look, and there may be one.
+	// TwinUnknown means that there may be a twin, and Muster cannot see it.
 	TwinUnknown Twin = iota
 	TwinAbsent
-	// TwinFree means that Muster holds no part paused.
-	TwinFree
-	TwinPartlyHeld
-	// TwinHeld means that it holds every part, and some controller has yet to say that it stopped.
-	TwinHeld
+	// TwinRunning means that Muster has annotated no part as paused.
+	TwinRunning
+	// TwinPausePartlyRequested means that Muster has annotated some parts as paused, but not all.
+	TwinPausePartlyRequested
+	// TwinPauseRequested means that Muster has annotated every part, and some part does not report Paused yet.
+	TwinPauseRequested
+	// TwinPaused means that every part is annotated, and reports Paused.
 	TwinPaused
 )
 
-// Standing is all that the hand-over of one Machine or MachineSet depends on.
-type Standing struct {
-	// Requested is spec.authoritativeAPI, and API is status.authoritativeAPI.
-	Requested, API machinev1.MachineAuthority
-	// Copied is status.synchronizedAPI.
-	Copied machinev1.SynchronizedAPI
-	// LetGo says that Machine API reports Paused=True.
-	LetGo bool
-	// Deleted says that the Machine API object is. Unattended adds that it has an
-	// instance or the lifecycle's finalizer, and no twin to see to that.
-	Deleted, Unattended bool
+// AnyPauseRequested reports whether Muster has annotated any part of the twin as paused.
+func (t Twin) AnyPauseRequested() bool { return t >= TwinPausePartlyRequested }
+
+// mayAct reports whether some part of the twin is known not to be annotated as paused.
+func (t Twin) mayAct() bool { return t == TwinRunning || t == TwinPausePartlyRequested }
+
+// State is all that the hand-over of one Machine or MachineSet depends on.
+type State struct {
+	// Requested is spec.authoritativeAPI, and Current is status.authoritativeAPI.
+	Requested, Current machinev1.MachineAuthority
+	// Synchronized is status.synchronizedAPI, the side that was last copied from.
+	Synchronized machinev1.SynchronizedAPI
+	// MachineAPIPaused is true when the Machine API object reports Paused=True, so no call of Muster's is in flight.
+	MachineAPIPaused bool
+	// Deleted is true when the Machine API object has a deletionTimestamp.
+	Deleted bool
+	// NeedsMachineAPIToDelete is true for a deleted Machine that has the Machine controller's finalizer, and
+	// no twin to end its instance. Only the Machine API can then finish the deletion.
+	NeedsMachineAPIToDelete bool
 
 	Twin        Twin
 	TwinDeleted bool
 
-	// Blocked says that the other API cannot take it as it is; Ready, that it could now.
-	Blocked, Ready bool
+	// Blocked is true when the other API cannot take the object as it is.
+	Blocked bool
+	// Ready is true when the other API could take the object now.
+	Ready bool
 }
 
 // A Step is the next thing to do, or to wait for.
@@ -47,42 +64,41 @@ type Step int
 
 // The steps, in the order of a hand-over.
 const (
-	// Rest means that authority is where it can and should be.
-	Rest Step = iota
+	// Idle means that authority stays where it is.
+	Idle Step = iota
 	AwaitReady
-	// Begin sets Migrating, under which neither API acts.
+	// Begin sets status.authoritativeAPI to Migrating, under which Muster's own controllers do not act.
 	Begin
 	PauseTwin
 	AwaitTwin
 	AwaitMachineAPI
-	// Commit makes Cluster API the side that is copied from. It is the point of no
-	// return: to cancel after it is to hand the object back.
+	// Commit makes Cluster API the side that is copied from. It is the point of no return: a
+	// cancellation after Commit is a whole hand-over back.
 	Commit
 	UnpauseTwin
 	FinishAtMachineAPI
 	FinishAtClusterAPI
 )
 
-// Source returns the side that is copied from. Copying goes on while Migrating, so
-// that an edit in the middle delays a hand-over and cannot hang it.
-func (s Standing) Source() machinev1.MachineAuthority {
+// Source returns the side that is copied from. Copying goes on while Migrating, so that an edit in
+// the middle of a hand-over delays the hand-over and cannot hang it.
+func (s State) Source() machinev1.MachineAuthority {
 	switch {
-	case s.API != authority.Migrating:
-		return s.API
-	case s.Copied != "":
-		return machinev1.MachineAuthority(s.Copied)
-	case s.Requested == authority.ClusterAPI && s.Twin != TwinFree && s.Twin != TwinPartlyHeld:
-		// The original began this, and does not record where from.
+	case s.Current != authority.Migrating:
+		return s.Current
+	case s.Synchronized != "":
+		return machinev1.MachineAuthority(s.Synchronized)
+	case s.Requested == authority.ClusterAPI && !s.Twin.mayAct():
+		// The original began this hand-over, and does not record the side that it began from.
 		return authority.MachineAPI
 	}
 	return authority.ClusterAPI
 }
 
-// Target returns where authority is to go. Whatever is deleted or blocked goes
-// back to its source.
-func (s Standing) Target() machinev1.MachineAuthority {
+// Target returns where authority is to go. An object that is deleted or blocked goes back to its source.
+func (s State) Target() machinev1.MachineAuthority {
 	switch {
-	case s.Unattended:
+	case s.NeedsMachineAPIToDelete:
 		return authority.MachineAPI
 	case s.Deleted || s.TwinDeleted || s.Blocked:
 		return s.Source()
@@ -92,33 +108,34 @@ func (s Standing) Target() machinev1.MachineAuthority {
 
 // Next returns the next step.
 //
-// No two objects can be written at once, so safety rests on this: whether the twin
-// may be unpaused depends on the stored Machine API object alone, and no version
-// that allows it can lead to FinishAtMachineAPI. Package mirror does the rest.
-func (s Standing) Next() Step {
+// Two objects cannot be written at once, so safety rests on two properties. Whether the twin may be
+// unpaused depends on the stored Machine API object alone. And no version of that object which
+// allows UnpauseTwin can also lead to FinishAtMachineAPI. Writes that were decided from an earlier
+// version are stopped by stampParts in package clusterapi/rules.
+func (s State) Next() Step {
 	source, target := s.Source(), s.Target()
-	held := s.Twin >= TwinPartlyHeld
 	switch {
-	case s.API == authority.ClusterAPI && held && s.LetGo:
+	case s.Current == authority.ClusterAPI && s.Twin.AnyPauseRequested() && s.MachineAPIPaused:
 		return UnpauseTwin
-	case s.API != authority.Migrating && source == target:
-		return Rest
-	case s.API != authority.Migrating && !s.Ready:
+	case s.Current != authority.Migrating && source == target:
+		return Idle
+	case s.Current != authority.Migrating && !s.Ready:
 		return AwaitReady
-	case s.API != authority.Migrating:
+	case s.Current != authority.Migrating:
 		return Begin
 	case source == authority.MachineAPI:
-		return s.leaveMachineAPI(target)
+		return s.nextFromMachineAPI(target)
 	}
-	return s.leaveClusterAPI(target, held)
+	return s.nextFromClusterAPI(target)
 }
 
-func (s Standing) leaveMachineAPI(target machinev1.MachineAuthority) Step {
+// nextFromMachineAPI is the next step while Migrating, with the Machine API as the source.
+func (s State) nextFromMachineAPI(target machinev1.MachineAuthority) Step {
 	switch {
 	case target == authority.MachineAPI:
 		// The twin has not been unpaused, so there is nothing to undo.
 		return FinishAtMachineAPI
-	case !s.LetGo:
+	case !s.MachineAPIPaused:
 		return AwaitMachineAPI
 	case !s.Ready:
 		return AwaitReady
@@ -126,21 +143,24 @@ func (s Standing) leaveMachineAPI(target machinev1.MachineAuthority) Step {
 	return Commit
 }
 
-func (s Standing) leaveClusterAPI(target machinev1.MachineAuthority, held bool) Step {
+// nextFromClusterAPI is the next step while Migrating, with Cluster API as the source. That is so
+// after Commit, and during a hand-over back.
+func (s State) nextFromClusterAPI(target machinev1.MachineAuthority) Step {
+	toClusterAPI := target == authority.ClusterAPI
 	switch {
 	case s.Twin == TwinUnknown:
 		return AwaitReady
-	case target == authority.ClusterAPI && !s.LetGo:
+	case toClusterAPI && !s.MachineAPIPaused:
 		return AwaitMachineAPI
-	case target == authority.ClusterAPI && held && s.Requested == authority.ClusterAPI && !s.Deleted:
+	case toClusterAPI && s.Twin.AnyPauseRequested() && s.Requested == authority.ClusterAPI && !s.Deleted:
 		return UnpauseTwin
-	case target == authority.ClusterAPI:
-		// If the twin is still held, it is unpaused once this is stored.
+	case toClusterAPI:
+		// A twin that is still paused is unpaused after this step has been stored.
 		return FinishAtClusterAPI
-	case s.Twin == TwinFree || s.Twin == TwinPartlyHeld:
+	case s.Twin.mayAct():
 		return PauseTwin
-		//plant:await-pause
-	case s.Twin == TwinHeld:
+	//plant:await-pause
+	case s.Twin == TwinPauseRequested:
 		return AwaitTwin
 	case !s.Ready:
 		return AwaitReady

@@ -12,161 +12,175 @@ import (
 
 	"github.com/muster/muster/internal/clusterapi/handover"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// standing is what is known so far. It is never Ready: only conclude knows that.
-func (p *pass) standing() handover.Standing {
-	s := handover.Standing{
-		Requested: cmp.Or(p.stored.requested, authority.MachineAPI), API: *p.stored.api, Copied: *p.stored.copied,
-		LetGo:   p.stored.condition(conditions.Paused).Status == corev1.ConditionTrue,
-		Deleted: deleted(p.own), Twin: p.twinState(), TwinDeleted: p.twin != nil && deleted(p.twin),
-		Blocked: p.trouble != nil || p.obstacle != nil && p.obstacle.blocks,
+// state returns the input of the hand-over's state machine, as far as the pass knows it yet.
+// Ready is always false, because it is known only once every rule has run: see conclude.
+func (p *pass) state() handover.State {
+	waitBlocks := p.handOverWait != nil && p.handOverWait.blocks
+	s := handover.State{
+		Requested:        cmp.Or(p.stored.requested, authority.MachineAPI),
+		Current:          *p.stored.current,
+		Synchronized:     *p.stored.synchronized,
+		MachineAPIPaused: p.stored.condition(conditions.Paused).Status == corev1.ConditionTrue,
+		Deleted:          deleted(p.object),
+		Twin:             p.twinState(),
+		TwinDeleted:      p.twinDeleted(),
+		Blocked:          p.syncFailure != nil || waitBlocks,
 	}
 	if s.Source() == authority.ClusterAPI && s.Twin == handover.TwinAbsent {
-		// Nobody has it, so nothing can stand in the way of taking it back.
-		m, _ := p.own.(*machinev1.Machine)
+		// With no twin, nothing runs the object, so nothing can be in the way of taking it back.
 		s.Blocked = false
-		s.Unattended = s.Deleted && m != nil && has(m, machinev1.MachineFinalizer) &&
-			(providerIDOf(m) != "" || machinerules.Unlaunched(m))
+		s.NeedsMachineAPIToDelete = s.Deleted && machineAPICanFinishDeletion(p.object)
 	}
 	return s
 }
 
-func (p *pass) source() machinev1.MachineAuthority { return p.standing().Source() }
+// machineAPICanFinishDeletion reports whether the object is a Machine with the Machine controller's
+// finalizer, which either names its instance or is known never to have had one.
+func machineAPICanFinishDeletion(o Object) bool {
+	m, isMachine := o.(*machinev1.Machine)
+	if !isMachine || !hasFinalizer(m, machinev1.MachineFinalizer) {
+		return false
+	}
+	return mapi.ProviderID(m) != "" || machinerules.Unlaunched(m)
+}
+
+// source returns the side that is copied from.
+func (p *pass) source() machinev1.MachineAuthority { return p.state().Source() }
+
+// copiesFromTwin reports whether the twin is the source, and the Machine API has stopped writing the object.
+func (p *pass) copiesFromTwin() bool {
+	s := p.state()
+	return p.twin != nil && s.Source() == authority.ClusterAPI && s.MachineAPIPaused
+}
 
 func (p *pass) twinState() handover.Twin {
 	switch {
-	case p.blind:
+	case p.twinUnknown:
 		return handover.TwinUnknown
 	case p.twin == nil:
 		return handover.TwinAbsent
-	case !slices.ContainsFunc(p.parts, func(o part) bool { return held(o) }):
-		return handover.TwinFree
-	case slices.ContainsFunc(p.parts, func(o part) bool { return !held(o) }):
-		return handover.TwinPartlyHeld
-	case p.unacknowledged() != nil:
-		return handover.TwinHeld
+	case !slices.ContainsFunc(p.parts, func(o part) bool { return pausedByMuster(o) }):
+		return handover.TwinRunning
+	case slices.ContainsFunc(p.parts, func(o part) bool { return !pausedByMuster(o) }):
+		return handover.TwinPausePartlyRequested
+	case p.partNotReportingPaused() != nil:
+		return handover.TwinPauseRequested
 	}
 	return handover.TwinPaused
 }
 
-// unacknowledged returns a part that does not report Paused=True, or nil.
-func (p *pass) unacknowledged() *part {
-	if n := slices.IndexFunc(p.parts, func(o part) bool { return o.paused != metav1.ConditionTrue }); n >= 0 {
-		return &p.parts[n]
+func (p *pass) partNotReportingPaused() *part {
+	for n := range p.parts {
+		if p.parts[n].reportsPaused != metav1.ConditionTrue {
+			return &p.parts[n]
+		}
 	}
 	return nil
 }
 
 // twinUnseen keeps an object from being handed to controllers that are not running.
-func (p *pass) twinUnseen() *finding {
-	if o := p.unacknowledged(); o != nil {
-		return awaited(conditions.TwinUnseen,
+func (p *pass) twinUnseen() *wait {
+	if o := p.partNotReportingPaused(); o != nil {
+		return routineWait(conditions.TwinUnseen,
 			"its %s does not report Paused, so nothing shows that a controller would take it over", o.noun)
 	}
 	return nil
 }
 
-func (p *pass) hold(o Object) {
-	if !paused(o) {
-		annotate(o, clusterv1.PausedAnnotation, "")
-	}
-	if !annotated(o, HeldAnnotation) {
-		annotate(o, HeldAnnotation, p.own.GetResourceVersion())
-	}
-}
-
-// mirrorAwake pauses a mirror that somebody has unpaused.
-func (p *pass) mirrorAwake() (wrote bool) {
+// pauseMirror pauses a mirror again that somebody has unpaused.
+func (p *pass) pauseMirror() (wrote bool) {
 	if p.source() != authority.MachineAPI {
 		return false
 	}
 	for _, part := range p.parts {
 		wrote = p.edit(part.Object, func(o Object) {
-			p.hold(o)
+			p.markPaused(o)
 			annotate(o, PairAnnotation, p.MachineNamespace)
 		}) || wrote
 	}
 	return wrote
 }
 
-// authoritySettling takes the steps that need no true copy, so that neither a cancellation
-// nor a deletion waits for one.
-func (p *pass) authoritySettling() bool {
-	switch step := p.standing().Next(); step {
+// finishHandOver takes the last steps of a hand-over. They need no accurate mirror, and come before
+// the rules that copy, so that neither a cancellation nor a deletion waits for copying to succeed.
+func (p *pass) finishHandOver() bool {
+	switch step := p.state().Next(); step {
 	case handover.UnpauseTwin:
-		return p.unpause()
+		return p.unpauseTwin()
 	case handover.FinishAtMachineAPI, handover.FinishAtClusterAPI:
-		p.advance(step)
-		return p.write(PatchStatus, p.own, p.next)
+		p.takeStep(step)
+		return p.write(PatchStatus, p.object, p.next)
 	}
 	return false
 }
 
-// advance takes a step, and returns what the hand-over then waits for.
-func (p *pass) advance(step handover.Step) *finding {
-	s := p.standing()
-	moving := awaited(conditions.Migrating, "authority is moving to %s", s.Target())
+// takeStep plans one step of the hand-over, and returns what the hand-over then waits for, or nil.
+func (p *pass) takeStep(step handover.Step) *wait {
+	s := p.state()
+	moving := routineWait(conditions.Migrating, "authority is moving to %s", s.Target())
 	switch step {
-	case handover.Rest:
-		if s.Requested == s.API || p.deleting() {
+	case handover.Idle:
+		if s.Requested == s.Current || p.eitherDeleted() {
 			return nil
 		}
-		return cmp.Or(p.trouble, p.obstacle)
+		return cmp.Or(p.syncFailure, p.handOverWait)
 	case handover.AwaitReady:
-		return cmp.Or(p.trouble, p.obstacle,
-			awaited(conditions.Migrating, "waiting for status.synchronizedAPI to be stored, which the CRD must allow"))
+		return cmp.Or(p.syncFailure, p.handOverWait, routineWait(conditions.Migrating,
+			"waiting for status.synchronizedAPI to be stored, which the CRD must allow"))
 	case handover.Begin:
-		// Recording where authority is now means that a later Paused=True is about this hand-over.
-		authority.Verdict{API: s.API}.Record(p.want.api, p.want.conditions, p.Now)
-		*p.want.api, *p.want.copied = authority.Migrating, machinev1.SynchronizedAPI(s.API)
+		// Paused is set from the present authority in the same write, so that a Paused=True which
+		// appears later is an answer to this hand-over and not left over from an earlier one.
+		authority.Verdict{API: s.Current}.Record(p.want.current, p.want.conditions, p.Now)
+		*p.want.current = authority.Migrating
+		*p.want.synchronized = machinev1.SynchronizedAPI(s.Current)
 		p.event(false, conditions.Migrating, moving.message)
 	case handover.AwaitMachineAPI:
-		return awaited(conditions.Migrating, "waiting for Machine API to finish its calls and report Paused")
+		return routineWait(conditions.Migrating, "waiting for Machine API to finish its calls and report Paused")
 	case handover.PauseTwin:
-		return cmp.Or(p.pause(), moving)
+		return cmp.Or(p.pauseTwin(), moving)
 	case handover.AwaitTwin:
-		return awaited(conditions.TwinNotPaused, "its %s is annotated paused, and does not report Paused",
-			p.unacknowledged().noun)
+		return routineWait(conditions.TwinNotPaused,
+			"its %s is annotated paused, and does not report Paused", p.partNotReportingPaused().noun)
 	case handover.Commit:
-		p.seal()
-		*p.want.copied = machinev1.ClusterAPISynchronized
+		p.stampParts()
+		*p.want.synchronized = machinev1.ClusterAPISynchronized
 	case handover.UnpauseTwin:
-		p.unpause()
-		return cmp.Or(p.trouble, moving)
+		p.unpauseTwin()
+		return cmp.Or(p.syncFailure, moving)
 	case handover.FinishAtMachineAPI:
 		if s.Source() == authority.ClusterAPI {
 			//plant:hand-back-stamp
-			p.seal()
+			p.stampParts()
 		}
-		p.finish(authority.MachineAPI)
+		p.giveAuthorityTo(authority.MachineAPI)
 		return nil
 	case handover.FinishAtClusterAPI:
-		p.finish(authority.ClusterAPI)
+		p.giveAuthorityTo(authority.ClusterAPI)
 		return nil
 	}
 	return moving
 }
 
-// pause stops Cluster API. A Paused=True that is left from before the last unpause would
-// pass for the answer, so each part must first have reported that it runs.
-func (p *pass) pause() *finding {
+// pauseTwin asks Cluster API to stop. A Paused=True that is left from before the last unpause would
+// be mistaken for the answer, so each part must first have reported Paused=False.
+func (p *pass) pauseTwin() *wait {
 	for _, o := range p.parts {
-		if !paused(o) && !p.clusterPaused() && o.paused != metav1.ConditionFalse {
-			return awaited(
-				conditions.TwinNotPaused,
-				"its %s has not reported Paused=False since it was unpaused, so it cannot be trusted to report a pause",
-				o.noun,
-			)
+		if !paused(o) && !p.clusterPaused() && o.reportsPaused != metav1.ConditionFalse {
+			return routineWait(conditions.TwinNotPaused,
+				"its %s has not reported Paused=False since it was unpaused, "+
+					"so it cannot be trusted to report a pause", o.noun)
 		}
 	}
 	for _, o := range slices.Backward(p.parts) {
 		p.edit(o.Object, func(to Object) {
-			if !held(to) {
-				annotate(to, HeldAnnotation, borrowed)
-				p.hold(to)
+			if !pausedByMuster(to) {
+				annotate(to, HeldAnnotation, pausedForHandBack)
+				p.markPaused(to)
 			}
 		})
 	}
@@ -177,40 +191,42 @@ func (p *pass) clusterPaused() bool {
 	return p.Cluster != nil && ptr.Deref(p.Cluster.Spec.Paused, false)
 }
 
-// unpause leaves the twin until last, so that while it is held its other parts can still be remade.
-func (p *pass) unpause() (wrote bool) {
-	if p.incomplete {
+// unpauseTwin unpauses the twin after its other parts, because those can be remade only while the twin is paused.
+func (p *pass) unpauseTwin() (wrote bool) {
+	if p.twinIncomplete {
 		return false
 	}
+	unpause := func(o Object) { unannotate(o, clusterv1.PausedAnnotation, HeldAnnotation) }
 	for _, o := range p.parts {
-		if held(o) {
-			wrote = p.edit(o.Object, func(o Object) { unannotate(o, clusterv1.PausedAnnotation, HeldAnnotation) }) ||
-				wrote
+		if pausedByMuster(o) && p.edit(o.Object, unpause) {
+			wrote = true
 		}
 	}
 	return wrote
 }
 
-// seal comes before each write that turns the copying round. It stamps every part with
-// the version of the Machine API object that the write is conditional on.
+// stampParts comes before each write that changes which side is the source. It annotates every part
+// with the resourceVersion of the Machine API object, which that write is conditional on.
 //
-// A deposed leader, or a request that lands late, may be about to unpause or overwrite
-// a part because of an earlier version. It read that part before that version, and so
-// before the stamp, and now conflicts. If it came first, the stamp conflicts instead.
-func (p *pass) seal() {
+// A former leader, or a request that arrives late, may be about to unpause or overwrite a part
+// because of an earlier version of the Machine API object. That writer read the part before it read
+// the earlier version, and so before the stamp. Its write therefore conflicts with the stamp. If its
+// write arrives first, the stamp conflicts instead, and the source does not change.
+func (p *pass) stampParts() {
 	for _, o := range p.parts {
 		stamped := copyOf(o.Object)
-		annotate(stamped, HeldAnnotation, p.own.GetResourceVersion())
-		// Even one that changes nothing proves that the part is as it was read.
+		annotate(stamped, HeldAnnotation, p.object.GetResourceVersion())
+		// The patch is sent even if it changes nothing, because its success proves that the part is as it was read.
 		p.plan.Writes = append(p.plan.Writes, Write{Patch, o.Object, stamped})
 	}
 }
 
-func (p *pass) finish(at machinev1.MachineAuthority) {
-	*p.want.copied, *p.want.generation = machinev1.SynchronizedAPI(at), 0
-	authority.Verdict{API: at}.Record(p.want.api, p.want.conditions, p.Now)
-	p.set(conditions.Unknown(conditions.Synchronized, conditions.AuthoritativeAPIChanged,
-		"authority is now with "+string(at)))
+func (p *pass) giveAuthorityTo(api machinev1.MachineAuthority) {
+	*p.want.synchronized = machinev1.SynchronizedAPI(api)
+	*p.want.generation = 0
+	authority.Verdict{API: api}.Record(p.want.current, p.want.conditions, p.Now)
+	p.setCondition(conditions.Unknown(conditions.Synchronized, conditions.AuthoritativeAPIChanged,
+		"authority is now with "+string(api)))
 	conditions.Remove(p.want.conditions, conditions.HandedOver)
-	p.event(false, conditions.AuthoritativeAPIChanged, "Authority is now with "+string(at))
+	p.event(false, conditions.AuthoritativeAPIChanged, "Authority is now with "+string(api))
 }

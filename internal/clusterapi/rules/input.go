@@ -1,13 +1,3 @@
-// Package rules keeps each Machine and MachineSet in step with its twin in Cluster
-// API, and hands authority from one to the other.
-//
-// Everything here is pure: one observed pair goes in, and the next few writes come
-// out. A pair's life reads as a list of rules, machineRules or setRules. The first
-// that has something to write ends the pass, and each write is conditional on the
-// version observed, so a pass may stop anywhere and the next starts afresh.
-//
-// The caller owes two things. It applies only plans made from uncached reads, and it
-// reads the Cluster API objects before the Machine API one. See seal for why.
 package rules
 
 import (
@@ -26,42 +16,52 @@ import (
 // Config says what is mirrored where.
 type Config struct {
 	Enabled bool
-	// MachineNamespace is the one that is mirrored, into Namespace. Were there more,
-	// their Machines and Secrets would meet there under one name.
+	// MachineNamespace is mirrored into Namespace, which is Cluster API's. Only one namespace can be
+	// mirrored, because the Machines and Secrets of several would collide by name.
 	MachineNamespace, Namespace string
-	// Credentials names the Secret that Cluster API's identity stands for, if not the usual one.
+	// Credentials names the Secret that reaches the same account as Cluster API's cloud identity.
+	// It is empty for the cloud's usual Secret.
 	Credentials string
 }
 
 // Covers reports whether objects in a Machine API namespace are mirrored.
 func (c Config) Covers(namespace string) bool { return c.Enabled && namespace == c.MachineNamespace }
 
-// A Scene is what is observed around a pair of either kind. Absent objects are nil.
-type Scene struct {
+// Marked reports whether a Cluster API object is annotated as paired with the mirrored namespace.
+func (c Config) Marked(o metav1.Object) bool {
+	return o.GetAnnotations()[PairAnnotation] == c.MachineNamespace
+}
+
+// An Environment is the input that Machine pairs and MachineSet pairs have in common. Absent objects are nil.
+type Environment struct {
 	Config
 	Now       time.Time
 	Providers cloud.Providers
 	Platform  cloud.Platform
 
-	// Unreadable is why Cluster API's objects could not be read.
+	// Unreadable is why the pair's Cluster API objects could not be read. While it is set, a nil
+	// object is not known to be absent.
 	Unreadable   error
 	Cluster      *clusterv1.Cluster
 	InfraCluster *convert.Infra
-	// Undrained says that Cluster API is to run it, and has no control-plane Machine, without which it drains nothing.
-	Undrained bool
+	// NoControlPlane is true when Cluster API is to run the pair and its Cluster has no control-plane
+	// Machine. Cluster API then drains no Node.
+	NoControlPlane bool
 
 	UserData UserData
-	// Refusal, if set, is what came of this pair's last plan. Only a status is then written.
+	// Refusal is set when the API server has just refused a write of this pair's plan. The new plan
+	// then only reports the refusal in the status.
 	Refusal *Refusal
 }
 
-// UserData is the Secret that a twin launches with, on both sides.
+// UserData is the Secret that a twin launches with.
 type UserData struct {
-	Original, Copy *corev1.Secret
-	Unreadable     error
+	// Source is in the Machine API's namespace, and Copy is in Cluster API's.
+	Source, Copy *corev1.Secret
+	Unreadable   error
 }
 
-// A Refusal is a write that the API server turned away.
+// A Refusal is a write that the API server refused.
 type Refusal struct {
 	Write
 	Cause error
@@ -69,19 +69,19 @@ type Refusal struct {
 
 // A MachinePair is a Machine and its twin.
 type MachinePair struct {
-	Scene
+	Environment
 	Machine *machinev1.Machine
 	Twin    *clusterv1.Machine
 	Infra   *convert.Infra
-	// Sets holds, by name, the sets that control either.
+	// Sets has, by name, the sets that control the Machine or the twin.
 	Sets map[string]Sets
-	// Rivals are the other Machines with this one's providerID.
-	Rivals []string
-	// Dismantled says that just one side is deleted, and that so is its namespace or its CRD.
-	Dismantled bool
+	// SameProviderID names the other Machines that have this Machine's providerID.
+	SameProviderID []string
+	// APIBeingRemoved is true when just one side is deleted, and its namespace or its CRD is being deleted too.
+	APIBeingRemoved bool
 }
 
-// Sets are the two sets of one name.
+// Sets are the Machine API set and the Cluster API set of one name.
 type Sets struct {
 	Set  *machinev1.MachineSet
 	Twin *clusterv1.MachineSet
@@ -89,12 +89,13 @@ type Sets struct {
 
 // A SetPair is a MachineSet and its twin.
 type SetPair struct {
-	Scene
+	Environment
 	Sets
-	// Template is the one that the twin refers to; Templates, all that were made for it.
-	Template  *convert.Infra
+	// Template is the InfraMachineTemplate that the twin refers to.
+	Template *convert.Infra
+	// Templates are all the InfraMachineTemplates that were made for this set.
 	Templates []*convert.Infra
-	// Machines and Twins hold at least each side's members, when NeedsMembers.
+	// Machines and Twins include each side's members if NeedsMembers is true.
 	Machines []*machinev1.Machine
 	Twins    []*clusterv1.Machine
 }
@@ -103,44 +104,4 @@ type SetPair struct {
 type Object interface {
 	metav1.Object
 	runtime.Object
-}
-
-// A Verb is a kind of write.
-type Verb int
-
-// The verbs. All but Create must conflict unless From is current.
-const (
-	Create Verb = iota
-	Patch
-	PatchStatus
-	Delete
-)
-
-// A Write turns From into To. Create has no From, and Delete no To.
-type Write struct {
-	Verb     Verb
-	From, To Object
-}
-
-// Subject returns the object that is written.
-func (w Write) Subject() Object {
-	if w.Verb == Create {
-		return w.To
-	}
-	return w.From
-}
-
-// An Event is recorded on a Machine API object.
-type Event struct {
-	On              Object
-	Warning         bool
-	Reason, Message string
-}
-
-// A Plan is what to do next. Each write depends on those before it, and the events on all.
-type Plan struct {
-	Writes []Write
-	Events []Event
-	// Requeue asks for another pass after that long, if it is not zero.
-	Requeue time.Duration
 }

@@ -5,21 +5,63 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/muster/muster/internal/clusterapi/convert"
+	"github.com/muster/muster/internal/mapi/authority"
 )
 
-// What Muster leaves on the objects of a pair.
+// The marks that Muster leaves on the objects of a pair.
 const (
-	// Finalizer keeps each side until the other has been dealt with. It is the original's.
+	// Finalizer keeps each side until its deletion has reached the other. The original uses the same finalizer.
 	Finalizer = convert.SyncFinalizer
 	// PairAnnotation names the namespace of the other side.
 	PairAnnotation = "muster.dev/mirror"
-	// HeldAnnotation says that the pause beside it is Muster's, and not a user's.
+	// HeldAnnotation says that an object's paused annotation is Muster's, and not a user's. Its value
+	// is pausedForHandBack, or a resourceVersion of the Machine API object: see stampParts.
 	HeldAnnotation = "muster.dev/held"
 )
+
+// pausedForHandBack is the value of HeldAnnotation from the pause that begins a hand-over to the
+// Machine API until that hand-over finishes. Until then the instance still belongs to the paused object.
+const pausedForHandBack = "borrowed"
+
+// paired reports whether an object has the sync finalizer.
+func paired(o metav1.Object) bool { return hasFinalizer(o, Finalizer) }
+
+func paused(o metav1.Object) bool { return annotated(o, clusterv1.PausedAnnotation) }
+
+func pausedByMuster(o metav1.Object) bool { return paused(o) && annotated(o, HeldAnnotation) }
+
+// isMirror reports whether a Cluster API object is only a copy, so that no instance depends on it.
+func isMirror(o metav1.Object) bool {
+	return pausedByMuster(o) && o.GetAnnotations()[HeldAnnotation] != pausedForHandBack
+}
+
+// markedForAnotherNamespace reports whether a Cluster API object is paired by another Muster.
+func (p *pass) markedForAnotherNamespace(o metav1.Object) bool {
+	return annotated(o, PairAnnotation) && !p.Marked(o)
+}
+
+func (p *pass) markTwin(o Object) {
+	annotate(o, PairAnnotation, p.MachineNamespace)
+	addFinalizer(o, Finalizer)
+}
+
+func (p *pass) markObject(o Object) {
+	annotate(o, PairAnnotation, p.Namespace)
+	unannotate(o, authority.NewMirrorAnnotation)
+	addFinalizer(o, Finalizer)
+}
+
+func (p *pass) markPaused(o Object) {
+	if !paused(o) {
+		annotate(o, clusterv1.PausedAnnotation, "")
+	}
+	if !annotated(o, HeldAnnotation) {
+		annotate(o, HeldAnnotation, p.object.GetResourceVersion())
+	}
+}
 
 func annotated(o metav1.Object, key string) bool {
 	_, ok := o.GetAnnotations()[key]
@@ -45,55 +87,28 @@ func unannotate(o metav1.Object, keys ...string) {
 
 func deleted(o metav1.Object) bool { return o.GetDeletionTimestamp() != nil }
 
-func has(o metav1.Object, finalizer string) bool {
+func hasFinalizer(o metav1.Object, finalizer string) bool {
 	return slices.Contains(o.GetFinalizers(), finalizer)
 }
 
-// finalize adds finalizers, unless the object is deleted and can take none.
-func finalize(o metav1.Object, finalizers ...string) {
-	for _, f := range finalizers {
-		if !has(o, f) && !deleted(o) {
-			o.SetFinalizers(append(o.GetFinalizers(), f))
-		}
+// addFinalizer skips a deleted object, because the API server refuses to add a finalizer to one.
+func addFinalizer(o metav1.Object, finalizer string) {
+	if !hasFinalizer(o, finalizer) && !deleted(o) {
+		o.SetFinalizers(append(o.GetFinalizers(), finalizer))
 	}
 }
 
-func unfinalize(o metav1.Object, drop func(string) bool) {
-	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), drop))
+func removeFinalizers(o metav1.Object, matches func(string) bool) {
+	o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), matches))
 }
 
-func isSyncs(finalizer string) bool { return finalizer == Finalizer }
+func isSyncFinalizer(finalizer string) bool { return finalizer == Finalizer }
 
-func isClusterAPIs(finalizer string) bool {
+func isClusterAPIFinalizer(finalizer string) bool {
 	return strings.HasSuffix(finalizer, ".cluster.x-k8s.io") || finalizer == clusterv1.MachineSetFinalizer
 }
 
-// inClusterAPIsHands reports whether its controller has yet to finish with an object.
-func inClusterAPIsHands(o metav1.Object) bool {
-	return slices.ContainsFunc(o.GetFinalizers(), isClusterAPIs)
-}
-
-func paused(o metav1.Object) bool { return annotated(o, clusterv1.PausedAnnotation) }
-
-// borrowed is the value of HeldAnnotation on what is paused for a hand-back that is not yet sealed.
-const borrowed = "borrowed"
-
-// mirrors reports whether an object is only a copy, so that no instance depends on it.
-func mirrors(o metav1.Object) bool { return held(o) && o.GetAnnotations()[HeldAnnotation] != borrowed }
-
-// held reports whether Muster has paused an object.
-func held(o metav1.Object) bool { return paused(o) && annotated(o, HeldAnnotation) }
-
-// A Bearing is all that other pairs' decisions take from a set or a Cluster. While it
-// stays the same, they need no pass.
-type Bearing struct {
-	uid                   types.UID
-	generation            int64
-	deleted, paired, held bool
-	pair                  string
-}
-
-// BearingOf returns an object's bearing.
-func BearingOf(o metav1.Object) Bearing {
-	return Bearing{o.GetUID(), o.GetGeneration(), deleted(o), paired(o), held(o), o.GetAnnotations()[PairAnnotation]}
+// hasClusterAPIFinalizer reports whether a controller of Cluster API has yet to finish with an object.
+func hasClusterAPIFinalizer(o metav1.Object) bool {
+	return slices.ContainsFunc(o.GetFinalizers(), isClusterAPIFinalizer)
 }

@@ -13,6 +13,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -105,7 +106,7 @@ func TestWhereAMachineComesToRest(t *testing.T) {
 		"turned off, leaving":  {steps{running, there, migrating, off}, "MachineAPI MirroringOff MirroringOff", ""},
 		"turned off, theirs":   {steps{theirs, off, back}, "ClusterAPI MirroringOff MirroringOff", "needs that flag"},
 		"turned off and on":    {steps{running, off, settle, func(r *rig) { r.Enabled = true }, there}, "ClusterAPI ResourceSynchronized -", ""},
-		"off, the original's":  {steps{off, there, func(r *rig) { finalize(r.Machine, Finalizer) }}, "ClusterAPI - -", ""},
+		"off, the original's":  {steps{off, there, func(r *rig) { addFinalizer(r.Machine, Finalizer) }}, "ClusterAPI - -", ""},
 		"another namespace":    {steps{func(r *rig) { r.Machine.Namespace = "team" }, there}, "ClusterAPI MirroringOff -", "only namespace machines"},
 		"twins moved":          {steps{theirs, func(r *rig) { r.Namespace, r.Twin, r.Infra = "other", nil, nil }}, "ClusterAPI MirroringOff -", "in namespace twins"},
 		"not installed":        {steps{noCRDs, running}, "MachineAPI - -", ""},
@@ -115,23 +116,18 @@ func TestWhereAMachineComesToRest(t *testing.T) {
 		"no converter, asked":  {steps{azure, there}, "ClusterAPI NoConverter -", ""},
 		"no Cluster":           {steps{func(r *rig) { r.Cluster = nil }, there}, "ClusterAPI ClusterMissing -", "twins/prod does not exist"},
 		"no InfraCluster":      {steps{func(r *rig) { r.InfraCluster = nil }, there}, "ClusterAPI ClusterMissing -", "has no AWSCluster"},
-		"no user data":         {steps{func(r *rig) { r.UserData.Original = nil }, there}, "ClusterAPI UserDataMissing -", "machines/join"},
-		"no control plane":     {steps{func(r *rig) { r.Undrained = true }, theirs}, "ClusterAPI ResourceSynchronized -", "neither drains"},
+		"no user data":         {steps{func(r *rig) { r.UserData.Source = nil }, there}, "ClusterAPI UserDataMissing -", "machines/join"},
+		"no control plane":     {steps{func(r *rig) { r.NoControlPlane = true }, theirs}, "ClusterAPI ResourceSynchronized -", "neither drains"},
 
 		"a namesake":         {steps{stranger(nil)}, "MachineAPI TwinConflict -", "not this one's"},
 		"another Muster's":   {steps{stranger(map[string]string{PairAnnotation: "team"}), there}, "ClusterAPI TwinConflict -", "not this one's"},
-		"another's instance": {steps{func(r *rig) { r.Rivals = []string{"machines/b"} }, there}, "ClusterAPI TwinConflict -", "machines/b"},
+		"another's instance": {steps{func(r *rig) { r.SameProviderID = []string{"machines/b"} }, there}, "ClusterAPI TwinConflict -", "machines/b"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := play(t, c.steps...).Machine
-			said := conditions.Get(
-				m.Status.Conditions,
-				conditions.Synchronized,
-			).Message + conditions.Get(
-				m.Status.Conditions,
-				conditions.HandedOver,
-			).Message
-			if got := standing(m); got != c.want || !strings.Contains(said, c.says) {
+			said := conditions.Get(m.Status.Conditions, conditions.Synchronized).Message +
+				conditions.Get(m.Status.Conditions, conditions.HandedOver).Message
+			if got := summary(m); got != c.want || !strings.Contains(said, c.says) {
 				t.Errorf("got %s: %s\nwant %s: …%s…", got, said, c.want, c.says)
 			}
 		})
@@ -144,12 +140,14 @@ func TestWhatIsLeftAfterADeletion(t *testing.T) {
 	ownSet := func(r *rig) { remove(r.set.Set) }
 	twinSet := func(r *rig) { remove(r.set.Twin) }
 	setThere := func(r *rig) { r.set.Set.Spec.AuthoritativeAPI = authority.ClusterAPI }
-	musterEnds := func(r *rig) { unfinalize(r.Machine, func(f string) bool { return f == machinev1.MachineFinalizer }) }
+	musterEnds := func(r *rig) {
+		removeFinalizers(r.Machine, func(f string) bool { return f == machinev1.MachineFinalizer })
+	}
 	theyEnd := func(r *rig) {
 		remove(r.Infra)
-		unfinalize(r.Infra, isClusterAPIs)
+		removeFinalizers(r.Infra, isClusterAPIFinalizer)
 		r.settle()
-		unfinalize(r.Twin, isClusterAPIs)
+		removeFinalizers(r.Twin, isClusterAPIFinalizer)
 	}
 	// A deleted object is in brackets.
 	for name, c := range map[string]struct {
@@ -170,14 +168,14 @@ func TestWhatIsLeftAfterADeletion(t *testing.T) {
 		"the Cluster, which awaits its Machines": {steps{running, func(r *rig) { remove(r.Cluster) }}, "Machine"},
 		"the Cluster, since made again":          {steps{running, twin, func(r *rig) { r.Cluster.UID = "another" }}, "Machine twin infra"},
 		"a twin, while the flag was off":         {steps{running, off, settle, twin, func(r *rig) { r.Enabled = true }}, "Machine twin infra"},
-		"the Machine API":                        {steps{theirs, func(r *rig) { r.Dismantled = true }, own}, "twin infra"},
-		"the namespace":                          {steps{running, func(r *rig) { r.Dismantled, r.InfraCluster = true, nil }, twin}, "Machine"},
+		"the Machine API":                        {steps{theirs, func(r *rig) { r.APIBeingRemoved = true }, own}, "twin infra"},
+		"the namespace":                          {steps{running, func(r *rig) { r.APIBeingRemoved, r.InfraCluster = true, nil }, twin}, "Machine"},
 
 		"our set":                       {steps{withSet, running, ownSet}, "Machine twin infra"},
 		"its mirror":                    {steps{withSet, running, twinSet}, "Machine twin infra set twinSet template"},
 		"its mirror, in the foreground": {steps{withSet, running, twinSet, twin}, "Machine twin infra set twinSet template"},
 		"their set":                     {steps{withSet, theirs, setThere, settle, twinSet}, "Machine twin infra (set) (twinSet) template"},
-		"their set, ended": {steps{withSet, theirs, setThere, settle, twinSet, settle, func(r *rig) { unfinalize(r.set.Twin, isClusterAPIs) }},
+		"their set, ended": {steps{withSet, theirs, setThere, settle, twinSet, settle, func(r *rig) { removeFinalizers(r.set.Twin, isClusterAPIFinalizer) }},
 			"Machine twin infra"},
 		"their mirror":                    {steps{withSet, theirs, setThere, settle, ownSet}, "Machine twin infra twinSet template"},
 		"their mirror, in the foreground": {steps{withSet, theirs, setThere, settle, ownSet, own}, "twin infra twinSet template"},
@@ -190,10 +188,7 @@ func TestWhatIsLeftAfterADeletion(t *testing.T) {
 				present("Machine", r.Machine),
 				present("twin", r.Twin),
 				present("infra", r.Infra),
-				present(
-					"set",
-					r.set.Set,
-				),
+				present("set", r.set.Set),
 				present("twinSet", r.set.Twin),
 				slices.Repeat([]string{"template"}, len(r.set.Templates)),
 			)
@@ -236,13 +231,13 @@ func TestASetWaitsForAMachineThatHasNoTwin(t *testing.T) {
 		blocker,
 		func(r *rig) { r.set.Set.Spec.AuthoritativeAPI = authority.ClusterAPI },
 	)
-	if got := standing(r.set.Set); got != "MachineAPI ResourceSynchronized MembersNotMirrored" {
+	if got := summary(r.set.Set); got != "MachineAPI ResourceSynchronized MembersNotMirrored" {
 		t.Errorf("got %s", got)
 	}
 	r.respec("", "")
-	if r.settle(); standing(r.set.Set) != "ClusterAPI ResourceSynchronized -" ||
+	if r.settle(); summary(r.set.Set) != "ClusterAPI ResourceSynchronized -" ||
 		!metav1.IsControlledBy(r.Twin, r.set.Twin) {
-		t.Errorf("got %s, and a twin owned by %v", standing(r.set.Set), r.Twin.OwnerReferences)
+		t.Errorf("got %s, and a twin owned by %v", summary(r.set.Set), r.Twin.OwnerReferences)
 	}
 }
 
@@ -258,12 +253,12 @@ func TestASetWaitsWhileItsTemplateWouldChangeAMachine(t *testing.T) {
 		r := play(t, withSet, running)
 		edit(&r.set.Set.Spec.Template.Spec)
 		r.set.Set.Spec.AuthoritativeAPI = authority.ClusterAPI
-		if r.settle(); standing(r.set.Set) != "MachineAPI ResourceSynchronized HandOverBlocked" {
-			t.Errorf("with a new %s, got %s", name, standing(r.set.Set))
+		if r.settle(); summary(r.set.Set) != "MachineAPI ResourceSynchronized HandOverBlocked" {
+			t.Errorf("with a new %s, got %s", name, summary(r.set.Set))
 		}
 		edit(&r.Machine.Spec)
-		if r.settle(); standing(r.set.Set) != "ClusterAPI ResourceSynchronized -" {
-			t.Errorf("once the Machine has the %s, got %s", name, standing(r.set.Set))
+		if r.settle(); summary(r.set.Set) != "ClusterAPI ResourceSynchronized -" {
+			t.Errorf("once the Machine has the %s, got %s", name, summary(r.set.Set))
 		}
 	}
 }
@@ -274,10 +269,9 @@ func TestAnEditRemakesTheInfraMachineAndTheTemplate(t *testing.T) {
 	r.respec("m6i.large", "m6i.xlarge")
 	r.set.Set.Spec.Template.Spec.ProviderSpec = r.Machine.Spec.ProviderSpec
 	r.settle()
-	if spec := string(
-		r.Infra.Spec,
-	); r.Infra.UID == before || !strings.Contains(spec, "xlarge") || !strings.Contains(spec, providerID) ||
-		!held(r.Infra) {
+	spec := string(r.Infra.Spec)
+	if r.Infra.UID == before || !strings.Contains(spec, "xlarge") || !strings.Contains(spec, providerID) ||
+		!pausedByMuster(r.Infra) {
 		t.Errorf("got InfraMachine %+v", r.Infra)
 	}
 	if len(r.set.Templates) != 1 || !strings.Contains(string(r.set.Template.Spec), "xlarge") {
@@ -298,10 +292,10 @@ func TestWhatClusterAPILaunchedComesBackWithAFinalizerAndNoOldRecord(t *testing.
 	r.Twin.Spec.ProviderID, r.Twin.Status.Initialization.InfrastructureProvisioned = providerID, new(true)
 	back(r)
 	r.settle()
-	if m := r.Machine; !authority.OfMachine(m).Ours() || providerIDOf(m) != providerID ||
+	if m := r.Machine; !authority.OfMachine(m).Ours() || mapi.ProviderID(m) != providerID ||
 		annotated(m, launchrecord.Annotation) ||
-		!has(m, machinev1.MachineFinalizer) {
-		t.Errorf("got %s with %q, %v and %v", standing(m), providerIDOf(m), m.Annotations, m.Finalizers)
+		!hasFinalizer(m, machinev1.MachineFinalizer) {
+		t.Errorf("got %s with %q, %v and %v", summary(m), mapi.ProviderID(m), m.Annotations, m.Finalizers)
 	}
 }
 
@@ -310,7 +304,7 @@ func TestUserData(t *testing.T) {
 	if got := r.UserData.Copy.Data; string(got["value"]) != `{"ignition":{}}` || string(got["format"]) != "ignition" {
 		t.Errorf("copied %q", got)
 	}
-	r.UserData.Original.Data["userData"] = []byte("#cloud-config")
+	r.UserData.Source.Data["userData"] = []byte("#cloud-config")
 	if r.settle(); string(r.UserData.Copy.Data["format"]) != "cloud-config" {
 		t.Errorf("after an edit, copied %q", r.UserData.Copy.Data)
 	}
@@ -328,7 +322,7 @@ func TestARefusedWriteIsReportedAndBlocksNoCancellation(t *testing.T) {
 	refuse := func() string {
 		in := r.MachinePair
 		in.Refusal = &Refusal{DecideMachine(in).Writes[0], errors.New("denied")}
-		return standing(DecideMachine(in).Writes[0].To)
+		return summary(DecideMachine(in).Writes[0].To)
 	}
 	if got := refuse(); got != "Migrating FailedToUpdateCAPIInfraMachine FailedToUpdateCAPIInfraMachine" {
 		t.Errorf("got %s", got)
@@ -345,7 +339,7 @@ func TestAStatusThatKeepsMovingDoesNotSilenceAHandOver(t *testing.T) {
 		r.Machine.Status.LastUpdated = new(metav1.Unix(int64(n), 0))
 		r.step()
 	}
-	if got := standing(r.Machine); got != "MachineAPI ResourceSynchronized TwinUnseen" {
+	if got := summary(r.Machine); got != "MachineAPI ResourceSynchronized TwinUnseen" {
 		t.Errorf("got %s", got)
 	}
 }

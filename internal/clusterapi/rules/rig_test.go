@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -47,14 +48,14 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
-	r.Scene = Scene{
+	r.Environment = Environment{
 		Config:       Config{Enabled: true, MachineNamespace: home, Namespace: away},
 		Now:          now,
 		Providers:    providers.All(func(string) string { return "" }),
 		Cluster:      &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "prod", UID: "cluster"}},
 		InfraCluster: &convert.Infra{Spec: []byte(`{"region":"us-east-1"}`)},
 		UserData: UserData{
-			Original: &corev1.Secret{Data: map[string][]byte{"userData": []byte(`{"ignition":{}}`)}},
+			Source: &corev1.Secret{Data: map[string][]byte{"userData": []byte(`{"ignition":{}}`)}},
 		},
 	}
 	r.Machine = &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{
@@ -80,7 +81,7 @@ func (r *rig) record(stage launchrecord.Stage, change func(*launchrecord.Intent)
 		change(&i)
 	}
 	metav1.SetMetaDataAnnotation(&r.Machine.ObjectMeta, launchrecord.Annotation, i.Encode())
-	finalize(r.Machine, machinev1.MachineFinalizer)
+	addFinalizer(r.Machine, machinev1.MachineFinalizer)
 }
 
 // running gives the Machine an instance of Muster's, and lets it be mirrored.
@@ -108,7 +109,7 @@ func (r *rig) withSet() {
 		machinev1.MachineClusterIDLabel: "prod",
 	}
 	set.Spec.Template.Labels, set.Spec.Template.Spec = set.Spec.Selector.MatchLabels, *r.Machine.Spec.DeepCopy()
-	r.set.Set, r.Machine.OwnerReferences = set, []metav1.OwnerReference{controlledBy(set)}
+	r.set.Set, r.Machine.OwnerReferences = set, []metav1.OwnerReference{mapi.ControllerRef(set)}
 	r.settle()
 }
 
@@ -116,7 +117,7 @@ func remove(o Object) { o.SetDeletionTimestamp(&metav1.Time{Time: now}) }
 
 func (r *rig) plans() []Plan {
 	r.Sets = map[string]Sets{"set": r.set.Sets}
-	r.set.Scene, r.set.Machines, r.set.Twins, r.set.Template = r.Scene, nil, nil, nil
+	r.set.Environment, r.set.Machines, r.set.Twins, r.set.Template = r.Environment, nil, nil, nil
 	if r.Machine != nil {
 		r.set.Machines = append(r.set.Machines, r.Machine)
 	}
@@ -231,9 +232,9 @@ func store[T any](slot **T, o *T, gone bool) {
 	}
 }
 
-// standing sums an object up as "authority Synchronized HandedOver", with "-" for an absent condition.
-func standing(o Object) string {
-	l := ledgerOf(o)
-	return fmt.Sprint(*l.api, " ", cmp.Or(l.condition(conditions.Synchronized).Reason, "-"), " ",
+// summary sums an object up as "authority Synchronized HandedOver", with "-" for an absent condition.
+func summary(o Object) string {
+	l := authorityFieldsOf(o)
+	return fmt.Sprint(*l.current, " ", cmp.Or(l.condition(conditions.Synchronized).Reason, "-"), " ",
 		cmp.Or(l.condition(conditions.HandedOver).Reason, "-"))
 }

@@ -18,27 +18,30 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// setRules are machineRules for a MachineSet.
+// setRules apply to a MachineSet that exists, in the same way as machineRules apply to a Machine.
 var setRules = []func(*setPass) bool{
-	(*setPass).switchedOff,
-	(*setPass).mirrorAwake,
+	(*setPass).unpairWhileMirroringOff,
+	(*setPass).pauseMirror,
 
-	(*setPass).userDataOutdated,
-	(*setPass).authoritySettling,
-	(*setPass).deletionUnderMachineAPI,
-	(*setPass).deletionUnderClusterAPI,
+	(*setPass).syncUserData,
+	(*setPass).finishHandOver,
+	(*setPass).deleteUnderMachineAPI,
+	(*setPass).deleteUnderClusterAPI,
 
-	(*setPass).unpaired,
-	(*setPass).twinOutdated,
-	(*setPass).twinStatusOutdated,
-	(*setPass).mirrorOutdated,
+	(*setPass).markPair,
+	(*setPass).copyToTwin,
+	(*setPass).copyStatusToTwin,
+	(*setPass).copyFromTwin,
 }
 
 var setKind = kind{
-	noun:   setNoun,
-	toCAPI: conditions.FailedToConvertMAPIMachineSetToCAPI, toMAPI: conditions.FailedToConvertCAPIMachineSetToMAPI,
-	create: conditions.FailedToCreateCAPIMachineSet, update: conditions.FailedToUpdateCAPIMachineSet,
-	updateOwn: conditions.FailedToUpdateMAPIMachineSet, updateInfra: conditions.FailedToUpdateCAPIInfraMachineTemplate,
+	noun:         setNoun,
+	toCAPI:       conditions.FailedToConvertMAPIMachineSetToCAPI,
+	toMAPI:       conditions.FailedToConvertCAPIMachineSetToMAPI,
+	createTwin:   conditions.FailedToCreateCAPIMachineSet,
+	updateTwin:   conditions.FailedToUpdateCAPIMachineSet,
+	updateObject: conditions.FailedToUpdateMAPIMachineSet,
+	updateInfra:  conditions.FailedToUpdateCAPIInfraMachineTemplate,
 }
 
 type setPass struct {
@@ -48,96 +51,90 @@ type setPass struct {
 
 // DecideSet returns the plan for one MachineSet and its twin.
 func DecideSet(in SetPair) Plan {
-	p := &setPass{newPass(in.Scene, setKind, in.Setting()), in}
-	if t := in.Twin; t != nil {
-		c := conditionOf(t.Status.Conditions, clusterv1.PausedCondition)
-		p.twin, p.parts = t, []part{newPart(t, "Cluster API MachineSet", c.Status, c.ObservedGeneration)}
+	p := &setPass{newPass(in.Environment, setKind, in.References()), in}
+	if twin := in.Twin; twin != nil {
+		c := conditionOf(twin.Status.Conditions, clusterv1.PausedCondition)
+		p.twin = twin
+		p.parts = []part{newPart(twin, "Cluster API MachineSet", c.Status, c.ObservedGeneration)}
 	}
 	if in.Set == nil {
-		p.twinAlone()
+		p.decideWithoutSet()
 		return p.plan
 	}
-	if p.take(in.Set); p.notOursToMirror() {
+	p.setObject(in.Set)
+	if p.notOursToMirror() {
 		return p.plan
 	}
-	p.survey(false)
-	if first(p, setRules) && in.Refusal == nil {
+	p.checkAvailability(false)
+	if runRules(p, setRules) && in.Refusal == nil {
 		return p.plan
 	}
-	if s := p.standing(); p.twin != nil {
-		if s.Source() == authority.ClusterAPI && s.LetGo {
-			next := p.next.(*machinev1.MachineSet)
-			next.Status = convert.SetStatusFromCAPI(in.Twin, next)
-		}
-		if s.Requested != s.Source() {
-			p.obstacle = p.handOverObstacle(s.Requested)
-		}
+	if p.copiesFromTwin() {
+		next := p.next.(*machinev1.MachineSet)
+		next.Status = convert.SetStatusFromCAPI(in.Twin, next)
+	}
+	if s := p.state(); p.twin != nil && s.Requested != s.Source() {
+		p.handOverWait = p.cannotHandOver(s.Requested)
 	}
 	return p.conclude(p.twinReady)
 }
 
-// NeedsMembers reports whether Machines and Twins must be observed, after the sets.
-func (in SetPair) NeedsMembers() bool {
-	if in.Set == nil {
-		return in.Twin != nil && held(in.Twin)
-	}
-	l := ledgerOf(in.Set)
-	return deleted(in.Set) && paired(in.Set) || in.Twin != nil && (deleted(in.Twin) || l.requested != *l.api)
+func (p *setPass) syncUserData() bool {
+	return p.twin != nil && p.copyUserData(p.in.References().UserData, true)
 }
 
-func (p *setPass) userDataOutdated() bool {
-	return p.twin != nil && p.copyUserData(p.in.Setting().UserData, true)
-}
-
-func (p *setPass) handOverObstacle(to machinev1.MachineAuthority) *finding {
+// cannotHandOver returns what keeps the other API from taking the set as it is, or nil.
+func (p *setPass) cannotHandOver(to machinev1.MachineAuthority) *wait {
 	if to == authority.ClusterAPI {
-		return cmp.Or(p.membersDiffer(), p.templateWouldIntrude(), p.twinUnseen())
+		return cmp.Or(p.membersDiffer(), p.templateWouldChangeMembers(), p.twinUnseen())
 	}
 	return p.membersDiffer()
 }
 
-// membersDiffer holds a set back until the other API would count the same Machines.
-// With fewer it would launch more, and with more it would delete some.
-func (p *setPass) membersDiffer() *finding {
+// membersDiffer makes a hand-over wait until both APIs count the same Machines. If the API that
+// takes over counted fewer, it would launch more. If it counted more, it would delete some.
+func (p *setPass) membersDiffer() *wait {
 	set, twin := p.in.Set, p.in.Twin
 	if _, err := machinesetrules.Selector(set); err != nil {
-		return found(conditions.HandOverBlocked, "%v", err)
+		return blockedBy(conditions.HandOverBlocked, "%v", err)
 	}
 	twinSelector, err := metav1.LabelSelectorAsSelector(&twin.Spec.Selector)
 	if err != nil {
-		return found(conditions.HandOverBlocked, "its twin's spec.selector: %v", err)
+		return blockedBy(conditions.HandOverBlocked, "its twin's spec.selector: %v", err)
 	}
-	sides := map[string]int{}
+	apisCounting := map[string]int{}
 	for _, m := range machinesetrules.Members(set, p.in.Machines) {
-		sides[m.Name]++
+		apisCounting[m.Name]++
 	}
 	for _, m := range p.in.Twins {
 		owner := metav1.GetControllerOfNoCopy(m)
-		if deleted(m) || owner != nil && owner.UID != twin.UID || !twinSelector.Matches(labels.Set(m.Labels)) {
+		hasOtherOwner := owner != nil && owner.UID != twin.UID
+		if deleted(m) || hasOtherOwner || !twinSelector.Matches(labels.Set(m.Labels)) {
 			continue
 		}
-		// Cluster API counts from a cache, which has a Machine once it has reported on it.
-		if seen := len(m.Status.Conditions) > 0; seen || sides[m.Name] == 0 || p.source() == authority.ClusterAPI {
-			sides[m.Name]++
+		// Cluster API counts from a cache. Only a condition on a Machine proves that the cache has that Machine.
+		inCache := len(m.Status.Conditions) > 0
+		if inCache || apisCounting[m.Name] == 0 || p.source() == authority.ClusterAPI {
+			apisCounting[m.Name]++
 		}
 	}
-	var odd []string
-	for name, n := range sides {
+	var countedByOne []string
+	for name, n := range apisCounting {
 		if n == 1 {
-			odd = append(odd, name)
+			countedByOne = append(countedByOne, name)
 		}
 	}
-	if len(odd) == 0 {
+	if len(countedByOne) == 0 {
 		return nil
 	}
-	slices.Sort(odd)
-	return awaited(conditions.MembersNotMirrored, "only one of the two APIs counts these Machines yet: %s",
-		strings.Join(odd, ", "))
+	slices.Sort(countedByOne)
+	return routineWait(conditions.MembersNotMirrored,
+		"only one of the two APIs counts these Machines yet: %s", strings.Join(countedByOne, ", "))
 }
 
-// templateWouldIntrude keeps a hand-over from evicting pods, or bringing a removed hook
-// back: Cluster API applies a set's template to the Machines that it already has.
-func (p *setPass) templateWouldIntrude() *finding {
+// templateWouldChangeMembers keeps a hand-over from evicting pods with a new taint, or bringing a
+// removed hook back. Cluster API applies a set's template to the Machines that the set already has.
+func (p *setPass) templateWouldChangeMembers() *wait {
 	template := p.in.Twin.Spec.Template
 	var gains []string
 	for _, m := range p.in.Twins {
@@ -150,9 +147,10 @@ func (p *setPass) templateWouldIntrude() *finding {
 			}
 		}
 		for key := range template.Annotations {
-			if point, hook, _ := strings.Cut(key, "/"); !annotated(m, key) &&
-				(point == clusterv1.PreDrainDeleteHookAnnotationPrefix ||
-					point == clusterv1.PreTerminateDeleteHookAnnotationPrefix) {
+			prefix, hook, _ := strings.Cut(key, "/")
+			isHook := prefix == clusterv1.PreDrainDeleteHookAnnotationPrefix ||
+				prefix == clusterv1.PreTerminateDeleteHookAnnotationPrefix
+			if isHook && !annotated(m, key) {
 				gains = append(gains, m.Name+" the hook "+hook)
 			}
 		}
@@ -161,28 +159,28 @@ func (p *setPass) templateWouldIntrude() *finding {
 		return nil
 	}
 	slices.Sort(gains)
-	return found(conditions.HandOverBlocked, "change the template or these Machines, for Cluster API would give %s",
-		strings.Join(gains, ", "))
+	return blockedBy(conditions.HandOverBlocked,
+		"change the template or these Machines, for Cluster API would give %s", strings.Join(gains, ", "))
 }
 
+// twinReady returns the Ready condition of a set that Cluster API runs.
 func (p *setPass) twinReady() machinev1.Condition {
-	twin, status := p.in.Twin, p.next.(*machinev1.MachineSet).Status
-	list, want := twin.Status.Conditions, ptr.Deref(twin.Spec.Replicas, 1)
+	status := p.next.(*machinev1.MachineSet).Status
+	list := p.in.Twin.Status.Conditions
+	want := ptr.Deref(p.in.Twin.Spec.Replicas, 1)
 	switch {
-	case p.deleting():
+	case p.eitherDeleted():
 		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIDeleting,
-			quoting("Cluster API is deleting it", list, clusterv1.MachineSetDeletingCondition))
+			withDetail("Cluster API is deleting it", list, clusterv1.MachineSetDeletingCondition))
 	case conditionOf(list, clusterv1.PausedCondition).Status != metav1.ConditionFalse:
 		return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking,
 			"Cluster API has not reported on it yet")
 	case status.Replicas == want && status.ReadyReplicas == want:
 		return conditions.True(conditions.Ready, conditions.ClusterAPIReady, "")
 	}
-	return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking, quoting(
-		fmt.Sprintf("has %d Machines, %d of them ready, and wants %d", status.Replicas, status.ReadyReplicas, want),
-		list,
-		clusterv1.MachineSetScalingUpCondition,
-		clusterv1.MachineSetScalingDownCondition,
-		clusterv1.MachineSetMachinesReadyCondition,
-	))
+	counts := fmt.Sprintf("has %d Machines, %d of them ready, and wants %d",
+		status.Replicas, status.ReadyReplicas, want)
+	message := withDetail(counts, list, clusterv1.MachineSetScalingUpCondition,
+		clusterv1.MachineSetScalingDownCondition, clusterv1.MachineSetMachinesReadyCondition)
+	return conditions.NotYet(conditions.Ready, conditions.ClusterAPIWorking, message)
 }

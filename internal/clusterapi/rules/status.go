@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/clusterapi/handover"
@@ -18,143 +19,163 @@ import (
 )
 
 const (
-	// recheck is how soon a trouble is looked at again, for not every cure is watched.
-	recheck = 10 * time.Second
-	// recount is the same for a hand-over that waits for other pairs.
-	recount = time.Second
+	// syncFailureRetry is how soon a failure to copy is looked at again. Not everything that cures one is watched.
+	syncFailureRetry = 10 * time.Second
+	// membersRetry is how soon a set's hand-over counts the members again while it waits for their twins.
+	membersRetry = time.Second
 )
 
-// conclude follows rules that found nothing to write, so the copy is as true as it
-// can be. It takes the hand-over's next step, and says where things stand. The
-// argument is the twin's readiness, if there is a twin.
+// conclude runs when no rule had anything to write, so the mirror is as accurate as it can be. It
+// takes the hand-over's next step and plans the status. twinReady is called only if there is a twin.
 func (p *pass) conclude(twinReady func() machinev1.Condition) Plan {
-	p.trouble = cmp.Or(p.trouble, p.noUserData)
+	p.syncFailure = cmp.Or(p.syncFailure, p.userDataFailure)
 	if p.Refusal != nil {
-		p.plan, p.trouble, p.unavailable = Plan{}, p.refused(), false
+		// The rules have planned the refused write again, so their plan is dropped.
+		p.plan = Plan{}
+		p.syncFailure = p.writeRefused()
+		p.mirroringUnavailable = false
 	}
-	if p.unavailable && !p.stored.asks() && !paired(p.own) {
+	if p.mirroringUnavailable && !p.stored.involvesClusterAPI() && !paired(p.object) {
 		conditions.Remove(p.want.conditions, conditions.Synchronized)
 		conditions.Remove(p.want.conditions, conditions.HandedOver)
-		p.write(PatchStatus, p.own, p.next)
+		p.write(PatchStatus, p.object, p.next)
 		return p.plan
 	}
-	s := p.standing()
-	s.Ready = s.Twin == handover.TwinAbsent && s.Source() == authority.ClusterAPI ||
-		p.twin != nil && p.trouble == nil && p.obstacle == nil && string(s.Copied) == string(s.Source())
-	step := s.Next()
-	if cancelled := s.Source() == authority.MachineAPI &&
-		(s.Requested == authority.MachineAPI || p.deleting()); p.Refusal != nil && !cancelled {
-		// To begin, and go back at each refusal, would never end.
-		step = handover.Rest
+	s := p.state()
+	step := p.nextStep(s)
+	p.setSynchronized(s.Source())
+	if s.Current == authority.ClusterAPI && s.MachineAPIPaused {
+		p.setReady(twinReady)
 	}
-	p.writeSynchronized(s.Source())
-	if s.API == authority.ClusterAPI && s.LetGo {
-		p.writeReady(twinReady)
-	}
-	p.writeHandedOver(p.advance(step))
-	p.write(PatchStatus, p.own, p.next)
+	p.setHandedOver(p.takeStep(step))
+	p.write(PatchStatus, p.object, p.next)
 	return p.plan
 }
 
-func (p *pass) set(c machinev1.Condition) (changed bool) {
+func (p *pass) nextStep(s handover.State) handover.Step {
+	handOverUnwanted := s.Requested == authority.MachineAPI || p.eitherDeleted()
+	cancelled := s.Source() == authority.MachineAPI && handOverUnwanted
+	if p.Refusal != nil && !cancelled {
+		// A hand-over that was undone at each refusal would begin again, without end.
+		return handover.Idle
+	}
+	nothingToTakeOver := s.Source() == authority.ClusterAPI && s.Twin == handover.TwinAbsent
+	mirrorAccurate := p.twin != nil && p.syncFailure == nil && string(s.Synchronized) == string(s.Source())
+	otherAPICanTakeOver := mirrorAccurate && p.handOverWait == nil
+	s.Ready = nothingToTakeOver || otherAPICanTakeOver
+	return s.Next()
+}
+
+func (p *pass) setCondition(c machinev1.Condition) (changed bool) {
 	return conditions.Set(p.want.conditions, c, p.Now)
 }
 
-func (p *pass) writeSynchronized(source machinev1.MachineAuthority) {
-	if t := p.trouble; t != nil {
-		c := conditions.False(conditions.Synchronized, t.reason, t.message)
-		c.Severity = machinev1.ConditionSeverityError
-		if p.set(c) && p.stored.asks() {
-			p.event(true, t.reason, t.message)
-		}
-		if p.Covers(p.own.GetNamespace()) && (p.stored.asks() || t.reason == conditions.TwinConflict) {
-			p.plan.Requeue = recheck
-		}
+func (p *pass) setSynchronized(source machinev1.MachineAuthority) {
+	if p.syncFailure != nil {
+		p.setNotSynchronized(p.syncFailure)
 		return
 	}
-	if p.twin == nil || p.deleting() && source == authority.MachineAPI {
+	mirrorBeingRemoved := p.eitherDeleted() && source == authority.MachineAPI
+	if p.twin == nil || mirrorBeingRemoved {
 		return
 	}
-	from := p.own
+	from := p.object
 	if source == authority.ClusterAPI {
 		from = p.twin
 	}
-	// The schema lets it drop only as a migration ends.
-	*p.want.copied, *p.want.generation = machinev1.SynchronizedAPI(source), max(*p.want.generation,
-		from.GetGeneration())
-	if p.Undrained {
-		p.warnings = append(
-			p.warnings,
-			"Cluster API neither drains nor deletes Nodes while its Cluster has no Machine labelled cluster.x-k8s.io/control-plane",
-		)
+	*p.want.synchronized = machinev1.SynchronizedAPI(source)
+	// The CRD lets synchronizedGeneration go down only when a hand-over ends.
+	*p.want.generation = max(*p.want.generation, from.GetGeneration())
+	if p.NoControlPlane {
+		p.warnings = append(p.warnings, "Cluster API neither drains nor deletes Nodes "+
+			"while its Cluster has no Machine labelled cluster.x-k8s.io/control-plane")
 	}
 	warnings := strings.Join(p.warnings, "; ")
-	if p.set(conditions.True(conditions.Synchronized, conditions.ResourceSynchronized, warnings)) && warnings != "" &&
-		p.stored.asks() {
+	changed := p.setCondition(conditions.True(conditions.Synchronized, conditions.ResourceSynchronized, warnings))
+	if changed && warnings != "" && p.stored.involvesClusterAPI() {
 		p.event(true, "ConversionWarning", warnings)
 	}
 }
 
-func (p *pass) writeHandedOver(w *finding) {
+func (p *pass) setNotSynchronized(failure *wait) {
+	c := conditions.False(conditions.Synchronized, failure.reason, failure.message)
+	c.Severity = machinev1.ConditionSeverityError
+	changed := p.setCondition(c)
+	if changed && p.stored.involvesClusterAPI() {
+		p.event(true, failure.reason, failure.message)
+	}
+	needsRetry := p.stored.involvesClusterAPI() || failure.reason == conditions.TwinConflict
+	if needsRetry && p.Covers(p.object.GetNamespace()) {
+		p.plan.Requeue = syncFailureRetry
+	}
+}
+
+func (p *pass) setHandedOver(w *wait) {
 	switch {
 	case w == nil:
 		conditions.Remove(p.want.conditions, conditions.HandedOver)
+		return
 	case w.routine:
-		p.set(conditions.NotYet(conditions.HandedOver, w.reason, w.message))
-	case p.set(conditions.False(conditions.HandedOver, w.reason, w.message)) && w != p.trouble:
-		p.event(true, w.reason, w.message)
-	}
-	if w != nil && w.reason == conditions.MembersNotMirrored {
-		p.plan.Requeue = recount
-	}
-}
-
-func (p *pass) writeReady(twinReady func() machinev1.Condition) {
-	switch {
-	case p.twin == nil && p.trouble != nil:
-		p.set(conditions.Unknown(conditions.Ready, p.trouble.reason, p.trouble.message))
-	case p.twin == nil:
-		p.set(conditions.Unknown(conditions.Ready, conditions.NotAuthoritative, "it has no twin in Cluster API"))
-	case p.clusterPaused():
-		p.set(conditions.False(conditions.Ready, conditions.TwinPaused,
-			fmt.Sprintf("Cluster %s/%s is paused", p.Namespace, p.Cluster.Name)))
-	case paused(p.twin) && !held(p.twin):
-		p.set(conditions.False(conditions.Ready, conditions.TwinPaused, "somebody has paused its twin"))
+		p.setCondition(conditions.NotYet(conditions.HandedOver, w.reason, w.message))
 	default:
-		p.set(twinReady())
+		changed := p.setCondition(conditions.False(conditions.HandedOver, w.reason, w.message))
+		// A syncFailure gets its event from setNotSynchronized.
+		if changed && w != p.syncFailure {
+			p.event(true, w.reason, w.message)
+		}
+	}
+	if w.reason == conditions.MembersNotMirrored {
+		p.plan.Requeue = membersRetry
 	}
 }
 
-// refused words the write that the API server turned away.
-func (p *pass) refused() *finding {
-	o, reason := p.Refusal.Subject(), p.kind.update
+func (p *pass) setReady(twinReady func() machinev1.Condition) {
+	var c machinev1.Condition
+	switch {
+	case p.twin == nil && p.syncFailure != nil:
+		c = conditions.Unknown(conditions.Ready, p.syncFailure.reason, p.syncFailure.message)
+	case p.twin == nil:
+		c = conditions.Unknown(conditions.Ready, conditions.NotAuthoritative, "it has no twin in Cluster API")
+	case p.clusterPaused():
+		message := fmt.Sprintf("Cluster %s/%s is paused", p.Namespace, p.Cluster.Name)
+		c = conditions.False(conditions.Ready, conditions.TwinPaused, message)
+	case paused(p.twin) && !pausedByMuster(p.twin):
+		c = conditions.False(conditions.Ready, conditions.TwinPaused, "somebody has paused its twin")
+	default:
+		c = twinReady()
+	}
+	p.setCondition(c)
+}
+
+// writeRefused describes the write that the API server refused.
+func (p *pass) writeRefused() *wait {
+	o := p.Refusal.Subject()
+	reason := p.kind.updateTwin
 	switch o.(type) {
 	case *corev1.Secret:
 		reason = conditions.UserDataMissing
 	case *convert.Infra:
 		reason = p.kind.updateInfra
 	case *machinev1.Machine, *machinev1.MachineSet:
-		reason = p.kind.updateOwn
+		reason = p.kind.updateObject
 	default:
 		if p.Refusal.Verb == Create {
-			reason = p.kind.create
+			reason = p.kind.createTwin
 		}
 	}
-	return found(reason, "cannot write %s/%s: %v", o.GetNamespace(), o.GetName(), p.Refusal.Cause)
+	return blockedBy(reason, "cannot write %s/%s: %v", o.GetNamespace(), o.GetName(), p.Refusal.Cause)
 }
 
+// conditionOf returns a Cluster API condition, or the zero condition.
 func conditionOf(list []metav1.Condition, t string) metav1.Condition {
-	if c := meta.FindStatusCondition(list, t); c != nil {
-		return *c
-	}
-	return metav1.Condition{}
+	return ptr.Deref(meta.FindStatusCondition(list, t), metav1.Condition{})
 }
 
-// quoting appends what Cluster API says in the first of some conditions that says anything.
-func quoting(message string, list []metav1.Condition, types ...string) string {
-	for _, t := range types {
-		if said := conditionOf(list, t).Message; said != "" {
-			lines := strings.Split(said, "\n")
+// withDetail appends, on one line, the message of the first of the named Cluster API conditions that has one.
+func withDetail(message string, list []metav1.Condition, conditionTypes ...string) string {
+	for _, t := range conditionTypes {
+		if detail := conditionOf(list, t).Message; detail != "" {
+			lines := strings.Split(detail, "\n")
 			for n, line := range lines {
 				lines[n] = strings.TrimLeft(line, " *")
 			}

@@ -11,42 +11,45 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Where each API keeps user data in a Secret.
+// The keys of a user-data Secret. The first is the Machine API's, and the others are Cluster API's.
 const (
-	originalKey = "userData"
-	valueKey    = "value"
-	formatKey   = "format"
+	machineAPIKey = "userData"
+	valueKey      = "value"
+	formatKey     = "format"
 )
 
-// Secrets are not watched: an edit is noticed within userDataRefresh, and a write of ours brings no pass.
+// Secrets are not watched, so the pass asks to be run again.
 const (
+	// userDataRefresh is how soon an edit to the Secret is noticed.
 	userDataRefresh = 30 * time.Second
-	afterUserData   = 50 * time.Millisecond
+	// afterUserDataWrite is how soon the next pass follows Muster's own write of the Secret.
+	afterUserDataWrite = 50 * time.Millisecond
 )
 
-// copyUserData keeps Cluster API's copy of a Secret up to date, unless the Secret of that
-// name there is somebody else's. It matters only to what has yet to launch.
-func (p *pass) copyUserData(name string, launches bool) bool {
-	if name == "" || p.trouble != nil || p.deleting() {
+// copyUserData keeps Cluster API's copy of a Secret up to date, unless somebody else made the Secret of
+// that name there. mayLaunch is false for a Machine that has its instance: a missing copy is still
+// created for it, but user data no longer matters enough to be refreshed or reported.
+func (p *pass) copyUserData(name string, mayLaunch bool) bool {
+	if name == "" || p.syncFailure != nil || p.eitherDeleted() {
 		return false
 	}
-	if launches {
+	if mayLaunch {
 		p.plan.Requeue = userDataRefresh
 	}
 	u := p.UserData
 	var data []byte
-	if u.Original != nil {
-		data = u.Original.Data[originalKey]
+	if u.Source != nil {
+		data = u.Source.Data[machineAPIKey]
 	}
 	want := map[string][]byte{valueKey: data, formatKey: formatOf(data)}
-	var missing *finding
+	var missing *wait
 	switch {
 	case u.Unreadable != nil:
-		missing = found(conditions.UserDataMissing, "cannot read user-data Secret %s: %v", name, u.Unreadable)
+		missing = blockedBy(conditions.UserDataMissing, "cannot read user-data Secret %s: %v", name, u.Unreadable)
 	case u.Copy == nil && len(data) == 0:
-		missing = found(conditions.UserDataMissing,
+		missing = blockedBy(conditions.UserDataMissing,
 			"Secret %s/%s does not exist, and neither does %s/%s with the key %s",
-			p.Namespace, name, p.MachineNamespace, name, originalKey)
+			p.Namespace, name, p.MachineNamespace, name, machineAPIKey)
 	case u.Copy == nil:
 		return p.writeUserData(Create, nil, &corev1.Secret{Data: want, ObjectMeta: metav1.ObjectMeta{
 			Namespace: p.Namespace, Name: name, Annotations: map[string]string{PairAnnotation: p.MachineNamespace},
@@ -54,20 +57,21 @@ func (p *pass) copyUserData(name string, launches bool) bool {
 	case p.Marked(u.Copy) && len(data) > 0:
 		to := u.Copy.DeepCopy()
 		to.Data = want
-		return launches && p.writeUserData(Patch, u.Copy, to)
+		return mayLaunch && p.writeUserData(Patch, u.Copy, to)
 	case len(u.Copy.Data[valueKey]) == 0:
-		missing = found(conditions.UserDataMissing, "Secret %s/%s has no key %s", p.Namespace, name, valueKey)
+		missing = blockedBy(conditions.UserDataMissing, "Secret %s/%s has no key %s", p.Namespace, name, valueKey)
 	}
-	// It must not keep an object from going back to the side that may have the Secret.
-	if launches && p.stored.requested == authority.ClusterAPI {
-		p.noUserData = missing
+	// A missing Secret must not block a hand-over to the Machine API, which may well have its own.
+	if mayLaunch && p.stored.requested == authority.ClusterAPI {
+		p.userDataFailure = missing
 	}
 	return false
 }
 
-func (p *pass) writeUserData(verb Verb, from, to Object) (wrote bool) {
-	if wrote = p.write(verb, from, to); wrote {
-		p.plan.Requeue = afterUserData
+func (p *pass) writeUserData(verb Verb, from, to Object) bool {
+	wrote := p.write(verb, from, to)
+	if wrote {
+		p.plan.Requeue = afterUserDataWrite
 	}
 	return wrote
 }

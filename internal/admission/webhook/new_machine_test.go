@@ -38,7 +38,7 @@ func TestOnlyARestoredMachineLosesItsSet(t *testing.T) {
 			}}
 		c.edit(m)
 		raw, err := json.Marshal(m)
-		if got := string(disowned(raw)); err != nil || strings.Contains(got, "workers") != c.owned {
+		if got := string(prepareNewMachine(raw, nil)); err != nil || strings.Contains(got, "workers") != c.owned {
 			t.Errorf("%s: it becomes %s (%v)", name, got, err)
 		}
 	}
