@@ -1,7 +1,7 @@
 // Package rules defaults and validates Machines and MachineSets. It is pure:
 // objects arrive as JSON, and what only a cluster knows is optional, so that the
 // webhooks and an offline check share every rule. Each cloud's own rules are in
-// its package, behind cloud.Admitter.
+// its package, behind cloud.Admitter. Start with Default and Validate in admission.go.
 package rules
 
 import (
@@ -30,7 +30,7 @@ type Rules struct {
 	Providers cloud.Providers
 	// ARM chooses default sizes and images for arm64.
 	ARM bool
-	// Cluster is nil offline, where nothing that a cluster could supply is missed.
+	// Cluster is nil offline. No finding is then made about a value that a cluster could supply.
 	Cluster *Cluster
 }
 
@@ -42,27 +42,28 @@ type Cluster struct {
 }
 
 // Default returns a new object with its defaults, and all else as it was written.
-// An object that cannot be read comes back unchanged, and a providerSpec in which a
-// default would stand in for a misspelt field gets none. Validate refuses both.
+// An object that cannot be read comes back unchanged. A providerSpec gets no defaults if
+// one of them would take the place of a misspelt field. Validate refuses both objects.
 func (r Rules) Default(kind Kind, raw []byte) []byte {
 	return r.fill(kind, raw, "")
 }
 
-// fill names the cluster standIn when nothing else names it.
-func (r Rules) fill(kind Kind, raw []byte, standIn string) []byte {
+// fill is Default, with a cluster name to use if nothing else gives one.
+func (r Rules) fill(kind Kind, raw []byte, placeholderCluster string) []byte {
 	o, found := read(kind, raw)
 	if found.Err() != nil {
 		return raw
 	}
 	var defaults cloud.Defaults
-	if _, labelled := o.labels[machinev1.MachineClusterIDLabel]; kind == Machine && !labelled && r.openShift() {
+	_, labelled := o.labels[machinev1.MachineClusterIDLabel]
+	if kind == Machine && !labelled && r.openShift() {
 		labels := map[string]string{machinev1.MachineClusterIDLabel: r.platform().InfrastructureName}
 		maps.Copy(labels, o.labels)
 		defaults.Set("metadata.labels", labels)
 	}
 	if provider := r.provider(o); provider != nil {
 		c := r.candidate(o)
-		c.ClusterID = cmp.Or(c.ClusterID, standIn)
+		c.ClusterID = cmp.Or(c.ClusterID, placeholderCluster)
 		if wanted := provider.Defaults(c); len(wanted) > 0 && cloud.Misspelt(provider, c) == nil {
 			for _, d := range wanted {
 				defaults.Set(o.specPath(d.Path), d.Value)
@@ -73,7 +74,7 @@ func (r Rules) fill(kind Kind, raw []byte, standIn string) []byte {
 }
 
 // Validate judges an object that is being created, or updated from old. An update
-// that leaves the providerSpec alone is never refused for what was already there.
+// that leaves the providerSpec alone is never refused for a fault that the object already had.
 func (r Rules) Validate(kind Kind, raw, old []byte) cloud.Findings {
 	o, found := read(kind, raw)
 	var before *object
@@ -94,16 +95,16 @@ func (r Rules) Validate(kind Kind, raw, old []byte) cloud.Findings {
 	if before == nil || !cloud.SameJSON(o.providerSpec(), before.providerSpec()) {
 		found = append(found, r.checkProviderSpec(o)...)
 	}
-	return tidy(found)
+	return errorsFirst(found)
 }
 
-// Lint returns what creating the object would draw: it is defaulted, and then validated.
+// Lint returns the findings that creating the object would bring. It defaults the object, and then validates it.
 func (r Rules) Lint(kind Kind, raw []byte) cloud.Findings {
-	var standIn string
+	var placeholderCluster string
 	if r.Cluster == nil {
-		standIn = "cluster"
+		placeholderCluster = "cluster"
 	}
-	return r.Validate(kind, r.fill(kind, raw, standIn), nil)
+	return r.Validate(kind, r.fill(kind, raw, placeholderCluster), nil)
 }
 
 func (r Rules) platform() cloud.Platform {
@@ -146,14 +147,15 @@ func (r Rules) candidate(o *object) cloud.Candidate {
 	return c
 }
 
-// tidy leaves a refused field with its first error alone, and puts errors first.
-func tidy(found cloud.Findings) cloud.Findings {
+// errorsFirst puts errors before warnings. For a field that has an error, it keeps only the first error.
+func errorsFirst(found cloud.Findings) cloud.Findings {
 	var kept cloud.Findings
 	refused := map[string]bool{}
 	for _, severity := range []cloud.Severity{cloud.SeverityError, cloud.SeverityWarning} {
 		for _, f := range found {
 			if f.Severity == severity && !refused[f.Path] {
-				kept, refused[f.Path] = append(kept, f), severity == cloud.SeverityError
+				kept = append(kept, f)
+				refused[f.Path] = severity == cloud.SeverityError
 			}
 		}
 	}

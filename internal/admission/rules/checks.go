@@ -9,7 +9,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// checkHooks is for a deleted Machine, which may have passed the point that a new hook means to hold.
+// checkHooks refuses a new hook on a deleted Machine, because the deletion may already be past the
+// point at which the hook is meant to stop it.
 func checkHooks(hooks, before machinev1.LifecycleHooks) (found cloud.Findings) {
 	check := func(point string, hooks, before []machinev1.LifecycleHook) {
 		for n, hook := range hooks {
@@ -26,6 +27,8 @@ func checkHooks(hooks, before machinev1.LifecycleHooks) (found cloud.Findings) {
 
 func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 	provider := r.provider(o)
+	// On a platform that Muster has no provider for, a Machine may need no providerSpec.
+	specRequired := r.platform().Status.Type == "" || r.platformProvider() != nil
 	switch {
 	case provider != nil:
 		c := r.candidate(o)
@@ -34,7 +37,7 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 			found.Add(cloud.SeverityWarning, "metadata.labels",
 				"lack %s, and outside OpenShift nothing is launched without it", machinev1.MachineClusterIDLabel)
 		}
-	case o.providerSpec() == nil && (r.platform().Status.Type == "" || r.platformProvider() != nil):
+	case o.providerSpec() == nil && specRequired:
 		found.Add(cloud.SeverityError, cloud.SpecPath, "is required")
 	case cloud.KindOf(o.providerSpec()) == "":
 		found.Warn("kind", "not set, so Muster neither checks nor launches this spec")
@@ -49,7 +52,7 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 }
 
 func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings {
-	// The spec went without its defaults, so other findings would blame fields that are right.
+	// A spec with a misspelt field got no defaults, so any other finding might blame a field that is right.
 	if misspelt := cloud.Misspelt(provider, c); misspelt != nil {
 		return misspelt
 	}
@@ -71,7 +74,7 @@ func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings
 		case secret.ref.Name != "":
 			r.checkExists(&found, secret.field, secret.ref)
 		case invalid != nil:
-			// A spec that cannot be read gets no defaults, so this one may be no mistake.
+			// A spec that cannot be read gets no defaults, so the missing Secret may be no mistake.
 		case r.openShift():
 			found.Refuse(secret.field+".name", "is required")
 		default:
@@ -81,7 +84,7 @@ func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings
 	return found
 }
 
-// checkExists only warns of a Secret that is missing, for it may be created next.
+// checkExists only warns of a missing Secret, because the Secret may be about to be created.
 func (r Rules) checkExists(found *cloud.Findings, field string, ref cloud.SecretRef) {
 	if exists, err := r.Cluster.HasSecret(ref); err != nil {
 		found.Warn(field, "Secret %s cannot be read: %v", ref, err)

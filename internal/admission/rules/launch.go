@@ -13,11 +13,11 @@ import (
 )
 
 // The methods in this file give a controller the webhooks' answers, for an object that
-// may have been stored while they were down. They need a Cluster.
+// may have been stored while the webhooks were down. They need Rules.Cluster to be set.
 
-// WithDefaults returns a copy of a Machine with what Default gives it, or m itself if
-// that is nothing. It fails when it cannot tell whether a default Secret exists, for to
-// guess that it does not would select the controller's own identity.
+// WithDefaults returns a copy of a Machine with its defaults, or m itself if it lacks none. It
+// fails when it cannot tell whether a default Secret exists, because guessing that the Secret is
+// missing would launch the instance with the controller's own identity.
 func (r Rules) WithDefaults(m *machinev1.Machine) (*machinev1.Machine, error) {
 	var unreadable error
 	hasSecret := r.Cluster.HasSecret
@@ -41,23 +41,25 @@ func (r Rules) WithDefaults(m *machinev1.Machine) (*machinev1.Machine, error) {
 }
 
 // CheckLaunch returns the errors for which Validate would refuse a new Machine's
-// providerSpec, or nil. Their paths are those of the other errors that fail a Machine.
+// providerSpec, or nil. Their paths start at the providerSpec, like those of the other errors
+// that fail a Machine.
 func (r Rules) CheckLaunch(m *machinev1.Machine) *cloud.Error {
 	o, _ := read(Machine, launchInputs(m))
 	provider := r.provider(o)
 	if provider == nil {
 		return nil
 	}
-	// A Secret that is missing draws only a warning, which is not worth a read.
+	// A missing Secret brings only a warning, and warnings are dropped here, so no Secret is read.
 	r.Cluster = &Cluster{Platform: r.platform(), HasSecret: func(cloud.SecretRef) (bool, error) { return true, nil }}
-	return cloud.Classify(tidy(r.review(provider, r.candidate(o))).Err())
+	return cloud.Classify(errorsFirst(r.review(provider, r.candidate(o))).Err())
 }
 
 // launchInputs returns, as JSON, the parts of a Machine that the providerSpec's rules read.
 func launchInputs(m *machinev1.Machine) []byte {
-	raw, _ := json.Marshal(machinev1.Machine{ // Its providerSpec came from JSON.
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.Namespace, Name: m.Name, GenerateName: m.GenerateName,
-			Labels: m.Labels},
+	raw, _ := json.Marshal(machinev1.Machine{ // This cannot fail, because the providerSpec came from JSON.
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: m.Namespace, Name: m.Name, GenerateName: m.GenerateName, Labels: m.Labels,
+		},
 		Spec: machinev1.MachineSpec{
 			// The labels for the Node can mark a Machine as control plane.
 			ObjectMeta:   machinev1.ObjectMeta{Labels: m.Spec.Labels},

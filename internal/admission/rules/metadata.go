@@ -15,7 +15,7 @@ import (
 )
 
 // checkMetadata refuses the labels, annotations and taints that the API server would
-// refuse on a Node, or on a set's Machines. A fault that was there before is let through.
+// refuse on a Node, or on a set's Machines. An update may keep a fault that the object already had.
 func checkMetadata(o, before *object) (found cloud.Findings) {
 	known := map[string]bool{}
 	if before != nil {
@@ -34,7 +34,7 @@ func checkMetadata(o, before *object) (found cloud.Findings) {
 // A metadataFault is one malformed label, annotation or taint.
 type metadataFault struct {
 	path, problem string
-	// entry identifies it by its content, for a taint's index moves when another goes.
+	// entry identifies the fault by content, because a taint's index changes when an earlier taint is removed.
 	entry string
 }
 
@@ -64,7 +64,7 @@ func firstProblem(what string, problems []string) string {
 	if len(problems) == 0 {
 		return ""
 	}
-	// The rest is an example and a regular expression.
+	// The rest of Kubernetes' message is an example and a regular expression.
 	problem, _, _ := strings.Cut(problems[0], " (e.g.")
 	return what + ": " + problem
 }
@@ -81,8 +81,8 @@ func labelFaults(path string, labels map[string]string) (faults []metadataFault)
 
 func annotationFaults(path string, annotations map[string]string) (faults []metadataFault) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if problem := firstProblem("not a valid annotation key",
-			validation.IsQualifiedName(strings.ToLower(key))); problem != "" {
+		problem := firstProblem("not a valid annotation key", validation.IsQualifiedName(strings.ToLower(key)))
+		if problem != "" {
 			at := keyPath(path, key)
 			faults = append(faults, metadataFault{at, problem, at})
 		}
@@ -104,8 +104,8 @@ func taintFaults(path string, taints []corev1.Taint) (faults []metadataFault) {
 	for n, taint := range taints {
 		add := func(field, problem string) {
 			if problem != "" {
-				faults = append(faults,
-					metadataFault{fmt.Sprintf("%s[%d].%s", path, n, field), problem, taint.ToString() + " " + problem})
+				at := fmt.Sprintf("%s[%d].%s", path, n, field)
+				faults = append(faults, metadataFault{at, problem, taint.ToString() + " " + problem})
 			}
 		}
 		add("key", firstProblem("not a valid taint key", validation.IsQualifiedName(taint.Key)))

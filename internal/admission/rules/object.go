@@ -12,9 +12,8 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-const (
-	usualNamespace = "openshift-machine-api"
-)
+// usualNamespace is assumed for a file that names no namespace.
+const usualNamespace = "openshift-machine-api"
 
 // An object is a Machine, or a MachineSet seen as the Machines that it makes.
 type object struct {
@@ -22,30 +21,32 @@ type object struct {
 	// set is nil for a Machine.
 	set *machinev1.MachineSet
 
-	// These describe the Machine; root is the path to its metadata and spec.
+	// These fields describe the Machine. root is the path to its metadata and spec within the object.
 	root   string
 	name   string
 	labels map[string]string
 	spec   machinev1.MachineSpec
 }
 
-// read finds fields that are unknown or of the wrong type, outside the providerSpec.
+// read decodes an object. The findings are its fields, outside the providerSpec, that are unknown
+// or of the wrong type.
 func read(kind Kind, raw []byte) (*object, cloud.Findings) {
 	if kind == Machine {
 		m, found := cloud.Read[machinev1.Machine](raw)
-		return &object{meta: m.ObjectMeta, name: nameOf(m.ObjectMeta), labels: m.Labels, spec: m.Spec}, fromRoot(found)
+		o := &object{meta: m.ObjectMeta, name: nameOf(m.ObjectMeta), labels: m.Labels, spec: m.Spec}
+		return o, withObjectPaths(found)
 	}
 	set, found := cloud.Read[machinev1.MachineSet](raw)
 	return &object{
 		meta: set.ObjectMeta, set: set, root: "spec.template.",
-		name: generated(cmp.Or(nameOf(set.ObjectMeta), "set") + "-"), labels: set.Spec.Template.Labels,
+		name: generatedName(cmp.Or(nameOf(set.ObjectMeta), "set") + "-"), labels: set.Spec.Template.Labels,
 		spec: set.Spec.Template.Spec,
-	}, fromRoot(found)
+	}, withObjectPaths(found)
 }
 
-// fromRoot takes cloud.Read's prefix off its paths, and drops the warnings about
-// what an export wrote rather than the author.
-func fromRoot(found cloud.Findings) (kept cloud.Findings) {
+// withObjectPaths removes the providerSpec prefix that cloud.Read puts on each path. It also drops
+// the warnings about fields that "kubectl get" writes, and the object's author did not.
+func withObjectPaths(found cloud.Findings) (kept cloud.Findings) {
 	for _, f := range found {
 		f.Path = strings.TrimPrefix(strings.TrimPrefix(f.Path, cloud.SpecPath), ".")
 		exported := strings.HasPrefix(f.Path, "status.") || strings.HasSuffix(f.Path, ".metadata.creationTimestamp")
@@ -58,13 +59,13 @@ func fromRoot(found cloud.Findings) (kept cloud.Findings) {
 
 func nameOf(meta metav1.ObjectMeta) string {
 	if meta.Name == "" && meta.GenerateName != "" {
-		return generated(meta.GenerateName)
+		return generatedName(meta.GenerateName)
 	}
 	return meta.Name
 }
 
-// generated is as long as a name that the API server would generate.
-func generated(base string) string { return base[:min(len(base), 58)] + "xxxxx" }
+// generatedName returns a name of the length that the API server would generate from base.
+func generatedName(base string) string { return base[:min(len(base), 58)] + "xxxxx" }
 
 func (o *object) providerSpec() json.RawMessage {
 	if value := o.spec.ProviderSpec.Value; value != nil {
@@ -76,7 +77,7 @@ func (o *object) providerSpec() json.RawMessage {
 // specPath is the whole path of a field below providerSpec.value.
 func (o *object) specPath(field string) string { return o.wholePath(cloud.SpecPath + "." + field) }
 
-// wholePath is where a provider's finding lies in the object.
+// wholePath turns the path of a provider's finding into a path from the object's root.
 func (o *object) wholePath(path string) string {
 	switch {
 	case strings.HasPrefix(path, cloud.SpecPath):
@@ -89,6 +90,7 @@ func (o *object) wholePath(path string) string {
 
 func (o *object) candidate() cloud.Candidate {
 	namespace := cmp.Or(o.meta.Namespace, usualNamespace)
+	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: o.labels}, Spec: o.spec}
 	return cloud.Candidate{
 		Machine: cloud.Machine{
 			Namespace: namespace, Name: o.name, Owner: cloud.Owner(namespace, o.name),
@@ -96,7 +98,6 @@ func (o *object) candidate() cloud.Candidate {
 			Set:          o.labels[mapi.SetLabel],
 			ProviderSpec: o.providerSpec(),
 		},
-		ControlPlane: mapi.IsControlPlane(&machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Labels: o.labels},
-			Spec: o.spec}, nil),
+		ControlPlane: mapi.IsControlPlane(m, nil),
 	}
 }

@@ -14,9 +14,11 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-// checkSet refuses a set that the controller would not scale, unless it was one already.
+// checkSet refuses a set that the controller would not scale. If the set was already
+// invalid before this update, it only warns.
 func (r Rules) checkSet(o, before *object) (found cloud.Findings) {
-	severity, had := cloud.SeverityError, 0
+	severity := cloud.SeverityError
+	var had int
 	if before != nil {
 		if !equality.Semantic.DeepEqual(o.set.Spec.Selector, before.set.Spec.Selector) {
 			found.Add(cloud.SeverityError, "spec.selector", "cannot be changed")
@@ -66,7 +68,8 @@ func checkReplicas(want, had int) (found cloud.Findings) {
 // instanceLabels are the labels that the controller writes on a Machine, from its instance.
 var instanceLabels = []string{mapi.InstanceTypeLabel, mapi.RegionLabel, mapi.ZoneLabel, mapi.InterruptibleLabel}
 
-// checkSelectorKeys only warns, for the original accepts such a selector.
+// checkSelectorKeys warns of a selector that uses an instance label. It does not refuse the
+// selector, because the original accepts it.
 func checkSelectorKeys(selector metav1.LabelSelector) (found cloud.Findings) {
 	keys := slices.Collect(maps.Keys(selector.MatchLabels))
 	for _, requirement := range selector.MatchExpressions {
@@ -74,12 +77,9 @@ func checkSelectorKeys(selector metav1.LabelSelector) (found cloud.Findings) {
 	}
 	for _, label := range instanceLabels {
 		if slices.Contains(keys, label) {
-			found.Add(
-				cloud.SeverityWarning,
-				"spec.selector",
-				"holds %s, which Muster writes from each Machine's instance, so the set's own Machines can stop matching it",
-				label,
-			)
+			found.Add(cloud.SeverityWarning, "spec.selector",
+				"holds %s, which Muster writes from each Machine's instance, "+
+					"so the set's own Machines can stop matching it", label)
 		}
 	}
 	return found

@@ -25,14 +25,14 @@ const (
 	// ConfigurationName names both the mutating and the validating configuration.
 	ConfigurationName = "muster"
 
-	// Polling spares the permission to list or watch every Secret.
+	// The Secret is polled, so that Muster needs no permission to list or watch Secrets.
 	syncPeriod  = 10 * time.Second
 	retryPeriod = time.Second
 )
 
 // Certificates keeps a self-made CA and serving certificate in a Secret, and the
-// CA in the webhook configurations. Every replica runs one. They need no leader,
-// because each write fails unless its author has seen the one before.
+// CA in the webhook configurations. Every replica runs one. The replicas need no
+// leader, because each write conflicts unless its writer has read the previous write.
 type Certificates struct {
 	// Client must read the API server, not a cache.
 	Client    client.Client
@@ -50,10 +50,10 @@ func (c *Certificates) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, e
 	return nil, fmt.Errorf("the certificate in Secret %s/%s is not loaded yet", c.Namespace, SecretName)
 }
 
-// NeedLeaderElection is false: a replica that waits for the lease serves too.
+// NeedLeaderElection is false, because a replica that is not the leader serves webhooks too.
 func (*Certificates) NeedLeaderElection() bool { return false }
 
-// Start keeps the certificates until ctx ends. A failure stops nothing: the last
+// Start keeps the certificates current until ctx ends. A failure stops nothing: the last
 // certificate stays in use, and the controller is safe without a webhook.
 func (c *Certificates) Start(ctx context.Context) error {
 	log := logf.Log.WithName("webhook")
@@ -65,7 +65,8 @@ func (c *Certificates) Start(ctx context.Context) error {
 		pause := retryPeriod
 		switch {
 		case err == nil:
-			pause, logged = syncPeriod, ""
+			pause = syncPeriod
+			logged = ""
 		case ctx.Err() != nil || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 			// Another replica came first, and the next attempt takes its result.
 		case err.Error() != logged:
@@ -80,20 +81,22 @@ func (c *Certificates) Start(ctx context.Context) error {
 	}
 }
 
-// sync reads the configurations before the Secret. So a replica that holds an
-// older CA than another has published also holds an older configuration, and its
-// patch conflicts.
+// sync reads the configurations before the Secret. A replica that has read an older CA than
+// the published one has therefore also read an older configuration, so its patch conflicts
+// and cannot put the older CA back.
 func (c *Certificates) sync(ctx context.Context) error {
 	var present []client.Object
 	var names []string
 	var absent error
-	for _, configuration := range []client.Object{&registrationv1.MutatingWebhookConfiguration{},
-		&registrationv1.ValidatingWebhookConfiguration{}} {
-		if err := c.Client.Get(ctx, client.ObjectKey{Name: ConfigurationName},
-			configuration); apierrors.IsNotFound(err) {
+	configurations := []client.Object{
+		&registrationv1.MutatingWebhookConfiguration{}, &registrationv1.ValidatingWebhookConfiguration{},
+	}
+	for _, configuration := range configurations {
+		switch err := c.Client.Get(ctx, client.ObjectKey{Name: ConfigurationName}, configuration); {
+		case apierrors.IsNotFound(err):
 			absent = errors.Join(absent, err)
 			continue
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("read the webhook configurations: %w", err)
 		}
 		present = append(present, configuration)
@@ -115,7 +118,7 @@ func (c *Certificates) sync(ctx context.Context) error {
 			return fmt.Errorf("publish the CA: %w", err)
 		}
 	}
-	// Only now would the API server accept it.
+	// The API server accepts the new certificate only now that its CA is published.
 	c.serving.Store(&serving)
 	return absent
 }
@@ -139,7 +142,8 @@ func (c *Certificates) syncSecret(ctx context.Context, names []string) (map[stri
 }
 
 func (c *Certificates) publish(ctx context.Context, configuration client.Object, bundle []byte) error {
-	before, current := configuration.DeepCopyObject().(client.Object), true
+	before := configuration.DeepCopyObject().(client.Object)
+	current := true
 	for _, target := range targets(configuration) {
 		current = current && bytes.Equal(target.CABundle, bundle)
 		target.CABundle = bundle

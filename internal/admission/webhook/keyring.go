@@ -20,30 +20,30 @@ import (
 
 // The Secret's keys, besides those of every TLS Secret.
 const (
-	// bundleKey holds the signing CA, and then the earlier ones that are still valid.
+	// bundleKey has the CA that signs, followed by the earlier CAs that have not expired.
 	bundleKey = "ca.crt"
 	signerKey = "ca.key"
 )
 
-// Each is replaced when a third of its life is left. So a CA is trusted for years
-// after its successor appears, and outlives all that it has signed.
+// A certificate is replaced when a third of its life is left. So a CA is trusted for years
+// after its successor appears, and outlives every certificate that it has signed.
 const (
 	caLife      = 10 * servingLife
 	servingLife = 365 * 24 * time.Hour
 )
 
-// renew returns the Secret's data with whatever is missing, broken or ageing
+// renew returns the Secret's data with whatever is missing, broken or due for renewal
 // replaced, and a serving certificate for all the names.
 func renew(data map[string][]byte, names []string, now time.Time) (map[string][]byte, error) {
 	next := map[string][]byte{}
 	maps.Copy(next, data)
 	ca, err := tls.X509KeyPair(next[bundleKey], next[signerKey])
-	if err != nil || !ca.Leaf.IsCA || ageing(ca.Leaf, now) {
+	if err != nil || !ca.Leaf.IsCA || dueForRenewal(ca.Leaf, now) {
 		if ca, err = replaceCA(next, now); err != nil {
 			return nil, err
 		}
 	}
-	if serves(next, names, now) {
+	if servingCertUsable(next, names, now) {
 		return next, nil
 	}
 	template := &x509.Certificate{
@@ -61,7 +61,7 @@ func renew(data map[string][]byte, names []string, now time.Time) (map[string][]
 	return next, err
 }
 
-func ageing(c *x509.Certificate, now time.Time) bool {
+func dueForRenewal(c *x509.Certificate, now time.Time) bool {
 	return c.NotAfter.Sub(now) < c.NotAfter.Sub(c.NotBefore)/3
 }
 
@@ -71,9 +71,9 @@ func replaceCA(data map[string][]byte, now time.Time) (tls.Certificate, error) {
 		Subject: pkix.Name{CommonName: SecretName + "-ca"}, NotAfter: now.Add(caLife),
 		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true,
 	}, nil, now)
-	earlier, _ := cert.ParseCertsPEM(data[bundleKey]) // What is unreadable is dropped.
-	kept, encodeErr := cert.EncodeCertificates(slices.DeleteFunc(earlier,
-		func(c *x509.Certificate) bool { return now.After(c.NotAfter) })...)
+	earlier, _ := cert.ParseCertsPEM(data[bundleKey]) // A CA that cannot be read is dropped.
+	expired := func(c *x509.Certificate) bool { return now.After(c.NotAfter) }
+	kept, encodeErr := cert.EncodeCertificates(slices.DeleteFunc(earlier, expired)...)
 	if err := errors.Join(err, encodeErr); err != nil {
 		return tls.Certificate{}, err
 	}
@@ -81,10 +81,11 @@ func replaceCA(data map[string][]byte, now time.Time) (tls.Certificate, error) {
 	return tls.X509KeyPair(bundle, key)
 }
 
-// serves reports whether the serving certificate will do for a good while yet.
-func serves(data map[string][]byte, names []string, now time.Time) bool {
+// servingCertUsable reports whether the serving certificate is trusted, is valid for all the
+// names, and is not due for renewal.
+func servingCertUsable(data map[string][]byte, names []string, now time.Time) bool {
 	pair, err := tls.X509KeyPair(data[corev1.TLSCertKey], data[corev1.TLSPrivateKeyKey])
-	if err != nil || ageing(pair.Leaf, now) {
+	if err != nil || dueForRenewal(pair.Leaf, now) {
 		return false
 	}
 	roots := x509.NewCertPool()
@@ -95,7 +96,7 @@ func serves(data map[string][]byte, names []string, now time.Time) bool {
 	})
 }
 
-// issue certifies a new key. With no CA the key signs for itself.
+// issue makes a new key and a certificate for it. With a nil CA, the certificate is self-signed.
 func issue(template *x509.Certificate, ca *tls.Certificate, now time.Time) (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -104,7 +105,7 @@ func issue(template *x509.Certificate, ca *tls.Certificate, now time.Time) (cert
 	if ca == nil {
 		ca = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}
-	template.NotBefore = now.Add(-time.Hour) // Clocks differ.
+	template.NotBefore = now.Add(-time.Hour) // The API server's clock may be behind.
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey)
 	if err != nil {
 		return nil, nil, err

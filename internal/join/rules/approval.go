@@ -1,10 +1,11 @@
 // Package rules decides whether a kubelet may have the certificate that it asks
-// for, and which step of joining a Machine is missing.
+// for, and which step a Machine that has not joined the cluster is stuck at. Start with
+// clientRules and servingRules in approval.go. The steps of a join are in join.go.
 //
 // Everything here is pure. A request is approved only when it passes every rule in
-// an ordered list, and the first that it breaks supplies the reason. Nothing is
-// denied: a denial is final, while a pending request can still be approved by a
-// person, or here once its Machine catches up.
+// an ordered list, and the first rule that it breaks supplies the reason. No request is
+// ever denied, because a denial is final. A pending request can still be approved by a
+// person, or by Muster once the Machine's status catches up.
 package rules
 
 import (
@@ -17,7 +18,7 @@ import (
 type Input struct {
 	Policy  Policy
 	Request Request
-	// Machines holds at least every Machine that has Request.Node among its NodeNames.
+	// Machines includes every Machine that has Request.Node among its NodeNames.
 	Machines []*machinev1.Machine
 	// NodeExists says whether there is a Node of that name.
 	NodeExists bool
@@ -27,7 +28,7 @@ type Input struct {
 type Refusal struct {
 	Reason  string
 	Message string
-	// Routine says that an untroubled join may meet it for a moment.
+	// Routine is true for a refusal that an ordinary join may meet for a moment.
 	Routine bool
 }
 
@@ -51,7 +52,7 @@ func refuse(reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func (r *Refusal) routine() *Refusal {
+func (r *Refusal) markRoutine() *Refusal {
 	r.Routine = true
 	return r
 }
@@ -59,43 +60,43 @@ func (r *Refusal) routine() *Refusal {
 // A rule returns why the request stays pending, or nil to pass to the next.
 type rule func(*review) *Refusal
 
-// review is one decision in the making.
+// A review is the state of one decision.
 type review struct {
 	Input
-	// machine is set once a rule has found it.
+	// machine is the request's Machine. It is nil until a findMachine rule has run.
 	machine *machinev1.Machine
 }
 
-// A client request proves only that its maker has the bootstrap credentials, which
-// every instance does. So it must name a Machine that is waiting for exactly this.
+// A client request proves only that its maker has the bootstrap credentials, which every
+// instance has. So the request must name a Machine that is waiting for its first Node.
 var clientRules = []rule{
 	clientApprovalOff,
 	malformed,
 	notBootstrapper,
 	wrongSubject,
 	wrongUsages,
-	namesAnything,
+	hasAlternativeNames,
 
 	findMachineByName,
-	machineUnfit,
+	machineIneligible,
 	alreadyJoined,
 	duplicateSharesName,
 	outsideWindow,
 }
 
-// A serving request comes from a Node that has proved who it is. It may have the
-// names that the cloud gives its instance, and no others.
+// A serving request comes from a Node that has proved who it is. The certificate may have
+// the names that the cloud gives the Node's instance, and no others.
 var servingRules = []rule{
 	servingApprovalOff,
 	malformed,
 	notTheNode,
 	wrongSubject,
 	wrongUsages,
-	namesNoHost,
+	wrongAlternativeNames,
 
 	findMachineByNode,
-	machineUnfit,
-	foreignAddress,
+	machineIneligible,
+	addressNotOfMachine,
 }
 
 // Decide returns either the Machine for which a request may be approved, or why not.

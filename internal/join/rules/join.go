@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Overdue returns when a Machine stops being patient for its first Node, and false
-// if it is not waiting for one.
+// Overdue returns the time at which a Machine's first Node is overdue. The second result is
+// false if the Machine is not waiting for its first Node.
 func (p Policy) Overdue(m *machinev1.Machine) (time.Time, bool) {
 	since, ok := instanceSince(m)
 	return since.Add(p.Patience), ok && m.Status.NodeRef == nil
@@ -24,15 +24,19 @@ func (p Policy) Overdue(m *machinev1.Machine) (time.Time, bool) {
 // that tells most about its join: an approved one, or else the newest.
 func Furthest(m *machinev1.Machine, requests []Request) (Request, bool) {
 	requests = slices.DeleteFunc(slices.Clone(requests), func(r Request) bool {
-		// An answer from before the Machine was an earlier namesake's.
-		return r.Kind != Client || predates(r, m) && !Pending(r.CertificateSigningRequest)
+		// An answered request that is older than the Machine came from an earlier instance with the same name.
+		fromEarlierInstance := predates(r, m) && !Pending(r.CertificateSigningRequest)
+		return r.Kind != Client || fromEarlierInstance
 	})
 	if len(requests) == 0 {
 		return Request{}, false
 	}
 	return slices.MaxFunc(requests, func(a, b Request) int {
-		return cmp.Or(cmp.Compare(a.progress(), b.progress()), a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
-			cmp.Compare(a.Name, b.Name))
+		return cmp.Or(
+			cmp.Compare(a.progress(), b.progress()),
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			cmp.Compare(a.Name, b.Name),
+		)
 	}), true
 }
 
@@ -61,30 +65,32 @@ func (r Request) rejection() *certificatesv1.CertificateSigningRequestCondition 
 // A Join is what is known of a Machine that has had no Node.
 type Join struct {
 	Machine *machinev1.Machine
-	// Request is the Furthest, or nil.
+	// Request is the one that Furthest picked, or nil.
 	Request *Request
-	// Refusal is why that is pending, or nil.
+	// Refusal is why Request is pending, or nil.
 	Refusal *Refusal
 }
 
-// Step returns the step that a join is missing. While nothing is wrong it is the
-// zero step, for which a Machine has one constant wording: progress costs no write.
+// Step returns the step that a join is missing. Until the join is stuck or overdue, that is the
+// zero step. A Machine has one constant message for the zero step, so ordinary progress costs no write.
 func (p Policy) Step(j Join, now time.Time) machinerules.JoinStep {
-	s, troubled := p.missing(j)
-	if overdue, waiting := p.Overdue(j.Machine); troubled || waiting && !now.Before(overdue) {
+	s, stuck := p.missingStep(j)
+	deadline, waiting := p.Overdue(j.Machine)
+	overdue := waiting && !now.Before(deadline)
+	if stuck || overdue {
 		return s
 	}
 	return machinerules.JoinStep{}
 }
 
-// missing also reports whether more waiting is unlikely to help. A condition's own
+// missingStep also reports whether more waiting is unlikely to help. A condition's own
 // time restarts with its reason, so each message says when its step began.
-func (p Policy) missing(j Join) (s machinerules.JoinStep, troubled bool) {
+func (p Policy) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
 	if j.Request == nil {
-		return p.unrequested(j.Machine), false
+		return p.stepWithoutRequest(j.Machine), false
 	}
 	r := j.Request
-	request := fmt.Sprintf("certificate request %s, made at %s,", r.Name, stamp(r.CreationTimestamp.Time))
+	request := fmt.Sprintf("certificate request %s, made at %s,", r.Name, conditions.Time(r.CreationTimestamp.Time))
 	switch c := r.rejection(); {
 	case r.progress() == issued:
 		return step(conditions.NodeNotRegistered,
@@ -96,29 +102,27 @@ func (p Policy) missing(j Join) (s machinerules.JoinStep, troubled bool) {
 		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, c.Type,
 			cmp.Or(c.Message, c.Reason, "no reason was given")), true
 	case j.Refusal != nil:
-		return step(conditions.CertificatePending, "%s is pending because %s", request,
-			j.Refusal.Message), !j.Refusal.Routine
+		pending := step(conditions.CertificatePending, "%s is pending because %s", request, j.Refusal.Message)
+		return pending, !j.Refusal.Routine
 	}
 	return step(conditions.CertificatePending,
 		"%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
 }
 
-func (p Policy) unrequested(m *machinev1.Machine) machinerules.JoinStep {
+func (p Policy) stepWithoutRequest(m *machinev1.Machine) machinerules.JoinStep {
 	since, _ := instanceSince(m)
 	if p.Mode == None {
-		return step(
-			conditions.NodeNotRegistered,
+		return step(conditions.NodeNotRegistered,
 			"no Node has registered since %s; with approval off, Muster does not watch certificate requests",
-			stamp(since),
-		)
+			conditions.Time(since))
 	}
-	if old := conditions.Get(m.Status.Conditions, conditions.Ready); old.Reason == conditions.NodeNotRegistered {
-		// Kubernetes deletes a signed request after an hour.
+	if old := conditions.ReadyOf(m); old.Reason == conditions.NodeNotRegistered {
+		// There was a signed request, which Kubernetes deletes after an hour. The step is still the same.
 		return machinerules.JoinStep{Reason: old.Reason, Message: old.Message}
 	}
 	return step(conditions.NoCertificateRequest,
 		"no certificate request for its InternalDNS names and no Node has appeared since %s; "+
-			"check the image, the user data, the host's name and the route to the API server", stamp(since))
+			"check the image, the user data, the host's name and the route to the API server", conditions.Time(since))
 }
 
 func step(reason, format string, args ...any) machinerules.JoinStep {

@@ -8,8 +8,8 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -17,15 +17,15 @@ import (
 const (
 	// clockSkew allows for API servers whose clocks differ.
 	clockSkew = 10 * time.Second
-	// joinWindow is how long the name of an instance that has not joined is there for the taking.
+	// joinWindow is how long after an instance appears a client request for its name is approved.
 	joinWindow = 2 * time.Hour
 )
 
 // NodeNames returns the names that a Machine's Node has or may take.
 func NodeNames(m *machinev1.Machine) []string {
 	names := dnsNames(m, corev1.NodeInternalDNS)
-	if ref := m.Status.NodeRef; ref != nil {
-		names = append(names, ref.Name)
+	if name := mapi.NodeName(m); name != "" {
+		names = append(names, name)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
@@ -43,46 +43,46 @@ func dnsNames(m *machinev1.Machine, types ...corev1.NodeAddressType) []string {
 
 func nameOf(m *machinev1.Machine) string { return m.Namespace + "/" + m.Name }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func (r *review) named(m *machinev1.Machine) bool {
+func (r *review) hasDNSName(m *machinev1.Machine) bool {
 	return slices.Contains(dnsNames(m, corev1.NodeInternalDNS), r.Request.Node)
 }
 
 func (r *review) linked(m *machinev1.Machine) bool {
-	return m.Status.NodeRef != nil && m.Status.NodeRef.Name == r.Request.Node
+	return mapi.NodeName(m) == r.Request.Node
 }
 
-func where(machines []*machinev1.Machine, keep func(*machinev1.Machine) bool) []*machinev1.Machine {
+func filter(machines []*machinev1.Machine, keep func(*machinev1.Machine) bool) []*machinev1.Machine {
 	return slices.DeleteFunc(slices.Clone(machines), func(m *machinev1.Machine) bool { return !keep(m) })
 }
 
 func findMachineByName(r *review) *Refusal {
-	return r.choose(where(r.Machines, r.named), "has the InternalDNS address")
+	return r.chooseMachine(filter(r.Machines, r.hasDNSName), "has the InternalDNS address")
 }
 
 func findMachineByNode(r *review) *Refusal {
-	linked := where(r.Machines, r.linked)
-	waiting := where(r.Machines, func(m *machinev1.Machine) bool { return r.named(m) && !r.linked(m) && inService(m) })
-	if len(waiting) > 0 && len(where(linked, inService)) == 0 {
+	linked := filter(r.Machines, r.linked)
+	waiting := filter(r.Machines, func(m *machinev1.Machine) bool {
+		return r.hasDNSName(m) && !r.linked(m) && inService(m)
+	})
+	if len(waiting) > 0 && len(filter(linked, inService)) == 0 {
 		return refuse(MachineUnlinked, "Machine %s is not linked to Node %s yet", nameOf(waiting[0]),
-			r.Request.Node).routine()
+			r.Request.Node).markRoutine()
 	}
-	return r.choose(linked, "is linked to Node")
+	return r.chooseMachine(linked, "is linked to Node")
 }
 
-// choose settles on one Machine. Clouds reuse names, so one that has retired does
-// not stand in the way of its successor.
-func (r *review) choose(matches []*machinev1.Machine, relation string) *Refusal {
+// chooseMachine sets r.machine to one of the matches. Clouds reuse names, so a Machine that is out
+// of service does not make the match ambiguous for its successor.
+func (r *review) chooseMachine(matches []*machinev1.Machine, relation string) *Refusal {
 	if len(matches) == 0 {
 		place := ""
 		if r.Policy.Namespace != "" {
 			place = " in namespace " + r.Policy.Namespace
 		}
-		return refuse(NoMachine, "no Machine%s %s %s", place, relation, r.Request.Node).routine()
+		return refuse(NoMachine, "no Machine%s %s %s", place, relation, r.Request.Node).markRoutine()
 	}
 	slices.SortFunc(matches, func(a, b *machinev1.Machine) int { return strings.Compare(nameOf(a), nameOf(b)) })
-	switch live := where(matches, inService); len(live) {
+	switch live := filter(matches, inService); len(live) {
 	case 0:
 		r.machine = matches[0]
 	case 1:
@@ -94,14 +94,14 @@ func (r *review) choose(matches []*machinev1.Machine, relation string) *Refusal 
 	return nil
 }
 
-func inService(m *machinev1.Machine) bool { return retired(m) == "" }
+func inService(m *machinev1.Machine) bool { return whyOutOfService(m) == "" }
 
-// retired returns why no kubelet will work for a Machine, or "".
-func retired(m *machinev1.Machine) string {
+// whyOutOfService returns why no kubelet will work for a Machine, or "".
+func whyOutOfService(m *machinev1.Machine) string {
 	switch {
 	case m.DeletionTimestamp != nil:
 		return "is being deleted"
-	case ptr.Deref(m.Status.Phase, "") == machinev1.PhaseFailed:
+	case mapi.IsFailed(m):
 		return "has failed"
 	case conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition).Reason == conditions.InstanceContested:
 		return "names another Machine's instance"
@@ -109,8 +109,8 @@ func retired(m *machinev1.Machine) string {
 	return ""
 }
 
-func machineUnfit(r *review) *Refusal {
-	if why := retired(r.machine); why != "" {
+func machineIneligible(r *review) *Refusal {
+	if why := whyOutOfService(r.machine); why != "" {
 		return refuse(MachineUnfit, "Machine %s %s", nameOf(r.machine), why)
 	}
 	if v := authority.OfMachine(r.machine); !v.Ours() {
@@ -120,8 +120,8 @@ func machineUnfit(r *review) *Refusal {
 	return nil
 }
 
-// alreadyJoined keeps the bootstrap credentials from buying a Node's identity, and
-// with it that Node's Secrets. Deleting the Node does not lift it.
+// alreadyJoined keeps anyone with the bootstrap credentials from getting an existing Node's identity,
+// and with it that Node's Secrets. Deleting the Node does not help, because the Machine keeps its nodeRef.
 func alreadyJoined(r *review) *Refusal {
 	switch {
 	case r.machine.Status.NodeRef != nil:
@@ -135,7 +135,8 @@ func alreadyJoined(r *review) *Refusal {
 	return nil
 }
 
-// duplicateSharesName covers the clouds that name a host after its Machine.
+// duplicateSharesName is for the clouds that name a host after its Machine. There, a request could
+// come from a duplicate instance and not from the Machine's own.
 func duplicateSharesName(r *review) *Refusal {
 	duplicated := conditions.Get(r.machine.Status.Conditions, conditions.InstanceUnique).Status == corev1.ConditionFalse
 	if duplicated && strings.HasPrefix(r.Request.Node+".", r.machine.Name+".") {
@@ -148,9 +149,9 @@ func duplicateSharesName(r *review) *Refusal {
 func outsideWindow(r *review) *Refusal {
 	if predates(r.Request, r.machine) {
 		// An earlier instance with the same name leaves such requests behind.
-		return refuse(OutsideWindow, "it is older than Machine %s", nameOf(r.machine)).routine()
+		return refuse(OutsideWindow, "it is older than Machine %s", nameOf(r.machine)).markRoutine()
 	}
-	// A launch may be refused for hours, so the window closes by the instance's age.
+	// A cloud may refuse a launch for hours, so the window is measured from the instance's appearance.
 	began, ok := instanceSince(r.machine)
 	if !ok {
 		began = r.machine.CreationTimestamp.Time
@@ -158,7 +159,7 @@ func outsideWindow(r *review) *Refusal {
 	if end := began.Add(joinWindow); r.Request.CreationTimestamp.After(end) {
 		return refuse(OutsideWindow,
 			"the time for Machine %s to join ended at %s; approve this by hand, or delete the Machine",
-			nameOf(r.machine), stamp(end))
+			nameOf(r.machine), conditions.Time(end))
 	}
 	return nil
 }
@@ -173,20 +174,20 @@ func instanceSince(m *machinev1.Machine) (time.Time, bool) {
 	return c.LastTransitionTime.Time, c.Status == corev1.ConditionTrue
 }
 
-func foreignAddress(r *review) *Refusal {
-	const foreign = "it names %q, which is not in the status.addresses of Machine %s"
+func addressNotOfMachine(r *review) *Refusal {
+	const format = "it names %q, which is not in the status.addresses of Machine %s"
 	own := dnsNames(r.machine, corev1.NodeInternalDNS, corev1.NodeExternalDNS, corev1.NodeHostName)
 	for _, name := range r.Request.x509.DNSNames {
 		if !slices.Contains(own, strings.ToLower(name)) {
-			return refuse(WrongNames, foreign, name, nameOf(r.machine))
+			return refuse(WrongNames, format, name, nameOf(r.machine))
 		}
 	}
 	for _, ip := range r.Request.x509.IPAddresses {
 		if !slices.ContainsFunc(r.machine.Status.Addresses, func(a corev1.NodeAddress) bool {
-			return (a.Type == corev1.NodeInternalIP || a.Type == corev1.NodeExternalIP) &&
-				ip.Equal(net.ParseIP(a.Address))
+			isIP := a.Type == corev1.NodeInternalIP || a.Type == corev1.NodeExternalIP
+			return isIP && ip.Equal(net.ParseIP(a.Address))
 		}) {
-			return refuse(WrongNames, foreign, ip, nameOf(r.machine))
+			return refuse(WrongNames, format, ip, nameOf(r.machine))
 		}
 	}
 	return nil

@@ -11,9 +11,9 @@ import (
 type Policy struct {
 	Mode      Mode
 	Bootstrap Identity
-	// Patience is how long a join may take before its Machine names the missing step.
+	// Patience is how long a join may take before the Machine's Ready condition names the missing step.
 	Patience time.Duration
-	// Namespace is the only one whose Machines are known, or "" for all.
+	// Namespace is the namespace whose Machines Muster watches, or "" for all.
 	Namespace string
 }
 

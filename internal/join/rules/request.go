@@ -27,7 +27,7 @@ const (
 	Client Kind = "client"
 	// Serving is for the certificate that a kubelet serves logs and metrics with.
 	Serving Kind = "serving"
-	// Other is none of Muster's business. That includes the renewal of a client
+	// Other is a request that Muster ignores. That includes the renewal of a client
 	// certificate, which kube-controller-manager approves.
 	Other Kind = ""
 )
@@ -44,14 +44,14 @@ func KindOf(csr *certificatesv1.CertificateSigningRequest) Kind {
 	return Other
 }
 
-// Pending reports whether a request is Muster's business and still unanswered.
+// Pending reports whether a request is of a kind that Muster approves, and is still unanswered.
 func Pending(csr *certificatesv1.CertificateSigningRequest) bool {
 	return KindOf(csr) != Other && condition(csr,
 		certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed) == nil
 }
 
-// Stale reports whether a request's maker has long since made another, or gone: a
-// kubelet waits a quarter of an hour for each.
+// Stale reports whether a request is so old that its kubelet has made another, or is gone. A
+// kubelet waits only a quarter of an hour for each request.
 func Stale(csr *certificatesv1.CertificateSigningRequest, now time.Time) bool {
 	return now.Sub(csr.CreationTimestamp.Time) > time.Hour
 }
@@ -71,7 +71,7 @@ func condition(
 type Request struct {
 	*certificatesv1.CertificateSigningRequest
 	Kind Kind
-	// Node is the name that its subject claims, or "" if that is no Node's name.
+	// Node is the Node name in the certificate's subject, or "" if the subject has no valid Node name.
 	Node string
 
 	x509       *x509.CertificateRequest
@@ -89,12 +89,14 @@ func Read(csr *certificatesv1.CertificateSigningRequest) Request {
 		r.unreadable = errors.New("it holds no PEM certificate request")
 		return r
 	}
-	if r.x509, r.unreadable = x509.ParseCertificateRequest(block.Bytes); r.unreadable != nil {
+	r.x509, r.unreadable = x509.ParseCertificateRequest(block.Bytes)
+	if r.unreadable != nil {
 		return r
 	}
-	// Names are matched without case, so another spelling could pass for a Node that exists.
-	if name, ok := strings.CutPrefix(r.x509.Subject.CommonName, nodePrefix); ok &&
-		len(validation.IsDNS1123Subdomain(name)) == 0 {
+	// Only a lower-case name is valid. Host names are matched without case, so another spelling
+	// could match a Machine and yet hide that its Node already exists.
+	name, ok := strings.CutPrefix(r.x509.Subject.CommonName, nodePrefix)
+	if ok && len(validation.IsDNS1123Subdomain(name)) == 0 {
 		r.Node = name
 	}
 	return r
@@ -104,14 +106,14 @@ func clientApprovalOff(r *review) *Refusal {
 	if r.Policy.Mode == All {
 		return nil
 	}
-	return refuse(ApprovalOff, "Muster is set to leave client certificates to another approver").routine()
+	return refuse(ApprovalOff, "Muster is set to leave client certificates to another approver").markRoutine()
 }
 
 func servingApprovalOff(r *review) *Refusal {
 	if r.Policy.Mode == All || r.Policy.Mode == ServingOnly {
 		return nil
 	}
-	return refuse(ApprovalOff, "Muster is set to leave serving certificates to another approver").routine()
+	return refuse(ApprovalOff, "Muster is set to leave serving certificates to another approver").markRoutine()
 }
 
 func malformed(r *review) *Refusal {
@@ -143,8 +145,8 @@ func notTheNode(r *review) *Refusal {
 }
 
 func wrongSubject(r *review) *Refusal {
-	if subject := r.Request.x509.Subject; r.Request.Node == "" ||
-		!slices.Equal(subject.Organization, []string{nodesGroup}) {
+	subject := r.Request.x509.Subject
+	if r.Request.Node == "" || !slices.Equal(subject.Organization, []string{nodesGroup}) {
 		return refuse(WrongSubject, "its subject is %q, and a kubelet's is CN=%sNAME,O=%s", subject, nodePrefix,
 			nodesGroup)
 	}
@@ -163,14 +165,14 @@ func wrongUsages(r *review) *Refusal {
 	return refuse(WrongUsages, "its usages are %q, and a kubelet's are %q with or without key encipherment", have, want)
 }
 
-func namesAnything(r *review) *Refusal {
+func hasAlternativeNames(r *review) *Refusal {
 	if x := r.Request.x509; len(x.DNSNames)+len(x.IPAddresses)+len(x.EmailAddresses)+len(x.URIs) > 0 {
 		return refuse(WrongNames, "it has subject alternative names, and a kubelet's client certificate has none")
 	}
 	return nil
 }
 
-func namesNoHost(r *review) *Refusal {
+func wrongAlternativeNames(r *review) *Refusal {
 	switch x := r.Request.x509; {
 	case len(x.EmailAddresses)+len(x.URIs) > 0:
 		return refuse(WrongNames,

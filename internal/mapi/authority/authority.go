@@ -1,5 +1,6 @@
-// Package authority decides whether Muster may act on a Machine or MachineSet,
-// which is the one guard that every controller asks, and how authority changes hands.
+// Package authority says whether Muster may act on a Machine or MachineSet, or whether Cluster
+// API is in charge of it. Every controller asks OfMachine or OfSet before it acts. How authority
+// moves from one API to the other is in package clusterapi/handover.
 package authority
 
 import (
@@ -20,8 +21,8 @@ const (
 
 // A Verdict says who has authority over one object.
 type Verdict struct {
-	// API is the value that status.authoritativeAPI must hold. It is empty only
-	// under a schema without the field, because the others default the spec.
+	// API is the value that status.authoritativeAPI must have. It is empty only under
+	// a CRD without that field, because a CRD with it gives spec.authoritativeAPI a default.
 	API machinev1.MachineAuthority
 }
 
@@ -31,7 +32,8 @@ const NewMirrorAnnotation = "muster.dev/new-mirror"
 // OfMachine returns the verdict for a Machine.
 func OfMachine(m *machinev1.Machine) Verdict {
 	if _, ok := m.Annotations[NewMirrorAnnotation]; ok {
-		// Its twin is running, so an edit that outruns the first status is a request like any other.
+		// A new mirror's twin is running. If the spec is edited before the first status is written, that
+		// edit must start a hand-over like any other, and must not give Muster authority at once.
 		return of(ClusterAPI, m.Status.AuthoritativeAPI)
 	}
 	return of(m.Spec.AuthoritativeAPI, m.Status.AuthoritativeAPI)
@@ -42,8 +44,8 @@ func OfSet(s *machinev1.MachineSet) Verdict {
 	return of(s.Spec.AuthoritativeAPI, s.Status.AuthoritativeAPI)
 }
 
-// Status is what controllers obey. Creation cannot set it, so while it is empty
-// the spec speaks for it.
+// of prefers the status, which is what controllers obey. An object cannot be created with a
+// status, so the spec decides until the status has been written.
 func of(spec, status machinev1.MachineAuthority) Verdict {
 	if status != "" {
 		return Verdict{status}
@@ -52,17 +54,17 @@ func of(spec, status machinev1.MachineAuthority) Verdict {
 	return Verdict{spec}
 }
 
-// Ours reports whether Machine API has authority. A value that this release does
-// not know pauses, like any other.
+// Ours reports whether Machine API has authority. Under any other value, even one that
+// this release does not know, Muster does not act.
 func (v Verdict) Ours() bool {
 	return v.API == "" || v.API == machinev1.MachineAuthorityMachineAPI
 }
 
-// Record writes the verdict into a status. Paused=True promises the other side
-// that Muster has let go, so the caller records it only once that is true.
+// Record writes the verdict into a status. Paused=True promises Cluster API
+// that Muster has stopped acting on the object, so the caller records it only once that is true.
 //
-// Ready is written only as the pause begins or changes. From then on it is the
-// mirror's, which copies the twin's.
+// Ready is written only when the pause begins or changes. From then on, package
+// clusterapi/rules writes Ready, from the twin's conditions.
 func (v Verdict) Record(api *machinev1.MachineAuthority, list *[]machinev1.Condition, now time.Time) {
 	if v.API == "" {
 		return

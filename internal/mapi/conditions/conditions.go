@@ -1,5 +1,6 @@
 // Package conditions reads and writes Machine API conditions, and names the ones
-// that Muster adds. Users alert on these names, so they never change.
+// that Muster adds. Users alert on these names, so they never change. The helpers are in
+// conditions.go, and the other files list the types and reasons, by feature.
 package conditions
 
 import (
@@ -27,15 +28,15 @@ const (
 	VolumesDetached machinev1.ConditionType = "VolumesDetached"
 )
 
-// maxMessage keeps a verbose cloud from bloating every Machine.
+// maxMessage, in bytes, keeps a cloud's long error messages from making every Machine large.
 const maxMessage = 1024
 
-// True returns a condition that holds.
+// True returns a condition with status True.
 func True(t machinev1.ConditionType, reason, message string) machinev1.Condition {
 	return machinev1.Condition{Type: t, Status: corev1.ConditionTrue, Reason: reason, Message: message}
 }
 
-// False returns a condition that does not hold, with severity Warning.
+// False returns a condition with status False and severity Warning.
 func False(t machinev1.ConditionType, reason, message string) machinev1.Condition {
 	return machinev1.Condition{
 		Type: t, Status: corev1.ConditionFalse, Severity: machinev1.ConditionSeverityWarning,
@@ -43,14 +44,14 @@ func False(t machinev1.ConditionType, reason, message string) machinev1.Conditio
 	}
 }
 
-// NotYet returns a condition that does not hold and is no cause for worry.
+// NotYet returns a condition with status False and severity Info, for a wait that is no cause for worry.
 func NotYet(t machinev1.ConditionType, reason, message string) machinev1.Condition {
 	c := False(t, reason, message)
 	c.Severity = machinev1.ConditionSeverityInfo
 	return c
 }
 
-// Unknown returns a condition that cannot be judged.
+// Unknown returns a condition with status Unknown.
 func Unknown(t machinev1.ConditionType, reason, message string) machinev1.Condition {
 	return machinev1.Condition{Type: t, Status: corev1.ConditionUnknown, Reason: reason, Message: message}
 }
@@ -64,8 +65,8 @@ func Get(list []machinev1.Condition, t machinev1.ConditionType) machinev1.Condit
 }
 
 // Set stores c, keeps every other condition, and reports whether anything
-// changed. The time moves with the status or reason but not with the message, so
-// it says since when the object has been waiting for this.
+// changed. lastTransitionTime changes with the status or the reason but not with the message,
+// so it says since when the object has been waiting for this reason.
 func Set(list *[]machinev1.Condition, c machinev1.Condition, now time.Time) bool {
 	c.Message = Clip(c.Message)
 	c.LastTransitionTime = metav1.NewTime(now.Truncate(time.Second))
@@ -90,7 +91,7 @@ func Remove(list *[]machinev1.Condition, t machinev1.ConditionType) {
 	}
 }
 
-// Clip shortens a message to what a condition or an event may hold.
+// Clip shortens a message to the length that Muster allows in a condition or an event.
 func Clip(message string) string {
 	if len(message) <= maxMessage {
 		return message

@@ -1,7 +1,7 @@
 package conditions
 
-// The reasons of a Machine's Ready condition that take over from WaitingForNode
-// when a join is refused or overdue, in the order of its steps.
+// The reasons of a Machine's Ready condition that replace WaitingForNode when a join is
+// refused or overdue. They are in the order of the steps of a join.
 const (
 	NoCertificateRequest = "NoCertificateRequest"
 	CertificatePending   = "CertificatePending"

@@ -4,7 +4,7 @@ import machinev1 "github.com/openshift/api/machine/v1beta1"
 
 // The conditions of an object that has, or asks for, a twin in Cluster API.
 const (
-	// Synchronized says whether the side without authority is a true copy.
+	// Synchronized says whether the side without authority is an accurate copy of the other.
 	Synchronized machinev1.ConditionType = "Synchronized"
 	// HandedOver is False, and otherwise absent, while authority is not where the spec asks.
 	HandedOver machinev1.ConditionType = "HandedOver"
@@ -42,7 +42,8 @@ const (
 	UserDataMissing        = "UserDataMissing"
 )
 
-// The reasons of HandedOver. When copying is what fails, it has the reason of Synchronized.
+// The reasons of HandedOver. If a hand-over waits because copying fails, HandedOver has the
+// same reason as Synchronized.
 const (
 	Migrating          = "Migrating"
 	HandOverBlocked    = "HandOverBlocked"

@@ -63,7 +63,7 @@ const (
 	ScalingFailed    = "ScalingFailed"
 	MachinesNotReady = "MachinesNotReady"
 
-	// A scale-down stops short.
+	// A scale-down leaves more Machines than the set asks for.
 	WaitingForRestore       = "WaitingForRestore"
 	LastControlPlaneMachine = "LastControlPlaneMachine"
 )

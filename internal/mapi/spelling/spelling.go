@@ -1,32 +1,39 @@
-// Package spelling guesses which name a misspelt one was meant to be, so that
-// admission and lint guess alike.
+// Package spelling guesses which name a misspelt name was meant to be. Admission, lint
+// and the CLI share it, so that they make the same suggestions.
 package spelling
 
 import "strings"
 
-// Nearest returns the first of the names that is most like key, and how many slips
-// lie between them. It returns "" if none is much like it.
-func Nearest(key string, names []string) (best string, slips int) {
-	const shortest, unlike = 4, 4
-	slips = unlike
+// Nearest returns the first of the names that is most like key, and the number of edits
+// between the two. It returns "" if no name is much like key.
+func Nearest(key string, names []string) (best string, edits int) {
+	const (
+		// minAffix is the shortest name that can match as the start or the end of another.
+		minAffix = 4
+		// unlike is the distance from which two names have nothing to do with each other.
+		unlike = 4
+	)
+	edits = unlike
 	for _, name := range names {
 		d := Distance(key, name)
 		short, long := strings.ToLower(key), strings.ToLower(name)
 		if len(short) > len(long) {
 			short, long = long, short
 		}
+		isAffix := strings.HasPrefix(long, short) || strings.HasSuffix(long, short)
 		switch {
 		case d <= max(1, len(long)/4) && d < unlike:
-		case len(short) >= shortest && (strings.HasPrefix(long, short) || strings.HasSuffix(long, short)):
+		case isAffix && len(short) >= minAffix:
+			// A name that was cut short, or lengthened, counts as the weakest match.
 			d = unlike - 1
 		default:
 			continue
 		}
-		if d < slips {
-			best, slips = name, d
+		if d < edits {
+			best, edits = name, d
 		}
 	}
-	return best, slips
+	return best, edits
 }
 
 // Distance counts the letters added, dropped, changed or swapped between two names,

@@ -1,8 +1,10 @@
-// Package rules finds the instances that carry a cluster's tag and belong to no
-// Machine. Everything here is pure.
+// Package rules finds orphans: instances that carry a cluster's tag and belong to no
+// Machine. Everything here is pure. Start with orphan.go, which compares one read of the
+// cloud with the Machines. suspects.go then requires the same result over time.
 //
-// An instance is taken for a Machine's on any evidence at all. That is far less than
-// it takes to adopt or terminate one: here the costly mistake is to accuse.
+// Any evidence at all is enough to count an instance as a Machine's. Adopting or terminating
+// an instance takes far more, but here the costly mistake is to report a working instance
+// as an orphan.
 package rules
 
 import (
@@ -10,24 +12,24 @@ import (
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 )
 
-// Claims are all the ways in which some Machines refer to instances.
-type Claims struct{ handles map[handle]bool }
+// Claims are all the identifiers by which a list of Machines refers to instances.
+type Claims struct{ identifiers map[identifier]bool }
 
-type handle struct {
-	kind  kind
+type identifier struct {
+	kind  identifierKind
 	value string
 }
 
-type kind int
+type identifierKind int
 
 const (
-	byID kind = iota
+	byID identifierKind = iota
 	byProviderID
 	byStatusID
 	byToken
@@ -35,19 +37,21 @@ const (
 	byName
 )
 
-// Azure does not keep the case of its names and resource IDs.
-func handleOf(k kind, value string) handle { return handle{k, strings.ToLower(value)} }
+// identifierOf ignores case, because Azure does not keep the case of its names and resource IDs.
+func identifierOf(k identifierKind, value string) identifier {
+	return identifier{k, strings.ToLower(value)}
+}
 
-// ClaimsOf gathers the claims of Machines, whatever their phase and whoever has
-// authority over them. The Machines must have been read after the instances that
-// they will be compared with: a Machine exists before its instance does, so only
-// then can a new one not be missed.
+// ClaimsOf collects the references of Machines, whatever their phase and whoever has
+// authority over them. The Machines must have been read after the instances that they
+// will be compared with. A Machine exists before its instance does, so in that order no
+// new instance is seen without its Machine.
 func ClaimsOf(machines []*machinev1.Machine, providers cloud.Providers) Claims {
-	c := Claims{handles: map[handle]bool{}}
+	c := Claims{identifiers: map[identifier]bool{}}
 	for _, m := range machines {
 		c.add(byName, m.Name)
 		c.add(byOwner, cloud.Owner(m.Namespace, m.Name))
-		c.add(byProviderID, ptr.Deref(m.Spec.ProviderID, ""))
+		c.add(byProviderID, mapi.ProviderID(m))
 		if spec, status := m.Spec.ProviderSpec.Value, m.Status.ProviderStatus; spec != nil && status != nil {
 			if provider := providers.ForKind(cloud.KindOf(spec.Raw)); provider != nil {
 				c.add(byStatusID, provider.Traits().Status.Read(status.Raw).ID)
@@ -60,39 +64,40 @@ func ClaimsOf(machines []*machinev1.Machine, providers cloud.Providers) Claims {
 	return c
 }
 
-// recordOf ignores a record that came with a copied manifest.
+// recordOf returns a Machine's launch record. It ignores another Machine's record, which a
+// copied manifest brings along.
 func recordOf(m *machinev1.Machine) (launchrecord.Intent, bool) {
 	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
 	return record, err == nil && record.Machine.Namespace == m.Namespace && record.Machine.Name == m.Name
 }
 
 func (c Claims) addRecord(record launchrecord.Intent) {
-	// A batch's token is other Machines' too. Its instances carry their owners' marks.
+	// All the Machines of a batch share one token, so a batch's instances are matched by their owner tags.
 	if record.Launch.Count == 1 {
 		c.add(byToken, record.Launch.Token)
 	}
-	for _, h := range append(record.Duplicates, record.Instance) {
-		c.add(byID, h.ID)
-		c.add(byProviderID, h.ProviderID)
+	for _, i := range append(record.Duplicates, record.Instance) {
+		c.add(byID, i.ID)
+		c.add(byProviderID, i.ProviderID)
 	}
 }
 
-func (c Claims) add(k kind, value string) {
+func (c Claims) add(k identifierKind, value string) {
 	if value != "" {
-		c.handles[handleOf(k, value)] = true
+		c.identifiers[identifierOf(k, value)] = true
 	}
 }
 
-// Cover reports whether some Machine has a claim to the instance.
+// Cover reports whether some Machine refers to the instance.
 func (c Claims) Cover(i cloud.Instance) bool {
-	return slices.ContainsFunc([]handle{
-		handleOf(byID, i.ID), handleOf(byProviderID, i.ProviderID), handleOf(byStatusID, i.StatusID),
-		handleOf(byToken, i.Token), handleOf(byOwner, i.Owner), handleOf(byName, i.Name),
-	}, func(h handle) bool { return c.handles[h] })
+	return slices.ContainsFunc([]identifier{
+		identifierOf(byID, i.ID), identifierOf(byProviderID, i.ProviderID), identifierOf(byStatusID, i.StatusID),
+		identifierOf(byToken, i.Token), identifierOf(byOwner, i.Owner), identifierOf(byName, i.Name),
+	}, func(id identifier) bool { return c.identifiers[id] })
 }
 
 // Unclaimed returns the live instances that carry the cluster's tag and that no
-// Machine has a claim to. One pair of reads makes them suspects, no more.
+// Machine refers to. One comparison makes them only candidates, and not yet orphans.
 func (c Claims) Unclaimed(cluster string, instances []cloud.Instance) []cloud.Instance {
 	return slices.DeleteFunc(slices.Clone(instances), func(i cloud.Instance) bool {
 		return i.Ended() || !slices.Contains(i.Clusters, cluster) || c.Cover(i)
@@ -100,7 +105,7 @@ func (c Claims) Unclaimed(cluster string, instances []cloud.Instance) []cloud.In
 }
 
 // Duplicates returns the further instances that a Machine has recorded as its own,
-// and that are not gone. They are no orphans: deleting the Machine removes them.
+// and that are not gone. They are not orphans, because deleting the Machine terminates them.
 func Duplicates(m *machinev1.Machine) []launchrecord.Held {
 	record, ok := recordOf(m)
 	if !ok {

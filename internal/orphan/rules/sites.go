@@ -19,10 +19,10 @@ type Object interface {
 	runtime.Object
 }
 
-// A Site is one cluster's share of one account: a place to look for orphans.
+// A Site is a place to look for orphans: the instances in one account that carry one cluster's tag.
 type Site struct {
 	inventory.Key
-	// NamedBy is the first MachineSet that names it, or else the first Machine.
+	// NamedBy is the first MachineSet that names this account and cluster, or else the first such Machine.
 	NamedBy Object
 }
 

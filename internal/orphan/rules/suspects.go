@@ -7,11 +7,11 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// minRounds keeps a long outage between two reads from passing for a long watch.
+// minRounds keeps two reads with a long outage between them from being enough to report an orphan.
 const minRounds = 3
 
-// A Suspect is an instance that was unclaimed in every round since some time. A
-// round is a complete read of the cloud and then of the Machines.
+// A Suspect is an instance that may be an orphan: no Machine has referred to it in any round since
+// the time Since. A round is a complete read of the cloud, followed by a read of the Machines.
 type Suspect struct {
 	cloud.Instance
 	Since time.Time
@@ -20,32 +20,33 @@ type Suspect struct {
 	rounds int
 }
 
-// Suspects are those of one Site.
+// Suspects are the possible orphans of one account and cluster.
 type Suspects []Suspect
 
-// After returns the suspects after a round that found these instances unclaimed.
-func (s Suspects) After(unclaimed []cloud.Instance, now time.Time) Suspects {
+// After returns the possible orphans after a round in which no Machine referred to these instances.
+func (s Suspects) After(unreferenced []cloud.Instance, now time.Time) Suspects {
 	earlier := make(map[string]Suspect, len(s))
-	for _, suspect := range s {
-		earlier[suspect.ID] = suspect
+	for _, candidate := range s {
+		earlier[candidate.ID] = candidate
 	}
 	var next Suspects
-	for _, i := range unclaimed {
-		suspect, known := earlier[i.ID]
+	for _, i := range unreferenced {
+		candidate, known := earlier[i.ID]
 		if !known {
-			suspect.Since = now
+			candidate.Since = now
 		}
-		suspect.Instance, suspect.latest = i, now
-		suspect.rounds++
-		next = append(next, suspect)
+		candidate.Instance = i
+		candidate.latest = now
+		candidate.rounds++
+		next = append(next, candidate)
 	}
 	return next
 }
 
-// Orphans returns those that several rounds have found, the first and the last at
-// least grace apart. Time alone convicts nothing.
+// Orphans returns the instances that several rounds have found, with the first and the last
+// round at least grace apart. Time that passes without a round counts for nothing.
 func (s Suspects) Orphans(grace time.Duration) Suspects {
-	return slices.DeleteFunc(slices.Clone(s), func(suspect Suspect) bool {
-		return suspect.rounds < minRounds || suspect.latest.Sub(suspect.Since) < grace
+	return slices.DeleteFunc(slices.Clone(s), func(candidate Suspect) bool {
+		return candidate.rounds < minRounds || candidate.latest.Sub(candidate.Since) < grace
 	})
 }
