@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -9,69 +10,71 @@ import (
 
 // leaving reports whether the Machine is being deleted or repaired, or is about to be.
 func (g *Gate) leaving(m Machine) bool {
-	for _, c := range g.ledger.Claims {
-		if c.UID == m.UID && c.Open {
-			return true
-		}
-	}
-	return m.deleting()
+	return m.deleting() || slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool { return c.UID == m.UID && c.Open })
 }
 
-// A Machine that never joined is no member. It neither waits nor is waited for, because
-// the member that it replaces may stay until a replacement works.
+// controlPlaneMachineLeaving lets control-plane Machines go one at a time. A Machine that never
+// joined neither waits nor is waited for, because the Machine that it replaces may stay until a
+// replacement works.
 func controlPlaneMachineLeaving(g *Gate, r Request) *Wait {
 	if !r.ControlPlane || !r.joined() {
 		return nil
 	}
-	var first string
+	var leaving []string
 	for _, m := range g.in.Machines {
-		if m.ControlPlane && m.joined() && m.UID != r.UID && g.leaving(m) && (first == "" || m.Name < first) {
-			first = m.Name
+		if m.ControlPlane && m.joined() && m.UID != r.UID && g.leaving(m) {
+			leaving = append(leaving, m.Name)
 		}
 	}
-	if first == "" {
+	if len(leaving) == 0 {
 		return nil
 	}
-	return &Wait{conditions.ControlPlaneAtRisk,
-		"control-plane Machines go one at a time, and Machine " + first + " has yet to go or to recover"}
+	message := "control-plane Machines go one at a time, and Machine " + slices.Min(leaving) +
+		" has yet to go or to recover"
+	return &Wait{Reason: conditions.ControlPlaneAtRisk, Message: message}
 }
 
-// A member may go if the others are a majority without it. If they are not, it is either
-// part of the majority or the way back to one, unless it is gone already.
+// controlPlaneMajorityAtRisk lets a control-plane Machine go only if the others are a majority
+// without it. If they are not, the Machine is either part of the majority or the way back to one,
+// unless its instance and its Node are both down for good.
 func controlPlaneMajorityAtRisk(g *Gate, r Request) *Wait {
-	if !r.ControlPlane || r.Lost && !conditions.NodeIsReady(r.Node) {
+	alreadyGone := r.Lost && !conditions.NodeIsReady(r.Node)
+	if !r.ControlPlane || alreadyGone {
 		return nil
 	}
-	members, others := g.countControlPlane(r)
-	if members == 0 || others*2 > members {
+	total, othersReady := g.countControlPlane(r)
+	if total == 0 || othersReady*2 > total {
 		return nil
 	}
-	return &Wait{conditions.ControlPlaneAtRisk,
-		fmt.Sprintf("without it, %d of the control plane's %d Nodes are ready, which is no majority. "+
-			"Bring the others back, or delete the Machine yourself", others, members)}
+	message := fmt.Sprintf("without it, %d of the control plane's %d Nodes are ready, which is no majority. "+
+		"Bring the others back, or delete the Machine yourself", othersReady, total)
+	return &Wait{Reason: conditions.ControlPlaneAtRisk, Message: message}
 }
 
-// countControlPlane returns the number of members, and of those besides the request's that
-// can be relied on. Nodes without a Machine are members too.
-func (g *Gate) countControlPlane(r Request) (members, others int) {
+// countControlPlane returns the size of the control plane, and how much of it can be relied on
+// without the request's Machine. Nodes that have no Machine count too.
+func (g *Gate) countControlPlane(r Request) (total, othersReady int) {
 	counted := map[string]bool{}
 	for _, m := range g.in.Machines {
 		if !m.ControlPlane || !m.joined() {
 			continue
 		}
-		if members++; m.Node != nil {
+		total++
+		if m.Node != nil {
 			counted[m.Node.Name] = true
 		}
 		if m.UID != r.UID && conditions.NodeIsReady(m.Node) && !m.Lost && !g.leaving(m) {
-			others++
+			othersReady++
 		}
 	}
 	for _, node := range g.in.Nodes {
-		if mapi.IsControlPlane(nil, node) && !counted[node.Name] && !neverReady(node) {
-			if members++; conditions.NodeIsReady(node) && node.DeletionTimestamp == nil {
-				others++
-			}
+		if !mapi.IsControlPlane(nil, node) || counted[node.Name] || neverReady(node) {
+			continue
+		}
+		total++
+		if conditions.NodeIsReady(node) && node.DeletionTimestamp == nil {
+			othersReady++
 		}
 	}
-	return members, others
+	return total, othersReady
 }

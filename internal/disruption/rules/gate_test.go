@@ -16,8 +16,8 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// A rig is a namespace with one set. Only its stored ledger lasts from one pass to the next.
-type rig struct {
+// A fixture is a namespace with one set. Only its stored ledger lasts from one pass to the next.
+type fixture struct {
 	*testing.T
 	Input
 	sets    []*machinev1.MachineSet
@@ -26,29 +26,16 @@ type rig struct {
 	writes  int
 }
 
-// newRig's Machines are m0, m1 and so on. They work, and are a day old.
-func newRig(t *testing.T, size int32) *rig {
-	r := &rig{
+// newFixture's Machines are m0, m1 and so on. They work, and are a day old.
+func newFixture(t *testing.T, size int32) *fixture {
+	r := &fixture{
 		T: t,
 		sets: []*machinev1.MachineSet{
 			{ObjectMeta: metav1.ObjectMeta{UID: "set"}, Spec: machinev1.MachineSetSpec{Replicas: &size}},
 		},
 	}
-	r.Brake, r.Now = BrakeConfig{
-		Enabled:   true,
-		Threshold: 40,
-		Burst:     2,
-		Window:    2 * time.Minute,
-	}, time.Date(
-		2030,
-		1,
-		1,
-		0,
-		0,
-		0,
-		0,
-		time.UTC,
-	)
+	r.Brake = BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute}
+	r.Now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for range size {
 		r.join(r.Now)
 	}
@@ -56,9 +43,9 @@ func newRig(t *testing.T, size int32) *rig {
 	return r
 }
 
-func (r *rig) wait(d time.Duration) { r.Now = r.Now.Add(d) }
+func (r *fixture) wait(d time.Duration) { r.Now = r.Now.Add(d) }
 
-func (r *rig) join(created time.Time) {
+func (r *fixture) join(created time.Time) {
 	name := fmt.Sprint("m", r.created)
 	r.created++
 	r.Machines = append(r.Machines, Machine{
@@ -76,22 +63,22 @@ func (r *rig) join(created time.Time) {
 	})
 }
 
-func (r *rig) machine(name string) *Machine {
+func (r *fixture) machine(name string) *Machine {
 	return &r.Machines[slices.IndexFunc(r.Machines, func(m Machine) bool { return m.Name == name })]
 }
 
-func (r *rig) remove(names ...string) {
+func (r *fixture) remove(names ...string) {
 	r.Machines = slices.DeleteFunc(r.Machines, func(m Machine) bool { return slices.Contains(names, m.Name) })
 }
 
 // pass reviews the ledger, makes the requests, and stores the result. It deletes nothing.
-func (r *rig) pass(like Request, names ...string) (admitted int, last *Wait) {
+func (r *fixture) pass(like Request, names ...string) (admitted int, last *Wait) {
 	g := New(r.Input)
 	g.TakeOver(r.checks)
 	g.Review(r.sets)
 	for _, name := range names {
 		like.Machine = *r.machine(name)
-		if last = g.Ask(like); last == nil {
+		if last = g.TryClaim(like); last == nil {
 			admitted++
 		}
 	}
@@ -101,7 +88,7 @@ func (r *rig) pass(like Request, names ...string) (admitted int, last *Wait) {
 	return admitted, last
 }
 
-func (r *rig) wantRepairs(want int, names ...string) {
+func (r *fixture) wantRepairs(want int, names ...string) {
 	r.Helper()
 	if got, wait := r.pass(Request{Cause: HealthCheck}, names...); got != want {
 		r.Fatalf("%d of %v were admitted, want %d; the last wait is %v", got, names, want, wait)
@@ -109,7 +96,7 @@ func (r *rig) wantRepairs(want int, names ...string) {
 }
 
 func TestRetryReusesItsClaimAndKeepsItAlive(t *testing.T) {
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.wantRepairs(2, "m0", "m1")
 	r.wait(30 * time.Second)
 	if r.wantRepairs(2, "m2", "m0", "m1"); r.writes != 1 {
@@ -123,7 +110,7 @@ func TestRetryReusesItsClaimAndKeepsItAlive(t *testing.T) {
 }
 
 func TestEachReplacementClosesOneClaim(t *testing.T) {
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.wantRepairs(2, "m0", "m1")
 	r.remove("m0", "m1")
 	r.join(r.Now.Add(time.Second))
@@ -137,7 +124,7 @@ func TestEachReplacementClosesOneClaim(t *testing.T) {
 }
 
 func TestReplacementCountsWhateverTheControllersClockSays(t *testing.T) {
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	*r.sets[0].Spec.Replicas = 20
 	r.wantRepairs(2, "m0", "m1")
 	r.remove("m0", "m1")
@@ -148,16 +135,16 @@ func TestReplacementCountsWhateverTheControllersClockSays(t *testing.T) {
 
 func TestClaimsCloseWithTheirOwner(t *testing.T) {
 	for name, c := range map[string]struct {
-		then func(*rig)
+		then func(*fixture)
 		open bool
 	}{
-		"the set is being deleted":      {func(r *rig) { r.sets[0].DeletionTimestamp = &metav1.Time{} }, false},
-		"the set and its Machines went": {func(r *rig) { r.sets, r.Machines = nil, nil }, false},
-		"the owner is of another kind":  {func(r *rig) { r.sets = nil }, true},
-		"the brake is turned off":       {func(r *rig) { r.Brake.Enabled = false }, false},
+		"the set is being deleted":      {func(r *fixture) { r.sets[0].DeletionTimestamp = &metav1.Time{} }, false},
+		"the set and its Machines went": {func(r *fixture) { r.sets, r.Machines = nil, nil }, false},
+		"the owner is of another kind":  {func(r *fixture) { r.sets = nil }, true},
+		"the brake is turned off":       {func(r *fixture) { r.Brake.Enabled = false }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, 3)
+			r := newFixture(t, 3)
 			r.wantRepairs(1, "m0")
 			r.remove("m0")
 			c.then(r)
@@ -169,7 +156,7 @@ func TestClaimsCloseWithTheirOwner(t *testing.T) {
 }
 
 func TestRepairInPlaceIsOutstandingUntilTheMachineRecovers(t *testing.T) {
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	r.machine("m0").Healthy, r.machine("m1").Healthy = false, false
 	r.pass(Request{Cause: HealthCheck, InPlace: true}, "m0", "m1")
 	r.wait(time.Hour)
@@ -179,13 +166,13 @@ func TestRepairInPlaceIsOutstandingUntilTheMachineRecovers(t *testing.T) {
 }
 
 func TestEveryCauseAnswersToAuthorityLedgerAndControlPlane(t *testing.T) {
-	for reason, arrange := range map[string]func(*rig){
-		conditions.NotAuthoritative:   func(r *rig) { r.machine("m0").Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI },
-		conditions.LedgerUnavailable:  func(r *rig) { r.Stored.Err = os.ErrPermission },
-		conditions.ControlPlaneAtRisk: func(r *rig) { r.machine("m0").ControlPlane, r.machine("m1").ControlPlane = true, true },
+	for reason, arrange := range map[string]func(*fixture){
+		conditions.NotAuthoritative:   func(r *fixture) { r.machine("m0").Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI },
+		conditions.LedgerUnavailable:  func(r *fixture) { r.Stored.Err = os.ErrPermission },
+		conditions.ControlPlaneAtRisk: func(r *fixture) { r.machine("m0").ControlPlane, r.machine("m1").ControlPlane = true, true },
 	} {
 		for _, cause := range []Cause{HealthCheck, Failure, Rollout, Rebalance, Fallback} {
-			r := newRig(t, 3)
+			r := newFixture(t, 3)
 			arrange(r)
 			if _, wait := r.pass(Request{Cause: cause}, "m0"); wait == nil || wait.Reason != reason || r.writes > 0 {
 				t.Errorf("%s got %v and %d writes, want %s", cause, wait, r.writes, reason)
@@ -210,7 +197,7 @@ func TestLedgerThatCannotBeUnderstoodSaysHowToRecover(t *testing.T) {
 }
 
 func TestLedgerStaysSmallAndKeepsWhatCounts(t *testing.T) {
-	r := newRig(t, 1000)
+	r := newFixture(t, 1000)
 	r.wantRepairs(2, "m0", "m1")
 	r.remove("m0", "m1")
 	var all []string
@@ -218,7 +205,7 @@ func TestLedgerStaysSmallAndKeepsWhatCounts(t *testing.T) {
 		all = append(all, m.Name)
 	}
 	r.pass(Request{Cause: Rollout}, all...)
-	if got := len(r.Stored.Ledger.Claims); got != 2+maxRemembered {
+	if got := len(r.Stored.Ledger.Claims); got != 2+maxClosedClaims {
 		t.Errorf("the ledger has %d claims", got)
 	}
 	r.wait(time.Hour)
@@ -228,20 +215,20 @@ func TestLedgerStaysSmallAndKeepsWhatCounts(t *testing.T) {
 
 	l := r.Stored.Ledger.clone()
 	for n := range 2000 {
-		l.Streaks[types.UID(fmt.Sprint(n))] = Streak{Rounds: 1, Cause: strings.Repeat("x", 1024)}
+		l.Streaks[types.UID(fmt.Sprint(n))] = Backoff{Rounds: 1, Cause: strings.Repeat("x", 1024)}
 	}
 	if size := len(l.encode()); size > maxLedgerSize {
 		t.Errorf("the ledger takes %d bytes", size)
 	}
 }
 
-// The record has an outage, a streak, and two repairs that count until 00:02:01.
+// The record has an outage, a back-off, and two repairs that count until 00:02:01.
 func TestRecordOfTheHealthChecksIsTakenOverOnce(t *testing.T) {
 	record, err := os.ReadFile("testdata/record.json")
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRig(t, 10)
+	r := newFixture(t, 10)
 	for _, c := range [][2]string{
 		{"copy", `{"holder":"elsewhere","outage":{"dark":9}}`}, {"damaged", `{`}, {"workers", string(record)}, {"stale", `{"holder":"stale"}`},
 	} {
@@ -254,11 +241,8 @@ func TestRecordOfTheHealthChecksIsTakenOverOnce(t *testing.T) {
 	if holders := New(r.Input).TakeOver(r.checks); len(holders) != 2 || holders[1].UID != "workers" {
 		t.Errorf("the holders are %v", holders)
 	}
-	if _, wait := r.pass(
-		Request{Cause: HealthCheck},
-		"m5",
-	); wait == nil ||
-		!strings.Contains(wait.Message, "recovering from an outage") {
+	_, wait := r.pass(Request{Cause: HealthCheck}, "m5")
+	if wait == nil || !strings.Contains(wait.Message, "recovering from an outage") {
 		t.Errorf("the outage is lost: %v", wait)
 	}
 	if l := r.Stored.Ledger; l.Streaks["set"].Rounds != 1 || len(l.Claims) != 2 {

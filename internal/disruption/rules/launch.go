@@ -1,22 +1,23 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 var (
-	// outOfSight are the reasons of a Machine whose account cannot be read, or may be the wrong one.
-	outOfSight = []string{conditions.CloudUnreadable, conditions.AccountLooksEmpty}
+	// unreadableReasons are the Ready reasons of a Machine whose account cannot be read, or may be the wrong one.
+	unreadableReasons = []string{conditions.CloudUnreadable, conditions.AccountLooksEmpty}
 	// refusals are the classes of error that keep a Machine without an instance.
 	refusals = []cloud.Class{
 		cloud.Invalid, cloud.NoCapacity, cloud.Quota, cloud.Throttled, cloud.Unauthorised, cloud.Blocked,
@@ -24,81 +25,89 @@ var (
 	}
 )
 
-func (m Machine) launched() bool { return ptr.Deref(m.Spec.ProviderID, "") != "" }
-
-// refusal is the reason for which the cloud will not launch the Machine, or "".
+// refusal returns the reason why the cloud will not launch the Machine, or "".
 func (m Machine) refusal() string {
-	if reason := m.ready().Reason; !m.launched() && slices.Contains(refusals, cloud.Class(reason)) {
+	if reason := m.readyReason(); !m.launched() && slices.Contains(refusals, cloud.Class(reason)) {
 		return reason
 	}
 	return ""
 }
 
-// needsLaunch reports whether a request would trade what may still work for a launch.
-func (r Request) needsLaunch() bool { return r.Cause.repairs() && r.mayWork() && !r.InPlace }
+// needsLaunch reports whether the request would delete a Machine that may still work, and rely
+// on a launch to replace it.
+func (r Request) needsLaunch() bool { return r.Cause.isRepair() && r.mayWork() && !r.InPlace }
 
 func replacementCannotLaunch(g *Gate, r Request) *Wait {
 	if !r.needsLaunch() {
 		return nil
 	}
-	// Whether or not other instances show, one that does not may be in another account.
-	if reason := r.ready().Reason; slices.Contains(outOfSight, reason) || reason == conditions.InstanceMissing {
+	// A missing instance may be in another account, whether or not reads show other instances.
+	if reason := r.readyReason(); slices.Contains(unreadableReasons, reason) || reason == conditions.InstanceMissing {
 		return cannotLaunch(r.Name, reason)
 	}
 	owner := r.owner()
-	if _, known := g.launches[owner]; !known {
-		g.launches[owner] = g.launchObstacle(owner)
+	if _, cached := g.cachedLaunchWaits[owner]; !cached {
+		g.cachedLaunchWaits[owner] = g.launchWait(owner)
 	}
-	return g.launches[owner]
+	return g.cachedLaunchWaits[owner]
 }
 
-// launchObstacle returns what the owner's Machines say against a launch. A refusal
-// stands until a younger Machine has an instance.
-func (g *Gate) launchObstacle(owner types.UID) *Wait {
+// launchWait returns a wait if the owner's Machines show that a launch would fail. A refusal
+// counts until a younger Machine has an instance.
+func (g *Gate) launchWait(owner types.UID) *Wait {
 	machines := g.owned[owner]
 	var lastLaunch time.Time
 	for _, m := range machines {
-		if m.launched() && m.CreationTimestamp.After(lastLaunch) {
-			lastLaunch = m.CreationTimestamp.Time
+		if m.launched() {
+			lastLaunch = sched.Later(lastLaunch, m.CreationTimestamp.Time)
 		}
 	}
-	// Of several, the first by name is reported, for a cache lists them in any order.
-	var name, reason string
+	var blocked []Machine
 	for _, m := range machines {
-		says := m.ready().Reason
-		if !m.deleting() && (name == "" || m.Name < name) &&
-			(slices.Contains(outOfSight, says) || m.refusal() != "" && !m.CreationTimestamp.Time.Before(lastLaunch)) {
-			name, reason = m.Name, says
+		refused := m.refusal() != "" && !m.CreationTimestamp.Time.Before(lastLaunch)
+		cannot := refused || slices.Contains(unreadableReasons, m.readyReason())
+		if cannot && !m.deleting() {
+			blocked = append(blocked, m)
 		}
 	}
-	if name != "" {
-		return cannotLaunch(name, reason)
+	if len(blocked) > 0 {
+		// The first by name is reported, because a cache lists Machines in any order.
+		first := slices.MinFunc(blocked, func(a, b Machine) int { return cmp.Compare(a.Name, b.Name) })
+		return cannotLaunch(first.Name, first.readyReason())
 	}
-	// A refused Machine is itself replaced in time, and the next has yet to hear the same.
+	// A refused Machine is itself replaced in time. Its claim keeps the refusal, because the
+	// replacement has not been refused yet.
 	for _, c := range slices.Backward(g.ledger.Claims) {
-		if c.Owner == owner && c.Refusal != "" && !lastLaunch.After(c.Newest) && !g.due(c.At.Add(Memory)) {
-			return cannotLaunch(c.Machine, c.Refusal)
+		expiry := c.At.Add(Memory)
+		if c.Owner == owner && c.Refusal != "" && !lastLaunch.After(c.Newest) && !g.reached(expiry) {
+			wait := cannotLaunch(c.Machine, c.Refusal)
+			wait.Recheck = expiry.Sub(g.in.Now)
+			return wait
 		}
 	}
 	return nil
 }
 
 func cannotLaunch(machine, reason string) *Wait {
-	return &Wait{conditions.CannotReplace, fmt.Sprintf(
-		"it may still work, and no replacement could be launched now: Machine %s has reported %s", machine, reason)}
+	message := fmt.Sprintf(
+		"it may still work, and no replacement could be launched now: Machine %s has reported %s", machine, reason)
+	return &Wait{Reason: conditions.CannotReplace, Message: message}
 }
 
-// What kept Muster from the cloud may have kept the kubelet from the API server too. A few
-// failed reads do not count, or a cloud that stumbles every minute would stop repairs for good.
+// cloudJustReturned gives a Node time to recover, because whatever kept Muster from the cloud may
+// have kept the kubelet from the API server too. A few failed reads do not count, or a cloud that
+// fails briefly every minute would stop repairs for good.
 func cloudJustReturned(g *Gate, r Request) *Wait {
 	exists := conditions.Get(r.Status.Conditions, machinev1.InstanceExistsCondition)
 	since := exists.LastTransitionTime.Time
 	if !r.needsLaunch() || r.Node == nil || exists.Reason != conditions.SeenAgain || since.After(g.in.Now) {
 		return nil
 	}
-	if until := since.Add(g.in.Brake.Window); !g.due(until) {
-		return &Wait{conditions.CloudRecovering,
-			"the cloud has only just shown its instance again, so its Node has until " + stamp(until) + " to recover"}
+	until := since.Add(g.in.Brake.Window)
+	if g.reached(until) {
+		return nil
 	}
-	return nil
+	message := "the cloud has only just shown its instance again, so its Node has until " +
+		conditions.Time(until) + " to recover"
+	return WaitUntil(g.in.Now, until, conditions.CloudRecovering, message)
 }

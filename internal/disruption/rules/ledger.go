@@ -17,7 +17,7 @@ const LedgerName = "muster-disruptions"
 
 const (
 	ledgerKey = "ledger.json"
-	// ledgerVersion rises when a release must not act on what it would misread.
+	// ledgerVersion rises when older releases would misread the ledger, and so must not act on it.
 	ledgerVersion = 1
 	// maxLedgerSize is half of what a ConfigMap may hold.
 	maxLedgerSize = 512 << 10
@@ -28,53 +28,55 @@ type Ledger struct {
 	Version int `json:"version"`
 	// Claims are in the order in which they were made.
 	Claims []Claim `json:"claims,omitempty"`
-	// Outage is that of the Nodes that health checks cover, and ZoneOutages those of single zones.
+	// Outage concerns all the Nodes that health checks cover, and ZoneOutages those in each zone.
 	Outage      Outage            `json:"outage,omitzero"`
 	ZoneOutages map[string]Outage `json:"zoneOutages,omitempty"`
-	// Streaks are by the Machines' owner.
-	Streaks map[types.UID]Streak `json:"streaks,omitempty"`
-	// TakenOver is a digest of the health checks' record that the ledger has absorbed.
+	// Streaks has the back-off of each owner whose new Machines keep failing.
+	Streaks map[types.UID]Backoff `json:"streaks,omitempty"`
+	// TakenOver is a digest of the RecordAnnotation that was last imported.
 	TakenOver string `json:"takenOver,omitempty"`
 }
 
-// A Streak is one owner's run of new Machines that failed. It counts rounds, not
-// Machines, so a large set backs off as a small one does and a retry counts once.
-type Streak struct {
+// A Backoff follows one owner's new Machines while they keep failing. It counts rounds of
+// failures, not Machines, so a large set backs off as a small one does and a retry counts once.
+type Backoff struct {
 	Rounds int `json:"rounds"`
-	// Newest is when the last Machine of the latest round was created. Later ones
-	// are its replacements.
+	// Newest is when the last Machine of the latest round was created. Later
+	// Machines are that round's replacements.
 	Newest metav1.Time `json:"newest"`
 	// Template is a digest of the set's template.
 	Template string `json:"template,omitempty"`
 	Cause    string `json:"cause"`
-	// Surge is when a round last took a Machine that a policy had made beyond the
-	// set's replicas. Such a set looks well between one attempt and the next.
+	// Surge is when a round last deleted a Machine that a policy had made beyond the set's
+	// replicas. Such a set looks healthy between one attempt and the next.
 	Surge time.Time `json:"surge,omitzero"`
 }
 
-// NeedsReview reports whether anything in the ledger ends with a change in the namespace.
+// NeedsReview reports whether a change in the namespace could end anything in the ledger.
 func (l Ledger) NeedsReview() bool {
 	return l.Outage != Outage{} || len(l.ZoneOutages)+len(l.Streaks) > 0 ||
 		slices.ContainsFunc(l.Claims, func(c Claim) bool { return c.Open })
 }
 
 func (l Ledger) clone() Ledger {
-	own := l
-	own.Claims, own.ZoneOutages, own.Streaks = slices.Clone(l.Claims), map[string]Outage{}, map[types.UID]Streak{}
-	maps.Copy(own.ZoneOutages, l.ZoneOutages)
-	maps.Copy(own.Streaks, l.Streaks)
-	return own
+	clone := l
+	clone.Claims = slices.Clone(l.Claims)
+	clone.ZoneOutages = map[string]Outage{}
+	maps.Copy(clone.ZoneOutages, l.ZoneOutages)
+	clone.Streaks = map[types.UID]Backoff{}
+	maps.Copy(clone.Streaks, l.Streaks)
+	return clone
 }
 
 func (l Ledger) encode() string {
 	l.Version = ledgerVersion
-	encoded, _ := json.Marshal(l) // every field has a JSON form
+	encoded, _ := json.Marshal(l) // Every field has a JSON form.
 	if len(encoded) > maxLedgerSize {
-		// Claims are limited in number, so the bulk is the words of hundreds of streaks.
+		// Claims are limited in number, so the bulk is the messages of hundreds of back-offs.
 		l = l.clone()
-		for owner, s := range l.Streaks {
-			s.Cause = "not recorded"
-			l.Streaks[owner] = s
+		for owner, b := range l.Streaks {
+			b.Cause = "not recorded"
+			l.Streaks[owner] = b
 		}
 		encoded, _ = json.Marshal(l)
 	}
@@ -84,7 +86,7 @@ func (l Ledger) encode() string {
 // Stored is a namespace's ledger as it was read.
 type Stored struct {
 	Ledger Ledger
-	// Err says why the ledger cannot be used, and what to do. It holds every deletion.
+	// Err says why the ledger cannot be used, and what to do. While it is set, every request waits.
 	Err error
 
 	namespace string
@@ -109,14 +111,11 @@ func Decode(namespace string, object *corev1.ConfigMap) Stored {
 	reset := fmt.Sprintf("start afresh with: kubectl delete configmap %s -n %s", LedgerName, namespace)
 	switch {
 	case err != nil:
-		s.Ledger, s.Err = Ledger{}, fmt.Errorf("the ledger of deletions is damaged (%w); %s", err, reset)
+		s.Ledger = Ledger{}
+		s.Err = fmt.Errorf("the ledger of deletions is damaged (%w); %s", err, reset)
 	case head.Version != ledgerVersion:
-		s.Err = fmt.Errorf(
-			"the ledger of deletions has version %d, and this release of Muster reads version %d; run the release that wrote it, or %s",
-			head.Version,
-			ledgerVersion,
-			reset,
-		)
+		s.Err = fmt.Errorf("the ledger of deletions has version %d, and this release of Muster reads version %d; "+
+			"run the release that wrote it, or %s", head.Version, ledgerVersion, reset)
 	}
 	return s
 }

@@ -13,51 +13,54 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// RecordAnnotation is where a health check may hold the state of the brake and the
-// back-off, as releases without a ledger leave it.
+// RecordAnnotation on a health check is where releases without a ledger keep the state of the
+// brake and the back-offs.
 const RecordAnnotation = "muster.dev/remediation"
 
 // A record is the value of RecordAnnotation. Every check of a namespace has a copy, and
-// that of the first by name is the newest.
+// the first check by name has the newest.
 type record struct {
-	// Holder is the check that carries it, because users copy manifests.
+	// Holder is the check that the record was written to. A record on another check came with a copied manifest.
 	Holder types.UID `json:"holder"`
 	Outage Outage    `json:"outage"`
 	// Spent says until when each remediated Machine counts against the brake's burst.
-	Spent   map[types.UID]time.Time `json:"spent"`
-	Streaks map[types.UID]Streak    `json:"streaks"`
+	Spent    map[types.UID]time.Time `json:"spent"`
+	Backoffs map[types.UID]Backoff   `json:"streaks"`
 }
 
-// TakeOver absorbs the record on a namespace's checks, which come in order of name. It
-// returns the checks that hold a copy. Once Next is stored they lose it, in that order: the
-// newest goes last, so that after a crash the ledger knows the one that is left.
+// TakeOver imports the RecordAnnotation of a namespace's checks into the ledger, and returns the
+// checks that have a copy. Once Next is stored, the caller removes their annotations in that order.
+// The newest copy goes last, so that the copy left after a crash is one that the ledger has imported.
 func (g *Gate) TakeOver(checks []*machinev1.MachineHealthCheck) (holders []*machinev1.MachineHealthCheck) {
 	if g.in.Stored.Err != nil {
 		return nil
 	}
+	byName := func(a, b *machinev1.MachineHealthCheck) int { return cmp.Compare(a.Name, b.Name) }
 	var newest record
-	for _, c := range slices.Backward(checks) {
+	for _, c := range slices.Backward(slices.SortedStableFunc(slices.Values(checks), byName)) {
 		var r record
-		if value, found := c.Annotations[RecordAnnotation]; found && json.Unmarshal([]byte(value), &r) == nil &&
-			r.Holder == c.UID {
-			newest, holders = r, append(holders, c)
+		value, found := c.Annotations[RecordAnnotation]
+		if found && json.Unmarshal([]byte(value), &r) == nil && r.Holder == c.UID {
+			newest = r
+			holders = append(holders, c)
 		}
 	}
 	if len(holders) > 0 {
-		g.absorb(newest)
+		g.importRecord(newest)
 	}
 	return holders
 }
 
-func (g *Gate) absorb(r record) {
+func (g *Gate) importRecord(r record) {
 	r.Holder = ""
-	encoded, _ := json.Marshal(r) // it came from JSON
+	encoded, _ := json.Marshal(r) // The record was decoded from JSON, so it can be encoded.
 	digest := fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 	if g.ledger.TakenOver == digest {
 		return
 	}
-	g.ledger.TakenOver, g.ledger.Outage = digest, cmp.Or(r.Outage, g.ledger.Outage)
-	maps.Copy(g.ledger.Streaks, r.Streaks)
+	g.ledger.TakenOver = digest
+	g.ledger.Outage = cmp.Or(r.Outage, g.ledger.Outage)
+	maps.Copy(g.ledger.Streaks, r.Backoffs)
 	for _, uid := range slices.Sorted(maps.Keys(r.Spent)) {
 		if slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool { return c.UID == uid }) {
 			continue
@@ -65,7 +68,9 @@ func (g *Gate) absorb(r record) {
 		c := Claim{UID: uid, Cause: HealthCheck, At: r.Spent[uid].Add(-g.in.Brake.Window).UTC(), Braked: true}
 		// The record names no owner. Without the Machine, the claim counts for its window alone.
 		if m, found := g.byUID[uid]; found {
-			c.Machine, c.Owner, c.Zone, c.Newest, c.Open = m.Name, m.owner(), m.zone(), c.At, true
+			c.Machine, c.Owner, c.Zone = m.Name, m.owner(), m.zone()
+			c.Newest = c.At
+			c.Open = true
 		}
 		g.ledger.Claims = append(g.ledger.Claims, c)
 	}

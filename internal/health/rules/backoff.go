@@ -2,7 +2,6 @@ package rules
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,17 +16,11 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// Probation is how long a new Machine must work for its failure not to count
-// against its template.
-const Probation = 10 * time.Minute
+// probation is how long a new Machine must work before a failure no longer counts against its template.
+const probation = 10 * time.Minute
 
-// follows reports whether the Machine replaces one of the streak's latest round.
-func (p *patient) follows(s disruptionrules.Streak) bool {
-	return s.Newest.Before(&p.machine.CreationTimestamp)
-}
-
-// Delay returns how long to back off after that many rounds of failed replacements.
-func (c HealthConfig) Delay(rounds int) time.Duration {
+// BackoffAfter returns how long to back off after that many rounds of failed replacements.
+func (c HealthConfig) BackoffAfter(rounds int) time.Duration {
 	delay := c.Backoff
 	for ; rounds > 1 && delay < c.MaxBackoff; rounds-- {
 		delay *= 2
@@ -35,85 +28,107 @@ func (c HealthConfig) Delay(rounds int) time.Duration {
 	return min(delay, c.MaxBackoff)
 }
 
-// failedEarly reports whether to delete the Machine would probably bring another like it.
+// isReplacement reports whether the Machine replaces one that failed in the back-off's latest round.
+func (t *target) isReplacement(b disruptionrules.Backoff) bool {
+	return b.Newest.Before(&t.machine.CreationTimestamp)
+}
+
+// failedEarly reports whether the Machine failed so soon that its replacement would probably fail too.
 func (c candidate) failedEarly() bool {
-	return c.method == ByDeletion &&
-		(!mapi.HasJoined(c.machine, c.node) ||
-			!c.doomed() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(Probation)))
+	switch {
+	case c.method != ByDeletion:
+		return false
+	case !mapi.HasJoined(c.machine, c.node):
+		return true
+	}
+	return !c.instanceLost() && !c.since.IsZero() && c.since.Before(c.machine.CreationTimestamp.Add(probation))
 }
 
-func backingOff(t *triage, c candidate) *hold {
-	s, ok := t.streaks[c.owner()]
-	if !ok || !c.failedEarly() || !c.follows(s) {
+func backingOff(p *pass, c candidate) *Wait {
+	b, found := p.backoffs[c.owner()]
+	if !found || !c.failedEarly() || !c.isReplacement(b) {
 		return nil
 	}
-	until := sched.Later(c.deadline,
-		sched.Later(c.since, c.machine.CreationTimestamp.Time)).Add(t.Config.Delay(s.Rounds))
-	if t.due(until) {
-		return nil
-	}
-	return &hold{conditions.BackingOff,
-		fmt.Sprintf("it failed like the Machines before it, and stays until %s: %s", conditions.Time(until), c.cause)}
+	due := sched.Later(c.deadline, sched.Later(c.since, c.machine.CreationTimestamp.Time))
+	until := due.Add(p.Config.BackoffAfter(b.Rounds))
+	message := fmt.Sprintf("it failed like the Machines before it, and stays until %s: %s",
+		conditions.Time(until), c.cause)
+	return p.waitUntil(until, conditions.BackingOff, message)
 }
 
-func (t *triage) extendStreak(c candidate) {
+// extendBackoff counts another round if the candidate is the first of a new round to fail early.
+func (p *pass) extendBackoff(c candidate) {
 	owner := c.owner()
-	s, ok := t.streaks[owner]
-	if !c.failedEarly() || ok && !c.follows(s) {
+	b, found := p.backoffs[owner]
+	roundCounted := found && !c.isReplacement(b)
+	if !c.failedEarly() || roundCounted {
 		return
 	}
-	s.Rounds, s.Template, s.Cause = s.Rounds+1, t.templateOf(owner), conditions.Clip(c.machine.Name+": "+c.cause)
-	for _, p := range t.ownedBy(owner) {
-		if p.follows(s) {
-			s.Newest = p.machine.CreationTimestamp
+	b.Rounds++
+	b.Template = p.templateOf(owner)
+	b.Cause = conditions.Clip(c.machine.Name + ": " + c.cause)
+	for _, t := range p.ownedBy(owner) {
+		if t.isReplacement(b) {
+			b.Newest = t.machine.CreationTimestamp
 		}
 	}
-	if set := t.sets[owner]; set != nil && t.hasReplicas(set) &&
-		metav1.HasAnnotation(c.machine.ObjectMeta, template.Annotation) {
-		s.Surge = t.Now.UTC()
+	madeByPolicy := metav1.HasAnnotation(c.machine.ObjectMeta, template.Annotation)
+	if set := p.sets[owner]; set != nil && madeByPolicy && p.hasHealthyReplicas(set) {
+		b.Surge = p.Now.UTC()
 	}
-	t.streaks[owner] = s
+	p.backoffs[owner] = b
 }
 
-// endStreaks forgets those whose template has changed, whose replacement works, or
-// whose owner wants nothing more. Without a health check nothing would ever end one.
-func (t *triage) endStreaks() {
-	maps.DeleteFunc(t.streaks, func(owner types.UID, s disruptionrules.Streak) bool {
-		owned := t.ownedBy(owner)
-		if len(t.checks) == 0 || s.Template != t.templateOf(owner) ||
-			slices.ContainsFunc(owned, func(p *patient) bool { return p.follows(s) && p.well() }) {
-			return true
+// endBackoffs forgets the back-offs that have ended, and asks for a pass when another will.
+func (p *pass) endBackoffs() {
+	for owner, b := range p.backoffs {
+		switch at, ends := p.backoffEnd(owner, b); {
+		case !ends:
+		case p.reached(at):
+			delete(p.backoffs, owner)
+		default:
+			p.recheckAt(at)
 		}
-		set := t.sets[owner]
-		if set == nil {
-			return len(owned) == 0
-		}
-		// Between a deletion and its replacement the set is short, not well.
-		return t.hasReplicas(set) && (s.Surge.IsZero() ||
-			!slices.ContainsFunc(owned, func(p *patient) bool { return !p.well() }) && t.due(s.Surge.Add(Probation)))
-	})
+	}
 }
 
-func (t *triage) hasReplicas(set *machinev1.MachineSet) bool {
-	return len(slices.DeleteFunc(t.ownedBy(set.UID), func(p *patient) bool { return !p.well() })) >= mapi.Replicas(set)
+// backoffEnd returns when a back-off ends, if it ends with no further change in the namespace.
+// A back-off ends when the template changes, when a replacement is healthy, or when the owner
+// wants no more Machines. It also ends with the last health check, because nothing else would end it.
+func (p *pass) backoffEnd(owner types.UID, b disruptionrules.Backoff) (at time.Time, ends bool) {
+	owned := p.ownedBy(owner)
+	replaced := slices.ContainsFunc(owned, func(t *target) bool { return t.isReplacement(b) && t.healthy() })
+	switch set := p.sets[owner]; {
+	case len(p.checks) == 0 || b.Template != p.templateOf(owner) || replaced:
+		return p.Now, true
+	case set == nil:
+		return p.Now, len(owned) == 0
+	case !p.hasHealthyReplicas(set):
+		// Between a deletion and its replacement no Machine is unhealthy, but one is missing.
+		return time.Time{}, false
+	case b.Surge.IsZero():
+		return p.Now, true
+	}
+	return b.Surge.Add(probation), !slices.ContainsFunc(owned, isUnhealthy)
 }
 
-// templateOf is empty for an owner that is not a MachineSet.
-func (t *triage) templateOf(owner types.UID) string {
-	set := t.sets[owner]
+func isUnhealthy(t *target) bool { return !t.healthy() }
+
+func (p *pass) hasHealthyReplicas(set *machinev1.MachineSet) bool {
+	return len(slices.DeleteFunc(p.ownedBy(set.UID), isUnhealthy)) >= mapi.Replicas(set)
+}
+
+// templateOf returns the fingerprint of the owner's template, or "" if the owner is not a MachineSet.
+func (p *pass) templateOf(owner types.UID) string {
+	set := p.sets[owner]
 	if set == nil {
 		return ""
 	}
 	return template.Fingerprint(set.Spec.Template)
 }
 
-func (t *triage) ownedBy(owner types.UID) []*patient {
-	return slices.DeleteFunc(slices.Clone(t.patients), func(p *patient) bool { return p.owner() != owner })
+func (p *pass) ownedBy(owner types.UID) []*target {
+	return slices.DeleteFunc(slices.Clone(p.targets), func(t *target) bool { return t.owner() != owner })
 }
 
-func (p *patient) owner() types.UID {
-	if ref := metav1.GetControllerOfNoCopy(p.machine); ref != nil {
-		return ref.UID
-	}
-	return ""
-}
+func (t *target) owner() types.UID { return disruptionrules.OwnerOf(t.machine) }

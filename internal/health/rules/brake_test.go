@@ -12,30 +12,30 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-func TestBrakeKeepsAFleetThatGoesDark(t *testing.T) {
+func TestBrakeKeepsAFleetWhoseNodesAllGoSilent(t *testing.T) {
 	for _, size := range []int{10, 20} {
 		for _, timeout := range []time.Duration{0, 5 * time.Second, 5 * time.Minute} {
 			for _, apart := range []time.Duration{0, time.Second, 8 * time.Second} {
 				t.Run(fmt.Sprintf("%d Nodes %s apart with timeout %s", size, apart, timeout), func(t *testing.T) {
-					w := newWard(t, int32(size))
-					w.check.Spec.UnhealthyConditions[0].Timeout.Duration = timeout
+					f := newFixture(t, int32(size))
+					f.check.Spec.UnhealthyConditions[0].Timeout.Duration = timeout
 					for n := range size {
-						if w.setReady(n, corev1.ConditionUnknown, 0); apart > 0 {
-							w.run(apart)
+						if f.setReady(n, corev1.ConditionUnknown, 0); apart > 0 {
+							f.run(apart)
 						}
 					}
-					w.run(3 * time.Hour)
-					w.wantAllowed(conditions.BrakeEngaged, "Nodes are unhealthy at once")
+					f.run(3 * time.Hour)
+					f.wantAllowed(conditions.BrakeEngaged, "Nodes are unhealthy at once")
 					// The recovery takes far longer than the brake's window.
 					for n := range size {
-						w.setReady(n, corev1.ConditionTrue, 0)
-						w.run(time.Minute)
+						f.setReady(n, corev1.ConditionTrue, 0)
+						f.run(time.Minute)
 					}
-					if len(w.deleted) > 2 || timeout > time.Minute && len(w.deleted) > 0 {
-						t.Errorf("lost %v", w.deleted)
+					if len(f.deleted) > 2 || timeout > time.Minute && len(f.deleted) > 0 {
+						t.Errorf("lost %v", f.deleted)
 					}
-					w.wantAllowed("", "")
-					w.wantAtRest()
+					f.wantAllowed("", "")
+					f.wantAtRest()
 				})
 			}
 		}
@@ -43,8 +43,8 @@ func TestBrakeKeepsAFleetThatGoesDark(t *testing.T) {
 }
 
 func TestNeitherNewMachinesNorDeletedOnesHideAnOutage(t *testing.T) {
-	grown := newWard(t, 10)
-	grown.darken(5)
+	grown := newFixture(t, 10)
+	grown.silenceNodes(5)
 	grown.run(time.Minute)
 	for range 3 {
 		*grown.set.Spec.Replicas++
@@ -53,7 +53,7 @@ func TestNeitherNewMachinesNorDeletedOnesHideAnOutage(t *testing.T) {
 	grown.run(time.Hour)
 	grown.wantDeleted(0)
 
-	staggered := newWard(t, 10)
+	staggered := newFixture(t, 10)
 	for n := range 5 {
 		staggered.setReady(n, corev1.ConditionUnknown, time.Hour)
 		staggered.run(5 * time.Second)
@@ -63,20 +63,20 @@ func TestNeitherNewMachinesNorDeletedOnesHideAnOutage(t *testing.T) {
 }
 
 func TestMachineGetsTimeToJoinOnceItsInstanceShows(t *testing.T) {
-	w := newWard(t, 3)
-	m := w.unjoined(time.Hour)
-	conditions.Set(&m.Status.Conditions, conditions.True(machinev1.InstanceExistsCondition, "", ""), w.Now)
-	w.run(time.Minute)
-	w.wantDeleted(0)
-	w.run(2 * time.Minute)
-	w.wantDeleted(1)
+	f := newFixture(t, 3)
+	m := f.unjoined(time.Hour)
+	conditions.Set(&m.Status.Conditions, conditions.True(machinev1.InstanceExistsCondition, "", ""), f.Now)
+	f.run(time.Minute)
+	f.wantDeleted(0)
+	f.run(2 * time.Minute)
+	f.wantDeleted(1)
 }
 
 func TestHowManyMachinesTheBrakeLetsGo(t *testing.T) {
 	for _, c := range []struct {
 		name               string
-		size, dark         int
-		arrange            func(*ward)
+		size, silent       int
+		arrange            func(*fixture)
 		atOnce, eventually int
 	}{
 		{"the only Machine", 1, 1, nil, 1, 1},
@@ -85,80 +85,81 @@ func TestHowManyMachinesTheBrakeLetsGo(t *testing.T) {
 		{"three of three", 3, 3, nil, 0, 0},
 		{"at the threshold", 10, 4, nil, 2, 4},
 		{"over the threshold", 10, 5, nil, 0, 0},
-		{"every Node deleted", 10, 0, func(w *ward) { w.Nodes = nil }, 0, 0},
-		{"turned off", 10, 10, func(w *ward) { w.Config.Brake.Enabled = false }, 10, 10},
-		{"only pacing", 10, 10, func(w *ward) { w.Config.Brake.Threshold, w.Config.Brake.Burst = 100, 3 }, 3, 10},
-		{"a check for each Machine", 10, 10, func(w *ward) {
-			w.Checks = nil
-			for _, m := range w.Machines {
+		{"every Node deleted", 10, 0, func(f *fixture) { f.Nodes = nil }, 0, 0},
+		{"turned off", 10, 10, func(f *fixture) { f.Config.Brake.Enabled = false }, 10, 10},
+		{"only pacing", 10, 10, func(f *fixture) { f.Config.Brake.Threshold, f.Config.Brake.Burst = 100, 3 }, 3, 10},
+		{"a check for each Machine", 10, 10, func(f *fixture) {
+			f.Checks = nil
+			for _, m := range f.Machines {
 				m.Labels["name"] = m.Name
-				w.addCheck(m.Name, 0).Spec.Selector.MatchLabels = m.Labels
+				f.addCheck(m.Name, 0).Spec.Selector.MatchLabels = m.Labels
 			}
 		}, 0, 0},
-		{"the cloud's word is enough", 10, 10, func(w *ward) { w.fail(0); w.reclaim(1); w.giveNotice(2) }, 3, 3},
-		{"every spot instance reclaimed", 10, 10, func(w *ward) {
+		{"the cloud's word is enough", 10, 10, func(f *fixture) { f.fail(0); f.reclaim(1); f.giveNotice(2) }, 3, 3},
+		{"every spot instance reclaimed", 10, 10, func(f *fixture) {
 			for n := range 10 {
-				w.reclaim(n)
+				f.reclaim(n)
 			}
 		}, 10, 10},
 		{"a failed Machine whose instance runs", 10, 10,
-			func(w *ward) { w.fail(0); w.say(w.Machines[0], conditions.InstanceReappeared) }, 0, 0},
-		{"instances missed while their kubelets answer", 10, 0, func(w *ward) {
-			for n, m := range w.Machines {
-				w.fail(n)
+			func(f *fixture) { f.fail(0); f.setReadyReason(f.Machines[0], conditions.InstanceReappeared) }, 0, 0},
+		{"instances missed while their kubelets answer", 10, 0, func(f *fixture) {
+			for n, m := range f.Machines {
+				f.fail(n)
 				m.Annotations[launchrecord.Annotation] = launchrecord.Intent{Stage: launchrecord.Lost,
 					Instance: launchrecord.Held{End: launchrecord.Absent}}.Encode()
 			}
 		}, 0, 0},
-		{"a stopped ordinary instance", 10, 10, func(w *ward) { w.say(w.Machines[0], conditions.InstanceStopped) }, 0,
+		{"a stopped ordinary instance", 10, 10,
+			func(f *fixture) { f.setReadyReason(f.Machines[0], conditions.InstanceStopped) }, 0,
 			0},
-		{"a Machine that cannot join during an outage", 10, 10, func(w *ward) { w.unjoined(time.Hour) }, 0, 0},
+		{"a Machine that cannot join during an outage", 10, 10, func(f *fixture) { f.unjoined(time.Hour) }, 0, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			w := newWard(t, int32(c.size))
-			if w.darken(c.dark); c.arrange != nil {
-				c.arrange(w)
+			f := newFixture(t, int32(c.size))
+			if f.silenceNodes(c.silent); c.arrange != nil {
+				c.arrange(f)
 			}
-			w.run(time.Minute)
-			w.wantDeleted(c.atOnce)
-			w.run(time.Hour)
-			w.wantDeleted(c.eventually)
+			f.run(time.Minute)
+			f.wantDeleted(c.atOnce)
+			f.run(time.Hour)
+			f.wantDeleted(c.eventually)
 		})
 	}
 }
 
 func TestNodeThatNeverReturnsFromAnOutageIsReplaced(t *testing.T) {
-	w := newWard(t, 10)
-	w.darken(10)
-	w.run(time.Hour)
+	f := newFixture(t, 10)
+	f.silenceNodes(10)
+	f.run(time.Hour)
 	for n := 1; n < 10; n++ {
-		w.setReady(n, corev1.ConditionTrue, 0)
+		f.setReady(n, corev1.ConditionTrue, 0)
 	}
-	w.run(119 * time.Second)
-	w.wantDeleted(0)
-	w.wantAllowed(conditions.BrakeEngaged, "the last 1 have until")
-	w.run(time.Second)
-	w.wantDeleted(1)
+	f.run(119 * time.Second)
+	f.wantDeleted(0)
+	f.wantAllowed(conditions.BrakeEngaged, "the last 1 have until")
+	f.run(time.Second)
+	f.wantDeleted(1)
 }
 
 func TestBrakeIsSilentWhileItHoldsNothing(t *testing.T) {
-	w := newWard(t, 10)
+	f := newFixture(t, 10)
 	for n := range 10 {
-		w.setReady(n, corev1.ConditionFalse, 0)
+		f.setReady(n, corev1.ConditionFalse, 0)
 	}
-	if plan, _ := w.pass(); plan.Braking {
+	if plan, _ := f.pass(); plan.Braking {
 		t.Error("the brake reports Nodes that no check would remediate")
 	}
 }
 
 func TestBrakeOutlivesEveryCheck(t *testing.T) {
-	w := newWard(t, 10)
-	w.darken(3)
-	w.run(0)
-	w.Checks = nil
-	w.run(time.Second)
-	w.check = w.addCheck("another", time.Minute)
-	w.run(time.Minute)
-	w.wantDeleted(2)
-	w.wantAllowed(conditions.BrakeEngaged, "at most 2 Machines are remediated in 2m0s")
+	f := newFixture(t, 10)
+	f.silenceNodes(3)
+	f.run(0)
+	f.Checks = nil
+	f.run(time.Second)
+	f.check = f.addCheck("another", time.Minute)
+	f.run(time.Minute)
+	f.wantDeleted(2)
+	f.wantAllowed(conditions.BrakeEngaged, "at most 2 Machines are remediated in 2m0s")
 }

@@ -24,10 +24,19 @@ const DefaultStartupTimeout = 10 * time.Minute
 // A Check is a MachineHealthCheck with what was read for it.
 type Check struct {
 	*machinev1.MachineHealthCheck
-	// Malformed is why the spec could not be decoded. The schema lets such specs in.
+	// Malformed is why the spec could not be decoded. The CRD's schema accepts such specs.
 	Malformed error
-	// External is filled when RemediationKinds says so.
+	// External must be filled in if RemediationKinds says that it is wanted.
 	External External
+}
+
+// Objects returns the checks' MachineHealthChecks.
+func Objects(checks []Check) []*machinev1.MachineHealthCheck {
+	objects := make([]*machinev1.MachineHealthCheck, len(checks))
+	for n, c := range checks {
+		objects[n] = c.MachineHealthCheck
+	}
+	return objects
 }
 
 // Paused reports whether the check neither acts nor reports.
@@ -41,7 +50,7 @@ func (c Check) Covers(m *machinev1.Machine) bool {
 	return compiled.invalid == nil && compiled.selector.Matches(labels.Set(m.Labels))
 }
 
-// check is a Check made ready for use, and what a triage finds for it.
+// A check is a Check with its spec parsed, and with what the pass finds for it.
 type check struct {
 	Check
 	invalid  error
@@ -49,7 +58,7 @@ type check struct {
 	limit    limit
 
 	expected, healthy int
-	held              []held
+	waits             []machineWait
 	report            Report
 }
 
@@ -79,7 +88,7 @@ func (c *check) parse() (err error) {
 
 func (c *check) active() bool { return c.invalid == nil && !c.Paused() }
 
-// startupTimeout is zero when there is none.
+// startupTimeout returns zero if the check gives Machines unlimited time to join.
 func (c *check) startupTimeout() time.Duration {
 	return cmp.Or(c.Spec.NodeStartupTimeout, &metav1.Duration{Duration: DefaultStartupTimeout}).Duration
 }
@@ -87,13 +96,13 @@ func (c *check) startupTimeout() time.Duration {
 // headroom is how many more Machines may be unhealthy. Below zero, remediation stops.
 func (c *check) headroom() int { return c.limit.of(c.expected) - (c.expected - c.healthy) }
 
-func (c *check) overLimit() string {
+func (c *check) overLimitMessage() string {
 	return fmt.Sprintf(
 		"%d of the %d Machines of MachineHealthCheck %s are unhealthy or not started, and maxUnhealthy allows %d",
 		c.expected-c.healthy, c.expected, c.Name, c.limit.of(c.expected))
 }
 
-// limit is maxUnhealthy.
+// A limit is a parsed maxUnhealthy.
 type limit struct {
 	value   int
 	percent bool
@@ -102,7 +111,8 @@ type limit struct {
 func parseLimit(from intstr.IntOrString) (limit, error) {
 	digits, percent := strings.CutSuffix(from.String(), "%")
 	value, err := strconv.ParseInt(digits, 10, 32)
-	if err != nil || value < 0 || percent && value > 100 {
+	overHundredPercent := percent && value > 100
+	if err != nil || value < 0 || overHundredPercent {
 		return limit{}, fmt.Errorf("%q is neither a count nor a percentage", from.String())
 	}
 	return limit{int(value), percent}, nil

@@ -1,9 +1,13 @@
-// Package rules decides what the health checks of a namespace do: which Machines are unhealthy,
-// and which of those get a remedy now. Everything here is pure.
+// Package rules decides what the MachineHealthChecks of a namespace do: which Machines are
+// unhealthy, and which of those get a remedy now.
+//
+// The package does no I/O. Start with decide.go. diagnosis.go finds the faults, and waits.go
+// lists the reasons why a remedy that is due may have to wait.
 package rules
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -22,7 +26,7 @@ import (
 // maxRemedies limits the remedies of one pass.
 const maxRemedies = 100
 
-// HealthConfig holds the limits that apply to every health check.
+// HealthConfig has the limits that apply to every health check.
 type HealthConfig struct {
 	Brake disruptionrules.BrakeConfig
 	// UpdateGrace is added to the timeouts of a Node that is being updated.
@@ -32,7 +36,7 @@ type HealthConfig struct {
 	Backoff, MaxBackoff time.Duration
 }
 
-// DefaultHealthConfig is what muster run uses unless told otherwise.
+// DefaultHealthConfig has the defaults of muster run.
 var DefaultHealthConfig = HealthConfig{
 	Brake:       disruptionrules.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute},
 	UpdateGrace: 20 * time.Minute,
@@ -40,8 +44,8 @@ var DefaultHealthConfig = HealthConfig{
 	MaxBackoff:  time.Hour,
 }
 
-// HealthInput is one namespace. All of its checks are decided together, so that
-// a Machine gets one remedy. The same pass keeps the ledger, with or without a check.
+// HealthInput is one namespace. All of its checks are decided together, so that a Machine gets
+// one remedy. The same pass keeps the ledger up to date, even if there is no check.
 type HealthInput struct {
 	Config HealthConfig
 	Now    time.Time
@@ -61,7 +65,7 @@ type HealthInput struct {
 type HealthPlan struct {
 	// Ledger, unless nil, is stored before anything else is done.
 	Ledger *disruptionrules.Ledger
-	// TakenOver are the reports of the checks that lose disruption.RecordAnnotation, in order.
+	// TakenOver are the reports of the checks whose RecordAnnotation is to be removed, in order.
 	TakenOver []*Report
 	Remedies  []Remedy
 	// Withdrawn are the remediation requests of Machines that have recovered.
@@ -69,15 +73,15 @@ type HealthPlan struct {
 
 	Reports []*Report
 	Sets    []SetChange
-	// Notices recur in every plan while they hold. Each is worth one event.
+	// Notices recur in every plan for as long as they are true. Each should cause one event.
 	Notices []Notice
-	// Braking says that the brake is holding a remedy back.
+	// Braking is true if the brake makes a remedy wait.
 	Braking bool
 	// Recheck is how soon the plan changes with time alone, or zero.
 	Recheck time.Duration
 }
 
-// Idle reports whether the plan only describes, and so may rest on a cache.
+// Idle reports whether the plan only writes status, and so may be based on a cache.
 func (p HealthPlan) Idle() bool {
 	return p.Ledger == nil && len(p.TakenOver)+len(p.Remedies)+len(p.Withdrawn) == 0
 }
@@ -99,7 +103,7 @@ type Remedy struct {
 	Method  Method
 	Machine *machinev1.Machine
 	Cause   string
-	// Report is that of the check.
+	// Report is the report of the check that acts.
 	Report *Report
 	// Request is the object that ByRequest creates.
 	Request *unstructured.Unstructured
@@ -117,96 +121,110 @@ type Notice struct {
 	Type, Reason, Message string
 }
 
-// triage is one decision in the making.
-type triage struct {
+// A pass is the state of one decision.
+type pass struct {
 	HealthInput
-	checks   []*check
-	patients []*patient
-	sets     map[types.UID]*machinev1.MachineSet
-	gate     *disruptionrules.Gate
-	// streaks are the gate's.
-	streaks map[types.UID]disruptionrules.Streak
-	// braking is the brake's explanation, once it has held something back.
-	braking string
-	plan    HealthPlan
+	checks  []*check
+	targets []*target
+	sets    map[types.UID]*machinev1.MachineSet
+	gate    *disruptionrules.Gate
+	// backoffs is the map in the gate's ledger, so changes to it are stored.
+	backoffs map[types.UID]disruptionrules.Backoff
+	// brakeWait is the latest wait that the brake has caused, or nil.
+	brakeWait *Wait
+	plan      HealthPlan
 }
 
 // Heal returns the plan for a namespace's health checks.
 func Heal(in HealthInput) HealthPlan {
-	t := &triage{HealthInput: in, sets: map[types.UID]*machinev1.MachineSet{}}
+	p := &pass{HealthInput: in, sets: map[types.UID]*machinev1.MachineSet{}}
 	for _, set := range in.Sets {
-		t.sets[set.UID] = set
+		p.sets[set.UID] = set
 	}
 	for _, c := range in.Checks {
-		t.checks = append(t.checks, compile(c))
+		p.checks = append(p.checks, compile(c))
 	}
-	slices.SortFunc(t.checks, func(a, b *check) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(p.checks, func(a, b *check) int { return cmp.Compare(a.Name, b.Name) })
 
-	t.reviewLedger(t.examine())
-	for _, p := range t.patients {
-		t.treat(p)
+	machines := p.diagnoseMachines()
+	p.reviewLedger(machines)
+	for _, t := range p.targets {
+		p.remediate(t)
 	}
-	t.plan.Ledger = t.gate.Next()
-	t.due(t.Now.Add(t.gate.Recheck()))
-	t.report()
-	return t.plan
+	p.plan.Ledger = p.gate.Next()
+	p.recheckIn(p.gate.Recheck())
+	p.report()
+	return p.plan
 }
 
-// treat applies the remedy of the first check that is free to act.
-func (t *triage) treat(p *patient) {
-	if p.machine.DeletionTimestamp != nil {
+// remediate plans the remedy of the first check that has found a fault and need not wait.
+func (p *pass) remediate(t *target) {
+	if t.machine.DeletionTimestamp != nil {
 		return
 	}
-	t.withdrawRequests(p)
-	for _, f := range p.findings {
-		if !t.due(f.deadline) {
-			if p.node != nil {
-				t.notice(Notice{p.machine, corev1.EventTypeNormal, "DetectedUnhealthy",
-					f.cause + "; MachineHealthCheck " +
-						f.check.Name + " acts if that lasts until " + conditions.Time(f.deadline)})
-			}
+	p.withdrawRequests(t)
+	for _, f := range t.findings {
+		if !p.reached(f.deadline) {
+			p.recheckAt(f.deadline)
+			p.noticeFault(t, f)
 			continue
 		}
-		c := candidate{patient: p, finding: f, method: f.check.methodFor(p.machine)}
-		if c.handedOver() {
+		c := candidate{target: t, finding: f, method: f.check.methodFor(t.machine)}
+		if c.alreadyRequested() {
 			continue
 		}
-		if len(t.plan.Remedies) == maxRemedies {
-			t.due(t.Now.Add(time.Second))
+		if len(p.plan.Remedies) == maxRemedies {
+			p.recheckIn(time.Second)
 			return
 		}
-		if h := t.firstHold(c); h != nil {
-			f.check.held = append(f.check.held, held{p.machine.Name, *h})
-			continue
+		wait := p.firstWait(c)
+		if wait == nil {
+			// The gate comes after every other rule, because a request that it allows takes a claim.
+			wait = p.tryClaim(c)
 		}
-		t.admit(c)
-		return
+		if wait == nil {
+			p.planRemedy(c)
+			return
+		}
+		p.recordWait(c, wait)
 	}
 }
 
 // A candidate is a remedy that is due.
 type candidate struct {
-	*patient
+	*target
 	finding
 	method Method
 }
 
-func (t *triage) admit(c candidate) {
-	t.extendStreak(c)
+func (p *pass) planRemedy(c candidate) {
+	p.extendBackoff(c)
 	remedy := Remedy{Method: c.method, Machine: c.machine, Cause: c.cause, Report: &c.check.report}
 	if c.method == ByRequest {
 		remedy.Request = newRequest(c.check.External.Template, c.machine)
 	}
-	t.plan.Remedies = append(t.plan.Remedies, remedy)
+	p.plan.Remedies = append(p.plan.Remedies, remedy)
 }
 
-func (t *triage) notice(n Notice) {
+// noticeFault announces a Node's fault whose timeout is still running.
+func (p *pass) noticeFault(t *target, f finding) {
+	if t.node == nil {
+		return
+	}
+	message := fmt.Sprintf("%s; MachineHealthCheck %s acts if that lasts until %s",
+		f.cause, f.check.Name, conditions.Time(f.deadline))
+	p.notice(Notice{t.machine, corev1.EventTypeNormal, "DetectedUnhealthy", message})
+}
+
+func (p *pass) notice(n Notice) {
 	n.Message = conditions.Clip(n.Message)
-	t.plan.Notices = append(t.plan.Notices, n)
+	p.plan.Notices = append(p.plan.Notices, n)
 }
 
-// due reports whether a time has come, and otherwise asks for a pass when it does.
-func (t *triage) due(at time.Time) bool {
-	t.plan.Recheck = sched.Sooner(t.plan.Recheck, at.Sub(t.Now))
-	return !at.After(t.Now)
-}
+func (p *pass) reached(at time.Time) bool { return !at.After(p.Now) }
+
+// recheckAt asks for another pass at a time, unless that time has been reached.
+func (p *pass) recheckAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
+
+// recheckIn asks for another pass after a delay. A delay of zero asks for nothing.
+func (p *pass) recheckIn(delay time.Duration) { p.plan.Recheck = sched.Sooner(p.plan.Recheck, delay) }

@@ -8,23 +8,21 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// A patient is a Machine that an active check covers.
-type patient struct {
+// A target is a Machine that an active check covers.
+type target struct {
 	machine *machinev1.Machine
 	node    *corev1.Node
 	checks  []*check
-	// findings hold one entry for each check that finds fault.
+	// findings has one entry for each check that finds a fault.
 	findings []finding
 }
 
@@ -32,58 +30,59 @@ type patient struct {
 type finding struct {
 	check *check
 	cause string
-	// since is when it began, or zero if nothing records that.
+	// since is when the fault began, or zero if nothing records that.
 	since time.Time
 	// deadline is zero for a fault that is acted on at once.
 	deadline time.Time
 }
 
-// examine finds the patients, longest overdue first, and counts them for each check.
-// It returns the facts of every Machine.
-func (t *triage) examine() (all []disruptionrules.Machine) {
-	nodes := mapi.IndexNodes(t.Nodes...)
-	for _, m := range t.Machines {
-		p := &patient{machine: m, node: nodes.NodeOf(m)}
-		for _, c := range t.checks {
+// diagnoseMachines finds the targets, sorts them with the longest overdue first, and counts them for
+// each check. It returns the gate's view of every Machine, including those that no check covers.
+func (p *pass) diagnoseMachines() (all []disruptionrules.Machine) {
+	nodes := mapi.IndexNodes(p.Nodes...)
+	for _, m := range p.Machines {
+		t := &target{machine: m, node: nodes.NodeOf(m)}
+		for _, c := range p.checks {
 			if !c.active() || !c.selector.Matches(labels.Set(m.Labels)) {
 				continue
 			}
-			p.checks = append(p.checks, c)
+			t.checks = append(t.checks, c)
 			c.expected++
-			if f, found := diagnose(c, p); found {
+			if f, found := diagnose(c, t); found {
 				f.check = c
-				p.findings = append(p.findings, f)
-			} else if p.inService() {
+				t.findings = append(t.findings, f)
+			} else if t.inService() {
 				c.healthy++
 			}
 		}
-		if all = append(all, p.facts()); len(p.checks) > 0 {
-			t.patients = append(t.patients, p)
+		all = append(all, t.gateView())
+		if len(t.checks) > 0 {
+			p.targets = append(p.targets, t)
 		}
 	}
-	slices.SortFunc(t.patients, func(a, b *patient) int {
+	slices.SortFunc(p.targets, func(a, b *target) int {
 		return cmp.Or(a.firstDeadline().Compare(b.firstDeadline()), cmp.Compare(a.machine.Name, b.machine.Name))
 	})
 	return all
 }
 
-func diagnose(c *check, p *patient) (finding, bool) {
-	switch m := p.machine; {
+func diagnose(c *check, t *target) (finding, bool) {
+	switch m := t.machine; {
 	case mapi.IsFailed(m):
-		return finding{cause: "the Machine has failed: " +
-			ptr.Deref(m.Status.ErrorMessage, "no reason is recorded")}, true
-	case p.reclaimed() && slices.ContainsFunc(c.Spec.UnhealthyConditions, isNotice):
-		// A notice is best effort, and Compute Engine leaves the stopped instance behind.
+		why := ptr.Deref(m.Status.ErrorMessage, "no reason is recorded")
+		return finding{cause: "the Machine has failed: " + why}, true
+	case disruptionrules.Reclaimed(m) && slices.ContainsFunc(c.Spec.UnhealthyConditions, isTerminationNotice):
+		// A cloud may give no termination notice, and Compute Engine leaves the stopped instance behind.
 		return finding{cause: "its interruptible instance has stopped"}, true
-	case p.node != nil:
-		return matchConditions(c, p.node)
+	case t.node != nil:
+		return matchConditions(c, t.node)
 	case m.Status.NodeRef != nil:
 		return finding{cause: fmt.Sprintf("its Node %s no longer exists", m.Status.NodeRef.Name)}, true
 	}
-	return lateToJoin(c, p.machine)
+	return lateToJoin(c, t.machine)
 }
 
-func isNotice(u machinev1.UnhealthyCondition) bool {
+func isTerminationNotice(u machinev1.UnhealthyCondition) bool {
 	return u.Type == conditions.NodeTerminating && u.Status == corev1.ConditionTrue
 }
 
@@ -110,10 +109,11 @@ func matchConditions(c *check, node *corev1.Node) (first finding, found bool) {
 	return first, found
 }
 
-// lateToJoin times a Machine from its creation, which no write can move, or from
-// its hand-over to Muster.
+// lateToJoin starts the startup timeout at the Machine's creation, which no write can
+// move, or at its hand-over to Muster.
 func lateToJoin(c *check, m *machinev1.Machine) (finding, bool) {
-	timeout, paused := c.startupTimeout(), conditions.Get(m.Status.Conditions, conditions.Paused)
+	timeout := c.startupTimeout()
+	paused := conditions.Get(m.Status.Conditions, conditions.Paused)
 	if timeout == 0 || paused.Status == corev1.ConditionTrue {
 		return finding{}, false
 	}
@@ -126,44 +126,23 @@ func lateToJoin(c *check, m *machinev1.Machine) (finding, bool) {
 	return f, true
 }
 
-func (p *patient) firstDeadline() time.Time {
-	if len(p.findings) == 0 {
+func (t *target) firstDeadline() time.Time {
+	if len(t.findings) == 0 {
 		return time.Time{}
 	}
-	return slices.MinFunc(p.findings, func(a, b finding) int { return a.deadline.Compare(b.deadline) }).deadline
+	return slices.MinFunc(t.findings, func(a, b finding) int { return a.deadline.Compare(b.deadline) }).deadline
 }
 
-// inService reports whether the Machine is healthy unless a check finds fault.
-func (p *patient) inService() bool {
-	return p.node != nil && p.machine.DeletionTimestamp == nil &&
-		!metav1.HasAnnotation(p.machine.ObjectMeta, BareMetalAnnotation)
+// joining reports whether the Machine has neither joined nor failed.
+func (t *target) joining() bool {
+	return !mapi.HasJoined(t.machine, t.node) && !mapi.IsFailed(t.machine)
 }
 
-// well reports whether the Machine works, and passes every check.
-func (p *patient) well() bool {
-	return p.inService() && len(p.findings) == 0 && conditions.NodeIsReady(p.node)
+func (t *target) inService() bool { return disruptionrules.InService(t.machine, t.node) }
+
+// healthy reports whether the Machine has a ready Node, and passes every check.
+func (t *target) healthy() bool {
+	return t.inService() && len(t.findings) == 0 && conditions.NodeIsReady(t.node)
 }
 
-// doomed reports whether the instance is gone or going by the cloud's own word, so
-// that waiting saves nothing.
-func (p *patient) doomed() bool {
-	reason := conditions.ReadyOf(p.machine).Reason
-	return mapi.IsFailed(p.machine) && reason != conditions.InstanceReappeared && !p.outlivesFailure() ||
-		reason == conditions.InstanceTerminating || p.reclaimed() ||
-		p.node != nil && conditions.Node(p.node, conditions.NodeTerminating).Status == corev1.ConditionTrue
-}
-
-// outlivesFailure reports whether a kubelet still answers for an instance that was
-// only missed, as a whole fleet's are in the wrong account.
-func (p *patient) outlivesFailure() bool {
-	if !conditions.NodeIsReady(p.node) {
-		return false
-	}
-	record, err := launchrecord.Decode(p.machine.Annotations[launchrecord.Annotation])
-	return err == nil && record.Instance.End != launchrecord.Terminated
-}
-
-func (p *patient) reclaimed() bool {
-	return metav1.HasLabel(p.machine.ObjectMeta, mapi.InterruptibleLabel) &&
-		conditions.ReadyOf(p.machine).Reason == conditions.InstanceStopped
-}
+func (t *target) instanceLost() bool { return disruptionrules.InstanceLost(t.machine, t.node) }

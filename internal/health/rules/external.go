@@ -12,25 +12,26 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// The names of remediation by others.
+// The annotations with which other controllers are asked to remediate a Machine.
 const (
-	// StrategyAnnotation on a check asks, with BareMetalStrategy, for
-	// BareMetalAnnotation on a Machine in place of its deletion.
+	// A check whose StrategyAnnotation is BareMetalStrategy does not delete an unhealthy
+	// Machine. The check puts BareMetalAnnotation on the Machine instead.
 	StrategyAnnotation  = "machine.openshift.io/remediation-strategy"
 	BareMetalStrategy   = "external-baremetal"
-	BareMetalAnnotation = "host.metal3.io/external-remediation"
+	BareMetalAnnotation = disruptionrules.ExternalRemediationAnnotation
 
 	clonedFromName      = "machine.openshift.io/cloned-from-name"
 	clonedFromGroupKind = "machine.openshift.io/cloned-from-groupkind"
 )
 
 // External is a check's remediation template and the requests of its kind, or why
-// they could not be read. Their kinds are other controllers', so they have no Go type.
+// they could not be read. Other controllers define those kinds, so they have no Go type here.
 type External struct {
 	Template    *unstructured.Unstructured
 	TemplateErr error
@@ -74,10 +75,12 @@ func (c *check) methodFor(m *machinev1.Machine) Method {
 	return ByDeletion
 }
 
-// handedOver reports whether the other controller has been asked already.
-func (c candidate) handedOver() bool {
-	return c.method == ByAnnotation && metav1.HasAnnotation(c.machine.ObjectMeta, BareMetalAnnotation) ||
-		c.method == ByRequest && c.check.requestFor(c.machine) != nil
+// alreadyRequested reports whether another controller has been asked for this remedy already.
+func (c candidate) alreadyRequested() bool {
+	if c.method == ByAnnotation {
+		return metav1.HasAnnotation(c.machine.ObjectMeta, BareMetalAnnotation)
+	}
+	return c.method == ByRequest && c.check.requestFor(c.machine) != nil
 }
 
 func (c *check) requestFor(m *machinev1.Machine) *unstructured.Unstructured {
@@ -89,29 +92,32 @@ func (c *check) requestFor(m *machinev1.Machine) *unstructured.Unstructured {
 	return nil
 }
 
-// withdrawRequests leaves a request that the Machine does not own: somebody else made it.
-func (t *triage) withdrawRequests(p *patient) {
-	if !p.inService() || len(p.findings) > 0 || !authority.OfMachine(p.machine).Ours() {
+// withdrawRequests deletes the remediation requests of a Machine that has recovered. It leaves
+// a request that the Machine does not own, because somebody else made that request.
+func (p *pass) withdrawRequests(t *target) {
+	if !t.inService() || len(t.findings) > 0 || !authority.OfMachine(t.machine).Ours() {
 		return
 	}
-	for _, c := range p.checks {
-		if request := c.requestFor(p.machine); request != nil && request.GetDeletionTimestamp() == nil &&
-			slices.ContainsFunc(request.GetOwnerReferences(), func(o metav1.OwnerReference) bool {
-				return o.UID == p.machine.UID
-			}) {
-			t.plan.Withdrawn = append(t.plan.Withdrawn, request)
+	isMachine := func(owner metav1.OwnerReference) bool { return owner.UID == t.machine.UID }
+	for _, c := range t.checks {
+		request := c.requestFor(t.machine)
+		if request == nil || request.GetDeletionTimestamp() != nil {
+			continue
+		}
+		if slices.ContainsFunc(request.GetOwnerReferences(), isMachine) {
+			p.plan.Withdrawn = append(p.plan.Withdrawn, request)
 		}
 	}
 }
 
-// A template that cannot be used never falls back to deletion.
-func templateUnusable(_ *triage, c candidate) *hold {
+// templateUnusable makes sure that a check whose remediation template cannot be used never deletes instead.
+func templateUnusable(_ *pass, c candidate) *Wait {
 	if c.method != ByRequest {
 		return nil
 	}
 	for _, condition := range c.check.externalConditions() {
 		if condition.Status != corev1.ConditionTrue {
-			return &hold{condition.Reason, condition.Message}
+			return &Wait{Reason: condition.Reason, Message: condition.Message}
 		}
 	}
 	return nil

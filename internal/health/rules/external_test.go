@@ -14,38 +14,38 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-func (w *ward) object(text string) *unstructured.Unstructured {
-	w.Helper()
+func (f *fixture) object(text string) *unstructured.Unstructured {
+	f.Helper()
 	var obj unstructured.Unstructured
 	if err := yaml.Unmarshal([]byte(text), &obj); err != nil {
-		w.Fatal(err)
+		f.Fatal(err)
 	}
 	return &obj
 }
 
-func (w *ward) useTemplate() *External {
-	w.check.Spec.RemediationTemplate = &corev1.ObjectReference{
+func (f *fixture) useTemplate() *External {
+	f.check.Spec.RemediationTemplate = &corev1.ObjectReference{
 		APIVersion: "example.com/v1",
 		Kind:       "RebootTemplate",
 		Name:       "gently",
 	}
-	w.Checks[0].External.Template = w.object(
+	f.Checks[0].External.Template = f.object(
 		`{apiVersion: example.com/v1, kind: RebootTemplate, metadata: {name: gently},
   spec: {template: {metadata: {labels: {a: b}, uid: stale}, spec: {tries: 3}}}}`,
 	)
-	return &w.Checks[0].External
+	return &f.Checks[0].External
 }
 
 func TestRequestIsMadeOnceAndWithdrawnOnRecovery(t *testing.T) {
-	w := newWard(t, 3)
-	external := w.useTemplate()
-	w.check.Annotations[StrategyAnnotation], w.Machines[0].OwnerReferences = BareMetalStrategy, nil
-	w.darken(1)
-	remedies := Heal(w.HealthInput).Remedies
+	f := newFixture(t, 3)
+	external := f.useTemplate()
+	f.check.Annotations[StrategyAnnotation], f.Machines[0].OwnerReferences = BareMetalStrategy, nil
+	f.silenceNodes(1)
+	remedies := Heal(f.HealthInput).Remedies
 	if len(remedies) != 1 || remedies[0].Method != ByRequest {
 		t.Fatalf("got %+v", remedies)
 	}
-	if diff := cmp.Diff(w.object(`
+	if diff := cmp.Diff(f.object(`
 apiVersion: example.com/v1
 kind: Reboot
 metadata:
@@ -59,17 +59,17 @@ spec: {tries: 3}`), remedies[0].Request); diff != "" {
 		t.Error(diff)
 	}
 
-	somebodyElses := w.object(`{apiVersion: example.com/v1, kind: Reboot, metadata: {name: m1}}`)
+	somebodyElses := f.object(`{apiVersion: example.com/v1, kind: Reboot, metadata: {name: m1}}`)
 	external.Requests = []*unstructured.Unstructured{remedies[0].Request, somebodyElses}
-	if plan := Heal(w.HealthInput); !plan.Idle() {
+	if plan := Heal(f.HealthInput); !plan.Idle() {
 		t.Errorf("with the request in place, got %+v", plan)
 	}
-	w.setReady(0, corev1.ConditionTrue, 0)
-	if withdrawn := Heal(w.HealthInput).Withdrawn; len(withdrawn) != 1 || withdrawn[0].GetName() != "m0" {
+	f.setReady(0, corev1.ConditionTrue, 0)
+	if withdrawn := Heal(f.HealthInput).Withdrawn; len(withdrawn) != 1 || withdrawn[0].GetName() != "m0" {
 		t.Errorf("withdrew %v", withdrawn)
 	}
-	w.Machines[0].Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
-	if plan := Heal(w.HealthInput); !plan.Idle() {
+	f.Machines[0].Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+	if plan := Heal(f.HealthInput); !plan.Idle() {
 		t.Errorf("without authority, got %+v", plan)
 	}
 }
@@ -86,26 +86,26 @@ func TestUnusableTemplateNeverFallsBackToDeletion(t *testing.T) {
 		"forbidden":                        {func(e *External) { e.RequestsErr = errors.New("forbidden") }, requests, machinev1.ExternalRemediationRequestCreationFailed},
 	} {
 		t.Run(mention, func(t *testing.T) {
-			w := newWard(t, 3)
-			c.spoil(w.useTemplate())
-			w.fail(0)
-			w.run(time.Hour)
-			w.wantDeleted(0)
-			w.wantCondition(w.check.Status.Conditions, c.condition, c.reason, mention)
-			w.wantCondition(w.check.Status.Conditions, conditions.RemediationHeld, c.reason, mention)
+			f := newFixture(t, 3)
+			c.spoil(f.useTemplate())
+			f.fail(0)
+			f.run(time.Hour)
+			f.wantDeleted(0)
+			f.wantCondition(f.check.Status.Conditions, c.condition, c.reason, mention)
+			f.wantCondition(f.check.Status.Conditions, conditions.RemediationHeld, c.reason, mention)
 		})
 	}
 }
 
 func TestBareMetalAnnotatesOnceAndDeletesOnlyFailedMachines(t *testing.T) {
-	w := newWard(t, 10)
-	w.check.Annotations[StrategyAnnotation] = BareMetalStrategy
-	w.darken(2)
-	w.Machines[0].OwnerReferences = nil
-	w.Machines[1].Annotations[BareMetalAnnotation] = ""
-	w.Machines[2].Annotations[BareMetalAnnotation] = ""
-	w.fail(3)
-	plan, got := Heal(w.HealthInput), map[string]Method{}
+	f := newFixture(t, 10)
+	f.check.Annotations[StrategyAnnotation] = BareMetalStrategy
+	f.silenceNodes(2)
+	f.Machines[0].OwnerReferences = nil
+	f.Machines[1].Annotations[BareMetalAnnotation] = ""
+	f.Machines[2].Annotations[BareMetalAnnotation] = ""
+	f.fail(3)
+	plan, got := Heal(f.HealthInput), map[string]Method{}
 	for _, remedy := range plan.Remedies {
 		got[remedy.Machine.Name] = remedy.Method
 	}

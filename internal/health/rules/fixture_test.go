@@ -19,101 +19,101 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// A ward is a namespace on a fake clock, with one set and one check. Plans are
+// A fixture is a namespace on a fake clock, with one set and one check. Plans are
 // applied to it, and nothing but its objects lasts from one pass to the next.
-type ward struct {
+type fixture struct {
 	*testing.T
 	HealthInput
 	set   *machinev1.MachineSet
 	check *machinev1.MachineHealthCheck
 	// neverJoin keeps new Machines from getting Nodes.
 	neverJoin bool
-	born      int
+	created   int
 	// deleted lists the Machines that were remediated, and deletedAt when.
 	deleted   []string
 	deletedAt []time.Time
 }
 
-// newWard's Machines are m0, m1 and so on, and are a day old.
-func newWard(t *testing.T, size int32) *ward {
-	w := &ward{T: t, set: &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Name: "set", UID: "set"}}}
-	w.Config, w.Now = DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	w.Started, w.set.Spec.Replicas, w.Sets = w.Now, &size, []*machinev1.MachineSet{w.set}
-	w.check = w.addCheck("workers", 5*time.Minute)
+// newFixture's Machines are m0, m1 and so on, and are a day old.
+func newFixture(t *testing.T, size int32) *fixture {
+	f := &fixture{T: t, set: &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Name: "set", UID: "set"}}}
+	f.Config, f.Now = DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	f.Started, f.set.Spec.Replicas, f.Sets = f.Now, &size, []*machinev1.MachineSet{f.set}
+	f.check = f.addCheck("workers", 5*time.Minute)
 	for range size {
-		w.addMachine()
+		f.addMachine()
 	}
-	w.Now = w.Now.Add(24 * time.Hour)
-	return w
+	f.Now = f.Now.Add(24 * time.Hour)
+	return f
 }
 
-func (w *ward) addCheck(name string, timeout time.Duration) *machinev1.MachineHealthCheck {
+func (f *fixture) addCheck(name string, timeout time.Duration) *machinev1.MachineHealthCheck {
 	c := &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name),
 		Annotations: map[string]string{}}}
 	c.Spec.UnhealthyConditions = []machinev1.UnhealthyCondition{
 		{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Timeout: metav1.Duration{Duration: timeout}},
 	}
-	w.Checks = append(w.Checks, Check{MachineHealthCheck: c})
+	f.Checks = append(f.Checks, Check{MachineHealthCheck: c})
 	return c
 }
 
-func (w *ward) addMachine() *machinev1.Machine {
-	m := mapi.NewMachine(w.set)
-	m.Name, m.CreationTimestamp = fmt.Sprint("m", w.born), metav1.NewTime(w.Now)
-	m.UID, m.Spec.ProviderID, m.Labels, m.Annotations = types.UID(m.Name), new(
-		"id:"+m.Name), map[string]string{}, map[string]string{}
-	w.born++
-	w.Machines = append(w.Machines, m)
-	if !w.neverJoin {
+func (f *fixture) addMachine() *machinev1.Machine {
+	m := mapi.NewMachine(f.set)
+	m.Name, m.CreationTimestamp = fmt.Sprint("m", f.created), metav1.NewTime(f.Now)
+	m.UID, m.Spec.ProviderID = types.UID(m.Name), new("id:"+m.Name)
+	m.Labels, m.Annotations = map[string]string{}, map[string]string{}
+	f.created++
+	f.Machines = append(f.Machines, m)
+	if !f.neverJoin {
 		m.Status.NodeRef = &corev1.ObjectReference{Name: m.Name, UID: m.UID}
-		w.Nodes = append(w.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID},
+		f.Nodes = append(f.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID},
 			Spec: corev1.NodeSpec{ProviderID: "id:" + m.Name}})
-		w.setReady(len(w.Nodes)-1, corev1.ConditionTrue, 0)
+		f.setReady(len(f.Nodes)-1, corev1.ConditionTrue, 0)
 	}
 	return m
 }
 
 // setReady gives the nth Node ever made a status that began some time ago.
-func (w *ward) setReady(n int, status corev1.ConditionStatus, ago time.Duration) {
-	w.Nodes[n].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status,
-		LastTransitionTime: metav1.NewTime(w.Now.Add(-ago))}}
+func (f *fixture) setReady(n int, status corev1.ConditionStatus, ago time.Duration) {
+	f.Nodes[n].Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: status,
+		LastTransitionTime: metav1.NewTime(f.Now.Add(-ago))}}
 }
 
-// darken puts the first Nodes an hour past their last word.
-func (w *ward) darken(count int) {
+// silenceNodes puts the first Nodes an hour past their last word.
+func (f *fixture) silenceNodes(count int) {
 	for n := range count {
-		w.setReady(n, corev1.ConditionUnknown, time.Hour)
+		f.setReady(n, corev1.ConditionUnknown, time.Hour)
 	}
 }
 
 // unjoined adds a Machine that has been without a Node for a while.
-func (w *ward) unjoined(age time.Duration) *machinev1.Machine {
-	w.neverJoin = true
-	m := w.addMachine()
-	m.CreationTimestamp = metav1.NewTime(w.Now.Add(-age))
+func (f *fixture) unjoined(age time.Duration) *machinev1.Machine {
+	f.neverJoin = true
+	m := f.addMachine()
+	m.CreationTimestamp = metav1.NewTime(f.Now.Add(-age))
 	return m
 }
 
-func (w *ward) say(m *machinev1.Machine, reason string) {
-	conditions.Set(&m.Status.Conditions, conditions.False(conditions.Ready, reason, "because of "+reason), w.Now)
+func (f *fixture) setReadyReason(m *machinev1.Machine, reason string) {
+	conditions.Set(&m.Status.Conditions, conditions.False(conditions.Ready, reason, "because of "+reason), f.Now)
 }
 
-func (w *ward) fail(n int) { w.Machines[n].Status.Phase = new(machinev1.PhaseFailed) }
+func (f *fixture) fail(n int) { f.Machines[n].Status.Phase = new(machinev1.PhaseFailed) }
 
-func (w *ward) reclaim(n int) {
-	w.Machines[n].Labels[mapi.InterruptibleLabel] = ""
-	w.say(w.Machines[n], conditions.InstanceStopped)
+func (f *fixture) reclaim(n int) {
+	f.Machines[n].Labels[mapi.InterruptibleLabel] = ""
+	f.setReadyReason(f.Machines[n], conditions.InstanceStopped)
 }
 
-func (w *ward) giveNotice(n int) {
-	w.Nodes[n].Status.Conditions = append(w.Nodes[n].Status.Conditions, corev1.NodeCondition{
+func (f *fixture) giveNotice(n int) {
+	f.Nodes[n].Status.Conditions = append(f.Nodes[n].Status.Conditions, corev1.NodeCondition{
 		Type: conditions.NodeTerminating, Status: corev1.ConditionTrue,
-		LastTransitionTime: metav1.NewTime(w.Now.Add(time.Minute)),
+		LastTransitionTime: metav1.NewTime(f.Now.Add(time.Minute)),
 	})
 }
 
-func (w *ward) addSpotCheck() {
-	w.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: conditions.NodeTerminating,
+func (f *fixture) addSpotCheck() {
+	f.addCheck("spot", 0).Spec.UnhealthyConditions[0] = machinev1.UnhealthyCondition{Type: conditions.NodeTerminating,
 		Status: corev1.ConditionTrue}
 }
 
@@ -126,10 +126,10 @@ func storedAfter(read disruptionrules.Stored, next *disruptionrules.Ledger) disr
 }
 
 // pass applies one plan. The set replaces a deleted Machine a second later.
-func (w *ward) pass() (plan HealthPlan, wrote bool) {
-	plan = Heal(w.HealthInput)
+func (f *fixture) pass() (plan HealthPlan, wrote bool) {
+	plan = Heal(f.HealthInput)
 	wrote = !plan.Idle() || len(plan.Sets) > 0
-	w.Ledger = storedAfter(w.Ledger, plan.Ledger)
+	f.Ledger = storedAfter(f.Ledger, plan.Ledger)
 	for _, report := range plan.TakenOver {
 		delete(report.Check.Annotations, disruptionrules.RecordAnnotation)
 	}
@@ -141,60 +141,60 @@ func (w *ward) pass() (plan HealthPlan, wrote bool) {
 		change.From.Status = change.To.Status
 	}
 	for _, remedy := range plan.Remedies {
-		w.deleted, w.deletedAt = append(w.deleted, remedy.Machine.Name), append(w.deletedAt, w.Now)
-		w.Machines = slices.DeleteFunc(w.Machines, func(m *machinev1.Machine) bool { return m == remedy.Machine })
+		f.deleted, f.deletedAt = append(f.deleted, remedy.Machine.Name), append(f.deletedAt, f.Now)
+		f.Machines = slices.DeleteFunc(f.Machines, func(m *machinev1.Machine) bool { return m == remedy.Machine })
 	}
 	if len(plan.Remedies) > 0 {
-		w.Now = w.Now.Add(time.Second)
+		f.Now = f.Now.Add(time.Second)
 	}
 	for range plan.Remedies {
-		w.addMachine()
+		f.addMachine()
 	}
 	return plan, wrote
 }
 
 // run lets time pass, with a pass only after a write or when one was asked for.
-func (w *ward) run(d time.Duration) {
-	w.Helper()
-	end := w.Now.Add(d)
+func (f *fixture) run(d time.Duration) {
+	f.Helper()
+	end := f.Now.Add(d)
 	for range 1000 {
-		plan, wrote := w.pass()
-		switch next := w.Now.Add(plan.Recheck); {
+		plan, wrote := f.pass()
+		switch next := f.Now.Add(plan.Recheck); {
 		case wrote:
 		case plan.Recheck == 0 || next.After(end):
-			w.Now = sched.Later(w.Now, end)
+			f.Now = sched.Later(f.Now, end)
 			return
 		default:
-			w.Now = next
+			f.Now = next
 		}
 	}
-	w.Fatal("the checks never settle")
+	f.Fatal("the checks never settle")
 }
 
-func (w *ward) wantDeleted(want int) {
-	w.Helper()
-	if len(w.deleted) != want {
-		w.Fatalf("%v were remediated, want %d", w.deleted, want)
+func (f *fixture) wantDeleted(want int) {
+	f.Helper()
+	if len(f.deleted) != want {
+		f.Fatalf("%v were remediated, want %d", f.deleted, want)
 	}
 }
 
 // wantCondition takes "" for the reason of a condition that must be absent or plain.
-func (w *ward) wantCondition(list []machinev1.Condition, t machinev1.ConditionType, reason, mention string) {
-	w.Helper()
+func (f *fixture) wantCondition(list []machinev1.Condition, t machinev1.ConditionType, reason, mention string) {
+	f.Helper()
 	if c := conditions.Get(list, t); c.Reason != reason || !strings.Contains(c.Message, mention) {
-		w.Errorf("%s is %q: %s\nwant %q: %s", t, c.Reason, c.Message, reason, mention)
+		f.Errorf("%s is %q: %s\nwant %q: %s", t, c.Reason, c.Message, reason, mention)
 	}
 }
 
-func (w *ward) wantAllowed(reason, mention string) {
-	w.Helper()
-	w.wantCondition(w.check.Status.Conditions, machinev1.RemediationAllowedCondition, reason, mention)
+func (f *fixture) wantAllowed(reason, mention string) {
+	f.Helper()
+	f.wantCondition(f.check.Status.Conditions, machinev1.RemediationAllowedCondition, reason, mention)
 }
 
 // wantAtRest requires that nothing is left to write, to wait for or to remember.
-func (w *ward) wantAtRest() {
-	w.Helper()
-	if plan, wrote := w.pass(); wrote || plan.Recheck != 0 || len(plan.Notices) > 0 || w.Ledger.Ledger.NeedsReview() {
-		w.Errorf("not at rest: %+v with ledger %+v", plan, w.Ledger.Ledger)
+func (f *fixture) wantAtRest() {
+	f.Helper()
+	if plan, wrote := f.pass(); wrote || plan.Recheck != 0 || len(plan.Notices) > 0 || f.Ledger.Ledger.NeedsReview() {
+		f.Errorf("not at rest: %+v with ledger %+v", plan, f.Ledger.Ledger)
 	}
 }

@@ -16,123 +16,123 @@ import (
 )
 
 // wantLost counts the remediated among the first Machines, which are those that worked.
-func (w *ward) wantLost(first, want int) {
-	w.Helper()
+func (f *fixture) wantLost(first, want int) {
+	f.Helper()
 	var lost []string
 	for n := range first {
-		if name := fmt.Sprint("m", n); slices.Contains(w.deleted, name) {
+		if name := fmt.Sprint("m", n); slices.Contains(f.deleted, name) {
 			lost = append(lost, name)
 		}
 	}
 	if len(lost) != want {
-		w.Fatalf("%v were remediated, want %d", lost, want)
+		f.Fatalf("%v were remediated, want %d", lost, want)
 	}
 }
 
-func (w *ward) wantHeld(reason, mention string) {
-	w.Helper()
-	w.wantCondition(w.check.Status.Conditions, conditions.RemediationHeld, reason, mention)
+func (f *fixture) wantHeld(reason, mention string) {
+	f.Helper()
+	f.wantCondition(f.check.Status.Conditions, conditions.RemediationHeld, reason, mention)
 }
 
 // register gives a Machine a Node.
-func (w *ward) register(m *machinev1.Machine, ready corev1.ConditionStatus) {
+func (f *fixture) register(m *machinev1.Machine, ready corev1.ConditionStatus) {
 	m.Status.NodeRef = &corev1.ObjectReference{Name: m.Name, UID: m.UID}
-	w.Nodes = append(
-		w.Nodes,
-		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID, CreationTimestamp: metav1.NewTime(w.Now)}},
+	f.Nodes = append(
+		f.Nodes,
+		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.Name, UID: m.UID, CreationTimestamp: metav1.NewTime(f.Now)}},
 	)
-	w.setReady(len(w.Nodes)-1, ready, 0)
+	f.setReady(len(f.Nodes)-1, ready, 0)
 }
 
-func (w *ward) youngest() *machinev1.Machine { return w.Machines[len(w.Machines)-1] }
+func (f *fixture) youngest() *machinev1.Machine { return f.Machines[len(f.Machines)-1] }
 
 func TestSlowOutageCostsTwoMachinesWhileNoReplacementJoins(t *testing.T) {
 	for size, timeout := range map[int]time.Duration{30: 5 * time.Minute, 8: time.Minute} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			w := newWard(t, int32(size))
-			w.neverJoin, w.check.Spec.UnhealthyConditions[0].Timeout.Duration = true, timeout
+			f := newFixture(t, int32(size))
+			f.neverJoin, f.check.Spec.UnhealthyConditions[0].Timeout.Duration = true, timeout
 			for n := range size {
-				w.setReady(n, corev1.ConditionUnknown, 0)
-				w.run(65 * time.Second)
+				f.setReady(n, corev1.ConditionUnknown, 0)
+				f.run(65 * time.Second)
 			}
-			w.run(3 * time.Hour)
-			w.wantLost(size, 2)
+			f.run(3 * time.Hour)
+			f.wantLost(size, 2)
 		})
 	}
 }
 
 func TestWhatEndsAnOutstandingRepair(t *testing.T) {
 	for name, c := range map[string]struct {
-		then func(*ward)
+		then func(*fixture)
 		lost int
 	}{
-		"nothing":                        {func(*ward) {}, 2},
-		"one replacement joins":          {func(w *ward) { w.register(w.youngest(), corev1.ConditionTrue) }, 3},
-		"a replacement only registers":   {func(w *ward) { w.register(w.youngest(), corev1.ConditionFalse) }, 2},
-		"the set is scaled down by one":  {func(w *ward) { *w.set.Spec.Replicas--; w.Machines = w.Machines[:19] }, 3},
-		"the set is scaled up":           {func(w *ward) { *w.set.Spec.Replicas++; w.addMachine() }, 2},
-		"new Machines join from then on": {func(w *ward) { w.neverJoin = false }, 6},
+		"nothing":                        {func(*fixture) {}, 2},
+		"one replacement joins":          {func(f *fixture) { f.register(f.youngest(), corev1.ConditionTrue) }, 3},
+		"a replacement only registers":   {func(f *fixture) { f.register(f.youngest(), corev1.ConditionFalse) }, 2},
+		"the set is scaled down by one":  {func(f *fixture) { *f.set.Spec.Replicas--; f.Machines = f.Machines[:19] }, 3},
+		"the set is scaled up":           {func(f *fixture) { *f.set.Spec.Replicas++; f.addMachine() }, 2},
+		"new Machines join from then on": {func(f *fixture) { f.neverJoin = false }, 6},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWard(t, 20)
-			w.neverJoin = true
-			w.darken(6)
-			w.run(5 * time.Minute)
-			w.wantLost(20, 2)
-			w.wantAllowed(
+			f := newFixture(t, 20)
+			f.neverJoin = true
+			f.silenceNodes(6)
+			f.run(5 * time.Minute)
+			f.wantLost(20, 2)
+			f.wantAllowed(
 				conditions.BrakeEngaged,
 				"Machine m0 was deleted at 2030-01-02T00:00:00Z, and no replacement has joined; Machine m1",
 			)
-			w.wantAllowed(conditions.BrakeEngaged, "delete yourself")
-			c.then(w)
-			w.run(3 * time.Hour)
-			w.wantLost(20, c.lost)
+			f.wantAllowed(conditions.BrakeEngaged, "delete yourself")
+			c.then(f)
+			f.run(3 * time.Hour)
+			f.wantLost(20, c.lost)
 		})
 	}
 }
 
 func TestReplacementThatIsNeverReadyNeedsNoPlaceInTheBurst(t *testing.T) {
-	w := newWard(t, 10)
-	w.neverJoin = true
-	w.darken(2)
-	w.run(time.Minute)
-	for _, m := range w.Machines[8:] {
-		w.register(m, corev1.ConditionUnknown)
+	f := newFixture(t, 10)
+	f.neverJoin = true
+	f.silenceNodes(2)
+	f.run(time.Minute)
+	for _, m := range f.Machines[8:] {
+		f.register(m, corev1.ConditionUnknown)
 	}
-	w.neverJoin = false
-	w.run(time.Hour)
-	w.wantDeleted(4)
-	w.wantAtRest()
+	f.neverJoin = false
+	f.run(time.Hour)
+	f.wantDeleted(4)
+	f.wantAtRest()
 }
 
 func TestZoneThatIsCutOffCostsAtMostTwoMachines(t *testing.T) {
 	for apart, lost := range map[time.Duration]int{0: 0, 30 * time.Second: 2} {
 		t.Run(apart.String(), func(t *testing.T) {
-			w := newWard(t, 15)
-			w.check.Spec.UnhealthyConditions[0].Timeout.Duration = 10 * time.Second
-			for n, m := range w.Machines {
+			f := newFixture(t, 15)
+			f.check.Spec.UnhealthyConditions[0].Timeout.Duration = 10 * time.Second
+			for n, m := range f.Machines {
 				m.Labels[mapi.ZoneLabel] = []string{"a", "b", "c"}[n/5]
 			}
 			for n := range 5 {
-				w.setReady(n, corev1.ConditionUnknown, 0)
-				w.run(apart)
+				f.setReady(n, corev1.ConditionUnknown, 0)
+				f.run(apart)
 			}
-			w.run(time.Hour)
-			w.wantLost(15, lost)
-			w.wantHeld(conditions.BrakeEngaged, "Nodes in zone a are unhealthy at once")
+			f.run(time.Hour)
+			f.wantLost(15, lost)
+			f.wantHeld(conditions.BrakeEngaged, "Nodes in zone a are unhealthy at once")
 			for n := range 5 {
-				w.setReady(n, corev1.ConditionTrue, 0)
-				w.run(time.Minute)
+				f.setReady(n, corev1.ConditionTrue, 0)
+				f.run(time.Minute)
 			}
-			w.wantLost(15, lost)
-			w.wantAtRest()
+			f.wantLost(15, lost)
+			f.wantAtRest()
 		})
 	}
 }
 
 // seeCloud gives each Machine the conditions of one whose cloud can, or cannot, be read.
-func (w *ward) seeCloud(readable bool) {
-	for _, m := range w.Machines {
+func (f *fixture) seeCloud(readable bool) {
+	for _, m := range f.Machines {
 		exists, reason := conditions.True(
 			machinev1.InstanceExistsCondition,
 			conditions.SeenAgain,
@@ -145,133 +145,133 @@ func (w *ward) seeCloud(readable bool) {
 				"",
 			), conditions.CloudUnreadable
 		}
-		conditions.Set(&m.Status.Conditions, exists, w.Now)
-		w.say(m, reason)
+		conditions.Set(&m.Status.Conditions, exists, f.Now)
+		f.setReadyReason(m, reason)
 	}
 }
 
 func TestNothingIsRepairedWhileTheCloudIsDownNorJustAfter(t *testing.T) {
-	w := newWard(t, 10)
-	w.Config.Brake.Enabled = false
-	w.seeCloud(false)
-	w.darken(2)
-	w.run(time.Hour)
-	w.wantDeleted(0)
-	w.wantHeld(conditions.CannotReplace, conditions.CloudUnreadable)
+	f := newFixture(t, 10)
+	f.Config.Brake.Enabled = false
+	f.seeCloud(false)
+	f.silenceNodes(2)
+	f.run(time.Hour)
+	f.wantDeleted(0)
+	f.wantHeld(conditions.CannotReplace, conditions.CloudUnreadable)
 
-	w.seeCloud(true)
-	w.run(time.Minute)
-	w.wantDeleted(0)
-	w.wantHeld(conditions.CloudRecovering, "until 2030-01-02T01:02:00Z")
-	w.setReady(0, corev1.ConditionTrue, 0)
-	w.run(time.Minute)
-	w.wantDeleted(1)
+	f.seeCloud(true)
+	f.run(time.Minute)
+	f.wantDeleted(0)
+	f.wantHeld(conditions.CloudRecovering, "until 2030-01-02T01:02:00Z")
+	f.setReady(0, corev1.ConditionTrue, 0)
+	f.run(time.Minute)
+	f.wantDeleted(1)
 }
 
 func TestWhichReasonsSayThatNoReplacementCouldLaunch(t *testing.T) {
-	waiting := func(reason string) func(*ward) {
-		return func(w *ward) {
-			m := w.unjoined(time.Minute)
+	waiting := func(reason string) func(*fixture) {
+		return func(f *fixture) {
+			m := f.unjoined(time.Minute)
 			m.Spec.ProviderID = nil
-			w.say(m, reason)
+			f.setReadyReason(m, reason)
 		}
 	}
 	for name, c := range map[string]struct {
-		arrange func(*ward)
+		arrange func(*fixture)
 		lost    int
 	}{
-		"its own instance is missing": {func(w *ward) { w.say(w.Machines[0], conditions.InstanceMissing) }, 0},
+		"its own instance is missing": {func(f *fixture) { f.setReadyReason(f.Machines[0], conditions.InstanceMissing) }, 0},
 		"the account looks empty":     {waiting(conditions.AccountLooksEmpty), 0},
 		"a quota":                     {waiting(string(cloud.Quota)), 0},
 		"no capacity":                 {waiting(string(cloud.NoCapacity)), 0},
 		"rejected credentials":        {waiting(string(cloud.Unauthorised)), 0},
 		"a launch under way":          {waiting(conditions.Launching), 1},
-		"another set's quota":         {func(w *ward) { waiting(string(cloud.Quota))(w); w.youngest().OwnerReferences[0].UID = "other" }, 1},
-		"a launch since the refusal":  {func(w *ward) { waiting(string(cloud.Quota))(w); w.addMachine() }, 1},
-		"its instance is gone":        {func(w *ward) { waiting(string(cloud.Quota))(w); w.fail(0) }, 1},
+		"another set's quota":         {func(f *fixture) { waiting(string(cloud.Quota))(f); f.youngest().OwnerReferences[0].UID = "other" }, 1},
+		"a launch since the refusal":  {func(f *fixture) { waiting(string(cloud.Quota))(f); f.addMachine() }, 1},
+		"its instance is gone":        {func(f *fixture) { waiting(string(cloud.Quota))(f); f.fail(0) }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWard(t, 10)
-			w.darken(1)
-			c.arrange(w)
-			w.run(time.Minute)
-			w.wantLost(10, c.lost)
+			f := newFixture(t, 10)
+			f.silenceNodes(1)
+			c.arrange(f)
+			f.run(time.Minute)
+			f.wantLost(10, c.lost)
 		})
 	}
 }
 
 func TestRefusalOutlivesTheMachineThatMetIt(t *testing.T) {
-	w := newWard(t, 10)
-	w.darken(1)
-	refused := w.unjoined(time.Hour)
+	f := newFixture(t, 10)
+	f.silenceNodes(1)
+	refused := f.unjoined(time.Hour)
 	refused.Spec.ProviderID = nil
-	w.say(refused, string(cloud.Quota))
-	w.pass()
-	next := w.youngest()
+	f.setReadyReason(refused, string(cloud.Quota))
+	f.pass()
+	next := f.youngest()
 	next.Spec.ProviderID = nil
-	w.run(time.Minute)
-	w.wantLost(10, 0)
+	f.run(time.Minute)
+	f.wantLost(10, 0)
 	next.Spec.ProviderID = new("launched")
-	w.run(0)
-	w.wantLost(10, 1)
+	f.run(0)
+	f.wantLost(10, 1)
 }
 
 func TestControlPlaneKeepsItsMajority(t *testing.T) {
 	const label = "node-role.kubernetes.io/control-plane"
 	// flag makes a check find fault with a Node that stays ready.
-	flag := func(w *ward, n int) {
-		w.Nodes[n].Status.Conditions = append(
-			w.Nodes[n].Status.Conditions,
+	flag := func(f *fixture, n int) {
+		f.Nodes[n].Status.Conditions = append(
+			f.Nodes[n].Status.Conditions,
 			corev1.NodeCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue},
 		)
 	}
-	bare := func(w *ward, ready corev1.ConditionStatus) {
-		w.Nodes = append(
-			w.Nodes,
+	bare := func(f *fixture, ready corev1.ConditionStatus) {
+		f.Nodes = append(
+			f.Nodes,
 			&corev1.Node{
 				ObjectMeta: metav1.ObjectMeta{
-					Name:   fmt.Sprint("bare", len(w.Nodes)),
+					Name:   fmt.Sprint("bare", len(f.Nodes)),
 					Labels: map[string]string{label: ""},
 				},
 			},
 		)
-		w.setReady(len(w.Nodes)-1, ready, 0)
+		f.setReady(len(f.Nodes)-1, ready, 0)
 	}
 	for name, c := range map[string]struct {
 		size    int32
-		arrange func(*ward)
+		arrange func(*fixture)
 		// deleted is how many the first pass takes.
 		deleted int
 		mention string
 	}{
-		"one of three is dark":        {3, func(w *ward) { w.darken(1) }, 1, ""},
-		"two of three are dark":       {3, func(w *ward) { w.darken(2) }, 0, "1 of the control plane's 3 Nodes"},
-		"two of five are dark":        {5, func(w *ward) { w.darken(2) }, 1, "one at a time"},
-		"the only one is dark":        {1, func(w *ward) { w.darken(1) }, 0, "no majority"},
-		"one is gone, and one dark":   {3, func(w *ward) { w.darken(2); w.fail(1) }, 1, "Machine m1 has yet to go"},
-		"two are gone":                {3, func(w *ward) { w.darken(2); w.fail(0); w.fail(1) }, 1, "one at a time"},
-		"one is being deleted":        {5, func(w *ward) { w.darken(1); w.Machines[4].DeletionTimestamp = &metav1.Time{} }, 0, "Machine m4 has yet to go"},
-		"the majority needs it":       {3, func(w *ward) { flag(w, 0); w.setReady(1, corev1.ConditionFalse, 0) }, 0, "no majority"},
-		"bare Nodes are the majority": {1, func(w *ward) { w.darken(1); bare(w, corev1.ConditionTrue); bare(w, corev1.ConditionTrue) }, 1, ""},
-		"bare Nodes are dark":         {3, func(w *ward) { flag(w, 0); bare(w, corev1.ConditionUnknown); bare(w, corev1.ConditionUnknown) }, 0, "2 of the control plane's 5"},
-		"two are to be rebooted": {5, func(w *ward) {
-			w.darken(2)
-			w.check.Annotations[StrategyAnnotation] = BareMetalStrategy
+		"one of three is silent":      {3, func(f *fixture) { f.silenceNodes(1) }, 1, ""},
+		"two of three are silent":     {3, func(f *fixture) { f.silenceNodes(2) }, 0, "1 of the control plane's 3 Nodes"},
+		"two of five are silent":      {5, func(f *fixture) { f.silenceNodes(2) }, 1, "one at a time"},
+		"the only one is silent":      {1, func(f *fixture) { f.silenceNodes(1) }, 0, "no majority"},
+		"one is gone, and one silent": {3, func(f *fixture) { f.silenceNodes(2); f.fail(1) }, 1, "Machine m1 has yet to go"},
+		"two are gone":                {3, func(f *fixture) { f.silenceNodes(2); f.fail(0); f.fail(1) }, 1, "one at a time"},
+		"one is being deleted":        {5, func(f *fixture) { f.silenceNodes(1); f.Machines[4].DeletionTimestamp = &metav1.Time{} }, 0, "Machine m4 has yet to go"},
+		"the majority needs it":       {3, func(f *fixture) { flag(f, 0); f.setReady(1, corev1.ConditionFalse, 0) }, 0, "no majority"},
+		"bare Nodes are the majority": {1, func(f *fixture) { f.silenceNodes(1); bare(f, corev1.ConditionTrue); bare(f, corev1.ConditionTrue) }, 1, ""},
+		"bare Nodes are silent":       {3, func(f *fixture) { flag(f, 0); bare(f, corev1.ConditionUnknown); bare(f, corev1.ConditionUnknown) }, 0, "2 of the control plane's 5"},
+		"two are to be rebooted": {5, func(f *fixture) {
+			f.silenceNodes(2)
+			f.check.Annotations[StrategyAnnotation] = BareMetalStrategy
 		}, 1, "one at a time"},
 	} {
 		for _, brake := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s with brake %t", name, brake), func(t *testing.T) {
-				w := newWard(t, c.size)
-				w.Config.Brake.Enabled = brake
-				w.check.Spec.UnhealthyConditions = append(w.check.Spec.UnhealthyConditions,
+				f := newFixture(t, c.size)
+				f.Config.Brake.Enabled = brake
+				f.check.Spec.UnhealthyConditions = append(f.check.Spec.UnhealthyConditions,
 					machinev1.UnhealthyCondition{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue})
-				for _, node := range w.Nodes {
+				for _, node := range f.Nodes {
 					node.Labels = map[string]string{label: ""}
 				}
-				c.arrange(w)
-				w.pass()
-				if w.wantDeleted(c.deleted); c.mention != "" {
-					w.wantHeld(conditions.ControlPlaneAtRisk, c.mention)
+				c.arrange(f)
+				f.pass()
+				if f.wantDeleted(c.deleted); c.mention != "" {
+					f.wantHeld(conditions.ControlPlaneAtRisk, c.mention)
 				}
 			})
 		}
@@ -279,14 +279,14 @@ func TestControlPlaneKeepsItsMajority(t *testing.T) {
 }
 
 func TestMachineWhoseSpecAsksForAnotherAuthorityStays(t *testing.T) {
-	w := newWard(t, 3)
-	w.darken(1)
-	m := w.Machines[0]
+	f := newFixture(t, 3)
+	f.silenceNodes(1)
+	m := f.Machines[0]
 	m.Spec.AuthoritativeAPI, m.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI, machinev1.MachineAuthorityMachineAPI
-	w.run(time.Hour)
-	w.wantDeleted(0)
-	w.wantHeld(conditions.NotAuthoritative, "spec.authoritativeAPI asks for ClusterAPI")
+	f.run(time.Hour)
+	f.wantDeleted(0)
+	f.wantHeld(conditions.NotAuthoritative, "spec.authoritativeAPI asks for ClusterAPI")
 	m.Spec.AuthoritativeAPI = machinev1.MachineAuthorityMachineAPI
-	w.run(0)
-	w.wantDeleted(1)
+	f.run(0)
+	f.wantDeleted(1)
 }

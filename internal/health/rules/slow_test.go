@@ -13,100 +13,100 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-func TestAZoneThatGoesDarkOneNodeAtATimeLosesOnlyTheBurst(t *testing.T) {
-	w := newWard(t, 15)
-	w.check.Spec.UnhealthyConditions[0].Timeout.Duration = time.Minute
-	for n, m := range w.Machines {
+func TestAZoneThatLosesOneNodeAtATimeLosesOnlyTheBurst(t *testing.T) {
+	f := newFixture(t, 15)
+	f.check.Spec.UnhealthyConditions[0].Timeout.Duration = time.Minute
+	for n, m := range f.Machines {
 		m.Labels[mapi.ZoneLabel] = []string{"a", "b", "c"}[n/5]
 	}
 	for n := range 5 {
-		w.setReady(n, corev1.ConditionUnknown, 0)
-		w.run(65 * time.Second)
+		f.setReady(n, corev1.ConditionUnknown, 0)
+		f.run(65 * time.Second)
 	}
-	w.run(time.Hour)
-	w.wantLost(15, 2)
+	f.run(time.Hour)
+	f.wantLost(15, 2)
 }
 
 func TestAnAutoscalerThatGivesUpOnReplacementsDoesNotReopenTheBurst(t *testing.T) {
-	w := newWard(t, 30)
-	w.neverJoin = true
+	f := newFixture(t, 30)
+	f.neverJoin = true
 	for n := range 10 {
-		w.setReady(n, corev1.ConditionUnknown, 0)
+		f.setReady(n, corev1.ConditionUnknown, 0)
 	}
 	for range 5 {
-		w.run(15 * time.Minute)
-		before := len(w.Machines)
-		w.Machines = slices.DeleteFunc(w.Machines, func(m *machinev1.Machine) bool { return m.Status.NodeRef == nil })
-		gone := before - len(w.Machines)
-		*w.set.Spec.Replicas -= int32(gone)
-		w.run(10 * time.Second)
+		f.run(15 * time.Minute)
+		before := len(f.Machines)
+		f.Machines = slices.DeleteFunc(f.Machines, func(m *machinev1.Machine) bool { return m.Status.NodeRef == nil })
+		gone := before - len(f.Machines)
+		*f.set.Spec.Replicas -= int32(gone)
+		f.run(10 * time.Second)
 		for range gone {
-			*w.set.Spec.Replicas++
-			w.addMachine()
+			*f.set.Spec.Replicas++
+			f.addMachine()
 		}
 	}
-	w.wantLost(30, 2)
+	f.wantLost(30, 2)
 }
 
 func TestNothingIsRepairedWhileTheUserDataIsMissing(t *testing.T) {
-	w := newWard(t, 10)
-	*w.set.Spec.Replicas++
-	m := w.unjoined(time.Minute)
+	f := newFixture(t, 10)
+	*f.set.Spec.Replicas++
+	m := f.unjoined(time.Minute)
 	m.Spec.ProviderID = nil
-	w.say(m, string(machinerules.SecretUnavailable))
-	w.darken(2)
-	w.run(time.Minute)
-	w.wantLost(10, 0)
+	f.setReadyReason(m, string(machinerules.SecretUnavailable))
+	f.silenceNodes(2)
+	f.run(time.Minute)
+	f.wantLost(10, 0)
 }
 
 func TestOneReplacementEndsOneRepair(t *testing.T) {
-	w := newWard(t, 20)
-	w.neverJoin = true
-	w.darken(1)
-	w.run(10 * time.Second)
-	w.register(w.youngest(), corev1.ConditionUnknown)
-	w.darken(2)
-	w.run(3 * time.Minute)
-	w.register(w.youngest(), corev1.ConditionTrue)
-	w.run(2 * time.Second)
-	w.darken(6)
-	w.run(3 * time.Minute)
-	w.wantLost(20, 3)
+	f := newFixture(t, 20)
+	f.neverJoin = true
+	f.silenceNodes(1)
+	f.run(10 * time.Second)
+	f.register(f.youngest(), corev1.ConditionUnknown)
+	f.silenceNodes(2)
+	f.run(3 * time.Minute)
+	f.register(f.youngest(), corev1.ConditionTrue)
+	f.run(2 * time.Second)
+	f.silenceNodes(6)
+	f.run(3 * time.Minute)
+	f.wantLost(20, 3)
 }
 
 // replaceUnready has the check act on Nodes that say that they are not ready.
-func (w *ward) replaceUnready() {
-	w.check.Spec.UnhealthyConditions = append(w.check.Spec.UnhealthyConditions, machinev1.UnhealthyCondition{
+func (f *fixture) replaceUnready() {
+	f.check.Spec.UnhealthyConditions = append(f.check.Spec.UnhealthyConditions, machinev1.UnhealthyCondition{
 		Type: corev1.NodeReady, Status: corev1.ConditionFalse, Timeout: metav1.Duration{Duration: 5 * time.Minute},
 	})
 }
 
 func TestNodesThatWereNeverReadyTakeNoPlaceInTheBurst(t *testing.T) {
-	w := newWard(t, 20)
-	w.replaceUnready()
-	w.neverJoin = true
+	f := newFixture(t, 20)
+	f.replaceUnready()
+	f.neverJoin = true
 	for range 2 {
-		*w.set.Spec.Replicas++
-		w.register(w.addMachine(), corev1.ConditionFalse)
+		*f.set.Spec.Replicas++
+		f.register(f.addMachine(), corev1.ConditionFalse)
 	}
-	w.run(20 * time.Minute)
-	w.setReady(0, corev1.ConditionUnknown, 0)
-	if w.run(time.Hour); !slices.Contains(w.deleted, "m0") {
-		t.Errorf("only %v were repaired", w.deleted)
+	f.run(20 * time.Minute)
+	f.setReady(0, corev1.ConditionUnknown, 0)
+	if f.run(time.Hour); !slices.Contains(f.deleted, "m0") {
+		t.Errorf("only %v were repaired", f.deleted)
 	}
 }
 
 func TestAControlPlaneReplacementThatIsNeverReadyIsReplaced(t *testing.T) {
-	w := newWard(t, 3)
-	w.replaceUnready()
-	w.setReady(0, corev1.ConditionUnknown, time.Hour)
-	w.Machines[0].DeletionTimestamp = new(metav1.NewTime(w.Now))
-	w.neverJoin = true
-	w.register(w.addMachine(), corev1.ConditionFalse)
-	for _, m := range w.Machines {
+	f := newFixture(t, 3)
+	f.replaceUnready()
+	f.setReady(0, corev1.ConditionUnknown, time.Hour)
+	f.Machines[0].DeletionTimestamp = new(metav1.NewTime(f.Now))
+	f.neverJoin = true
+	f.register(f.addMachine(), corev1.ConditionFalse)
+	for _, m := range f.Machines {
 		m.Labels[mapi.RoleLabel] = "master"
 	}
-	if w.run(time.Hour); !slices.Contains(w.deleted, "m3") {
-		t.Errorf("only %v were repaired", w.deleted)
+	if f.run(time.Hour); !slices.Contains(f.deleted, "m3") {
+		t.Errorf("only %v were repaired", f.deleted)
 	}
 }

@@ -15,34 +15,34 @@ import (
 
 // A Report is what there is to say about one check.
 type Report struct {
-	// Check is as it was read, and Status as it should be.
+	// Check is the object as it was read, and Status is the status that it should have.
 	Check  *machinev1.MachineHealthCheck
 	Status machinev1.MachineHealthCheckStatus
-	// ShortCircuit says that maxUnhealthy is exceeded.
+	// ShortCircuit is true if maxUnhealthy is exceeded.
 	ShortCircuit bool
 }
 
 // RequestFailed records that a remediation request could not be created.
 func (r *Report) RequestFailed(err error, now time.Time) {
-	// Starting from the stored condition keeps its time, so a repeat writes nothing.
+	// Starting from the stored condition keeps its transition time, so a repeated failure writes nothing.
 	stored := slices.Clone(r.Check.Status.Conditions)
 	c := requestFailure(err)
 	conditions.Set(&stored, c, now)
 	conditions.Set(&r.Status.Conditions, c, conditions.Get(stored, c.Type).LastTransitionTime.Time)
 }
 
-func (t *triage) report() {
-	t.plan.Braking = t.braking != ""
-	for _, c := range t.checks {
+func (p *pass) report() {
+	p.plan.Braking = p.brakeWait != nil
+	for _, c := range p.checks {
 		c.report = Report{Check: c.MachineHealthCheck, Status: *c.Status.DeepCopy()}
 		if !c.Paused() {
-			t.describe(c)
+			p.reportCheck(c)
 		}
-		t.plan.Reports = append(t.plan.Reports, &c.report)
+		p.plan.Reports = append(p.plan.Reports, &c.report)
 	}
-	for _, set := range t.Sets {
-		if authority.OfSet(set).Ours() && t.Ledger.Err == nil {
-			t.describeStreak(set)
+	for _, set := range p.Sets {
+		if authority.OfSet(set).Ours() && p.Ledger.Err == nil {
+			p.reportBackoff(set)
 		}
 	}
 }
@@ -53,9 +53,11 @@ var optionalConditions = []machinev1.ConditionType{
 	machinev1.ExternalRemediationTemplateAvailable, machinev1.ExternalRemediationRequestAvailable,
 }
 
-func (t *triage) describe(c *check) {
-	allowed, status := t.allowance(c), &c.report.Status
-	status.ExpectedMachines, status.CurrentHealthy, status.RemediationsAllowed = new(c.expected), new(c.healthy), 0
+func (p *pass) reportCheck(c *check) {
+	allowed := p.remediationAllowed(c)
+	status := &c.report.Status
+	status.ExpectedMachines, status.CurrentHealthy = new(c.expected), new(c.healthy)
+	status.RemediationsAllowed = 0
 	if allowed.Status == corev1.ConditionTrue {
 		status.RemediationsAllowed = int32(c.headroom())
 	}
@@ -68,34 +70,34 @@ func (t *triage) describe(c *check) {
 	if ignored := strings.Join(c.ignoredFields(), "; "); ignored != "" {
 		want = append(want, conditions.False(conditions.SpecHonoured, "FieldsIgnored", ignored))
 	}
-	if len(c.held) > 0 {
-		want = append(want, heldCondition(c.held))
+	if len(c.waits) > 0 {
+		want = append(want, remediationHeld(c.waits))
 	}
 	status.Conditions = slices.DeleteFunc(status.Conditions, func(old machinev1.Condition) bool {
 		return slices.Contains(optionalConditions, old.Type) && conditions.Get(want, old.Type).Type == ""
 	})
 	for _, condition := range want {
-		conditions.Set(&status.Conditions, condition, t.Now)
+		conditions.Set(&status.Conditions, condition, p.Now)
 		if reason := condition.Reason; condition.Status == corev1.ConditionFalse {
 			if reason == machinev1.TooManyUnhealthyReason {
 				reason = "RemediationRestricted"
 			}
-			t.notice(Notice{c.MachineHealthCheck, corev1.EventTypeWarning, reason, condition.Message})
+			p.notice(Notice{c.MachineHealthCheck, corev1.EventTypeWarning, reason, condition.Message})
 		}
 	}
 }
 
-func (t *triage) allowance(c *check) machinev1.Condition {
+func (p *pass) remediationAllowed(c *check) machinev1.Condition {
 	const allowed = machinev1.RemediationAllowedCondition
 	switch {
 	case c.invalid != nil:
 		return conditions.False(allowed, conditions.InvalidSpec, c.invalid.Error())
 	case c.headroom() < 0:
-		return conditions.False(allowed, machinev1.TooManyUnhealthyReason, c.overLimit())
-	case t.Ledger.Err != nil:
-		return conditions.False(allowed, conditions.LedgerUnavailable, t.Ledger.Err.Error())
-	case t.braking != "":
-		return conditions.False(allowed, conditions.BrakeEngaged, t.braking)
+		return conditions.False(allowed, machinev1.TooManyUnhealthyReason, c.overLimitMessage())
+	case p.Ledger.Err != nil:
+		return conditions.False(allowed, conditions.LedgerUnavailable, p.Ledger.Err.Error())
+	case p.brakeWait != nil:
+		return conditions.False(allowed, conditions.BrakeEngaged, p.brakeWait.Message)
 	}
 	return conditions.True(allowed, "", "")
 }
@@ -127,39 +129,42 @@ func (c *check) ignoredFields() []string {
 	return ignored
 }
 
-// heldCondition gives each reason once, with its longest overdue Machine.
-func heldCondition(all []held) machinev1.Condition {
+// remediationHeld gives each reason for a wait once, with its longest overdue Machine.
+func remediationHeld(waits []machineWait) machinev1.Condition {
 	count := map[string]int{}
-	var examples []held
-	for _, h := range all {
-		if count[h.reason]++; count[h.reason] == 1 {
-			examples = append(examples, h)
+	var examples []machineWait
+	for _, w := range waits {
+		count[w.Reason]++
+		if count[w.Reason] == 1 {
+			examples = append(examples, w)
 		}
 	}
 	var parts []string
-	for _, h := range examples {
-		if others := count[h.reason] - 1; others > 0 {
-			h.machine += fmt.Sprintf(" and %d more", others)
+	for _, w := range examples {
+		machines := w.machine
+		if others := count[w.Reason] - 1; others > 0 {
+			machines += fmt.Sprintf(" and %d more", others)
 		}
-		parts = append(parts, h.machine+": "+h.message)
+		parts = append(parts, machines+": "+w.Message)
 	}
-	return conditions.True(conditions.RemediationHeld, all[0].reason, strings.Join(parts, ". "))
+	return conditions.True(conditions.RemediationHeld, waits[0].Reason, strings.Join(parts, ". "))
 }
 
-func (t *triage) describeStreak(set *machinev1.MachineSet) {
+func (p *pass) reportBackoff(set *machinev1.MachineSet) {
 	next := *set
 	next.Status.Conditions = slices.Clone(set.Status.Conditions)
-	if s, ok := t.streaks[set.UID]; ok {
+	if b, ok := p.backoffs[set.UID]; ok {
 		message := fmt.Sprintf(
 			"new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
-				"an edit to the template ends the wait. Last failure: %s", s.Rounds, t.Config.Delay(s.Rounds), s.Cause)
+				"an edit to the template ends the wait. Last failure: %s",
+			b.Rounds, p.Config.BackoffAfter(b.Rounds), b.Cause)
 		conditions.Set(&next.Status.Conditions,
-			conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), t.Now)
-		t.notice(Notice{set, corev1.EventTypeWarning, conditions.BackingOff, message})
+			conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, message), p.Now)
+		p.notice(Notice{set, corev1.EventTypeWarning, conditions.BackingOff, message})
 	} else {
 		conditions.Remove(&next.Status.Conditions, conditions.ReplacementsHealthy)
 	}
 	if !slices.Equal(next.Status.Conditions, set.Status.Conditions) {
-		t.plan.Sets = append(t.plan.Sets, SetChange{set, &next})
+		p.plan.Sets = append(p.plan.Sets, SetChange{set, &next})
 	}
 }

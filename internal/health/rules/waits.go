@@ -1,131 +1,129 @@
 package rules
 
 import (
+	"time"
+
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// A hold is why a remedy that is due must wait.
-type hold struct{ reason, message string }
+// A Wait says why a remedy that is due does not go ahead yet.
+type Wait = disruptionrules.Wait
 
-// held is a hold on the named Machine.
-type held struct {
+// A machineWait is the wait of the named Machine's remedy.
+type machineWait struct {
 	machine string
-	hold
+	Wait
 }
 
-// holdRules stand between a timeout and its remedy. The first that objects is the
-// one reported, so what no waiting cures comes first.
-var holdRules = []func(*triage, candidate) *hold{
-	withoutAuthority,
-	withoutController,
+// waitRules can each make a remedy wait after its timeout. The first wait is the one reported,
+// so the waits that time does not end come first.
+var waitRules = []func(*pass, candidate) *Wait{
+	notAuthoritative,
+	noController,
 	templateUnusable,
-	launchUnreadable,
+	cloudUnreadable,
 	nodeUpdating,
 	tooManyUnhealthy,
 	backingOff,
 	justStarted,
-	// The gate comes last, because to pass it is to claim a place.
-	gateObjects,
 }
 
-func (t *triage) firstHold(c candidate) *hold {
-	for _, rule := range holdRules {
-		if h := rule(t, c); h != nil {
-			return h
+func (p *pass) firstWait(c candidate) *Wait {
+	for _, rule := range waitRules {
+		if wait := rule(p, c); wait != nil {
+			return wait
 		}
 	}
 	return nil
 }
 
-func withoutAuthority(_ *triage, c candidate) *hold {
-	if why := disruptionrules.OtherAuthority(c.machine); why != "" {
-		return &hold{conditions.NotAuthoritative, why}
+// recordWait keeps a wait for the check's status, and asks for a pass when the wait ends.
+func (p *pass) recordWait(c candidate, wait *Wait) {
+	c.check.waits = append(c.check.waits, machineWait{c.machine.Name, *wait})
+	p.recheckIn(wait.Recheck)
+	switch wait.Reason {
+	case conditions.BrakeEngaged:
+		p.brakeWait = wait
+	case conditions.NoController:
+		message := "The Machine is unhealthy, but " + wait.Message
+		p.notice(Notice{c.machine, corev1.EventTypeNormal, "SkippedNoController", message})
 	}
-	return nil
 }
 
-func gateObjects(t *triage, c candidate) *hold {
-	w := t.gate.Ask(disruptionrules.Request{Machine: c.facts(), Cause: disruptionrules.HealthCheck,
-		InPlace: c.method != ByDeletion})
-	if w == nil {
+// waitUntil returns a wait that ends at a time, or nil if that time has been reached.
+func (p *pass) waitUntil(until time.Time, reason, message string) *Wait {
+	if p.reached(until) {
 		return nil
 	}
-	if w.Reason == conditions.BrakeEngaged {
-		t.braking = w.Message
-	}
-	return &hold{w.Reason, w.Message}
+	return disruptionrules.WaitUntil(p.Now, until, reason, message)
 }
 
-func withoutController(t *triage, c candidate) *hold {
+func notAuthoritative(_ *pass, c candidate) *Wait { return disruptionrules.AuthorityWait(c.machine) }
+
+func noController(_ *pass, c candidate) *Wait {
 	if c.method != ByDeletion || metav1.GetControllerOfNoCopy(c.machine) != nil {
 		return nil
 	}
-	const message = "no controller owns it, so nothing would replace it"
-	t.notice(Notice{c.machine, corev1.EventTypeNormal, "SkippedNoController",
-		"The Machine is unhealthy, but " + message})
-	return &hold{conditions.NoController, message}
+	return &Wait{Reason: conditions.NoController, Message: "no controller owns it, so nothing would replace it"}
 }
 
-// Without a read of the cloud Muster can neither launch nor link, so the lack of a
-// Node says nothing about the Machine.
-func launchUnreadable(_ *triage, c candidate) *hold {
-	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) ||
-		conditions.ReadyOf(c.machine).Reason != conditions.CloudUnreadable {
+// cloudUnreadable spares a Machine without a Node while the cloud cannot be read. Muster can then
+// neither launch an instance nor link a Node, so the lack of a Node says nothing about the Machine.
+func cloudUnreadable(_ *pass, c candidate) *Wait {
+	if !c.joining() || conditions.ReadyOf(c.machine).Reason != conditions.CloudUnreadable {
 		return nil
 	}
-	return &hold{conditions.CloudUnreadable, "the cloud cannot be read, so its instance may be well"}
+	return &Wait{Reason: conditions.CloudUnreadable, Message: "the cloud cannot be read, so its instance may be well"}
 }
 
-// While no controller ran, or no instance showed, nothing was approved or linked.
-func justStarted(t *triage, c candidate) *hold {
-	since := t.Started
-	if exists := conditions.Get(c.machine.Status.Conditions,
-		machinev1.InstanceExistsCondition); exists.Status == corev1.ConditionTrue {
+// justStarted gives a Machine some more time to join. While no controller ran, or no read showed
+// its instance, its certificates were not approved and its Node was not linked.
+func justStarted(p *pass, c candidate) *Wait {
+	if !c.joining() {
+		return nil
+	}
+	since := p.Started
+	exists := conditions.Get(c.machine.Status.Conditions, machinev1.InstanceExistsCondition)
+	if exists.Status == corev1.ConditionTrue {
 		since = sched.Later(since, exists.LastTransitionTime.Time)
 	}
 	until := since.Add(c.check.startupTimeout() / 5)
-	if mapi.HasJoined(c.machine, c.node) || mapi.IsFailed(c.machine) || t.due(until) {
-		return nil
-	}
-	return &hold{
-		conditions.ControllerStarting,
-		"the controller has just started or just seen its instance, so it has until " + conditions.Time(
-			until,
-		) + " to join",
-	}
+	message := "the controller has just started or just seen its instance, so it has until " +
+		conditions.Time(until) + " to join"
+	return p.waitUntil(until, conditions.ControllerStarting, message)
 }
 
-func nodeUpdating(t *triage, c candidate) *hold {
-	if c.node == nil || c.doomed() || !updating(c.node) {
+func nodeUpdating(p *pass, c candidate) *Wait {
+	if c.node == nil || c.instanceLost() || !updating(c.node) {
 		return nil
 	}
-	until := sched.Later(c.since, c.deadline).Add(t.Config.UpdateGrace)
-	if t.due(until) {
-		return nil
-	}
-	return &hold{conditions.NodeUpdating, "its Node is being updated, and has until " + conditions.Time(until)}
+	until := sched.Later(c.since, c.deadline).Add(p.Config.UpdateGrace)
+	message := "its Node is being updated, and has until " + conditions.Time(until)
+	return p.waitUntil(until, conditions.NodeUpdating, message)
 }
 
-// updating reads the annotations of OpenShift's machine-config operator.
+// updating reports whether OpenShift's machine-config operator is updating the Node.
 func updating(node *corev1.Node) bool {
 	get := func(key string) string { return node.Annotations["machineconfiguration.openshift.io/"+key] }
 	return get("state") == "Working" || get("currentConfig") != get("desiredConfig") ||
 		get("currentImage") != get("desiredImage")
 }
 
-// A limit protects every Machine that its check covers, so a lax check is no way
-// round a strict one. Only a doomed Machine answers to the acting check alone.
-func tooManyUnhealthy(_ *triage, c candidate) *hold {
+// tooManyUnhealthy applies the maxUnhealthy of every check that covers the Machine, so that a lax
+// check cannot get round a strict one. If the instance is lost, only the acting check's limit applies.
+func tooManyUnhealthy(_ *pass, c candidate) *Wait {
 	for _, covering := range c.checks {
-		if covering.headroom() < 0 && (covering == c.check || !c.doomed()) {
-			return &hold{machinev1.TooManyUnhealthyReason, covering.overLimit()}
+		if covering.headroom() >= 0 {
+			continue
+		}
+		if covering == c.check || !c.instanceLost() {
+			return &Wait{Reason: machinev1.TooManyUnhealthyReason, Message: covering.overLimitMessage()}
 		}
 	}
 	return nil

@@ -7,39 +7,50 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/machineset/template"
-	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// autoscalerPatience is less than any autoscaler gives a Machine to join.
-const autoscalerPatience = 3 * time.Minute
+// minAutoscalerTimeout is less than the time that any autoscaler gives a Machine to join.
+const minAutoscalerTimeout = 3 * time.Minute
 
-// recallAbandoned holds a rollout whose new Machine the autoscaler gives up on. It
-// lowers the replicas as it does, so each further attempt would cost an old Machine.
-func recallAbandoned(s *steward) {
-	record := &s.plan.Status.Abandoned
-	if !slices.ContainsFunc(s.staying, (*member).replaceable) {
-		*record = nil
+// updateAbandoned stops a rollout when the autoscaler gives up on its new Machine. The autoscaler
+// lowers the replicas as it does so, and each further attempt would therefore cost an old Machine.
+// The rollout goes on when the template changes, when it is restarted, or when a new Machine works.
+func updateAbandoned(p *policyPass) {
+	status := &p.plan.Status
+	if !p.rollingOut() {
+		status.Abandoned = nil
 		return
 	}
-	attempt := template.Fingerprint([]string{s.template.origin.ProviderSpec, s.template.origin.Rest,
-		s.spec.Rollout.Restart})
-	updated := those(s.staying, func(m *member) bool { return m.outdated == "" })
-	if last := *record; last != nil && (last.Template != attempt || slices.ContainsFunc(updated, func(m *member) bool {
-		return m.available && conditions.ReadyOf(m.Machine).LastTransitionTime.After(last.Time.Time)
-	})) {
-		*record = nil
+	origin := p.template.Origin()
+	attempt := template.Fingerprint([]string{origin.ProviderSpec, origin.Rest, p.restart()})
+	updated := filter(p.staying, (*member).upToDate)
+	if last := status.Abandoned; last != nil {
+		workedSince := func(m *member) bool {
+			return m.available && conditions.ReadyOf(m.Machine).LastTransitionTime.After(last.Time.Time)
+		}
+		if last.Template == attempt && !slices.ContainsFunc(updated, workedSince) {
+			return
+		}
+		status.Abandoned = nil
 	}
-	for _, m := range updated {
-		late := !mapi.HasJoined(m.Machine, m.Node) && s.Now.Sub(m.Machine.CreationTimestamp.Time) >= autoscalerPatience
-		if *record == nil && s.chosen(m) && (inTrouble(m) || late) {
-			*record = &v1alpha1.Failure{
-				Machine: m.Machine.Name, Reason: conditions.ReadyOf(m.Machine).Reason, Time: stored(s.Now),
-				Template: attempt,
-				Message:  conditions.Clip(cmp.Or(m.trouble, waitOf(m.Machine, "it has no ready Node"))),
-			}
+	if n := slices.IndexFunc(updated, p.autoscalerGaveUpOn); n >= 0 {
+		m := updated[n]
+		status.Abandoned = &v1alpha1.Failure{
+			Machine:  m.Machine.Name,
+			Reason:   conditions.ReadyOf(m.Machine).Reason,
+			Message:  conditions.Clip(cmp.Or(m.trouble, readyMessage(m.Machine, "it has no ready Node"))),
+			Time:     asStored(p.Now),
+			Template: attempt,
 		}
 	}
 }
 
-func (s *steward) abandoned() bool { return s.plan.Status.Abandoned != nil }
+// autoscalerGaveUpOn reports whether a Machine was marked for deletion before it worked.
+func (p *policyPass) autoscalerGaveUpOn(m *member) bool {
+	late := !m.joined() && p.Now.Sub(m.Machine.CreationTimestamp.Time) >= minAutoscalerTimeout
+	notWorking := m.inTrouble() || late
+	return notWorking && p.markedForDeletion(m)
+}
+
+func (p *policyPass) abandoned() bool { return p.plan.Status.Abandoned != nil }

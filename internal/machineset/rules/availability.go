@@ -18,98 +18,127 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// works is stricter than the set's own count, for other Machines are deleted on the
-// strength of it. A ready Node is not enough: the Machine must have nothing against
-// it, such as a load balancer that it cannot join, and in a rollout a new one must be Ready.
-func (m *member) works(rolling bool) bool {
-	if _, ready := m.readySince(); !ready || mapi.IsFailed(m.Machine) || m.Node.DeletionTimestamp != nil ||
-		healthrules.InstanceLost(m.Machine, m.Node) {
+// nodeMetadataPoll is how often to look at a Node's annotations, which the controller does not watch.
+const nodeMetadataPoll = time.Second
+
+// updateAvailability fills in a member's available and trouble, and asks for a pass when either
+// changes with time.
+func (p *policyPass) updateAvailability(m *member, rollingOut bool) {
+	if m.works(rollingOut) {
+		at := p.availableFrom(m)
+		m.available = p.reached(at)
+		p.recheckAt(at)
+		return
+	}
+	if m.lacksOnlyNodeMetadata() {
+		p.recheckIn(nodeMetadataPoll)
+	}
+	why, from := p.troubleOf(m)
+	if p.reached(from) {
+		m.trouble = why
+	}
+	p.recheckAt(from)
+}
+
+// works is stricter than the set's own count of ready Machines, because other Machines are deleted
+// on the strength of it. A ready Node is not enough. The Machine must report no problem, such as a
+// load balancer that it cannot join, and during a rollout a new Machine must be Ready.
+func (m *member) works(rollingOut bool) bool {
+	_, nodeReady := m.readySince()
+	if !nodeReady || m.failed() || m.Node.DeletionTimestamp != nil || m.instanceLost() {
 		return false
 	}
 	switch ready := conditions.ReadyOf(m.Machine); {
-	case !m.ours():
+	case !m.hasAuthority():
 		return ready.Reason != conditions.InstanceMissing
-	case rolling && m.outdated == "" && ready.Status != corev1.ConditionTrue:
+	case rollingOut && m.upToDate() && ready.Status != corev1.ConditionTrue:
 		return false
 	default:
-		return ready.Status != corev1.ConditionFalse && !m.undressed()
+		return ready.Status != corev1.ConditionFalse && !m.nodeMetadataPending()
 	}
 }
 
-// undressed reports whether a policy's Machine has a Node that is yet to get its labels
-// and taints. The Machine admits to that only after several attempts.
-func (m *member) undressed() bool {
+// nodeMetadataPending reports whether a policy's Machine has a Node that has yet to get its labels
+// and taints. The Machine's own conditions say so only after several attempts have failed.
+func (m *member) nodeMetadataPending() bool {
 	return m.Node != nil && metav1.HasAnnotation(m.Machine.ObjectMeta, template.Annotation) &&
 		!metav1.HasAnnotation(m.Node.ObjectMeta, mapi.MachineAnnotation)
 }
 
-// dressPoll stands in for a watch on the Nodes' annotations.
-const dressPoll = time.Second
+// lacksOnlyNodeMetadata reports whether both the Machine and its Node are ready, but the Node has
+// yet to get its labels and taints.
+func (m *member) lacksOnlyNodeMetadata() bool {
+	_, nodeReady := m.readySince()
+	return nodeReady && conditions.ReadyOf(m.Machine).Status == corev1.ConditionTrue && m.nodeMetadataPending()
+}
 
-func (s *steward) seasoned(m *member) bool {
+// availableFrom returns when a working Machine has been ready for the set's minReadySeconds.
+func (p *policyPass) availableFrom(m *member) time.Time {
+	if p.Set.Spec.MinReadySeconds == 0 {
+		return p.Now
+	}
 	since, _ := m.readySince()
-	minReady := time.Duration(s.Set.Spec.MinReadySeconds) * time.Second
-	return minReady == 0 || s.due(since.Add(minReady))
+	return since.Add(time.Duration(p.Set.Spec.MinReadySeconds) * time.Second)
 }
 
 var (
-	// passingReasons are warnings that most Machines get over by themselves.
-	passingReasons = []string{string(cloud.Throttled), conditions.LaunchUnsettled, conditions.NodeNotReady}
-	// hopelessReasons leave Ready unknown, and no wait changes them.
-	hopelessReasons = []string{conditions.UnsupportedProvider, conditions.InvalidMachine}
+	// transientReasons are warnings that most Machines get over by themselves.
+	transientReasons = []string{string(cloud.Throttled), conditions.LaunchUnsettled, conditions.NodeNotReady}
+	// permanentReasons leave Ready unknown, and no amount of waiting changes them.
+	permanentReasons = []string{conditions.UnsupportedProvider, conditions.InvalidMachine}
 )
 
-// troubleOf judges a Machine that does not work.
-func (s *steward) troubleOf(m *member) string {
+// troubleOf returns what is wrong with a Machine that does not work, and the time from which that
+// counts as trouble. why is empty if the Machine is not in trouble however long it stays as it is.
+func (p *policyPass) troubleOf(m *member) (why string, from time.Time) {
 	ready := conditions.ReadyOf(m.Machine)
-	why := cmp.Or(ready.Message, "it has no ready Node")
-	if _, nodeReady := m.readySince(); nodeReady && ready.Status == corev1.ConditionTrue && m.undressed() {
+	why = cmp.Or(ready.Message, "it has no ready Node")
+	if m.lacksOnlyNodeMetadata() {
 		why = "its Node has not taken its labels and taints"
-		s.due(s.Now.Add(dressPoll))
 	}
-	switch unknown := ready.Status == corev1.ConditionUnknown; {
-	case mapi.IsFailed(m.Machine):
-		return ptr.Deref(m.Machine.Status.ErrorMessage, "it has failed")
-	case unknown && m.outdated != "":
-		// Trouble would have it deleted, and it may be fine.
-		return ""
-	case slices.Contains(hopelessReasons, ready.Reason):
-		return why
-	case s.varies() && (ready.Reason == string(cloud.NoCapacity) || m.movedOn()):
-		// Whether that is trouble depends on what else there is to try.
-		return ""
-	case !unknown && ready.Severity == machinev1.ConditionSeverityWarning &&
-		!slices.Contains(passingReasons, ready.Reason):
-		return why
-	case s.due(m.downSince().Add(s.progressDeadline())):
-		return why
+	unknown := ready.Status == corev1.ConditionUnknown
+	betweenOptions := ready.Reason == string(cloud.NoCapacity) || m.showsPreviousQuotaRefusal()
+	warning := !unknown && ready.Severity == machinev1.ConditionSeverityWarning
+	switch {
+	case m.failed():
+		return ptr.Deref(m.Machine.Status.ErrorMessage, "it has failed"), p.Now
+	case unknown && m.outdated():
+		// A rollout deletes an old Machine that is in trouble, and this Machine may be fine.
+		return "", p.Now
+	case slices.Contains(permanentReasons, ready.Reason):
+		return why, p.Now
+	case p.hasVariants() && betweenOptions:
+		// Whether that is trouble depends on what else there is to try, which updateShortages knows.
+		return "", p.Now
+	case warning && !slices.Contains(transientReasons, ready.Reason):
+		return why, p.Now
 	}
-	return ""
+	return why, m.downSince().Add(p.progressDeadline())
 }
 
-// movedOn reports whether the refusal that the Machine shows was of the option before.
-func (m *member) movedOn() bool {
-	return !m.born() && m.refusal == nil && m.assigned.After > 0 && m.launches <= m.assigned.After+1 &&
+// showsPreviousQuotaRefusal reports whether the Machine's Ready condition still shows the quota
+// refusal of the option that it had before.
+func (m *member) showsPreviousQuotaRefusal() bool {
+	return !m.hasProviderID() && m.refusal == nil && m.assigned.After > 0 && m.launches <= m.assigned.After+1 &&
 		conditions.ReadyOf(m.Machine).Reason == string(cloud.Quota)
 }
 
+// downSince returns when the progress deadline of a Machine that does not work began.
 func (m *member) downSince() time.Time {
 	since := m.Machine.CreationTimestamp.Time
-	if m.Node != nil {
-		since = sched.Later(since, conditions.Node(m.Node, corev1.NodeReady).LastTransitionTime.Time)
-	}
-	if ready := conditions.ReadyOf(m.Machine); m.Node != nil && ready.Status == corev1.ConditionUnknown {
-		since = sched.Later(since, ready.LastTransitionTime.Time)
-	}
 	if m.Node == nil {
-		// A long round of fallbacks is not held against the last.
-		since = sched.Later(since, m.assigned.At)
+		// The time spent on earlier options does not count against the latest.
+		return sched.Later(since, m.assigned.At)
+	}
+	since = sched.Later(since, conditions.Node(m.Node, corev1.NodeReady).LastTransitionTime.Time)
+	if ready := conditions.ReadyOf(m.Machine); ready.Status == corev1.ConditionUnknown {
+		since = sched.Later(since, ready.LastTransitionTime.Time)
 	}
 	return since
 }
 
-func (s *steward) progressDeadline() time.Duration {
-	if r := s.spec.Rollout; r != nil && r.ProgressDeadlineSeconds > 0 {
+func (p *policyPass) progressDeadline() time.Duration {
+	if r := p.spec.Rollout; r != nil && r.ProgressDeadlineSeconds > 0 {
 		return time.Duration(r.ProgressDeadlineSeconds) * time.Second
 	}
 	return healthrules.DefaultStartupTimeout

@@ -1,178 +1,121 @@
 package rules
 
 import (
-	"encoding/json"
 	"fmt"
 	"iter"
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/machineset/template"
+	"github.com/muster/muster/internal/run/sched"
 )
 
-// An option is one thing that the policy lets a Machine launch.
-type option struct {
-	variant variant
-	offer   offer
-	spec    json.RawMessage
-}
-
-// varies reports whether there is more to launch than the template.
-func (s *steward) varies() bool { return s.spec.Fallback != nil || len(s.spec.Zones) > 0 }
-
-func (s *steward) fallback() v1alpha1.Fallback {
-	return ptr.Deref(s.spec.Fallback, v1alpha1.Fallback{})
-}
-
-// options come best first, for a new Machine or one that moves. Another type keeps
-// the zones even, another zone keeps the price, and on-demand comes last.
-func (s *steward) options(moving *member) iter.Seq[option] {
-	markets := []bool{false}
-	if s.fallback().OnDemand {
-		markets = append(markets, true)
-	}
-	zones, instanceTypes := s.emptiestZones(moving), append([]string{""}, s.fallback().InstanceTypes...)
-	return func(yield func(option) bool) {
-		for _, onDemand := range markets {
-			for _, z := range zones {
-				unusable := s.unusableZone(z)
-				for _, instanceType := range instanceTypes {
-					v := variant{instanceType, z.Name, z.Subnet, onDemand}
-					if unusable && v.fallback() {
-						continue
-					}
-					if spec, err := s.template.vary(cloud.Variant(v)); err == nil &&
-						!yield(option{v, s.template.offerOf(spec), spec}) {
-						return
-					}
-				}
-			}
-		}
-	}
-}
-
-// firstPlentiful returns the best option that is not short, or else the best that is valid.
-func (s *steward) firstPlentiful(options iter.Seq[option]) (best option, plentiful bool) {
-	for o := range options {
-		if s.shortage(o.offer) == nil {
-			return o, true
-		}
-		if best.spec == nil || s.invalid(best.offer) && !s.invalid(o.offer) {
-			best = o
-		}
-	}
-	return best, false
-}
-
-// allows reports whether the policy still consents to a variant.
-func (s *steward) allows(v variant) bool {
-	return (!v.OnDemand || s.fallback().OnDemand) &&
-		(v.InstanceType == "" || slices.Contains(s.fallback().InstanceTypes, v.InstanceType)) &&
-		(v.Zone == "" || slices.Contains(s.spec.Zones, v1alpha1.Zone{Name: v.Zone, Subnet: v.Subnet}))
-}
-
-// steerWaiting edits the Machines that have no instance. The edit conflicts with the
-// write that opens a launch, and a launch that is open is left to settle, so a
-// Machine never has two under way.
-func steerWaiting(s *steward) {
-	kind, moves := cloud.KindOf(s.template.view.ProviderSpec), 0
-	// Until one moves, Machines in the same plight get the same answer.
-	stays := map[plight]bool{}
-	for _, m := range s.staying {
-		if !m.waiting || !m.ours() || cloud.KindOf(providerSpec(m.Machine.Spec)) != kind {
+// fallBack gives another option to each Machine that has no instance and cannot launch its own.
+//
+// A Machine never has two launches under way as a result. The edit conflicts with the write that
+// opens a launch, and a Machine whose launch is already open is not movable.
+func fallBack(p *policyPass) {
+	kind := p.template.Kind()
+	var moves int
+	// Until a Machine moves, all Machines in the same situation get the same answer.
+	stays := map[situation]bool{}
+	for _, m := range p.staying {
+		if !m.movable || !m.hasAuthority() || cloud.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
 			continue
 		}
-		p := plight{m.assigned.variant, m.offer, m.zone, m.replaceable(), m.refusal != nil, m.turnedAway()}
-		if stays[p] {
+		key := situationOf(m)
+		if stays[key] {
 			continue
 		}
-		o, why := s.nextOption(m)
-		if why == "" {
-			stays[p] = true
+		next, recheck := p.nextMove(m)
+		p.recheckIn(recheck)
+		if next == nil {
+			stays[key] = true
 			continue
 		}
 		clear(stays)
-		if s.shortage(o.offer) == nil {
+		if p.shortage(next.offering) == nil {
 			m.trouble = ""
 		}
-		s.move(m, o)
-		m.edit.Reason, m.edit.Message = "FallingBack", fmt.Sprintf("Machine %s tries %s: %s", m.Machine.Name, o.offer,
-			why)
-		if moves++; moves == maxBurst {
+		p.move(m, next.option)
+		m.setEvent("FallingBack", fmt.Sprintf("Machine %s tries %s: %s", m.Machine.Name, next.offering, next.why))
+		moves++
+		if moves == maxBurst {
 			return
 		}
 	}
 }
 
-// move gives a waiting Machine another option.
-func (s *steward) move(m *member, o option) {
-	s.weigh(s.load, m, -1)
-	s.assign(m, m.change(), o)
-	s.weigh(s.load, m, 1)
+// A situation is all that nextMove reads from a member.
+type situation struct {
+	variant                                   template.Variant
+	offering                                  offering
+	zone                                      string
+	awaitsRollout, refused, refusedByOffering bool
 }
 
-// A plight is all that nextOption's choice depends on in a Machine.
-type plight struct {
-	variant                          variant
-	offer                            offer
-	zone                             string
-	replaceable, refused, turnedAway bool
+func situationOf(m *member) situation {
+	return situation{m.assigned.Variant, m.offering, m.zone, m.awaitsRollout(), m.refusal != nil, m.refusedByOffering()}
 }
 
-// nextOption returns where a waiting Machine goes and why, or no reason if it stays.
-func (s *steward) nextOption(m *member) (next option, why string) {
-	allowed, otherError := s.allows(m.assigned.variant), m.refusal != nil && !m.turnedAway()
-	if allowed && !otherError && s.shortage(m.offer) == nil {
-		return option{}, ""
+// A move is the option that a Machine tries next, and the reason for its event.
+type move struct {
+	option
+	why string
+}
+
+// nextMove returns where a Machine without an instance goes, or nil if it stays. recheck is how
+// soon the answer changes with time alone, or zero.
+func (p *policyPass) nextMove(m *member) (next *move, recheck time.Duration) {
+	allowed := p.allows(m.assigned.Variant)
+	otherError := m.refusal != nil && !m.refusedByOffering()
+	shortage := p.shortage(m.offering)
+	if allowed && !otherError && shortage == nil {
+		return nil, 0
 	}
-	options := s.options(m)
-	best, plentiful := s.firstPlentiful(options)
+	options := p.options(m)
+	best, hasCapacity := p.bestOption(options)
 	switch {
 	case !allowed:
-		return best, "the policy no longer allows " + m.offer.String()
+		return &move{best, "the policy no longer allows " + m.offering.String()}, 0
 	case otherError:
-		// Only a shortage falls back. But a stand-in that fails is no reason to stay away for good.
-		if plentiful && m.assigned.fallback() && !best.variant.fallback() {
-			return best, "its stand-in was refused: " + m.refusal.Message
+		// Only a shortage causes a fallback. But a Machine whose fallback fails may return to the
+		// template's own offering.
+		if hasCapacity && m.assigned.IsFallback() && !best.variant.IsFallback() {
+			return &move{best, "its stand-in was refused: " + m.refusal.Message}, 0
 		}
-	case plentiful:
-		if s.scouting(best.offer) {
-			break
+	case hasCapacity:
+		if ends, onTrial := p.trialLaunch(best.offering); onTrial {
+			return nil, ends.Sub(p.Now)
 		}
-		if x := s.shortage(m.offer); x.Reason != "" {
-			return best, m.offer.String() + " was refused: " + x.Message
+		if shortage.Reason != "" {
+			return &move{best, m.offering.String() + " was refused: " + shortage.Message}, 0
 		}
-		return best, "the cloud has no capacity for " + m.offer.String()
+		return &move{best, "the cloud has no capacity for " + m.offering.String()}, 0
 	case m.refusal != nil:
-		// The Machine retries its own offer by itself. Of the others, the one that has
-		// waited longest is next, or slow refusals would keep it among the first few.
-		var stalest *v1alpha1.Shortage
-		for o := range options {
-			x := s.shortage(o.offer)
-			if o.offer != m.offer && !s.invalid(o.offer) && (stalest == nil || x.LastSeen.Before(&stalest.LastSeen)) &&
-				s.retryDue(x) {
-				stalest, next, why = x, o, "nothing has capacity, so it goes round again"
-			}
-		}
-		return next, why
+		return p.nextRetry(m, options)
 	}
-	return option{}, ""
+	return nil, 0
 }
 
-// belies returns the labels that would be untrue of a variant, if the template has them.
-func (v variant) belies() (labels []string) {
-	if v.InstanceType != "" {
-		labels = append(labels, mapi.InstanceTypeLabel, corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
+// nextRetry is nextMove for when every option has a shortage. The Machine retries its own offering
+// by itself. Of the other offerings, the one that was refused longest ago comes next, or else slow
+// refusals would keep the Machine among the first few options.
+func (p *policyPass) nextRetry(m *member, options iter.Seq[option]) (next *move, recheck time.Duration) {
+	var oldest *v1alpha1.Shortage
+	for o := range options {
+		shortage := p.shortage(o.offering)
+		older := oldest == nil || shortage.LastSeen.Before(&oldest.LastSeen)
+		if o.offering == m.offering || p.invalid(o.offering) || !older {
+			continue
+		}
+		if at := p.retryTime(shortage); !p.reached(at) {
+			recheck = sched.Sooner(recheck, at.Sub(p.Now))
+			continue
+		}
+		oldest = shortage
+		next = &move{o, "nothing has capacity, so it goes round again"}
 	}
-	if v.Zone != "" {
-		labels = append(labels, mapi.ZoneLabel, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
-	}
-	if v.OnDemand {
-		labels = append(labels, mapi.InterruptibleLabel)
-	}
-	return labels
+	return next, recheck
 }

@@ -22,6 +22,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -34,9 +35,9 @@ type tester interface {
 	Fatalf(format string, args ...any)
 }
 
-// A farm is one set with a policy, on a fake clock. Plans are applied to it, and
+// A fixture is one set with a policy, on a fake clock. Plans are applied to it, and
 // nothing but its objects lasts from one pass to the next.
-type farm struct {
+type fixture struct {
 	tester
 	Input
 	created int
@@ -57,14 +58,13 @@ func rollout(surge, unavailable string) *v1alpha1.Rollout {
 	return &v1alpha1.Rollout{MaxSurge: new(intstr.Parse(surge)), MaxUnavailable: new(intstr.Parse(unavailable))}
 }
 
-// newFarm's Machines are m0, m1 and so on. They work, and are a day older than the policy.
-func newFarm(t tester, size int32, spec policySpec, prepare ...func(*farm)) *farm {
-	f := &farm{tester: t}
+// newFixture's Machines are m0, m1 and so on. They work, and are a day older than the policy.
+func newFixture(t tester, size int32, spec policySpec, prepare ...func(*fixture)) *fixture {
+	f := &fixture{tester: t}
 	f.Config, f.Now = healthrules.DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Providers = cloud.Providers{aws.New(func(string) string { return "" })}
-	f.Policy, f.Set = &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Name: "set"}, Spec: spec}, setOf(size,
-		"Oldest")
-	f.Set.Spec.Selector.MatchLabels = map[string]string{"set": "set"}
+	f.Policy = &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Name: "set"}, Spec: spec}
+	f.Set = setOf(size, "Oldest")
 	f.template().Labels = map[string]string{"set": "set", machinev1.MachineClusterIDLabel: "cluster"}
 	f.template().Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte(awsSpec)}
 	for _, do := range prepare {
@@ -78,12 +78,12 @@ func newFarm(t tester, size int32, spec policySpec, prepare ...func(*farm)) *far
 	return f
 }
 
-func (f *farm) template() *machinev1.MachineTemplateSpec { return &f.Set.Spec.Template }
-func (f *farm) wait(d time.Duration)                     { f.Now = f.Now.Add(d) }
-func (f *farm) scale(replicas int32)                     { f.Set.Spec.Replicas = &replicas }
+func (f *fixture) template() *machinev1.MachineTemplateSpec { return &f.Set.Spec.Template }
+func (f *fixture) wait(d time.Duration)                     { f.Now = f.Now.Add(d) }
+func (f *fixture) scale(replicas int32)                     { f.Set.Spec.Replicas = &replicas }
 
 // edit replaces text in the template's providerSpec.
-func (f *farm) edit(from, to string) {
+func (f *fixture) edit(from, to string) {
 	value := f.template().Spec.ProviderSpec.Value
 	if !strings.Contains(string(value.Raw), from) {
 		f.Fatalf("the template has no %s", from)
@@ -91,10 +91,10 @@ func (f *farm) edit(from, to string) {
 	value.Raw = []byte(strings.Replace(string(value.Raw), from, to, 1))
 }
 
-func spot(f *farm)     { f.edit(`"ami"`, `"spotMarketOptions":{},"ami"`) }
-func newImage(f *farm) { f.edit(`"ami-`, `"ami-1`) }
+func spot(f *fixture)     { f.edit(`"ami"`, `"spotMarketOptions":{},"ami"`) }
+func newImage(f *fixture) { f.edit(`"ami-`, `"ami-1`) }
 
-func (f *farm) add(m *machinev1.Machine) string {
+func (f *fixture) add(m *machinev1.Machine) string {
 	m.Name, m.CreationTimestamp = fmt.Sprint("m", f.created), metav1.NewTime(f.Now)
 	m.UID = types.UID(m.Name)
 	f.created++
@@ -102,7 +102,7 @@ func (f *farm) add(m *machinev1.Machine) string {
 	return m.Name
 }
 
-func (f *farm) member(name string) *Member {
+func (f *fixture) member(name string) *Member {
 	f.Helper()
 	n := slices.IndexFunc(f.Members, func(m Member) bool { return m.Machine.Name == name })
 	if n < 0 {
@@ -111,36 +111,34 @@ func (f *farm) member(name string) *Member {
 	return &f.Members[n]
 }
 
-func (f *farm) machine(name string) *machinev1.Machine { return f.member(name).Machine }
+func (f *fixture) machine(name string) *machinev1.Machine { return f.member(name).Machine }
 
-func (f *farm) annotate(name, key, value string) {
+func (f *fixture) annotate(name, key, value string) {
 	metav1.SetMetaDataAnnotation(&f.machine(name).ObjectMeta, key, value)
 }
 
-func (f *farm) say(name string, c machinev1.Condition) {
+func (f *fixture) setCondition(name string, c machinev1.Condition) {
 	conditions.Set(&f.machine(name).Status.Conditions, c, f.Now)
 }
 
-func (f *farm) join(name string) {
+func (f *fixture) join(name string) {
 	m := f.member(name)
-	m.Machine.Spec.ProviderID, m.Machine.Status.NodeRef, m.Node = new(
-		"id:"+name), &corev1.ObjectReference{Name: name}, &corev1.Node{}
-	m.Node.CreationTimestamp, m.Node.Annotations = metav1.NewTime(
-		f.Now,
-	), map[string]string{
-		mapi.MachineAnnotation: name,
-	}
-	f.say(name, conditions.True(conditions.Ready, conditions.NodeReady, ""))
+	m.Machine.Spec.ProviderID = new("id:" + name)
+	m.Machine.Status.NodeRef = &corev1.ObjectReference{Name: name}
+	m.Node = &corev1.Node{}
+	m.Node.CreationTimestamp = metav1.NewTime(f.Now)
+	m.Node.Annotations = map[string]string{mapi.MachineAnnotation: name}
+	f.setCondition(name, conditions.True(conditions.Ready, conditions.NodeReady, ""))
 	f.setNode(name, corev1.NodeReady, corev1.ConditionTrue)
 }
 
-func (f *farm) setNode(name string, kind corev1.NodeConditionType, status corev1.ConditionStatus) {
+func (f *fixture) setNode(name string, kind corev1.NodeConditionType, status corev1.ConditionStatus) {
 	list := &f.member(name).Node.Status.Conditions
 	*list = append(slices.DeleteFunc(*list, func(c corev1.NodeCondition) bool { return c.Type == kind }),
 		corev1.NodeCondition{Type: kind, Status: status, LastTransitionTime: metav1.NewTime(f.Now)})
 }
 
-func (f *farm) record(name string, change func(*launchrecord.Intent)) {
+func (f *fixture) record(name string, change func(*launchrecord.Intent)) {
 	record, _ := launchrecord.Decode(f.machine(name).Annotations[launchrecord.Annotation])
 	record.Machine.UID = f.machine(name).UID
 	change(&record)
@@ -148,15 +146,15 @@ func (f *farm) record(name string, change func(*launchrecord.Intent)) {
 }
 
 // refuse ends one more attempt to launch.
-func (f *farm) refuse(name string, class cloud.Class) {
+func (f *fixture) refuse(name string, class cloud.Class) {
 	f.record(name, func(i *launchrecord.Intent) {
 		i.Stage, i.Number, i.Refusal = launchrecord.Closed, i.Number+1, cloud.Errorf(class, "the cloud says no")
 	})
-	f.say(name, conditions.False(conditions.Ready, string(class), "the cloud says no"))
+	f.setCondition(name, conditions.False(conditions.Ready, string(class), "the cloud says no"))
 }
 
 // fail makes a launch fail for good, or loses the instance of a Machine that has one.
-func (f *farm) fail(name string) {
+func (f *fixture) fail(name string) {
 	status := &f.machine(name).Status
 	status.Phase, status.ErrorMessage = new(machinev1.PhaseFailed), new("it broke")
 	if status.NodeRef == nil {
@@ -166,17 +164,17 @@ func (f *farm) fail(name string) {
 	f.record(name, func(i *launchrecord.Intent) {
 		i.Stage, i.Instance.End = launchrecord.Lost, launchrecord.Terminated
 	})
-	f.say(name, conditions.False(conditions.Ready, conditions.InstanceGone, "it broke"))
+	f.setCondition(name, conditions.False(conditions.Ready, conditions.InstanceGone, "it broke"))
 }
 
-func (f *farm) remove(name string) {
+func (f *fixture) remove(name string) {
 	m := f.machine(name)
 	m.DeletionTimestamp = new(metav1.NewTime(f.Now))
 	f.Members = slices.DeleteFunc(f.Members, func(other Member) bool { return other.Machine == m })
 	f.Leaving = append(f.Leaving, m)
 }
 
-func (f *farm) pass() Plan {
+func (f *fixture) pass() Plan {
 	f.Helper()
 	before, _ := json.Marshal(f.Input)
 	plan := Decide(f.Input)
@@ -201,8 +199,13 @@ func (f *farm) pass() Plan {
 	return plan
 }
 
+// stepWithoutPolicy returns what the set would do if it had no policy, and applies nothing.
+func (f *fixture) stepWithoutPolicy() Step {
+	return Decide(Input{Now: f.Now, Set: f.Set, Members: f.Members, OtherControlPlane: f.OtherControlPlane}).Step
+}
+
 // rest makes passes until there is nothing to do or to say.
-func (f *farm) rest() {
+func (f *fixture) rest() {
 	f.Helper()
 	for range 20 {
 		if f.pass().Idle() {
@@ -213,7 +216,7 @@ func (f *farm) rest() {
 }
 
 // starting names the Machines that have neither joined nor failed.
-func (f *farm) starting() (names []string) {
+func (f *fixture) starting() (names []string) {
 	for _, m := range f.Members {
 		if m.Node == nil && !mapi.IsFailed(m.Machine) {
 			names = append(names, m.Machine.Name)
@@ -223,7 +226,7 @@ func (f *farm) starting() (names []string) {
 }
 
 // run lets drains end and hands each new Machine to launch, until nothing changes.
-func (f *farm) run(launch func(name string)) {
+func (f *fixture) run(launch func(name string)) {
 	f.Helper()
 	for range 200 {
 		f.rest()
@@ -239,36 +242,37 @@ func (f *farm) run(launch func(name string)) {
 	f.Fatalf("the set does not settle")
 }
 
-func (f *farm) offerOf(name string) offer {
-	return newTemplate(f.Input).offerOf(providerSpec(f.machine(name).Spec))
+func (f *fixture) offeringOf(name string) offering {
+	p := policyPass{template: template.New(template.Input{Providers: f.Providers, Spec: f.Set.Spec.Template})}
+	return p.offeringOf(template.ProviderSpec(f.machine(name).Spec))
 }
 
-func (f *farm) wantOffers(want map[string]int) {
+func (f *fixture) wantOfferings(want map[string]int) {
 	f.Helper()
 	got := map[string]int{}
 	for _, m := range f.Members {
-		got[f.offerOf(m.Machine.Name).String()]++
+		got[f.offeringOf(m.Machine.Name).String()]++
 	}
 	if !maps.Equal(got, want) {
 		f.Fatalf("the set has %v, want %v", got, want)
 	}
 }
 
-func (f *farm) wantDeleted(want ...string) {
+func (f *fixture) wantDeleted(want ...string) {
 	f.Helper()
 	if !slices.Equal(f.deleted, want) {
 		f.Fatalf("deleted %v, want %v", f.deleted, want)
 	}
 }
 
-func (f *farm) wantCreated(want int) {
+func (f *fixture) wantCreated(want int) {
 	f.Helper()
 	if f.created != want {
 		f.Fatalf("there have been %d Machines, want %d", f.created, want)
 	}
 }
 
-func (f *farm) wantCondition(kind, reason, mention string) {
+func (f *fixture) wantCondition(kind, reason, mention string) {
 	f.Helper()
 	if c := meta.FindStatusCondition(f.Policy.Status.Conditions, kind); c == nil || c.Reason != reason ||
 		!strings.Contains(c.Message, mention) {

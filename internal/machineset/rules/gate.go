@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -14,61 +13,55 @@ import (
 	healthrules "github.com/muster/muster/internal/health/rules"
 )
 
-// ReplacedAnnotation says why a policy deleted a Machine. Its value is a disruption.Cause.
-const ReplacedAnnotation = "muster.dev/replaced"
+// waitPoll is how often a replacement that waits is tried again. The controller does not watch
+// what can end the wait: the ledger, the health checks and the other sets' Nodes.
+const waitPoll = 30 * time.Second
 
-// holdPoll stands in for a watch on the ledger, the health checks and the other sets' Nodes.
-const holdPoll = 30 * time.Second
-
-// replace deletes a Machine so that another can take its place, and reports whether the
-// gate allows that.
-func (s *steward) replace(m *member, cause disruptionrules.Cause, why string) bool {
-	if w := s.openGate().Ask(disruptionrules.Request{Machine: healthrules.Describe(m.Machine, m.Node),
-		Cause: cause}); w != nil {
-		message := fmt.Sprintf("Machine %s is due for replacement, and stays because %s", m.Machine.Name, w.Message)
-		s.refused = cmp.Or(s.refused, &refusal{cause, message})
-		s.due(s.Now.Add(holdPoll))
-		s.due(s.Now.Add(s.gate.Recheck()))
+// tryReplace deletes a Machine so that another can take its place, and returns true. If the gate
+// makes the deletion wait, it records the wait and returns false.
+func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why string) bool {
+	p.openGate()
+	request := disruptionrules.Request{Machine: disruptionrules.Describe(m.Machine, m.Node), Cause: cause}
+	if wait := p.gate.TryClaim(request); wait != nil {
+		if p.gateWait == nil {
+			message := fmt.Sprintf("Machine %s is due for replacement, and stays because %s",
+				m.Machine.Name, wait.Message)
+			p.gateWait = &Wait{Reason: v1alpha1.ReasonHeld, Message: message}
+			p.gateWaitCause = cause
+		}
+		p.recheckIn(waitPoll)
+		p.recheckIn(wait.Recheck)
 		return false
 	}
 	to := m.Machine.DeepCopy()
 	metav1.SetMetaDataAnnotation(&to.ObjectMeta, ReplacedAnnotation, string(cause))
-	s.plan.Step.Replace = append(s.plan.Step.Replace,
-		Edit{m.Machine, to, "Replacing", "Deleting Machine " + m.Machine.Name + ": " + why})
-	s.dismiss(m)
-	s.countCause(cause)
+	p.plan.Step.Replace = append(p.plan.Step.Replace, Edit{
+		From: m.Machine, To: to, Reason: "Replacing", Message: "Deleting Machine " + m.Machine.Name + ": " + why,
+	})
+	p.markLeaving(m)
+	p.leavingByCause[cause]++
 	return true
 }
 
-// openGate opens the gate when a rule first needs it, for most passes replace nothing.
-func (s *steward) openGate() *disruptionrules.Gate {
-	if s.gate != nil {
-		return s.gate
+// openGate makes the gate when a rule first needs it, because most passes replace nothing.
+func (p *policyPass) openGate() {
+	if p.gate != nil {
+		return
 	}
-	in, seen := disruptionrules.Input{Brake: s.Config.Brake, Now: s.Now, Stored: s.Ledger}, map[types.UID]bool{}
-	for _, m := range slices.Concat(s.Members, s.Neighbours) {
+	in := disruptionrules.Input{Brake: p.Config.Brake, Now: p.Now, Stored: p.Ledger}
+	seen := map[types.UID]bool{}
+	for _, m := range slices.Concat(p.Members, p.Neighbours) {
 		if !seen[m.Machine.UID] {
 			seen[m.Machine.UID] = true
-			in.Machines = append(in.Machines, healthrules.Describe(m.Machine, m.Node))
+			in.Machines = append(in.Machines, disruptionrules.Describe(m.Machine, m.Node))
 		}
 	}
-	s.gate = disruptionrules.New(in)
+	p.gate = disruptionrules.New(in)
 	// The health checks' pass may not have moved their record into the ledger yet.
-	s.gate.TakeOver(healthrules.ByName(s.Checks))
-	return s.gate
+	p.gate.TakeOver(healthrules.Objects(p.Checks))
 }
 
-// A refusal is the first replacement that the gate has held in a pass.
-type refusal struct {
-	cause   disruptionrules.Cause
-	message string
-}
-
-// concerns reports whether there is a refusal, and it has one of the causes.
-func (r *refusal) concerns(causes ...disruptionrules.Cause) bool {
-	return r != nil && slices.Contains(causes, r.cause)
-}
-
-func (r *refusal) condition(kind string) metav1.Condition {
-	return unmet(kind, v1alpha1.ReasonHeld, r.message)
+// gateDelays reports whether the first replacement that the gate made wait had one of the causes.
+func (p *policyPass) gateDelays(causes ...disruptionrules.Cause) bool {
+	return p.gateWait != nil && slices.Contains(causes, p.gateWaitCause)
 }

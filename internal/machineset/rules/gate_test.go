@@ -18,16 +18,16 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// heal makes a pass of the health checks over the farms' namespace, in which they share a ledger.
-func heal(checks []healthrules.Check, farms ...*farm) {
+// runHealthChecks makes a pass of the health checks over the namespace whose ledger the fixtures share.
+func runHealthChecks(checks []healthrules.Check, fixtures ...*fixture) {
 	in := healthrules.HealthInput{
 		Config: healthrules.DefaultHealthConfig,
-		Now:    farms[0].Now,
-		Ledger: farms[0].Ledger,
+		Now:    fixtures[0].Now,
+		Ledger: fixtures[0].Ledger,
 		Checks: checks,
 	}
-	home := map[*machinev1.Machine]*farm{}
-	for _, f := range farms {
+	home := map[*machinev1.Machine]*fixture{}
+	for _, f := range fixtures {
 		in.Sets = append(in.Sets, f.Set)
 		for _, m := range f.Members {
 			in.Machines, home[m.Machine] = append(in.Machines, m.Machine), f
@@ -35,12 +35,12 @@ func heal(checks []healthrules.Check, farms ...*farm) {
 				m.Node.Name, in.Nodes = m.Machine.Name, append(in.Nodes, m.Node)
 			}
 			if m.Machine.Spec.ProviderID != nil {
-				m.Machine.Labels[mapi.ZoneLabel] = f.offerOf(m.Machine.Name).zone
+				m.Machine.Labels[mapi.ZoneLabel] = f.offeringOf(m.Machine.Name).zone
 			}
 		}
 	}
 	plan := healthrules.Heal(in)
-	for _, f := range farms {
+	for _, f := range fixtures {
 		f.Ledger = storedAfter(in.Ledger, plan.Ledger)
 	}
 	for _, remedy := range plan.Remedies {
@@ -49,33 +49,33 @@ func heal(checks []healthrules.Check, farms ...*farm) {
 }
 
 func TestSetsThatReplaceFailedMachinesShareOneBurst(t *testing.T) {
-	var farms []*farm
+	var fixtures []*fixture
 	for n := range 6 {
-		f := newFarm(
+		f := newFixture(
 			t,
 			4,
 			policySpec{ReplaceFailed: true},
-			func(f *farm) { f.Set.UID, f.created = types.UID(fmt.Sprint(n)), 100*n },
+			func(f *fixture) { f.Set.UID, f.created = types.UID(fmt.Sprint(n)), 100*n },
 		)
 		name := f.Members[0].Machine.Name
 		f.fail(name)
-		f.say(name, conditions.False(conditions.Ready, conditions.InstanceReappeared, ""))
-		farms = append(farms, f)
+		f.setCondition(name, conditions.False(conditions.Ready, conditions.InstanceReappeared, ""))
+		fixtures = append(fixtures, f)
 	}
 	round := func(wait time.Duration, want int) {
 		t.Helper()
 		deleted := 0
-		for _, f := range farms {
+		for _, f := range fixtures {
 			f.wait(wait)
 		}
-		heal(nil, farms...)
-		for _, f := range farms {
+		runHealthChecks(nil, fixtures...)
+		for _, f := range fixtures {
 			f.Neighbours = nil
-			for _, other := range farms {
+			for _, other := range fixtures {
 				f.Neighbours = append(f.Neighbours, other.Members...)
 			}
 			f.rest()
-			for _, other := range farms {
+			for _, other := range fixtures {
 				other.Ledger = f.Ledger
 			}
 			deleted += len(f.deleted)
@@ -86,20 +86,20 @@ func TestSetsThatReplaceFailedMachinesShareOneBurst(t *testing.T) {
 	}
 	round(0, 2)
 	round(time.Hour, 2)
-	farms[5].wantCondition(v1alpha1.Healthy, v1alpha1.ReasonHeld, "Machine m100 was deleted at")
-	farms[0].run(farms[0].join)
+	fixtures[5].wantCondition(v1alpha1.Healthy, v1alpha1.ReasonHeld, "Machine m100 was deleted at")
+	fixtures[0].run(fixtures[0].join)
 	round(time.Minute, 3)
 }
 
 func TestReplaceFailedCountsARecordThatIsStillOnAHealthCheck(t *testing.T) {
-	f := newFarm(t, 10, policySpec{ReplaceFailed: true})
+	f := newFixture(t, 10, policySpec{ReplaceFailed: true})
 	check := &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{UID: "check", Annotations: map[string]string{
 		disruptionrules.RecordAnnotation: `{"holder":"check","spent":{"a":"2030-01-02T00:02:00Z","b":"2030-01-02T00:02:00Z"}}`,
 	}}}
 	check.Spec.Selector.MatchLabels = map[string]string{"set": "other"}
 	f.Checks = []healthrules.Check{{MachineHealthCheck: check}}
 	f.fail("m0")
-	f.say("m0", conditions.False(conditions.Ready, conditions.InstanceReappeared, ""))
+	f.setCondition("m0", conditions.False(conditions.Ready, conditions.InstanceReappeared, ""))
 	f.rest()
 	f.wantCondition(v1alpha1.Healthy, v1alpha1.ReasonHeld, "the next may go at 2030-01-02T00:02:00Z")
 }
@@ -107,22 +107,22 @@ func TestReplaceFailedCountsARecordThatIsStillOnAHealthCheck(t *testing.T) {
 func TestEveryReplacementNeedsItsClaim(t *testing.T) {
 	for cause, c := range map[disruptionrules.Cause]struct {
 		spec         policySpec
-		change       func(*farm)
+		change       func(*fixture)
 		kind, reason string
 	}{
 		disruptionrules.Rollout: {policySpec{Rollout: rollout("0", "1")}, newImage, v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled},
-		disruptionrules.Failure: {policySpec{ReplaceFailed: true}, func(f *farm) { f.fail("m0") }, v1alpha1.Healthy, v1alpha1.ReasonHeld},
-		disruptionrules.Rebalance: {policySpec{ReplaceOnRebalance: true}, func(f *farm) {
+		disruptionrules.Failure: {policySpec{ReplaceFailed: true}, func(f *fixture) { f.fail("m0") }, v1alpha1.Healthy, v1alpha1.ReasonHeld},
+		disruptionrules.Rebalance: {policySpec{ReplaceOnRebalance: true}, func(f *fixture) {
 			f.setNode("m0", conditions.RebalanceRecommended, corev1.ConditionTrue)
 		}, v1alpha1.Healthy, v1alpha1.ReasonHeld},
-		disruptionrules.Fallback: {policySpec{Zones: awsZones}, func(f *farm) {
+		disruptionrules.Fallback: {policySpec{Zones: awsZones}, func(f *fixture) {
 			f.scale(3)
 			f.rest()
 			f.fail("m2")
 		}, v1alpha1.Ready, v1alpha1.ReasonHeld},
 	} {
 		t.Run(string(cause), func(t *testing.T) {
-			f := newFarm(t, 2, c.spec, spot)
+			f := newFixture(t, 2, c.spec, spot)
 			f.Ledger.Err = errors.New("the ledger is forbidden")
 			c.change(f)
 			f.run(f.join)
@@ -140,7 +140,7 @@ func TestEveryReplacementNeedsItsClaim(t *testing.T) {
 }
 
 func TestScaleDownNeedsNoLedger(t *testing.T) {
-	f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 	f.Ledger.Err = errors.New("the ledger is forbidden")
 	f.scale(1)
 	f.rest()
@@ -148,7 +148,7 @@ func TestScaleDownNeedsNoLedger(t *testing.T) {
 }
 
 func TestPolicyReplacesNoMachineWhoseSpecAsksForAnotherAuthority(t *testing.T) {
-	f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 	m := f.machine("m0")
 	m.Spec.AuthoritativeAPI, m.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI, machinev1.MachineAuthorityMachineAPI
 	newImage(f)
@@ -175,7 +175,7 @@ func TestReplacementsAvoidAZoneThatIsCutOff(t *testing.T) {
 		"one Node fails all by itself": {6, []string{"m0"}, true, map[string]int{a: 2, b: 2, c: 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 0, policySpec{Zones: awsZones})
+			f := newFixture(t, 0, policySpec{Zones: awsZones})
 			f.scale(test.size)
 			f.run(f.join)
 			f.wait(time.Hour)
@@ -183,17 +183,17 @@ func TestReplacementsAvoidAZoneThatIsCutOff(t *testing.T) {
 				f.setNode(name, corev1.NodeReady, corev1.ConditionUnknown)
 			}
 			for range 3 {
-				heal([]healthrules.Check{{MachineHealthCheck: check}}, f)
+				runHealthChecks([]healthrules.Check{{MachineHealthCheck: check}}, f)
 				f.Leaving = nil
 				f.rest()
 				for _, name := range f.starting() {
-					if f.machine(name).Spec.ProviderID = new(name); test.joins || f.offerOf(name).String() != a {
+					if f.machine(name).Spec.ProviderID = new(name); test.joins || f.offeringOf(name).String() != a {
 						f.join(name)
 					}
 				}
 				f.wait(11 * time.Minute)
 			}
-			f.wantOffers(test.want)
+			f.wantOfferings(test.want)
 		})
 	}
 }

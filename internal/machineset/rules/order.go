@@ -11,15 +11,17 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// A Candidate is a member with all that the order of removal asks about it.
+// A Candidate is a member with everything that the order of removal compares.
 type Candidate struct {
 	Member
+	// annotated is true if the Machine has the delete annotation.
 	annotated bool
 	activity  activity
-	// standIn says that the set made the Machine while one that is now restored was missing.
-	standIn  bool
-	fallback bool
-	policy   policyCriteria
+	// duplicatesRestored is true if the set may have created the Machine in the place of one
+	// that was missing, and that a restore has since brought back.
+	duplicatesRestored bool
+	fallback           bool
+	policy             policyCriteria
 }
 
 // activity is how much work a Machine does. The least valuable comes first.
@@ -34,32 +36,37 @@ const (
 	// failedButAlive is a Failed Machine whose kubelet still answers.
 	failedButAlive
 	working
-	// restoreUnconfirmed is a restored Machine of which it is too early to tell.
+	// restoreUnconfirmed is a restored Machine that has not yet shown whether it works.
 	restoreUnconfirmed
 )
 
-// policyCriteria are what a policy adds to the order. Without one they are all zero.
+// policyCriteria are what a policy adds to the order. Without a policy they are all zero.
 type policyCriteria struct {
-	// stuck says that a Machine that the policy spreads is not expected to work.
+	// stuck is true if the policy has zones, and the Machine is not expected to work.
 	stuck bool
 	// unavailable and notReady are set only while Machines are being replaced.
 	unavailable, notReady bool
-	// replaced says that a request to delete the Machine may still be on its way.
+	// replaced is true if a policy has annotated the Machine for replacement, so a request to
+	// delete it may still be on its way.
 	replaced     bool
 	outdated     bool
 	outsideZones bool
-	// zone is what the Machine's zone holds.
-	zone load
+	// zone is the load of the Machine's zone.
+	zone zoneLoad
 }
 
-// Candidates appraises a set's members for RemovalOrder, and keeps their order.
+// Candidates prepares a set's members for RemovalOrder, and returns them in the order given.
 func Candidates(members []Member, now time.Time) []*Candidate {
 	candidates := make([]*Candidate, len(members))
 	for n, m := range members {
-		candidates[n] = &Candidate{Member: m, annotated: annotated(m.Machine), activity: m.activity(),
-			fallback: IsFallback(m.Machine)}
+		candidates[n] = &Candidate{
+			Member:    m,
+			annotated: hasDeleteAnnotation(m.Machine.Annotations),
+			activity:  m.activity(),
+			fallback:  IsFallback(m.Machine),
+		}
 	}
-	appraiseRestores(candidates, now)
+	markRestores(candidates, now)
 	return candidates
 }
 
@@ -78,10 +85,10 @@ func RemovalOrder(set *machinev1.MachineSet) func(a, b *Candidate) int {
 	}
 }
 
-// A criterion is negative if a goes before b, and zero if it leaves that to the next.
+// A criterion is negative if a goes before b, and zero if the next criterion decides.
 type criterion func(a, b *Candidate) int
 
-// removalCriteria hold for every deletePolicy. The annotation outranks all else, so
+// removalCriteria apply under every deletePolicy. The delete annotation outranks all else, so
 // that the autoscaler's choice always wins.
 var removalCriteria = []criterion{
 	first(func(c *Candidate) bool { return c.annotated }),
@@ -91,7 +98,7 @@ var removalCriteria = []criterion{
 	first(func(c *Candidate) bool { return c.policy.notReady }),
 	first(func(c *Candidate) bool { return c.policy.replaced }),
 	//plant:restored-stays
-	standInsFirst,
+	duplicatesFirst,
 	first(func(c *Candidate) bool { return c.policy.outdated }),
 	first(func(c *Candidate) bool { return c.policy.outsideZones }),
 	first(func(c *Candidate) bool { return c.fallback }),
@@ -108,31 +115,31 @@ var deletePolicies = map[string][]criterion{
 //plant:least-active
 func leastActiveFirst(a, b *Candidate) int { return cmp.Compare(a.activity, b.activity) }
 
-// standInsFirst takes the last one made, for the earlier ones may have been there all along.
-func standInsFirst(a, b *Candidate) int {
-	if a.standIn && b.standIn {
+// duplicatesFirst takes the youngest duplicate first, because the older ones may have been in the set all along.
+func duplicatesFirst(a, b *Candidate) int {
+	if a.duplicatesRestored && b.duplicatesRestored {
 		return oldestFirst(b.Machine, a.Machine)
 	}
-	return first(func(c *Candidate) bool { return c.standIn })(a, b)
+	return first(func(c *Candidate) bool { return c.duplicatesRestored })(a, b)
 }
 
 func fullestZoneFirst(a, b *Candidate) int {
 	return cmp.Or(cmp.Compare(b.policy.zone.all, a.policy.zone.all), cmp.Compare(b.policy.zone.old, a.policy.zone.old))
 }
 
-var withoutPodsFirst = first(func(c *Candidate) bool { return !c.HoldsPods })
+var withoutPodsFirst = first(func(c *Candidate) bool { return !c.RunsWorkloads })
 
 func youngestFirst(a, b *Candidate) int {
-	return cmp.Or(b.joined().Compare(a.joined()), oldestFirst(b.Machine, a.Machine))
+	return cmp.Or(b.joinTime().Compare(a.joinTime()), oldestFirst(b.Machine, a.Machine))
 }
 
 func oldestFirst(a, b *machinev1.Machine) int {
 	return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
 }
 
-// joined is when the Machine's Node was created, which a restore of the Machine does
-// not move. A Machine without a Node has only its own age.
-func (m Member) joined() time.Time {
+// joinTime returns when the Machine's Node was created, which a restore of the Machine does
+// not change. For a Machine without a Node it returns the Machine's creation time.
+func (m Member) joinTime() time.Time {
 	if m.Node != nil {
 		return m.Node.CreationTimestamp.Time
 	}
@@ -142,7 +149,8 @@ func (m Member) joined() time.Time {
 // activity believes the cloud before the Node, which takes most of a minute to admit
 // that its instance is down.
 func (m Member) activity() activity {
-	status, reason := m.Machine.Status, conditions.ReadyOf(m.Machine).Reason
+	status := m.Machine.Status
+	reason := conditions.ReadyOf(m.Machine).Reason
 	errored := status.ErrorReason != nil || status.ErrorMessage != nil
 	nodeReady := conditions.NodeIsReady(m.Node) && m.Node.DeletionTimestamp == nil
 	switch {
@@ -163,15 +171,16 @@ func (m Member) activity() activity {
 	return noInstance
 }
 
-func annotated(m *machinev1.Machine) bool {
-	return m.Annotations[mapi.DeleteAnnotation] != "" || m.Annotations[mapi.OldDeleteAnnotation] != ""
+func hasDeleteAnnotation(annotations map[string]string) bool {
+	return annotations[mapi.DeleteAnnotation] != "" || annotations[mapi.OldDeleteAnnotation] != ""
 }
 
 // WeighsPods reports whether the choice of the Machines that a step deletes could change
-// with Member.HoldsPods. Pods are costly to read, so they are read only then.
+// with Member.RunsWorkloads. Pods are costly to read, so they are read only then.
 func WeighsPods(set *machinev1.MachineSet, members []Member, step Step) bool {
-	if policy := set.Spec.DeletePolicy; policy != "" && policy != string(machinev1.RandomMachineSetDeletePolicy) ||
-		mapi.Replicas(set) == 0 {
+	policy := set.Spec.DeletePolicy
+	random := policy == "" || policy == string(machinev1.RandomMachineSetDeletePolicy)
+	if !random || mapi.Replicas(set) == 0 {
 		return false
 	}
 	deleted := make(map[*machinev1.Machine]bool, len(step.Delete))
@@ -179,19 +188,21 @@ func WeighsPods(set *machinev1.MachineSet, members []Member, step Step) bool {
 		deleted[m] = true
 	}
 	return slices.ContainsFunc(members, func(m Member) bool {
-		return deleted[m.Machine] && m.Node != nil && !annotated(m.Machine) && m.activity() >= nodeNotReady
+		return deleted[m.Machine] && m.Node != nil && !hasDeleteAnnotation(m.Machine.Annotations) &&
+			m.activity() >= nodeNotReady
 	})
 }
 
-// WithWorkloads returns the members with HoldsPods set, from the names of the Nodes that hold a workload.
+// WithWorkloads returns the members with RunsWorkloads set. busy names the Nodes that run a workload.
 func WithWorkloads(members []Member, busy map[string]bool) []Member {
 	members = slices.Clone(members)
 	for n, m := range members {
-		members[n].HoldsPods = m.Node != nil && busy[m.Node.Name]
+		members[n].RunsWorkloads = m.Node != nil && busy[m.Node.Name]
 	}
 	return members
 }
 
+// first returns a comparison that puts the values that is accepts before the others.
 func first[T any](is func(T) bool) func(a, b T) int {
 	return func(a, b T) int {
 		switch {

@@ -1,16 +1,55 @@
 package rules
 
-// Differences says how each member that is out of date differs from the template,
-// by name. It decides nothing, and needs no Nodes.
+import (
+	"encoding/json"
+
+	"github.com/muster/muster/internal/machineset/template"
+)
+
+// Differences returns, by Machine name, how each member that is out of date differs from the
+// template. The input must have a policy, and needs no Nodes.
 func Differences(in Input) map[string]string {
-	s, differences := &steward{Input: in}, map[string]string{}
-	if s.accept() {
-		s.survey()
-	}
-	for _, m := range s.all {
-		if m.outdated != "" {
-			differences[m.Machine.Name] = m.outdated
-		}
+	differences := map[string]string{}
+	for _, m := range filter(newPass(in).all, (*member).outdated) {
+		differences[m.Machine.Name] = m.difference
 	}
 	return differences
+}
+
+// differenceOf returns how a Machine that launched that providerSpec is out of date, or "".
+func (p *policyPass) differenceOf(m *member, launched json.RawMessage) string {
+	difference := p.template.Compare(m.Machine, launched, template.Tolerance{
+		Variants: p.toleratedVariants(m),
+		Applied:  m.assigned.Variant,
+		Metadata: p.spec.SyncNodeMetadata,
+	})
+	restart := p.restart()
+	restarted := restart != "" && m.Machine.Annotations[RestartAnnotation] != restart
+	if restarted && difference != template.ProviderSpecDiffers {
+		return "the rollout was restarted"
+	}
+	return difference.String()
+}
+
+// toleratedVariants returns the variants that do not make a Machine out of date. The Machine may
+// keep its assigned variant for as long as the template asks for what that variant replaced, and
+// may be in any of the policy's zones.
+func (p *policyPass) toleratedVariants(m *member) []template.Variant {
+	assigned := m.assigned.Variant
+	was, requested := m.assigned.InsteadOf, p.template.Requested()
+	if was.InstanceType != requested.InstanceType {
+		assigned.InstanceType = ""
+	}
+	templateMoved := was.Zone != requested.Zone || was.Subnet != requested.Subnet
+	if len(p.Policy.Spec.Zones) == 0 && templateMoved {
+		assigned.Zone, assigned.Subnet = "", ""
+	}
+	tolerated := []template.Variant{assigned}
+	for _, z := range p.spec.Zones {
+		if z.Name == m.zone {
+			assigned.Zone, assigned.Subnet = z.Name, z.Subnet
+			tolerated = append(tolerated, assigned)
+		}
+	}
+	return tolerated
 }

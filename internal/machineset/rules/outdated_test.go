@@ -4,14 +4,15 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/machineset/template"
 )
 
 func TestEditingARunningMachineDoesNotMakeItCurrent(t *testing.T) {
-	f := newFarm(t, 3, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 3, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	for _, m := range f.Members {
 		f.record(m.Machine.Name, func(i *launchrecord.Intent) {
-			i.Stage, i.Machine.Name, i.Number, i.Spec = launchrecord.Born, m.Machine.Name, 1, providerSpec(
+			i.Stage, i.Machine.Name, i.Number, i.Spec = launchrecord.Born, m.Machine.Name, 1, template.ProviderSpec(
 				m.Machine.Spec,
 			)
 		})

@@ -1,118 +1,95 @@
 package rules
 
 import (
-	"fmt"
 	"slices"
-	"strings"
+	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/mapi"
-	"github.com/muster/muster/internal/mapi/authority"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/machineset/template"
 )
 
-// accept settles which part of the policy is in force, and reports whether there
-// is a set to apply it to. What cannot be honoured is left out, and the rest holds.
-func (s *steward) accept() bool {
-	if obstacle := s.obstacle(); obstacle != nil {
-		s.accepted = unmet(v1alpha1.Accepted, obstacle.reason, obstacle.message)
-		return false
-	}
-	s.spec, s.replicas, s.template = *s.Policy.Spec.DeepCopy(), mapi.Replicas(s.Set), newTemplate(s.Input)
-	refused := slices.Concat(s.acceptFallback(), s.acceptZones(), s.acceptRebalance())
-	replaces := s.spec.Rollout != nil || s.spec.ReplaceFailed || s.spec.ReplaceOnRebalance
-	switch {
-	case replaces && MakesControlPlane(s.Set):
-		s.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonControlPlane, strings.Join(append(
-			[]string{"the set makes control-plane Machines, which a policy never replaces"}, refused...), "; "))
-	case len(refused) > 0:
-		s.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonUnsupported,
-			strings.Join(refused, "; ")+"; the rest of the policy is in force")
-	default:
-		s.accepted = met(v1alpha1.Accepted, v1alpha1.ReasonInForce, s.idleFields())
-	}
-	return true
+// A policyPass is the state that a MachineSetPolicy adds to a pass. Each feature of a policy has
+// a file: rollout.go, fallback.go, zones.go, repair.go, rebalance.go and sync.go.
+type policyPass struct {
+	*pass
+
+	// spec is the part of the policy that is in force.
+	spec     v1alpha1.MachineSetPolicySpec
+	accepted metav1.Condition
+	// template is nil if the pass has an obstacle.
+	template *template.Template
+
+	// warned are the Machines with a rebalance warning. They keep running, but are not among
+	// the staying members, and so do not count towards the replicas.
+	warned []*member
+	// leaving counts the Machines that are being deleted, or that the plan deletes.
+	leaving int
+	// leavingByCause counts those of the leaving Machines that the policy is replacing.
+	leavingByCause map[disruptionrules.Cause]int
+	// deferredCreates counts the Machines that are not created yet, because a trial launch is
+	// still testing their offering.
+	deferredCreates int
+
+	// gate is nil until a rule wants a Machine replaced.
+	gate *disruptionrules.Gate
+	// gateWait is the first wait that the gate gave a replacement, or nil. gateWaitCause is why
+	// that replacement was wanted.
+	gateWait      *Wait
+	gateWaitCause disruptionrules.Cause
+	// repairWait says why a Failed Machine stays, or is nil.
+	repairWait *Wait
+
+	// These are nil until zoneLoads and cutOffZones are first called.
+	cachedLoads  map[string]zoneLoad
+	cachedCutOff map[string]bool
 }
 
-func (s *steward) obstacle() *hold {
-	if s.Set == nil {
-		return &hold{v1alpha1.ReasonNoMachineSet,
-			fmt.Sprintf("there is no MachineSet named %s in this namespace", s.Policy.Name)}
+// newPolicyPass works out which part of the policy is in force, and how the policy sees each member.
+func newPolicyPass(set *pass) *policyPass {
+	p := &policyPass{pass: set, leavingByCause: map[disruptionrules.Cause]int{}}
+	p.plan.Status = *p.Policy.Status.DeepCopy()
+	if p.obstacle != nil {
+		p.accepted = unmet(v1alpha1.Accepted, p.obstacle.Reason, p.obstacle.Message)
+		return p
 	}
-	if verdict := authority.OfSet(s.Set); !verdict.Ours() {
-		return &hold{v1alpha1.ReasonNotAuthoritative,
-			fmt.Sprintf("the set's authoritativeAPI is %s, so Muster does not act on it", verdict.API)}
-	}
-	if _, err := Selector(s.Set); err != nil {
-		return &hold{v1alpha1.ReasonInvalidMachineSet, "the set is invalid: " + err.Error()}
-	}
-	return nil
-}
-
-func (s *steward) acceptFallback() (refused []string) {
-	f := s.spec.Fallback
-	if f == nil {
-		return nil
-	}
-	f.InstanceTypes = slices.DeleteFunc(f.InstanceTypes, func(name string) bool {
-		return name == s.template.asks.InstanceType ||
-			s.refuses(&refused, "fallback.instanceTypes: "+name, cloud.Variant{InstanceType: name},
-				mapi.InstanceTypeLabel)
+	p.template = template.New(template.Input{
+		Providers:        p.Providers,
+		Platform:         p.Platform,
+		Owner:            types.NamespacedName{Namespace: p.Set.Namespace, Name: p.Set.Name},
+		Spec:             p.Set.Spec.Template,
+		OwnerAnnotations: policyAnnotations,
 	})
-	f.OnDemand = f.OnDemand && !s.template.asks.OnDemand &&
-		!s.refuses(&refused, "fallback.onDemand", cloud.Variant{OnDemand: true}, mapi.InterruptibleLabel)
-	return refused
+	p.acceptSpec()
+	p.viewMembers()
+	p.leaving = len(p.Leaving)
+	for _, m := range p.Leaving {
+		p.leavingByCause[disruptionrules.Cause(m.Annotations[ReplacedAnnotation])]++
+	}
+	return p
 }
 
-func (s *steward) acceptZones() (refused []string) {
-	s.spec.Zones = slices.DeleteFunc(s.spec.Zones, func(z v1alpha1.Zone) bool {
-		return s.refuses(&refused, "zones: "+z.Name, cloud.Variant{Zone: z.Name, Subnet: z.Subnet}, mapi.ZoneLabel)
-	})
-	return refused
+// completePlan adds the rules' edits, their claims and the policy's status to the plan.
+func (p *policyPass) completePlan() {
+	p.planPatches(slices.Concat(p.staying, p.warned))
+	if len(p.plan.Step.Replace) > 0 {
+		p.plan.Ledger = p.gate.Next()
+	}
+	p.writeStatus()
+	p.plan.StateChanged = !equality.Semantic.DeepEqual(stateOf(p.Policy.Status), stateOf(p.plan.Status))
 }
 
-// refuses reports whether a variant, which shows in that label, cannot be used, and notes why.
-func (s *steward) refuses(refused *[]string, field string, v cloud.Variant, label string) bool {
-	_, err := s.template.vary(v)
-	if selects(s.Set.Spec.Selector, label) {
-		err = fmt.Errorf("the set selects on label %s, which such a Machine would not match", label)
+// stateOf returns the part of a policy's status that the rules read.
+func stateOf(s v1alpha1.MachineSetPolicyStatus) v1alpha1.MachineSetPolicyStatus {
+	return v1alpha1.MachineSetPolicyStatus{
+		Desired: s.Desired, Surge: s.Surge, Shortages: s.Shortages,
+		LastFailure: s.LastFailure, NextRetry: s.NextRetry, Abandoned: s.Abandoned,
 	}
-	if err != nil {
-		*refused = append(*refused, fmt.Sprintf("spec.%s: %v", field, err))
-	}
-	return err != nil
 }
 
-func selects(selector metav1.LabelSelector, label string) bool {
-	_, ok := selector.MatchLabels[label]
-	return ok || slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
-		return r.Key == label
-	})
-}
-
-// The rule stays on, for something other than the cloud may warn a Node.
-func (s *steward) acceptRebalance() []string {
-	if v := s.template.varier; s.spec.ReplaceOnRebalance && v != nil && !v.WarnsEarly() {
-		return []string{fmt.Sprintf("spec.replaceOnRebalance: %s gives no warning before its termination notice",
-			v.Traits().Name)}
-	}
-	return nil
-}
-
-// idleFields names what is in force, and has nothing to act on.
-func (s *steward) idleFields() string {
-	var idle []string
-	if ptr.Deref(s.Policy.Spec.Fallback, v1alpha1.Fallback{}).OnDemand {
-		idle = append(idle, "fallback.onDemand")
-	}
-	if s.spec.ReplaceOnRebalance {
-		idle = append(idle, "replaceOnRebalance")
-	}
-	if len(idle) == 0 || !s.template.asks.OnDemand {
-		return ""
-	}
-	return "the template does not ask for spot instances, so nothing comes of " + strings.Join(idle, " or ")
-}
+// asStored returns a time as the API server will return it.
+func asStored(at time.Time) metav1.Time { return metav1.NewTime(at.Truncate(time.Second).UTC()) }

@@ -2,83 +2,73 @@ package rules
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
-	"github.com/muster/muster/internal/mapi/authority"
 )
 
-// A member is a Machine as its set's policy sees it.
-type member struct {
-	Member
-	// edit collects what the rules change.
-	edit Edit
-	// candidate is nil until a rule asks who goes first.
-	candidate *Candidate
-
-	// launched is the providerSpec of its instance, whatever its spec has come to say.
-	launched json.RawMessage
-	// assigned is what the policy gave it, and offer what it therefore asks the cloud for.
+// A policyView is what a policy knows of one member.
+type policyView struct {
+	// assigned is the variant that the policy gave the Machine.
 	assigned assignment
-	offer    offer
+	// offering is what the Machine has launched, or will ask the cloud for.
+	offering offering
 	zone     string
-	// launches counts its attempts, and refusal is the answer to the last, if that
-	// was made after the assignment.
+
+	// launches counts the Machine's attempts to launch.
 	launches int
-	refusal  *cloud.Error
-	// unusable says that the refusal is held against a type or zone that the policy chose.
-	unusable bool
-	// waiting says that it has no instance and none on the way, so its spec may change.
-	waiting bool
+	// refusal is the cloud's answer to the last attempt, if that attempt followed the assignment.
+	refusal *cloud.Error
+	// choiceUnusable is true if the refusal is blamed on an instance type or zone that the policy chose.
+	choiceUnusable bool
+	// movable is true if the Machine has no instance and no launch under way, so its spec may change.
+	movable bool
 
-	// outdated says how it differs from the template; pinned, why it is never replaced.
-	outdated, pinned string
-	// rolls says that the policy has a rollout.
-	rolls     bool
+	// difference says how the Machine is out of date, and is empty if it is not.
+	difference string
+	// exemption says why the policy never replaces the Machine, or is nil.
+	exemption *Wait
+	// underRollout is true if the policy has a rollout.
+	underRollout bool
+	// available is true if the Machine works, and has been ready for the set's minReadySeconds.
 	available bool
-	// trouble says why it is not expected to become available by itself.
+	// trouble says why the Machine is not expected to become available by itself, or is empty.
 	trouble string
-	warned  bool
+	// warned is true if the policy is acting on a rebalance warning for the Machine.
+	warned bool
 }
 
-func (s *steward) survey() {
-	for _, found := range s.Members {
-		m := &member{Member: found, rolls: s.spec.Rollout != nil}
-		m.assigned = decoded[assignment](m.Machine, VariantAnnotation)
-		m.launched = machinerules.LaunchedSpec(m.Machine)
-		m.offer = s.template.offerOf(m.launched)
-		m.zone = cmp.Or(m.offer.zone, labelledZone(m.Machine))
-		m.readLaunch()
-		m.outdated, m.pinned = s.difference(m), m.pin()
-		s.all = append(s.all, m)
+// viewMembers fills in each member's policyView, and sorts the members by name so that every
+// pass and every replica of the controller decides alike.
+func (p *policyPass) viewMembers() {
+	for _, m := range p.all {
+		launched := machinerules.LaunchedSpec(m.Machine)
+		m.assigned = template.ReadAnnotation[assignment](m.Machine, VariantAnnotation)
+		m.offering = p.offeringOf(launched)
+		m.zone = cmp.Or(m.offering.zone, labelledZone(m.Machine))
+		m.readLaunchRecord()
+		m.difference = p.differenceOf(m, launched)
+		m.exemption = exemptionOf(m.Member)
+		m.underRollout = p.spec.Rollout != nil
 	}
-	// Every pass and every replica of the controller then decides alike.
-	slices.SortFunc(s.all, func(a, b *member) int { return cmp.Compare(a.Machine.Name, b.Machine.Name) })
-	rolling := slices.ContainsFunc(s.all, (*member).replaceable)
-	for _, m := range s.all {
-		works := m.works(rolling)
-		if m.available = works && s.seasoned(m); !works {
-			m.trouble = s.troubleOf(m)
-		}
-	}
-	s.staying, s.leaving = slices.Clone(s.all), len(s.Leaving)
-	for _, m := range s.Leaving {
-		s.countCause(disruptionrules.Cause(m.Annotations[ReplacedAnnotation]))
+	slices.SortFunc(p.all, func(a, b *member) int { return cmp.Compare(a.Machine.Name, b.Machine.Name) })
+	rollingOut := slices.ContainsFunc(p.all, (*member).awaitsRollout)
+	for _, m := range p.all {
+		p.updateAvailability(m, rollingOut)
 	}
 }
 
-// labelledZone is the zone that a Machine's subnet led to. A bare number is Azure's
-// fault domain for a VM without a zone.
+// labelledZone returns the zone in a Machine's label, for a providerSpec that names only a subnet.
+// A bare number is no zone: it is Azure's fault domain for a VM without a zone.
 func labelledZone(m *machinev1.Machine) string {
 	if zone := m.Labels[mapi.ZoneLabel]; strings.Trim(zone, "0123456789") != "" {
 		return zone
@@ -86,14 +76,15 @@ func labelledZone(m *machinev1.Machine) string {
 	return ""
 }
 
-func (m *member) readLaunch() {
-	if m.born() || mapi.IsFailed(m.Machine) {
+// readLaunchRecord fills in launches, refusal and movable.
+func (m *member) readLaunchRecord() {
+	if !m.awaitsInstance() {
 		return
 	}
 	value, found := m.Machine.Annotations[launchrecord.Annotation]
 	if !found {
-		// With its own finalizer, the original may have a launch in flight.
-		m.waiting = !slices.Contains(m.Machine.Finalizers, machinev1.MachineFinalizer) ||
+		// If the original added the finalizer, it may have a launch in flight.
+		m.movable = !slices.Contains(m.Machine.Finalizers, machinev1.MachineFinalizer) ||
 			machinerules.Unlaunched(m.Machine)
 		return
 	}
@@ -101,61 +92,46 @@ func (m *member) readLaunch() {
 	if err != nil || record.Machine.UID != m.Machine.UID {
 		return
 	}
-	// A late failure is as definite as a refusal, and the next attempt follows its
-	// clean-up too soon to wait for that.
+	m.launches = record.Number
+	// A launch that is Failing has ended as surely as one that was refused. Waiting for it to be
+	// Closed would miss the chance, because the next attempt follows the clean-up at once.
 	//plant:between-launches
-	m.launches, m.waiting = record.Number, record.Stage == launchrecord.Closed || record.Stage == launchrecord.Failing
-	if m.waiting && record.Number > m.assigned.After {
+	m.movable = record.Stage == launchrecord.Closed || record.Stage == launchrecord.Failing
+	if m.movable && record.Number > m.assigned.After {
 		m.refusal = record.Refusal
 	}
 }
 
-func (m *member) pin() string {
-	if why := disruptionrules.OtherAuthority(m.Machine); why != "" {
-		return why
+func exemptionOf(m Member) *Wait {
+	if wait := disruptionrules.AuthorityWait(m.Machine); wait != nil {
+		return wait
 	}
 	if m.InControlPlane() {
-		return ofControlPlane
+		return &Wait{Reason: v1alpha1.ReasonControlPlane, Message: "it belongs to the control plane"}
 	}
-	return ""
+	return nil
 }
 
-const ofControlPlane = "it belongs to the control plane"
+func (m *member) exempt() bool { return m.exemption != nil }
 
-func (m *member) ours() bool { return authority.OfMachine(m.Machine).Ours() }
+func (m *member) outdated() bool { return m.difference != "" }
 
-func (m *member) born() bool { return ptr.Deref(m.Machine.Spec.ProviderID, "") != "" }
+func (m *member) upToDate() bool { return !m.outdated() }
 
-// replaceable reports whether a rollout has yet to replace the Machine.
-func (m *member) replaceable() bool { return m.rolls && m.outdated != "" && m.pinned == "" }
+func (m *member) isAvailable() bool { return m.available }
 
-// worthless reports whether the Machine does no work, and is not about to.
-func (m *member) worthless() bool {
-	if mapi.HasJoined(m.Machine, m.Node) {
-		return mapi.IsFailed(m.Machine) && healthrules.InstanceLost(m.Machine, m.Node)
+func (m *member) inTrouble() bool { return m.trouble != "" }
+
+// awaitsInstance reports whether the Machine has neither a running instance nor a final failure.
+func (m *member) awaitsInstance() bool { return !m.hasProviderID() && !m.failed() }
+
+// awaitsRollout reports whether a rollout has yet to replace the Machine.
+func (m *member) awaitsRollout() bool { return m.underRollout && m.outdated() && !m.exempt() }
+
+// willNotWork reports whether the Machine does no work, and is not about to.
+func (m *member) willNotWork() bool {
+	if m.joined() {
+		return m.failed() && m.instanceLost()
 	}
-	return m.trouble != ""
-}
-
-// change returns the copy of the Machine that the rules edit.
-func (m *member) change() *machinev1.Machine {
-	if m.edit.To == nil {
-		m.edit.From, m.edit.To = m.Machine, m.Machine.DeepCopy()
-	}
-	return m.edit.To
-}
-
-func isAvailable(m *member) bool { return m.available }
-
-func those(members []*member, keep func(*member) bool) []*member {
-	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return !keep(m) })
-}
-
-func count(members []*member, is func(*member) bool) (n int) {
-	for _, m := range members {
-		if is(m) {
-			n++
-		}
-	}
-	return n
+	return m.inTrouble()
 }

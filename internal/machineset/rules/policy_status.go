@@ -23,183 +23,189 @@ func unmet(kind, reason, message string) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 }
 
-// report describes the set as it was found, and what it waits for after this step.
-func (s *steward) report() {
-	status := &s.plan.Status
-	s.countMachines()
-	all := []metav1.Condition{s.accepted}
-	if s.spec.Rollout != nil {
-		all = append(all, s.upToDate())
+// writeStatus fills in the policy's status. The counts describe the set as it was found, and the
+// conditions say what the set waits for after this step.
+func (p *policyPass) writeStatus() {
+	p.writeCounts()
+	others := []metav1.Condition{p.accepted}
+	if p.spec.Rollout != nil {
+		others = append(others, p.upToDateCondition())
 	}
-	if s.varies() {
-		all = append(all, s.capacityAvailable())
+	if p.hasVariants() {
+		others = append(others, p.capacityCondition())
 	}
-	if s.spec.ReplaceFailed || s.spec.ReplaceOnRebalance {
-		all = append(all, s.healthy())
+	if p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance {
+		others = append(others, p.healthyCondition())
 	}
-	status.Conditions = append([]metav1.Condition{s.ready(all)}, all...)
-	for n := range status.Conditions {
-		c := &status.Conditions[n]
-		c.Message, c.ObservedGeneration, c.LastTransitionTime = conditions.Clip(
-			c.Message,
-		), s.Policy.Generation, stored(
-			s.Now,
-		)
-		if old := meta.FindStatusCondition(s.Policy.Status.Conditions, c.Type); old != nil && old.Status == c.Status &&
-			old.Reason == c.Reason {
+	all := append([]metav1.Condition{p.readyCondition(others)}, others...)
+	for n := range all {
+		c := &all[n]
+		c.Message = conditions.Clip(c.Message)
+		c.ObservedGeneration = p.Policy.Generation
+		c.LastTransitionTime = asStored(p.Now)
+		old := meta.FindStatusCondition(p.Policy.Status.Conditions, c.Type)
+		if old != nil && old.Status == c.Status && old.Reason == c.Reason {
 			c.LastTransitionTime = old.LastTransitionTime
 		}
 	}
+	p.plan.Status.Conditions = all
 }
 
-func (s *steward) countMachines() {
-	status, tally := &s.plan.Status, func(is func(*member) bool) int32 { return int32(count(s.all, is)) }
-	status.ObservedGeneration, status.ObservedSetGeneration, status.Desired = s.Policy.Generation, 0, 0
-	if s.Set == nil {
+func (p *policyPass) writeCounts() {
+	status := &p.plan.Status
+	if p.Set == nil {
 		// The next set of this name starts afresh.
-		status.Surge, status.Shortages, status.LastFailure, status.NextRetry, status.Abandoned = 0, nil, nil, nil, nil
+		*status = v1alpha1.MachineSetPolicyStatus{}
 	} else {
-		status.ObservedSetGeneration, status.Desired = s.Set.Generation, int32(mapi.Replicas(s.Set))
+		status.ObservedSetGeneration = p.Set.Generation
+		status.Desired = int32(mapi.Replicas(p.Set))
 	}
-	status.Replicas, status.Deleting = int32(len(s.all)), int32(len(s.Leaving))
-	status.Updated = tally(func(m *member) bool { return m.outdated == "" })
+	status.ObservedGeneration = p.Policy.Generation
+	tally := func(is func(*member) bool) int32 { return int32(count(p.all, is)) }
+	status.Replicas = int32(len(p.all))
+	status.Deleting = int32(len(p.Leaving))
+	status.Updated = tally((*member).upToDate)
 	status.Outdated = status.Replicas - status.Updated
-	status.Available = tally(isAvailable)
-	status.UpdatedAvailable = tally(func(m *member) bool { return m.outdated == "" && m.available })
-	status.Stuck = tally(inTrouble)
+	status.Available = tally((*member).isAvailable)
+	status.UpdatedAvailable = tally(func(m *member) bool { return m.upToDate() && m.available })
+	status.Stuck = tally((*member).inTrouble)
 	status.Fallback = tally(func(m *member) bool { return IsFallback(m.Machine) })
-	status.Zones = s.zoneCounts()
-	if s.Set != nil && s.template == nil {
-		// The policy is not in force, so only the set knows.
-		status.Replicas, status.Available, status.Zones = s.Set.Status.Replicas, s.Set.Status.AvailableReplicas, nil
+	status.Zones = p.zoneCounts()
+	if p.Set != nil && p.obstacle != nil {
+		// The policy is not in force and has no members, so the counts come from the set's status.
+		status.Replicas, status.Available = p.Set.Status.Replicas, p.Set.Status.AvailableReplicas
+		status.Zones = nil
 	}
 }
 
-func (s *steward) ready(others []metav1.Condition) metav1.Condition {
-	// A field that is left out lasts, so it comes last and hides nothing.
-	pressing := func(c metav1.Condition) bool {
+func (p *policyPass) readyCondition(others []metav1.Condition) metav1.Condition {
+	const kind = v1alpha1.Ready
+	// An unsupported field stays unsupported, so it is reported last, where it hides no other problem.
+	urgent := func(c metav1.Condition) bool {
 		return c.Status == metav1.ConditionFalse && c.Reason != v1alpha1.ReasonUnsupported
 	}
-	if n := slices.IndexFunc(others, pressing); n >= 0 {
-		return unmet(v1alpha1.Ready, others[n].Reason, others[n].Message)
+	if n := slices.IndexFunc(others, urgent); n >= 0 {
+		return unmet(kind, others[n].Reason, others[n].Message)
 	}
-	status := s.plan.Status
-	switch {
-	case s.scalingFailure() != "":
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonScalingFailed, s.scalingFailure())
-	case s.refused != nil:
-		return s.refused.condition(v1alpha1.Ready)
-	case s.plan.Step.Wait.Reason != "":
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling, s.plan.Step.Wait.Message)
+	status, step := p.plan.Status, p.plan.Step
+	switch failure, scalingFailed := p.scalingFailure(); {
+	case scalingFailed:
+		return unmet(kind, v1alpha1.ReasonScalingFailed, failure)
+	case p.gateWait != nil:
+		return unmet(kind, p.gateWait.Reason, p.gateWait.Message)
+	case step.Wait.Reason != "":
+		return unmet(kind, v1alpha1.ReasonScaling, step.Wait.Message)
 	case status.Replicas != status.Desired:
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonScaling,
-			fmt.Sprintf("has %d Machines and wants %d%s", status.Replicas, status.Desired, s.heldForScout()))
+		message := fmt.Sprintf("has %d Machines and wants %d", status.Replicas, status.Desired)
+		return unmet(kind, v1alpha1.ReasonScaling, message+p.describeDeferredCreates())
 	case status.Available < status.Desired:
 		message := fmt.Sprintf("%d of %d Machines are available", status.Available, status.Desired)
-		if troubled := those(s.all, inTrouble); len(troubled) > 0 {
+		if troubled := filter(p.all, (*member).inTrouble); len(troubled) > 0 {
 			message += "; " + example(troubled, troubled[0].trouble)
 		}
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonMachinesNotReady, message)
-	case len(s.plan.Step.Patch) > 0:
-		return unmet(v1alpha1.Ready, v1alpha1.ReasonSyncing,
-			"updating the metadata of Machine "+s.plan.Step.Patch[0].From.Name)
-	case s.accepted.Status == metav1.ConditionFalse:
-		return unmet(v1alpha1.Ready, s.accepted.Reason, s.accepted.Message)
+		return unmet(kind, v1alpha1.ReasonMachinesNotReady, message)
+	case len(step.Patch) > 0:
+		return unmet(kind, v1alpha1.ReasonSyncing, "updating the metadata of Machine "+step.Patch[0].From.Name)
+	case p.accepted.Status == metav1.ConditionFalse:
+		return unmet(kind, p.accepted.Reason, p.accepted.Message)
 	}
-	if misplaced := those(s.staying, s.misplaced); len(misplaced) > 0 {
-		return met(v1alpha1.Ready, v1alpha1.ReasonZonesUneven,
-			example(misplaced, "the policy did not place it, and "+misplaced[0].zone+
-				" has more than its share; delete such Machines, or restart a rollout, to even out the zones"))
+	if misplaced := filter(p.staying, p.misplaced); len(misplaced) > 0 {
+		why := "the policy did not place it, and " + misplaced[0].zone +
+			" has more than its share; delete such Machines, or restart a rollout, to even out the zones"
+		return met(kind, v1alpha1.ReasonZonesUneven, example(misplaced, why))
 	}
-	return met(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
+	return met(kind, v1alpha1.ReasonSettled, "")
 }
 
-// scalingFailure is why the last step failed, which only the set's status records.
-func (s *steward) scalingFailure() string {
-	if c := conditions.Get(s.Set.Status.Conditions, conditions.Ready); c.Reason == conditions.ScalingFailed &&
-		s.Set.Status.ObservedGeneration == s.Set.Generation {
-		return c.Message
-	}
-	return ""
+// scalingFailure returns why the last step failed, which only the set's status records.
+func (p *policyPass) scalingFailure() (message string, failed bool) {
+	ready := conditions.Get(p.Set.Status.Conditions, conditions.Ready)
+	current := p.Set.Status.ObservedGeneration == p.Set.Generation
+	return ready.Message, current && ready.Reason == conditions.ScalingFailed
 }
 
-func (s *steward) heldForScout() string {
-	if s.held == 0 {
+func (p *policyPass) describeDeferredCreates() string {
+	if p.deferredCreates == 0 {
 		return ""
 	}
-	return fmt.Sprintf("; the rest wait up to %s to see whether the first finds capacity", scoutWait)
+	return fmt.Sprintf("; the rest wait up to %s to see whether the first finds capacity", trialTimeout)
 }
 
-func inTrouble(m *member) bool { return m.trouble != "" }
-
-func example(of []*member, why string) string {
-	if others := len(of) - 1; others > 0 {
-		return fmt.Sprintf("Machine %s and %d more: %s", of[0].Machine.Name, others, why)
+// example words a problem that several members share, and names the first of them.
+func example(members []*member, why string) string {
+	if others := len(members) - 1; others > 0 {
+		return fmt.Sprintf("Machine %s and %d more: %s", members[0].Machine.Name, others, why)
 	}
-	return fmt.Sprintf("Machine %s: %s", of[0].Machine.Name, why)
+	return fmt.Sprintf("Machine %s: %s", members[0].Machine.Name, why)
 }
 
-func (s *steward) upToDate() metav1.Condition {
+func (p *policyPass) upToDateCondition() metav1.Condition {
 	const kind = v1alpha1.UpToDate
-	status := s.plan.Status
+	status := p.plan.Status
 	// Scaling and failures do not reopen a rollout that was complete.
-	finishing := meta.IsStatusConditionFalse(s.Policy.Status.Conditions, kind) &&
+	finishing := meta.IsStatusConditionFalse(p.Policy.Status.Conditions, kind) &&
 		status.UpdatedAvailable < status.Desired
-	if status.Outdated == 0 && s.rolled == 0 && !finishing {
+	if status.Outdated == 0 && p.leavingByCause[disruptionrules.Rollout] == 0 && !finishing {
 		return met(kind, v1alpha1.ReasonComplete, "every Machine matches the template")
 	}
-	progress := fmt.Sprintf("%d of %d Machines are updated and available", min(status.UpdatedAvailable, status.Desired),
-		status.Desired)
-	outdated := those(s.all, func(m *member) bool { return m.outdated != "" })
-	troubled := those(s.all, func(m *member) bool { return m.outdated == "" && inTrouble(m) })
-	starting := those(s.all, func(m *member) bool { return m.outdated == "" && !m.available && !inTrouble(m) })
-	rolling := func(waiting string) metav1.Condition { return unmet(kind, v1alpha1.ReasonRollingOut, progress+waiting) }
-	stalled := func(why string) metav1.Condition {
-		return unmet(kind, v1alpha1.ReasonRolloutStalled, progress+"; "+why)
-	}
-	switch step := s.plan.Step; {
-	case len(outdated) > 0 && !slices.ContainsFunc(outdated, (*member).replaceable):
-		c := stalled("no other can be replaced: " + example(outdated, outdated[0].pinned))
-		if outdated[0].pinned == ofControlPlane {
-			c.Reason = v1alpha1.ReasonControlPlane
-		}
-		return c
-	case s.paused() && len(outdated) > 0:
-		return unmet(kind, v1alpha1.ReasonRolloutPaused, progress+"; spec.rollout.paused holds the rest")
-	case s.abandoned():
-		return stalled(fmt.Sprintf(
-			"Machine %s was marked for deletion before it worked, so no other is tried until the template changes "+
-				"or muster rollout restart is run: %s", status.Abandoned.Machine, status.Abandoned.Message))
-	case s.scalingFailure() != "":
-		return stalled(s.scalingFailure())
-	case s.refused.concerns(disruptionrules.Rollout):
-		return stalled(s.refused.message)
-	case len(step.Replace) > 0:
-		return rolling("; deleting Machine " + step.Replace[0].From.Name)
-	case len(step.Delete) > 0:
-		return rolling("; deleting Machine " + step.Delete[0].Name)
-	case len(step.Create)+s.held > 0:
-		return rolling(cmp.Or(s.heldForScout(), "; creating the next"))
-	case len(starting) > 0:
-		return rolling("; waiting for " +
-			example(starting, waitOf(starting[0].Machine, "it has not been ready for long enough")))
-	case len(troubled) > 0 && s.rolled == 0:
-		return stalled(example(troubled, troubled[0].trouble))
-	case len(s.Leaving) > 0:
-		m := slices.MinFunc(s.Leaving, func(a, b *machinev1.Machine) int {
-			return cmp.Or(a.DeletionTimestamp.Compare(b.DeletionTimestamp.Time), cmp.Compare(a.Name, b.Name))
-		})
-		return rolling(fmt.Sprintf("; waiting for Machine %s to go: %s", m.Name,
-			waitOf(m, "its deletion has just begun")))
-	}
-	if down := those(s.all, func(m *member) bool { return !m.available }); len(down) > 0 {
-		return stalled("no Machine can be spared until others are available: " +
-			example(down, waitOf(down[0].Machine, "its Node is not ready")))
-	}
-	return rolling("")
+	done := min(status.UpdatedAvailable, status.Desired)
+	progress := fmt.Sprintf("%d of %d Machines are updated and available", done, status.Desired)
+	reason, detail := p.rolloutState()
+	return unmet(kind, reason, progress+detail)
 }
 
-func waitOf(m *machinev1.Machine, otherwise string) string {
+// rolloutState returns the reason for an unfinished rollout's condition, and the end of its message.
+func (p *policyPass) rolloutState() (reason, detail string) {
+	const rolling, stalled = v1alpha1.ReasonRollingOut, v1alpha1.ReasonRolloutStalled
+	step := p.plan.Step
+	outdated := filter(p.all, (*member).outdated)
+	troubled := filter(p.all, func(m *member) bool { return m.upToDate() && m.inTrouble() })
+	starting := filter(p.all, func(m *member) bool { return m.upToDate() && !m.available && !m.inTrouble() })
+	switch failure, scalingFailed := p.scalingFailure(); {
+	case len(outdated) > 0 && !slices.ContainsFunc(outdated, (*member).awaitsRollout):
+		exemption := outdated[0].exemption
+		detail = "; no other can be replaced: " + example(outdated, exemption.Message)
+		if exemption.Reason == v1alpha1.ReasonControlPlane {
+			return v1alpha1.ReasonControlPlane, detail
+		}
+		return stalled, detail
+	case p.paused() && len(outdated) > 0:
+		return v1alpha1.ReasonRolloutPaused, "; spec.rollout.paused holds the rest"
+	case p.abandoned():
+		last := p.plan.Status.Abandoned
+		return stalled, fmt.Sprintf("; Machine %s was marked for deletion before it worked, so no other is tried "+
+			"until the template changes or muster rollout restart is run: %s", last.Machine, last.Message)
+	case scalingFailed:
+		return stalled, "; " + failure
+	case p.gateDelays(disruptionrules.Rollout):
+		return stalled, "; " + p.gateWait.Message
+	case len(step.Replace) > 0:
+		return rolling, "; deleting Machine " + step.Replace[0].From.Name
+	case len(step.Delete) > 0:
+		return rolling, "; deleting Machine " + step.Delete[0].Name
+	case len(step.Create)+p.deferredCreates > 0:
+		return rolling, cmp.Or(p.describeDeferredCreates(), "; creating the next")
+	case len(starting) > 0:
+		why := readyMessage(starting[0].Machine, "it has not been ready for long enough")
+		return rolling, "; waiting for " + example(starting, why)
+	case len(troubled) > 0 && p.leavingByCause[disruptionrules.Rollout] == 0:
+		return stalled, "; " + example(troubled, troubled[0].trouble)
+	case len(p.Leaving) > 0:
+		m := slices.MinFunc(p.Leaving, func(a, b *machinev1.Machine) int {
+			return cmp.Or(a.DeletionTimestamp.Compare(b.DeletionTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		})
+		why := readyMessage(m, "its deletion has just begun")
+		return rolling, fmt.Sprintf("; waiting for Machine %s to go: %s", m.Name, why)
+	}
+	if down := filter(p.all, func(m *member) bool { return !m.available }); len(down) > 0 {
+		why := readyMessage(down[0].Machine, "its Node is not ready")
+		return stalled, "; no Machine can be spared until others are available: " + example(down, why)
+	}
+	return rolling, ""
+}
+
+// readyMessage returns what a Machine's Ready condition says that it waits for, or else otherwise.
+func readyMessage(m *machinev1.Machine, otherwise string) string {
 	ready := conditions.ReadyOf(m)
 	if ready.Type == "" && m.DeletionTimestamp == nil {
 		return "it has just been created"
@@ -207,36 +213,38 @@ func waitOf(m *machinev1.Machine, otherwise string) string {
 	return cmp.Or(ready.Message, otherwise)
 }
 
-func (s *steward) capacityAvailable() metav1.Condition {
+func (p *policyPass) capacityCondition() metav1.Condition {
 	const kind = v1alpha1.CapacityAvailable
-	known := s.plan.Status.Shortages
-	switch {
-	case len(known) == 0:
+	known := p.plan.Status.Shortages
+	if len(known) == 0 {
 		return met(kind, v1alpha1.ReasonNoShortage, "")
-	case !s.exhausted():
-		return met(kind, v1alpha1.ReasonFallingBack,
-			s.describeShortages()+"; new Machines launch what else the policy allows")
-	case !slices.ContainsFunc(s.all, func(m *member) bool { return !m.born() && !mapi.IsFailed(m.Machine) }):
-		return met(kind, v1alpha1.ReasonFallingBack, s.describeShortages()+"; no Machine is waiting")
 	}
-	return unmet(kind, v1alpha1.ReasonNoCapacity,
-		fmt.Sprintf("%s, which is all that the policy allows; each is tried again, at least every %s: %s",
-			s.describeShortages(), lastRetry, known[0].Message))
+	shortages := describeShortages(known)
+	switch {
+	case !p.allOptionsShort():
+		return met(kind, v1alpha1.ReasonFallingBack, shortages+"; new Machines launch what else the policy allows")
+	case !slices.ContainsFunc(p.all, (*member).awaitsInstance):
+		return met(kind, v1alpha1.ReasonFallingBack, shortages+"; no Machine is waiting")
+	}
+	message := fmt.Sprintf("%s, which is all that the policy allows; each is tried again, at least every %s: %s",
+		shortages, maxRetryDelay, known[0].Message)
+	return unmet(kind, v1alpha1.ReasonNoCapacity, message)
 }
 
-func (s *steward) healthy() metav1.Condition {
+func (p *policyPass) healthyCondition() metav1.Condition {
 	const kind = v1alpha1.Healthy
-	switch last := s.plan.Status.LastFailure; {
-	case s.refused.concerns(disruptionrules.Failure, disruptionrules.Rebalance):
-		return s.refused.condition(kind)
-	case s.repair != nil:
-		return unmet(kind, s.repair.reason, s.repair.message+"; the latest failure: "+last.Message)
+	switch last := p.plan.Status.LastFailure; {
+	case p.gateDelays(disruptionrules.Failure, disruptionrules.Rebalance):
+		return unmet(kind, p.gateWait.Reason, p.gateWait.Message)
+	case p.repairWait != nil:
+		return unmet(kind, p.repairWait.Reason, p.repairWait.Message+"; the latest failure: "+last.Message)
 	case last != nil:
-		return unmet(kind, v1alpha1.ReasonReplacing,
-			fmt.Sprintf("waiting for the replacement of Machine %s, which failed: %s", last.Machine, last.Message))
-	case len(s.warned) > 0:
-		return unmet(kind, v1alpha1.ReasonRebalancing,
-			example(s.warned, "the cloud may soon reclaim it; it goes when its replacement is available"))
+		message := fmt.Sprintf("waiting for the replacement of Machine %s, which failed: %s",
+			last.Machine, last.Message)
+		return unmet(kind, v1alpha1.ReasonReplacing, message)
+	case len(p.warned) > 0:
+		message := example(p.warned, "the cloud may soon reclaim it; it goes when its replacement is available")
+		return unmet(kind, v1alpha1.ReasonRebalancing, message)
 	}
 	return met(kind, v1alpha1.ReasonNoFailures, "")
 }

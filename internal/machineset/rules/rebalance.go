@@ -2,97 +2,91 @@ package rules
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
 
-const (
-	// WarnedAnnotation is the time at which a policy began to replace a Machine that
-	// the cloud had warned.
-	WarnedAnnotation = "muster.dev/warned"
-	// ReliefAnnotation marks a Machine that was made while others had been warned.
-	ReliefAnnotation = "muster.dev/relief"
-)
+// reliefGrace is how long after it joins a warned Machine's replacement ignores a warning of its own.
+const reliefGrace = 10 * time.Minute
 
-// setWarnedAside stops counting the Machines that the cloud has warned, which
-// starts their replacements. The annotation keeps a stale Node from undoing that.
-func setWarnedAside(s *steward) {
-	for _, m := range s.all {
+// setWarnedAside stops counting the Machines that have a rebalance warning, which makes the set
+// create their replacements. The annotation keeps a stale copy of a Node from undoing that.
+func setWarnedAside(p *policyPass) {
+	for _, m := range p.all {
 		switch {
-		case !s.spec.ReplaceOnRebalance || m.pinned != "":
+		case !p.spec.ReplaceOnRebalance || m.exempt():
 			m.forgetWarning()
 		case metav1.HasAnnotation(m.Machine.ObjectMeta, WarnedAnnotation):
 			m.warned = true
-		case m.hasNews():
+		case m.hasActionableWarning():
 			m.warned = true
-			metav1.SetMetaDataAnnotation(&m.change().ObjectMeta, WarnedAnnotation, conditions.Time(s.Now))
-			m.edit.Reason, m.edit.Message = "Rebalancing", "The cloud may soon reclaim Machine "+m.Machine.Name+"; starting its replacement"
+			metav1.SetMetaDataAnnotation(&m.startEdit().ObjectMeta, WarnedAnnotation, conditions.Time(p.Now))
+			m.setEvent("Rebalancing", "The cloud may soon reclaim Machine "+m.Machine.Name+"; starting its replacement")
 		}
 	}
-	s.warned = those(s.all, func(m *member) bool { return m.warned })
-	s.staying = slices.DeleteFunc(s.staying, func(m *member) bool { return m.warned })
-	s.load = nil
+	isWarned := func(m *member) bool { return m.warned }
+	p.warned = filter(p.all, isWarned)
+	p.staying = slices.DeleteFunc(p.staying, isWarned)
+	p.cachedLoads = nil
 }
 
-// hasNews reports whether the Machine has a warning that is worth acting on. If a
-// replacement is warned as soon as it joins, its own would be too, without end.
-func (m *member) hasNews() bool {
+// hasActionableWarning reports whether the Machine's Node has a rebalance warning that a
+// replacement could escape. If a replacement is warned as soon as it joins, the next replacement
+// would be warned too, and so on without end.
+func (m *member) hasActionableWarning() bool {
 	if m.Node == nil {
 		return false
 	}
 	warning := conditions.Node(m.Node, conditions.RebalanceRecommended)
-	joined := sched.Later(m.Node.CreationTimestamp.Time, m.Machine.CreationTimestamp.Time)
-	return warning.Status == corev1.ConditionTrue &&
-		(!metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation) ||
-			warning.LastTransitionTime.After(joined.Add(healthrules.Probation)))
-}
-
-func (s *steward) atRisk() map[offer]bool {
-	offers := map[offer]bool{}
-	for _, m := range s.warned {
-		offers[m.offer] = true
+	if warning.Status != corev1.ConditionTrue {
+		return false
 	}
-	return offers
+	isReplacement := metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation)
+	joined := sched.Later(m.Node.CreationTimestamp.Time, m.Machine.CreationTimestamp.Time)
+	return !isReplacement || warning.LastTransitionTime.After(joined.Add(reliefGrace))
 }
 
-// safest returns the option for a new Machine. It prefers a spot pool without a
-// warning, but a warning is no shortage, so it never buys on-demand.
-func (s *steward) safest(atRisk map[offer]bool) (best option, plentiful bool) {
-	options := s.options(nil)
-	if best, plentiful = s.firstPlentiful(options); atRisk[best.offer] {
-		for o := range options {
-			if o.offer.market == v1alpha1.Spot && !atRisk[o.offer] && s.shortage(o.offer) == nil {
-				return o, true
-			}
+// bestOptionAvoiding returns the option for a new Machine. It prefers a spot offering that has no
+// warning. A warning is not a shortage, so it never causes a fallback to on-demand.
+func (p *policyPass) bestOptionAvoiding(warned map[offering]bool) (best option, hasCapacity bool) {
+	options := p.options(nil)
+	best, hasCapacity = p.bestOption(options)
+	if !warned[best.offering] {
+		return best, hasCapacity
+	}
+	for o := range options {
+		if o.offering.market == v1alpha1.Spot && !warned[o.offering] && p.shortage(o.offering) == nil {
+			return o, true
 		}
 	}
-	return best, plentiful
+	return best, hasCapacity
 }
 
 func (m *member) forgetWarning() {
-	if metav1.HasAnnotation(m.Machine.ObjectMeta, WarnedAnnotation) && m.ours() {
-		delete(m.change().Annotations, WarnedAnnotation)
+	if metav1.HasAnnotation(m.Machine.ObjectMeta, WarnedAnnotation) && m.hasAuthority() {
+		delete(m.startEdit().Annotations, WarnedAnnotation)
 	}
 }
 
-// replaceWarned keeps a warned Machine for each that the set has yet to make available,
-// however long that takes: a whole pool is warned at once, and may never be reclaimed.
-func replaceWarned(s *steward) {
-	for _, m := range slices.Clone(s.warned) {
-		if m.worthless() && s.mayDelete() {
-			s.replace(m, disruptionrules.Rebalance, "the cloud has reclaimed it")
+// replaceWarned deletes warned Machines as their replacements become available, however long that
+// takes. The cloud warns all instances of an offering at once, and may never reclaim them.
+func replaceWarned(p *policyPass) {
+	for _, m := range slices.Clone(p.warned) {
+		if m.willNotWork() && p.mayDelete() {
+			p.tryReplace(m, disruptionrules.Rebalance, "the cloud has reclaimed it")
 		}
 	}
-	for len(s.warned) > max(s.replicas-count(s.staying, isAvailable), 0) && s.mayDelete() {
-		if !s.replace(s.firstToGo(s.warned), disruptionrules.Rebalance,
-			"the cloud may soon reclaim it, and the set can do without it") {
+	stillNeeded := max(p.replicas-count(p.staying, (*member).isAvailable), 0)
+	for len(p.warned) > stillNeeded && p.mayDelete() {
+		const why = "the cloud may soon reclaim it, and the set can do without it"
+		if !p.tryReplace(p.pickFirstToGo(p.warned), disruptionrules.Rebalance, why) {
 			return
 		}
 	}

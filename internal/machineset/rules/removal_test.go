@@ -17,10 +17,10 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// A removal is a farm that scales down with or without a policy.
+// A removal is a fixture that scales down with or without a policy.
 type removal struct {
-	*farm
-	governed bool
+	*fixture
+	withPolicy bool
 }
 
 // inEveryWay runs a test under each deletePolicy, without a policy and with one.
@@ -29,8 +29,8 @@ func inEveryWay(t *testing.T, size int32, test func(*testing.T, removal)) {
 		for name, spec := range map[string]*policySpec{"no policy": nil, "rollout": {Rollout: rollout("1", "0")},
 			"zones": {Zones: awsZones[:1]}} {
 			t.Run(deletePolicy+"/"+name, func(t *testing.T) {
-				r := removal{newFarm(t, size, policySpec{}), spec != nil}
-				if r.Set.Spec.DeletePolicy = deletePolicy; r.governed {
+				r := removal{newFixture(t, size, policySpec{}), spec != nil}
+				if r.Set.Spec.DeletePolicy = deletePolicy; r.withPolicy {
 					r.Policy.Spec = *spec
 				}
 				test(t, r)
@@ -41,10 +41,10 @@ func inEveryWay(t *testing.T, size int32, test func(*testing.T, removal)) {
 
 // step takes one, and returns it.
 func (r removal) step() Step {
-	if r.governed {
+	if r.withPolicy {
 		return r.pass().Step
 	}
-	step := Scale(ScaleInput{Now: r.Now, Set: r.Set, Members: r.Members, OtherControlPlane: r.OtherControlPlane})
+	step := r.stepWithoutPolicy()
 	for _, m := range step.Delete {
 		r.remove(m.Name)
 		r.deleted = append(r.deleted, m.Name)
@@ -70,7 +70,7 @@ func TestMachinesThatDoNoWorkGoFirst(t *testing.T) {
 	inEveryWay(t, 8, func(_ *testing.T, r removal) {
 		r.annotate("m0", mapi.DeleteAnnotation, "")
 		r.setNode("m1", corev1.NodeReady, corev1.ConditionUnknown)
-		r.say("m2", conditions.False(conditions.Ready, conditions.InstanceStopped, ""))
+		r.setCondition("m2", conditions.False(conditions.Ready, conditions.InstanceStopped, ""))
 		r.annotate("m3", mapi.OldDeleteAnnotation, "yes")
 		r.member("m4").Node, r.machine("m4").Status.NodeRef = nil, nil
 		r.fail("m5")
@@ -84,7 +84,7 @@ func TestMachinesThatDoNoWorkGoFirst(t *testing.T) {
 func TestDeletePolicyGoesByTheAgeOfTheNode(t *testing.T) {
 	for deletePolicy, want := range map[string][]string{"": {"m0", "m2"}, "Newest": {"m0", "m2"},
 		"Oldest": {"m1", "m2"}} {
-		r := removal{farm: newFarm(t, 3, policySpec{})}
+		r := removal{fixture: newFixture(t, 3, policySpec{})}
 		r.Set.Spec.DeletePolicy, r.member("m0").Node.CreationTimestamp = deletePolicy, metav1.NewTime(r.Now)
 		r.scale(1)
 		r.step()
@@ -92,15 +92,14 @@ func TestDeletePolicyGoesByTheAgeOfTheNode(t *testing.T) {
 	}
 }
 
-func TestByDefaultMachinesThatHoldPodsStay(t *testing.T) {
+func TestByDefaultMachinesThatRunPodsStay(t *testing.T) {
 	inEveryWay(t, 6, func(t *testing.T, r removal) {
 		r.scale(2)
 		random := r.Set.Spec.DeletePolicy == "" || r.Set.Spec.DeletePolicy == "Random"
-		if weighs := WeighsPods(r.Set, r.Members,
-			Scale(ScaleInput{Now: r.Now, Set: r.Set, Members: r.Members})); weighs != random {
+		if weighs := WeighsPods(r.Set, r.Members, r.stepWithoutPolicy()); weighs != random {
 			t.Fatalf("it asks for pods: %t", weighs)
 		}
-		r.member("m3").HoldsPods = true
+		r.member("m3").RunsWorkloads = true
 		if r.step(); random {
 			r.wantLeft("m0", "m3")
 		}
@@ -108,21 +107,20 @@ func TestByDefaultMachinesThatHoldPodsStay(t *testing.T) {
 }
 
 func TestPodsAreNotReadForAChoiceThatIsMade(t *testing.T) {
-	f := newFarm(t, 4, policySpec{}, func(f *farm) { f.Set.Spec.DeletePolicy = "" })
+	f := newFixture(t, 4, policySpec{}, func(f *fixture) { f.Set.Spec.DeletePolicy = "" })
 	f.annotate("m0", mapi.DeleteAnnotation, "true")
 	f.fail("m1")
 	for replicas, want := range []bool{false, true, false, false, false} {
 		f.scale(int32(replicas))
-		if got := WeighsPods(f.Set, f.Members,
-			Scale(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members})); got != want {
+		if got := WeighsPods(f.Set, f.Members, f.stepWithoutPolicy()); got != want {
 			t.Errorf("at %d replicas it asks for pods: %t", replicas, got)
 		}
 	}
 }
 
 // joinUnlessSpot answers a launch as a cloud without spot capacity does.
-func (f *farm) joinUnlessSpot(name string) {
-	if f.offerOf(name).market == v1alpha1.Spot {
+func (f *fixture) joinUnlessSpot(name string) {
+	if f.offeringOf(name).market == v1alpha1.Spot {
 		f.refuse(name, cloud.NoCapacity)
 	} else {
 		f.join(name)
@@ -131,15 +129,15 @@ func (f *farm) joinUnlessSpot(name string) {
 
 func TestFallbacksGoBeforeMachinesThatMatchTheTemplate(t *testing.T) {
 	for _, deletePolicy := range []string{"", "Newest", "Oldest"} {
-		for _, governed := range []bool{true, false} {
-			f := newFarm(t, 3, policySpec{Fallback: &v1alpha1.Fallback{OnDemand: true}}, spot)
+		for _, withPolicy := range []bool{true, false} {
+			f := newFixture(t, 3, policySpec{Fallback: &v1alpha1.Fallback{OnDemand: true}}, spot)
 			f.Set.Spec.DeletePolicy = deletePolicy
 			f.scale(6)
 			f.run(f.joinUnlessSpot)
 			// One spot Machine is the youngest, so that no deletePolicy is right by chance.
 			f.member("m1").Node.CreationTimestamp = metav1.NewTime(f.Now)
 			f.scale(3)
-			r := removal{f, governed}
+			r := removal{f, withPolicy}
 			r.step()
 			r.wantLeft("m0", "m1", "m2")
 		}
@@ -176,7 +174,7 @@ func TestScaleDownKeepsTheLastWorkingControlPlaneMachine(t *testing.T) {
 }
 
 func TestWhatCountsAsTheControlPlaneOutsideASet(t *testing.T) {
-	f := newFarm(t, 5, policySpec{})
+	f := newFixture(t, 5, policySpec{})
 	var machines []*machinev1.Machine
 	var nodes []*corev1.Node
 	for n, m := range f.Members {
@@ -194,8 +192,8 @@ func TestWhatCountsAsTheControlPlaneOutsideASet(t *testing.T) {
 }
 
 func TestMachineWhoseNodeCannotBeUpdatedIsNotReady(t *testing.T) {
-	f := newFarm(t, 2, policySpec{})
-	f.say("m0", conditions.False(conditions.Ready, conditions.NodeSyncFailed, "cannot update its Node"))
+	f := newFixture(t, 2, policySpec{})
+	f.setCondition("m0", conditions.False(conditions.Ready, conditions.NodeSyncFailed, "cannot update its Node"))
 	status, _ := Status(f.Set, Observation{Members: f.Members}, f.Now.Add(time.Hour))
 	if ready := conditions.Get(status.Conditions, conditions.Ready); status.ReadyReplicas != 1 ||
 		!strings.Contains(ready.Message, conditions.NodeSyncFailed) {

@@ -10,116 +10,127 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// ConsultsHealth reports whether the plan depends on Checks and Neighbours.
+// ConsultsHealth reports whether the plan of a set with a policy depends on Checks and Neighbours.
 func (in Input) ConsultsHealth() bool {
 	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool {
 		return mapi.IsFailed(m.Machine)
 	})
 }
 
-// replaceFailed deletes Failed Machines in rounds, each further from the last,
-// until the replacements join. One that worked and whose instance is gone says
-// nothing against the template, so it goes at once.
-func replaceFailed(s *steward) {
-	status := &s.plan.Status
-	failures := those(s.staying, func(m *member) bool { return mapi.IsFailed(m.Machine) })
-	if !s.spec.ReplaceFailed || len(failures) == 0 && s.whole() {
+// replaceFailed deletes Failed Machines in rounds, with a longer delay before each round, until the
+// replacements join. A Machine that worked and then lost its instance says nothing against the
+// template, so it goes at once.
+func replaceFailed(p *policyPass) {
+	status := &p.plan.Status
+	failed := filter(p.staying, (*member).failed)
+	if !p.spec.ReplaceFailed || p.recovered(failed) {
 		status.LastFailure, status.NextRetry = nil, nil
 		return
 	}
-	if last, recipe := status.LastFailure, s.recipe(); last != nil && last.Template != recipe {
-		last.Template, last.Attempts, status.NextRetry = recipe, 0, nil
+	if last, current := status.LastFailure, p.launchFingerprint(); last != nil && last.Template != current {
+		// The set or the policy has been edited, so the back-off starts again.
+		last.Template = current
+		last.Attempts = 0
+		status.NextRetry = nil
 	}
-	if len(failures) == 0 {
+	if len(failed) == 0 {
 		return
 	}
-	s.noteFailure(slices.MaxFunc(failures, func(a, b *member) int { return oldestFirst(a.Machine, b.Machine) }))
+	p.recordFailure(slices.MaxFunc(failed, func(a, b *member) int { return oldestFirst(a.Machine, b.Machine) }))
 
-	waiting := status.NextRetry != nil && !s.due(status.NextRetry.Time)
-	var round bool
-	for _, m := range failures {
-		lost := mapi.HasJoined(m.Machine, m.Node) && healthrules.InstanceLost(m.Machine, m.Node)
-		switch h := s.repairHold(m); {
-		case h != nil:
-			s.repair = cmp.Or(s.repair, &hold{v1alpha1.ReasonHeld,
-				fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, h.message)})
-			s.due(s.Now.Add(holdPoll))
-		case waiting && !lost:
-			s.repair = cmp.Or(s.repair, &hold{
-				v1alpha1.ReasonBackingOff,
-				fmt.Sprintf(
-					"Machine %s failed like those before it, and stays until %s",
-					m.Machine.Name,
-					conditions.Time(status.NextRetry.Time),
-				),
-			})
-		case s.mayDelete() && s.replace(m, disruptionrules.Failure, "it has failed: "+m.trouble):
-			round = round || !lost
+	backingOff := status.NextRetry != nil && !p.reached(status.NextRetry.Time)
+	if backingOff {
+		p.recheckAt(status.NextRetry.Time)
+	}
+	var newRound bool
+	for _, m := range failed {
+		lost := m.joined() && m.instanceLost()
+		switch wait := p.waitBeforeRepair(m); {
+		case wait != nil:
+			p.repairWait = cmp.Or(p.repairWait, wait)
+			p.recheckIn(wait.Recheck)
+		case backingOff && !lost:
+			message := fmt.Sprintf("Machine %s failed like those before it, and stays until %s",
+				m.Machine.Name, conditions.Time(status.NextRetry.Time))
+			p.repairWait = cmp.Or(p.repairWait, &Wait{Reason: v1alpha1.ReasonBackingOff, Message: message})
+		case p.mayDelete():
+			replaced := p.tryReplace(m, disruptionrules.Failure, "it has failed: "+m.trouble)
+			if replaced && !lost {
+				newRound = true
+			}
 		}
 	}
-	if round {
+	if newRound {
 		status.LastFailure.Attempts++
-		status.NextRetry = new(stored(s.Now.Add(s.Config.Delay(int(status.LastFailure.Attempts)))))
+		delay := p.Config.BackoffAfter(int(status.LastFailure.Attempts))
+		status.NextRetry = new(asStored(p.Now.Add(delay)))
 	}
 }
 
-// recipe fingerprints all that decides what a new Machine launches.
-func (s *steward) recipe() string {
-	return template.Fingerprint([]string{template.Fingerprint(s.Set.Spec.Template),
-		template.Fingerprint(s.spec.Fallback), template.Fingerprint(s.spec.Zones)})
+// launchFingerprint covers everything that decides what a new Machine launches.
+func (p *policyPass) launchFingerprint() string {
+	return template.Fingerprint([]string{
+		template.Fingerprint(p.Set.Spec.Template),
+		template.Fingerprint(p.spec.Fallback),
+		template.Fingerprint(p.spec.Zones),
+	})
 }
 
-// whole reports whether the set has its replicas, and each has joined. A set whose
-// surge keeps failing has those all along, so it needs a new Machine to join too.
-func (s *steward) whole() bool {
-	last := s.plan.Status.LastFailure
-	return len(s.staying) >= s.replicas &&
-		!slices.ContainsFunc(s.staying, func(m *member) bool { return !mapi.HasJoined(m.Machine, m.Node) }) &&
-		(last == nil || s.spare() == 0 || slices.ContainsFunc(s.staying, func(m *member) bool {
-			return !m.Machine.CreationTimestamp.Before(&last.Time)
-		}))
+// recovered reports whether the set has its replicas, and each has joined and not failed. That is
+// true all along of a set whose surge keeps failing, so such a set also needs a new Machine to join.
+func (p *policyPass) recovered(failed []*member) bool {
+	if len(failed) > 0 || len(p.staying) < p.replicas || count(p.staying, (*member).joined) < len(p.staying) {
+		return false
+	}
+	last := p.plan.Status.LastFailure
+	if last == nil || p.rolloutSurge() == 0 {
+		return true
+	}
+	return slices.ContainsFunc(p.staying, func(m *member) bool {
+		return !m.Machine.CreationTimestamp.Before(&last.Time)
+	})
 }
 
-func (s *steward) noteFailure(m *member) {
-	last := ptr.Deref(s.plan.Status.LastFailure, v1alpha1.Failure{Template: s.recipe()})
+func (p *policyPass) recordFailure(m *member) {
+	last := ptr.Deref(p.plan.Status.LastFailure, v1alpha1.Failure{Template: p.launchFingerprint()})
 	if last.Machine != m.Machine.Name {
-		last.Machine, last.Time, last.Message = m.Machine.Name, stored(s.Now), conditions.Clip(m.trouble)
-		last.Reason = cmp.Or(string(ptr.Deref(m.Machine.Status.ErrorReason, "")), conditions.ReadyOf(m.Machine).Reason,
-			machinev1.PhaseFailed)
+		errorReason := string(ptr.Deref(m.Machine.Status.ErrorReason, ""))
+		last.Machine = m.Machine.Name
+		last.Time = asStored(p.Now)
+		last.Reason = cmp.Or(errorReason, conditions.ReadyOf(m.Machine).Reason, machinev1.PhaseFailed)
+		last.Message = conditions.Clip(m.trouble)
 	}
-	s.plan.Status.LastFailure = &last
+	p.plan.Status.LastFailure = &last
 }
 
-func (s *steward) repairHold(m *member) *hold {
-	if m.pinned != "" {
-		return &hold{message: m.pinned}
+// waitBeforeRepair returns why the policy leaves a Failed Machine alone, whatever the back-off says.
+func (p *policyPass) waitBeforeRepair(m *member) *Wait {
+	because := func(why string) *Wait {
+		message := fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, why)
+		return &Wait{Reason: v1alpha1.ReasonHeld, Message: message, Recheck: waitPoll}
 	}
-	// Its limits, its pause and its own back-off would otherwise count for nothing.
-	for _, c := range s.Checks {
+	if m.exempt() {
+		return because(m.exemption.Message)
+	}
+	// If the policy deleted the Machine, the check's limits, pause and back-off would count for nothing.
+	for _, c := range p.Checks {
 		if c.Covers(m.Machine) {
-			return &hold{message: "MachineHealthCheck " + c.Name + " covers it, and decides when it goes"}
+			return because("MachineHealthCheck " + c.Name + " covers it, and decides when it goes")
 		}
 	}
-	if m.outdated == "" && errorReason(m.Machine) == machinev1.InvalidConfigurationMachineError && s.unproven() {
-		return &hold{message: "the rollout has stalled on it; correct the template, or delete the Machine to try again"}
+	if m.upToDate() && hasInvalidConfiguration(m.Machine) && p.templateUnproven() {
+		return because("the rollout has stalled on it; correct the template, or delete the Machine to try again")
 	}
 	return nil
 }
 
-func errorReason(m *machinev1.Machine) machinev1.MachineStatusError {
-	return ptr.Deref(m.Status.ErrorReason, "")
-}
-
-// unproven reports whether a rollout has yet to see its template work.
-func (s *steward) unproven() bool {
-	return slices.ContainsFunc(s.staying, (*member).replaceable) &&
-		!slices.ContainsFunc(s.staying, func(m *member) bool {
-			return m.outdated == "" && mapi.HasJoined(m.Machine, m.Node)
-		})
+// templateUnproven reports whether a rollout is under way, and none of its new Machines has joined.
+func (p *policyPass) templateUnproven() bool {
+	provesTemplate := func(m *member) bool { return m.upToDate() && m.joined() }
+	return p.rollingOut() && !slices.ContainsFunc(p.staying, provesTemplate)
 }

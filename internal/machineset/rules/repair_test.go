@@ -18,7 +18,7 @@ import (
 )
 
 // failFor fails every launch for some minutes, and returns the minutes at which Machines went.
-func (f *farm) failFor(minutes int) (rounds []int) {
+func (f *fixture) failFor(minutes int) (rounds []int) {
 	for minute := range minutes {
 		before := len(f.deleted)
 		if f.run(f.fail); len(f.deleted) > before {
@@ -30,7 +30,7 @@ func (f *farm) failFor(minutes int) (rounds []int) {
 }
 
 func TestFailedMachinesAreReplacedMoreAndMoreSlowly(t *testing.T) {
-	f := newFarm(t, 1, policySpec{ReplaceFailed: true})
+	f := newFixture(t, 1, policySpec{ReplaceFailed: true})
 	f.scale(3)
 	if rounds := f.failFor(20); !slices.Equal(rounds, []int{0, 1, 3, 7, 15}) {
 		t.Errorf("the rounds came at %v", rounds)
@@ -54,7 +54,7 @@ func TestFailedMachinesAreReplacedMoreAndMoreSlowly(t *testing.T) {
 }
 
 func TestASurgeThatKeepsFailingBacksOffToo(t *testing.T) {
-	f := newFarm(t, 3, policySpec{ReplaceFailed: true, Rollout: rollout("1", "0")})
+	f := newFixture(t, 3, policySpec{ReplaceFailed: true, Rollout: rollout("1", "0")})
 	newImage(f)
 	f.rest()
 	f.join("m3")
@@ -66,40 +66,40 @@ func TestASurgeThatKeepsFailingBacksOffToo(t *testing.T) {
 
 func TestWhichFailedMachinesStay(t *testing.T) {
 	// Their Nodes still answer, as when the credentials lead to the wrong account.
-	missed := func(f *farm, names ...string) {
+	missed := func(f *fixture, names ...string) {
 		for _, name := range names {
 			f.fail(name)
 			f.record(name, func(i *launchrecord.Intent) { i.Instance.End = launchrecord.Absent })
 		}
 	}
 	for name, c := range map[string]struct {
-		change  func(*farm)
+		change  func(*fixture)
 		deleted int
 		mention string
 	}{
-		"a health check covers it": {func(f *farm) {
+		"a health check covers it": {func(f *fixture) {
 			f.fail("m0")
 			f.Checks = []healthrules.Check{{MachineHealthCheck: &machinev1.MachineHealthCheck{ObjectMeta: metav1.ObjectMeta{Name: "workers"}}}}
 		}, 0, "MachineHealthCheck workers"},
-		"a few are missed": {func(f *farm) { missed(f, "m0", "m1", "m2") }, 2, ""},
-		"most are missed":  {func(f *farm) { missed(f, "m0", "m1", "m2", "m3", "m4") }, 0, "5 of 10 Nodes"},
-		"other sets are dark": {func(f *farm) {
+		"a few are missed": {func(f *fixture) { missed(f, "m0", "m1", "m2") }, 2, ""},
+		"most are missed":  {func(f *fixture) { missed(f, "m0", "m1", "m2", "m3", "m4") }, 0, "5 of 10 Nodes"},
+		"other sets are unhealthy": {func(f *fixture) {
 			missed(f, "m0")
-			others := newFarm(f, 10, policySpec{}, func(others *farm) { others.created = 100 })
+			others := newFixture(f, 10, policySpec{}, func(others *fixture) { others.created = 100 })
 			for _, m := range others.Members {
 				others.setNode(m.Machine.Name, corev1.NodeReady, corev1.ConditionUnknown)
 			}
 			f.Neighbours = others.Members
 		}, 0, "11 of 20 Nodes"},
-		"most are terminated": {func(f *farm) {
+		"most are terminated": {func(f *fixture) {
 			for _, m := range f.Members {
 				f.fail(m.Machine.Name)
 			}
 		}, 10, ""},
-		"it was not asked": {func(f *farm) { f.fail("m0"); f.Policy.Spec.ReplaceFailed = false }, 0, "it broke"},
+		"it was not asked": {func(f *fixture) { f.fail("m0"); f.Policy.Spec.ReplaceFailed = false }, 0, "it broke"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 10, policySpec{ReplaceFailed: true})
+			f := newFixture(t, 10, policySpec{ReplaceFailed: true})
 			c.change(f)
 			f.run(f.join)
 			f.wait(time.Minute)
@@ -113,12 +113,12 @@ func TestWhichFailedMachinesStay(t *testing.T) {
 }
 
 func TestAWarnedMachineGoesAfterItsReplacementOrItsInstance(t *testing.T) {
-	for name, outcome := range map[string]func(*farm){
-		"it joins":        func(f *farm) { f.join("m2") },
-		"it is reclaimed": func(f *farm) { f.fail("m1") },
+	for name, outcome := range map[string]func(*fixture){
+		"it joins":        func(f *fixture) { f.join("m2") },
+		"it is reclaimed": func(f *fixture) { f.fail("m1") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 2, policySpec{}, spot)
+			f := newFixture(t, 2, policySpec{}, spot)
 			f.setNode("m1", conditions.RebalanceRecommended, corev1.ConditionTrue)
 			f.rest()
 			f.wantCreated(2)
@@ -141,7 +141,7 @@ func TestSyncRemovesOnlyWhatTheTemplateSet(t *testing.T) {
 	taint := func(key, value string) corev1.Taint {
 		return corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffectNoSchedule}
 	}
-	f := newFarm(t, 2, policySpec{SyncNodeMetadata: true, Rollout: rollout("1", "0")}, func(f *farm) {
+	f := newFixture(t, 2, policySpec{SyncNodeMetadata: true, Rollout: rollout("1", "0")}, func(f *fixture) {
 		t := f.template()
 		t.Annotations, t.Spec.Labels = map[string]string{"old": "1"}, map[string]string{"old": "1", "kept": "1"}
 		t.Spec.Taints = []corev1.Taint{taint("old", "1"), taint("kept", "1")}
@@ -174,20 +174,20 @@ func TestSyncRemovesOnlyWhatTheTemplateSet(t *testing.T) {
 		t.Error("a Machine of Cluster API's was patched")
 	}
 
-	patches := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Patch
+	patches := f.stepWithoutPolicy().Patch
 	if len(patches) != 2 || metav1.HasAnnotation(patches[0].To.ObjectMeta, machinerules.SyncNodeAnnotation) {
 		t.Errorf("without the policy, the patches are %+v", patches)
 	}
 }
 
 func TestASetWithoutAPolicyGetsNoMarks(t *testing.T) {
-	f := newFarm(t, 1, policySpec{})
+	f := newFixture(t, 1, policySpec{})
 	f.annotate("m0", machinerules.SyncNodeAnnotation, "a user's own")
-	if step := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}); !step.Idle() {
+	if step := f.stepWithoutPolicy(); !step.Idle() {
 		t.Errorf("the step is %+v", step)
 	}
 	f.scale(2)
-	if created := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Create; len(created) != 1 ||
+	if created := f.stepWithoutPolicy().Create; len(created) != 1 ||
 		len(created[0].Annotations) > 0 {
 		t.Errorf("it creates %+v", created)
 	}

@@ -1,25 +1,27 @@
 package rules
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
 
 const (
-	// restoreWait is how long a restored Machine has to show that it works.
-	restoreWait = 10 * time.Minute
-	// restoreMemory is how long after a restore its stand-ins go first. It outlasts an
-	// outage of the controller, and then deletePolicy has its say again.
-	restoreMemory = 24 * time.Hour
-	// restoreOverlap covers a pass that counted before a Machine came back, and is still creating.
+	// restoreTimeout is how long a restored Machine has to show that it works.
+	restoreTimeout = 10 * time.Minute
+	// duplicateLifetime is how long after a restore the Machines that duplicate the restored ones go
+	// first. It outlasts an outage of the controller. After that, deletePolicy decides again.
+	duplicateLifetime = 24 * time.Hour
+	// restoreOverlap allows for a pass that counted the members before the restore, and is still creating Machines.
 	restoreOverlap = time.Minute
 )
 
@@ -31,18 +33,18 @@ func (m Member) restored() bool {
 	record, err := launchrecord.Decode(m.Machine.Annotations[launchrecord.Annotation])
 	switch {
 	case err != nil:
-		return ptr.Deref(m.Machine.Spec.ProviderID, "") != "" && len(m.Machine.Status.Conditions) == 0 &&
+		return mapi.ProviderID(m.Machine) != "" && len(m.Machine.Status.Conditions) == 0 &&
 			m.Machine.Status.Phase == nil
 	case record.Machine.UID != m.Machine.UID:
 		return record.Machine.Name == m.Machine.Name
 	}
-	// The record is the Machine's own by now, and holds an instance that it never launched.
+	// The Machine controller has made the record the Machine's own, with an instance that the Machine never launched.
 	return record.Number == 0 && record.Instance != launchrecord.Held{}
 }
 
-// appraiseRestores finds the restored Machines that it is too early to judge, and the
-// Machines that the set made in the place of any restored one.
-func appraiseRestores(candidates []*Candidate, now time.Time) {
+// markRestores marks the restored Machines that it is too early to judge, and the Machines
+// that the set may have created in the place of any restored Machine.
+func markRestores(candidates []*Candidate, now time.Time) {
 	var lastRestore time.Time
 	var others []*Candidate
 	for _, c := range candidates {
@@ -51,15 +53,16 @@ func appraiseRestores(candidates []*Candidate, now time.Time) {
 			others = append(others, c)
 			continue
 		}
-		if now.Before(created.Add(restoreMemory)) {
+		if now.Before(created.Add(duplicateLifetime)) {
 			lastRestore = sched.Later(lastRestore, created)
 		}
-		if now.Before(created.Add(restoreWait)) && c.unconfirmed() {
+		if now.Before(created.Add(restoreTimeout)) && c.unconfirmed() {
 			c.activity = restoreUnconfirmed
 		}
 	}
 	for _, c := range others {
-		c.standIn = !lastRestore.IsZero() && c.Machine.CreationTimestamp.Time.Before(lastRestore.Add(restoreOverlap))
+		created := c.Machine.CreationTimestamp.Time
+		c.duplicatesRestored = !lastRestore.IsZero() && created.Before(lastRestore.Add(restoreOverlap))
 	}
 }
 
@@ -75,8 +78,37 @@ func (c *Candidate) unconfirmed() bool {
 		ready.Reason == conditions.InstanceMissing
 }
 
-// restoredWithFormerOwner reports whether a Machine came back from a backup that names
-// the set's former UID. The Machines of a namesake that was deleted do not pass for that.
+// pendingRestores are the restored Machines that a scale-down waits for, because it is too early to judge them.
+type pendingRestores []*Candidate
+
+// unconfirmedRestores leaves out the Machines that go whether or not they work: those with the
+// delete annotation, and all Machines of a set that scales to zero.
+func unconfirmedRestores(set *machinev1.MachineSet, candidates []*Candidate) (pending pendingRestores) {
+	for _, c := range candidates {
+		if c.activity == restoreUnconfirmed && !c.annotated && mapi.Replicas(set) > 0 {
+			pending = append(pending, c)
+		}
+	}
+	return pending
+}
+
+// delay reports whether the rest of the surplus, starting with next, must wait. Each restored Machine
+// accounts for one of the surplus: if it works its duplicate goes, and otherwise it goes itself.
+func (pending pendingRestores) delay(next *Candidate, surplus int) bool {
+	return surplus <= len(pending) && !next.annotated && next.activity != instanceLost
+}
+
+// wait names the restored Machine whose time runs out first.
+func (pending pendingRestores) wait(now time.Time) Wait {
+	oldest := slices.MinFunc(pending, func(a, b *Candidate) int { return oldestFirst(a.Machine, b.Machine) }).Machine
+	until := oldest.CreationTimestamp.Add(restoreTimeout)
+	message := fmt.Sprintf("has more Machines than it wants, and waits until %s at the latest "+
+		"to see whether restored Machine %s works", conditions.Time(until), oldest.Name)
+	return Wait{Reason: conditions.WaitingForRestore, Message: message, Recheck: until.Sub(now)}
+}
+
+// restoredWithFormerOwner reports whether a Machine came back from a backup that names the set's
+// former UID. A Machine that is older than the set belongs to a deleted set of the same name.
 func restoredWithFormerOwner(set *machinev1.MachineSet, m *machinev1.Machine) bool {
 	return !m.CreationTimestamp.Before(&set.CreationTimestamp) && Member{Machine: m}.restored()
 }
@@ -84,7 +116,7 @@ func restoredWithFormerOwner(set *machinev1.MachineSet, m *machinev1.Machine) bo
 // ComesWithInstance reports whether a Machine that is being created is Muster's to run,
 // and has an instance already, or a launch of an earlier Machine of its name.
 func ComesWithInstance(m *machinev1.Machine) bool {
-	// The API server keeps neither the UID nor the status that a backup holds.
+	// The API server keeps neither the UID nor the status from a backup.
 	stored := machinev1.Machine{ObjectMeta: m.ObjectMeta, Spec: m.Spec}
 	stored.UID = ""
 	return authority.OfMachine(&stored).Ours() && Member{Machine: &stored}.restored()

@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// lose takes every Machine away, and lets the set make stand-ins.
-func (r removal) lose(standInsJoin bool) (backup []Member) {
+// lose takes every Machine away, and lets the set create duplicates.
+func (r removal) lose(duplicatesJoin bool) (backup []Member) {
 	for _, m := range r.Members {
 		r.record(m.Machine.Name, func(i *launchrecord.Intent) {
 			i.Machine.Name, i.Stage, i.Number, i.Instance.ID = m.Machine.Name, launchrecord.Born, 1, m.Machine.Name
@@ -22,10 +22,10 @@ func (r removal) lose(standInsJoin bool) (backup []Member) {
 	}
 	backup, r.Members = r.Members, nil
 	r.step()
-	if r.wait(10 * time.Second); standInsJoin {
+	if r.wait(10 * time.Second); duplicatesJoin {
 		for _, name := range r.starting() {
 			r.join(name)
-			r.member(name).HoldsPods = true
+			r.member(name).RunsWorkloads = true
 		}
 	}
 	r.wait(10 * time.Second)
@@ -42,12 +42,12 @@ func (r removal) restore(saved Member) {
 // readopt does what the Machine's controller does when it finds the instance.
 func (r removal) readopt(name string, ready machinev1.Condition) {
 	r.record(name, func(i *launchrecord.Intent) { i.Number = 0 })
-	r.say(name, ready)
+	r.setCondition(name, ready)
 }
 
 var nodeIsReady = conditions.True(conditions.Ready, conditions.NodeReady, "")
 
-func TestRestoredMachinesOutlastTheirStandIns(t *testing.T) {
+func TestRestoredMachinesOutlastTheirDuplicates(t *testing.T) {
 	for name, joined := range map[string]bool{"starting": false, "working": true} {
 		t.Run(name, func(t *testing.T) {
 			inEveryWay(t, 3, func(_ *testing.T, r removal) {
@@ -71,14 +71,15 @@ func TestScaleDownWaitsToSeeWhetherARestoredMachineWorks(t *testing.T) {
 	}{
 		"its Node registers again": {func(r removal) { r.join("m0") }, "m0"},
 		"its instance is gone":     {func(r removal) { r.fail("m0") }, "m1"},
-		"it never joins":           {func(r removal) { r.wait(restoreWait) }, "m1"},
+		"it never joins":           {func(r removal) { r.wait(restoreTimeout) }, "m1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inEveryWay(t, 1, func(t *testing.T, r removal) {
 				r.restore(Member{Machine: r.lose(true)[0].Machine})
 				r.step()
 				r.readopt("m0", conditions.NotYet(conditions.Ready, conditions.WaitingForNode, ""))
-				if wait := r.step().Wait; wait.Reason != conditions.WaitingForRestore || wait.Recheck != restoreWait {
+				if wait := r.step().Wait; wait.Reason != conditions.WaitingForRestore ||
+					wait.Recheck != restoreTimeout {
 					t.Fatalf("the wait is %+v", wait)
 				}
 				r.wantDeleted()
@@ -103,7 +104,7 @@ func TestNoRestoreHoldsUpAScaleToZeroOrTheAutoscaler(t *testing.T) {
 }
 
 func TestOldestHoldsAgainForMachinesMadeAfterARestore(t *testing.T) {
-	r := removal{farm: newFarm(t, 1, policySpec{})}
+	r := removal{fixture: newFixture(t, 1, policySpec{})}
 	r.restore(r.lose(false)[0])
 	r.readopt("m0", nodeIsReady)
 	r.step()
@@ -135,10 +136,10 @@ func TestANodeThatOutrunsTheCloudsReadsIsFoundByTheLaunchRecord(t *testing.T) {
 	}
 }
 
-func TestRestoredMachinesOutlastTheirStandInsUnderAPausedRollout(t *testing.T) {
-	r := removal{newFarm(t, 3, policySpec{Rollout: rollout("1", "0")}), true}
+func TestRestoredMachinesOutlastTheirDuplicatesUnderAPausedRollout(t *testing.T) {
+	r := removal{newFixture(t, 3, policySpec{Rollout: rollout("1", "0")}), true}
 	r.Policy.Spec.Rollout.Paused = true
-	newImage(r.farm)
+	newImage(r.fixture)
 	r.rest()
 	for _, saved := range r.lose(true) {
 		r.restore(saved)
@@ -150,8 +151,8 @@ func TestRestoredMachinesOutlastTheirStandInsUnderAPausedRollout(t *testing.T) {
 }
 
 func TestARolloutDoesNotTakeRestoredMachinesAllAtOnce(t *testing.T) {
-	r := removal{newFarm(t, 6, policySpec{Rollout: rollout("1", "0")}), true}
-	newImage(r.farm)
+	r := removal{newFixture(t, 6, policySpec{Rollout: rollout("1", "0")}), true}
+	newImage(r.fixture)
 	for _, saved := range r.lose(true) {
 		r.restore(saved)
 	}

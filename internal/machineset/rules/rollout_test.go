@@ -44,37 +44,37 @@ func TestBoundsRound(t *testing.T) {
 func TestWhatIsOutOfDate(t *testing.T) {
 	taint := []corev1.Taint{{Key: "a", Effect: corev1.TaintEffectNoSchedule}}
 	for name, c := range map[string]struct {
-		change func(*farm)
+		change func(*fixture)
 		want   bool
 	}{
-		"nothing":   {func(*farm) {}, false},
+		"nothing":   {func(*fixture) {}, false},
 		"the image": {newImage, true},
-		"key order": {func(f *farm) {
+		"key order": {func(f *fixture) {
 			f.edit(`"instanceType":"a.large","ami":{"id":"ami-1"}`, `"ami":{"id":"ami-1"},"instanceType":"a.large"`)
 		}, false},
-		"a default spelt out":         {func(f *farm) { f.edit(`"ami"`, `"deviceIndex":0,"tags":[],"ami"`) }, false},
-		"a restart":                   {func(f *farm) { f.Policy.Spec.Rollout.Restart = "now" }, true},
-		"a label":                     {func(f *farm) { f.template().Labels["a"] = "b" }, true},
-		"a taint":                     {func(f *farm) { f.template().Spec.Taints = taint }, true},
-		"a Node label that is gone":   {func(f *farm) { f.template().Spec.Labels = nil }, true},
-		"a taint that is synced":      {func(f *farm) { f.template().Spec.Taints, f.Policy.Spec.SyncNodeMetadata = taint, true }, false},
-		"a label that another added":  {func(f *farm) { f.machine("m0").Labels["a"] = "b" }, false},
-		"a label that Muster added":   {func(f *farm) { f.machine("m0").Spec.Labels[mapi.InterruptibleLabel] = "" }, false},
-		"a label that Muster writes":  {func(f *farm) { f.template().Labels[mapi.ZoneLabel] = "old" }, false},
-		"zones":                       {func(f *farm) { f.Policy.Spec.Zones = awsZones[1:] }, false},
-		"a type that is a fallback":   {func(f *farm) { f.edit("a.large", "b.large"); f.Policy.Spec.Fallback = orTypes("a.large") }, true},
-		"a zone that is the policy's": {func(f *farm) { f.edit("us-east-1a", "us-east-1b"); f.Policy.Spec.Zones = awsZones }, false},
-		"the cluster, even with a sync": {func(f *farm) {
+		"a default spelt out":         {func(f *fixture) { f.edit(`"ami"`, `"deviceIndex":0,"tags":[],"ami"`) }, false},
+		"a restart":                   {func(f *fixture) { f.Policy.Spec.Rollout.Restart = "now" }, true},
+		"a label":                     {func(f *fixture) { f.template().Labels["a"] = "b" }, true},
+		"a taint":                     {func(f *fixture) { f.template().Spec.Taints = taint }, true},
+		"a Node label that is gone":   {func(f *fixture) { f.template().Spec.Labels = nil }, true},
+		"a taint that is synced":      {func(f *fixture) { f.template().Spec.Taints, f.Policy.Spec.SyncNodeMetadata = taint, true }, false},
+		"a label that another added":  {func(f *fixture) { f.machine("m0").Labels["a"] = "b" }, false},
+		"a label that Muster added":   {func(f *fixture) { f.machine("m0").Spec.Labels[mapi.InterruptibleLabel] = "" }, false},
+		"a label that Muster writes":  {func(f *fixture) { f.template().Labels[mapi.ZoneLabel] = "old" }, false},
+		"zones":                       {func(f *fixture) { f.Policy.Spec.Zones = awsZones[1:] }, false},
+		"a type that is a fallback":   {func(f *fixture) { f.edit("a.large", "b.large"); f.Policy.Spec.Fallback = orTypes("a.large") }, true},
+		"a zone that is the policy's": {func(f *fixture) { f.edit("us-east-1a", "us-east-1b"); f.Policy.Spec.Zones = awsZones }, false},
+		"the cluster, even with a sync": {func(f *fixture) {
 			f.template().Labels[machinev1.MachineClusterIDLabel], f.Policy.Spec.SyncNodeMetadata = "another", true
 		}, true},
-		"a hook": {func(f *farm) { f.template().Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "a"}} }, true},
+		"a hook": {func(f *fixture) { f.template().Spec.LifecycleHooks.PreDrain = []machinev1.LifecycleHook{{Name: "a"}} }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(
+			f := newFixture(
 				t,
 				1,
 				policySpec{Rollout: rollout("1", "0")},
-				func(f *farm) { f.template().Spec.Labels = map[string]string{"team": "red"} },
+				func(f *fixture) { f.template().Spec.Labels = map[string]string{"team": "red"} },
 			)
 			c.change(f)
 			if f.run(f.join); len(f.deleted) > 1 || (len(f.deleted) == 1) != c.want {
@@ -86,7 +86,7 @@ func TestWhatIsOutOfDate(t *testing.T) {
 }
 
 func TestAWebhookThatAltersMachinesCausesNoEndlessRollout(t *testing.T) {
-	f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	f.run(func(name string) {
 		f.machine(name).Spec.ProviderSpec.Value.Raw, f.machine(name).Labels[machinev1.MachineClusterIDLabel] = []byte(
@@ -98,7 +98,7 @@ func TestAWebhookThatAltersMachinesCausesNoEndlessRollout(t *testing.T) {
 }
 
 func TestOnlyARolloutRolls(t *testing.T) {
-	f := newFarm(t, 2, policySpec{ReplaceFailed: true, Zones: awsZones})
+	f := newFixture(t, 2, policySpec{ReplaceFailed: true, Zones: awsZones})
 	newImage(f)
 	f.run(f.join)
 	if f.wantCreated(2); f.Policy.Status.Outdated != 2 {
@@ -111,12 +111,12 @@ func TestABrokenTemplateStallsAndRevertingRecovers(t *testing.T) {
 		surge, unavailable string
 		lost               int
 	}{{"1", "0", 0}, {"2", "3", 0}, {"100%", "100%", 0}, {"0", "3", 1}} {
-		for mention, launch := range map[string]func(*farm, string){
-			"it broke":             (*farm).fail,
-			"the cloud says no":    func(f *farm, name string) { f.refuse(name, cloud.Quota) },
-			"it has no ready Node": func(f *farm, _ string) { f.wait(11 * time.Minute) },
+		for mention, launch := range map[string]func(*fixture, string){
+			"it broke":             (*fixture).fail,
+			"the cloud says no":    func(f *fixture, name string) { f.refuse(name, cloud.Quota) },
+			"it has no ready Node": func(f *fixture, _ string) { f.wait(11 * time.Minute) },
 		} {
-			f := newFarm(t, 5, policySpec{Rollout: rollout(c.surge, c.unavailable), ReplaceFailed: true})
+			f := newFixture(t, 5, policySpec{Rollout: rollout(c.surge, c.unavailable), ReplaceFailed: true})
 			// A second broken template costs no more than the first.
 			for range 2 {
 				newImage(f)
@@ -142,7 +142,7 @@ func TestABrokenTemplateStallsAndRevertingRecovers(t *testing.T) {
 }
 
 func TestARolloutWaitsForMinReadySecondsAndForTheDrain(t *testing.T) {
-	f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 	f.Set.Spec.MinReadySeconds = 30
 	newImage(f)
 	f.rest()
@@ -161,18 +161,18 @@ func TestARolloutWaitsForMinReadySecondsAndForTheDrain(t *testing.T) {
 }
 
 func TestAStoppedInstanceIsNoProofWhileItsNodeLooksReady(t *testing.T) {
-	f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	f.rest()
 	f.join("m2")
-	f.say("m2", conditions.False(conditions.Ready, conditions.InstanceStopped, "it is stopped"))
+	f.setCondition("m2", conditions.False(conditions.Ready, conditions.InstanceStopped, "it is stopped"))
 	f.rest()
 	f.wantDeleted()
 	f.wantCondition(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled, "it is stopped")
 }
 
 func TestNodesThatAreCutOffGoFirstAndNoFaster(t *testing.T) {
-	f := newFarm(t, 5, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 5, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	for _, name := range []string{"m2", "m3", "m4"} {
 		f.setNode(name, corev1.NodeReady, corev1.ConditionUnknown)
@@ -185,7 +185,7 @@ func TestNodesThatAreCutOffGoFirstAndNoFaster(t *testing.T) {
 }
 
 func TestWhatOthersDeleteInARolloutIsReplacedAtOnce(t *testing.T) {
-	f := newFarm(t, 4, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 4, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	f.rest()
 	f.remove("m0")
@@ -195,7 +195,7 @@ func TestWhatOthersDeleteInARolloutIsReplacedAtOnce(t *testing.T) {
 }
 
 func TestAPauseKeepsTheSurgeAndStillScales(t *testing.T) {
-	f := newFarm(t, 3, policySpec{Rollout: rollout("1", "0")})
+	f := newFixture(t, 3, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	f.rest()
 	f.Policy.Spec.Rollout.Paused = true
@@ -214,15 +214,15 @@ func TestAPauseKeepsTheSurgeAndStillScales(t *testing.T) {
 }
 
 func TestTheAutoscalersChoiceGoesWhateverTheRolloutIsDoing(t *testing.T) {
-	for name, prepare := range map[string]func(*farm){
-		"a surge is starting": func(*farm) {},
-		"it has stalled":      func(f *farm) { f.fail("m4") },
-		"it is paused":        func(f *farm) { f.Policy.Spec.Rollout.Paused = true },
-		"a Machine drains":    func(f *farm) { f.join("m4") },
-		"it uses its slack":   func(f *farm) { f.Policy.Spec.Rollout = rollout("1", "1"); f.join("m4") },
+	for name, prepare := range map[string]func(*fixture){
+		"a surge is starting": func(*fixture) {},
+		"it has stalled":      func(f *fixture) { f.fail("m4") },
+		"it is paused":        func(f *fixture) { f.Policy.Spec.Rollout.Paused = true },
+		"a Machine drains":    func(f *fixture) { f.join("m4") },
+		"it uses its slack":   func(f *fixture) { f.Policy.Spec.Rollout = rollout("1", "1"); f.join("m4") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 4, policySpec{Rollout: rollout("1", "0")})
+			f := newFixture(t, 4, policySpec{Rollout: rollout("1", "0")})
 			newImage(f)
 			f.rest()
 			prepare(f)
@@ -240,15 +240,15 @@ func TestTheAutoscalersChoiceGoesWhateverTheRolloutIsDoing(t *testing.T) {
 
 func TestWhatIsNeverReplaced(t *testing.T) {
 	for name, c := range map[string]struct {
-		pin    func(*farm)
+		pin    func(*fixture)
 		reason string
 	}{
-		"a master":             {func(f *farm) { f.machine("m0").Labels[mapi.RoleLabel] = "master" }, v1alpha1.ReasonControlPlane},
-		"a control-plane Node": {func(f *farm) { f.member("m0").Node.Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""} }, v1alpha1.ReasonControlPlane},
-		"Cluster API's":        {func(f *farm) { f.machine("m0").Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI }, v1alpha1.ReasonRolloutStalled},
+		"a master":             {func(f *fixture) { f.machine("m0").Labels[mapi.RoleLabel] = "master" }, v1alpha1.ReasonControlPlane},
+		"a control-plane Node": {func(f *fixture) { f.member("m0").Node.Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""} }, v1alpha1.ReasonControlPlane},
+		"Cluster API's":        {func(f *fixture) { f.machine("m0").Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI }, v1alpha1.ReasonRolloutStalled},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 2, policySpec{Rollout: rollout("1", "1"), ReplaceFailed: true, ReplaceOnRebalance: true})
+			f := newFixture(t, 2, policySpec{Rollout: rollout("1", "1"), ReplaceFailed: true, ReplaceOnRebalance: true})
 			c.pin(f)
 			newImage(f)
 			f.setNode("m0", conditions.RebalanceRecommended, corev1.ConditionTrue)
@@ -269,7 +269,7 @@ func TestARolloutKeepsItsBoundsAndEnds(t *testing.T) {
 			Rollout: rollout(bound.Draw(t, "surge"), bound.Draw(t, "unavailable")),
 			Zones:   awsZones[:rapid.IntRange(0, 3).Draw(t, "zones")],
 		}
-		f := newFarm(t, rapid.Int32Range(1, 7).Draw(t, "size"), spec)
+		f := newFixture(t, rapid.Int32Range(1, 7).Draw(t, "size"), spec)
 		f.Set.Spec.MinReadySeconds = rapid.Int32Range(0, 1).Draw(t, "minReady")
 		available := func() (n int) {
 			for _, m := range f.Members {
@@ -334,7 +334,7 @@ func BenchmarkAPassOverAThousandMachines(b *testing.B) {
 		Zones:            awsZones,
 		SyncNodeMetadata: true,
 	}
-	f := newFarm(b, 1000, spec)
+	f := newFixture(b, 1000, spec)
 	f.rest()
 	b.Run("at rest", func(b *testing.B) {
 		for b.Loop() {

@@ -1,134 +1,111 @@
 package rules
 
 import (
-	"fmt"
+	"iter"
 	"slices"
-	"time"
-
-	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/muster/muster/internal/mapi"
-	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// controlPlanePoll stands in for a watch on the control plane outside a set.
-const controlPlanePoll = 30 * time.Second
-
-// A Wait says why a set does not go to its replicas yet. The zero value is no wait.
-type Wait struct {
-	// Reason and Message become the set's Ready condition.
-	Reason, Message string
-	// Recheck is how soon to look again.
-	Recheck time.Duration
+// removeSurplus deletes the Machines that neither the replicas nor a rollout's surge call for.
+func removeSurplus(p *pass) {
+	surplus := func() int { return len(p.staying) - p.replicas - p.allowedSurge() }
+	p.scaleDown(surplus, func(*member) bool { return true })
 }
 
-// A ControlPlane counts control-plane Machines, and control-plane Nodes without one.
-type ControlPlane struct{ All, Working int }
-
-func (c *ControlPlane) add(works bool, n int) {
-	if c.All += n; works {
-		c.Working += n
+// allowedSurge returns how many Machines the set may have beyond its replicas.
+func (p *pass) allowedSurge() int {
+	if p.policy == nil {
+		return 0
 	}
+	return p.policy.rolloutSurge()
 }
 
-// MakesControlPlane reports whether a set's template is that of control-plane Machines.
-func MakesControlPlane(set *machinev1.MachineSet) bool {
-	return mapi.IsControlPlane(mapi.NewMachine(set), nil)
-}
-
-// InControlPlane judges by the labels of the Machine and of its Node.
-func (m Member) InControlPlane() bool {
-	return mapi.IsControlPlane(m.Machine, m.Node)
-}
-
-// ControlPlaneOutside counts what the control plane keeps if a set loses all its members.
-// A cordoned Node does not count as working: a deletion elsewhere may be draining it.
-func ControlPlaneOutside(
-	set *machinev1.MachineSet, machines []*machinev1.Machine, nodes []*corev1.Node,
-) (outside ControlPlane) {
-	inSet, counted := map[types.UID]bool{}, map[string]bool{}
-	for _, m := range Members(set, machines) {
-		inSet[m.UID] = true
+// scaleDown deletes Machines in the order of removal, for as long as there is a surplus and the
+// next Machine is eligible. Whatever the replicas say, it keeps the last of the control plane, and
+// waits to see whether restored Machines work.
+func (p *pass) scaleDown(surplus func() int, eligible func(*member) bool) {
+	if surplus() <= 0 {
+		return
 	}
-	for _, m := range WithNodes(machines, nodes) {
-		if m.Node != nil {
-			counted[m.Node.Name] = true
+	candidates := p.appraise(p.staying)
+	controlPlane := p.OtherControlPlane.with(candidates)
+	restores := unconfirmedRestores(p.Set, candidates)
+	var wait Wait
+	for m := range p.inRemovalOrder() {
+		if !p.mayDelete() || !eligible(m) {
+			break
 		}
-		if m.InControlPlane() && m.Machine.DeletionTimestamp == nil && !inSet[m.Machine.UID] {
-			outside.add(m.activity() == working && !m.Node.Spec.Unschedulable, 1)
+		if restores.delay(m.candidate, surplus()) {
+			wait = restores.wait(p.Now)
+			break
+		}
+		if controlPlane.needs(m.candidate) {
+			wait = lastControlPlaneWait(m.Machine)
+			continue
+		}
+		controlPlane = controlPlane.without(m.candidate)
+		p.remove(m)
+		if surplus() <= 0 {
+			return
 		}
 	}
-	for _, node := range nodes {
-		if mapi.IsControlPlane(nil, node) && !counted[node.Name] && node.DeletionTimestamp == nil {
-			counted[node.Name] = true
-			outside.add(conditions.NodeIsReady(node) && !node.Spec.Unschedulable, 1)
-		}
+	// After a full burst, a set without a policy leaves any wait for a later pass to report.
+	if p.policy != nil || p.mayDelete() {
+		p.plan.Step.Wait = wait
 	}
-	return outside
 }
 
-// A scaleDown keeps the Machines that a set must not lose, whatever its replicas say.
-type scaleDown struct {
-	now          time.Time
-	controlPlane ControlPlane
-	// unconfirmed are the restored Machines that it is too early to judge.
-	unconfirmed []*Candidate
-	wait        Wait
+// inRemovalOrder yields the staying members, starting with the first to go. The caller may
+// remove each member as it comes.
+func (p *pass) inRemovalOrder() iter.Seq[*member] {
+	if p.policy != nil {
+		return p.policy.inChangingOrder()
+	}
+	// Without a policy no removal changes the order, so one sort will do. Sorting the list itself
+	// puts each removal at its front, where drop is cheap.
+	order := RemovalOrder(p.Set)
+	slices.SortFunc(p.staying, func(a, b *member) int { return order(a.candidate, b.candidate) })
+	return slices.Values(slices.Clone(p.staying))
 }
 
-func newScaleDown(set *machinev1.MachineSet, candidates []*Candidate, outside ControlPlane, now time.Time) *scaleDown {
-	d := &scaleDown{now: now, controlPlane: outside}
-	for _, c := range candidates {
-		if c.InControlPlane() {
-			d.controlPlane.add(c.activity == working, 1)
+// appraise returns the candidates of some of the members. Most passes remove nothing, so the
+// candidates are made on the first call.
+func (p *pass) appraise(members []*member) []*Candidate {
+	if len(p.all) > 0 && p.all[0].candidate == nil {
+		found := make([]Member, len(p.all))
+		for n, m := range p.all {
+			found[n] = m.Member
 		}
-		if c.activity == restoreUnconfirmed && !c.annotated && mapi.Replicas(set) > 0 {
-			d.unconfirmed = append(d.unconfirmed, c)
+		for n, c := range Candidates(found, p.Now) {
+			p.all[n].candidate = c
 		}
 	}
-	return d
+	candidates := make([]*Candidate, len(members))
+	for n, m := range members {
+		candidates[n] = m.candidate
+	}
+	return candidates
 }
 
-// awaitsRestore reports whether the rest of the surplus, from c on, must wait. Each
-// unconfirmed Machine either works, and a stand-in goes, or does not, and goes itself.
-func (d *scaleDown) awaitsRestore(c *Candidate, surplus int) bool {
-	if surplus > len(d.unconfirmed) || c.annotated || c.activity == instanceLost {
-		return false
+// mayDelete reports whether this pass has room for another deletion. A set with a policy has the
+// smaller limit, because each of its deletions looks at every member again.
+func (p *pass) mayDelete() bool {
+	limit := p.scalingBurst()
+	if p.policy != nil {
+		limit = maxBurst
 	}
-	next := slices.MinFunc(d.unconfirmed,
-		func(a, b *Candidate) int { return oldestFirst(a.Machine, b.Machine) }).Machine
-	until := next.CreationTimestamp.Add(restoreWait)
-	d.wait = Wait{
-		conditions.WaitingForRestore,
-		fmt.Sprintf(
-			"has more Machines than it wants, and waits until %s at the latest to see whether restored Machine %s works",
-			conditions.Time(until),
-			next.Name,
-		),
-		until.Sub(d.now),
-	}
-	return true
+	return len(p.plan.Step.Delete)+len(p.plan.Step.Replace) < limit
 }
 
-// release reports whether the control plane can do without c, and if so counts it as gone.
-func (d *scaleDown) release(c *Candidate) bool {
-	if !c.InControlPlane() {
-		return true
+// remove deletes a Machine that the set has no use for. Nothing replaces it, so the gate is not asked.
+func (p *pass) remove(m *member) {
+	p.plan.Step.Delete = append(p.plan.Step.Delete, m.Machine)
+	p.markLeaving(m)
+}
+
+// markLeaving stops counting a member that the plan deletes.
+func (p *pass) markLeaving(m *member) {
+	p.staying = drop(p.staying, m)
+	if p.policy != nil {
+		p.policy.countLeaving(m)
 	}
-	left := d.controlPlane
-	if left.add(c.activity == working, -1); left.All == 0 || left.Working == 0 && c.activity >= failedButAlive {
-		d.wait = Wait{
-			conditions.LastControlPlaneMachine,
-			fmt.Sprintf(
-				"keeps Machine %s, because the control plane would have no working Machine or Node without it; raise spec.replicas, or add another first",
-				c.Machine.Name,
-			),
-			controlPlanePoll,
-		}
-		return false
-	}
-	d.controlPlane = left
-	return true
 }

@@ -1,199 +1,208 @@
 package rules
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 const (
-	// shortageMemory is how long a refusal keeps Machines away.
-	shortageMemory = 3 * time.Minute
-	// invalidMemory is longer, for each discovery costs a Machine. An edit cuts it short.
-	invalidMemory = time.Hour
-	// longestAttempt is how long one launch can keep the shortages before it in mind.
+	// shortageLifetime is how long a refusal keeps Machines away from an offering.
+	shortageLifetime = 3 * time.Minute
+	// invalidLifetime applies to an invalid offering. It is longer, because each discovery of
+	// one costs a Machine. An edit to the set or the policy ends it early.
+	invalidLifetime = time.Hour
+	// longestAttempt is how long one launch can keep earlier shortages from expiring.
 	longestAttempt = 30 * time.Minute
-	// When everything is short, each offer is tried again after as long as it has
-	// been short, within these limits. So the wait doubles.
-	firstRetry, lastRetry = 10 * time.Second, 2 * time.Minute
+	// When every offering has a shortage, each is tried again after as long as its shortage has
+	// lasted, within these limits. So the delay doubles.
+	minRetryDelay, maxRetryDelay = 10 * time.Second, 2 * time.Minute
 
-	// scoutWait is the longest that Machines wait to hear how the first has fared.
-	scoutWait = 20 * time.Second
-	// fewMachines are created without waiting for that.
-	fewMachines = 3
+	// trialTimeout is the longest that Machines wait for the result of a trial launch, which is
+	// the first launch of an offering of which nothing is known.
+	trialTimeout = 20 * time.Second
+	// maxWithoutTrial is how many Machines are created without waiting for a trial launch.
+	maxWithoutTrial = 3
 )
 
-// An offer is what a cloud can be short of.
-type offer struct {
-	instanceType, zone string
-	market             v1alpha1.Market
-}
+func shortOffering(s v1alpha1.Shortage) offering { return offering{s.InstanceType, s.Zone, s.Market} }
 
-func (o offer) String() string {
-	text := o.instanceType
-	if o.market == v1alpha1.Spot {
-		text = "spot " + text
-	}
-	if o.zone != "" {
-		text += " in " + o.zone
-	}
-	return text
-}
-
-func lacking(x v1alpha1.Shortage) offer { return offer{x.InstanceType, x.Zone, x.Market} }
-
-func (t *setTemplate) offerOf(spec json.RawMessage) offer {
-	o, ok := t.offers[string(spec)]
-	if !ok && t.varier != nil {
-		v := cloud.DefaultedVariant(t.varier, t.with(spec))
-		if o = (offer{v.InstanceType, v.Zone, v1alpha1.Spot}); v.OnDemand {
-			o.market = v1alpha1.OnDemand
-		}
-		t.offers[string(spec)] = o
-	}
-	return o
-}
-
-// turnedAway reports whether the Machine has a refusal that another option may escape.
-func (m *member) turnedAway() bool {
-	return m.refusal != nil && (m.refusal.Class == cloud.NoCapacity || m.unusable)
-}
-
-// shortage returns what is remembered against an offer, or nil.
-func (s *steward) shortage(o offer) *v1alpha1.Shortage {
-	known := s.plan.Status.Shortages
-	if n := slices.IndexFunc(known, func(x v1alpha1.Shortage) bool { return lacking(x) == o }); n >= 0 {
+// shortage returns the offering's entry in the policy's status, or nil.
+func (p *policyPass) shortage(o offering) *v1alpha1.Shortage {
+	known := p.plan.Status.Shortages
+	if n := slices.IndexFunc(known, func(s v1alpha1.Shortage) bool { return shortOffering(s) == o }); n >= 0 {
 		return &known[n]
 	}
 	return nil
 }
 
-// testing reports whether the Machine was sent to an offer after its last refusal.
-func (m *member) testing(x *v1alpha1.Shortage) bool {
-	return m.offer == lacking(*x) && m.assigned.At.After(x.LastSeen.Time)
+// refusedByOffering reports whether the Machine has a refusal that another offering may escape.
+func (m *member) refusedByOffering() bool {
+	if m.refusal == nil {
+		return false
+	}
+	return m.refusal.Class == cloud.NoCapacity || m.choiceUnusable
 }
 
-// recallShortages learns from the Machines' refusals, and forgets what has expired
-// or been disproved.
-func recallShortages(s *steward) {
-	known, now := &s.plan.Status.Shortages, stored(s.Now)
-	edited := s.Policy.Status.ObservedGeneration != s.Policy.Generation ||
-		s.Policy.Status.ObservedSetGeneration != s.Set.Generation
-	*known = slices.DeleteFunc(*known, func(x v1alpha1.Shortage) bool {
-		// A time far ahead came from another clock.
-		return !s.varies() || edited && x.Reason == string(cloud.Invalid) ||
-			x.LastSeen.After(s.Now.Add(shortageMemory)) ||
-			slices.ContainsFunc(s.all, func(m *member) bool { return m.born() && m.testing(&x) })
-	})
-	s.findUnusable()
-	for _, m := range s.all {
-		// Nothing retries a Machine without authority, so its refusal would never lapse.
-		if !s.varies() || !m.turnedAway() || !m.ours() {
-			continue
-		}
-		x := s.shortage(m.offer)
-		if x == nil {
-			*known = append(*known, v1alpha1.Shortage{InstanceType: m.offer.instanceType, Zone: m.offer.zone,
-				Market: m.offer.market, Since: now})
-			x = s.shortage(m.offer)
-		}
-		if !x.Until.After(s.Now) || m.testing(x) && now.After(x.LastSeen.Time) ||
-			mapi.IsFailed(m.Machine) && !s.invalid(m.offer) {
-			x.LastSeen, x.Until, x.Reason, x.Message = now, stored(
-				s.Now.Add(shortageMemory),
-			), "", conditions.Clip(
-				m.refusal.Message,
-			)
-			if m.unusable {
-				x.Reason = string(m.refusal.Class)
-			}
-			if s.invalid(m.offer) {
-				x.Until = stored(s.Now.Add(invalidMemory))
-			}
-		}
-	}
-	for n, x := range *known {
-		if !x.Until.After(s.Now) && slices.ContainsFunc(s.all, func(m *member) bool { return s.goingRound(m, x) }) {
-			(*known)[n].Until = stored(s.Now.Add(shortageMemory))
-		}
-	}
-	*known = slices.DeleteFunc(*known, func(x v1alpha1.Shortage) bool { return s.due(x.Until.Time) })
+// retries reports whether the Machine was assigned a shortage's offering after its last refusal.
+func (m *member) retries(s *v1alpha1.Shortage) bool {
+	return m.offering == shortOffering(*s) && m.assigned.At.After(s.LastSeen.Time)
+}
 
-	if s.exhausted() {
-		for _, m := range s.all {
-			if ready := conditions.ReadyOf(m.Machine); m.trouble == "" && ready.Reason == string(cloud.NoCapacity) {
+// updateShortages learns from the Machines' refusals, and forgets the shortages that have expired
+// or been disproved.
+func updateShortages(p *policyPass) {
+	status := &p.plan.Status
+	status.Shortages = slices.DeleteFunc(status.Shortages, p.shortageObsolete)
+	if !p.hasVariants() {
+		return
+	}
+	p.markUnusableChoices()
+	for _, m := range p.all {
+		// Nothing retries a Machine without authority, so its refusal would never expire.
+		if m.refusedByOffering() && m.hasAuthority() {
+			p.recordRefusal(m)
+		}
+	}
+	p.expireShortages()
+
+	if p.allOptionsShort() {
+		for _, m := range p.all {
+			if ready := conditions.ReadyOf(m.Machine); !m.inTrouble() && ready.Reason == string(cloud.NoCapacity) {
 				m.trouble = ready.Message
 			}
 		}
 	}
 }
 
-// goingRound reports whether a Machine that met a shortage is still trying the other
-// options. To forget it then would send the Machine back to the start.
-func (s *steward) goingRound(m *member, x v1alpha1.Shortage) bool {
-	return !m.born() && !mapi.IsFailed(m.Machine) && m.ours() && (m.refusal == nil || m.turnedAway()) &&
-		!m.Machine.CreationTimestamp.After(x.LastSeen.Time) && s.Now.Sub(m.assigned.At) < longestAttempt
+// shortageObsolete reports whether a shortage should be forgotten before it expires.
+func (p *policyPass) shortageObsolete(s v1alpha1.Shortage) bool {
+	edited := p.Policy.Status.ObservedGeneration != p.Policy.Generation ||
+		p.Policy.Status.ObservedSetGeneration != p.Set.Generation
+	mayBeFixed := edited && s.Reason == string(cloud.Invalid)
+	fromAnotherClock := s.LastSeen.After(p.Now.Add(shortageLifetime))
+	disproves := func(m *member) bool { return m.hasProviderID() && m.retries(&s) }
+	return !p.hasVariants() || mayBeFixed || fromAnotherClock || slices.ContainsFunc(p.all, disproves)
 }
 
-// exhausted reports whether everything that the policy allows is short.
-func (s *steward) exhausted() bool {
-	if len(s.plan.Status.Shortages) == 0 {
+// recordRefusal starts or renews the shortage of a refused Machine's offering.
+func (p *policyPass) recordRefusal(m *member) {
+	now := asStored(p.Now)
+	if p.shortage(m.offering) == nil {
+		p.plan.Status.Shortages = append(p.plan.Status.Shortages, v1alpha1.Shortage{
+			InstanceType: m.offering.instanceType, Zone: m.offering.zone, Market: m.offering.market, Since: now,
+		})
+	}
+	s := p.shortage(m.offering)
+	refusedAgain := m.retries(s) && now.After(s.LastSeen.Time)
+	newlyInvalid := m.failed() && !p.invalid(m.offering)
+	if !p.reached(s.Until.Time) && !refusedAgain && !newlyInvalid {
+		return
+	}
+	s.LastSeen = now
+	s.Message = conditions.Clip(m.refusal.Message)
+	s.Reason = ""
+	if m.choiceUnusable {
+		s.Reason = string(m.refusal.Class)
+	}
+	s.Until = asStored(p.Now.Add(shortageLifetime))
+	if p.invalid(m.offering) {
+		s.Until = asStored(p.Now.Add(invalidLifetime))
+	}
+}
+
+// expireShortages forgets the shortages that have expired, and asks for a pass when the next one
+// does. A shortage is extended while a Machine that met it is still trying the other options,
+// because forgetting it would send that Machine back to the first option.
+func (p *policyPass) expireShortages() {
+	status := &p.plan.Status
+	for n := range status.Shortages {
+		s := &status.Shortages[n]
+		stillTrying := func(m *member) bool { return p.stillTrying(m, s) }
+		if p.reached(s.Until.Time) && slices.ContainsFunc(p.all, stillTrying) {
+			s.Until = asStored(p.Now.Add(shortageLifetime))
+		}
+		p.recheckAt(s.Until.Time)
+	}
+	expired := func(s v1alpha1.Shortage) bool { return p.reached(s.Until.Time) }
+	status.Shortages = slices.DeleteFunc(status.Shortages, expired)
+}
+
+// stillTrying reports whether a Machine may have met the shortage, and is still trying other options.
+func (p *policyPass) stillTrying(m *member, s *v1alpha1.Shortage) bool {
+	mayMoveOn := m.refusal == nil || m.refusedByOffering()
+	return m.awaitsInstance() && m.hasAuthority() && mayMoveOn &&
+		!m.Machine.CreationTimestamp.After(s.LastSeen.Time) && p.Now.Sub(m.assigned.At) < longestAttempt
+}
+
+// allOptionsShort reports whether everything that the policy allows has a shortage.
+func (p *policyPass) allOptionsShort() bool {
+	if len(p.plan.Status.Shortages) == 0 {
 		return false
 	}
-	_, plentiful := s.firstPlentiful(s.options(nil))
-	return !plentiful
+	_, hasCapacity := p.bestOption(p.options(nil))
+	return !hasCapacity
 }
 
-// retryDue reports whether it is time for one Machine to try a short offer again.
-func (s *steward) retryDue(x *v1alpha1.Shortage) bool {
-	at := x.LastSeen.Add(min(max(x.LastSeen.Sub(x.Since.Time), firstRetry), lastRetry))
-	return s.due(at) && !slices.ContainsFunc(s.staying, func(m *member) bool {
-		return m.testing(x) && m.refusal == nil && !mapi.IsFailed(m.Machine) && !s.due(m.assigned.At.Add(lastRetry))
-	})
+// retryTime returns the earliest time at which one Machine may try a shortage's offering again.
+// While another Machine is trying it, that is when the other Machine has had long enough.
+func (p *policyPass) retryTime(s *v1alpha1.Shortage) time.Time {
+	lasted := s.LastSeen.Sub(s.Since.Time)
+	at := s.LastSeen.Add(min(max(lasted, minRetryDelay), maxRetryDelay))
+	if !p.reached(at) {
+		return at
+	}
+	for _, m := range p.staying {
+		timeout := m.assigned.At.Add(maxRetryDelay)
+		if m.retries(s) && m.refusal == nil && !m.failed() && !p.reached(timeout) {
+			return timeout
+		}
+	}
+	return at
 }
 
-// scouting reports whether a Machine has just been sent to an offer of which
-// nothing is known, so that others should wait for its answer.
-func (s *steward) scouting(o offer) bool {
-	var until time.Time
-	for _, m := range s.staying {
-		age := s.Now.Sub(m.assigned.At)
-		if m.offer != o || m.assigned.At.IsZero() || age >= shortageMemory || age < -scoutWait {
+// trialLaunch reports whether a Machine has just been assigned an offering of which nothing is
+// known, so that other Machines should wait for the result. ends is when they stop waiting.
+func (p *policyPass) trialLaunch(o offering) (ends time.Time, onTrial bool) {
+	for _, m := range p.staying {
+		age := p.Now.Sub(m.assigned.At)
+		if m.offering != o || m.assigned.At.IsZero() || age >= shortageLifetime || age < -trialTimeout {
 			continue
 		}
-		if m.born() || m.refusal != nil || mapi.IsFailed(m.Machine) || age >= scoutWait {
-			return false
+		if !m.awaitsInstance() || m.refusal != nil || age >= trialTimeout {
+			return time.Time{}, false
 		}
-		if end := m.assigned.At.Add(scoutWait); until.IsZero() || end.Before(until) {
-			until = end
+		if timeout := m.assigned.At.Add(trialTimeout); !onTrial || timeout.Before(ends) {
+			ends, onTrial = timeout, true
 		}
 	}
-	return !until.IsZero() && !s.due(until)
+	return ends, onTrial
 }
 
-func (s *steward) describeShortages() string {
-	known := s.plan.Status.Shortages
-	name := func(x v1alpha1.Shortage) string {
-		if x.Reason != "" {
-			return fmt.Sprintf("%s (%s)", lacking(x), x.Reason)
+// maxNamedShortages limits how many shortages a message names.
+const maxNamedShortages = 4
+
+// describeShortages needs at least one shortage.
+func describeShortages(known []v1alpha1.Shortage) string {
+	var names []string
+	for _, s := range known[:min(len(known), maxNamedShortages)] {
+		name := shortOffering(s).String()
+		if s.Reason != "" {
+			name += " (" + s.Reason + ")"
 		}
-		return lacking(x).String()
+		names = append(names, name)
 	}
-	text := "no capacity for " + name(known[0])
-	if slices.ContainsFunc(known, func(x v1alpha1.Shortage) bool { return x.Reason != "" }) {
-		text = "cannot launch " + name(known[0])
+	list := strings.Join(names, ", ")
+	if more := len(known) - maxNamedShortages; more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
 	}
-	for n, x := range known[1:] {
-		if n == 3 {
-			return fmt.Sprintf("%s and %d more", text, len(known)-1-n)
-		}
-		text += ", " + name(x)
+	if slices.ContainsFunc(known, func(s v1alpha1.Shortage) bool { return s.Reason != "" }) {
+		return "cannot launch " + list
 	}
-	return text
+	return "no capacity for " + list
 }

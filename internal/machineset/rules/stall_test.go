@@ -14,30 +14,30 @@ import (
 )
 
 // breakages are the ways in which a template's Machines come to nothing.
-var breakages = map[string]func(*farm, string){
-	"it fails":       (*farm).fail,
-	"it never joins": func(*farm, string) {},
-	"a quota":        func(f *farm, name string) { f.refuse(name, cloud.Quota) },
-	"no credentials": func(f *farm, name string) {
-		f.say(name, conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "no such Secret"))
+var breakages = map[string]func(*fixture, string){
+	"it fails":       (*fixture).fail,
+	"it never joins": func(*fixture, string) {},
+	"a quota":        func(f *fixture, name string) { f.refuse(name, cloud.Quota) },
+	"no credentials": func(f *fixture, name string) {
+		f.setCondition(name, conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "no such Secret"))
 	},
-	"no load balancer": func(f *farm, name string) {
+	"no load balancer": func(f *fixture, name string) {
 		f.join(name)
-		f.say(name, conditions.False(conditions.Ready, conditions.InstanceSyncFailed, "no such balancer"))
+		f.setCondition(name, conditions.False(conditions.Ready, conditions.InstanceSyncFailed, "no such balancer"))
 	},
-	"a label that the Node refuses": func(f *farm, name string) {
+	"a label that the Node refuses": func(f *fixture, name string) {
 		f.join(name)
 		f.member(name).Node.Annotations = nil
 	},
-	"a ready Node, and no word from the cloud": func(f *farm, name string) {
+	"a ready Node, and no word from the cloud": func(f *fixture, name string) {
 		f.join(name)
-		f.say(name, conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "no such Secret"))
+		f.setCondition(name, conditions.Unknown(conditions.Ready, conditions.CloudUnreadable, "no such Secret"))
 	},
 }
 
-// stalledFarm has five Machines that work, and has tried a broken template for a quarter of an hour.
-func stalledFarm(t *testing.T, r *v1alpha1.Rollout, breakage func(*farm, string)) *farm {
-	f := newFarm(t, 5, policySpec{Rollout: r})
+// stalledFixture has five Machines that work, and has tried a broken template for a quarter of an hour.
+func stalledFixture(t *testing.T, r *v1alpha1.Rollout, breakage func(*fixture, string)) *fixture {
+	f := newFixture(t, 5, policySpec{Rollout: r})
 	newImage(f)
 	f.rest()
 	f.Leaving = nil
@@ -54,7 +54,7 @@ func stalledFarm(t *testing.T, r *v1alpha1.Rollout, breakage func(*farm, string)
 func TestEveryLastingCauseStallsARollout(t *testing.T) {
 	for name, breakage := range breakages {
 		t.Run(name, func(t *testing.T) {
-			f := stalledFarm(t, rollout("1", "2"), breakage)
+			f := stalledFixture(t, rollout("1", "2"), breakage)
 			f.wantDeleted()
 			f.wantCondition(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled, "Machine m5")
 			if f.Policy.Status.Stuck != 1 {
@@ -71,7 +71,7 @@ func TestTheAutoscalerGivingUpOnTheSurgeCostsNoHealthyMachine(t *testing.T) {
 	for name, breakage := range breakages {
 		for surge, want := range map[string]int32{"0": 4, "1": 5, "50%": 5} {
 			t.Run(name+"/"+surge, func(t *testing.T) {
-				f := stalledFarm(t, rollout(surge, "1"), breakage)
+				f := stalledFixture(t, rollout(surge, "1"), breakage)
 				created := f.created
 				for _, m := range append([]Member(nil), f.Members[want:]...) {
 					f.annotate(m.Machine.Name, mapi.DeleteAnnotation, "now")
@@ -94,12 +94,12 @@ func TestTheAutoscalerGivingUpOnTheSurgeCostsNoHealthyMachine(t *testing.T) {
 }
 
 func TestDeletingThePolicyOfAStalledRolloutKeepsWhatWorks(t *testing.T) {
-	f := stalledFarm(t, rollout("1", "0"), breakages["a quota"])
+	f := stalledFixture(t, rollout("1", "0"), breakages["a quota"])
 	var members []*machinev1.Machine
 	for _, m := range f.Members {
 		members = append(members, m.Machine)
 	}
-	if gone := Ungoverned(ScaleInput{Now: f.Now, Set: f.Set, Members: f.Members}).Delete; len(gone) != 1 ||
+	if gone := f.stepWithoutPolicy().Delete; len(gone) != 1 ||
 		gone[0].Name != "m5" {
 		t.Errorf("it deletes %v", gone)
 	}
@@ -109,25 +109,25 @@ func TestDeletingThePolicyOfAStalledRolloutKeepsWhatWorks(t *testing.T) {
 }
 
 func TestWhatDoesNotStallASoundRollout(t *testing.T) {
-	for name, change := range map[string]func(*farm){
-		"a slow start that is allowed for": func(f *farm) {
+	for name, change := range map[string]func(*fixture){
+		"a slow start that is allowed for": func(f *fixture) {
 			f.Policy.Spec.Rollout.ProgressDeadlineSeconds = 1800
 			f.wait(20 * time.Minute)
 		},
-		"a Node that blinks": func(f *farm) {
+		"a Node that blinks": func(f *fixture) {
 			f.Set.Spec.MinReadySeconds = 3600
 			f.join("m2")
 			f.wait(20 * time.Minute)
 			f.setNode("m2", corev1.NodeReady, corev1.ConditionFalse)
 		},
-		"the failure of an earlier template": func(f *farm) {
+		"the failure of an earlier template": func(f *fixture) {
 			conditions.Set(&f.Set.Status.Conditions,
 				conditions.False(conditions.Ready, conditions.ScalingFailed, "denied"), f.Now)
 			f.Set.Generation++
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 2, policySpec{Rollout: rollout("1", "0")})
+			f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 			newImage(f)
 			f.rest()
 			change(f)
@@ -138,21 +138,21 @@ func TestWhatDoesNotStallASoundRollout(t *testing.T) {
 }
 
 func TestAFieldThatIsLeftOutHidesNoStall(t *testing.T) {
-	f := stalledFarm(t, rollout("1", "0"), (*farm).fail)
+	f := stalledFixture(t, rollout("1", "0"), (*fixture).fail)
 	f.Policy.Spec.Zones = []v1alpha1.Zone{{Name: "us-east-1b"}}
 	f.rest()
 	f.wantCondition(v1alpha1.Accepted, v1alpha1.ReasonUnsupported, "")
 	f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonRolloutStalled, "")
 }
 
-func (f *farm) warnAll() {
+func (f *fixture) warnAll() {
 	for _, m := range f.Members {
 		f.setNode(m.Machine.Name, conditions.RebalanceRecommended, corev1.ConditionTrue)
 	}
 }
 
 func TestAWarningToAWholePoolDrainsNothingEarlyAndDoesNotLoop(t *testing.T) {
-	f := newFarm(t, 4, policySpec{ReplaceOnRebalance: true}, spot)
+	f := newFixture(t, 4, policySpec{ReplaceOnRebalance: true}, spot)
 	f.warnAll()
 	f.rest()
 	f.wait(time.Hour)
@@ -177,10 +177,10 @@ func TestAWarningToAWholePoolDrainsNothingEarlyAndDoesNotLoop(t *testing.T) {
 func TestAWarnedMachinesReplacementTriesAnotherSpotPool(t *testing.T) {
 	for want, types := range map[string][]string{"spot b.large in us-east-1a": {"b.large"},
 		"spot a.large in us-east-1a": nil} {
-		f := newFarm(t, 2, policySpec{ReplaceOnRebalance: true,
+		f := newFixture(t, 2, policySpec{ReplaceOnRebalance: true,
 			Fallback: &v1alpha1.Fallback{InstanceTypes: types, OnDemand: true}}, spot)
 		f.warnAll()
 		f.run(f.join)
-		f.wantOffers(map[string]int{want: 2})
+		f.wantOfferings(map[string]int{want: 2})
 	}
 }

@@ -14,25 +14,19 @@ import (
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/sched"
 )
-
-// A Member is one of a set's Machines, with its Node if it has one.
-type Member struct {
-	Machine *machinev1.Machine
-	Node    *corev1.Node
-	// HoldsPods says that a workload runs on the Node. It is known only where WeighsPods asks for it.
-	HoldsPods bool
-}
 
 // Observation is what a pass over a set found.
 type Observation struct {
 	Members []Member
-	// Spare is how many of them a policy keeps beyond the set's replicas.
+	// Spare is how many Machines a policy allows the set beyond its replicas.
 	Spare int
-	// Wait is that of the step.
+	// Wait is the step's wait.
 	Wait Wait
-	// Invalid is Selector's error; Failure, that of a step.
+	// Invalid is the error from Selector.
 	Invalid error
+	// Failure is why the step could not be carried out.
 	Failure error
 }
 
@@ -48,11 +42,8 @@ func Status(
 	}
 	status.ObservedGeneration = set.Generation
 	if o.Invalid != nil {
-		status.ErrorReason, status.ErrorMessage = new(
-			machinev1.InvalidConfigurationMachineSetError,
-		), new(
-			o.Invalid.Error(),
-		)
+		status.ErrorReason = new(machinev1.InvalidConfigurationMachineSetError)
+		status.ErrorMessage = new(o.Invalid.Error())
 		conditions.Set(&status.Conditions,
 			conditions.False(conditions.Ready, conditions.InvalidSpec, o.Invalid.Error()), now)
 		return status, 0
@@ -76,24 +67,24 @@ func Status(
 		status.ReadyReplicas++
 		if left := since.Add(minReady).Sub(now); minReady == 0 || left <= 0 {
 			status.AvailableReplicas++
-		} else if recheck == 0 || left < recheck {
-			recheck = left
+		} else {
+			recheck = sched.Sooner(recheck, left)
 		}
 	}
 	conditions.Set(&status.Conditions, readiness(set, o, unready), now)
 	return status, recheck
 }
 
-// unreadyReasons outweigh a ready Node. It takes most of a minute to admit that its
-// instance is down, and never says that it lacks the Machine's labels and taints.
+// unreadyReasons outweigh a ready Node. A Node takes most of a minute to show that its
+// instance is down, and never shows that it lacks the Machine's labels and taints.
 var unreadyReasons = []string{
 	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone,
 	conditions.NodeSyncFailed,
 }
 
+// readySince returns whether the member counts as ready, and since when its Node has had that status.
 func (m Member) readySince() (time.Time, bool) {
-	if m.Node == nil ||
-		slices.Contains(unreadyReasons, conditions.Get(m.Machine.Status.Conditions, conditions.Ready).Reason) {
+	if m.Node == nil || slices.Contains(unreadyReasons, conditions.ReadyOf(m.Machine).Reason) {
 		return time.Time{}, false
 	}
 	ready := conditions.Node(m.Node, corev1.NodeReady)
@@ -122,12 +113,13 @@ func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Ma
 	return conditions.NotYet(conditions.Ready, conditions.MachinesNotReady, message+" yet")
 }
 
-// commonestTrouble shows one cause rather than many symptoms.
+// commonestTrouble describes the Ready reason that most of the Machines share, so that the
+// set shows one cause rather than many symptoms.
 func commonestTrouble(machines []*machinev1.Machine) (string, bool) {
 	byReason := map[string][]*machinev1.Machine{}
 	for _, m := range machines {
-		if c := conditions.Get(m.Status.Conditions, conditions.Ready); c.Reason != "" &&
-			c.Status != corev1.ConditionTrue && c.Severity != machinev1.ConditionSeverityInfo {
+		c := conditions.ReadyOf(m)
+		if c.Reason != "" && c.Status != corev1.ConditionTrue && c.Severity != machinev1.ConditionSeverityInfo {
 			byReason[c.Reason] = append(byReason[c.Reason], m)
 		}
 	}
@@ -141,5 +133,5 @@ func commonestTrouble(machines []*machinev1.Machine) (string, bool) {
 		return cmp.Compare(a.Name, b.Name)
 	})
 	return fmt.Sprintf("%d with %s, such as %s: %s", len(byReason[reason]), reason, example.Name,
-		conditions.Get(example.Status.Conditions, conditions.Ready).Message), true
+		conditions.ReadyOf(example).Message), true
 }

@@ -16,13 +16,13 @@ func everything() policySpec {
 
 func TestSlowRefusalsStillReachEveryOption(t *testing.T) {
 	for _, each := range []time.Duration{time.Minute, 5 * time.Minute} {
-		f := newFarm(t, 0, everything(), spot)
+		f := newFixture(t, 0, everything(), spot)
 		f.scale(1)
 		for round := range 3 {
-			tried := map[offer]bool{}
+			tried := map[offering]bool{}
 			for range 18 {
 				f.rest()
-				tried[f.offerOf("m0")] = true
+				tried[f.offeringOf("m0")] = true
 				f.wait(each)
 				f.rest()
 				f.refuse("m0", cloud.NoCapacity)
@@ -35,24 +35,24 @@ func TestSlowRefusalsStillReachEveryOption(t *testing.T) {
 	}
 }
 
-var unusable = map[string]func(*farm, string){
-	"it is invalid": (*farm).fail,
-	"its subnet is not found": func(f *farm, name string) {
-		f.say(name, conditions.False(conditions.Ready, string(cloud.Blocked), "no subnet matches"))
+var unusable = map[string]func(*fixture, string){
+	"it is invalid": (*fixture).fail,
+	"its subnet is not found": func(f *fixture, name string) {
+		f.setCondition(name, conditions.False(conditions.Ready, string(cloud.Blocked), "no subnet matches"))
 	},
 }
 
-func TestAStandInThatCannotBeUsedDoesNotBlockTheNext(t *testing.T) {
-	for name, refuse := range map[string]func(*farm, string){
-		"invalid": (*farm).fail,
+func TestAFallbackThatCannotBeUsedDoesNotBlockTheNext(t *testing.T) {
+	for name, refuse := range map[string]func(*fixture, string){
+		"invalid": (*fixture).fail,
 		"blocked": unusable["its subnet is not found"],
-		"quota":   func(f *farm, name string) { f.refuse(name, cloud.Quota) },
+		"quota":   func(f *fixture, name string) { f.refuse(name, cloud.Quota) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 0, policySpec{Fallback: orTypes("b.large", "c.large")})
+			f := newFixture(t, 0, policySpec{Fallback: orTypes("b.large", "c.large")})
 			f.scale(1)
 			f.run(func(name string) {
-				switch f.offerOf(name).instanceType {
+				switch f.offeringOf(name).instanceType {
 				case "a.large":
 					f.refuse(name, cloud.NoCapacity)
 				case "b.large":
@@ -61,19 +61,19 @@ func TestAStandInThatCannotBeUsedDoesNotBlockTheNext(t *testing.T) {
 					f.join(name)
 				}
 			})
-			f.wantOffers(map[string]int{"c.large in us-east-1a": 1})
+			f.wantOfferings(map[string]int{"c.large in us-east-1a": 1})
 			f.wantCondition(v1alpha1.CapacityAvailable, v1alpha1.ReasonFallingBack, "b.large in us-east-1a (")
 		})
 	}
 }
 
-func TestAZoneThatCannotBeUsedIsSteeredRoundAndBuysNoFallback(t *testing.T) {
+func TestAZoneThatCannotBeUsedIsAvoidedAndBuysNoFallback(t *testing.T) {
 	for name, refuse := range unusable {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 1, everything(), spot)
+			f := newFixture(t, 1, everything(), spot)
 			f.scale(3)
 			f.run(func(name string) {
-				if f.offerOf(name).zone == "us-east-1b" {
+				if f.offeringOf(name).zone == "us-east-1b" {
 					refuse(f, name)
 				} else {
 					f.join(name)
@@ -89,7 +89,7 @@ func TestAZoneThatCannotBeUsedIsSteeredRoundAndBuysNoFallback(t *testing.T) {
 func TestWhenNothingCanBeUsedNothingChurnsOrFallsBack(t *testing.T) {
 	for name, refuse := range unusable {
 		t.Run(name, func(t *testing.T) {
-			f := newFarm(t, 1, everything(), spot)
+			f := newFixture(t, 1, everything(), spot)
 			f.scale(2)
 			for range 50 {
 				f.rest()
@@ -105,13 +105,12 @@ func TestWhenNothingCanBeUsedNothingChurnsOrFallsBack(t *testing.T) {
 }
 
 func BenchmarkAPassWhileThousandsWaitForCapacity(b *testing.B) {
-	f := newFarm(b, 0, policySpec{Zones: awsZones})
+	f := newFixture(b, 0, policySpec{Zones: awsZones})
 	f.scale(5000)
 	for range 5000 {
-		s := &steward{Input: f.Input}
-		s.accept()
-		o, _ := s.firstPlentiful(s.options(nil))
-		f.refuse(f.add(s.newMember(o).Machine), cloud.NoCapacity)
+		p := newPass(Input{Now: f.Now, Providers: f.Providers, Set: f.Set, Policy: f.Policy}).policy
+		o, _ := p.bestOption(p.options(nil))
+		f.refuse(f.add(p.newMember(o).Machine), cloud.NoCapacity)
 	}
 	f.Policy.Spec.Zones = awsZones[:1]
 	f.rest()

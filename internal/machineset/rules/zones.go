@@ -8,107 +8,125 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
-	"github.com/muster/muster/internal/mapi"
 )
 
-// A load is what one zone holds.
-type load struct{ all, old int }
-
-func (s *steward) loads(without *member) map[string]load {
-	if s.load == nil {
-		s.load = map[string]load{}
-		for _, m := range s.staying {
-			s.weigh(s.load, m, 1)
-		}
-	}
-	loads := maps.Clone(s.load)
-	if without != nil {
-		s.weigh(loads, without, -1)
-	}
-	return loads
+// A zoneLoad counts the staying members in one zone.
+type zoneLoad struct {
+	all int
+	// old counts those that a running rollout will replace.
+	old int
 }
 
-// weigh adds a Machine to its zone's load, or takes it away, if the loads are kept.
-func (s *steward) weigh(loads map[string]load, m *member, n int) {
+// lasting returns how many of the zone's Machines will outlast the rollout.
+func (l zoneLoad) lasting() int { return l.all - l.old }
+
+// zoneLoads returns a copy of each zone's load. It counts the loads on its first call, and the
+// rules keep them up to date from then on with addLoad.
+func (p *policyPass) zoneLoads() map[string]zoneLoad {
+	if p.cachedLoads == nil {
+		p.cachedLoads = map[string]zoneLoad{}
+		for _, m := range p.staying {
+			p.addLoad(p.cachedLoads, m, 1)
+		}
+	}
+	return maps.Clone(p.cachedLoads)
+}
+
+// addLoad adds a Machine to its zone's load if n is 1, and takes it away if n is -1. It does
+// nothing if the loads have not been counted yet.
+func (p *policyPass) addLoad(loads map[string]zoneLoad, m *member, n int) {
 	if loads == nil {
 		return
 	}
-	l := loads[m.zone]
-	l.all += n
-	if m.replaceable() && !s.paused() {
-		l.old += n
+	load := loads[m.zone]
+	load.all += n
+	if m.awaitsRollout() && !p.paused() {
+		load.old += n
 	}
-	loads[m.zone] = l
+	loads[m.zone] = load
 }
 
-// emptiestZones orders the policy's zones for a new Machine, or one that moves. It
-// counts first those that will outlast a rollout, so that the rollout ends even.
-// Zones that are cut off come last.
-func (s *steward) emptiestZones(moving *member) []v1alpha1.Zone {
-	if len(s.spec.Zones) == 0 {
+// zonesByPreference orders the policy's zones for a Machine that moves or, if moving is nil, for a
+// new Machine. Zones that are cut off come last. Among the others the emptiest comes first, counting
+// first the Machines that will outlast a rollout, so that the rollout ends with even zones.
+func (p *policyPass) zonesByPreference(moving *member) []v1alpha1.Zone {
+	if len(p.spec.Zones) == 0 {
 		return []v1alpha1.Zone{{}}
 	}
-	loads := s.loads(moving)
-	home := first(func(z v1alpha1.Zone) bool { return moving != nil && moving.zone == z.Name })
-	cutOff := s.cutOffZones()
-	reachable := first(func(z v1alpha1.Zone) bool { return !cutOff[z.Name] })
-	return slices.SortedStableFunc(slices.Values(s.spec.Zones), func(a, b v1alpha1.Zone) int {
+	loads := p.zoneLoads()
+	if moving != nil {
+		p.addLoad(loads, moving, -1)
+	}
+	cutOff := p.cutOffZones()
+	reachableFirst := first(func(z v1alpha1.Zone) bool { return !cutOff[z.Name] })
+	currentFirst := first(func(z v1alpha1.Zone) bool { return moving != nil && moving.zone == z.Name })
+	return slices.SortedStableFunc(slices.Values(p.spec.Zones), func(a, b v1alpha1.Zone) int {
 		x, y := loads[a.Name], loads[b.Name]
-		return cmp.Or(reachable(a, b), cmp.Compare(x.all-x.old, y.all-y.old), cmp.Compare(x.all, y.all), home(a, b))
+		return cmp.Or(
+			reachableFirst(a, b),
+			cmp.Compare(x.lasting(), y.lasting()),
+			cmp.Compare(x.all, y.all),
+			currentFirst(a, b),
+		)
 	})
 }
 
-func (s *steward) spreadsOver(zone string) bool {
-	return slices.ContainsFunc(s.spec.Zones, func(z v1alpha1.Zone) bool { return z.Name == zone })
+func (p *policyPass) hasZone(zone string) bool {
+	return slices.ContainsFunc(p.spec.Zones, func(z v1alpha1.Zone) bool { return z.Name == zone })
 }
 
-// misplaced reports whether the policy did not choose the Machine's zone, and that zone
-// is none of its own or has more than its share.
-func (s *steward) misplaced(m *member) bool {
-	if len(s.spec.Zones) == 0 || m.assigned.Zone != "" || m.zone == "" && !m.waiting {
+// misplaced reports whether the policy did not choose the Machine's zone, and that zone either is
+// not one of the policy's or has more than its share of Machines.
+func (p *policyPass) misplaced(m *member) bool {
+	zoneUnknown := m.zone == "" && !m.movable
+	if len(p.spec.Zones) == 0 || m.assigned.Zone != "" || zoneUnknown {
 		return false
 	}
-	share, l := (s.replicas+len(s.spec.Zones)-1)/len(s.spec.Zones), s.loads(nil)[m.zone]
-	return !s.spreadsOver(m.zone) || l.all-l.old > share
+	share := (p.replicas + len(p.spec.Zones) - 1) / len(p.spec.Zones)
+	return !p.hasZone(m.zone) || p.zoneLoads()[m.zone].lasting() > share
 }
 
-// spreadUnplaced evens out the zones of a set that was created before its policy. Of the
-// misplaced Machines it moves those without an instance, and then replaces those that are
-// still starting, which have never held a pod.
-func spreadUnplaced(s *steward) {
-	unplaced := those(s.staying, func(m *member) bool {
-		return s.misplaced(m) && m.pinned == "" && m.outdated == "" && m.Node == nil &&
-			m.Machine.Status.NodeRef == nil && !mapi.IsFailed(m.Machine) && !m.restored()
+// evenOutZones spreads a set that was created before its policy. It moves the misplaced Machines
+// that have no instance. Then it replaces those that are still starting, and so have never run a pod.
+func evenOutZones(p *policyPass) {
+	misplaced := filter(p.staying, func(m *member) bool {
+		return p.misplaced(m) && !m.exempt() && m.upToDate() && !m.joined() && !m.failed() && !m.restored()
 	})
-	for _, m := range those(unplaced, func(m *member) bool { return m.waiting }) {
-		if o, plentiful := s.firstPlentiful(s.options(m)); s.misplaced(m) && plentiful && o.offer.zone != m.zone {
-			s.move(m, o)
-			m.edit.Reason, m.edit.Message = "Spreading", fmt.Sprintf("Machine %s moves to %s, to even out the zones",
-				m.Machine.Name, m.zone)
+	// Each change evens the zones a little, so the loops ask again whether a Machine is misplaced.
+	for _, m := range misplaced {
+		if !m.movable {
+			continue
+		}
+		o, hasCapacity := p.bestOption(p.options(m))
+		if p.misplaced(m) && hasCapacity && o.offering.zone != m.zone {
+			p.move(m, o)
+			message := fmt.Sprintf("Machine %s moves to %s, to even out the zones", m.Machine.Name, m.zone)
+			m.setEvent("Spreading", message)
 		}
 	}
-	for _, m := range unplaced {
-		starting := s.Now.Sub(m.Machine.CreationTimestamp.Time) < s.progressDeadline()
-		if !m.waiting && starting && s.misplaced(m) && s.mayDelete() {
-			s.replace(m, disruptionrules.Zones,
-				fmt.Sprintf("it was launched in %s before the policy's zones applied, and has not joined yet", m.zone))
+	for _, m := range misplaced {
+		starting := p.Now.Sub(m.Machine.CreationTimestamp.Time) < p.progressDeadline()
+		if !m.movable && starting && p.misplaced(m) && p.mayDelete() {
+			why := "it was launched in " + m.zone + " before the policy's zones applied, and has not joined yet"
+			p.tryReplace(m, disruptionrules.Zones, why)
 		}
 	}
 }
 
-// zoneCounts lists the policy's zones, and then any other that has a Machine.
-func (s *steward) zoneCounts() []v1alpha1.ZoneStatus {
-	if len(s.Policy.Spec.Zones) == 0 {
+// zoneCounts lists the policy's zones, and then any other zone that has a Machine.
+func (p *policyPass) zoneCounts() []v1alpha1.ZoneStatus {
+	if len(p.Policy.Spec.Zones) == 0 {
 		return nil
 	}
 	var counts []v1alpha1.ZoneStatus
-	for _, z := range s.Policy.Spec.Zones {
+	for _, z := range p.Policy.Spec.Zones {
 		counts = append(counts, v1alpha1.ZoneStatus{Name: z.Name})
 	}
-	for _, m := range those(s.all, func(m *member) bool { return m.zone != "" }) {
+	for _, m := range filter(p.all, func(m *member) bool { return m.zone != "" }) {
 		n := slices.IndexFunc(counts, func(z v1alpha1.ZoneStatus) bool { return z.Name == m.zone })
 		if n < 0 {
-			n, counts = len(counts), append(counts, v1alpha1.ZoneStatus{Name: m.zone})
+			n = len(counts)
+			counts = append(counts, v1alpha1.ZoneStatus{Name: m.zone})
 		}
 		counts[n].Replicas++
 		if m.available {

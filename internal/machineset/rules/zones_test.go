@@ -13,19 +13,19 @@ import (
 
 func TestOnlyANewSetWaitsForItsPolicy(t *testing.T) {
 	for name, c := range map[string]struct {
-		edit  func(*ScaleInput)
+		edit  func(*Input)
 		waits bool
 	}{
-		"new":                      {func(*ScaleInput) {}, true},
-		"without the CRD":          {func(in *ScaleInput) { in.PolicyMayCome = false }, false},
-		"scaled since":             {func(in *ScaleInput) { in.Set.Generation++ }, false},
-		"past the grace":           {func(in *ScaleInput) { in.Now = in.Now.Add(policyGrace) }, false},
-		"dated by a clock far off": {func(in *ScaleInput) { in.Now = in.Now.Add(-time.Minute) }, false},
+		"new":                      {func(*Input) {}, true},
+		"without the CRD":          {func(in *Input) { in.PolicyMayCome = false }, false},
+		"scaled since":             {func(in *Input) { in.Set.Generation++ }, false},
+		"past the grace":           {func(in *Input) { in.Now = in.Now.Add(policyGrace) }, false},
+		"dated by a clock far off": {func(in *Input) { in.Now = in.Now.Add(-time.Minute) }, false},
 	} {
-		in := ScaleInput{Now: time.Unix(1000, 0), Set: setOf(3, ""), PolicyMayCome: true}
+		in := Input{Now: time.Unix(1000, 0), Set: setOf(3, ""), PolicyMayCome: true}
 		in.Set.CreationTimestamp, in.Set.Generation = metav1.NewTime(in.Now), 1
 		c.edit(&in)
-		if step := Scale(in); step.Idle() != c.waits || (step.Wait.Recheck > 0) != c.waits {
+		if step := Decide(in).Step; step.Idle() != c.waits || (step.Wait.Recheck > 0) != c.waits {
 			t.Errorf("%s: the step is %+v", name, step)
 		}
 	}
@@ -33,7 +33,7 @@ func TestOnlyANewSetWaitsForItsPolicy(t *testing.T) {
 
 func TestZonesEndEvenWhenThePolicyComesAfterItsSet(t *testing.T) {
 	for launched, wantCreated := range []int{6, 6, 6, 7, 8, 9, 10} {
-		f := newFarm(t, 0, policySpec{Zones: awsZones})
+		f := newFixture(t, 0, policySpec{Zones: awsZones})
 		f.scale(6)
 		for n := range 6 {
 			if name := f.add(mapi.NewMachine(f.Set)); n < launched {
@@ -41,14 +41,15 @@ func TestZonesEndEvenWhenThePolicyComesAfterItsSet(t *testing.T) {
 			}
 		}
 		f.run(f.join)
-		f.wantOffers(map[string]int{"a.large in us-east-1a": 2, "a.large in us-east-1b": 2, "a.large in us-east-1c": 2})
+		f.wantOfferings(map[string]int{"a.large in us-east-1a": 2, "a.large in us-east-1b": 2,
+			"a.large in us-east-1c": 2})
 		f.wantCreated(wantCreated)
 		f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
 	}
 }
 
 func TestPolicyAdmitsToZonesThatItDidNotEvenOut(t *testing.T) {
-	f := newFarm(t, 3, policySpec{Zones: awsZones})
+	f := newFixture(t, 3, policySpec{Zones: awsZones})
 	f.rest()
 	f.wantDeleted()
 	f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonZonesUneven, "us-east-1a has more than its share")

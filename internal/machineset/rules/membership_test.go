@@ -13,7 +13,7 @@ import (
 )
 
 func TestASetCountsWhatItOwnsAndWhatItIsToAdopt(t *testing.T) {
-	f := newFarm(t, 0, policySpec{})
+	f := newFixture(t, 0, policySpec{})
 	f.Set.CreationTimestamp = metav1.NewTime(f.Now)
 	formerOwner := func(m *machinev1.Machine) { m.OwnerReferences[0].UID, m.Spec.ProviderID = "former", new("id") }
 	for name, c := range map[string]struct {
@@ -27,7 +27,7 @@ func TestASetCountsWhatItOwnsAndWhatItIsToAdopt(t *testing.T) {
 		"deleted":                            {func(m *machinev1.Machine) { m.DeletionTimestamp = &metav1.Time{} }, false, false},
 		"another set's":                      {func(m *machinev1.Machine) { formerOwner(m); m.OwnerReferences[0].Name = "other" }, false, false},
 		"restored with the set's former UID": {formerOwner, true, true},
-		"a deleted namesake's": {func(m *machinev1.Machine) {
+		"of a deleted set of the same name": {func(m *machinev1.Machine) {
 			formerOwner(m)
 			m.CreationTimestamp.Time = f.Now.Add(-time.Second)
 		}, false, false},
@@ -36,24 +36,21 @@ func TestASetCountsWhatItOwnsAndWhatItIsToAdopt(t *testing.T) {
 		m.CreationTimestamp = metav1.NewTime(f.Now)
 		c.edit(m)
 		f.scale(1)
-		step := Scale(
-			ScaleInput{Now: f.Now, Set: f.Set, Members: WithNodes(Members(f.Set, []*machinev1.Machine{m}), nil)},
-		)
+		members := WithNodes(Members(f.Set, []*machinev1.Machine{m}), nil)
+		step := Decide(Input{Now: f.Now, Set: f.Set, Members: members}).Step
 		if (len(step.Create) == 0) != c.counts || slices.Contains(step.Adopt, m) != c.adopted {
 			t.Errorf("%s: the step is %+v", name, step)
 		}
-		if adopted := Adopted(
-			f.Set,
-			m,
-		); c.adopted &&
-			(len(adopted.OwnerReferences) != 1 || !metav1.IsControlledBy(adopted, f.Set)) {
+		adopted := Adopted(f.Set, m)
+		ownedBySetAlone := len(adopted.OwnerReferences) == 1 && metav1.IsControlledBy(adopted, f.Set)
+		if c.adopted && !ownedBySetAlone {
 			t.Errorf("%s: its owners become %v", name, adopted.OwnerReferences)
 		}
 	}
 }
 
 func TestReplicasHaveAStatedLimit(t *testing.T) {
-	f := newFarm(t, 0, policySpec{})
+	f := newFixture(t, 0, policySpec{})
 	f.scale(MaxReplicas)
 	if _, err := Selector(f.Set); err != nil {
 		t.Error(err)

@@ -1,5 +1,3 @@
-// Package rules decides what a MachineSet does: who belongs to it, how many
-// Machines to add, which to remove, and its status. Everything here is pure.
 package rules
 
 import (
@@ -30,9 +28,8 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	case selector.Empty():
 		return nil, errors.New("spec.selector: must not be empty, or the set would take every Machine")
 	case !selector.Matches(labels.Set(set.Spec.Template.Labels)):
-		return nil, errors.New(
-			"spec.template.metadata.labels: must match spec.selector, or the selector would miss the set's own Machines",
-		)
+		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, " +
+			"or the selector would miss the set's own Machines")
 	case mapi.Replicas(set) < 0:
 		return nil, errors.New("spec.replicas: must not be negative")
 	case mapi.Replicas(set) > MaxReplicas:
@@ -47,9 +44,9 @@ func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	return selector, nil
 }
 
-// Members returns those of the Machines that count towards the set: the ones that it
-// controls, whatever their labels, and the ones that it is to adopt. A deleted Machine
-// does not count, so its replacement starts at once.
+// Members returns the Machines that count towards the set: those that it controls, whatever
+// their labels, and those that it is to adopt. A Machine that is being deleted does not count,
+// so its replacement starts at once.
 func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machinev1.Machine {
 	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
 	if err != nil || selector.Empty() {
@@ -75,21 +72,25 @@ func Members(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machin
 	return members
 }
 
-// WithNodes gives each Machine its Node, by providerID where its nodeRef does not lead to one.
+// WithNodes pairs each Machine with its Node. If the Machine does not name a Node yet, the Node is
+// found by the providerID in the launch record.
 func WithNodes(machines []*machinev1.Machine, nodes []*corev1.Node) []Member {
-	index, members := mapi.IndexNodes(nodes...), make([]Member, len(machines))
+	index := mapi.IndexNodes(nodes...)
+	members := make([]Member, len(machines))
 	for n, m := range machines {
-		if members[n] = (Member{Machine: m, Node: index.NodeOf(m)}); members[n].Node == nil {
-			members[n].Node = index.OfInstance(ProviderIDOf(m))
+		node := index.NodeOf(m)
+		if node == nil {
+			node = index.OfInstance(ProviderIDOf(m))
 		}
+		members[n] = Member{Machine: m, Node: node}
 	}
 	return members
 }
 
 // ProviderIDOf returns the providerID of a Machine's instance, or "". The launch record has
-// it before the spec does, and a Node can join before a read shows its instance running.
+// the ID before the spec does, and a Node can join before a read shows its instance running.
 func ProviderIDOf(m *machinev1.Machine) string {
-	if id := ptr.Deref(m.Spec.ProviderID, ""); id != "" {
+	if id := mapi.ProviderID(m); id != "" {
 		return id
 	}
 	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
@@ -99,7 +100,7 @@ func ProviderIDOf(m *machinev1.Machine) string {
 	return record.Instance.ProviderID
 }
 
-// Leaving returns those of the Machines that were the set's, and are being deleted.
+// Leaving returns the Machines that the set controls and that are being deleted.
 func Leaving(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machinev1.Machine {
 	var leaving []*machinev1.Machine
 	for _, m := range machines {
@@ -108,6 +109,16 @@ func Leaving(set *machinev1.MachineSet, machines []*machinev1.Machine) []*machin
 		}
 	}
 	return leaving
+}
+
+// toAdopt returns the members that the set does not control yet.
+func toAdopt(set *machinev1.MachineSet, members []Member) (found []*machinev1.Machine) {
+	for _, m := range members {
+		if !metav1.IsControlledBy(m.Machine, set) {
+			found = append(found, m.Machine)
+		}
+	}
+	return found
 }
 
 // Adopted returns a copy of m that the set controls.

@@ -1,0 +1,51 @@
+package rules
+
+import (
+	"slices"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/machineset/template"
+)
+
+// The annotations that a policy puts on Machines, besides those of package template.
+const (
+	// VariantAnnotation says how the Machine's providerSpec departs from the template's.
+	VariantAnnotation = "muster.dev/variant"
+	// RestartAnnotation is the policy's rollout.restart when the Machine was created.
+	RestartAnnotation = "muster.dev/restart"
+	// ReplacedAnnotation says why a policy deleted the Machine. Its value is one of the gate's causes.
+	ReplacedAnnotation = "muster.dev/replaced"
+	// WarnedAnnotation is the time at which a policy began to replace the Machine after a rebalance warning.
+	WarnedAnnotation = "muster.dev/warned"
+	// ReliefAnnotation marks a Machine that was created while others had a rebalance warning.
+	ReliefAnnotation = "muster.dev/relief"
+)
+
+var policyAnnotations = []string{
+	template.Annotation, template.SyncedAnnotation,
+	VariantAnnotation, RestartAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
+}
+
+// Marked reports whether any of the Machines has an annotation that a policy writes.
+func Marked(machines []*machinev1.Machine) bool {
+	return slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
+		return slices.ContainsFunc(policyAnnotations, func(key string) bool {
+			return metav1.HasAnnotation(m.ObjectMeta, key)
+		})
+	})
+}
+
+// removePolicyAnnotations removes the annotations through which a deleted policy would go on
+// acting. Scaling comes first, so it waits for a pass that has nothing else to do.
+func (p *pass) removePolicyAnnotations() {
+	if !p.plan.Step.Idle() {
+		return
+	}
+	for _, m := range p.all {
+		m.stopSyncing(p.Set)
+		m.forgetWarning()
+	}
+	p.planPatches(p.all)
+}

@@ -1,0 +1,75 @@
+package rules
+
+import (
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
+	"github.com/muster/muster/api/v1alpha1"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+)
+
+// A Plan is what one pass does to a set. Without a policy, only Step is filled in.
+type Plan struct {
+	// Ledger, unless nil, has the claims for Step.Replace, and is stored before anything else.
+	Ledger *disruptionrules.Ledger
+	// Status is the policy's. It is stored before the Step is taken, so that a crash wastes an
+	// allowance rather than exceeding one.
+	Status v1alpha1.MachineSetPolicyStatus
+	Step   Step
+	// StateChanged is true if Status has a change that later decisions depend on.
+	StateChanged bool
+	// Spare is how many Machines the policy allows the set beyond its replicas.
+	Spare int
+	// Recheck is how soon the policy's decisions change with time alone, or zero. Step.Wait has
+	// a Recheck of its own.
+	Recheck time.Duration
+}
+
+// Idle reports whether the plan only describes the set, and so may be based on a cache.
+func (p Plan) Idle() bool { return p.Step.Idle() && !p.StateChanged }
+
+// A Step is what one pass does to a set's Machines, in the order of its fields.
+type Step struct {
+	Adopt []*machinev1.Machine
+	// Nothing else in the step depends on a Patch.
+	Patch  []Edit
+	Delete []*machinev1.Machine
+	// Replace annotates each Machine and then deletes it, so a Machine that has changed meanwhile is spared.
+	Replace []Edit
+	Create  []*machinev1.Machine
+	// Wait says why the step stops short of the set's replicas, and becomes the set's Ready
+	// condition. It is zero if nothing waits.
+	Wait Wait
+}
+
+// Idle reports whether there is nothing to do.
+func (s Step) Idle() bool {
+	return len(s.Adopt)+len(s.Patch)+len(s.Replace)+len(s.Delete)+len(s.Create) == 0
+}
+
+// An Edit is a write to a Machine.
+type Edit struct {
+	From, To *machinev1.Machine
+	// Reason and Message, if set, become an event.
+	Reason, Message string
+}
+
+// A Wait says why something does not go ahead yet.
+type Wait = disruptionrules.Wait
+
+// maxBurst limits how many Machines one pass changes, so that a mistyped count can be corrected on the way.
+const maxBurst = 100
+
+// scalingBurst is a limit that grows with the set. Each pass lists every member, so with a fixed
+// limit the cost of scaling would be quadratic.
+func (p *pass) scalingBurst() int { return max(maxBurst, len(p.all)/3) }
+
+// planPatches adds the members' edits to the step.
+func (p *pass) planPatches(members []*member) {
+	for _, m := range members {
+		if m.edit.To != nil && len(p.plan.Step.Patch) < maxBurst {
+			p.plan.Step.Patch = append(p.plan.Step.Patch, m.edit)
+		}
+	}
+}
