@@ -1,0 +1,238 @@
+// Package watch keeps a copy of the cluster's objects of one kind, for the CLI and the console. Unlike an
+// informer, a Feed says when its copy is out of date and why, so old data is never shown as current.
+//
+// client-go's Reflector cannot serve here: it only logs the error that ends a watch, and its first list may
+// come from a cache that predates the write which a command has just made.
+package watch
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Status says whether a Feed is up to date. The console's page reads these values.
+type Status string
+
+// The statuses of a Feed.
+const (
+	// Loading means that Follow has neither opened a watch nor failed yet.
+	Loading Status = "loading"
+	// Live means that the list is complete and a watch keeps it up to date.
+	Live Status = "live"
+	// Polled means that the user may list but not watch, so the objects are as old as the last list.
+	Polled Status = "polled"
+	// Forbidden means that the user may not list the kind.
+	Forbidden Status = "forbidden"
+	// Absent means that the cluster does not serve the kind.
+	Absent Status = "absent"
+	// Failing covers every other error, such as an API server that cannot be reached.
+	Failing Status = "failing"
+)
+
+// A State is a Feed's status, with the reason for it.
+type State struct {
+	Status Status
+	// Err is nil exactly when Status is Loading or Live.
+	Err error
+	// WasLive is true once the Feed has opened a watch.
+	WasLive bool
+}
+
+// StatusOfListError returns Forbidden, Absent or Failing for the error of a list request.
+func StatusOfListError(err error) Status {
+	switch {
+	case apierrors.IsForbidden(err):
+		return Forbidden
+	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
+		return Absent
+	}
+	return Failing
+}
+
+// A Feed is a copy of the objects of one kind. It replaces objects and never changes one, so callers may
+// keep them. Load and Follow must not run at the same time; the other methods are safe at any time.
+type Feed[T client.Object] struct {
+	Client client.WithWatch
+	// NewList returns an empty list of the kind.
+	NewList func() client.ObjectList
+	// Scope limits the Feed to a namespace or a selector.
+	Scope client.ListOptions
+	// Trim, if set, drops unwanted fields from each object before the object is stored.
+	Trim func(client.Object)
+	// DropUnreadable empties the Feed when its status becomes Forbidden or Absent.
+	DropUnreadable bool
+
+	// loaded and resourceVersion belong to the goroutine that calls Load or Follow.
+	loaded          bool
+	resourceVersion string
+
+	mu      sync.Mutex
+	objects map[client.ObjectKey]T
+	state   State
+}
+
+// Load lists the objects once. A failure changes neither the objects nor the state.
+func (f *Feed[T]) Load(ctx context.Context) error {
+	list, options := f.NewList(), f.Scope
+	if err := f.Client.List(ctx, list, &options); err != nil {
+		return err
+	}
+	objects := map[client.ObjectKey]T{}
+	// Each item is allocated separately, so that one unchanged object does not keep the whole list in memory.
+	err := meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+		if object, ok := item.(T); ok {
+			f.trim(object)
+			objects[client.ObjectKeyFromObject(object)] = object
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	f.loaded, f.resourceVersion = true, list.GetResourceVersion()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.objects = objects
+	return nil
+}
+
+// A Backoff returns the pause before Follow lists again. failures counts the attempts in a row that have
+// failed, and is zero after a watch that ended normally.
+type Backoff func(status Status, failures int) time.Duration
+
+// Follow keeps the Feed up to date until ctx ends, and calls changed after each change to the objects or
+// the state. It starts from the list of an earlier Load, if there was one. Whenever a watch ends, Follow
+// lists again, which finds whatever happened in between.
+func (f *Feed[T]) Follow(ctx context.Context, backoff Backoff, changed func()) {
+	failures := 0
+	for mustList := !f.loaded; ; mustList = true {
+		status, err := f.listAndWatch(ctx, mustList, changed)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil || apierrors.IsResourceExpired(err) {
+			failures = 0
+		} else {
+			failures++
+			f.setState(status, err)
+			changed()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(backoff(f.State().Status, failures)):
+		}
+	}
+}
+
+// listAndWatch returns when the watch ends. With an error, it returns the status that the error stands for.
+func (f *Feed[T]) listAndWatch(ctx context.Context, mustList bool, changed func()) (Status, error) {
+	if mustList {
+		if err := f.Load(ctx); err != nil {
+			return StatusOfListError(err), err
+		}
+	}
+	options := f.Scope
+	options.Raw = &metav1.ListOptions{ResourceVersion: f.resourceVersion}
+	watcher, err := f.Client.Watch(ctx, f.NewList(), &options)
+	if apierrors.IsForbidden(err) {
+		return Polled, err
+	}
+	if err != nil {
+		return Failing, err
+	}
+	defer watcher.Stop()
+	f.setState(Live, nil)
+	changed()
+	for {
+		select {
+		case <-ctx.Done():
+			return Live, nil
+		case event, open := <-watcher.ResultChan():
+			if !open {
+				return Live, nil
+			}
+			if event.Type == apiwatch.Error {
+				return Failing, apierrors.FromObject(event.Object)
+			}
+			f.apply(event)
+			changed()
+		}
+	}
+}
+
+func (f *Feed[T]) apply(event apiwatch.Event) {
+	object, ok := event.Object.(T)
+	if !ok {
+		return
+	}
+	f.trim(object)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	key := client.ObjectKeyFromObject(object)
+	if event.Type == apiwatch.Deleted {
+		delete(f.objects, key)
+	} else {
+		f.objects[key] = object
+	}
+}
+
+func (f *Feed[T]) trim(object T) {
+	if f.Trim != nil {
+		f.Trim(object)
+	}
+}
+
+func (f *Feed[T]) setState(status Status, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.state = State{Status: status, Err: err, WasLive: f.state.WasLive || status == Live}
+	unreadable := status == Forbidden || status == Absent
+	if unreadable && f.DropUnreadable {
+		f.objects = nil
+	}
+}
+
+// State says whether the objects are up to date, and if not, why.
+func (f *Feed[T]) State() State {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	state := f.state
+	state.Status = cmp.Or(state.Status, Loading)
+	return state
+}
+
+// Get returns one object, and whether the Feed has it.
+func (f *Feed[T]) Get(key client.ObjectKey) (object T, found bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	object, found = f.objects[key]
+	return object, found
+}
+
+// Items returns the objects in no particular order.
+func (f *Feed[T]) Items() []T {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.AppendSeq(make([]T, 0, len(f.objects)), maps.Values(f.objects))
+}
+
+// Sorted returns the objects in order of namespace and name.
+func (f *Feed[T]) Sorted() []T {
+	items := f.Items()
+	slices.SortFunc(items, func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return items
+}
