@@ -6,7 +6,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// Sources returns the questions that an instance of the named cloud can ask its metadata service at endpoint.
+// Sources returns the functions that ask the named cloud's metadata service, at endpoint, for notices.
 func Sources(providers cloud.Providers, name, endpoint, node string) (cloud.NoticeSources, error) {
 	service, err := cloud.NewMetadata(endpoint)
 	if err != nil {

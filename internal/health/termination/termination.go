@@ -1,6 +1,6 @@
-// Package termination runs on an interruptible instance. It turns the cloud's notice
-// that the instance will be reclaimed into a Node condition, on which a health
-// check then acts, and its early warning into another, for a MachineSetPolicy.
+// Package termination runs on a spot instance. It turns the cloud's notice that the instance will be
+// reclaimed into a Node condition, on which a health check then acts. It turns the cloud's earlier rebalance
+// warning into a second condition, on which a MachineSetPolicy acts. Start with Handler.Run in this file.
 package termination
 
 import (
@@ -22,25 +22,26 @@ import (
 // requestTimeout limits each request to the API server.
 const requestTimeout = 5 * time.Second
 
-// requested is the original's reason.
-const requested = "TerminationRequested"
+// reasonRequested is the reason that the original gives the Terminating condition.
+const reasonRequested = "TerminationRequested"
 
-// A signal is a Node condition, with its reasons for being true and false.
-type signal struct {
-	condition       corev1.NodeConditionType
-	raised, cleared string
+// A noticeCondition is a Node condition's type, with its reasons for being true and false.
+type noticeCondition struct {
+	condition               corev1.NodeConditionType
+	trueReason, falseReason string
 }
 
 var (
-	terminating = signal{conditions.NodeTerminating, requested, "NoTerminationNotice"}
-	atRisk      = signal{conditions.RebalanceRecommended, "SpotInstanceAtRisk", "NoRecommendation"}
+	terminating = noticeCondition{conditions.NodeTerminating, reasonRequested, "NoTerminationNotice"}
+	atRisk      = noticeCondition{conditions.RebalanceRecommended, "SpotInstanceAtRisk", "NoRecommendation"}
 )
 
-// news is what a Source has said.
-type news struct {
-	// text outlives a failure to store it, for the metadata service may be first to go.
+// A noticeState is what one source has reported so far.
+type noticeState struct {
+	// text is the notice, or "". It is kept when a write to the Node fails, because the metadata service may
+	// stop answering before the write can be tried again.
 	text string
-	// stored says that the Node has the condition that text calls for.
+	// stored is true once the Node's condition matches text.
 	stored bool
 }
 
@@ -51,7 +52,7 @@ type Nodes interface {
 	PatchStatus(ctx context.Context, name string, data []byte) (*corev1.Node, error)
 }
 
-// Handler watches for one Node's notice.
+// A Handler copies the notices for one instance to its Node.
 type Handler struct {
 	Source cloud.NoticeSource
 	// Early is nil on a cloud that has no early warning.
@@ -60,13 +61,13 @@ type Handler struct {
 	Node     string
 	Interval time.Duration
 
-	notice, warning news
+	notice, warning noticeState
 }
 
-// Run polls until ctx ends. It goes on after a notice, because a DaemonSet would
-// only restart it. Only a Node that is absent or forbidden at the start is fatal.
+// Run polls until ctx ends. It keeps running after a notice, because its DaemonSet would only restart it. The
+// only fatal error is a Node that is absent or forbidden at the start.
 func (h *Handler) Run(ctx context.Context) error {
-	if _, err := h.node(ctx); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+	if _, err := h.getNode(ctx); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return err
 	}
 	log := logr.FromContextOrDiscard(ctx)
@@ -84,8 +85,8 @@ func (h *Handler) Run(ctx context.Context) error {
 	}
 }
 
-// poll reaches the API server only when it has news. The notice goes first, and
-// never waits for the early warning.
+// poll calls the API server only when a condition may need to change. The termination notice is handled
+// first, so that it never waits for the rebalance warning.
 func (h *Handler) poll(ctx context.Context) error {
 	err := h.relay(ctx, h.Source, terminating, &h.notice)
 	if h.Early != nil {
@@ -94,43 +95,46 @@ func (h *Handler) poll(ctx context.Context) error {
 	return err
 }
 
-func (h *Handler) relay(ctx context.Context, source cloud.NoticeSource, s signal, n *news) error {
-	if n.text == "" {
+func (h *Handler) relay(
+	ctx context.Context, source cloud.NoticeSource, kind noticeCondition, state *noticeState,
+) error {
+	if state.text == "" {
 		text, err := source(ctx)
 		if err != nil {
 			return fmt.Errorf("ask the metadata service: %w", err)
 		}
 		if text != "" {
-			*n = news{text: text}
+			*state = noticeState{text: text}
 			logr.FromContextOrDiscard(ctx).Info("Received a notice", "notice", text)
 		}
 	}
-	if n.stored {
+	if state.stored {
 		return nil
 	}
-	err := h.store(ctx, s, n.text)
-	n.stored = err == nil
+	err := h.store(ctx, kind, state.text)
+	state.stored = err == nil
 	return err
 }
 
-func (h *Handler) store(ctx context.Context, s signal, text string) error {
-	node, err := h.node(ctx)
+func (h *Handler) store(ctx context.Context, kind noticeCondition, text string) error {
+	node, err := h.getNode(ctx)
 	if err != nil {
 		return err
 	}
-	have := conditions.Node(node, s.condition)
-	switch marked := have.Status == corev1.ConditionTrue; {
+	have := conditions.Node(node, kind.condition)
+	marked := have.Status == corev1.ConditionTrue
+	switch {
 	case text != "" && !marked:
-		return h.set(ctx, s.condition, corev1.ConditionTrue, s.raised, text)
-	case text == "" && marked && have.Reason == s.raised:
-		// A preempted instance can be started again, and finds its old Node.
-		return h.set(ctx, s.condition, corev1.ConditionFalse, s.cleared,
+		return h.setCondition(ctx, kind.condition, corev1.ConditionTrue, kind.trueReason, text)
+	case text == "" && marked && have.Reason == kind.trueReason:
+		// A preempted instance can be started again, and its Node then still has the old condition.
+		return h.setCondition(ctx, kind.condition, corev1.ConditionFalse, kind.falseReason,
 			"The cloud no longer has a notice for this instance")
 	}
 	return nil
 }
 
-func (h *Handler) node(ctx context.Context) (*corev1.Node, error) {
+func (h *Handler) getNode(ctx context.Context) (*corev1.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	node, err := h.Nodes.Get(ctx, h.Node, metav1.GetOptions{})
@@ -140,8 +144,8 @@ func (h *Handler) node(ctx context.Context) (*corev1.Node, error) {
 	return node, nil
 }
 
-// set patches one condition, and so neither conflicts with the kubelet nor undoes its writes.
-func (h *Handler) set(
+// setCondition patches only one condition, so it neither conflicts with the kubelet nor undoes the kubelet's writes.
+func (h *Handler) setCondition(
 	ctx context.Context, condition corev1.NodeConditionType, status corev1.ConditionStatus, reason, message string,
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -6,8 +6,7 @@ import "runtime/debug"
 // version is set by the linker: see hack/release and the Dockerfile.
 var version string
 
-// Version returns the stamped version, or else the one that go install fetched,
-// or else "devel".
+// Version returns the version that the linker set, or else the version that go install fetched, or else "devel".
 func Version() string {
 	if version != "" {
 		return version
