@@ -1,8 +1,9 @@
-// Package audit finds what is wrong in a fleet, whichever controller runs it. It
-// only reads.
+// Package audit finds what is wrong in a fleet, whether Muster or the original runs it. It changes nothing.
+// Start with Run in this file, which applies every check to a Snapshot. dump.go builds a Snapshot from files,
+// and live.go builds one from a cluster.
 //
-// A finding needs evidence. What an input does not show is never taken for absent:
-// the report lists it as not checked.
+// A finding needs evidence. An object that the input does not show is never assumed to be gone: the report
+// lists the question as not checked.
 package audit
 
 import (
@@ -15,17 +16,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/tools/report"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
 // Options say what to report on.
 type Options struct {
-	// Namespace is the one to report on, or "" for all. Machines elsewhere still
-	// count as the owners of their Nodes and instances.
+	// Namespace is the namespace to report on, or "" for all. Machines in other namespaces still count as the
+	// owners of their Nodes and instances.
 	Namespace string
-	// StuckAfter is how long a Machine may take to join, to go or to change hands.
+	// StuckAfter is how long a Machine may take to join, to be deleted or to be handed over.
 	StuckAfter time.Duration
+	// Providers give the facts about each cloud. A cloud is called only if Live.Cloud is set.
+	Providers cloud.Providers
 }
 
 // DefaultStuckAfter leaves room for Windows and bare-metal instances to boot.
@@ -42,9 +46,9 @@ type Snapshot struct {
 	// Now is the time by which ages are judged.
 	Now time.Time
 
-	// dump says that it came from files, which may hold any part of a cluster.
+	// dump is true for a snapshot from files, which may contain any part of a cluster.
 	dump bool
-	// origins says where in those files each object stands.
+	// origins gives the file and line of each object in a dump.
 	origins map[metav1.Object]origin
 	// oneNamespace says that the Machines of other namespaces could not be read.
 	oneNamespace bool
@@ -61,7 +65,10 @@ type origin struct {
 
 // Run applies every check.
 func Run(s *Snapshot, o Options) Report {
-	a := auditor{Snapshot: s, Options: o, nodes: report.Nodes{}}
+	reporter := report.New(o.Providers)
+	a := auditor{
+		Snapshot: s, Options: o, reporter: reporter, keys: instanceKeys{o.Providers, reporter}, nodes: report.Nodes{},
+	}
 	a.report = Report{Version: reportVersion, AsOf: s.Now.UTC().Truncate(time.Second), Findings: []Finding{}}
 	a.report.NotChecked = append([]string{}, s.unread...)
 	a.machines, a.sets = inNamespace(s.Machines, o.Namespace), inNamespace(s.Sets, o.Namespace)
@@ -71,7 +78,7 @@ func Run(s *Snapshot, o Options) Report {
 	}
 
 	a.checkMachines()
-	a.checkClaims()
+	a.checkSharedInstances()
 	a.checkSets()
 	a.checkNodes()
 	a.checkCloud()
@@ -90,6 +97,8 @@ type auditor struct {
 	machines []*machinev1.Machine
 	sets     []*machinev1.MachineSet
 	nodes    report.Nodes
+	reporter *report.Reporter
+	keys     instanceKeys
 	report   Report
 }
 
@@ -99,8 +108,8 @@ func inNamespace[T metav1.Object](objects []T, namespace string) []T {
 	})
 }
 
-// found records a finding about a Machine, a MachineSet or a Node.
-func (a *auditor) found(about metav1.Object, f Finding) {
+// addFinding records a finding about a Machine, a MachineSet or a Node.
+func (a *auditor) addFinding(about metav1.Object, f Finding) {
 	switch about.(type) {
 	case *machinev1.Machine:
 		f.Kind = "Machine"
@@ -110,7 +119,7 @@ func (a *auditor) found(about metav1.Object, f Finding) {
 		f.Kind = "Node"
 	}
 	f.Namespace, f.Name, f.Since = about.GetNamespace(), about.GetName(), f.Since.UTC()
-	// A message quotes other objects, so one long value could be repeated for every Machine.
+	// A message quotes other objects, so without a limit one long value could be repeated for every Machine.
 	f.Message, f.Advice = yamlfile.Clip(f.Message), yamlfile.Clip(f.Advice)
 	f.File, f.Line = a.origins[about].file, a.origins[about].line
 	a.report.Findings = append(a.report.Findings, f)
@@ -122,7 +131,7 @@ func (a *auditor) notChecked(format string, args ...any) {
 	}
 }
 
-// lasted is false for a time that nothing records.
+// lasted reports whether more than d has passed since a time. It is false for the zero time.
 func (a *auditor) lasted(since time.Time, d time.Duration) bool {
 	return !since.IsZero() && a.Now.Sub(since) > d
 }

@@ -5,49 +5,56 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A mandate is what a Machine or a MachineSet says of who is to act on it.
-type mandate struct {
+// authorityFields are the fields of a Machine or a MachineSet that say which API is to act on it.
+type authorityFields struct {
 	spec, status machinev1.MachineAuthority
 	conditions   []machinev1.Condition
 	created      time.Time
-	// served says that it has what it asks for, so some controller has acted.
-	served bool
+	// actedOn is true when the object has what it asks for, which shows that some controller has acted.
+	actedOn bool
 }
 
 func (a *auditor) machineAuthority(m *machinev1.Machine) (Finding, bool) {
-	d := mandate{m.Spec.AuthoritativeAPI, m.Status.AuthoritativeAPI, m.Status.Conditions, m.CreationTimestamp.Time,
-		m.Status.NodeRef != nil || phase(m) != "" && phase(m) != machinev1.PhaseProvisioning}
-	if d.spec == machinev1.MachineAuthorityClusterAPI && d.status == "" && phase(m) == machinev1.PhaseProvisioning {
+	provisioning := mapi.Phase(m) == machinev1.PhaseProvisioning
+	pastProvisioning := mapi.Phase(m) != "" && !provisioning
+	fields := authorityFields{
+		spec: m.Spec.AuthoritativeAPI, status: m.Status.AuthoritativeAPI, conditions: m.Status.Conditions,
+		created: m.CreationTimestamp.Time, actedOn: m.Status.NodeRef != nil || pastProvisioning,
+	}
+	if fields.spec == machinev1.MachineAuthorityClusterAPI && fields.status == "" && provisioning {
 		return Finding{
 			Check:    NoAuthority,
 			Severity: report.Critical,
-			Since:    d.created,
-			Message:  "spec.authoritativeAPI is ClusterAPI and status.authoritativeAPI is empty, yet Machine API has set phase Provisioning",
-			Advice:   "Machine API acted without authority, and may have launched an instance. Look for one with `muster audit --cloud`.",
+			Since:    fields.created,
+			Message: "spec.authoritativeAPI is ClusterAPI and status.authoritativeAPI is empty, " +
+				"yet Machine API has set phase Provisioning",
+			Advice: "Machine API acted without authority, and may have launched an instance. " +
+				"Look for one with `muster audit --cloud`.",
 		}, true
 	}
-	return a.unsettled(d)
+	return a.neitherAPIActs(fields)
 }
 
 func (a *auditor) setAuthority(s *machinev1.MachineSet) (Finding, bool) {
-	return a.unsettled(mandate{s.Spec.AuthoritativeAPI, s.Status.AuthoritativeAPI, s.Status.Conditions,
-		s.CreationTimestamp.Time,
-		s.Status.Replicas > 0 || ptr.Deref(s.Spec.Replicas, 1) == 0})
+	return a.neitherAPIActs(authorityFields{
+		spec: s.Spec.AuthoritativeAPI, status: s.Status.AuthoritativeAPI, conditions: s.Status.Conditions,
+		created: s.CreationTimestamp.Time, actedOn: s.Status.Replicas > 0 || mapi.Replicas(s) == 0,
+	})
 }
 
-// unsettled finds an object that neither API acts on.
-func (a *auditor) unsettled(d mandate) (Finding, bool) {
+// neitherAPIActs returns a finding, and true, for an object that neither API has acted on for too long.
+func (a *auditor) neitherAPIActs(fields authorityFields) (Finding, bool) {
 	f := Finding{Check: NoAuthority, Severity: report.Warning}
 	switch {
-	case d.status == machinev1.MachineAuthorityMigrating:
-		// Nothing records when a hand-over began, so the last sign of life stands for it.
-		f.Since = d.created
-		for _, c := range d.conditions {
+	case fields.status == machinev1.MachineAuthorityMigrating:
+		// Nothing records when a hand-over began, so the time of the latest condition is used instead.
+		f.Since = fields.created
+		for _, c := range fields.conditions {
 			if c.LastTransitionTime.After(f.Since) {
 				f.Since = c.LastTransitionTime.Time
 			}
@@ -55,14 +62,12 @@ func (a *auditor) unsettled(d mandate) (Finding, bool) {
 		f.Message = "status.authoritativeAPI is still Migrating, so neither API acts on it"
 		f.Advice = "Read its Synchronized condition and the migration controller's log."
 		return f, a.lasted(f.Since, a.StuckAfter)
-	case d.spec != "" && d.status == "" && !d.served:
-		f.Since = d.created
-		f.Message = fmt.Sprintf(
-			"spec.authoritativeAPI is %s, and after %s no controller has filled in status.authoritativeAPI",
-			d.spec,
-			a.age(d.created),
-		)
-		f.Advice = "Check that a controller is running. The original waits for this field, and may have nothing to fill it; Muster fills it itself."
+	case fields.spec != "" && fields.status == "" && !fields.actedOn:
+		f.Since = fields.created
+		f.Message = fmt.Sprintf("spec.authoritativeAPI is %s, and after %s no controller has filled in "+
+			"status.authoritativeAPI", fields.spec, a.age(fields.created))
+		f.Advice = "Check that a controller is running. The original waits for this field, " +
+			"and may have nothing to fill it; Muster fills it itself."
 		return f, a.lasted(f.Since, grace)
 	}
 	return f, false

@@ -8,26 +8,21 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// removalCommand returns the POSIX shell command that would end an instance. It
-// leaves the tool's own confirmation on. It returns "" rather than a command in
-// which a value could be read as an option, or could not be shown as it is.
-func removalCommand(i cloud.Instance) string {
-	scheme, location, _ := strings.Cut(i.ProviderID, "://")
-	switch scheme {
-	case "aws":
-		return fill("aws ec2 terminate-instances --region % --instance-ids %", i.Region, i.ID)
-	case "azure":
-		return fill("az vm delete --ids %", location)
-	case "gce":
-		project, _, _ := strings.Cut(location, "/")
-		return fill("gcloud compute instances delete % --project % --zone %", i.Name, project, i.Zone)
+// removalCommand returns the POSIX shell command that would terminate an instance. The command leaves the
+// cloud CLI's own confirmation on. The result is "" for an unknown cloud, and also if a value could be read
+// as an option or could not be printed unchanged.
+func removalCommand(providers cloud.Providers, i cloud.Instance) string {
+	provider := providers.ForProviderID(i.ProviderID)
+	if provider == nil {
+		return ""
 	}
-	return ""
+	command := provider.Traits().RemovalCommand(i)
+	return fill(command.Template, command.Values...)
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:-]+$`)
 
-// fill puts one value, as one word, in the place of each %.
+// fill replaces each % in a template with one value, quoted as one shell word.
 func fill(template string, values ...string) string {
 	parts := strings.Split(template, "%")
 	for n, value := range values {

@@ -13,11 +13,11 @@ import (
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
-// FromFiles builds a snapshot from saved objects. Its time is the latest that they
-// record, so a dump reads the same on any day.
+// FromFiles builds a snapshot from saved objects. The snapshot's time is the latest that the objects record,
+// so a dump gives the same report on any day.
 func FromFiles(objects iter.Seq2[yamlfile.Object, error]) (*Snapshot, error) {
 	s := &Snapshot{dump: true, origins: map[metav1.Object]origin{}}
-	var ours, others bool
+	var sawMachineAPI, sawOtherKinds bool
 	for o, err := range objects {
 		if err != nil {
 			return nil, err
@@ -30,16 +30,17 @@ func FromFiles(objects iter.Seq2[yamlfile.Object, error]) (*Snapshot, error) {
 		case o.GroupKind() == schema.GroupKind{Kind: "Node"}:
 			err = add(s, &s.Nodes, o)
 		default:
-			ours, others = ours || o.GroupKind().Group == machinev1.GroupName, true
+			sawOtherKinds = true
+			sawMachineAPI = sawMachineAPI || o.GroupKind().Group == machinev1.GroupName
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if others && !ours && len(s.origins) == 0 {
+	if sawOtherKinds && !sawMachineAPI && len(s.origins) == 0 {
 		return nil, errors.New("the input holds no Machine API objects and no Nodes")
 	}
-	s.noteStatusTimes()
+	s.advanceNowByStatus()
 	s.Machines, s.Sets, s.Nodes = newest(s.Machines), newest(s.Sets), newest(s.Nodes)
 	return s, nil
 }
@@ -52,13 +53,13 @@ func add[T any, P interface {
 	if err := from.Decode(object); err != nil {
 		return err
 	}
-	s.note(object.GetCreationTimestamp())
-	// With a grace period, the deletion time lies ahead.
+	s.advanceNow(object.GetCreationTimestamp())
+	// With a grace period, the deletionTimestamp is in the future.
 	if ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) == 0 {
-		s.noteIfSet(object.GetDeletionTimestamp())
+		s.advanceNowIfSet(object.GetDeletionTimestamp())
 	}
 	for _, entry := range object.GetManagedFields() {
-		s.noteIfSet(entry.Time)
+		s.advanceNowIfSet(entry.Time)
 	}
 	object.SetManagedFields(nil)
 	s.origins[object] = origin{from.File, int(from.Line)}
@@ -66,36 +67,36 @@ func add[T any, P interface {
 	return nil
 }
 
-func (s *Snapshot) noteStatusTimes() {
-	noteConditions := func(list []machinev1.Condition) {
+func (s *Snapshot) advanceNowByStatus() {
+	advanceByConditions := func(list []machinev1.Condition) {
 		for _, c := range list {
-			s.note(c.LastTransitionTime)
+			s.advanceNow(c.LastTransitionTime)
 		}
 	}
 	for _, m := range s.Machines {
-		s.noteIfSet(m.Status.LastUpdated)
-		noteConditions(m.Status.Conditions)
+		s.advanceNowIfSet(m.Status.LastUpdated)
+		advanceByConditions(m.Status.Conditions)
 	}
 	for _, set := range s.Sets {
-		noteConditions(set.Status.Conditions)
+		advanceByConditions(set.Status.Conditions)
 	}
 	for _, n := range s.Nodes {
 		for _, c := range n.Status.Conditions {
-			s.note(c.LastHeartbeatTime)
-			s.note(c.LastTransitionTime)
+			s.advanceNow(c.LastHeartbeatTime)
+			s.advanceNow(c.LastTransitionTime)
 		}
 	}
 }
 
-func (s *Snapshot) note(t metav1.Time) {
+func (s *Snapshot) advanceNow(t metav1.Time) {
 	if t.After(s.Now) {
 		s.Now = t.Time
 	}
 }
 
-func (s *Snapshot) noteIfSet(t *metav1.Time) { s.note(ptr.Deref(t, metav1.Time{})) }
+func (s *Snapshot) advanceNowIfSet(t *metav1.Time) { s.advanceNow(ptr.Deref(t, metav1.Time{})) }
 
-// newest keeps one copy of each object: a must-gather saves some both alone and in a list.
+// newest keeps the latest copy of each object, because a must-gather saves some objects both alone and in a list.
 func newest[T metav1.Object](objects []T) []T {
 	version := func(o T) uint64 {
 		n, _ := strconv.ParseUint(o.GetResourceVersion(), 10, 64) // a manifest has none, and so is oldest
@@ -106,7 +107,8 @@ func newest[T metav1.Object](objects []T) []T {
 	for _, o := range objects {
 		key := nameOf(o)
 		if n, seen := positions[key]; !seen || o.GetName() == "" {
-			positions[key], kept = len(kept), append(kept, o)
+			positions[key] = len(kept)
+			kept = append(kept, o)
 		} else if version(kept[n]) < version(o) {
 			kept[n] = o
 		}

@@ -16,13 +16,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
 var (
-	dumped   = time.Date(2021, 3, 4, 12, 0, 0, 0, time.UTC)
-	defaults = Options{StuckAfter: DefaultStuckAfter}
+	dumped       = time.Date(2021, 3, 4, 12, 0, 0, 0, time.UTC)
+	allProviders = providers.All(func(string) string { return "" })
+	defaults     = Options{StuckAfter: DefaultStuckAfter, Providers: allProviders}
 )
 
 func ago(d time.Duration) metav1.Time { return metav1.NewTime(dumped.Add(-d)) }
@@ -127,6 +129,7 @@ func (f *fleet) auditDump(t *testing.T, o Options) Report {
 	if err != nil {
 		t.Fatal(err)
 	}
+	o.Providers = allProviders
 	return Run(s, o)
 }
 

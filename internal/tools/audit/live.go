@@ -28,8 +28,8 @@ type Live struct {
 	Recheck time.Duration
 }
 
-// Run reads and judges. No read of a cluster is of one instant, so it reports only
-// what a second reading finds as well.
+// Run reads the cluster and audits it. The lists of one reading are taken at different times, so Run reports
+// only the findings that a second reading confirms.
 func (l Live) Run(ctx context.Context) (Report, error) {
 	first, err := l.once(ctx)
 	if err != nil || len(first.Findings) == 0 || l.Recheck == 0 {
@@ -46,7 +46,7 @@ func (l Live) Run(ctx context.Context) (Report, error) {
 			"whether these findings last: the cloud could not be read a second time")
 		return first, nil
 	}
-	return second.Confirming(first), err
+	return second.ConfirmedBy(first), err
 }
 
 func (l Live) once(ctx context.Context) (Report, error) {
@@ -55,9 +55,9 @@ func (l Live) once(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	if l.Cloud != nil {
-		view := l.Cloud.survey(ctx, inNamespace(s.Machines, l.Namespace), s.Sets)
-		// A Machine is stored before its launch, so only a read that follows the
-		// cloud's is sure to hold the Machine of every instance.
+		view := l.Cloud.read(ctx, l.Providers, inNamespace(s.Machines, l.Namespace), s.Sets)
+		// A Machine is stored before its launch. Only a list of Machines that is taken after the cloud was
+		// read is sure to contain the Machine of every instance.
 		if s, err = l.read(ctx); err != nil {
 			return Report{}, err
 		}
@@ -66,8 +66,7 @@ func (l Live) once(ctx context.Context) (Report, error) {
 	return Run(s, l.Options), nil
 }
 
-// read needs the Machines of the namespace, and does without whatever else the
-// caller may not list.
+// read fails without the Machines of the namespace. Anything else that the user may not list is noted as unread.
 func (l Live) read(ctx context.Context) (s *Snapshot, err error) {
 	s = &Snapshot{Now: time.Now()}
 	s.Machines, err = list[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, "")
@@ -81,14 +80,15 @@ func (l Live) read(ctx context.Context) (s *Snapshot, err error) {
 		return nil, fmt.Errorf("list Machines: %w", err)
 	}
 	s.Sets, err = list[*machinev1.MachineSet, machinev1.MachineSetList](ctx, l.Cluster, l.Namespace)
-	if err := s.doWithout("MachineSets", err); err != nil {
+	if err := s.skipIfForbidden("MachineSets", err); err != nil {
 		return nil, err
 	}
 	s.Nodes, err = list[*corev1.Node, corev1.NodeList](ctx, l.Cluster, "")
-	return s, s.doWithout("Nodes", err)
+	return s, s.skipIfForbidden("Nodes", err)
 }
 
-func (s *Snapshot) doWithout(what string, err error) error {
+// skipIfForbidden notes a forbidden list as unread, and returns any other error.
+func (s *Snapshot) skipIfForbidden(what string, err error) error {
 	if apierrors.IsForbidden(err) {
 		s.unread = append(s.unread, what+": you may not list them")
 	} else if err != nil {
@@ -97,7 +97,7 @@ func (s *Snapshot) doWithout(what string, err error) error {
 	return nil
 }
 
-// list returns nil only with an error.
+// list reads every page of a kind. An empty result is not nil, so that callers can tell it from a failed list.
 func list[Item client.Object, L any, List interface {
 	*L
 	client.ObjectList
@@ -115,7 +115,8 @@ func list[Item client.Object, L any, List interface {
 			items = append(items, item.(Item))
 			return nil
 		})
-		if next = page.GetContinue(); err != nil || next == "" {
+		next = page.GetContinue()
+		if err != nil || next == "" {
 			return items, err
 		}
 	}

@@ -20,7 +20,6 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
-	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/test/testenv"
 )
@@ -99,10 +98,11 @@ func (w *world) audit(t *testing.T) Report {
 		Options: Options{
 			Namespace:  "ns",
 			StuckAfter: time.Since(dumped) + time.Hour,
+			Providers:  allProviders,
 		},
 		Cluster: apiServer{w: w},
 		Recheck: time.Nanosecond,
-		Cloud:   &Cloud{Providers: providers.All(func(string) string { return "" }), Accounts: w},
+		Cloud:   &Cloud{Accounts: w},
 	}.Run(t.Context())
 	if err != nil {
 		t.Fatal(err)
@@ -211,7 +211,7 @@ func TestRemovalCommands(t *testing.T) {
 		{cloud.Instance{ProviderID: "gce://p/z/a", Name: "a\nb", Zone: "z"}, ""},
 		{cloud.Instance{ProviderID: "other://a"}, ""},
 	} {
-		if got := removalCommand(c.instance); got != c.want {
+		if got := removalCommand(allProviders, c.instance); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
@@ -15,58 +16,61 @@ import (
 // clusterAPIAnnotation marks the Node of a Cluster API Machine.
 const clusterAPIAnnotation = "cluster.x-k8s.io/machine"
 
-// A tier is judged by itself, because dumps are often filtered by role, and many
-// clusters keep no Machines for their control plane.
-type tier string
+// A role is control plane or worker. Each role is checked separately, because dumps are often filtered by
+// role, and many clusters have no Machines for their control plane.
+type role string
 
 const (
-	controlPlane tier = "control-plane"
-	workers      tier = "worker"
+	controlPlane role = "control-plane"
+	workers      role = "worker"
 )
 
-var tiers = []tier{controlPlane, workers}
+var roles = []role{controlPlane, workers}
 
-func machineTier(m *machinev1.Machine) tier {
+func machineRole(m *machinev1.Machine) role {
 	if mapi.IsControlPlane(m, nil) {
 		return controlPlane
 	}
 	return workers
 }
 
-func nodeTier(n *corev1.Node) tier {
+func nodeRole(n *corev1.Node) role {
 	if mapi.IsControlPlane(nil, n) {
 		return controlPlane
 	}
 	return workers
 }
 
-// looksPartial reports whether so much lacks its counterpart that a filtered dump
-// is a likelier cause than a fault.
+// looksPartial reports whether so many Machines lack a Node, or Nodes a Machine, that a filtered dump is a
+// likelier cause than a fault.
 func (a *auditor) looksPartial(lacking, all int) bool { return a.dump && 2*lacking > all }
 
-// nodesShown says for each tier whether a Node that is not here can be called gone.
-func (a *auditor) nodesShown() map[tier]bool {
-	if len(a.Nodes) == 0 && (a.dump || a.Nodes == nil) {
+// checkNodeCoverage returns, for each role, whether the snapshot has enough Nodes to call a missing one gone.
+// It notes the other roles as not checked.
+func (a *auditor) checkNodeCoverage() map[role]bool {
+	dumpWithoutNodes := a.dump && len(a.Nodes) == 0
+	if a.Nodes == nil || dumpWithoutNodes {
 		return nil
 	}
-	linked, lacking := map[tier]int{}, map[tier]int{}
+	linked, lacking := map[role]int{}, map[role]int{}
 	for _, m := range a.machines {
 		if name := mapi.NodeName(m); name != "" {
-			linked[machineTier(m)]++
+			linked[machineRole(m)]++
 			if a.nodes[name] == nil {
-				lacking[machineTier(m)]++
+				lacking[machineRole(m)]++
 			}
 		}
 	}
-	shown := map[tier]bool{}
-	for _, t := range tiers {
-		if shown[t] = !a.looksPartial(lacking[t], linked[t]); !shown[t] {
+	complete := map[role]bool{}
+	for _, r := range roles {
+		complete[r] = !a.looksPartial(lacking[r], linked[r])
+		if !complete[r] {
 			a.notChecked(
 				"whether %s Machines have lost their Nodes: the input lacks %d of their %s, so it looks partial",
-				t, lacking[t], count(linked[t], "Node"))
+				r, lacking[r], count(linked[r], "Node"))
 		}
 	}
-	return shown
+	return complete
 }
 
 // checkNodes finds Nodes without Machines.
@@ -74,74 +78,89 @@ func (a *auditor) checkNodes() {
 	if a.dump && len(a.Nodes) == 0 {
 		a.notChecked("Nodes: the input has none")
 	}
-	all, strays := map[tier]int{}, map[tier][]*corev1.Node{}
-	hasMachine := nodeMatcher(a.Machines)
+	all, withoutMachine := map[role]int{}, map[role][]*corev1.Node{}
+	ties := a.indexMachineTies()
 	for _, n := range a.Nodes {
 		namespace, _, annotated := strings.Cut(n.Annotations[mapi.MachineAnnotation], "/")
-		if annotated && a.Namespace != "" && namespace != a.Namespace || n.Annotations[clusterAPIAnnotation] != "" {
+		inOtherNamespace := annotated && a.Namespace != "" && namespace != a.Namespace
+		if inOtherNamespace || n.Annotations[clusterAPIAnnotation] != "" {
 			continue
 		}
-		all[nodeTier(n)]++
+		all[nodeRole(n)]++
 		created := n.CreationTimestamp.Time
-		linking := !annotated && !created.IsZero() && !a.lasted(created, grace) &&
+		mayYetBeLinked := !annotated && !created.IsZero() && !a.lasted(created, grace) &&
 			slices.ContainsFunc(a.machines, awaitsNode)
-		if !hasMachine(n) && !linking && n.DeletionTimestamp == nil {
-			strays[nodeTier(n)] = append(strays[nodeTier(n)], n)
+		if !ties.anyMachineTiedTo(n) && !mayYetBeLinked && n.DeletionTimestamp == nil {
+			withoutMachine[nodeRole(n)] = append(withoutMachine[nodeRole(n)], n)
 		}
 	}
-	for _, t := range tiers {
-		if a.looksPartial(len(strays[t]), all[t]) {
-			a.notChecked("whether %s Nodes have Machines: the input has none for %d of %d, so it looks partial", t,
-				len(strays[t]), all[t])
+	for _, r := range roles {
+		if a.looksPartial(len(withoutMachine[r]), all[r]) {
+			a.notChecked("whether %s Nodes have Machines: the input has none for %d of %d, so it looks partial", r,
+				len(withoutMachine[r]), all[r])
 			continue
 		}
-		managed := slices.ContainsFunc(a.machines, func(m *machinev1.Machine) bool { return machineTier(m) == t })
-		for _, n := range strays[t] {
-			a.checkStray(n, managed)
+		roleHasMachines := slices.ContainsFunc(a.machines, func(m *machinev1.Machine) bool {
+			return machineRole(m) == r
+		})
+		for _, n := range withoutMachine[r] {
+			a.checkNodeWithoutMachine(n, roleHasMachines)
 		}
 	}
 }
 
 func awaitsNode(m *machinev1.Machine) bool { return m.Status.NodeRef == nil }
 
-func (a *auditor) checkStray(n *corev1.Node, managed bool) {
+func (a *auditor) checkNodeWithoutMachine(n *corev1.Node, roleHasMachines bool) {
 	f := Finding{
 		Check:    NodeWithoutMachine,
 		Severity: report.Warning,
 		Message:  "no Machine names it or its instance",
-		Advice:   "Nothing will replace it or end its instance. Unless it is run by other means, drain it, end the instance and delete the Node.",
+		Advice: "Nothing will replace it or end its instance. Unless it is run by other means, drain it, " +
+			"end the instance and delete the Node.",
 	}
 	switch machine := n.Annotations[mapi.MachineAnnotation]; {
 	case machine != "":
 		f.Message = fmt.Sprintf("its Machine %s no longer exists", machine)
 	case a.oneNamespace:
 		return
-	case !managed:
+	case !roleHasMachines:
 		a.notChecked("%[1]s Nodes: there are no %[1]s Machines, so they are taken to be run by other means",
-			nodeTier(n))
+			nodeRole(n))
 		return
 	}
-	a.found(n, f)
+	a.addFinding(n, f)
 }
 
-// nodeMatcher returns a test of whether any Machine has any tie to a Node.
-func nodeMatcher(machines []*machinev1.Machine) func(*corev1.Node) bool {
-	names, linked, instances, addresses := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
-	for _, m := range machines {
-		names[nameOf(m)], linked[mapi.NodeName(m)] = true, true
-		if key := claimOf(m); key != "" {
-			instances[key] = true
-		}
-		for _, ip := range mapi.InternalIPs(m.Status.Addresses) {
-			addresses[ip] = true
+// machineTies has everything by which any Machine could be tied to a Node. It does not answer "which is this
+// Machine's Node?", as mapi.NodeIndex does. A Node is reported as having no Machine only if even the weakest
+// tie is missing.
+type machineTies struct {
+	keys                                          instanceKeys
+	machineNames, nodeNames, instances, addresses sets.Set[string]
+}
+
+func (a *auditor) indexMachineTies() machineTies {
+	ties := machineTies{a.keys, sets.New[string](), sets.New[string](), sets.New[string](), sets.New[string]()}
+	for _, m := range a.Machines {
+		ties.machineNames.Insert(nameOf(m))
+		ties.nodeNames.Insert(mapi.NodeName(m))
+		ties.addresses.Insert(mapi.InternalIPs(m.Status.Addresses)...)
+		if key := a.keys.ofMachine(m); key != "" {
+			ties.instances.Insert(key)
 		}
 	}
-	return func(n *corev1.Node) bool {
-		key := instanceKey(n.Spec.ProviderID)
-		// Addresses are reused, so they speak only for a Node without a providerID.
-		return names[n.Annotations[mapi.MachineAnnotation]] || linked[n.Name] || instances[key] ||
-			key == "" && slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool {
-				return addresses[ip]
-			})
+	return ties
+}
+
+// anyMachineTiedTo reports whether any Machine has any tie to a Node.
+func (ties machineTies) anyMachineTiedTo(n *corev1.Node) bool {
+	if ties.machineNames.Has(n.Annotations[mapi.MachineAnnotation]) || ties.nodeNames.Has(n.Name) {
+		return true
 	}
+	if key := ties.keys.ofProviderID(n.Spec.ProviderID); key != "" {
+		return ties.instances.Has(key)
+	}
+	// Addresses are reused, so they count only for a Node without a providerID.
+	return ties.addresses.HasAny(mapi.InternalIPs(n.Status.Addresses)...)
 }

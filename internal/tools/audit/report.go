@@ -43,11 +43,11 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	// NotChecked says what the audit could not judge, and why.
 	NotChecked []string `json:"notChecked"`
-	// CloudIncomplete says that the cloud was asked, and some of it went unread.
+	// CloudIncomplete is true when the cloud was asked and part of it could not be read.
 	CloudIncomplete bool `json:"cloudIncomplete,omitempty"`
 }
 
-// Counts are how many things were looked at.
+// Counts are the numbers of objects that were checked.
 type Counts struct {
 	Machines    int `json:"machines"`
 	MachineSets int `json:"machineSets"`
@@ -74,9 +74,9 @@ type Finding struct {
 	Line     int    `json:"line,omitempty"`
 }
 
-// Confirming returns the report with only those findings that an earlier one has
-// too. The others may be a controller caught between two writes.
-func (r Report) Confirming(earlier Report) Report {
+// ConfirmedBy returns the report with only the findings that an earlier report has too. Any other finding may
+// just show a controller between two writes.
+func (r Report) ConfirmedBy(earlier Report) Report {
 	identity := func(f Finding) Finding {
 		return Finding{Check: f.Check, Kind: f.Kind, Namespace: f.Namespace, Name: f.Name, Instance: f.Instance}
 	}
@@ -93,7 +93,7 @@ func (r Report) Confirming(earlier Report) Report {
 	return r
 }
 
-// Text words the report for a terminal.
+// Text formats the report for a terminal.
 func (r Report) Text() string {
 	var out strings.Builder
 	line := func(format string, args ...any) {

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -16,27 +17,28 @@ func (a *auditor) checkSets() {
 	}
 	for _, set := range a.sets {
 		if f, ok := a.setAuthority(set); ok {
-			a.found(set, f)
+			a.addFinding(set, f)
 		}
 		selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
 		if err != nil {
 			a.notChecked("the selector of MachineSet %s: %v", nameOf(set), err)
 			continue
 		}
-		if other := a.overlap(set, selector); other != "" {
-			a.found(set, Finding{
+		if other := a.overlappingSet(set, selector); other != "" {
+			a.addFinding(set, Finding{
 				Check:    OverlappingSelectors,
 				Severity: report.Warning,
 				Message:  fmt.Sprintf("its selector {%s} also matches the Machines of MachineSet %s", selector, other),
-				Advice: "It can adopt, count and delete any of them that loses its owner. A selector cannot be changed, " +
+				Advice: "It can adopt, count and delete any of them that loses its owner. " +
+					"A selector cannot be changed, " +
 					"so replace this set with one that selects on a label of its own.",
 			})
 		}
 	}
 }
 
-// overlap names another set whose Machines, present or future, the selector matches.
-func (a *auditor) overlap(set *machinev1.MachineSet, selector labels.Selector) string {
+// overlappingSet names another set whose present or future Machines the selector matches, or returns "".
+func (a *auditor) overlappingSet(set *machinev1.MachineSet, selector labels.Selector) string {
 	for _, other := range a.sets {
 		if other != set && other.Namespace == set.Namespace &&
 			selector.Matches(labels.Set(other.Spec.Template.Labels)) {
@@ -44,10 +46,10 @@ func (a *auditor) overlap(set *machinev1.MachineSet, selector labels.Selector) s
 		}
 	}
 	for _, m := range a.machines {
-		owner := metav1.GetControllerOfNoCopy(m)
-		foreign := owner != nil && owner.Kind == "MachineSet" && owner.Name != set.Name
-		if foreign && m.Namespace == set.Namespace && selector.Matches(labels.Set(m.Labels)) {
-			return owner.Name
+		owner := mapi.SetName(m)
+		inOtherSet := owner != "" && owner != set.Name
+		if inOtherSet && m.Namespace == set.Namespace && selector.Matches(labels.Set(m.Labels)) {
+			return owner
 		}
 	}
 	return ""

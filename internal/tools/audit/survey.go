@@ -14,17 +14,17 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	orphanrules "github.com/muster/muster/internal/orphan/rules"
 	"github.com/muster/muster/internal/tools/report"
 )
 
-const siteTimeout = 5 * time.Minute
+const accountTimeout = 5 * time.Minute
 
-// Cloud is the way to the accounts that Machines name.
+// Cloud connects to the accounts that Machines name.
 type Cloud struct {
-	Providers cloud.Providers
-	Accounts  inventory.Connector
-	Platform  cloud.Platform
+	Accounts inventory.Connector
+	Platform cloud.Platform
 }
 
 // A reader is the part of an account that changes nothing.
@@ -35,50 +35,58 @@ type reader interface {
 
 // A cloudView is what the clouds showed.
 type cloudView struct {
-	providers cloud.Providers
-	sites     []*site
+	accounts []*clusterAccount
 	// unread says what could not be read, and why.
 	unread []string
 }
 
-// A site is one cluster's share of one account.
-type site struct {
+// A clusterAccount is the part of one account that belongs to one cluster.
+type clusterAccount struct {
 	inventory.Key
-	// wanted holds the instance that each of its Machines names, by Machine.
+	// wanted has the instance that each Machine in the account names, by the Machine's namespace and name.
 	wanted map[string]cloud.Ref
-	// instances are those with the cluster's tag, and those that were wanted.
+	// instances are those with the cluster's tag, and any others in wanted that exist.
 	instances []cloud.Instance
-	// positions index instances by the lower case of each of their IDs.
+	// positions gives an instance's index in instances, by the lower case of any of its IDs.
 	positions map[string]int
+	keys      instanceKeys
 }
 
-func (s *site) String() string {
+func (s *clusterAccount) String() string {
 	return strings.TrimSpace(fmt.Sprintf("cluster %s on %s %s", s.Cluster, s.Account.Provider, s.Account.Scope))
 }
 
-func (c *Cloud) survey(ctx context.Context, machines []*machinev1.Machine, sets []*machinev1.MachineSet) *cloudView {
-	view := &cloudView{providers: c.Providers}
-	sites := map[inventory.Key]*site{}
-	for _, named := range orphanrules.Sites(machines, sets, c.Providers, c.Platform) {
-		sites[named.Key] = &site{Key: named.Key, wanted: map[string]cloud.Ref{}, positions: map[string]int{}}
-		view.sites = append(view.sites, sites[named.Key])
+// read lists the instances of every account that the Machines and sets name.
+func (c *Cloud) read(
+	ctx context.Context, providers cloud.Providers, machines []*machinev1.Machine, sets []*machinev1.MachineSet,
+) *cloudView {
+	view := &cloudView{}
+	reporter := report.New(providers)
+	byKey := map[inventory.Key]*clusterAccount{}
+	for _, named := range orphanrules.Sites(machines, sets, providers, c.Platform) {
+		byKey[named.Key] = &clusterAccount{
+			Key: named.Key, wanted: map[string]cloud.Ref{}, positions: map[string]int{},
+			keys: instanceKeys{providers, reporter},
+		}
+		view.accounts = append(view.accounts, byKey[named.Key])
 	}
-	homeless := 0
+	withoutAccount := 0
 	for _, m := range machines {
-		if subject := machinerules.Read(m, c.Providers, c.Platform); sites[subject.Home()] != nil {
-			sites[subject.Home()].wanted[nameOf(m)] = refOf(subject)
+		parsed := machinerules.Read(m, providers, c.Platform)
+		if account := byKey[parsed.Home()]; account != nil {
+			account.wanted[nameOf(m)] = refOf(parsed, reporter.InstanceOf(m).ID)
 		} else {
-			homeless++
+			withoutAccount++
 		}
 	}
-	if homeless > 0 {
-		view.unread = append(view.unread, "the instances of "+count(homeless,
-			"Machine")+" with no cluster label, or on a cloud that Muster does not serve")
-	} else if len(sites) == 0 {
+	if withoutAccount > 0 {
+		view.unread = append(view.unread, "the instances of "+count(withoutAccount, "Machine")+
+			" with no cluster label, or on a cloud that Muster does not serve")
+	} else if len(byKey) == 0 {
 		view.unread = append(view.unread, "the cloud: no Machine or MachineSet names an account")
 	}
-	view.sites = slices.DeleteFunc(view.sites, func(s *site) bool {
-		err := cloud.Guard(func() error { return c.visit(ctx, s) })
+	view.accounts = slices.DeleteFunc(view.accounts, func(s *clusterAccount) bool {
+		err := cloud.Guard(func() error { return c.readAccount(ctx, s) })
 		if err != nil {
 			view.unread = append(view.unread, fmt.Sprintf("the instances of %s: %v", s, err))
 		}
@@ -87,25 +95,27 @@ func (c *Cloud) survey(ctx context.Context, machines []*machinev1.Machine, sets 
 	return view
 }
 
-func refOf(s machinerules.Subject) cloud.Ref {
-	held := s.Intent.Instance
+func refOf(parsed machinerules.Subject, statusID string) cloud.Ref {
+	recorded := parsed.Intent.Instance
 	return cloud.Ref{
-		ID: held.ID, ProviderID: cmp.Or(held.ProviderID, providerID(s.Machine)),
-		StatusID: report.InstanceOf(s.Machine).ID,
-		Name:     s.Machine.Name, Place: cmp.Or(held.Place, s.Intent.Place),
+		ID:         recorded.ID,
+		ProviderID: cmp.Or(recorded.ProviderID, mapi.ProviderID(parsed.Machine)),
+		StatusID:   statusID,
+		Name:       parsed.Machine.Name,
+		Place:      cmp.Or(recorded.Place, parsed.Intent.Place),
 	}
 }
 
-// identifies reports whether a ref holds more than a name.
-func identifies(ref cloud.Ref) bool { return cmp.Or(ref.ID, ref.ProviderID, ref.StatusID) != "" }
+// hasID reports whether a ref has an ID, and not just a name.
+func hasID(ref cloud.Ref) bool { return cmp.Or(ref.ID, ref.ProviderID, ref.StatusID) != "" }
 
-func (c *Cloud) visit(ctx context.Context, s *site) error {
+func (c *Cloud) readAccount(ctx context.Context, s *clusterAccount) error {
 	if s.Account.Credentials.Name == "" {
-		// The caller's own may be for any account at all.
+		// The user's own cloud credentials could be for any account, so they are never used.
 		return errors.New(
 			"its Machines name no credentials Secret, and the controller's own identity is not available here")
 	}
-	ctx, cancel := context.WithTimeout(ctx, siteTimeout)
+	ctx, cancel := context.WithTimeout(ctx, accountTimeout)
 	defer cancel()
 	account, err := c.Accounts.Connect(ctx, s.Account)
 	if err != nil {
@@ -114,7 +124,7 @@ func (c *Cloud) visit(ctx context.Context, s *site) error {
 	return s.read(ctx, account)
 }
 
-func (s *site) read(ctx context.Context, account reader) error {
+func (s *clusterAccount) read(ctx context.Context, account reader) error {
 	listed, err := account.List(ctx, s.Cluster)
 	if err != nil {
 		return err
@@ -123,7 +133,7 @@ func (s *site) read(ctx context.Context, account reader) error {
 	// An instance that has lost its tag is in no list.
 	var unseen []cloud.Ref
 	for _, ref := range s.wanted {
-		if _, ok := s.find(ref); !ok && identifies(ref) {
+		if _, ok := s.find(ref); !ok && hasID(ref) {
 			unseen = append(unseen, ref)
 		}
 	}
@@ -135,20 +145,20 @@ func (s *site) read(ctx context.Context, account reader) error {
 	return err
 }
 
-func (s *site) add(instances []cloud.Instance) {
+func (s *clusterAccount) add(instances []cloud.Instance) {
 	for _, i := range instances {
 		if _, known := s.find(cloud.Ref{ID: i.ID}); known {
 			continue
 		}
-		for _, id := range []string{i.ID, instanceKey(i.ProviderID), i.StatusID} {
+		for _, id := range []string{i.ID, s.keys.ofProviderID(i.ProviderID), i.StatusID} {
 			s.positions[strings.ToLower(id)] = len(s.instances)
 		}
 		s.instances = append(s.instances, i)
 	}
 }
 
-func (s *site) find(ref cloud.Ref) (cloud.Instance, bool) {
-	id := cmp.Or(ref.ID, instanceKey(ref.ProviderID), ref.StatusID)
+func (s *clusterAccount) find(ref cloud.Ref) (cloud.Instance, bool) {
+	id := cmp.Or(ref.ID, s.keys.ofProviderID(ref.ProviderID), ref.StatusID)
 	if n, ok := s.positions[strings.ToLower(id)]; ok && id != "" {
 		return s.instances[n], true
 	}

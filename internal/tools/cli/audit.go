@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/muster/muster/internal/cloud/accounts"
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/tools/audit"
 )
@@ -40,7 +42,8 @@ audit could not run.`,
   muster audit -f must-gather.local.123/
   oc get machines.machine.openshift.io,nodes -A -o yaml | muster audit -f -`,
 	}
-	o.cluster, o.output = addClusterFlags(cmd, true), addOutputFlag(cmd, "json")
+	o.cluster = addClusterFlags(cmd, true)
+	o.output = addOutputFlag(cmd, "json")
 	f := cmd.Flags()
 	f.StringArrayVarP(&o.files, "filename", "f", nil,
 		"audit a saved `file` or folder, or - for standard input, instead of a cluster")
@@ -103,6 +106,7 @@ func (o *auditOptions) offline(cmd *cobra.Command, files []string) (audit.Report
 	if !o.cluster.allNamespaces {
 		o.Namespace = o.cluster.name
 	}
+	o.Providers = providers.All(os.Getenv)
 	return audit.Run(snapshot, o.Options), nil
 }
 
@@ -113,34 +117,35 @@ func (o *auditOptions) live(ctx context.Context) (audit.Report, error) {
 	}
 	o.Namespace = namespace
 	live := audit.Live{Options: o.Options, Cluster: c, Recheck: o.recheck}
+	live.Providers = providers.All(os.Getenv)
 	if o.cloud {
-		if live.Cloud, err = o.reachCloud(ctx); err != nil {
+		if err := o.connectCloud(ctx, &live); err != nil {
 			return audit.Report{}, err
 		}
 	}
 	return live.Run(ctx)
 }
 
-// reachCloud reads credentials and endpoints exactly as the controller does. The
-// cache that comes with that is never started.
-func (o *auditOptions) reachCloud(ctx context.Context) (*audit.Cloud, error) {
+// connectCloud lets an audit read the clouds, with the same credentials and endpoints as the controller. The
+// controller's client comes with a cache, which is never started here.
+func (o *auditOptions) connectCloud(ctx context.Context, live *audit.Live) error {
 	config, err := o.cluster.config()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	all, err := providersFor(ctx, config)
-	if err != nil {
-		return nil, err
+	if live.Providers, err = providersFor(ctx, config); err != nil {
+		return err
 	}
 	logf.SetLogger(logr.Discard())
 	idle, err := cluster.New(config, func(options *cluster.Options) { options.Scheme = kube.Scheme() })
 	if err != nil {
-		return nil, err
+		return err
 	}
 	source, err := kube.New(ctx, idle)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	platform, err := source.Platform(ctx)
-	return &audit.Cloud{Providers: all, Accounts: accounts.NewPool(all, source), Platform: platform}, err
+	live.Cloud = &audit.Cloud{Accounts: accounts.NewPool(live.Providers, source), Platform: platform}
+	return err
 }

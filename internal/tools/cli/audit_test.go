@@ -42,7 +42,7 @@ func TestAuditAndLintExitStatuses(t *testing.T) {
 		root.SetIn(strings.NewReader(c.stdin))
 		root.SetOut(&out)
 		root.SetErr(&out)
-		if status := exitStatus(&out, root.ExecuteContext(t.Context())); status != c.status ||
+		if status := reportExit(&out, root.ExecuteContext(t.Context())); status != c.status ||
 			!strings.Contains(out.String(), c.says) {
 			t.Errorf("muster %s: want status %d and %q, got %d:\n%s", c.args, c.status, c.says, status, &out)
 		}

@@ -1,4 +1,5 @@
-// Package cli is the muster command.
+// Package cli is the muster command. Start with newRoot in this file, which lists the subcommands; each has a
+// file of its name. resource.go and feed.go read the cluster for them, and screen.go prints.
 package cli
 
 import (
@@ -26,17 +27,20 @@ func Execute(args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	root := newRoot()
-	invoke(root, os.Args[0], args)
-	return exitStatus(root.ErrOrStderr(), root.ExecuteContext(ctx))
+	prepareRoot(root, os.Args[0], args)
+	return reportExit(root.ErrOrStderr(), root.ExecuteContext(ctx))
 }
 
-// exitStatus prints a command's error, if it has one to print.
-func exitStatus(stderr io.Writer, err error) int {
+// reportExit prints a command's error, if there is one to print, and returns the exit status.
+func reportExit(stderr io.Writer, err error) int {
 	if err == nil {
 		return 0
 	}
 	exit := exitError{code: 1, err: err}
-	if errors.As(err, &exit); exit.err != nil {
+	if chosen, ok := errors.AsType[exitError](err); ok {
+		exit = chosen
+	}
+	if exit.err != nil {
 		lines := strings.Split(err.Error(), "\n")
 		for n, line := range lines {
 			// cobra indents its suggestions with tabs.
@@ -46,6 +50,21 @@ func exitStatus(stderr io.Writer, err error) int {
 	}
 	return exit.code
 }
+
+// exitError makes Execute exit with code, after printing err if there is one.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit status %d", e.code)
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
@@ -69,10 +88,11 @@ func newCRDs() *cobra.Command {
   muster crds --muster-only | oc apply -f -`,
 		Args: cobra.NoArgs,
 	}
-	own := cmd.Flags().Bool("muster-only", false, "print only MachineSetPolicy, for OpenShift, which has the others")
+	musterOnly := cmd.Flags().Bool("muster-only", false, "print only MachineSetPolicy, for OpenShift, "+
+		"which has the others")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		crds := deploy.CRDs()
-		if *own {
+		if *musterOnly {
 			crds = deploy.MusterCRDs()
 		}
 		_, err := cmd.OutOrStdout().Write(crds)

@@ -15,8 +15,8 @@ import (
 	"github.com/muster/muster/internal/tools/version"
 )
 
-// usualNamespace is where OpenShift keeps its Machines.
-const usualNamespace = "openshift-machine-api"
+// defaultNamespace is where OpenShift keeps its Machines.
+const defaultNamespace = "openshift-machine-api"
 
 // newClient is replaced by tests that need no server.
 var newClient = client.NewWithWatch
@@ -35,7 +35,7 @@ func addClusterFlags(cmd *cobra.Command, allNamespaces bool) *clusterFlags {
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, or ~/.kube/config)")
 	flags.StringVar(&f.context, "context", "", "the kubeconfig context to use")
-	flags.StringVarP(&f.name, "namespace", "n", "", "the namespace (default: the context's, or "+usualNamespace+")")
+	flags.StringVarP(&f.name, "namespace", "n", "", "the namespace (default: the context's, or "+defaultNamespace+")")
 	if allNamespaces {
 		flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
 	}
@@ -82,7 +82,7 @@ func (f *clusterFlags) namespace() (string, error) {
 	if f.name != "" {
 		return f.name, nil
 	}
-	// The loader's own answer cannot tell "default" from none.
+	// The loader's Namespace method returns "default" for a context without a namespace, so the context is read here.
 	raw, err := f.loader().RawConfig()
 	if err != nil {
 		return "", fmt.Errorf("load the kubeconfig: %w", err)
@@ -93,7 +93,7 @@ func (f *clusterFlags) namespace() (string, error) {
 	if c := raw.Contexts[raw.CurrentContext]; c != nil && c.Namespace != "" {
 		return c.Namespace, nil
 	}
-	return usualNamespace, nil
+	return defaultNamespace, nil
 }
 
 func (f *clusterFlags) open() (client.WithWatch, string, error) {
@@ -117,18 +117,3 @@ func (f *clusterFlags) completeNamespaces(
 	everywhere.allNamespaces = true
 	return namespaceResource.completions(&everywhere, nil, prefix)
 }
-
-// exitError makes Execute exit with code, after printing err if there is one.
-type exitError struct {
-	code int
-	err  error
-}
-
-func (e exitError) Error() string {
-	if e.err == nil {
-		return fmt.Sprintf("exit status %d", e.code)
-	}
-	return e.err.Error()
-}
-
-func (e exitError) Unwrap() error { return e.err }

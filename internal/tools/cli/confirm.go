@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// confirm warns, and fails unless the user answers yes at a terminal.
+// confirm prints a warning, and fails unless the user answers yes at a terminal.
 func confirm(cmd *cobra.Command, warning string) error {
 	if file, ok := cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
 		return fmt.Errorf("%s. There is no terminal to ask at, so pass --yes to go ahead", warning)
@@ -25,7 +25,8 @@ func confirm(cmd *cobra.Command, warning string) error {
 func ask(cmd *cobra.Command, warning string) error {
 	out := newScreen(cmd.ErrOrStderr())
 	out.line(levelSpan(report.Warning, warning+"."))
-	if out.line(plainSpan("Go ahead? [y/N]")); out.err != nil {
+	out.line(plainSpan("Go ahead? [y/N]"))
+	if out.err != nil {
 		return out.err
 	}
 	// A read of a terminal cannot be cancelled, and the command must still end on Ctrl-C.

@@ -43,9 +43,8 @@ is new on every run; whoever has it can scale sets and delete Machines as you.`,
 		o.Hosts = append(*hosts, host)
 		c := console.New(o)
 		if !c.Loopback() {
-			cmd.PrintErrln(
-				"Warning: other computers can reach the console, and its token crosses the network unencrypted. An SSH tunnel to loopback is safer.",
-			)
+			cmd.PrintErrln("Warning: other computers can reach the console, " +
+				"and its token crosses the network unencrypted. An SSH tunnel to loopback is safer.")
 		}
 		_, _ = fmt.Fprintf(cmd.OutOrStdout(), "The console is at %s\nCtrl-C stops it.\n", c.URL())
 		return c.Run(cmd.Context())

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/clusterapi/convert"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/lint"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
@@ -23,7 +24,7 @@ import (
 // A conversion turns users' files into Cluster API's manifests.
 type conversion struct {
 	providers cloud.Providers
-	// context has what the flags and the files say of the cluster.
+	// context has what the flags and the files say about the cluster.
 	context  convert.Context
 	clusters []*convert.Infra
 
@@ -57,7 +58,7 @@ when a file could not be opened or holds nothing to convert.`,
 		if len(files) == 0 {
 			return false, errors.New("name a file or a folder with -f, or - for standard input")
 		}
-		unreadable := v.read(cmd, files)
+		unreadable := v.convertFiles(cmd, files)
 		notes := newScreen(cmd.ErrOrStderr())
 		for _, finding := range v.findings {
 			notes.write(finding.String() + "\n")
@@ -73,7 +74,7 @@ when a file could not be opened or holds nothing to convert.`,
 	})
 }
 
-// addTwinFlags adds the flags that a command must be given as muster run was.
+// addTwinFlags adds the flags that must have the same values as those of muster run.
 func addTwinFlags(cmd *cobra.Command, c *convert.Context) {
 	f := cmd.Flags()
 	f.StringVar(&c.Namespace, "cluster-api-namespace", convert.DefaultNamespace, "Cluster API's `namespace`")
@@ -81,38 +82,40 @@ func addTwinFlags(cmd *cobra.Command, c *convert.Context) {
 		"the credentials `Secret` that Cluster API's identity stands for (default: the cloud's usual one)")
 }
 
-// read lints the files too, because a field that decoding drops would otherwise go unmentioned.
-func (v *conversion) read(cmd *cobra.Command, files []string) error {
+// convertFiles converts the files' Machines and MachineSets, and returns an error for files that cannot be
+// read. It lints the files too, because a field that decoding drops would otherwise go unmentioned.
+func (v *conversion) convertFiles(cmd *cobra.Command, files []string) error {
 	checked, unreadable := lint.Run(func(yield func(yamlfile.Object, error) bool) {
 		for o, err := range readManifests(cmd, files) {
-			source := err == nil && (o.Meant() == machineResource.kind || o.Meant() == setResource.kind)
+			source := err == nil && isMachineOrSet(o)
 			if source {
 				v.sources = append(v.sources, o)
 			} else if err == nil {
-				err = v.learnFrom(o)
+				err = v.readClusterFacts(o)
 			}
-			if (source || err != nil) && !yield(o, err) {
+			forLint := source || err != nil
+			if forLint && !yield(o, err) {
 				return
 			}
 		}
 	}, v.providers)
 
-	// Findings are matched by place, so that the two passes do not say one thing twice.
-	type place struct {
+	// Findings are matched by position, so that the conversion and the linter do not report the same thing twice.
+	type position struct {
 		file, name, path string
 		line             int
 	}
-	said := map[place]cloud.Severity{}
+	reported := map[position]cloud.Severity{}
 	for _, o := range v.sources {
 		lines := o.Lines()
 		for _, found := range v.convert(o) {
-			v.note(o, lines, found)
-			said[place{o.File, o.Name(), found.Path, lines.Of(found.Path)}] = found.Severity
+			v.addFinding(o, lines, found)
+			reported[position{o.File, o.Name(), found.Path, lines.Of(found.Path)}] = found.Severity
 		}
 	}
 	for _, found := range checked.Findings {
-		if before := said[place{found.File, found.Name, found.Path, found.Line}]; before != cloud.SeverityError &&
-			before != found.Severity {
+		before := reported[position{found.File, found.Name, found.Path, found.Line}]
+		if before != cloud.SeverityError && before != found.Severity {
 			v.findings = append(v.findings, found)
 		}
 	}
@@ -122,15 +125,19 @@ func (v *conversion) read(cmd *cobra.Command, files []string) error {
 	return unreadable
 }
 
-func (v *conversion) note(o yamlfile.Object, lines *yamlfile.Lines, f cloud.Finding) {
+func isMachineOrSet(o yamlfile.Object) bool {
+	return o.Meant() == machineResource.kind || o.Meant() == setResource.kind
+}
+
+func (v *conversion) addFinding(o yamlfile.Object, lines *yamlfile.Lines, f cloud.Finding) {
 	v.findings = append(v.findings, lint.Finding{
 		File: o.File, Line: lines.Of(cmp.Or(f.Path, "kind")), Severity: f.Severity, Kind: o.Kind, Name: o.Name(),
 		Path: f.Path, Message: f.Message,
 	})
 }
 
-// learnFrom takes what an object of another kind says of the cluster.
-func (v *conversion) learnFrom(o yamlfile.Object) error {
+// readClusterFacts takes what an object of another kind says about the cluster.
+func (v *conversion) readClusterFacts(o yamlfile.Object) error {
 	if o.GroupKind() == configv1.GroupVersion.WithKind("Infrastructure").GroupKind() {
 		var infra configv1.Infrastructure
 		err := o.Decode(&infra)
@@ -144,7 +151,7 @@ func (v *conversion) learnFrom(o yamlfile.Object) error {
 		v.clusters = append(v.clusters, cluster)
 		return o.Decode(cluster)
 	}
-	v.note(o, o.Lines(), cloud.Finding{Severity: cloud.SeverityWarning,
+	v.addFinding(o, o.Lines(), cloud.Finding{Severity: cloud.SeverityWarning,
 		Message: "is left out; only the Machine API's Machines and MachineSets are converted"})
 	return nil
 }
@@ -155,9 +162,9 @@ func platformOf(infra *configv1.Infrastructure) cloud.Platform {
 }
 
 func (v *conversion) convert(o yamlfile.Object) (found cloud.Findings) {
-	m := movable{set: &machinev1.MachineSet{}}
+	m := migratable{set: &machinev1.MachineSet{}}
 	if o.Meant() == machineResource.kind {
-		m = movable{machine: &machinev1.Machine{}}
+		m = migratable{machine: &machinev1.Machine{}}
 	}
 	if fault, ok := errors.AsType[*yamlfile.Error](o.Decode(m.object())); ok {
 		v.findings = append(v.findings,
@@ -172,13 +179,14 @@ func (v *conversion) convert(o yamlfile.Object) (found cloud.Findings) {
 	if found.Err() != nil {
 		return found
 	}
-	if n := slices.IndexFunc(v.clusters,
-		func(cluster *convert.Infra) bool { return cluster.Name == c.ClusterName }); n >= 0 {
+	isOwnCluster := func(cluster *convert.Infra) bool { return cluster.Name == c.ClusterName }
+	if n := slices.IndexFunc(v.clusters, isOwnCluster); n >= 0 {
 		c.InfraCluster = v.clusters[n]
 	}
 	objects, found := m.toCAPI(c)
-	// Applied as it is, a copy of a live object would be a second authority over its instances.
-	live := m.object().GetUID() != "" || m.machine != nil && ptr.Deref(m.machine.Spec.ProviderID, "") != ""
+	hasInstance := m.machine != nil && mapi.ProviderID(m.machine) != ""
+	// The copy of a live object must be paused, or applying it would give its instances a second authority.
+	live := m.object().GetUID() != "" || hasInstance
 	if live {
 		found.Add(cloud.SeverityWarning, "",
 			"comes from a cluster, so its copy is paused; hand it over with muster migrate")

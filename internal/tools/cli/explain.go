@@ -10,8 +10,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/mapi"
@@ -29,16 +27,17 @@ func newExplain() *cobra.Command {
   muster explain worker-a-x7k2p -o json
   muster explain machineset worker-a`,
 	}
-	cluster, output := addClusterFlags(cmd, false), addOutputFlag(cmd, "json", "yaml")
-	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if len(args) == 1 && setResource.called(args[0]) {
+	cluster := addClusterFlags(cmd, false)
+	output := addOutputFlag(cmd, "json", "yaml")
+	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 1 && setResource.hasAlias(args[0]) {
 			return setResource.completions(cluster, nil, prefix)
 		}
 		return machineResource.completeOne(cluster)(cmd, args, prefix)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		word, names := kindAndNames(args)
-		isSet := setResource.called(word) && len(names) > 0
+		isSet := setResource.hasAlias(word) && len(names) > 0
 		name, err := machineResource.nameIn(args)
 		if isSet {
 			name, err = setResource.nameIn(args)
@@ -50,8 +49,9 @@ func newExplain() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var e explained
-		if key := (client.ObjectKey{Namespace: namespace, Name: name}); isSet {
+		var e explanation
+		key := client.ObjectKey{Namespace: namespace, Name: name}
+		if isSet {
 			e, err = explainSet(cmd.Context(), c, key)
 		} else {
 			e, err = explainMachine(cmd.Context(), c, key)
@@ -70,14 +70,14 @@ func newExplain() *cobra.Command {
 	return cmd
 }
 
-// explained is a Machine's explanation or a set's.
-type explained interface {
+// An explanation is what explain prints about a Machine or a MachineSet.
+type explanation interface {
 	summary() *report.Summary
 	print(out *screen, now time.Time)
 }
 
-// An explanation is what explain prints of a Machine. Scripts read it as JSON.
-type explanation struct {
+// A machineExplanation is what explain prints about a Machine. Scripts read it as JSON.
+type machineExplanation struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	report.Summary
@@ -93,19 +93,17 @@ type explanation struct {
 	Gaps []string `json:"gaps,omitempty"`
 }
 
-func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKey) (*explanation, error) {
+func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKey) (*machineExplanation, error) {
 	m, err := machineResource.get(ctx, c, key)
 	if err != nil {
 		return nil, err
 	}
-	e := &explanation{
+	reporter := newReporter()
+	e := &machineExplanation{
 		Namespace: m.Namespace, Name: m.Name, Node: mapi.NodeName(m), Conditions: m.Status.Conditions,
-		Instance: cmp.Or(ptr.Deref(m.Spec.ProviderID, ""), report.InstanceOf(m).ID),
+		Instance: cmp.Or(mapi.ProviderID(m), reporter.InstanceOf(m).ID),
 		Type:     m.Labels[mapi.InstanceTypeLabel], Zone: m.Labels[mapi.ZoneLabel],
-		Addresses: mapi.InternalIPs(m.Status.Addresses),
-	}
-	if owner := metav1.GetControllerOf(m); owner != nil && owner.Kind == setResource.kind {
-		e.MachineSet = owner.Name
+		Addresses: mapi.InternalIPs(m.Status.Addresses), MachineSet: mapi.SetName(m),
 	}
 	nodes, err := nodesNamed(ctx, c, e.Node)
 	if err != nil {
@@ -115,21 +113,18 @@ func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKe
 		e.Gaps = append(e.Gaps, "You may not read its Node, so this rests on the Machine alone.")
 	}
 	var events corev1.EventList
-	if err := c.List(
-		ctx,
-		&events,
-		client.InNamespace(m.Namespace),
-		client.MatchingFields{"involvedObject.name": m.Name},
-	); err != nil {
+	aboutMachine := client.MatchingFields{"involvedObject.name": m.Name}
+	if err := c.List(ctx, &events, client.InNamespace(m.Namespace), aboutMachine); err != nil {
 		e.Gaps = append(e.Gaps, "Its events cannot be read: "+err.Error())
 	}
-	e.Summary, e.Timeline = nodes.Machine(m).At(time.Now()), report.Timeline(m, events.Items)
+	e.Summary = reporter.MachineAmong(nodes, m).At(time.Now())
+	e.Timeline = reporter.Timeline(m, events.Items)
 	return e, nil
 }
 
-func (e *explanation) summary() *report.Summary { return &e.Summary }
+func (e *machineExplanation) summary() *report.Summary { return &e.Summary }
 
-func (e *explanation) print(out *screen, now time.Time) {
+func (e *machineExplanation) print(out *screen, now time.Time) {
 	printFinding(out, e.Namespace+"/"+e.Name, e.Summary, now)
 	printFields(out, [][2]string{
 		{"Phase", e.Phase}, {"State", e.State}, {"Instance", e.Instance}, {"Type", e.Type}, {"Zone", e.Zone},
@@ -140,14 +135,8 @@ func (e *explanation) print(out *screen, now time.Time) {
 
 	var rows [][]span
 	for _, entry := range e.Timeline[max(0, len(e.Timeline)-recentEntries):] {
-		rows = append(
-			rows,
-			[]span{
-				plainSpan("%s ago", ageAt(entry.At, now)),
-				levelSpan(entry.Level, entry.Title),
-				{text: entry.Detail},
-			},
-		)
+		age := plainSpan("%s ago", ageAt(entry.At, now))
+		rows = append(rows, []span{age, levelSpan(entry.Level, entry.Title), {text: entry.Detail}})
 	}
 	printSection(out, "Recent events", rows)
 	printGaps(out, e.Gaps)
@@ -164,10 +153,8 @@ func printFinding(out *screen, name string, s report.Summary, now time.Time) {
 
 func conditionRows(conditions []machinev1.Condition, now time.Time) (rows [][]span) {
 	for _, c := range conditions {
-		rows = append(
-			rows,
-			plainRow(string(c.Type), string(c.Status), ageAt(c.LastTransitionTime.Time, now), c.Reason, c.Message),
-		)
+		age := ageAt(c.LastTransitionTime.Time, now)
+		rows = append(rows, plainRow(string(c.Type), string(c.Status), age, c.Reason, c.Message))
 	}
 	return rows
 }

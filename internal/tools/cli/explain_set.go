@@ -14,13 +14,13 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A setExplanation is what explain prints of a MachineSet. Scripts read it as JSON.
+// A setExplanation is what explain prints about a MachineSet. Scripts read it as JSON.
 type setExplanation struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	report.Summary
 	Conditions []machinev1.Condition `json:"conditions,omitempty"`
-	// Policy is the status of its MachineSetPolicy, if it has one.
+	// Policy is the status of the set's MachineSetPolicy, or nil.
 	Policy *v1alpha1.MachineSetPolicyStatus `json:"policy,omitempty"`
 	// Gaps say what could not be read.
 	Gaps []string `json:"gaps,omitempty"`
@@ -34,12 +34,13 @@ func explainSet(ctx context.Context, c client.WithWatch, key client.ObjectKey) (
 		return nil, err
 	}
 	e := &setExplanation{Namespace: set.Namespace, Name: set.Name, Conditions: set.Status.Conditions}
-	if e.policy, err = policyOf(ctx, c, set); e.policy != nil {
+	e.policy, err = policyOf(ctx, c, set)
+	if e.policy != nil {
 		e.Policy = &e.policy.Status
 	} else if err != nil && !errors.Is(err, errNoPolicyAPI) {
 		e.Gaps = append(e.Gaps, "Its policy, if it has one, cannot be read: "+err.Error())
 	}
-	e.Summary = report.SetUnder(set, e.policy).At(time.Now())
+	e.Summary = report.SetWithPolicy(set, e.policy).At(time.Now())
 	return e, nil
 }
 
@@ -47,7 +48,8 @@ func (e *setExplanation) summary() *report.Summary { return &e.Summary }
 
 func (e *setExplanation) print(out *screen, now time.Time) {
 	printFinding(out, e.Namespace+"/"+e.Name, e.Summary, now)
-	counts, rows := [][2]string{{"Machines", e.State}}, conditionRows(e.Conditions, now)
+	counts := [][2]string{{"Machines", e.State}}
+	rows := conditionRows(e.Conditions, now)
 	if e.policy == nil {
 		printFields(out, counts)
 	} else {

@@ -4,203 +4,111 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/tools/report"
+	"github.com/muster/muster/internal/tools/watch"
 )
 
 const (
 	// redrawPause gathers a burst of changes into one redraw.
 	redrawPause = 100 * time.Millisecond
-	// The pause before a watch is opened again doubles between these.
-	firstRetry, lastRetry = 500 * time.Millisecond, 8 * time.Second
+	// The pause before a feed lists again starts at firstRetry, and doubles at most maxDoublings times.
+	firstRetry   = 500 * time.Millisecond
+	maxDoublings = 4
 )
 
-// A feed is a copy of some of the cluster's objects. Unlike an informer, it
-// says when it has lost touch, so that old news is never shown as current.
-type feed[T client.Object] struct {
-	client   client.WithWatch
-	resource resource[T]
-	options  client.ListOptions
+// A feed is a command's copy of some of the cluster's objects.
+type feed[T client.Object] struct{ *watch.Feed[T] }
 
-	// version belongs to whoever loads or follows.
-	version string
-
-	mu      sync.Mutex
-	objects map[client.ObjectKey]T
-	err     error
+// newFeed returns an empty feed of one namespace, or of all namespaces if that is "".
+func (r resource[T]) newFeed(c client.WithWatch, namespace string) feed[T] {
+	return feed[T]{&watch.Feed[T]{Client: c, NewList: r.newList, Scope: client.ListOptions{Namespace: namespace}}}
 }
 
-func (m *feed[T]) load(ctx context.Context) error {
-	list, options := m.resource.newList(), m.options
-	if err := m.client.List(ctx, list, &options); err != nil {
-		return err
-	}
-	objects := map[client.ObjectKey]T{}
-	err := meta.EachListItem(list, func(item runtime.Object) error {
-		if o, ok := item.(T); ok {
-			objects[client.ObjectKeyFromObject(o)] = o
+// follow keeps the feed up to date until ctx ends, or until the user turns out to have no right to watch.
+func (f feed[T]) follow(ctx context.Context, changed func()) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	f.Follow(ctx, retryAfter, func() {
+		if errors.As(f.outage(), new(watchForbiddenError)) {
+			stop()
 		}
-		return nil
-	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.objects, m.version = objects, list.GetResourceVersion()
-	return err
-}
-
-// items returns the objects by namespace and name.
-func (m *feed[T]) items() []T {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.SortedFunc(maps.Values(m.objects), func(a, b T) int {
-		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-	})
-}
-
-// trouble returns why the feed is out of touch, or nil.
-func (m *feed[T]) trouble() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.err
-}
-
-// follow keeps a loaded feed up to date until ctx ends. After a watch ends it
-// lists again, which finds whatever happened in between.
-func (m *feed[T]) follow(ctx context.Context, changed func()) {
-	note := func(err error) {
-		m.mu.Lock()
-		m.err = err
-		m.mu.Unlock()
 		changed()
-	}
-	err := m.watch(ctx, note, changed)
-	if apierrors.IsForbidden(err) {
-		// Later refusals are retried: a restarting API server gives them for a moment.
-		note(watchRefused{err})
-		return
-	}
-	for pause := firstRetry; ctx.Err() == nil; {
-		if err == nil || apierrors.IsResourceExpired(err) {
-			pause = firstRetry
-		} else {
-			note(err)
-			pause = min(2*pause, lastRetry)
-		}
-		if !pauseFor(ctx, pause) {
-			return
-		}
-		if err = m.load(ctx); err == nil {
-			err = m.watch(ctx, note, changed)
-		}
-	}
+	})
 }
 
-// watchRefused says that the user may list the objects and not watch them.
-type watchRefused struct{ error }
-
-func (m *feed[T]) watch(ctx context.Context, note func(error), changed func()) error {
-	options := m.options
-	options.Raw = &metav1.ListOptions{ResourceVersion: m.version}
-	w, err := m.client.Watch(ctx, m.resource.newList(), &options)
-	if err != nil {
-		return err
-	}
-	defer w.Stop()
-	note(nil)
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case event, open := <-w.ResultChan():
-			if !open {
-				return nil
-			}
-			if event.Type == watch.Error {
-				return apierrors.FromObject(event.Object)
-			}
-			m.apply(event)
-			changed()
-		}
-	}
+func retryAfter(_ watch.Status, failures int) time.Duration {
+	return firstRetry << min(failures, maxDoublings)
 }
 
-func (m *feed[T]) apply(event watch.Event) {
-	o, ok := event.Object.(T)
-	if !ok {
-		return
+// watchForbiddenError says that the user may list the objects but not watch them.
+type watchForbiddenError struct{ error }
+
+// outage returns why the feed is out of date, or nil. A refusal that follows a successful watch counts as an
+// ordinary outage, because a restarting API server refuses requests for a moment.
+func (f feed[T]) outage() error {
+	state := f.State()
+	if state.Status == watch.Polled && !state.WasLive {
+		return watchForbiddenError{state.Err}
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if key := client.ObjectKeyFromObject(o); event.Type == watch.Deleted {
-		delete(m.objects, key)
-	} else {
-		m.objects[key] = o
-	}
+	return state.Err
 }
 
-func pauseFor(ctx context.Context, d time.Duration) (elapsed bool) {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+// latest returns the feed's copy of an object. A newer object of the same name does not count.
+func (f feed[T]) latest(object T) (latest T, exists bool) {
+	latest, exists = f.Get(client.ObjectKeyFromObject(object))
+	return latest, exists && latest.GetUID() == object.GetUID()
 }
 
-// optional follows what the commands can do without. It holds nothing for a user
-// who may not list that kind, or on a cluster that lacks it.
-type optional[T client.Object] struct{ *feed[T] }
+// An optionalFeed has objects that a command can do without. It is the zero value if the user may not list
+// the kind, or if the cluster does not serve the kind.
+type optionalFeed[T client.Object] struct{ feed feed[T] }
 
 func loadOptional[T client.Object](
 	ctx context.Context, c client.WithWatch, r resource[T], namespace string,
-) (optional[T], error) {
-	m := &feed[T]{client: c, resource: r, options: client.ListOptions{Namespace: namespace}}
-	if err := m.load(ctx); apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return optional[T]{}, nil
-	} else if err != nil {
-		return optional[T]{}, adviseOn(err)
+) (optionalFeed[T], error) {
+	f := r.newFeed(c, namespace)
+	switch err := f.Load(ctx); {
+	case err == nil:
+		return optionalFeed[T]{f}, nil
+	case watch.StatusOfListError(err) == watch.Failing:
+		return optionalFeed[T]{}, withAdvice(err)
 	}
-	return optional[T]{m}, nil
+	return optionalFeed[T]{}, nil
 }
 
-func (m optional[T]) follow(ctx context.Context, changed func()) {
-	if m.feed != nil {
-		m.feed.follow(ctx, changed)
+func (o optionalFeed[T]) follow(ctx context.Context, changed func()) {
+	if o.feed.Feed != nil {
+		o.feed.follow(ctx, changed)
 	}
 }
 
-func (optional[T]) trouble() error { return nil }
+// outage is always nil, because the command goes on without these objects.
+func (optionalFeed[T]) outage() error { return nil }
 
-// current returns the objects only if they are known as they are now.
-func (m optional[T]) current() (items []T, known bool) {
-	if m.feed == nil || m.feed.trouble() != nil {
+// current returns the objects, but only while they are up to date.
+func (o optionalFeed[T]) current() (items []T, known bool) {
+	if o.feed.Feed == nil || o.feed.outage() != nil {
 		return nil, false
 	}
-	return m.items(), true
+	return o.feed.Sorted(), true
 }
 
-type nodeFeed struct{ optional[*corev1.Node] }
+type nodeFeed struct{ optionalFeed[*corev1.Node] }
 
 func loadNodes(ctx context.Context, c client.WithWatch) (nodeFeed, error) {
-	m, err := loadOptional(ctx, c, nodeResource, "")
-	return nodeFeed{m}, err
+	nodes, err := loadOptional(ctx, c, nodeResource, "")
+	return nodeFeed{nodes}, err
 }
 
-// byName returns nil unless the Nodes are known.
-func (m nodeFeed) byName() report.Nodes {
-	items, known := m.current()
+// byName returns the Nodes, or nil unless they are up to date.
+func (f nodeFeed) byName() report.Nodes {
+	items, known := f.current()
 	if !known {
 		return nil
 	}
@@ -211,13 +119,14 @@ func (m nodeFeed) byName() report.Nodes {
 	return nodes
 }
 
+// A follower is a feed of any kind.
 type follower interface {
 	follow(ctx context.Context, changed func())
-	trouble() error
+	outage() error
 }
 
-// followAll calls step at once, after changes and every tick, until it is done or
-// fails, or ctx ends. While a feed is out of touch it calls only notify, to say so.
+// followAll calls step at once, after each change and on every tick. It returns when step is done or fails, or
+// when ctx ends. While a feed is out of date, step is not called; notify is told when that begins and ends.
 func followAll(
 	ctx context.Context, tick time.Duration, notify func(string), step func() (done bool, err error), feeds ...follower,
 ) error {
@@ -226,31 +135,32 @@ func followAll(
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	changes := make(chan struct{}, 1)
-	for _, m := range feeds {
-		running.Go(func() {
-			m.follow(ctx, func() {
-				select {
-				case changes <- struct{}{}:
-				default:
-				}
-			})
-		})
-	}
-	for lost := false; ; {
-		var trouble error
-		for _, m := range feeds {
-			trouble = cmp.Or(trouble, m.trouble())
+	changed := func() {
+		select {
+		case changes <- struct{}{}:
+		default:
 		}
-		var refused watchRefused
+	}
+	for _, f := range feeds {
+		running.Go(func() { f.follow(ctx, changed) })
+	}
+	outOfDate := false
+	for {
+		var outage error
+		for _, f := range feeds {
+			outage = cmp.Or(outage, f.outage())
+		}
+		var forbidden watchForbiddenError
 		switch {
-		case errors.As(trouble, &refused):
-			return adviseOn(refused.error)
-		case trouble != nil && !lost:
-			notify("Lost touch with the cluster, so the above may be out of date. Retrying: " + trouble.Error())
-		case trouble == nil && lost:
+		case errors.As(outage, &forbidden):
+			return withAdvice(forbidden.error)
+		case outage != nil && !outOfDate:
+			notify("Lost touch with the cluster, so the above may be out of date. Retrying: " + outage.Error())
+		case outage == nil && outOfDate:
 			notify("In touch with the cluster again.")
 		}
-		if lost = trouble != nil; !lost {
+		outOfDate = outage != nil
+		if !outOfDate {
 			if done, err := step(); done || err != nil {
 				return err
 			}
@@ -260,8 +170,10 @@ func followAll(
 		case <-changes:
 		case <-time.After(tick):
 		}
-		if !pauseFor(ctx, redrawPause) {
+		select {
+		case <-ctx.Done():
 			return ctx.Err()
+		case <-time.After(redrawPause):
 		}
 	}
 }

@@ -34,9 +34,9 @@ func newGet() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			word, names := kindAndNames(args)
 			switch {
-			case machineResource.called(word):
+			case machineResource.hasAlias(word):
 				return machineListing.run(cmd, o, names)
-			case setResource.called(word):
+			case setResource.hasAlias(word):
 				return setListing.run(cmd, o, names)
 			case word == "":
 				return errors.New("say what to get: machines or sets")
@@ -44,7 +44,8 @@ func newGet() *cobra.Command {
 			return fmt.Errorf("cannot get %q: use machines or sets", word)
 		},
 	}
-	o.cluster, o.output = addClusterFlags(cmd, true), addOutputFlag(cmd, "wide", "json", "yaml", "name")
+	o.cluster = addClusterFlags(cmd, true)
+	o.output = addOutputFlag(cmd, "wide", "json", "yaml", "name")
 	f := cmd.Flags()
 	f.StringVarP(&o.selector, "selector", "l", "", "a label `query`, such as key=value,other!=value")
 	f.BoolVarP(&o.watch, "watch", "w", false, "after the list, print each change until interrupted")
@@ -52,7 +53,7 @@ func newGet() *cobra.Command {
 	return cmd
 }
 
-// kindAndNames reads KIND NAME... and KIND/NAME....
+// kindAndNames splits arguments of the form "KIND NAME..." or "KIND/NAME...".
 func kindAndNames(args []string) (word string, names []string) {
 	if len(args) == 0 {
 		return "", nil
@@ -71,15 +72,15 @@ func (o *getOptions) complete(_ *cobra.Command, args []string, prefix string) ([
 	switch {
 	case len(args) == 0:
 		return []string{"machines", "sets"}, cobra.ShellCompDirectiveNoFileComp
-	case machineResource.called(args[0]):
+	case machineResource.hasAlias(args[0]):
 		return machineResource.completions(o.cluster, args[1:], prefix)
-	case setResource.called(args[0]):
+	case setResource.hasAlias(args[0]):
 		return setResource.completions(o.cluster, args[1:], prefix)
 	}
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
-// run is the command get, for one kind.
+// run is "muster get" for one kind.
 func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error {
 	selector, err := labels.Parse(o.selector)
 	switch {
@@ -94,8 +95,10 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 	if err != nil {
 		return err
 	}
-	p := &listPrinter[T]{listing: l, getOptions: o, grid: grid{screen: newScreen(cmd.OutOrStdout())},
-		notes: newScreen(cmd.ErrOrStderr())}
+	p := &listPrinter[T]{
+		listing: l, getOptions: o, reporter: newReporter(),
+		grid: grid{screen: newScreen(cmd.OutOrStdout())}, notes: newScreen(cmd.ErrOrStderr()),
+	}
 	ctx := cmd.Context()
 	if l.kind == setResource.kind && p.tabular() {
 		if p.policies, err = loadOptional(ctx, c, policyResource, namespace); err != nil {
@@ -109,10 +112,10 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 		}
 	}
 
-	all := &feed[T]{client: c, resource: l.resource,
-		options: client.ListOptions{Namespace: namespace, LabelSelector: selector}}
-	if err := all.load(ctx); err != nil {
-		return adviseOn(err)
+	all := l.newFeed(c, namespace)
+	all.Scope.LabelSelector = selector
+	if err := all.Load(ctx); err != nil {
+		return withAdvice(err)
 	}
 	var nodes nodeFeed
 	if p.needsNodes() {
@@ -120,13 +123,13 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 			return err
 		}
 	}
-	if len(all.items()) == 0 && !o.output.structured() {
-		p.notes.line(span{text: l.nothingIn(namespace, o.selector)})
+	if len(all.Items()) == 0 && !o.output.structured() {
+		p.notes.line(span{text: l.emptyListMessage(namespace, o.selector)})
 	}
 	if o.watch {
 		return p.follow(ctx, all, nodes, names)
 	}
-	return p.printOnce(all.items(), nodes.byName(), false)
+	return p.printOnce(all.Sorted(), nodes.byName(), false)
 }
 
 func (r resource[T]) getEach(
@@ -140,11 +143,11 @@ func (r resource[T]) getEach(
 			failures = append(failures, err)
 		}
 	}
-	// A cluster that cannot be reached fails every name alike.
+	// A cluster that cannot be reached gives the same error for every name, which is printed only once.
 	return found, errors.Join(slices.CompactFunc(failures, func(a, b error) bool { return a.Error() == b.Error() })...)
 }
 
-func (r resource[T]) nothingIn(namespace, selector string) string {
+func (r resource[T]) emptyListMessage(namespace, selector string) string {
 	where := "in namespace " + namespace
 	if namespace == "" {
 		where = "in any namespace"
@@ -158,11 +161,11 @@ func (r resource[T]) nothingIn(namespace, selector string) string {
 	return fmt.Sprintf("No %ss %s.", r.kind, where)
 }
 
-// follow prints the objects, and then each whose news changes.
-func (p *listPrinter[T]) follow(ctx context.Context, all *feed[T], nodes nodeFeed, names []string) error {
+// follow prints the objects, and then prints each object again whenever its output changes.
+func (p *listPrinter[T]) follow(ctx context.Context, all feed[T], nodes nodeFeed, names []string) error {
 	shown := map[string]listed[T]{}
 	step := func() (bool, error) {
-		objects := slices.DeleteFunc(all.items(), func(o T) bool {
+		objects := slices.DeleteFunc(all.Sorted(), func(o T) bool {
 			return len(names) > 0 && !slices.Contains(names, o.GetName())
 		})
 		var changed []listed[T]
@@ -170,7 +173,7 @@ func (p *listPrinter[T]) follow(ctx context.Context, all *feed[T], nodes nodeFee
 		shown = map[string]listed[T]{}
 		for _, item := range p.describe(objects, nodes.byName()) {
 			key := client.ObjectKeyFromObject(item.object).String() + " " + string(item.object.GetUID())
-			if old, ok := gone[key]; !ok || p.news(old) != p.news(item) {
+			if old, ok := gone[key]; !ok || p.fingerprint(old) != p.fingerprint(item) {
 				changed = append(changed, item)
 			}
 			shown[key] = item
@@ -182,9 +185,9 @@ func (p *listPrinter[T]) follow(ctx context.Context, all *feed[T], nodes nodeFee
 		}
 		return false, p.printEach(append(left, changed...))
 	}
-	// A wait becomes overdue with no change to report it.
-	err := followAll(ctx, 10*time.Second, func(note string) { p.notes.line(span{text: note}) }, step, all, nodes,
-		p.policies)
+	notify := func(note string) { p.notes.line(span{text: note}) }
+	// The tick is needed because a wait becomes overdue without any change to an object.
+	err := followAll(ctx, 10*time.Second, notify, step, all, nodes, p.policies)
 	if ctx.Err() != nil {
 		return nil
 	}

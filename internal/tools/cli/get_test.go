@@ -125,7 +125,7 @@ func TestExplain(t *testing.T) {
 		s.fleet()
 		s.must(s.Create(s.t.Context(), &corev1.Event{
 			ObjectMeta:     s.meta("event"),
-			InvolvedObject: corev1.ObjectReference{Kind: "Machine", Namespace: usualNamespace, Name: "web-refused"},
+			InvolvedObject: corev1.ObjectReference{Kind: "Machine", Namespace: defaultNamespace, Name: "web-refused"},
 			Type:           corev1.EventTypeWarning, Reason: "FailedCreate", Message: noCapacityCondition.Message,
 			Count:         4,
 			LastTimestamp: metav1.NewTime(time.Now().Add(-time.Minute)),

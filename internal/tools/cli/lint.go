@@ -48,7 +48,7 @@ func asCheck(cmd *cobra.Command, run func(cmd *cobra.Command, args []string) (fa
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch failed, err := run(cmd, args); {
 		case err != nil:
-			return exitError{code: 2, err: adviseOn(err)}
+			return exitError{code: 2, err: withAdvice(err)}
 		case failed:
 			return exitError{code: 1}
 		}
@@ -58,10 +58,11 @@ func asCheck(cmd *cobra.Command, run func(cmd *cobra.Command, args []string) (fa
 }
 
 func readManifests(cmd *cobra.Command, files []string) iter.Seq2[yamlfile.Object, error] {
-	// A read of standard input cannot be cancelled, and there is nothing to wind down.
+	// Ctrl-C must kill the process at once: a read of standard input cannot be cancelled, and nothing needs
+	// cleaning up.
 	signal.Reset(os.Interrupt, syscall.SIGTERM)
 	if os.Getenv("GOMEMLIMIT") == "" {
-		// The limits on a file bound what is live. This keeps the garbage from doubling that.
+		// The limits on a file's size bound the live heap. This limit keeps garbage from doubling that.
 		debug.SetMemoryLimit(1536 << 20)
 	}
 	return yamlfile.Read(files, cmd.InOrStdin())

@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
@@ -21,51 +20,52 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A listing is how get shows one kind. Its columns stand between STATUS and AGE,
-// and its wide columns after those.
+// A listing is how get shows one kind. Its columns come between STATUS and AGE, and its wide columns after AGE.
 type listing[T client.Object] struct {
 	resource[T]
-	summarise func(T, report.Nodes, policies) report.Summary
-	// nodeOf is nil for a kind that has no Node.
-	nodeOf        func(T) string
+	summarise func(*report.Reporter, T, report.Nodes, policies) report.Summary
+	// nodeName is nil for a kind that has no Node.
+	nodeName      func(T) string
 	columns, wide []string
 	cells         func(T, report.Summary) (columns, wide []string)
 }
 
 var machineListing = listing[*machinev1.Machine]{
-	resource:  machineResource,
-	summarise: func(m *machinev1.Machine, nodes report.Nodes, _ policies) report.Summary { return nodes.Machine(m) },
-	nodeOf:    mapi.NodeName,
-	columns:   []string{"PHASE", "STATE", "TYPE", "ZONE"},
-	wide:      []string{"NODE", "PROVIDERID"},
+	resource: machineResource,
+	summarise: func(r *report.Reporter, m *machinev1.Machine, nodes report.Nodes, _ policies) report.Summary {
+		return r.MachineAmong(nodes, m)
+	},
+	nodeName: mapi.NodeName,
+	columns:  []string{"PHASE", "STATE", "TYPE", "ZONE"},
+	wide:     []string{"NODE", "PROVIDERID"},
 	cells: func(m *machinev1.Machine, s report.Summary) (columns, wide []string) {
 		return []string{s.Phase, s.State, m.Labels[mapi.InstanceTypeLabel], m.Labels[mapi.ZoneLabel]},
-			[]string{mapi.NodeName(m), ptr.Deref(m.Spec.ProviderID, "")}
+			[]string{mapi.NodeName(m), mapi.ProviderID(m)}
 	},
 }
 
 var setListing = listing[*machinev1.MachineSet]{
 	resource: setResource,
-	summarise: func(s *machinev1.MachineSet, _ report.Nodes, all policies) report.Summary {
-		return report.SetUnder(s, all[client.ObjectKeyFromObject(s)])
+	summarise: func(_ *report.Reporter, s *machinev1.MachineSet, _ report.Nodes, all policies) report.Summary {
+		return report.SetWithPolicy(s, all[client.ObjectKeyFromObject(s)])
 	},
 	columns: []string{"DESIRED", "CURRENT", "READY", "AVAILABLE"},
 	cells: func(s *machinev1.MachineSet, _ report.Summary) (columns, wide []string) {
-		for _, n := range []int32{int32(mapi.Replicas(s)), s.Status.Replicas, s.Status.ReadyReplicas,
-			s.Status.AvailableReplicas} {
+		desired := int32(mapi.Replicas(s))
+		for _, n := range []int32{desired, s.Status.Replicas, s.Status.ReadyReplicas, s.Status.AvailableReplicas} {
 			columns = append(columns, strconv.Itoa(int(n)))
 		}
 		return columns, nil
 	},
 }
 
-// listed is an object with what is true of it.
+// listed is an object with its summary.
 type listed[T client.Object] struct {
 	object  T
 	summary report.Summary
 }
 
-// departed words an object that a watch no longer shows.
+// departed returns the last line to print for an object that has left the watch.
 func (l listed[T]) departed(bySelector bool) listed[T] {
 	l.summary = report.Summary{Headline: "Deleted", Level: report.Paused}
 	if bySelector && l.object.GetDeletionTimestamp() == nil {
@@ -78,26 +78,30 @@ func (l listed[T]) departed(bySelector bool) listed[T] {
 type listPrinter[T client.Object] struct {
 	listing[T]
 	getOptions
-	grid   grid
-	notes  *screen
-	headed bool
+	reporter        *report.Reporter
+	grid            grid
+	notes           *screen
+	headingsPrinted bool
 	// policies are read only for a table of sets.
-	policies optional[*v1alpha1.MachineSetPolicy]
+	policies optionalFeed[*v1alpha1.MachineSetPolicy]
 }
 
 func (p *listPrinter[T]) tabular() bool { return p.output.format == "" || p.output.format == "wide" }
 
-func (p *listPrinter[T]) needsNodes() bool { return p.nodeOf != nil && p.tabular() }
+func (p *listPrinter[T]) needsNodes() bool { return p.nodeName != nil && p.tabular() }
 
 func (p *listPrinter[T]) describe(objects []T, nodes report.Nodes) []listed[T] {
-	items, now, policies := make([]listed[T], len(objects)), time.Now(), policiesIn(p.policies)
+	items := make([]listed[T], len(objects))
+	now := time.Now()
+	policies := policiesIn(p.policies)
 	for n, o := range objects {
-		items[n] = listed[T]{o, p.summarise(o, nodes, policies).At(now)}
+		items[n] = listed[T]{o, p.summarise(p.reporter, o, nodes, policies).At(now)}
 	}
 	return items
 }
 
-// printNamed reads only the Nodes that it needs, for a cluster may have thousands.
+// printNamed prints objects that were asked for by name. It reads only their Nodes, because a cluster may
+// have thousands.
 func (p *listPrinter[T]) printNamed(ctx context.Context, c client.Client, objects []T, single bool) error {
 	if len(objects) == 0 {
 		return nil
@@ -105,7 +109,7 @@ func (p *listPrinter[T]) printNamed(ctx context.Context, c client.Client, object
 	var names []string
 	if p.needsNodes() {
 		for _, o := range objects {
-			names = append(names, p.nodeOf(o))
+			names = append(names, p.nodeName(o))
 		}
 	}
 	nodes, err := nodesNamed(ctx, c, names...)
@@ -115,7 +119,7 @@ func (p *listPrinter[T]) printNamed(ctx context.Context, c client.Client, object
 	return p.printOnce(objects, nodes, single)
 }
 
-// nodesNamed returns those of the Nodes that exist, or nil if they may not be read.
+// nodesNamed returns those of the named Nodes that exist, or nil if the user may not read Nodes.
 func nodesNamed(ctx context.Context, c client.Client, names ...string) (report.Nodes, error) {
 	nodes := report.Nodes{}
 	for _, name := range names {
@@ -129,13 +133,13 @@ func nodesNamed(ctx context.Context, c client.Client, names ...string) (report.N
 		case apierrors.IsForbidden(err):
 			return nil, nil
 		case !apierrors.IsNotFound(err):
-			return nil, adviseOn(err)
+			return nil, withAdvice(err)
 		}
 	}
 	return nodes, nil
 }
 
-// printOnce gives JSON and YAML as kubectl does: a List, unless one name was asked for.
+// printOnce prints the objects. As in kubectl, JSON and YAML are a List unless a single name was asked for.
 func (p *listPrinter[T]) printOnce(objects []T, nodes report.Nodes, single bool) error {
 	if p.output.structured() {
 		list := struct {
@@ -143,7 +147,7 @@ func (p *listPrinter[T]) printOnce(objects []T, nodes report.Nodes, single bool)
 			Items           []client.Object `json:"items"`
 		}{metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, []client.Object{}}
 		for _, o := range objects {
-			list.Items = append(list.Items, p.manifest(o))
+			list.Items = append(list.Items, p.prepareManifest(o))
 		}
 		if single {
 			return p.output.encode(p.grid.screen, list.Items[0])
@@ -153,24 +157,25 @@ func (p *listPrinter[T]) printOnce(objects []T, nodes report.Nodes, single bool)
 	items := p.describe(objects, nodes)
 	err := p.printEach(items)
 	if p.needsNodes() && p.grid.screen.terminal() {
-		p.pointAtTrouble(items)
+		p.suggestExplain(items)
 	}
 	return err
 }
 
-func (p *listPrinter[T]) pointAtTrouble(items []listed[T]) {
-	troubled := slices.DeleteFunc(items, func(l listed[T]) bool { return !l.summary.Level.NeedsAttention() })
-	if len(troubled) == 0 {
+func (p *listPrinter[T]) suggestExplain(items []listed[T]) {
+	needingAttention := slices.DeleteFunc(items, func(l listed[T]) bool { return !l.summary.Level.NeedsAttention() })
+	if len(needingAttention) == 0 {
 		return
 	}
-	worst := slices.MaxFunc(troubled,
+	worst := slices.MaxFunc(needingAttention,
 		func(a, b listed[T]) int { return cmp.Compare(a.summary.Level, b.summary.Level) }).object
 	p.notes.line()
 	p.notes.line(plainSpan("%d in need of attention. Start with: %s explain %s -n %s",
-		len(troubled), p.cluster.cmd.Root().DisplayName(), worst.GetName(), worst.GetNamespace()))
+		len(needingAttention), p.cluster.cmd.Root().DisplayName(), worst.GetName(), worst.GetNamespace()))
 }
 
-func (p *listPrinter[T]) manifest(o T) client.Object {
+// prepareManifest sets an object's kind and drops its managedFields, as kubectl does before printing.
+func (p *listPrinter[T]) prepareManifest(o T) client.Object {
 	o.GetObjectKind().SetGroupVersionKind(machinev1.GroupVersion.WithKind(p.kind))
 	o.SetManagedFields(nil)
 	return o
@@ -187,15 +192,16 @@ func (p *listPrinter[T]) printEach(items []listed[T]) error {
 			out.write("---\n")
 			fallthrough
 		case "json":
-			if err := p.output.encode(out, p.manifest(item.object)); err != nil {
+			if err := p.output.encode(out, p.prepareManifest(item.object)); err != nil {
 				return err
 			}
 		default:
 			rows = append(rows, p.row(item, time.Now()))
 		}
 	}
-	if len(rows) > 0 && !p.headed && !p.noHeaders {
-		rows, p.headed = slices.Insert(rows, 0, p.headings()), true
+	if len(rows) > 0 && !p.headingsPrinted && !p.noHeaders {
+		rows = slices.Insert(rows, 0, p.headings())
+		p.headingsPrinted = true
 	}
 	p.grid.print(rows...)
 	return out.err
@@ -229,9 +235,9 @@ func (p *listPrinter[T]) row(item listed[T], now time.Time) []span {
 	return row
 }
 
-// news is what a watch compares to tell whether to print an object again. A row is
-// taken at one fixed time, so that growing older is no news.
-func (p *listPrinter[T]) news(item listed[T]) string {
+// fingerprint is what a watch compares to decide whether to print an object again. The row is made for one
+// fixed time, so that a growing age is not a change.
+func (p *listPrinter[T]) fingerprint(item listed[T]) string {
 	if p.tabular() {
 		return fmt.Sprint(p.row(item, time.Time{}))
 	}

@@ -27,12 +27,12 @@ func (o *logOptions) addFlags(f *pflag.FlagSet) {
 	f.Bool("logtostderr", true, "accepted for the original's sake: logs always go to standard error")
 }
 
-// install returns a logger, and makes it the libraries' too.
+// install returns a logger, and makes the libraries use it too.
 func (o logOptions) install(w io.Writer) (logr.Logger, error) {
 	if o.verbosity < 0 {
 		return logr.Logger{}, fmt.Errorf("--v must not be negative, got %d", o.verbosity)
 	}
-	options := &slog.HandlerOptions{Level: slog.Level(-min(o.verbosity, maxVerbosity)), ReplaceAttr: plainly}
+	options := &slog.HandlerOptions{Level: slog.Level(-min(o.verbosity, maxVerbosity)), ReplaceAttr: simplifyAttr}
 	var handler slog.Handler
 	switch o.format {
 	case "text":
@@ -45,7 +45,7 @@ func (o logOptions) install(w io.Writer) (logr.Logger, error) {
 	log := logr.FromSlogHandler(handler)
 	logf.SetLogger(log)
 	klog.SetLogger(log)
-	// This also takes in the standard log package, which net/http's servers use.
+	// SetDefault also redirects the standard log package, which net/http's servers use.
 	slog.SetDefault(slog.New(handler))
 	if o.verbosity > maxVerbosity {
 		log.Info("Limiting verbosity, because higher levels would print Secrets", "asked", o.verbosity, "used",
@@ -54,9 +54,9 @@ func (o logOptions) install(w io.Writer) (logr.Logger, error) {
 	return log, nil
 }
 
-// plainly gives every verbose level one name, and writes a value that can describe
-// itself in its own words, where JSON would spell out its fields.
-func plainly(_ []string, a slog.Attr) slog.Attr {
+// simplifyAttr gives every verbose level the name DEBUG. It also writes a fmt.Stringer as its string, where
+// the JSON handler would write out the value's fields.
+func simplifyAttr(_ []string, a slog.Attr) slog.Attr {
 	if a.Value.Kind() != slog.KindAny {
 		return a
 	}

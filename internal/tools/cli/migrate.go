@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -13,12 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// An api is one end of a hand-over.
+// An api is the source or the target of a hand-over. It is also the value of the flag --to.
 type api struct {
 	value      machinev1.MachineAuthority
 	word, name string
@@ -91,9 +93,9 @@ func (o *migrateOptions) complete(_ *cobra.Command, args []string, prefix string
 	switch {
 	case len(args) == 0:
 		return []string{"machine", "machineset"}, cobra.ShellCompDirectiveNoFileComp
-	case len(args) == 1 && machineResource.called(args[0]):
+	case len(args) == 1 && machineResource.hasAlias(args[0]):
 		return machineResource.completions(o.cluster, nil, prefix)
-	case len(args) == 1 && setResource.called(args[0]):
+	case len(args) == 1 && setResource.hasAlias(args[0]):
 		return setResource.completions(o.cluster, nil, prefix)
 	}
 	return nil, cobra.ShellCompDirectiveNoFileComp
@@ -104,9 +106,11 @@ func (o *migrateOptions) check(cmd *cobra.Command, args []string) (name string, 
 	if len(args) == 1 {
 		args = strings.SplitN(args[0], "/", 2)
 	}
-	isSet = len(args) == 2 && setResource.called(args[0])
+	isSet = len(args) == 2 && setResource.hasAlias(args[0])
+	isMachine := len(args) == 2 && machineResource.hasAlias(args[0])
+	knownKind := isSet || isMachine
 	switch {
-	case len(args) != 2 || args[1] == "" || !isSet && !machineResource.called(args[0]):
+	case !knownKind || args[1] == "":
 		return "", false, errors.New("say what to hand over: machine NAME or machineset NAME")
 	case o.to == api{}:
 		err = errors.New("say where to with --to cluster-api or --to machine-api")
@@ -128,18 +132,19 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	ctx, key := cmd.Context(), client.ObjectKey{Namespace: namespace, Name: name}
+	ctx := cmd.Context()
+	key := client.ObjectKey{Namespace: namespace, Name: name}
 	h := &handOver{migrateOptions: o, cmd: cmd, client: c, out: newScreen(cmd.OutOrStdout()), started: time.Now()}
 	if isSet {
-		h.subject.set, err = setResource.get(ctx, c, key)
+		h.target.set, err = setResource.get(ctx, c, key)
 	} else {
-		h.subject.machine, err = machineResource.get(ctx, c, key)
+		h.target.machine, err = machineResource.get(ctx, c, key)
 	}
 	if err != nil {
 		return err
 	}
 	if err := h.load(ctx); err != nil {
-		return adviseOn(err)
+		return withAdvice(err)
 	}
 	if h.done() {
 		h.out.line(plainSpan("%s is already run by %s.", h.what(), o.to.name))
@@ -160,21 +165,24 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	if err == nil {
-		h.remark()
+		h.printWhatStays()
 	}
 	return errors.Join(err, h.out.err)
 }
 
 // preflight prints every blocker and warning, and fails if there is a blocker.
 func (h *handOver) preflight(ctx context.Context) error {
-	s := &surveyor{client: h.client, context: h.context, to: h.to, seen: map[objectRef][]byte{}}
+	s := &preflightChecker{
+		client: h.client, providers: providers.All(os.Getenv), context: h.context, to: h.to,
+		seen: map[objectRef][]byte{},
+	}
 	var blockers int
-	// A set's Machines tend to share their warnings.
+	// A set's Machines tend to have the same warnings, and each warning is printed only once.
 	warned := map[string]bool{}
-	for _, m := range append([]movable{h.subject}, h.members()...) {
-		found, err := s.survey(ctx, m)
+	for _, m := range append([]migratable{h.target}, h.members()...) {
+		found, err := s.check(ctx, m)
 		if err != nil {
-			return adviseOn(err)
+			return withAdvice(err)
 		}
 		for _, f := range found {
 			if f.Severity == cloud.SeverityError {
@@ -192,14 +200,14 @@ func (h *handOver) preflight(ctx context.Context) error {
 	return nil
 }
 
-// remark says what a set's hand-over leaves where it was.
-func (h *handOver) remark() {
-	set := h.subject.set
+// printWhatStays says which Machines a set's hand-over leaves with the other API.
+func (h *handOver) printWhatStays() {
+	set := h.target.set
 	if set == nil || h.withMachines {
 		return
 	}
 	stay := 0
-	for _, m := range h.machines.items() {
+	for _, m := range h.machines.Items() {
 		if metav1.IsControlledBy(m, set) && m.Spec.AuthoritativeAPI != h.to.value {
 			stay++
 		}

@@ -21,8 +21,8 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A handOver is one run of muster migrate. The controller does the work: this only
-// asks for it, in a safe order, and each step follows from what is stored.
+// A handOver is one run of muster migrate. The controller does the work, and the command only asks for each
+// step, in a safe order. Each step follows from the stored objects, so an interrupted run can be repeated.
 type handOver struct {
 	*migrateOptions
 	cmd     *cobra.Command
@@ -30,13 +30,14 @@ type handOver struct {
 	out     *screen
 	started time.Time
 
-	subject  movable
-	sets     *feed[*machinev1.MachineSet]
-	machines *feed[*machinev1.Machine]
+	// target is the Machine or MachineSet that the user named.
+	target   migratable
+	sets     feed[*machinev1.MachineSet]
+	machines feed[*machinev1.Machine]
 
-	// asked has the generation that each request made, so that an older copy is not asked again.
+	// asked has each object's generation after the last request, so that a stale copy does not cause a second one.
 	asked map[types.UID]int64
-	// refused has why admission turned a Machine's request away, which is then made again.
+	// refused has the error with which admission refused a Machine's request. The request is made again.
 	refused map[types.UID]error
 	// progress and waits are what was last printed.
 	progress string
@@ -44,76 +45,84 @@ type handOver struct {
 }
 
 func (h *handOver) load(ctx context.Context) error {
-	options := client.ListOptions{Namespace: h.subject.object().GetNamespace()}
-	h.sets = &feed[*machinev1.MachineSet]{client: h.client, resource: setResource, options: options}
-	h.machines = &feed[*machinev1.Machine]{client: h.client, resource: machineResource, options: options}
+	namespace := h.target.object().GetNamespace()
+	h.sets = setResource.newFeed(h.client, namespace)
+	h.machines = machineResource.newFeed(h.client, namespace)
 	h.asked, h.refused = map[types.UID]int64{}, map[types.UID]error{}
-	if err := h.sets.load(ctx); err != nil {
+	if err := h.sets.Load(ctx); err != nil {
 		return err
 	}
-	return h.machines.load(ctx)
+	return h.machines.Load(ctx)
 }
 
 func (h *handOver) what() string {
 	if h.withMachines {
-		return h.subject.String() + " with its Machines"
+		return h.target.String() + " with its Machines"
 	}
-	return h.subject.String()
+	return h.target.String()
 }
 
-// members are the Machines to take along. A deleted one ends where it is.
-func (h *handOver) members() (members []movable) {
-	for _, m := range h.machines.items() {
-		if h.withMachines && metav1.IsControlledBy(m, h.subject.set) && m.DeletionTimestamp == nil {
-			members = append(members, movable{machine: m})
+// members returns the Machines to hand over with the set. A deleted Machine is left to the API that has it.
+func (h *handOver) members() (members []migratable) {
+	for _, m := range h.machines.Sorted() {
+		if h.withMachines && metav1.IsControlledBy(m, h.target.set) && m.DeletionTimestamp == nil {
+			members = append(members, migratable{machine: m})
 		}
 	}
 	return members
 }
 
-func (h *handOver) remaining() []movable {
-	return slices.DeleteFunc(h.members(), func(m movable) bool { return m.at(h.to.value) })
+func (h *handOver) remaining() []migratable {
+	return slices.DeleteFunc(h.members(), func(m migratable) bool { return m.settledAt(h.to.value) })
 }
 
-func (h *handOver) templateFollows() bool {
-	return !h.withMachines || h.subject.set.Spec.Template.Spec.AuthoritativeAPI == h.to.value
+func (h *handOver) templateHandedOver() bool {
+	return !h.withMachines || h.target.set.Spec.Template.Spec.AuthoritativeAPI == h.to.value
 }
 
 func (h *handOver) done() bool {
-	return h.subject.at(h.to.value) && h.templateFollows() && len(h.remaining()) == 0
+	return h.target.settledAt(h.to.value) && h.templateHandedOver() && len(h.remaining()) == 0
 }
 
-// request asks for whatever can go next. The template goes first, so that no new
-// Machine is born on the side that is being left. And a set that Cluster API runs
-// overwrites its Machines' twins, so the set goes there last and comes back first.
+// request asks for every step that can be taken now. The template changes first, so that no new Machine is
+// created under the API that is being left. A set that Cluster API runs overwrites its Machines' twins, so
+// the set goes to Cluster API after its Machines, and comes back before them.
 func (h *handOver) request(ctx context.Context) error {
 	to := h.to.value
+	setGoesFirst := to == authority.MachineAPI
 	var fields []string
-	if !h.templateFollows() {
+	if !h.templateHandedOver() {
 		fields = append(fields, fmt.Sprintf(`"template":{"spec":{"authoritativeAPI":%q}}`, to))
 	}
 	wanted := fmt.Sprintf(`"authoritativeAPI":%q`, to)
-	if h.subject.requested() != to && (to == authority.MachineAPI || len(h.remaining()) == 0) {
+	targetMayGo := setGoesFirst || len(h.remaining()) == 0
+	if h.target.requested() != to && targetMayGo {
 		fields = append(fields, wanted)
 	}
-	if err := h.patch(ctx, h.subject, fields...); err != nil || to == authority.MachineAPI && !h.subject.at(to) {
+	if err := h.patch(ctx, h.target, fields...); err != nil {
 		return err
 	}
+	if setGoesFirst && !h.target.settledAt(to) {
+		return nil
+	}
 	for _, m := range h.remaining() {
-		if m.requested() != to && (m.holder() != h.to.other().value || !unborn(m.machine)) {
-			// One that has no instance yet, or has just been deleted, is not admitted.
-			err := client.IgnoreNotFound(h.patch(ctx, m, wanted))
-			if delete(h.refused, m.machine.UID); apierrors.IsInvalid(err) {
-				h.refused[m.machine.UID] = err
-			} else if err != nil {
-				return err
-			}
+		stillLaunching := m.authoritativeAPI() == h.to.other().value && awaitsInstance(m.machine)
+		if m.requested() == to || stillLaunching {
+			continue
+		}
+		err := client.IgnoreNotFound(h.patch(ctx, m, wanted))
+		delete(h.refused, m.machine.UID)
+		if apierrors.IsInvalid(err) {
+			// Admission refuses a Machine that has no instance yet, or that has just been deleted.
+			h.refused[m.machine.UID] = err
+		} else if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (h *handOver) patch(ctx context.Context, m movable, fields ...string) error {
+func (h *handOver) patch(ctx context.Context, m migratable, fields ...string) error {
 	o := m.object()
 	if len(fields) == 0 || o.GetGeneration() < h.asked[o.GetUID()] {
 		return nil
@@ -121,14 +130,14 @@ func (h *handOver) patch(ctx context.Context, m movable, fields ...string) error
 	patched, _ := o.DeepCopyObject().(client.Object) // a copy has the type of its original
 	body := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{%s}}`, o.GetUID(), strings.Join(fields, ","))
 	if err := h.client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, body)); err != nil {
-		return fmt.Errorf("ask for %s to be handed over: %w", m, adviseOn(err))
+		return fmt.Errorf("ask for %s to be handed over: %w", m, withAdvice(err))
 	}
 	h.asked[o.GetUID()] = patched.GetGeneration()
 	return nil
 }
 
 func (h *handOver) await(ctx context.Context) error {
-	ctx, cancel := h.bound(ctx)
+	ctx, cancel := h.withTimeout(ctx)
 	defer cancel()
 	note := func(text string) { h.out.line(levelSpan(report.Warning, text)) }
 	err := followAll(ctx, time.Second, note, func() (bool, error) { return h.step(ctx) }, h.sets, h.machines)
@@ -140,34 +149,29 @@ func (h *handOver) await(ctx context.Context) error {
 			fmt.Sprintf("%s was handed to %s in %s.", h.what(), h.to.name, ageAt(h.started, time.Now()))))
 		return nil
 	case ctx.Err() != nil:
-		return h.cutShort(ctx, "\n"+strings.Join(append(h.waits, next), "\n"))
+		return h.unfinishedError(ctx, "\n"+strings.Join(append(h.waits, next), "\n"))
 	case errors.As(err, new(blockedError)):
 		return fmt.Errorf("%w\n%s", err, next)
 	}
 	return err
 }
 
-// blockedError is a hand-over that waits for a person.
+// blockedError reports a hand-over that cannot go on until a person acts.
 type blockedError struct{ error }
 
 func (h *handOver) step(ctx context.Context) (done bool, err error) {
-	uid, was := h.subject.object().GetUID(), h.subject
-	sets, machines := h.sets.items(), h.machines.items()
-	if n := slices.IndexFunc(sets, func(s *machinev1.MachineSet) bool { return s.UID == uid }); n >= 0 &&
-		was.set != nil {
-		h.subject.set = sets[n]
-	} else if n := slices.IndexFunc(machines, func(m *machinev1.Machine) bool { return m.UID == uid }); n >= 0 &&
-		was.set == nil {
-		h.subject.machine = machines[n]
-	} else {
+	was := h.target
+	latest, exists := h.latestTarget()
+	if !exists {
 		return false, fmt.Errorf("%s was deleted", was)
 	}
+	h.target = latest
 	switch {
 	case h.done():
 		return true, nil
-	case h.subject.object().GetDeletionTimestamp() != nil && h.subject.holder() != authority.Migrating:
+	case h.target.object().GetDeletionTimestamp() != nil && h.target.authoritativeAPI() != authority.Migrating:
 		return false, fmt.Errorf("%s is being deleted", was)
-	case was.requested() == h.to.value && h.subject.requested() != h.to.value:
+	case was.requested() == h.to.value && h.target.requested() != h.to.value:
 		return false, fmt.Errorf("something else cancelled the hand-over of %s", was)
 	}
 	if err := h.request(ctx); err != nil {
@@ -176,10 +180,21 @@ func (h *handOver) step(ctx context.Context) (done bool, err error) {
 	return false, errors.Join(h.show(), h.out.err)
 }
 
+// latestTarget returns the target as the feeds have it now, and whether it still exists.
+func (h *handOver) latestTarget() (latest migratable, exists bool) {
+	if h.target.set != nil {
+		latest.set, exists = h.sets.latest(h.target.set)
+	} else {
+		latest.machine, exists = h.machines.latest(h.target.machine)
+	}
+	return latest, exists
+}
+
 // show prints the progress when it changes, and each wait as it begins.
 func (h *handOver) show() error {
-	progress := fmt.Sprintf("%s: %s", h.subject, h.subject.holder())
-	if all := len(h.members()); h.withMachines {
+	progress := fmt.Sprintf("%s: %s", h.target, h.target.authoritativeAPI())
+	if h.withMachines {
+		all := len(h.members())
 		progress += fmt.Sprintf("; %d of %d Machines handed over", all-len(h.remaining()), all)
 	}
 	if progress != h.progress {
@@ -188,12 +203,12 @@ func (h *handOver) show() error {
 	}
 	var waits []string
 	var blocked []error
-	for _, m := range append([]movable{h.subject}, h.remaining()...) {
+	for _, m := range append([]migratable{h.target}, h.remaining()...) {
 		switch c := m.condition(conditions.HandedOver); {
-		case m.at(h.to.value):
+		case m.settledAt(h.to.value):
 		case h.refused[m.object().GetUID()] != nil:
 			waits = append(waits, h.refused[m.object().GetUID()].Error())
-		case m.requested() != h.to.value && m.machine != nil && unborn(m.machine):
+		case m.requested() != h.to.value && m.machine != nil && awaitsInstance(m.machine):
 			waits = append(waits, fmt.Sprintf("%s: waiting for its instance", m))
 		case m.requested() != h.to.value || c.Status != corev1.ConditionFalse || c.Reason == conditions.Migrating:
 		case needsAPerson(c.Reason):
@@ -207,7 +222,8 @@ func (h *handOver) show() error {
 			h.out.line(plainSpan("  %s", wait))
 		}
 	}
-	if h.waits = waits; blocked != nil {
+	h.waits = waits
+	if blocked != nil {
 		return blockedError{errors.Join(blocked...)}
 	}
 	return nil

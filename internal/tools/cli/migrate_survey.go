@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -16,44 +15,49 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/clusterapi/convert"
 	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// needsAPerson reports whether a reason of Synchronized or HandedOver will not pass by itself.
+// needsAPerson reports whether a reason of the Synchronized or HandedOver condition lasts until a person acts.
 func needsAPerson(reason string) bool {
 	return failedToConvert(reason) || slices.Contains([]string{
 		conditions.HandOverBlocked, conditions.MirroringOff, conditions.ClusterAPINotInstalled,
-		conditions.ClusterMissing,
-		conditions.NoConverter, conditions.TwinConflict, conditions.UserDataMissing,
+		conditions.ClusterMissing, conditions.NoConverter, conditions.TwinConflict, conditions.UserDataMissing,
 	}, reason)
 }
 
-func failedToConvert(reason string) bool { return strings.HasPrefix(reason, "FailedToConvert") }
-
-// unborn reports whether either API is still getting a Machine its instance.
-func unborn(m *machinev1.Machine) bool {
-	phase := ptr.Deref(m.Status.Phase, "")
-	return phase == machinev1.PhaseProvisioning ||
-		phase == "" && conditions.Get(m.Status.Conditions, conditions.Synchronized).Status == corev1.ConditionTrue
+func failedToConvert(reason string) bool {
+	return slices.Contains([]string{
+		conditions.FailedToConvertMAPIMachineToCAPI, conditions.FailedToConvertMAPIMachineSetToCAPI,
+		conditions.FailedToConvertCAPIMachineToMAPI, conditions.FailedToConvertCAPIMachineSetToMAPI,
+	}, reason)
 }
 
-// A surveyor finds what stands in the way of hand-overs, and writes nothing.
-type surveyor struct {
-	client  client.Reader
-	context convert.Context
-	to      api
-	// seen spares a set's Machines from reading the same objects again.
+// awaitsInstance reports whether either API is still launching a Machine's instance.
+func awaitsInstance(m *machinev1.Machine) bool {
+	if phase := mapi.Phase(m); phase != "" {
+		return phase == machinev1.PhaseProvisioning
+	}
+	return conditions.Get(m.Status.Conditions, conditions.Synchronized).Status == corev1.ConditionTrue
+}
+
+// A preflightChecker finds what would block a hand-over. It writes nothing to the cluster.
+type preflightChecker struct {
+	client    client.Reader
+	providers cloud.Providers
+	context   convert.Context
+	to        api
+	// seen caches the objects that have been read, because a set's Machines all need the same ones.
 	seen          map[objectRef][]byte
-	askedOfDrains bool
+	drainsChecked bool
 }
 
 type objectRef struct {
@@ -61,28 +65,27 @@ type objectRef struct {
 	key  client.ObjectKey
 }
 
-func (s *surveyor) survey(ctx context.Context, m movable) (found cloud.Findings, err error) {
+// check returns the blockers of one object's hand-over as errors, along with any warnings.
+func (s *preflightChecker) check(ctx context.Context, m migratable) (found cloud.Findings, err error) {
 	block := func(format string, args ...any) { found.Add(cloud.SeverityError, "", format, args...) }
-	switch holder := m.holder(); {
+	switch authoritativeAPI := m.authoritativeAPI(); {
 	case m.requested() == "":
-		block(
-			"this cluster's %s CRD has no spec.authoritativeAPI; on OpenShift that takes the feature gate MachineAPIMigration",
-			m.kind(),
-		)
+		block("this cluster's %s CRD has no spec.authoritativeAPI; "+
+			"on OpenShift that takes the feature gate MachineAPIMigration", m.kind())
 		return found, nil
-	case holder == s.to.value || holder == authority.Migrating:
-		// Nothing may stand in the way of a cancellation.
+	case authoritativeAPI == s.to.value || authoritativeAPI == authority.Migrating:
+		// Cancelling a hand-over is never blocked.
 		return nil, nil
 	case m.object().GetDeletionTimestamp() != nil:
 		block("it is being deleted")
 	case m.machine == nil:
-	case ptr.Deref(m.machine.Status.Phase, "") == machinev1.PhaseFailed:
+	case mapi.IsFailed(m.machine):
 		block("it has failed, so delete it instead")
-	case unborn(m.machine):
+	case awaitsInstance(m.machine):
 		block("it has no instance yet; wait until it is Provisioned")
 	case s.to != machineAPI:
-		// The controller looks for these only once it is asked.
-		if why := clusterapirules.Unfit(m.machine, providers.All(os.Getenv), s.platform(ctx)); why != "" {
+		// The controller makes these checks only after a hand-over is requested, so no condition shows them yet.
+		if why := clusterapirules.Unfit(m.machine, s.providers, s.platform(ctx)); why != "" {
 			block("%s", why)
 		}
 	}
@@ -100,11 +103,14 @@ func (s *surveyor) survey(ctx context.Context, m movable) (found cloud.Findings,
 		return nil, err
 	}
 	isError := func(f cloud.Finding) bool { return f.Severity == cloud.SeverityError }
-	// These keep the controller from so much as reporting on an object that has not asked for a twin.
+	// With such an error, the controller writes no condition at all on an object that has not asked for a twin.
 	unmirrorable := slices.ContainsFunc(converted, func(f cloud.Finding) bool {
-		return isError(f) && (f.Path == "" || strings.HasSuffix(f.Path, cloud.SpecPath+".kind"))
+		aboutWholeObject := f.Path == "" || strings.HasSuffix(f.Path, cloud.SpecPath+".kind")
+		return isError(f) && aboutWholeObject
 	})
-	// The controller has the last word, for it knows its own flags. But a condition's message may be cut short.
+	// The controller's condition overrules this command's conversion, because the controller knows its own
+	// flags. Where both fail, the conversion's findings are shown, because a condition's message may be cut
+	// short.
 	sync, handedOver := m.condition(conditions.Synchronized), m.condition(conditions.HandedOver)
 	switch {
 	case sync.Status == corev1.ConditionTrue:
@@ -121,30 +127,32 @@ func (s *surveyor) survey(ctx context.Context, m movable) (found cloud.Findings,
 	return append(found, converted...), nil
 }
 
-// platform is empty if it cannot be read, which convert reports.
-func (s *surveyor) platform(ctx context.Context) cloud.Platform {
-	if infra, _ := readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "",
-		"cluster"); infra != nil {
+// platform returns the cluster's platform. It ignores an error in reading it, because convert reports that error.
+func (s *preflightChecker) platform(ctx context.Context) cloud.Platform {
+	if infra, _ := s.readInfrastructure(ctx); infra != nil {
 		return platformOf(infra)
 	}
 	return s.context.Platform
 }
 
-// errNoTwin is for an object that Cluster API never took, which can always be taken back.
+func (s *preflightChecker) readInfrastructure(ctx context.Context) (*configv1.Infrastructure, error) {
+	return readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "", "cluster")
+}
+
+// errNoTwin marks an object that Cluster API never took. Such an object can always be handed back.
 var errNoTwin = errors.New("it has no twin")
 
-// convert runs the conversion that the hand-over rests on.
-func (s *surveyor) convert(ctx context.Context, m movable) (cloud.Findings, error) {
+// convert runs the conversion that the hand-over needs, and returns its findings.
+func (s *preflightChecker) convert(ctx context.Context, m migratable) (cloud.Findings, error) {
 	c := s.context
 	c.Namespace = cmp.Or(m.object().GetAnnotations()[clusterapirules.PairAnnotation], c.Namespace)
-	infra, err := readAs[configv1.Infrastructure](ctx, s, configv1.GroupVersion.WithKind("Infrastructure"), "",
-		"cluster")
+	infra, err := s.readInfrastructure(ctx)
 	if infra != nil {
 		c.Platform = platformOf(infra)
 	} else if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
 		return nil, err
 	}
-	c, found := m.context(c, providers.All(os.Getenv))
+	c, found := m.context(c, s.providers)
 	switch {
 	case c.Converter == nil && s.to == machineAPI:
 		return nil, errNoTwin
@@ -169,34 +177,38 @@ func (s *surveyor) convert(ctx context.Context, m movable) (cloud.Findings, erro
 		found.Add(cloud.SeverityError, "", "Cluster %s/%s does not exist", c.Namespace, c.ClusterName)
 	case c.InfraCluster == nil:
 		found.Add(cloud.SeverityError, "", "Cluster %s/%s has no %s", c.Namespace, c.ClusterName, kind.Kind)
-	case !s.askedOfDrains:
-		s.askedOfDrains = true
+	case !s.drainsChecked:
+		s.drainsChecked = true
 		return s.checkDrains(ctx, c, found)
 	}
 	return found, nil
 }
 
-func (s *surveyor) checkDrains(ctx context.Context, c convert.Context, found cloud.Findings) (cloud.Findings, error) {
+func (s *preflightChecker) checkDrains(
+	ctx context.Context, c convert.Context, found cloud.Findings,
+) (cloud.Findings, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
 	err := s.client.List(ctx, list, client.InNamespace(c.Namespace),
 		client.MatchingLabels{clusterv1.ClusterNameLabel: c.ClusterName})
-	if err == nil && !slices.ContainsFunc(list.Items, func(m unstructured.Unstructured) bool {
-		_, controlPlane := m.GetLabels()[clusterv1.MachineControlPlaneLabel]
-		return controlPlane
-	}) {
-		found.Add(
-			cloud.SeverityWarning,
-			"",
+	// This is Cluster API's own test, which looks at nothing but its label.
+	labelled := func(m unstructured.Unstructured) bool {
+		_, ok := m.GetLabels()[clusterv1.MachineControlPlaneLabel]
+		return ok
+	}
+	if err == nil && !slices.ContainsFunc(list.Items, labelled) {
+		found.Add(cloud.SeverityWarning, "",
 			"Cluster API neither drains nor deletes Nodes while its Cluster has no Machine labelled %s",
-			clusterv1.MachineControlPlaneLabel,
-		)
+			clusterv1.MachineControlPlaneLabel)
 	}
 	return found, err
 }
 
-func (s *surveyor) convertBack(ctx context.Context, m movable, c convert.Context) (found cloud.Findings, err error) {
-	kind, kinds := clusterv1.GroupVersion.WithKind(m.kind()), c.Converter.InfraKinds()
+func (s *preflightChecker) convertBack(
+	ctx context.Context, m migratable, c convert.Context,
+) (found cloud.Findings, err error) {
+	kind := clusterv1.GroupVersion.WithKind(m.kind())
+	kinds := c.Converter.InfraKinds()
 	if m.set != nil {
 		twin, err := readAs[clusterv1.MachineSet](ctx, s, kind, c.Namespace, m.set.Name)
 		if twin == nil {
@@ -220,9 +232,9 @@ func (s *surveyor) convertBack(ctx context.Context, m movable, c convert.Context
 	return found, err
 }
 
-// readAs reads an object of a kind that the client's scheme need not know, or returns nil.
+// readAs reads an object of a kind that the client's scheme need not know. It returns nil if there is no such object.
 func readAs[T any](
-	ctx context.Context, s *surveyor, kind schema.GroupVersionKind, namespace, name string,
+	ctx context.Context, s *preflightChecker, kind schema.GroupVersionKind, namespace, name string,
 ) (object *T, err error) {
 	ref := objectRef{kind, client.ObjectKey{Namespace: namespace, Name: name}}
 	raw, seen := s.seen[ref]
@@ -232,7 +244,8 @@ func readAs[T any](
 		if err = s.client.Get(ctx, ref.key, o); err == nil {
 			raw, err = o.MarshalJSON()
 		}
-		if err != nil && (!apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) {
+		objectMissing := apierrors.IsNotFound(err) && !meta.IsNoMatchError(err)
+		if err != nil && !objectMissing {
 			return nil, err
 		}
 		s.seen[ref] = raw

@@ -8,10 +8,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// invoke prepares the root command for the name that the program was run under.
-// kubectl and oc run a plugin as kubectl-muster or oc-muster, and complete its
-// arguments by running kubectl_complete-muster.
-func invoke(root *cobra.Command, program string, args []string) {
+// prepareRoot sets the root command up for the name that the program was run under. kubectl and oc run a
+// plugin as kubectl-muster or oc-muster, and complete its arguments by running kubectl_complete-muster.
+func prepareRoot(root *cobra.Command, program string, args []string) {
 	switch name := strings.TrimSuffix(filepath.Base(program), ".exe"); name {
 	case "kubectl-muster", "oc-muster":
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: strings.Replace(name, "-", " ", 1)}
@@ -32,7 +31,7 @@ func rewordHelp(cmd *cobra.Command) {
 // musterCommand matches the program's name where a command line starts.
 var musterCommand = regexp.MustCompile("(?m)(^ *|`|\\| )muster ")
 
-// asInvoked words the commands in a text as this user would type them.
+// asInvoked rewrites the commands in a text as this user would type them, such as "kubectl muster get".
 func asInvoked(cmd *cobra.Command, text string) string {
 	return musterCommand.ReplaceAllString(text, "${1}"+cmd.Root().DisplayName()+" ")
 }

@@ -19,7 +19,7 @@ var policyResource = resource[*v1alpha1.MachineSetPolicy]{
 	newList:   func() client.ObjectList { return &v1alpha1.MachineSetPolicyList{} },
 }
 
-// errNoPolicyAPI is a cluster without the CRD.
+// errNoPolicyAPI reports a cluster without the MachineSetPolicy CRD.
 var errNoPolicyAPI = errors.New(
 	"this cluster does not serve MachineSetPolicy: install it with `muster crds --muster-only | kubectl apply -f -`")
 
@@ -32,31 +32,33 @@ func policyOf(ctx context.Context, c client.Client, set *machinev1.MachineSet) (
 	case apierrors.IsNotFound(err):
 		return nil, nil
 	case err != nil:
-		return nil, adviseOn(err)
+		return nil, withAdvice(err)
 	}
 	return policy, nil
 }
 
-// rolls says why a set has no rollout, and how to give it one.
-func rolls(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) error {
+// requireRollout fails for a set that has no rollout configured. The error says how to configure one.
+func requireRollout(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) error {
 	switch {
 	case policy == nil:
 		return fmt.Errorf("MachineSet %s has no MachineSetPolicy, so it never rolls. To give it one, apply this:\n"+
-			"  {apiVersion: %s, kind: MachineSetPolicy, metadata: {name: %[1]s, namespace: %[3]s}, spec: {rollout: {}}}",
+			"  {apiVersion: %s, kind: MachineSetPolicy, "+
+			"metadata: {name: %[1]s, namespace: %[3]s}, spec: {rollout: {}}}",
 			set.Name, v1alpha1.GroupVersion, set.Namespace)
 	case policy.Spec.Rollout == nil:
 		return fmt.Errorf("the MachineSetPolicy of %s has no spec.rollout, so the set never rolls. To turn that on:\n"+
-			`  kubectl patch machinesetpolicy %[1]s -n %s --type merge -p '{"spec":{"rollout":{}}}'`, set.Name, set.Namespace)
+			`  kubectl patch machinesetpolicy %[1]s -n %s --type merge -p '{"spec":{"rollout":{}}}'`,
+			set.Name, set.Namespace)
 	}
 	return nil
 }
 
-// policies are those that are known, by the key of their set.
+// policies are the MachineSetPolicies that could be read, by the key of their set.
 type policies map[client.ObjectKey]*v1alpha1.MachineSetPolicy
 
-func policiesIn(m optional[*v1alpha1.MachineSetPolicy]) policies {
+func policiesIn(f optionalFeed[*v1alpha1.MachineSetPolicy]) policies {
 	all := policies{}
-	items, _ := m.current()
+	items, _ := f.current()
 	for _, p := range items {
 		all[client.ObjectKeyFromObject(p)] = p
 	}

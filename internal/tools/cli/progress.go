@@ -13,30 +13,32 @@ import (
 
 const barCells = 20
 
-// A progressPrinter shows how scaling goes: as a bar that it redraws on a terminal,
-// and otherwise as a line for each change. It tells of each trouble as it begins.
+// A progressPrinter shows the progress of scaling or of a rollout. On a terminal it redraws a bar, and
+// otherwise it prints a line for each change. It prints each problem once, when the problem begins.
 type progressPrinter struct {
 	out     *screen
 	cmd     *cobra.Command
 	started time.Time
 	last    report.Progress
 	shown   bool
-	// mostLeaving measures a scale-down, whose first size is nowhere recorded.
+	// mostLeaving is the highest Leaving seen. It gives the size of a scale-down, which nothing else records.
 	mostLeaving int
 }
 
 func (p *progressPrinter) show(now report.Progress) {
-	before, first := p.last, !p.shown
-	p.last, p.shown, p.mostLeaving = now, true, max(p.mostLeaving, now.Leaving)
+	before := p.last
+	changed := !p.shown || now.String() != before.String()
+	p.last, p.shown = now, true
+	p.mostLeaving = max(p.mostLeaving, now.Leaving)
 	elapsed := ageAt(p.started, time.Now())
-	if !p.out.terminal() && (first || now.String() != before.String()) {
+	if !p.out.terminal() && changed {
 		p.out.line(plainSpan("[%s] %s", elapsed, now))
 	}
-	for _, t := range now.Troubles {
-		if !slices.ContainsFunc(before.Troubles, func(old report.Trouble) bool { return old.Cause == t.Cause }) {
-			p.close()
-			p.out.line(levelSpan(t.Level, t.String()))
-			p.out.line(plainSpan("  %s", asInvoked(p.cmd, t.Advice)))
+	for _, problem := range now.Problems {
+		if !slices.ContainsFunc(before.Problems, func(old report.Problem) bool { return old.Cause == problem.Cause }) {
+			p.clearBar()
+			p.out.line(levelSpan(problem.Level, problem.String()))
+			p.out.line(plainSpan("  %s", asInvoked(p.cmd, problem.Advice)))
 		}
 	}
 	if p.out.terminal() {
@@ -51,37 +53,37 @@ func (p *progressPrinter) drawBar(elapsed string) {
 		filled = min(barCells-1, barCells*done/max(1, p.last.Want+p.mostLeaving))
 	}
 	level := report.Progressing
-	if len(p.last.Troubles) > 0 {
+	if len(p.last.Problems) > 0 {
 		level = report.Warning
 	}
 	// A line that wraps cannot be redrawn.
 	room := p.out.width - 1
 	bar := []rune(strings.Repeat("█", filled) + strings.Repeat("░", barCells-filled))
 	bar = bar[:min(len(bar), room)]
-	words := []rune(report.Printable(fmt.Sprintf(" %s  %s", elapsed, p.last)))
-	p.out.redraw(levelSpan(level, string(bar)), span{text: string(words[:min(len(words), room-len(bar))])})
+	text := []rune(report.Printable(fmt.Sprintf(" %s  %s", elapsed, p.last)))
+	p.out.redraw(levelSpan(level, string(bar)), span{text: string(text[:min(len(text), room-len(bar))])})
 }
 
 func (p *progressPrinter) note(text string) {
-	p.close()
+	p.clearBar()
 	p.out.line(levelSpan(report.Warning, text))
 }
 
-// close takes the bar away, so that a line can take its place.
-func (p *progressPrinter) close() {
+// clearBar erases the bar, so that a line can be printed in its place.
+func (p *progressPrinter) clearBar() {
 	if p.out.terminal() {
 		p.out.redraw()
 	}
 }
 
-// lastSeen ends the error of a wait that did not finish.
+// lastSeen returns the last progress, as the end of the error for a wait that did not finish.
 func (p *progressPrinter) lastSeen() string {
 	if !p.shown {
 		return ""
 	}
 	text := "; last seen: " + report.Printable(p.last.String())
-	for _, t := range p.last.Troubles {
-		text += "\n" + report.Printable(t.String())
+	for _, problem := range p.last.Problems {
+		text += "\n" + report.Printable(problem.String())
 	}
 	return text
 }

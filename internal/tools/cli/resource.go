@@ -24,33 +24,35 @@ import (
 // A resource is a kind of object that the commands read.
 type resource[T client.Object] struct {
 	kind string
-	// words are what a user may call it.
-	words     []string
+	// aliases are the names by which a user may refer to the kind.
+	aliases   []string
 	newObject func() T
 	newList   func() client.ObjectList
 }
 
 var (
 	machineResource = resource[*machinev1.Machine]{
-		kind: "Machine", words: []string{"machines", "machine", "ma"},
+		kind: "Machine", aliases: []string{"machines", "machine", "ma"},
 		newObject: func() *machinev1.Machine { return &machinev1.Machine{} },
 		newList:   func() client.ObjectList { return &machinev1.MachineList{} },
 	}
 	setResource = resource[*machinev1.MachineSet]{
-		kind: "MachineSet", words: []string{"sets", "set", "machinesets", "machineset", "ms"},
+		kind: "MachineSet", aliases: []string{"sets", "set", "machinesets", "machineset", "ms"},
 		newObject: func() *machinev1.MachineSet { return &machinev1.MachineSet{} },
 		newList:   func() client.ObjectList { return &machinev1.MachineSetList{} },
 	}
-	nodeResource = resource[*corev1.Node]{kind: "Node", newList: func() client.ObjectList {
-		return &corev1.NodeList{}
-	}}
-	namespaceResource = resource[*corev1.Namespace]{kind: "Namespace", newList: func() client.ObjectList {
-		return &corev1.NamespaceList{}
-	}}
+	nodeResource = resource[*corev1.Node]{
+		kind:    "Node",
+		newList: func() client.ObjectList { return &corev1.NodeList{} },
+	}
+	namespaceResource = resource[*corev1.Namespace]{
+		kind:    "Namespace",
+		newList: func() client.ObjectList { return &corev1.NamespaceList{} },
+	}
 )
 
-func (r resource[T]) called(word string) bool {
-	return slices.Contains(r.words, strings.TrimSuffix(strings.ToLower(word), "."+machinev1.GroupName))
+func (r resource[T]) hasAlias(word string) bool {
+	return slices.Contains(r.aliases, strings.TrimSuffix(strings.ToLower(word), "."+machinev1.GroupName))
 }
 
 // nameIn reads the one name in arguments of the forms NAME, KIND/NAME and KIND NAME.
@@ -58,7 +60,7 @@ func (r resource[T]) nameIn(args []string) (string, error) {
 	if len(args) == 1 {
 		args = strings.SplitN(args[0], "/", 2)
 	}
-	if len(args) == 2 && r.called(args[0]) {
+	if len(args) == 2 && r.hasAlias(args[0]) {
 		args = args[1:]
 	}
 	if len(args) != 1 || args[0] == "" {
@@ -73,19 +75,19 @@ func (r resource[T]) get(ctx context.Context, c client.WithWatch, key client.Obj
 	if apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 		return object, r.notFound(ctx, c, key)
 	}
-	return object, adviseOn(err)
+	return object, withAdvice(err)
 }
 
-// notFound says so, with the likeliest thing that the user meant.
+// notFound returns the error for a missing object, with a suggestion of what the user may have meant.
 func (r resource[T]) notFound(ctx context.Context, c client.WithWatch, key client.ObjectKey) error {
-	all := &feed[T]{client: c, resource: r}
-	if all.load(ctx) != nil {
-		all.options.Namespace = key.Namespace
-		_ = all.load(ctx) // without a list there is only no suggestion
+	all := r.newFeed(c, "")
+	if all.Load(ctx) != nil {
+		all.Scope.Namespace = key.Namespace
+		_ = all.Load(ctx) // a failure only means that there is no suggestion
 	}
 	missing := fmt.Sprintf("there is no %s %q in namespace %s", r.kind, key.Name, key.Namespace)
 	var names []string
-	for _, o := range all.items() {
+	for _, o := range all.Sorted() {
 		if o.GetName() == key.Name {
 			return fmt.Errorf("%s; there is one in another: add -n %s", missing, o.GetNamespace())
 		}
@@ -97,37 +99,40 @@ func (r resource[T]) notFound(ctx context.Context, c client.WithWatch, key clien
 		}
 		names = append(names, o.GetName())
 	}
-	if name := likeliest(key.Name, names); name != "" {
+	if name := closestName(key.Name, names); name != "" {
 		return fmt.Errorf("%s; did you mean %q?", missing, name)
 	}
 	return errors.New(missing)
 }
 
-// likeliest returns the name that typed is a slip for or a part of, if there is one.
-func likeliest(typed string, names []string) string {
-	best, least := "", min(len(typed)/3, 3)+1
+// closestName returns the name of which typed is a misspelling or a part, or "".
+func closestName(typed string, names []string) string {
+	var best string
+	least := min(len(typed)/3, 3) + 1
 	for _, name := range names {
 		if d := spelling.Distance(typed, name); d < least {
 			best, least = name, d
 		}
 	}
-	if n := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, typed) }); best == "" &&
-		n >= 0 {
+	if best != "" {
+		return best
+	}
+	if n := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, typed) }); n >= 0 {
 		return names[n]
 	}
-	return best
+	return ""
 }
 
-// completions offers the names in the cluster, without those already given. A
-// shell cannot show an error, so on one it offers nothing.
+// completions offers the names in the cluster, except those already given. A shell cannot show an error, so
+// an error gives no names.
 func (r resource[T]) completions(f *clusterFlags, given []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(f.cmd.Context(), 5*time.Second)
 	defer cancel()
 	var names []string
 	if c, namespace, err := f.open(); err == nil {
-		all := &feed[T]{client: c, resource: r, options: client.ListOptions{Namespace: namespace}}
-		_ = all.load(ctx)
-		for _, o := range all.items() {
+		all := r.newFeed(c, namespace)
+		_ = all.Load(ctx)
+		for _, o := range all.Sorted() {
 			if name := o.GetName(); strings.HasPrefix(name, prefix) && !slices.Contains(given, name) {
 				names = append(names, report.Printable(name))
 			}
@@ -139,21 +144,21 @@ func (r resource[T]) completions(f *clusterFlags, given []string, prefix string)
 // completeOne completes the argument of a command that takes one name.
 func (r resource[T]) completeOne(f *clusterFlags) cobra.CompletionFunc {
 	return func(_ *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 1 || len(args) == 1 && !r.called(args[0]) {
+		onlyKindGiven := len(args) == 1 && r.hasAlias(args[0])
+		if len(args) > 0 && !onlyKindGiven {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		return r.completions(f, nil, prefix)
 	}
 }
 
-// adviseOn adds what to do about an error from the API server.
-func adviseOn(err error) error {
+// withAdvice adds what to do about an error from the API server.
+func withAdvice(err error) error {
 	var unreachable *url.Error
 	switch {
 	case meta.IsNoMatchError(err):
-		return errors.New(
-			"this cluster does not serve machine.openshift.io: check the context, or install the CRDs with `muster crds | kubectl apply -f -`",
-		)
+		return errors.New("this cluster does not serve machine.openshift.io: " +
+			"check the context, or install the CRDs with `muster crds | kubectl apply -f -`")
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("%w; check the namespace, or ask an administrator for that permission", err)
 	case apierrors.IsUnauthorized(err):

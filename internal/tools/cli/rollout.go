@@ -25,7 +25,7 @@ func newRollout() *cobra.Command {
 change to its template then replaces its Machines, a few at a time.`,
 		Example: `  muster rollout status worker-a
   muster rollout restart worker-a --wait`,
-		// Being runnable makes it refuse a misspelt verb, where cobra would print help and succeed.
+		// With RunE, a misspelt verb is an error. Without it, cobra would print the help and succeed.
 		Args: cobra.ArbitraryArgs,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -38,7 +38,7 @@ change to its template then replaces its Machines, a few at a time.`,
 		"Wait until every Machine matches the template, and fail if the rollout stalls", nil)
 	status.Flags().BoolVarP(&o.wait, "watch", "w", true, "wait for the end; --watch=false prints the progress once")
 	o.addTimeout(status, 0)
-	hold, _ := newRolloutVerb("pause", "Hold a rollout where it is", pauseRollout)
+	pause, _ := newRolloutVerb("pause", "Hold a rollout where it is", pauseRollout)
 	resume, resuming := newRolloutVerb("resume", "Let a paused rollout go on", resumeRollout)
 	restart, restarting := newRolloutVerb("restart", "Replace every Machine, even those that match the template",
 		restartRollout)
@@ -46,17 +46,17 @@ change to its template then replaces its Machines, a few at a time.`,
 		verb.Flags().BoolVar(&o.wait, "wait", false, "then wait, as status does")
 		o.addTimeout(verb, 0)
 	}
-	cmd.AddCommand(status, hold, resume, restart)
+	cmd.AddCommand(status, pause, resume, restart)
 	return cmd
 }
 
-// A rolloutEdit changes a policy's rollout, and says what that means.
+// A rolloutEdit changes a policy's rollout, and returns the outcome to print.
 type rolloutEdit func(*v1alpha1.MachineSetPolicy) (outcome string, err error)
 
 type rolloutOptions struct {
 	waitFlags
 	cluster *clusterFlags
-	// edit is nil for status.
+	// edit is nil for the verb status.
 	edit rolloutEdit
 }
 
@@ -77,7 +77,8 @@ func (o *rolloutOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	ctx, out := cmd.Context(), newScreen(cmd.OutOrStdout())
+	ctx := cmd.Context()
+	out := newScreen(cmd.OutOrStdout())
 	set, err := setResource.get(ctx, c, client.ObjectKey{Namespace: namespace, Name: name})
 	if err != nil {
 		return err
@@ -87,15 +88,15 @@ func (o *rolloutOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if o.edit != nil {
-		if out.line(span{text: asInvoked(cmd, outcome)}); !o.wait {
+		out.line(span{text: asInvoked(cmd, outcome)})
+		if !o.wait {
 			return out.err
 		}
 	}
 	return o.follow(ctx, c, set, &progressPrinter{out: out, cmd: cmd, started: time.Now()})
 }
 
-// apply edits under a precondition, so that it never turns on a rollout that
-// somebody has just turned off.
+// apply edits the policy under a precondition, so that it never turns on a rollout that somebody has just turned off.
 func (o *rolloutOptions) apply(
 	ctx context.Context, c client.Client, set *machinev1.MachineSet,
 ) (outcome string, err error) {
@@ -104,7 +105,7 @@ func (o *rolloutOptions) apply(
 		if err != nil {
 			return err
 		}
-		if err := rolls(set, policy); err != nil || o.edit == nil {
+		if err := requireRollout(set, policy); err != nil || o.edit == nil {
 			return err
 		}
 		before := policy.DeepCopy()
@@ -112,25 +113,29 @@ func (o *rolloutOptions) apply(
 			return err
 		}
 		if before.Spec.Rollout.Restart != policy.Spec.Rollout.Restart {
-			// It would lie in wait, and replace every Machine on the day that the obstacle went.
-			if err := cannotRoll(set, policy); err != nil {
+			// A restart that cannot begin now would be remembered, and would replace every Machine
+			// unexpectedly once the obstacle had gone.
+			if err := checkRolloutInForce(set, policy); err != nil {
 				return err
 			}
 		}
-		return adviseOn(c.Patch(ctx, policy, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+		return withAdvice(c.Patch(ctx, policy,
+			client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
 	})
 	return outcome, err
 }
 
-// cannotRoll says why a rollout that is asked for is not in force.
-func cannotRoll(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) error {
+// checkRolloutInForce fails for a rollout that is configured but cannot run. The error says why.
+func checkRolloutInForce(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) error {
 	var s report.Summary
-	switch rollout := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.UpToDate); {
+	upToDate := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.UpToDate)
+	notInForce := upToDate == nil || upToDate.Reason == v1alpha1.ReasonControlPlane
+	switch {
 	case set.DeletionTimestamp != nil:
 		return fmt.Errorf("MachineSet %s does not roll: it is being deleted", set.Name)
 	case !authority.OfSet(set).Ours():
 		s = report.MachineSet(set)
-	case report.Current(set, policy) && (rollout == nil || rollout.Reason == v1alpha1.ReasonControlPlane):
+	case report.Current(set, policy) && notInForce:
 		s = report.Rollout(policy)
 	case report.Current(set, policy) && report.Policy(policy).Reason == v1alpha1.ReasonControlPlane:
 		s = report.Policy(policy)
@@ -145,10 +150,8 @@ func pauseRollout(p *v1alpha1.MachineSetPolicy) (string, error) {
 		return fmt.Sprintf("The rollout of %s is already paused.", p.Name), nil
 	}
 	p.Spec.Rollout.Paused = true
-	return fmt.Sprintf(
-		"The rollout of %s is paused. Launches and drains that have begun go on, and the set still scales.",
-		p.Name,
-	), nil
+	return fmt.Sprintf("The rollout of %s is paused. "+
+		"Launches and drains that have begun go on, and the set still scales.", p.Name), nil
 }
 
 func resumeRollout(p *v1alpha1.MachineSetPolicy) (string, error) {

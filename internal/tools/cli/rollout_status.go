@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -16,52 +15,53 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// unobservedPatience is how long a controller may take to notice a change before
-// the wait says that none has.
-const unobservedPatience = 10 * time.Second
+// unobservedAfter is how long a controller may take to notice a change before the command says that none has.
+const unobservedAfter = 10 * time.Second
 
-// stallPatience is how long a stall must last to end a wait. One refused write is a
-// stall too, until it is tried again.
-const stallPatience = 5 * time.Second
+// stallTimeout is how long a stall must last to end the wait. Even one refused write shows as a stall until
+// the controller tries again.
+const stallTimeout = 5 * time.Second
 
-// A rolloutWatch is all that there is to know of one set's rollout.
+// A rolloutWatch follows one set's rollout.
 type rolloutWatch struct {
 	set      *machinev1.MachineSet
-	sets     *feed[*machinev1.MachineSet]
-	policies *feed[*v1alpha1.MachineSetPolicy]
-	machines *feed[*machinev1.Machine]
+	sets     feed[*machinev1.MachineSet]
+	policies feed[*v1alpha1.MachineSetPolicy]
+	machines feed[*machinev1.Machine]
 	selector labels.Selector
 	nodes    nodeFeed
+	reporter *report.Reporter
 	printer  *progressPrinter
 
-	// observed is when the status was last current, and told that its lag has been mentioned.
-	observed time.Time
-	told     bool
-	// stalled is when the present stall was first seen, or zero.
-	stalled time.Time
-	// policy is the last that was current.
+	// lastCurrent is when the policy's status last described the present specs.
+	lastCurrent time.Time
+	// lagReported is true once the user has been told that the status lags behind.
+	lagReported bool
+	// stalledSince is when the present stall was first seen, or zero.
+	stalledSince time.Time
+	// policy is the latest copy whose status described the present specs.
 	policy *v1alpha1.MachineSetPolicy
 }
 
 func (o *rolloutOptions) follow(
 	ctx context.Context, c client.WithWatch, set *machinev1.MachineSet, p *progressPrinter,
 ) error {
-	ctx, cancel := o.bound(ctx)
+	ctx, cancel := o.withTimeout(ctx)
 	defer cancel()
-	w := &rolloutWatch{set: set, printer: p, observed: time.Now()}
+	w := &rolloutWatch{set: set, reporter: newReporter(), printer: p, lastCurrent: time.Now()}
 	err := w.load(ctx, c)
 	if err == nil && !o.wait {
-		return w.once()
+		return w.printOnce()
 	}
 	if err == nil {
 		err = followAll(ctx, time.Second, p.note, w.step, w.sets, w.policies, w.machines, w.nodes)
 	}
-	p.close()
+	p.clearBar()
 	switch {
 	case err == nil:
-		return w.conclude()
+		return w.printComplete()
 	case ctx.Err() != nil:
-		return o.cutShort(ctx, fmt.Sprintf(", and the rollout of %s is not complete%s", set.Name, w.lastSeen()))
+		return o.unfinishedError(ctx, fmt.Sprintf(", and the rollout of %s is not complete%s", set.Name, w.lastSeen()))
 	}
 	return err
 }
@@ -71,57 +71,58 @@ func (w *rolloutWatch) load(ctx context.Context, c client.WithWatch) error {
 	if w.selector, err = machinesetrules.Selector(w.set); err != nil {
 		return fmt.Errorf("MachineSet %s cannot roll until it is corrected: %w", w.set.Name, err)
 	}
-	scope := client.ListOptions{Namespace: w.set.Namespace}
-	w.sets = &feed[*machinev1.MachineSet]{client: c, resource: setResource, options: scope}
-	w.policies = &feed[*v1alpha1.MachineSetPolicy]{client: c, resource: policyResource, options: scope}
-	w.machines = &feed[*machinev1.Machine]{client: c, resource: machineResource, options: scope}
-	for _, load := range []func(context.Context) error{w.sets.load, w.policies.load, w.machines.load} {
+	w.sets = setResource.newFeed(c, w.set.Namespace)
+	w.policies = policyResource.newFeed(c, w.set.Namespace)
+	w.machines = machineResource.newFeed(c, w.set.Namespace)
+	for _, load := range []func(context.Context) error{w.sets.Load, w.policies.Load, w.machines.Load} {
 		if err := load(ctx); err != nil {
-			return adviseOn(err)
+			return withAdvice(err)
 		}
 	}
 	w.nodes, err = loadNodes(ctx, c)
 	return err
 }
 
-// look returns the progress, or nil while the status is about an earlier spec.
-func (w *rolloutWatch) look() (*report.Progress, error) {
-	sets := w.sets.items()
-	n := slices.IndexFunc(sets, func(s *machinev1.MachineSet) bool { return s.UID == w.set.UID })
-	if n < 0 {
+// refresh takes the latest policy from the feeds and returns the rollout's progress. The progress is nil
+// while the policy's status describes an earlier spec.
+func (w *rolloutWatch) refresh() (*report.Progress, error) {
+	set, exists := w.sets.latest(w.set)
+	if !exists {
 		return nil, fmt.Errorf("MachineSet %s was deleted", w.set.Name)
 	}
-	set, policy := sets[n], policiesIn(optional[*v1alpha1.MachineSetPolicy]{w.policies})[client.ObjectKeyFromObject(w.set)]
-	if err := rolls(set, policy); err != nil {
+	policy, _ := w.policies.Get(client.ObjectKeyFromObject(set))
+	if err := requireRollout(set, policy); err != nil {
 		return nil, err
 	}
-	if err := cannotRoll(set, policy); err != nil || !report.Current(set, policy) {
+	if err := checkRolloutInForce(set, policy); err != nil || !report.Current(set, policy) {
 		return nil, err
 	}
-	w.policy, w.observed, w.told = policy, time.Now(), false
-	return new(report.Rolling(set, policy, machinesOf(set, w.selector, w.machines.items()), w.nodes.byName(),
-		time.Now())), nil
+	now := time.Now()
+	w.policy = policy
+	w.lastCurrent, w.lagReported = now, false
+	machines := machinesOf(set, w.selector, w.machines.Sorted())
+	return new(w.reporter.RolloutProgress(set, policy, machines, w.nodes.byName(), now)), nil
 }
 
 const unobserved = "no controller has acted on the latest change: check that Muster runs, and watches this namespace"
 
 func (w *rolloutWatch) step() (done bool, err error) {
-	progress, err := w.look()
+	progress, err := w.refresh()
 	if progress == nil {
-		w.stalled = time.Time{}
-		if err == nil && !w.told && time.Since(w.observed) >= unobservedPatience {
-			w.told = true
+		w.stalledSince = time.Time{}
+		if err == nil && !w.lagReported && time.Since(w.lastCurrent) >= unobservedAfter {
+			w.lagReported = true
 			w.printer.note("Waiting, because " + unobserved + ".")
 		}
 		return false, err
 	}
-	switch err := w.stall(); {
+	switch err := w.stallError(); {
 	case err == nil:
-		w.stalled = time.Time{}
-	case w.stalled.IsZero():
-		w.stalled = time.Now()
+		w.stalledSince = time.Time{}
+	case w.stalledSince.IsZero():
+		w.stalledSince = time.Now()
 		return false, nil
-	case time.Since(w.stalled) < stallPatience:
+	case time.Since(w.stalledSince) < stallTimeout:
 		return false, nil
 	default:
 		return false, err
@@ -130,9 +131,9 @@ func (w *rolloutWatch) step() (done bool, err error) {
 	return progress.Done, w.printer.out.err
 }
 
-// once prints where the rollout is, and fails only if it has stalled.
-func (w *rolloutWatch) once() error {
-	progress, err := w.look()
+// printOnce prints the rollout's progress without waiting, and fails if the rollout has stalled.
+func (w *rolloutWatch) printOnce() error {
+	progress, err := w.refresh()
 	out := w.printer.out
 	switch {
 	case err != nil:
@@ -141,24 +142,26 @@ func (w *rolloutWatch) once() error {
 		out.line(plainSpan("The rollout of %s is not known yet, because %s.", w.set.Name, unobserved))
 		return out.err
 	case progress.Done:
-		return w.conclude()
+		return w.printComplete()
 	}
 	s := report.Rollout(w.policy)
-	if !report.UnderWay(w.policy) {
+	if !report.RolloutUnderWay(w.policy) {
 		s = report.Policy(w.policy)
 	}
 	out.line(levelSpan(s.Level, s.Headline), plainSpan(": %s", progress))
-	return errors.Join(out.err, w.stall())
+	return errors.Join(out.err, w.stallError())
 }
 
-func (w *rolloutWatch) stall() error {
-	if status, s := w.policy.Status, report.Policy(w.policy); !report.UnderWay(w.policy) &&
-		status.UpdatedAvailable < status.Desired &&
-		(status.Stuck > 0 || s.Reason == v1alpha1.ReasonScalingFailed) {
+// stallError returns why waiting longer would not help, or nil.
+func (w *rolloutWatch) stallError() error {
+	status := w.policy.Status
+	s := report.Policy(w.policy)
+	cannotScale := status.Stuck > 0 || s.Reason == v1alpha1.ReasonScalingFailed
+	if !report.RolloutUnderWay(w.policy) && status.UpdatedAvailable < status.Desired && cannotScale {
 		return fmt.Errorf("MachineSet %s matches its template, but does not work: %s\n%s", w.set.Name,
 			report.Printable(s.Detail), asInvoked(w.printer.cmd, s.Advice))
 	}
-	s := report.Rollout(w.policy)
+	s = report.Rollout(w.policy)
 	if s.Reason != v1alpha1.ReasonRolloutStalled {
 		return nil
 	}
@@ -166,7 +169,7 @@ func (w *rolloutWatch) stall() error {
 		asInvoked(w.printer.cmd, s.Advice))
 }
 
-func (w *rolloutWatch) conclude() error {
+func (w *rolloutWatch) printComplete() error {
 	status := w.policy.Status
 	text := fmt.Sprintf("MachineSet %s is up to date: %d of %d updated and available", w.set.Name,
 		status.UpdatedAvailable, status.Desired)
@@ -178,7 +181,7 @@ func (w *rolloutWatch) conclude() error {
 }
 
 func (w *rolloutWatch) lastSeen() string {
-	if w.policy == nil || w.told {
+	if w.policy == nil || w.lagReported {
 		return "; " + unobserved
 	}
 	return w.printer.lastSeen()

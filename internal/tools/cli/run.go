@@ -58,7 +58,8 @@ func tuneMemory(profiled bool) {
 		debug.SetGCPercent(50)
 	}
 	if !profiled {
-		// Nobody could read the samples, which take memory for each stack that allocates.
+		// Without the profiling endpoint nobody could read the samples, which take memory for each stack that
+		// allocates.
 		runtime.MemProfileRate = 0
 	}
 }
@@ -82,13 +83,14 @@ func connect(o *manager.Options, loading *clientcmd.ClientConfigLoadingRules) (e
 	if err != nil {
 		return fmt.Errorf("load the kubeconfig: %w", err)
 	}
-	// The API server's priority and fairness does this better than a fixed rate.
+	// The API server's priority and fairness limits requests better than a fixed rate in the client would.
 	o.Config.QPS = -1
 	o.Config.WarningHandlerWithContext = logf.NewKubeAPIWarningLogger(
 		logf.KubeAPIWarningLoggerOptions{Deduplicate: true},
 	)
 	o.Config.UserAgent = "muster/" + version.Version()
-	if o.HomeNamespace = o.Namespace; o.HomeNamespace == "" {
+	o.HomeNamespace = o.Namespace
+	if o.HomeNamespace == "" {
 		o.HomeNamespace, _, err = config.Namespace()
 	}
 	return err

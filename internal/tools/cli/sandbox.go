@@ -10,11 +10,11 @@ import (
 	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/cloud/sdkutil"
 	"github.com/muster/muster/internal/run/kube"
+	"github.com/muster/muster/internal/tools/report"
 )
 
-// providersFor returns the providers with which a command may connect to a cluster's
-// clouds. A sandbox's go to its simulators, whatever the environment says, and can open
-// no connection beyond loopback.
+// providersFor returns the providers with which a command may connect to a cluster's clouds. For a sandbox,
+// the providers call its simulators whatever the environment says, and can connect only to loopback.
 func providersFor(ctx context.Context, config *rest.Config) (cloud.Providers, error) {
 	sandbox, err := kube.SandboxEnv(ctx, config)
 	if err != nil {
@@ -30,3 +30,6 @@ func providersFor(ctx context.Context, config *rest.Config) (cloud.Providers, er
 		return os.Getenv(name)
 	}), nil
 }
+
+// newReporter returns a Reporter for every cloud. It calls no cloud, so a sandbox needs no special providers.
+func newReporter() *report.Reporter { return report.New(providers.All(os.Getenv)) }

@@ -73,16 +73,16 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := unscalable(set); err != nil {
+	if err := checkScalable(set); err != nil {
 		return err
 	}
 	if err := o.confirmShrinking(cmd, c, set); err != nil {
 		return err
 	}
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, o.replicas))
-	if err := c.SubResource("scale").Patch(ctx, set, patch,
-		client.WithSubResourceBody(&autoscalingv1.Scale{})); err != nil {
-		return adviseOn(err)
+	body := client.WithSubResourceBody(&autoscalingv1.Scale{})
+	if err := c.SubResource("scale").Patch(ctx, set, patch, body); err != nil {
+		return withAdvice(err)
 	}
 
 	out := newScreen(cmd.OutOrStdout())
@@ -119,7 +119,8 @@ func (o *scaleOptions) confirmShrinking(cmd *cobra.Command, c client.WithWatch, 
 		set.Name, mapi.Replicas(set), o.replicas))
 }
 
-// inControlPlane judges by the set's template, and by those of its Machines and Nodes that the user may read.
+// inControlPlane reports whether a set's template, or any of its Machines, belongs to the control plane. It
+// does without the Machines and Nodes that the user may not read.
 func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet) (bool, error) {
 	if machinesetrules.MakesControlPlane(set) {
 		return true, nil
@@ -138,15 +139,15 @@ func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.Mach
 		machinesetrules.Member.InControlPlane), nil
 }
 
-// machinesOf returns the Machines that the set controls or selects, deleted ones too.
+// machinesOf returns the Machines that the set controls or selects, including deleted ones.
 func machinesOf(set *machinev1.MachineSet, selector labels.Selector, all []*machinev1.Machine) []*machinev1.Machine {
 	return slices.DeleteFunc(slices.Clone(all), func(m *machinev1.Machine) bool {
 		return !metav1.IsControlledBy(m, set) && !selector.Matches(labels.Set(m.Labels))
 	})
 }
 
-// unscalable says why a change of replicas would do nothing.
-func unscalable(set *machinev1.MachineSet) error {
+// checkScalable fails if a change of replicas would do nothing. The error says why.
+func checkScalable(set *machinev1.MachineSet) error {
 	if !authority.OfSet(set).Ours() {
 		s := report.MachineSet(set)
 		return fmt.Errorf("cannot scale MachineSet %s: %s. %s", set.Name, s.Detail, s.Advice)
@@ -164,22 +165,23 @@ func (o *scaleOptions) await(
 	if err != nil {
 		return fmt.Errorf("MachineSet %s cannot scale until it is corrected: %w", set.Name, err)
 	}
-	ctx, cancel := o.bound(ctx)
+	ctx, cancel := o.withTimeout(ctx)
 	defer cancel()
-	sets := &feed[*machinev1.MachineSet]{client: c, resource: setResource,
-		options: client.ListOptions{Namespace: set.Namespace}}
-	machines := &feed[*machinev1.Machine]{client: c, resource: machineResource, options: sets.options}
+	reporter := newReporter()
+	sets := setResource.newFeed(c, set.Namespace)
+	machines := machineResource.newFeed(c, set.Namespace)
 	var nodes nodeFeed
 	step := func() (bool, error) {
-		current, err := o.stillWanted(set, sets.items())
+		current, err := o.latestSet(set, sets)
 		if err != nil {
 			return false, err
 		}
-		p.show(report.Scaling(current, machinesOf(current, selector, machines.items()), nodes.byName(), time.Now()))
+		selected := machinesOf(current, selector, machines.Sorted())
+		p.show(reporter.ScalingProgress(current, selected, nodes.byName(), time.Now()))
 		return p.last.Done, p.out.err
 	}
-	if err = adviseOn(sets.load(ctx)); err == nil {
-		err = adviseOn(machines.load(ctx))
+	if err = withAdvice(sets.Load(ctx)); err == nil {
+		err = withAdvice(machines.Load(ctx))
 	}
 	if err == nil {
 		nodes, err = loadNodes(ctx, c)
@@ -187,28 +189,28 @@ func (o *scaleOptions) await(
 	if err == nil {
 		err = followAll(ctx, time.Second, p.note, step, sets, machines, nodes)
 	}
-	p.close()
+	p.clearBar()
 	switch {
 	case err == nil:
 		p.out.line(levelSpan(report.Healthy,
 			fmt.Sprintf("MachineSet %s reached %d in %s.", set.Name, o.replicas, ageAt(p.started, time.Now()))))
 		return p.out.err
 	case ctx.Err() != nil:
-		return o.cutShort(ctx, fmt.Sprintf(", and MachineSet %s goes on scaling%s", set.Name, p.lastSeen()))
+		return o.unfinishedError(ctx, fmt.Sprintf(", and MachineSet %s goes on scaling%s", set.Name, p.lastSeen()))
 	}
 	return err
 }
 
-// stillWanted returns the set as it is now, unless waiting for it has lost its point.
-func (o *scaleOptions) stillWanted(
-	set *machinev1.MachineSet, all []*machinev1.MachineSet,
+// latestSet returns the set as it is now. It fails if the set can no longer reach the replicas asked for.
+func (o *scaleOptions) latestSet(
+	set *machinev1.MachineSet, sets feed[*machinev1.MachineSet],
 ) (*machinev1.MachineSet, error) {
-	n := slices.IndexFunc(all, func(s *machinev1.MachineSet) bool { return s.UID == set.UID })
-	if n < 0 {
+	latest, exists := sets.latest(set)
+	if !exists {
 		return nil, fmt.Errorf("MachineSet %s was deleted", set.Name)
 	}
-	if want := mapi.Replicas(all[n]); want != int(o.replicas) {
+	if want := mapi.Replicas(latest); want != int(o.replicas) {
 		return nil, fmt.Errorf("something else scaled MachineSet %s to %d", set.Name, want)
 	}
-	return all[n], unscalable(all[n])
+	return latest, checkScalable(latest)
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A screen is an output that may be a terminal. Text reaches it only as spans,
-// which it escapes, so nothing from a cluster can control the terminal.
+// A screen is an output that may be a terminal. It escapes the text of every span, so that nothing from a
+// cluster can control the terminal. Only text that is already escaped may go to write.
 type screen struct {
 	out io.Writer
-	// width is zero off a terminal.
+	// width is zero if the output is not a terminal.
 	width  int
 	colour bool
 	// err is the first failure to write.
@@ -37,7 +37,7 @@ func newScreen(out io.Writer) *screen {
 
 func (s *screen) terminal() bool { return s.width > 0 }
 
-// A span is text in one style, which is an SGR parameter or empty.
+// A span is text in one style. The style is an ANSI colour code (an SGR parameter), or empty.
 type span struct{ text, style string }
 
 func plainSpan(format string, args ...any) span { return span{text: fmt.Sprintf(format, args...)} }
@@ -53,7 +53,8 @@ func levelSpan(level report.Level, text string) span { return span{text, levelSt
 func (s *screen) render(spans []span) string {
 	var b strings.Builder
 	for _, sp := range spans {
-		if text := report.Printable(sp.text); s.colour && sp.style != "" {
+		text := report.Printable(sp.text)
+		if s.colour && sp.style != "" {
 			b.WriteString("\x1b[" + sp.style + "m" + text + "\x1b[0m")
 		} else {
 			b.WriteString(text)
@@ -73,7 +74,7 @@ func (s *screen) write(text string) {
 	}
 }
 
-// ageAt words how long ago t was, or is empty when t is not known.
+// ageAt formats the time from t until now. It returns "" if t is zero.
 func ageAt(t, now time.Time) string {
 	if t.IsZero() {
 		return ""

@@ -166,10 +166,10 @@ func (s *stage) start(line string) (interrupt func(), done <-chan struct{}) {
 	root := newRoot()
 	root.SetOut(stageWriter{stage: s})
 	root.SetErr(stageWriter{s, "! "})
-	invoke(root, filepath.Join("bin", s.program), strings.Split(strings.ReplaceAll(line, "''", ""), " "))
+	prepareRoot(root, filepath.Join("bin", s.program), strings.Split(strings.ReplaceAll(line, "''", ""), " "))
 	go func() {
 		defer close(ended)
-		if status := exitStatus(root.ErrOrStderr(), root.ExecuteContext(ctx)); status != 0 {
+		if status := reportExit(root.ErrOrStderr(), root.ExecuteContext(ctx)); status != 0 {
 			s.print("[exit %d]\n", status)
 		}
 		s.print("\n")
@@ -202,7 +202,7 @@ func (s *stage) must(err error) {
 
 func (s *stage) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Namespace: usualNamespace, Name: name, UID: types.UID(name), Labels: map[string]string{"set": "web"},
+		Namespace: defaultNamespace, Name: name, UID: types.UID(name), Labels: map[string]string{"set": "web"},
 		CreationTimestamp: metav1.NewTime(time.Now().Add(-3 * time.Hour)),
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A grid prints rows in columns. It remembers their widths, so that the rows that
-// a watch adds line up with those before.
+// A grid prints rows in columns. It remembers the columns' widths, so that the rows that a watch adds line up
+// with the earlier rows.
 type grid struct {
 	screen *screen
 	indent string

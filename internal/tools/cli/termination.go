@@ -50,8 +50,8 @@ func newTerminationHandler() *cobra.Command {
 			if err := connect(&cluster, loading); err != nil {
 				return err
 			}
-			if err := o.checkSandbox(logr.NewContext(cmd.Context(), log), cluster.Config); err != nil ||
-				cmd.Context().Err() != nil {
+			err = o.checkSandbox(logr.NewContext(cmd.Context(), log), cluster.Config)
+			if err != nil || cmd.Context().Err() != nil {
 				return err
 			}
 			core, err := corev1client.NewForConfig(cluster.Config)
@@ -92,8 +92,8 @@ func (o terminationOptions) handler() (*termination.Handler, error) {
 	}, err
 }
 
-// checkSandbox refuses to ask a real metadata service about a sandbox's Node. It waits
-// for the API server rather than exit: a restart's back-off could outlast a notice.
+// checkSandbox refuses to ask a real metadata service about a sandbox's Node. It waits for the API server
+// instead of exiting, because the back-off before the pod restarts could outlast a termination notice.
 func (o terminationOptions) checkSandbox(ctx context.Context, config *rest.Config) error {
 	if endpoint, err := url.Parse(o.endpoint); err == nil && sdkutil.IsLoopback(endpoint.Hostname()) {
 		return nil

@@ -22,7 +22,7 @@ func (w *waitFlags) addTimeout(cmd *cobra.Command, initial time.Duration) {
 	cmd.Flags().DurationVar(&w.timeout, "timeout", initial, "how long to wait; 0 is for ever")
 }
 
-// checkTimeout takes the words for what turns waiting on.
+// checkTimeout validates --timeout. waiting names, for the error, what makes the command wait.
 func (w *waitFlags) checkTimeout(cmd *cobra.Command, waiting string) error {
 	switch {
 	case w.timeout < 0:
@@ -33,17 +33,17 @@ func (w *waitFlags) checkTimeout(cmd *cobra.Command, waiting string) error {
 	return nil
 }
 
-func (w *waitFlags) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+func (w *waitFlags) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if w.timeout == 0 {
 		return context.WithCancel(ctx)
 	}
 	return context.WithTimeout(ctx, w.timeout)
 }
 
-// cutShort is the error of a wait whose context has ended. It ends with how things stand.
-func (w *waitFlags) cutShort(ctx context.Context, standing string) error {
+// unfinishedError returns the error for a wait whose context has ended. The error ends with lastState.
+func (w *waitFlags) unfinishedError(ctx context.Context, lastState string) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("timed out after %s%s", w.timeout, standing)
+		return fmt.Errorf("timed out after %s%s", w.timeout, lastState)
 	}
-	return exitError{code: interruptedStatus, err: errors.New("stopped waiting" + standing)}
+	return exitError{code: interruptedStatus, err: errors.New("stopped waiting" + lastState)}
 }

@@ -17,7 +17,7 @@ const (
 	actionTimeout   = 20 * time.Second
 )
 
-// A refusal is an error that is the request's fault.
+// A refusal is an error with the HTTP status to answer with.
 type refusal struct {
 	status  int
 	message string
@@ -29,8 +29,8 @@ func refuse(status int, format string, args ...any) error {
 	return refusal{status, fmt.Sprintf(format, args...)}
 }
 
-// answer serves a read.
-func answer[Out any](read func(*http.Request) (Out, error)) http.Handler {
+// serveRead returns the handler for a request that changes nothing.
+func serveRead[Out any](read func(*http.Request) (Out, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		out, err := read(r)
 		if err != nil {
@@ -41,9 +41,9 @@ func answer[Out any](read func(*http.Request) (Out, error)) http.Handler {
 	})
 }
 
-// perform serves a change to the object that the path names.
-func perform[In any](act func(context.Context, client.ObjectKey, In) error) http.Handler {
-	return answer(func(r *http.Request) (done struct{}, err error) {
+// serveChange returns the handler for a request that changes the object named in its path.
+func serveChange[In any](act func(context.Context, client.ObjectKey, In) error) http.Handler {
+	return serveRead(func(r *http.Request) (done struct{}, err error) {
 		var in In
 		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxRequestBytes))
 		decoder.DisallowUnknownFields()
@@ -65,7 +65,7 @@ func fail(w http.ResponseWriter, err error) {
 	if r, ok := errors.AsType[refusal](err); ok {
 		status = r.status
 	} else if s, ok := errors.AsType[*apierrors.StatusError](err); ok && s.Status().Code > http.StatusUnauthorized {
-		// The API server's 401 is not passed on: the page would blame its own token.
+		// The API server's 401 is not passed on, because the page would take it for a fault in the console's token.
 		status = int(s.Status().Code)
 	}
 	reply(w, status, map[string]string{"error": err.Error()})

@@ -18,7 +18,7 @@ import (
 
 type checkRow struct {
 	identity
-	words
+	pageSummary
 	Expected     int    `json:"expected"`
 	Healthy      int    `json:"healthy"`
 	Allowed      int32  `json:"allowed"`
@@ -27,7 +27,7 @@ type checkRow struct {
 
 func newCheckRow(c *machinev1.MachineHealthCheck) checkRow {
 	row := checkRow{
-		identity: identify(c), words: wordsOf(checkSummary(c)), MaxUnhealthy: "100%",
+		identity: identify(c), pageSummary: pageSummaryOf(checkSummary(c)), MaxUnhealthy: "100%",
 		Expected: ptr.Deref(c.Status.ExpectedMachines, 0), Healthy: ptr.Deref(c.Status.CurrentHealthy, 0),
 		Allowed: c.Status.RemediationsAllowed,
 	}
@@ -37,13 +37,13 @@ func newCheckRow(c *machinev1.MachineHealthCheck) checkRow {
 	return row
 }
 
-// checkSummary warns only when a repair is not made. Unhealthy Machines speak for
-// themselves.
+// checkSummary warns only when a health check is not repairing. Unhealthy Machines have warnings of their own.
 func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
 	allowed := conditions.Get(c.Status.Conditions, machinev1.RemediationAllowedCondition)
-	held := conditions.Get(c.Status.Conditions, conditions.RemediationHeld)
+	remediationWait := conditions.Get(c.Status.Conditions, conditions.RemediationHeld)
 	expected, healthy := ptr.Deref(c.Status.ExpectedMachines, 0), ptr.Deref(c.Status.CurrentHealthy, 0)
-	switch _, paused := c.Annotations[healthrules.PausedAnnotation]; {
+	_, paused := c.Annotations[healthrules.PausedAnnotation]
+	switch {
 	case paused:
 		return report.Summary{Level: report.Paused, Headline: "Paused",
 			Detail: "It repairs nothing, and its counts are not kept up to date.",
@@ -56,9 +56,9 @@ func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
 		return report.Summary{Level: report.Warning, Headline: "Repairs stopped", Detail: allowed.Message,
 			Since:  allowed.LastTransitionTime.Time,
 			Advice: "It replaces no Machine while this lasts. Look for what the unhealthy ones have in common."}
-	case held.Status == corev1.ConditionTrue:
-		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: held.Message,
-			Since:  held.LastTransitionTime.Time,
+	case remediationWait.Status == corev1.ConditionTrue:
+		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: remediationWait.Message,
+			Since:  remediationWait.LastTransitionTime.Time,
 			Advice: "The repair goes ahead once its reason has gone. To replace a Machine sooner, delete it."}
 	case c.Status.ExpectedMachines == nil:
 		return report.Summary{Level: report.Progressing, Headline: "Not checked yet",
@@ -72,7 +72,7 @@ func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
 	return report.Summary{Level: report.Healthy, Headline: "All healthy"}
 }
 
-// coverage returns the test of whether a check applies to a Machine.
+// coverage returns a function that reports whether a health check applies to a Machine.
 func coverage(c *machinev1.MachineHealthCheck) func(*machinev1.Machine) bool {
 	selector, err := metav1.LabelSelectorAsSelector(&c.Spec.Selector)
 	return func(m *machinev1.Machine) bool {
@@ -84,7 +84,7 @@ type checkPage struct {
 	detail
 	Row   checkRow `json:"row"`
 	Facts []fact   `json:"facts"`
-	// Machines are the names of those that it covers.
+	// Machines are the names of the Machines that the health check covers.
 	Machines []string `json:"machines,omitempty"`
 }
 
@@ -93,14 +93,15 @@ func (c *Console) getCheck(r *http.Request) (page checkPage, err error) {
 	if err != nil {
 		return page, err
 	}
-	page.Row, page.Facts = newCheckRow(check), checkFacts(check.Spec)
+	page.Row = newCheckRow(check)
+	page.Facts = checkFacts(check.Spec)
 	covers := coverage(check)
-	for _, m := range byName(c.cluster.machines.all()) {
+	for _, m := range c.cluster.machines.Sorted() {
 		if covers(m) {
 			page.Machines = append(page.Machines, m.Name)
 		}
 	}
-	page.detail, err = c.cluster.detail("MachineHealthCheck", check, check.Status.Conditions)
+	page.detail, err = c.detail("MachineHealthCheck", check, check.Status.Conditions)
 	return page, err
 }
 

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -10,31 +12,29 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/mapi"
-	"github.com/muster/muster/internal/tools/report"
+	"github.com/muster/muster/internal/tools/watch"
 )
 
 const (
 	probeInterval = 3 * time.Second
 	probeTimeout  = 5 * time.Second
 
-	// eventKindField selects events on the server; bySubject indexes them here.
+	// eventKindField lets the API server select the events of Machine API objects.
 	eventKindField = "involvedObject.apiVersion"
-	bySubject      = "subject"
 )
 
-// cluster is all that the console reads. Secrets are not among it.
+// cluster has a feed for each kind that the console reads. The console never reads Secrets.
 type cluster struct {
-	machines *feed[*machinev1.Machine]
-	sets     *feed[*machinev1.MachineSet]
-	policies *feed[*v1alpha1.MachineSetPolicy]
-	checks   *feed[*machinev1.MachineHealthCheck]
-	nodes    *feed[*corev1.Node]
-	events   *feed[*corev1.Event]
+	machines feed[*machinev1.Machine]
+	sets     feed[*machinev1.MachineSet]
+	policies feed[*v1alpha1.MachineSetPolicy]
+	checks   feed[*machinev1.MachineHealthCheck]
+	nodes    feed[*corev1.Node]
+	events   feed[*corev1.Event]
 
 	// unreachable is the last probe's failure, or nil.
 	unreachable atomic.Pointer[string]
@@ -45,21 +45,17 @@ func newCluster(c client.WithWatch, namespace string) *cluster {
 	ourEvents := scope
 	ourEvents.FieldSelector = fields.OneTermEqualSelector(eventKindField, machinev1.GroupVersion.String())
 	return &cluster{
-		machines: newFeed[*machinev1.Machine](c, &machinev1.MachineList{}, scope, nil),
-		sets:     newFeed[*machinev1.MachineSet](c, &machinev1.MachineSetList{}, scope, nil),
-		policies: newFeed[*v1alpha1.MachineSetPolicy](c, &v1alpha1.MachineSetPolicyList{}, scope, nil),
-		checks:   newFeed[*machinev1.MachineHealthCheck](c, &machinev1.MachineHealthCheckList{}, scope, nil),
-		nodes:    newFeed[*corev1.Node](c, &corev1.NodeList{}, client.ListOptions{}, nil),
-		events: newFeed[*corev1.Event](c, &corev1.EventList{}, ourEvents, cache.Indexers{
-			bySubject: func(e any) ([]string, error) {
-				return []string{string(e.(*corev1.Event).InvolvedObject.UID)}, nil
-			},
-		}),
+		machines: newFeed[*machinev1.Machine](c, &machinev1.MachineList{}, scope),
+		sets:     newFeed[*machinev1.MachineSet](c, &machinev1.MachineSetList{}, scope),
+		policies: newFeed[*v1alpha1.MachineSetPolicy](c, &v1alpha1.MachineSetPolicyList{}, scope),
+		checks:   newFeed[*machinev1.MachineHealthCheck](c, &machinev1.MachineHealthCheckList{}, scope),
+		nodes:    newFeed[*corev1.Node](c, &corev1.NodeList{}, client.ListOptions{}),
+		events:   newFeed[*corev1.Event](c, &corev1.EventList{}, ourEvents),
 	}
 }
 
-// start keeps the feeds until ctx ends. Nobody waits for them to stop, because
-// API discovery cannot be cancelled.
+// start keeps the feeds up to date until ctx ends. Nothing waits for the feeds to stop, because API discovery
+// cannot be cancelled.
 func (c *cluster) start(ctx context.Context) {
 	go c.machines.run(ctx)
 	go c.sets.run(ctx)
@@ -70,8 +66,7 @@ func (c *cluster) start(ctx context.Context) {
 	go wait.UntilWithContext(ctx, c.probe, probeInterval)
 }
 
-// probe notices a network that has gone silent, which to a watch looks like a
-// fleet at rest.
+// probe detects a network that drops packets. A watch cannot tell that from a fleet in which nothing changes.
 func (c *cluster) probe(ctx context.Context) {
 	if !c.machines.source().readable() {
 		c.unreachable.Store(nil)
@@ -79,15 +74,15 @@ func (c *cluster) probe(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := c.machines.client.List(ctx, &machinev1.MachineList{}, &c.machines.scope, client.Limit(1))
+	err := c.machines.Client.List(ctx, &machinev1.MachineList{}, &c.machines.Scope, client.Limit(1))
 	if err == nil || apierrors.IsForbidden(err) {
 		c.unreachable.Store(nil)
 		return
 	}
-	c.unreachable.Store(new(brief(err)))
+	c.unreachable.Store(new(withoutURL(err)))
 }
 
-// sources says how far each kind can be believed.
+// sources says, for each kind, whether the console's copy is up to date.
 type sources struct {
 	Machines source `json:"machines"`
 	Sets     source `json:"sets"`
@@ -98,39 +93,31 @@ type sources struct {
 }
 
 func (c *cluster) sources() sources {
-	s := sources{c.machines.source(), c.sets.source(), c.policies.source(), c.checks.source(), c.nodes.source(),
-		c.events.source()}
+	s := sources{
+		Machines: c.machines.source(), Sets: c.sets.source(), Policies: c.policies.source(),
+		Checks: c.checks.source(), Nodes: c.nodes.source(), Events: c.events.source(),
+	}
 	if message := c.unreachable.Load(); message != nil && s.Machines.readable() {
-		s.Machines = source{failing, *message}
+		s.Machines = source{watch.Failing, *message}
 	}
 	return s
 }
 
 func (c *cluster) nodeOf(m *machinev1.Machine) *corev1.Node {
-	return c.nodes.get(client.ObjectKey{Name: mapi.NodeName(m)})
+	return c.nodes.find(client.ObjectKey{Name: mapi.NodeName(m)})
 }
 
-// summarise calls a Node gone only if nodesKnown says that all Nodes can be seen.
-func summarise(m *machinev1.Machine, node *corev1.Node, nodesKnown bool) report.Summary {
-	if !nodesKnown {
-		return report.Machine(m, node)
-	}
-	return report.Nodes{mapi.NodeName(m): node}.Machine(m)
-}
+// allNodesKnown reports whether a Node that the feed lacks is certainly gone.
+func (c *cluster) allNodesKnown() bool { return c.nodes.State().Status == watch.Live }
 
 func (c *cluster) eventsOf(object client.Object) []corev1.Event {
-	found, _ := c.events.ByIndex(bySubject, string(object.GetUID())) // the index exists
-	events := make([]corev1.Event, len(found))
-	for n, e := range typed[*corev1.Event](found) {
-		events[n] = *e
+	var events []corev1.Event
+	for _, e := range c.events.Items() {
+		if e.InvolvedObject.UID == object.GetUID() {
+			events = append(events, *e)
+		}
 	}
+	// A fixed order keeps the events of one second from changing places on the page.
+	slices.SortFunc(events, func(a, b corev1.Event) int { return cmp.Compare(a.Name, b.Name) })
 	return events
-}
-
-// trim drops the bulk that no page shows.
-func trim(object client.Object) {
-	object.SetManagedFields(nil)
-	if node, ok := object.(*corev1.Node); ok {
-		node.Status.Images = nil
-	}
 }

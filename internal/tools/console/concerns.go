@@ -11,48 +11,51 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// maxExamples is how many of its objects a concern names.
+// maxExamples is how many of the affected objects a concern names.
 const maxExamples = 2
 
-// A concern is one cause, however many objects suffer from it. Its words are those
-// of the first example, which has suffered longest.
+// A concern is one cause that needs attention, however many objects it affects. Its text is that of the first
+// example, which has been affected longest.
 type concern struct {
-	words
-	// Kind is the examples': "machines", "sets" or "checks".
+	pageSummary
+	// Kind is the kind of the examples: "machines", "sets" or "checks".
 	Kind     string     `json:"kind"`
 	Cause    string     `json:"cause"`
 	Count    int        `json:"count"`
 	Examples []identity `json:"examples"`
-	// Varies says that the others' details differ from the first's.
+	// Varies is true when the affected objects do not all have the same detail.
 	Varies bool `json:"varies,omitempty"`
 }
 
-// A symptom is one object's part in a concern.
-type symptom struct {
+// An affectedObject is one of the objects in a concern.
+type affectedObject struct {
 	identity
-	words
+	pageSummary
 }
 
 type cause struct{ kind, key string }
 
-// concerns returns what needs attention: the worst first, and then the widest.
+// concerns returns what needs attention, ordered by level and then by the number of objects affected.
 func (c *cluster) concerns(
-	machines map[string]*viewed, sets []*machinev1.MachineSet, checks []*machinev1.MachineHealthCheck,
+	machines map[string]*cachedRow, sets []*machinev1.MachineSet, checks []*machinev1.MachineHealthCheck,
 ) []concern {
-	symptoms := map[cause][]symptom{}
+	affected := map[cause][]affectedObject{}
 	for _, m := range machines {
-		if c := (cause{"machines", m.row.Cause}); c.key != "" {
-			symptoms[c] = append(symptoms[c], symptom{m.row.identity, m.row.words})
+		if m.row.Cause != "" {
+			c := cause{"machines", m.row.Cause}
+			affected[c] = append(affected[c], affectedObject{m.row.identity, m.row.pageSummary})
 		}
 	}
 	add := func(kind string, i identity, s report.Summary) {
-		if c := (cause{kind, kind + ": " + s.Headline + ": " + s.Detail}); s.Level.NeedsAttention() {
-			symptoms[c] = append(symptoms[c], symptom{i, wordsOf(s)})
+		if s.Level.NeedsAttention() {
+			c := cause{kind, kind + ": " + s.Headline + ": " + s.Detail}
+			affected[c] = append(affected[c], affectedObject{i, pageSummaryOf(s)})
 		}
 	}
 	for _, s := range sets {
-		// A set that lacks ready Machines only repeats what they say.
-		if summary := report.SetUnder(s, c.policyOf(s)).At(time.Now()); summary.Reason != conditions.MachinesNotReady {
+		summary := report.SetWithPolicy(s, c.policyOf(s)).At(time.Now())
+		// A set that lacks ready Machines would only repeat those Machines' concerns.
+		if summary.Reason != conditions.MachinesNotReady {
 			add("sets", identify(s), summary)
 		}
 	}
@@ -60,7 +63,7 @@ func (c *cluster) concerns(
 		add("checks", identify(c), checkSummary(c))
 	}
 	var all []concern
-	for c, list := range symptoms {
+	for c, list := range affected {
 		all = append(all, newConcern(c, list))
 	}
 	slices.SortFunc(all, func(a, b concern) int {
@@ -69,17 +72,17 @@ func (c *cluster) concerns(
 	return all
 }
 
-func newConcern(of cause, symptoms []symptom) concern {
-	slices.SortFunc(symptoms, func(a, b symptom) int {
+func newConcern(of cause, affected []affectedObject) concern {
+	slices.SortFunc(affected, func(a, b affectedObject) int {
 		return cmp.Or(cmp.Compare(b.Level, a.Level), cmp.Compare(a.Since, b.Since), cmp.Compare(a.Name, b.Name),
 			cmp.Compare(a.Namespace, b.Namespace))
 	})
-	first := symptoms[0]
+	first := affected[0]
 	c := concern{
-		words: first.words, Kind: of.kind, Cause: of.key, Count: len(symptoms),
-		Varies: slices.ContainsFunc(symptoms, func(s symptom) bool { return s.Detail != first.Detail }),
+		pageSummary: first.pageSummary, Kind: of.kind, Cause: of.key, Count: len(affected),
+		Varies: slices.ContainsFunc(affected, func(s affectedObject) bool { return s.Detail != first.Detail }),
 	}
-	for _, s := range symptoms[:min(len(symptoms), maxExamples)] {
+	for _, s := range affected[:min(len(affected), maxExamples)] {
 		c.Examples = append(c.Examples, s.identity)
 	}
 	return c

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/clusterapi/convert"
@@ -19,10 +19,10 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// maxVictims is how many Machines the confirmation of a scaling names.
-const maxVictims = 8
+// maxNamedDeletions is how many of the Machines to be deleted a confirmation names.
+const maxNamedDeletions = 8
 
-// A consequence is one line of a confirmation.
+// A consequence is one line of a confirmation dialog.
 type consequence struct {
 	Text string `json:"text"`
 	// Caution marks what the user may not expect.
@@ -39,22 +39,20 @@ func (c *consequences) warn(format string, args ...any) {
 	*c = append(*c, consequence{Text: fmt.Sprintf(format, args...), Caution: true})
 }
 
-// deletionConsequences follows the order of the deletion. set may be nil.
-func deletionConsequences(m *machinev1.Machine, set *machinev1.MachineSet) consequences {
+// deletionConsequences lists what deleting a Machine does, in the order in which it happens. The Machine's
+// node and set may each be nil.
+func deletionConsequences(m *machinev1.Machine, node *corev1.Node, set *machinev1.MachineSet) consequences {
 	var c consequences
-	if mapi.IsControlPlane(m, nil) {
+	if mapi.IsControlPlane(m, node) {
 		c.warn("This Machine is part of the control plane. Make sure that etcd keeps its quorum without it.")
 	}
 	switch verdict := authority.OfMachine(m); {
 	case verdict.API == authority.ClusterAPI && slices.Contains(m.Finalizers, convert.SyncFinalizer):
-		c.warn(
-			"Its twin is deleted too, and Cluster API terminates its instance. Whether its Node is drained first is up to Cluster API.",
-		)
+		c.warn("Its twin is deleted too, and Cluster API terminates its instance. " +
+			"Whether its Node is drained first is up to Cluster API.")
 	case !verdict.Ours():
-		c.warn(
-			"Its authority is %s, so Muster does nothing. Cluster API may drain its Node and terminate its instance.",
-			verdict.API,
-		)
+		c.warn("Its authority is %s, so Muster does nothing. "+
+			"Cluster API may drain its Node and terminate its instance.", verdict.API)
 		return c
 	case conditions.Get(m.Status.Conditions, conditions.Ready).Reason == conditions.InstanceContested:
 		c.say(
@@ -70,20 +68,20 @@ func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Intent
 	for _, hook := range hookFacts(m) {
 		c.warn("The deletion waits until the %s hook %s is removed.", hook.Name, hook.Value)
 	}
-	node := m.Status.NodeRef
+	node := mapi.NodeName(m)
 	_, skip := m.Annotations[mapi.SkipDrainAnnotation]
 	switch {
-	case node == nil:
+	case node == "":
 		c.say("It has no Node, so there is nothing to drain.")
 	case record.Instance.Gone():
-		c.say("Node %s is not drained, because its pods ended with the instance.", node.Name)
+		c.say("Node %s is not drained, because its pods ended with the instance.", node)
 	case skip:
-		c.warn("Node %s is not drained, because of the annotation %s. Its pods end with the instance.", node.Name,
+		c.warn("Node %s is not drained, because of the annotation %s. Its pods end with the instance.", node,
 			mapi.SkipDrainAnnotation)
 	default:
-		c.say("Node %s is cordoned and its pods are evicted, as their disruption budgets allow.", node.Name)
+		c.say("Node %s is cordoned and its pods are evicted, as their disruption budgets allow.", node)
 	}
-	switch id := ptr.Deref(m.Spec.ProviderID, ""); {
+	switch id := mapi.ProviderID(m); {
 	case record.Instance.Gone():
 		c.say("Its instance is already gone. Whatever was created for it is deleted.")
 	case id == "":
@@ -92,10 +90,11 @@ func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Intent
 		c.say("Instance %s is terminated, and what is on its own disks is lost. This cannot be undone.",
 			instanceName(id))
 	}
-	if unique := conditions.Get(m.Status.Conditions, conditions.InstanceUnique); unique.Message != "" {
+	if unique := conditions.Get(m.Status.Conditions,
+		conditions.InstanceUnique); unique.Status == corev1.ConditionFalse {
 		c.warn("Its duplicates are terminated too: %s.", unique.Message)
 	}
-	if node != nil {
+	if node != "" {
 		c.say("The Node is removed from the cluster.")
 	}
 }
@@ -108,78 +107,89 @@ func (c *consequences) replacement(m *machinev1.Machine, set *machinev1.MachineS
 		!authority.OfSet(set).Ours():
 		c.warn("Whether it is replaced is up to %s %s.", owner.Kind, owner.Name)
 	default:
-		c.say("MachineSet %s creates a replacement at once, to stay at %s.", set.Name, machines(mapi.Replicas(set)))
+		c.say("MachineSet %s creates a replacement at once, "+
+			"to stay at %s.", set.Name, countMachines(mapi.Replicas(set)))
 	}
 }
 
-// scaleConsequences takes a nil policy for a set without one.
-func scaleConsequences(set, scaled *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, f forecast) consequences {
-	members, replicas := f.members, mapi.Replicas(scaled)
+// scaleConsequences lists what changing set into scaled does. policy is nil for a set without one.
+func (c *Console) scaleConsequences(
+	set, scaled *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, f forecast,
+) consequences {
+	before, after, members := mapi.Replicas(set), mapi.Replicas(scaled), len(f.members)
 	_, invalid := machinesetrules.Selector(scaled)
-	var c consequences
-	switch verdict, change := authority.OfSet(set), replicas-len(members); {
-	case replicas == mapi.Replicas(set):
-		c.say("The set already asks for %s.", machines(replicas))
-		return c
+	var list consequences
+	switch verdict := authority.OfSet(set); {
+	case after == before:
+		list.say("The set already asks for %s.", countMachines(after))
+		return list
 	case !verdict.Ours():
-		c.warn("Its authority is %s, so Muster does not act on the new number.", verdict.API)
+		list.warn("Its authority is %s, so Muster does not act on the new number.", verdict.API)
 	case set.DeletionTimestamp != nil:
-		c.warn("The set is being deleted, so the new number has no effect.")
+		list.warn("The set is being deleted, so the new number has no effect.")
 	case invalid != nil:
-		c.warn("Nothing happens until the set is corrected: %v.", invalid)
-	case policy != nil && (len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil ||
-		len(members) != mapi.Replicas(set) || report.UnderWay(policy)):
-		c.governed(replicas - mapi.Replicas(set))
-	case change > 0:
-		c.say("The set creates %s%s. Your cloud bills for each instance.", machines(change),
-			describe(place(nil, set.Spec.Template.Spec)))
-	case change < 0:
-		c.shrink(scaled, f, -change)
+		list.warn("Nothing happens until the set is corrected: %v.", invalid)
+	case policyChoosesMachines(policy, members == before):
+		list.scaledByPolicy(after - before)
+	case after > members:
+		list.say("The set creates %s%s. Your cloud bills for each instance.", countMachines(after-members),
+			describePlacement(c.presenter.placements.read(nil, set.Spec.Template.Spec)))
+	case after < members:
+		list.shrink(c.presenter.reporter, scaled, f, members-after)
 	default:
-		c.say("The set has %s already, so none is created or deleted.", machines(len(members)))
+		list.say("The set has %s already, so none is created or deleted.", countMachines(members))
 	}
-	if replicas < mapi.Replicas(set) && (machinesetrules.MakesControlPlane(set) ||
-		slices.ContainsFunc(members, machinesetrules.Member.InControlPlane)) {
-		c.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.",
-			machines(replicas))
+	controlPlane := machinesetrules.MakesControlPlane(set) ||
+		slices.ContainsFunc(f.members, machinesetrules.Member.InControlPlane)
+	if after < before && controlPlane {
+		list.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.",
+			countMachines(after))
 	}
-	if machinesetrules.Leaps(len(members), replicas) {
-		c.warn("That is a leap from %d to %d Machines. Check the number.", len(members), replicas)
+	if machinesetrules.Leaps(members, after) {
+		list.warn("That is a leap from %d to %d Machines. Check the number.", members, after)
 	}
 	if bounds := autoscalerRange(set); bounds != "" {
-		c.warn("The cluster autoscaler manages this set, from %s, and may change the number again.", bounds)
+		list.warn("The cluster autoscaler manages this set, from %s, and may change the number again.", bounds)
 	}
-	return c
+	return list
 }
 
-// governed names no type, zone or victim, because a policy chooses them as it goes.
-func (c *consequences) governed(change int) {
+// policyChoosesMachines reports whether a policy may create or delete other Machines than the forecast says.
+// atReplicas is true when the set has exactly as many members as it asks for.
+func policyChoosesMachines(policy *v1alpha1.MachineSetPolicy, atReplicas bool) bool {
+	if policy == nil {
+		return false
+	}
+	return len(policy.Spec.Zones) > 0 || policy.Spec.Fallback != nil || !atReplicas || report.RolloutUnderWay(policy)
+}
+
+// scaledByPolicy names no type, zone or Machine, because a policy chooses those as it goes.
+func (c *consequences) scaledByPolicy(change int) {
 	if change > 0 {
-		c.say(
-			"The set grows by %s, of the types and in the zones that its policy chooses. Your cloud bills for each instance.",
-			machines(change),
-		)
+		c.say("The set grows by %s, of the types and in the zones that its policy chooses. "+
+			"Your cloud bills for each instance.", countMachines(change))
 		return
 	}
 	c.say("The set shrinks by %s: each Node is drained, and each instance terminated. This cannot be undone.",
-		machines(-change))
+		countMachines(-change))
 	c.say("Its policy picks them. Any that is annotated with %s=true goes first.", mapi.DeleteAnnotation)
 }
 
-func (c *consequences) shrink(scaled *machinev1.MachineSet, f forecast, surplus int) {
-	if f.step.Wait.Reason != "" && !f.blind {
+func (c *consequences) shrink(reporter *report.Reporter, scaled *machinev1.MachineSet, f forecast, surplus int) {
+	if f.step.Wait.Reason != "" && !f.uncertain {
 		c.warn("The set %s.", f.step.Wait.Message)
-		if surplus = len(f.step.Delete); surplus == 0 {
+		surplus = len(f.step.Delete)
+		if surplus == 0 {
 			return
 		}
 	}
 	c.say("The set deletes %s: each Node is drained, and each instance terminated. This cannot be undone.",
-		machines(surplus))
-	members, victims := f.members, f.step.Delete
-	// The original writes no Ready condition, and picks its own.
-	if len(victims) > 0 && !f.blind && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != "" {
+		countMachines(surplus))
+	toDelete := f.step.Delete
+	// A set without a Ready condition is run by the original, which may choose other Machines.
+	if len(toDelete) > 0 && !f.uncertain && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != "" {
 		var names []string
-		for _, m := range victims[:min(len(victims), maxVictims)] {
+		for _, m := range toDelete[:min(len(toDelete), maxNamedDeletions)] {
 			names = append(names, m.Name)
 		}
 		slices.Sort(names)
@@ -187,31 +197,30 @@ func (c *consequences) shrink(scaled *machinev1.MachineSet, f forecast, surplus 
 			names = append(names, fmt.Sprintf("and %d more", surplus-len(names)))
 		}
 		c.say("As things stand, it picks %s.", strings.Join(names, ", "))
-		if len(victims) == surplus {
-			c.survivors(members, victims)
+		if len(toDelete) == surplus {
+			c.warnIfUnhealthyStays(reporter, f.members, toDelete)
 		}
 	}
-	if surplus == len(members) {
+	if surplus == len(f.members) {
 		c.warn("No Machine of the set is left.")
 	}
 }
 
-// survivors warns when healthy Machines go while troubled ones stay.
-func (c *consequences) survivors(members []machinesetrules.Member, victims []*machinev1.Machine) {
-	troubled := func(m *machinev1.Machine) bool { return report.Machine(m, nil).Level.NeedsAttention() }
+// warnIfUnhealthyStays warns when a healthy Machine is deleted while one that needs attention stays.
+func (c *consequences) warnIfUnhealthyStays(
+	reporter *report.Reporter, members []machinesetrules.Member, toDelete []*machinev1.Machine,
+) {
+	needsAttention := func(m *machinev1.Machine) bool { return reporter.Machine(m, nil).Level.NeedsAttention() }
 	n := slices.IndexFunc(members, func(m machinesetrules.Member) bool {
-		return troubled(m.Machine) && !slices.Contains(victims, m.Machine)
+		return needsAttention(m.Machine) && !slices.Contains(toDelete, m.Machine)
 	})
-	if n >= 0 && slices.ContainsFunc(victims, func(m *machinev1.Machine) bool { return !troubled(m) }) {
-		c.warn(
-			"%s needs attention, and stays while a healthy Machine goes. To have it go first, annotate it with %s=true.",
-			members[n].Machine.Name,
-			mapi.DeleteAnnotation,
-		)
+	if n >= 0 && slices.ContainsFunc(toDelete, func(m *machinev1.Machine) bool { return !needsAttention(m) }) {
+		c.warn("%s needs attention, and stays while a healthy Machine goes. "+
+			"To have it go first, annotate it with %s=true.", members[n].Machine.Name, mapi.DeleteAnnotation)
 	}
 }
 
-func describe(p placement) string {
+func describePlacement(p placement) string {
 	var text string
 	if p.Type != "" {
 		text += " of type " + p.Type
@@ -222,7 +231,7 @@ func describe(p placement) string {
 	return text
 }
 
-func machines(n int) string {
+func countMachines(n int) string {
 	if n == 1 {
 		return "1 Machine"
 	}

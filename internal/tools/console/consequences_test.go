@@ -42,13 +42,18 @@ func TestDeletionSaysWhatWillHappen(t *testing.T) {
 		set := newSet("web", 2)
 		m := newMachine(set, "a")
 		c.edit(m)
-		if text := fmt.Sprint(
-			deletionConsequences(m, set),
-		); !strings.Contains(text, c.says) ||
-			strings.Contains(text, c.never) {
+		text := fmt.Sprint(deletionConsequences(m, nil, set))
+		if !strings.Contains(text, c.says) || strings.Contains(text, c.never) {
 			t.Errorf("%s: want %q and not %q in %s", name, c.says, c.never, text)
 		}
 	}
+}
+
+func TestDeletionWarnsOfAControlPlaneNode(t *testing.T) {
+	m := newMachine(newSet("web", 1), "a")
+	node := nodeFor(m)
+	node.Labels = map[string]string{mapi.ControlPlaneLabels[0]: ""}
+	requireText(t, serve(t, newFakeCluster(m, node)).request("GET", "/api/machines/fleet/a", "").body, "quorum")
 }
 
 func TestScalingSaysWhatWillHappen(t *testing.T) {

@@ -1,9 +1,9 @@
-// Package console serves Muster's web page. It follows the cluster with the
-// caller's credentials, and takes every word about a Machine's state from package
-// report, so that it cannot disagree with the CLI.
+// Package console serves Muster's web page. It watches the cluster with the user's credentials, and takes all
+// text about a Machine's state from package report, so that it cannot disagree with the CLI. Start with
+// Console.handler in this file, which lists the routes. The page itself is in the folder web.
 //
-// The page asks for what changed, more than once a second. Holding no connection
-// open keeps any number of tabs within a browser's limit of six to one server.
+// The page polls for changes more than once a second. It keeps no request open, so any number of tabs fit
+// within a browser's limit of six connections to one server.
 package console
 
 import (
@@ -22,7 +22,7 @@ import (
 
 // Options say what a console shows, and where.
 type Options struct {
-	// Client has the caller's credentials, and kube.Scheme.
+	// Client has the user's credentials, and kube.Scheme.
 	Client client.WithWatch
 	// Namespace is "" for all.
 	Namespace string
@@ -31,7 +31,7 @@ type Options struct {
 	Listener net.Listener
 	// Hosts are names that the console answers to, besides localhost.
 	Hosts []string
-	// Providers tell a rollout's old Machines from its new. No cloud is called.
+	// Providers give the facts about each cloud, including which fields are secret. No cloud is called.
 	Providers cloud.Providers
 	// Sandbox is nil for a real cluster.
 	Sandbox Sandbox
@@ -40,20 +40,24 @@ type Options struct {
 // A Console is one run of the server, with a token of its own.
 type Console struct {
 	Options
-	token   string
-	cluster *cluster
-	fleet   fleetView
+	token     string
+	cluster   *cluster
+	presenter *presenter
+	fleet     fleetView
 }
 
-// New returns a console that is yet to Run.
+// New returns a console, which does nothing until Run is called.
 func New(o Options) *Console {
-	c := &Console{Options: o, token: rand.Text(), cluster: newCluster(o.Client, o.Namespace)}
-	c.fleet.cluster = c.cluster
+	c := &Console{
+		Options: o, token: rand.Text(),
+		cluster: newCluster(o.Client, o.Namespace), presenter: newPresenter(o.Providers),
+	}
+	c.fleet = fleetView{cluster: c.cluster, presenter: c.presenter}
 	return c
 }
 
-// URL lets its holder in. The token is in the fragment, which browsers never
-// send, so it reaches no log and no Referer.
+// URL returns the console's address, which gives access to whoever has it. The token is in the fragment,
+// which browsers never send, so the token reaches no log and no Referer header.
 func (c *Console) URL() string {
 	address := c.Listener.Addr().String()
 	if host, port, _ := net.SplitHostPort(address); net.ParseIP(host).IsUnspecified() {
@@ -89,16 +93,16 @@ func (c *Console) Run(ctx context.Context) error {
 
 func (c *Console) handler() http.Handler {
 	api := http.NewServeMux()
-	api.Handle("GET /api/fleet", answer(c.getFleet))
-	api.Handle("GET /api/machines/{namespace}/{name}", answer(c.getMachine))
-	api.Handle("POST /api/machines/{namespace}/{name}/delete", perform(c.deleteMachine))
-	api.Handle("GET /api/sets/{namespace}/{name}", answer(c.getSet))
-	api.Handle("GET /api/sets/{namespace}/{name}/scale", answer(c.previewScale))
-	api.Handle("POST /api/sets/{namespace}/{name}/scale", perform(c.scale))
-	api.Handle("GET /api/checks/{namespace}/{name}", answer(c.getCheck))
+	api.Handle("GET /api/fleet", serveRead(c.getFleet))
+	api.Handle("GET /api/machines/{namespace}/{name}", serveRead(c.getMachine))
+	api.Handle("POST /api/machines/{namespace}/{name}/delete", serveChange(c.deleteMachine))
+	api.Handle("GET /api/sets/{namespace}/{name}", serveRead(c.getSet))
+	api.Handle("GET /api/sets/{namespace}/{name}/scale", serveRead(c.previewScale))
+	api.Handle("POST /api/sets/{namespace}/{name}/scale", serveChange(c.scale))
+	api.Handle("GET /api/checks/{namespace}/{name}", serveRead(c.getCheck))
 	if c.Sandbox != nil {
-		api.Handle("POST /api/machines/{namespace}/{name}/instance", perform(c.actOnInstance))
-		api.Handle("POST /api/faults", perform(c.switchFault))
+		api.Handle("POST /api/machines/{namespace}/{name}/instance", serveChange(c.actOnInstance))
+		api.Handle("POST /api/faults", serveChange(c.switchFault))
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/api/", c.requireToken(api))

@@ -39,35 +39,39 @@ type event struct {
 	Count   int32  `json:"count,omitempty"`
 }
 
-// A fact is one line of a page's side column. The page leaves out empty ones.
+// A fact is one line of a page's side column. The page leaves out a fact without a value.
 type fact struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 }
 
-func (c *cluster) detail(kind string, object client.Object, conditions []machinev1.Condition) (d detail, err error) {
-	d.UID, d.Labels = object.GetUID(), labelList(object.GetLabels())
+func (c *Console) detail(kind string, object client.Object, conditions []machinev1.Condition) (d detail, err error) {
+	d.UID = object.GetUID()
+	d.Labels = labelList(object.GetLabels())
 	for _, c := range conditions {
 		d.Conditions = append(d.Conditions,
 			condition{string(c.Type), string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
 	}
-	for _, e := range c.eventsOf(object) {
+	for _, e := range c.cluster.eventsOf(object) {
 		d.Events = append(d.Events, newEvent(e))
 	}
 	slices.SortFunc(d.Events, func(a, b event) int {
 		return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(b.Name, a.Name))
 	})
 	d.Events = d.Events[:min(len(d.Events), maxEvents)]
-	d.YAML, err = manifest(kind, object)
+	d.YAML, err = c.presenter.redactor.manifest(kind, object)
 	return d, err
 }
 
-// newEvent reads the fields of either generation of recorder.
+// newEvent reads an event that was written through either core/v1 or events.k8s.io.
 func newEvent(e corev1.Event) event {
-	at, count := max(seconds(e.LastTimestamp.Time), seconds(e.EventTime.Time)), e.Count
+	at := max(seconds(e.LastTimestamp.Time), seconds(e.EventTime.Time))
+	count := e.Count
 	if e.Series != nil {
 		at, count = seconds(e.Series.LastObservedTime.Time), e.Series.Count
 	}
-	return event{e.Name, cmp.Or(at, seconds(e.CreationTimestamp.Time)), e.Type == corev1.EventTypeWarning, e.Reason,
-		e.Message, count}
+	return event{
+		Name: e.Name, At: cmp.Or(at, seconds(e.CreationTimestamp.Time)), Count: count,
+		Warning: e.Type == corev1.EventTypeWarning, Reason: e.Reason, Message: e.Message,
+	}
 }

@@ -3,14 +3,12 @@ package console
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -19,29 +17,30 @@ import (
 // behind. A page that is further behind gets the whole fleet again.
 const maxRemovals = 10_000
 
-// fleetView numbers the changes to the fleet, so that a page fetches each once.
-// It does its work when asked, so a console that nobody looks at does none.
+// fleetView numbers the changes to the fleet, so that a page fetches each change once. It works only when a
+// page asks, so a console that nobody looks at computes nothing.
 type fleetView struct {
-	cluster *cluster
+	cluster   *cluster
+	presenter *presenter
 
 	mu sync.Mutex
 	// revision counts the refreshes.
 	revision uint64
-	machines map[string]*viewed
-	// removals holds all that came after the revision horizon.
-	removals []removal
-	horizon  uint64
+	machines map[string]*cachedRow
+	// removals lists every removal after the revision removalsSince.
+	removals      []removal
+	removalsSince uint64
 }
 
-type inputs struct {
+type rowInputs struct {
 	machine    *machinev1.Machine
 	node       *corev1.Node
 	nodesKnown bool
 }
 
-// viewed is a row, with what it was made from and the revision that last changed it.
-type viewed struct {
-	inputs
+// A cachedRow is a Machine's row, with what it was made from and the revision that last changed it.
+type cachedRow struct {
+	rowInputs
 	summary  report.Summary
 	row      machineRow
 	revision uint64
@@ -52,14 +51,14 @@ type removal struct {
 	revision uint64
 }
 
-// An overview is small, and so is sent whole.
+// An overview is everything in the fleet view except the Machines. It is small, so it is always sent whole.
 type overview struct {
 	Concerns []concern  `json:"concerns,omitempty"`
 	Sets     []setRow   `json:"sets,omitempty"`
 	Checks   []checkRow `json:"checks,omitempty"`
 }
 
-// An update takes a page from its revision to this one.
+// An update brings a page from the revision that it has to Revision.
 type update struct {
 	Revision uint64 `json:"revision"`
 	// Whole tells the page to forget the Machines that it has.
@@ -86,17 +85,18 @@ func (c *Console) getFleet(r *http.Request) (fleetReply, error) {
 	if err != nil {
 		return fleetReply{}, refuse(http.StatusBadRequest, "since is not a revision")
 	}
-	// The sources are read first, so that a fleet called live is complete.
+	// The sources are read before the Machines, so that a fleet that is called live is complete.
 	s := status{c.Cluster, c.Namespace, c.cluster.sources(), c.sandboxStatus()}
-	return fleetReply{c.fleet.since(revision, time.Now()), s}, nil
+	return fleetReply{c.fleet.updateSince(revision, time.Now()), s}, nil
 }
 
-func (v *fleetView) since(revision uint64, now time.Time) update {
+// updateSince starts a new revision, and returns what has changed after the given one.
+func (v *fleetView) updateSince(revision uint64, now time.Time) update {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.refresh(now)
-	u := update{Revision: v.revision, Whole: revision == 0 || revision < v.horizon ||
-		revision >= v.revision, Overview: v.overview()}
+	unknownRevision := revision == 0 || revision < v.removalsSince || revision >= v.revision
+	u := update{Revision: v.revision, Whole: unknownRevision, Overview: v.overview()}
 	for _, m := range v.machines {
 		if u.Whole || m.revision > revision {
 			u.Machines = append(u.Machines, m.row)
@@ -112,11 +112,11 @@ func (v *fleetView) since(revision uint64, now time.Time) update {
 
 func (v *fleetView) refresh(now time.Time) {
 	v.revision++
-	nodesKnown := v.cluster.nodes.source().Access == live
-	next := make(map[string]*viewed, len(v.machines))
-	for _, m := range v.cluster.machines.all() {
+	nodesKnown := v.cluster.allNodesKnown()
+	next := make(map[string]*cachedRow, len(v.machines))
+	for _, m := range v.cluster.machines.Items() {
 		key := identify(m).key()
-		next[key] = v.view(inputs{m, v.cluster.nodeOf(m), nodesKnown}, v.machines[key], now)
+		next[key] = v.rowFor(rowInputs{m, v.cluster.nodeOf(m), nodesKnown}, v.machines[key], now)
 	}
 	for key := range v.machines {
 		if next[key] == nil {
@@ -124,18 +124,18 @@ func (v *fleetView) refresh(now time.Time) {
 		}
 	}
 	if len(v.removals) > maxRemovals {
-		v.removals, v.horizon = nil, v.revision
+		v.removals, v.removalsSince = nil, v.revision
 	}
 	v.machines = next
 }
 
-// view words a Machine anew when it has changed, or its wait has become overdue.
-func (v *fleetView) view(in inputs, old *viewed, now time.Time) *viewed {
-	if old != nil && old.inputs == in && old.summary.At(now).Level == old.row.Level {
+// rowFor returns the old row unless its inputs have changed or its wait has become overdue.
+func (v *fleetView) rowFor(in rowInputs, old *cachedRow, now time.Time) *cachedRow {
+	if old != nil && old.rowInputs == in && old.summary.At(now).Level == old.row.Level {
 		return old
 	}
-	summary := summarise(in.machine, in.node, in.nodesKnown)
-	next := &viewed{in, summary, newMachineRow(in.machine, summary.At(now)), v.revision}
+	summary := v.presenter.summarise(in.machine, in.node, in.nodesKnown)
+	next := &cachedRow{in, summary, v.presenter.machineRow(in.machine, summary.At(now)), v.revision}
 	if old != nil && old.row == next.row {
 		next.revision = old.revision
 	}
@@ -143,20 +143,13 @@ func (v *fleetView) view(in inputs, old *viewed, now time.Time) *viewed {
 }
 
 func (v *fleetView) overview() overview {
-	sets, checks := byName(v.cluster.sets.all()), byName(v.cluster.checks.all())
+	sets, checks := v.cluster.sets.Sorted(), v.cluster.checks.Sorted()
 	o := overview{Concerns: v.cluster.concerns(v.machines, sets, checks)}
 	for _, s := range sets {
-		o.Sets = append(o.Sets, newSetRow(s, v.cluster.policyOf(s)))
+		o.Sets = append(o.Sets, v.presenter.setRow(s, v.cluster.policyOf(s)))
 	}
 	for _, c := range checks {
 		o.Checks = append(o.Checks, newCheckRow(c))
 	}
 	return o
-}
-
-func byName[T client.Object](objects []T) []T {
-	slices.SortFunc(objects, func(a, b T) int {
-		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
-	})
-	return objects
 }

@@ -19,7 +19,7 @@ import (
 func TestAPageGetsEachChangeOnce(t *testing.T) {
 	api := newFakeCluster(newFleet("web", 3, nil)...)
 	s := serve(t, api)
-	first := s.fleet.since(0, time.Now())
+	first := s.fleet.updateSince(0, time.Now())
 	if !first.Whole || len(first.Machines) != 3 {
 		t.Fatalf("the first update is %+v", first)
 	}
@@ -31,16 +31,16 @@ func TestAPageGetsEachChangeOnce(t *testing.T) {
 	must(t, api.Delete(t.Context(), &machinev1.Machine{ObjectMeta: objectMeta("web-002")}))
 	var next update
 	eventually(t, "the removal", func() bool {
-		next = s.fleet.since(first.Revision, time.Now())
+		next = s.fleet.updateSince(first.Revision, time.Now())
 		return slices.Equal(next.Removed, []string{"fleet/web-002"})
 	})
 	if next.Whole || len(next.Machines) != 1 || next.Machines[0].Headline != "Stopped" {
 		t.Errorf("the next update is %+v", next)
 	}
-	if idle := s.fleet.since(next.Revision, time.Now()); idle.Whole || len(idle.Machines)+len(idle.Removed) > 0 {
+	if idle := s.fleet.updateSince(next.Revision, time.Now()); idle.Whole || len(idle.Machines)+len(idle.Removed) > 0 {
 		t.Errorf("a fleet at rest sent %+v", idle)
 	}
-	if foreign := s.fleet.since(1<<40, time.Now()); !foreign.Whole {
+	if foreign := s.fleet.updateSince(1<<40, time.Now()); !foreign.Whole {
 		t.Error("another run's revision did not bring the whole fleet")
 	}
 }
@@ -49,8 +49,8 @@ func TestAWaitBecomesOverdueWithoutAnyChange(t *testing.T) {
 	s := serve(t, newFakeCluster(newFleet("web", 1, func(_ int, m *machinev1.Machine) {
 		becomes(m, "pending", conditions.NotYet(conditions.Ready, conditions.InstanceStarting, ""))
 	})...))
-	early := s.fleet.since(0, time.Now())
-	late := s.fleet.since(early.Revision, time.Now().Add(time.Hour))
+	early := s.fleet.updateSince(0, time.Now())
+	late := s.fleet.updateSince(early.Revision, time.Now().Add(time.Hour))
 	if early.Machines[0].Level != report.Progressing || len(late.Machines) != 1 ||
 		late.Machines[0].Level != report.Warning {
 		t.Errorf("got %+v, and an hour later %+v", early.Machines, late.Machines)
@@ -72,7 +72,7 @@ func TestOneCauseIsShownOnce(t *testing.T) {
 	objects = append(objects, brakedCheck("a"), brakedCheck("b"))
 
 	var got []string
-	for _, c := range serve(t, newFakeCluster(objects...)).fleet.since(0, time.Now()).Overview.Concerns {
+	for _, c := range serve(t, newFakeCluster(objects...)).fleet.updateSince(0, time.Now()).Overview.Concerns {
 		got = append(got, fmt.Sprint(c.Headline, ": ", c.Count, " ", c.Kind))
 	}
 	if diff := cmp.Diff([]string{"Cloud unreachable: 23 machines", "Stopped: 2 machines", "Repairs stopped: 2 checks"},
@@ -96,7 +96,7 @@ func TestANodeIsGoneOnlyWhenNodesCanBeRead(t *testing.T) {
 		report.Critical: nil} {
 		api := newFakeCluster(newMachine(newSet("web", 1), "a"))
 		api.forbid(unreadable...)
-		if row := serve(t, api).fleet.since(0,
+		if row := serve(t, api).fleet.updateSince(0,
 			time.Now()).Machines[0]; row.Level.NeedsAttention() != want.NeedsAttention() {
 			t.Errorf("with %T forbidden, the Machine is %s", unreadable, row.Headline)
 		}
@@ -116,8 +116,8 @@ func TestPlace(t *testing.T) {
 		{map[string]string{mapi.InstanceTypeLabel: "actual"}, map[string]string{"instanceType": "edited"},
 			placement{Type: "actual"}},
 	} {
-		if got := place(c.labels,
-			machinev1.MachineSpec{ProviderSpec: machinev1.ProviderSpec{Value: raw(c.spec)}}); got != c.want {
+		spec := machinev1.MachineSpec{ProviderSpec: machinev1.ProviderSpec{Value: raw(c.spec)}}
+		if got := newPresenter(allProviders).placements.read(c.labels, spec); got != c.want {
 			t.Errorf("%v and %v: got %v, want %v", c.labels, c.spec, got, c.want)
 		}
 	}

@@ -9,18 +9,20 @@ import (
 	"strings"
 )
 
-// policy allows the page's own files and nothing else. Trusted Types make the
-// browser itself refuse to parse any string as HTML.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+// contentSecurityPolicy allows the page's own files and nothing else. Trusted Types make the browser itself
+// refuse to parse any string as HTML.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+	"connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
+	"trusted-types 'none'"
 
-// guard keeps other web sites out: by the Host against DNS rebinding, and by the
-// origin against forged requests.
+// guard keeps other web sites out. It checks the Host header against DNS rebinding, and the origin against
+// forged requests.
 func (c *Console) guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
-			"Content-Security-Policy":      policy,
+			"Content-Security-Policy":      contentSecurityPolicy,
 			"Cache-Control":                "no-store",
 			"Cross-Origin-Opener-Policy":   "same-origin",
 			"Cross-Origin-Resource-Policy": "same-origin",
@@ -41,7 +43,7 @@ func (c *Console) guard(next http.Handler) http.Handler {
 	})
 }
 
-// answersTo ignores the port, which a tunnel changes.
+// answersTo reports whether a Host header names this console. It ignores the port, which a tunnel changes.
 func (c *Console) answersTo(hostport string) bool {
 	host := (&url.URL{Host: hostport}).Hostname()
 	if ip, err := netip.ParseAddr(host); err == nil {
@@ -51,8 +53,8 @@ func (c *Console) answersTo(hostport string) bool {
 	return is("localhost") || slices.ContainsFunc(c.Hosts, is)
 }
 
-// requireToken reads a header and not a cookie, which browsers would also send to
-// every other port of this host.
+// requireToken takes the token from a header. A cookie would not do, because browsers also send a cookie to
+// every other port of the host.
 func (c *Console) requireToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+c.token)) != 1 {

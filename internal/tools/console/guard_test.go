@@ -50,7 +50,8 @@ func TestGuards(t *testing.T) {
 		if r.status != c.want || c.want != 200 && strings.Contains(r.body, "i-web-000") {
 			t.Errorf("%s: got %d %s, want %d", c.name, r.status, r.body, c.want)
 		}
-		if r.header.Get("Content-Security-Policy") != policy || r.header.Get("Access-Control-Allow-Origin") != "" {
+		if r.header.Get("Content-Security-Policy") != contentSecurityPolicy ||
+			r.header.Get("Access-Control-Allow-Origin") != "" {
 			t.Errorf("%s: the headers are %v", c.name, r.header)
 		}
 	}

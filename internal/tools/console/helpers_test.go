@@ -28,12 +28,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/kube"
+	"github.com/muster/muster/internal/tools/watch"
 )
 
 const namespace = "fleet"
+
+var allProviders = providers.All(func(string) string { return "" })
 
 // fakeCluster is an API that can be made to refuse lists.
 type fakeCluster struct {
@@ -107,7 +111,7 @@ func serve(t testing.TB, api client.WithWatch) served {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	c := New(Options{Client: api, Namespace: namespace, Cluster: "test", Listener: listener,
-		Hosts: []string{"bastion.test"}})
+		Hosts: []string{"bastion.test"}, Providers: allProviders})
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- c.Run(ctx) }()
@@ -117,7 +121,7 @@ func serve(t testing.TB, api client.WithWatch) served {
 	})}
 	t.Cleanup(s.stop)
 	eventually(t, "the console to read the cluster", func() bool {
-		return !strings.Contains(fmt.Sprint(c.cluster.sources()), string(loading))
+		return !strings.Contains(fmt.Sprint(c.cluster.sources()), string(watch.Loading))
 	})
 	return s
 }

@@ -11,26 +11,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
-	"github.com/muster/muster/internal/tools/report"
 )
 
 type machinePage struct {
 	detail
-	Row       machineRow `json:"row"`
-	Timeline  []words    `json:"timeline,omitempty"`
-	Instance  []fact     `json:"instance,omitempty"`
-	Addresses []fact     `json:"addresses,omitempty"`
-	Node      *nodeView  `json:"node,omitempty"`
-	Hooks     []fact     `json:"hooks,omitempty"`
-	Checks    []identity `json:"checks,omitempty"`
-	// Deletion says what deleting it would do. It is empty once that has begun.
+	Row       machineRow    `json:"row"`
+	Timeline  []pageSummary `json:"timeline,omitempty"`
+	Instance  []fact        `json:"instance,omitempty"`
+	Addresses []fact        `json:"addresses,omitempty"`
+	Node      *nodeView     `json:"node,omitempty"`
+	Hooks     []fact        `json:"hooks,omitempty"`
+	Checks    []identity    `json:"checks,omitempty"`
+	// Deletion says what deleting the Machine would do. It is empty once the Machine is being deleted.
 	Deletion []consequence `json:"deletion,omitempty"`
-	// Simulated is the true state of its instance in the sandbox.
+	// Simulated is the true state of the Machine's instance in the sandbox.
 	Simulated string `json:"simulated,omitempty"`
 }
 
@@ -44,35 +42,37 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 	if err != nil {
 		return page, err
 	}
-	nodesKnown := c.cluster.nodes.source().Access == live
+	nodesKnown := c.cluster.allNodesKnown()
 	node := c.cluster.nodeOf(m)
-	page.Row = newMachineRow(m, summarise(m, node, nodesKnown).At(time.Now()))
-	page.Instance, page.Node, page.Hooks = instanceFacts(m, page.Row), viewNode(node), hookFacts(m)
-	for _, e := range report.Timeline(m, c.cluster.eventsOf(m)) {
+	page.Row = c.presenter.machineRow(m, c.presenter.summarise(m, node, nodesKnown).At(time.Now()))
+	page.Instance = instanceFacts(m, page.Row)
+	page.Node = viewNode(node)
+	page.Hooks = hookFacts(m)
+	for _, e := range c.presenter.reporter.Timeline(m, c.cluster.eventsOf(m)) {
 		page.Timeline = append(page.Timeline,
-			words{Level: e.Level, Headline: e.Title, Detail: e.Detail, Since: seconds(e.At)})
+			pageSummary{Level: e.Level, Headline: e.Title, Detail: e.Detail, Since: seconds(e.At)})
 	}
 	for _, a := range m.Status.Addresses {
 		page.Addresses = append(page.Addresses, fact{string(a.Type), a.Address})
 	}
-	for _, check := range byName(c.cluster.checks.all()) {
+	for _, check := range c.cluster.checks.Sorted() {
 		if coverage(check)(m) {
 			page.Checks = append(page.Checks, identify(check))
 		}
 	}
 	if m.DeletionTimestamp == nil {
-		page.Deletion = deletionConsequences(m,
-			c.cluster.sets.get(client.ObjectKey{Namespace: m.Namespace, Name: ownerSet(m)}))
+		set := c.cluster.sets.find(client.ObjectKey{Namespace: m.Namespace, Name: mapi.SetName(m)})
+		page.Deletion = deletionConsequences(m, node, set)
 	}
 	if c.Sandbox != nil {
-		page.Simulated = c.Sandbox.InstanceState(ptr.Deref(m.Spec.ProviderID, ""))
+		page.Simulated = c.Sandbox.InstanceState(mapi.ProviderID(m))
 	}
-	page.detail, err = c.cluster.detail("Machine", m, m.Status.Conditions)
+	page.detail, err = c.detail("Machine", m, m.Status.Conditions)
 	return page, err
 }
 
-// recordOf returns the Machine's launch record, or the zero one. A record that was
-// copied from another Machine is not its own.
+// recordOf returns the Machine's launch record. It returns the zero record if there is none, or if the record
+// was copied from another Machine.
 func recordOf(m *machinev1.Machine) launchrecord.Intent {
 	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
 	if err != nil || record.Machine.Namespace != m.Namespace || record.Machine.Name != m.Name {
@@ -84,7 +84,7 @@ func recordOf(m *machinev1.Machine) launchrecord.Intent {
 func instanceFacts(m *machinev1.Machine, row machineRow) []fact {
 	facts := []fact{
 		{"Provider state", row.State}, {"ID", row.Instance}, {"Type", row.Type}, {"Zone", row.Zone},
-		{"Provider ID", ptr.Deref(m.Spec.ProviderID, "")},
+		{"Provider ID", mapi.ProviderID(m)},
 	}
 	if _, spot := m.Labels[mapi.InterruptibleLabel]; spot {
 		facts = append(facts, fact{"Spot", "The cloud may reclaim it"})
@@ -131,8 +131,7 @@ func viewNode(node *corev1.Node) *nodeView {
 	return view
 }
 
-// A deletion names the Machine that the user saw, so that a namesake made since
-// is spared.
+// A deletion has the UID of the Machine that the user saw, so that a newer Machine of the same name is not deleted.
 type deletion struct {
 	UID types.UID `json:"uid"`
 }

@@ -9,16 +9,15 @@ import (
 //go:embed web
 var web embed.FS
 
-// contentTypes do not depend on the system's table, which on Windows can call a
-// script plain text.
+// contentTypes replaces the operating system's table, which on Windows can call a script plain text.
 var contentTypes = map[string]string{
 	".css": "text/css; charset=utf-8",
 	".js":  "text/javascript; charset=utf-8",
 	".svg": "image/svg+xml",
 }
 
-// servePage serves the page's files, which hold nothing of the cluster and so need
-// no token. Any other path is a view, and the page's business.
+// servePage serves the page's files, which contain nothing from the cluster and so need no token. Every other
+// path gets index.html, because the page chooses its view from the path.
 func servePage(mux *http.ServeMux) {
 	mux.HandleFunc("/web/{dir}/{file}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", contentTypes[path.Ext(r.URL.Path)])

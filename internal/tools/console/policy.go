@@ -11,10 +11,10 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
-// A policyRow is what the lists know of a set's policy. The counts are its status's.
+// A policyRow is what the lists show of a set's policy. The counts come from the policy's status.
 type policyRow struct {
-	// Rollout is nil unless one is under way.
-	Rollout          *words                `json:"rollout,omitempty"`
+	// Rollout is nil unless a rollout is under way.
+	Rollout          *pageSummary          `json:"rollout,omitempty"`
 	Desired          int32                 `json:"desired"`
 	UpdatedAvailable int32                 `json:"updatedAvailable"`
 	Outdated         int32                 `json:"outdated"`
@@ -24,9 +24,9 @@ type policyRow struct {
 	Zones            []v1alpha1.ZoneStatus `json:"zones,omitempty"`
 }
 
-// policyOf returns nil for a set that has none, or none that can be seen.
+// policyOf returns a set's policy, or nil if the set has none or policies cannot be read.
 func (c *cluster) policyOf(s *machinev1.MachineSet) *v1alpha1.MachineSetPolicy {
-	return c.policies.get(client.ObjectKeyFromObject(s))
+	return c.policies.find(client.ObjectKeyFromObject(s))
 }
 
 func newPolicyRow(p *v1alpha1.MachineSetPolicy, now time.Time) *policyRow {
@@ -36,11 +36,11 @@ func newPolicyRow(p *v1alpha1.MachineSetPolicy, now time.Time) *policyRow {
 	s := p.Status
 	row := &policyRow{Desired: s.Desired, UpdatedAvailable: s.UpdatedAvailable, Outdated: s.Outdated,
 		Deleting: s.Deleting, Fallback: s.Fallback, Zones: s.Zones}
-	if report.UnderWay(p) {
-		row.Rollout = new(wordsOf(report.Rollout(p)))
+	if report.RolloutUnderWay(p) {
+		row.Rollout = new(pageSummaryOf(report.Rollout(p)))
 	}
 	for _, shortage := range report.Shortages(p, now) {
-		row.Shortages = append(row.Shortages, report.Lacking(shortage))
+		row.Shortages = append(row.Shortages, report.DescribeShortage(shortage))
 	}
 	return row
 }
@@ -50,13 +50,13 @@ type policyPage struct {
 	Settings   []report.Fact `json:"settings,omitempty"`
 	Notices    []report.Fact `json:"notices,omitempty"`
 	Conditions []condition   `json:"conditions,omitempty"`
-	// Members goes by a Machine's name. Those that are being deleted are not in it.
-	Members map[string]standing `json:"members"`
+	// Members has the set's Machines by name, except those that are being deleted.
+	Members map[string]templateMatch `json:"members"`
 }
 
-// standing is how a Machine compares with its set's template.
-type standing struct {
-	// Outdated says how it differs, if it does.
+// A templateMatch says how a Machine compares with its set's template.
+type templateMatch struct {
+	// Outdated says how the Machine differs from the template, or is empty.
 	Outdated string `json:"outdated,omitempty"`
 	Fallback bool   `json:"fallback,omitempty"`
 }
@@ -65,7 +65,9 @@ func (c *Console) newPolicyPage(s *machinev1.MachineSet, p *v1alpha1.MachineSetP
 	if p == nil {
 		return nil
 	}
-	page := &policyPage{Settings: report.Settings(p), Notices: report.Notices(p, now), Members: map[string]standing{}}
+	page := &policyPage{
+		Settings: report.Settings(p), Notices: report.Notices(p, now), Members: map[string]templateMatch{},
+	}
 	for _, c := range p.Status.Conditions {
 		page.Conditions = append(page.Conditions,
 			condition{"Policy " + c.Type, string(c.Status), c.Reason, c.Message, seconds(c.LastTransitionTime.Time)})
@@ -75,12 +77,14 @@ func (c *Console) newPolicyPage(s *machinev1.MachineSet, p *v1alpha1.MachineSetP
 		in.Members = append(in.Members, machinesetrules.Member{Machine: m})
 	}
 	var differences map[string]string
-	// The controller has the last word, for it also knows the cluster's defaults.
+	// Differences are shown only if the controller counts some, because it also knows the cluster's defaults.
 	if p.Status.Outdated > 0 {
 		differences = machinesetrules.Differences(in)
 	}
 	for _, m := range in.Members {
-		page.Members[m.Machine.Name] = standing{differences[m.Machine.Name], machinesetrules.IsFallback(m.Machine)}
+		page.Members[m.Machine.Name] = templateMatch{
+			Outdated: differences[m.Machine.Name], Fallback: machinesetrules.IsFallback(m.Machine),
+		}
 	}
 	return page
 }

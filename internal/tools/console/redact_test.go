@@ -38,7 +38,7 @@ func TestNothingSecretLeavesTheServer(t *testing.T) {
 				"1234", "for the shop")
 		}
 	}
-	if held := s.cluster.machines.all()[0]; held.Labels["join-token"] != "CANARY" {
+	if held := s.cluster.machines.Items()[0]; held.Labels["join-token"] != "CANARY" {
 		t.Error("hiding a value changed the feed")
 	}
 }

@@ -4,18 +4,19 @@ import (
 	"context"
 	"net/http"
 
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/mapi"
 )
 
-// A Sandbox lets the page change simulated clouds behind Muster's back. A console
-// without one has neither the buttons nor their routes.
+// A Sandbox lets the page change the simulated clouds without Muster's knowledge. A console without a Sandbox
+// has neither the buttons nor their routes.
 type Sandbox interface {
 	// InstanceState returns the true state of an instance, or "" if there is none.
 	InstanceState(providerID string) string
 	// Act does "stop", "start" or "terminate" to an instance.
 	Act(providerID, verb string) error
-	// Faults returns all that can be switched, and where each is on.
+	// Faults returns every fault that can be switched, and the clouds in which each is on.
 	Faults() []Fault
 	SwitchFault(kind, cloud string, on bool) error
 }
@@ -48,7 +49,7 @@ func (c *Console) actOnInstance(_ context.Context, key client.ObjectKey, a insta
 	if err != nil {
 		return err
 	}
-	if err := c.Sandbox.Act(ptr.Deref(m.Spec.ProviderID, ""), a.Verb); err != nil {
+	if err := c.Sandbox.Act(mapi.ProviderID(m), a.Verb); err != nil {
 		return refuse(http.StatusUnprocessableEntity, "cannot %s the instance: %v", a.Verb, err)
 	}
 	return nil

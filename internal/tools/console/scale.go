@@ -14,23 +14,23 @@ import (
 type forecast struct {
 	members []machinesetrules.Member
 	step    machinesetrules.Step
-	// blind says that the choice of Machines depends on Nodes or pods that the user may not read.
-	blind bool
+	// uncertain is true when the choice of Machines depends on Nodes or pods that the user may not read.
+	uncertain bool
 }
 
-// forecast asks the controller's own rules, as if the set had no policy.
+// forecast runs the controller's own rules, as if the set had no policy.
 func (c *Console) forecast(ctx context.Context, scaled *machinev1.MachineSet) forecast {
-	nodes := c.cluster.nodes.all()
+	nodes := c.cluster.nodes.Items()
 	in := machinesetrules.Input{
 		Now: time.Now(), Set: scaled, Members: machinesetrules.WithNodes(c.cluster.membersOf(scaled), nodes),
-		OtherControlPlane: machinesetrules.ControlPlaneOutside(scaled, c.cluster.machines.all(), nodes),
+		OtherControlPlane: machinesetrules.ControlPlaneOutside(scaled, c.cluster.machines.Items(), nodes),
 	}
 	f := forecast{members: in.Members, step: machinesetrules.Decide(in).Step,
-		blind: !c.cluster.nodes.source().readable()}
+		uncertain: !c.cluster.nodes.source().readable()}
 	if machinesetrules.WeighsPods(scaled, in.Members, f.step) {
 		busy, err := kube.NodesWithWorkloads(ctx, c.Client, in.Members)
 		in.Members = machinesetrules.WithWorkloads(in.Members, busy)
-		f.step, f.blind = machinesetrules.Decide(in).Step, err != nil
+		f.step, f.uncertain = machinesetrules.Decide(in).Step, err != nil
 	}
 	return f
 }

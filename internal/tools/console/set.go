@@ -34,17 +34,18 @@ func (c *Console) getSet(r *http.Request) (page setPage, err error) {
 		return page, err
 	}
 	policy := c.cluster.policyOf(s)
-	page.Row, page.Policy = newSetRow(s, policy), c.newPolicyPage(s, policy, time.Now())
+	page.Row = c.presenter.setRow(s, policy)
+	page.Policy = c.newPolicyPage(s, policy, time.Now())
 	zone := page.Row.Zone
 	if policy != nil && len(policy.Spec.Zones) > 0 {
-		zone = "" // The template's is overruled.
+		zone = "" // The policy's zones replace the template's.
 	}
 	page.Facts = []fact{
 		{"Type", page.Row.Type}, {"Zone", zone},
 		{"Delete policy", cmp.Or(s.Spec.DeletePolicy, string(machinev1.RandomMachineSetDeletePolicy))},
 		{"Autoscaler", autoscalerRange(s)}, {"Selector", selectorLines(s.Spec.Selector)},
 	}
-	page.detail, err = c.cluster.detail("MachineSet", s, s.Status.Conditions)
+	page.detail, err = c.detail("MachineSet", s, s.Status.Conditions)
 	return page, err
 }
 
@@ -63,16 +64,15 @@ func selectorLines(selector metav1.LabelSelector) string {
 }
 
 func autoscalerRange(s *machinev1.MachineSet) string {
-	const prefix = "machine.openshift.io/cluster-api-autoscaler-node-group-"
-	least, most := s.Annotations[prefix+"min-size"], s.Annotations[prefix+"max-size"]
+	least, most := s.Annotations[mapi.AutoscalerMinAnnotation], s.Annotations[mapi.AutoscalerMaxAnnotation]
 	if least == "" || most == "" {
 		return ""
 	}
 	return fmt.Sprintf("%s to %s", least, most)
 }
 
-// A scaling is a change that the user has seen described. It applies only to that
-// set at that size.
+// A scaling is a change of replicas that the user has confirmed. It applies only to the set with that UID,
+// and only while the set still has From replicas.
 type scaling struct {
 	UID      types.UID `json:"uid"`
 	From     int32     `json:"from"`
@@ -95,17 +95,18 @@ func (c *Console) previewScale(r *http.Request) (scalePreview, error) {
 	if err != nil || replicas < 0 || replicas > machinesetrules.MaxReplicas {
 		return scalePreview{}, refuse(http.StatusBadRequest, "%s", badReplicas)
 	}
-	request, scaled := scaling{s.UID, int32(mapi.Replicas(s)), new(int32(replicas))}, s.DeepCopy()
+	request := scaling{UID: s.UID, From: int32(mapi.Replicas(s)), Replicas: new(int32(replicas))}
+	scaled := s.DeepCopy()
 	scaled.Spec.Replicas = request.Replicas
-	return scalePreview{request,
-		scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))}, nil
+	list := c.scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))
+	return scalePreview{Request: request, Consequences: list}, nil
 }
 
 func (c *cluster) membersOf(s *machinev1.MachineSet) []*machinev1.Machine {
-	return machinesetrules.Members(s, byName(c.machines.all()))
+	return machinesetrules.Members(s, c.machines.Sorted())
 }
 
-// scale uses the subresource, so that it takes no right to edit the template.
+// scale writes the scale subresource, so that the user needs no permission to edit the template.
 func (c *Console) scale(ctx context.Context, key client.ObjectKey, want scaling) error {
 	if want.Replicas == nil || *want.Replicas < 0 || *want.Replicas > machinesetrules.MaxReplicas {
 		return refuse(http.StatusBadRequest, "%s", badReplicas)

@@ -12,27 +12,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Machine says what is true of a Machine. A nil node means that its Node is not
-// known, not that it is gone.
+// Machine returns the summary of a Machine. A nil node means that the Node is not known, not that it is gone.
 //
-// The Ready condition speaks unless the Machine's other fields contradict it. Those
-// speak alone for a Machine that the original manages, which has no such condition.
-func Machine(m *machinev1.Machine, node *corev1.Node) Summary {
-	return facts{m: m, node: node}.summary()
+// The summary follows the Ready condition unless the Machine's other fields contradict that condition. The
+// original writes no Ready condition, so the summary of its Machines comes from the other fields alone.
+func (r *Reporter) Machine(m *machinev1.Machine, node *corev1.Node) Summary {
+	return facts{m: m, node: node, instance: r.InstanceOf(m)}.summary()
 }
 
-// Nodes are all of a cluster's Nodes, by name. Nil means that they cannot be read.
+// Nodes are a cluster's Nodes by name. A Node that is not in the map is gone. A nil map means that the Nodes
+// cannot be read.
 type Nodes map[string]*corev1.Node
 
-// Machine is like the function Machine, and can also tell that a Node is gone.
-func (nodes Nodes) Machine(m *machinev1.Machine) Summary {
+// MachineAmong is like Machine, and can also tell that the Machine's Node is gone.
+func (r *Reporter) MachineAmong(nodes Nodes, m *machinev1.Machine) Summary {
 	node := nodes[mapi.NodeName(m)]
-	return facts{m: m, node: node, nodeGone: nodes != nil && node == nil}.summary()
+	return facts{m: m, node: node, nodeGone: nodes != nil && node == nil, instance: r.InstanceOf(m)}.summary()
 }
 
 // facts are what is known of one Machine.
@@ -44,82 +45,90 @@ type facts struct {
 }
 
 func (f facts) summary() Summary {
-	f.instance = InstanceOf(f.m)
-	s := withMirroring(f.withDuplicates(f.judge()), authority.OfMachine(f.m).Ours(),
-		f.m.Status.Conditions).finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
-	s.Phase, s.State = f.phase(), f.instance.State()
+	s := withMirroring(f.withDuplicates(f.mainFinding()), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions)
+	s = s.finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
+	s.Phase, s.State = mapi.Phase(f.m), f.instance.State
 	if s.Phase == machinev1.PhaseRunning {
-		// It says that a Node once joined, and nothing about the instance now.
+		// The phase Running says only that a Node once joined, and nothing about the instance now.
 		s.Phase = "Provisioned as node"
 	}
 	return s
 }
 
-// withDuplicates leaves a deleted Machine's duplicates unsaid, for they go with it.
+// withDuplicates adds the finding that a Machine has duplicate instances. A deleted Machine gets no such
+// finding, because its duplicates are terminated with it.
 func (f facts) withDuplicates(s Summary) Summary {
 	if c := f.condition(conditions.InstanceUnique); c.Status == corev1.ConditionFalse && f.m.DeletionTimestamp == nil {
-		return s.orWorse(say(reasonDuplicates, c.Message, c.LastTransitionTime.Time))
+		return s.orWorse(summarise(reasonDuplicates, c.Message, c.LastTransitionTime.Time))
 	}
 	return s
 }
 
-func (f facts) judge() Summary {
-	evident := f.evident()
+// mainFinding chooses between what the Ready condition says and what the other fields say.
+func (f facts) mainFinding() Summary {
+	fromFields := f.fromFields()
 	if verdict := authority.OfMachine(f.m); !verdict.Ours() {
-		s := handedOver(verdict, f.m.Spec.AuthoritativeAPI, f.m.Status.Conditions)
-		if twin, ok := twinSays(verdict, f.m.Status.Conditions); ok {
-			// The copied instance and Node can be worse than Cluster API has noticed.
-			if evident.Level > twin.Level && evident.Level.NeedsAttention() && evident.Reason != reasonRefused &&
-				f.m.DeletionTimestamp == nil {
-				evident.Detail = join(evident.Detail, s.Detail)
-				return evident
-			}
-			return twin
-		}
-		if evident.Level.NeedsAttention() {
-			evident.Detail = join(evident.Detail, s.Detail)
-			evident.Advice = s.Advice
-			return evident
-		}
-		return s
+		return f.withoutAuthority(verdict, fromFields)
 	}
 	ready := f.condition(conditions.Ready)
 	if ready.Type == "" || f.outdated(ready) {
-		return evident
+		return fromFields
 	}
-	s := sayCondition(ready)
-	switch {
-	case s.Reason == conditions.InstanceContested:
-		// Its other fields were copied from the instance's true owner.
-	case evident.Level > s.Level, evident.Reason == reasonNodeNew && s.Reason == conditions.NodeNotReady:
-		return evident
+	s := summariseCondition(ready)
+	if s.Reason == conditions.InstanceContested {
+		// The other fields were copied from the Machine that really owns the instance, so they prove nothing.
+		return s
+	}
+	nodeJustRegistered := fromFields.Reason == reasonNodeStarting && s.Reason == conditions.NodeNotReady
+	if fromFields.Level > s.Level || nodeJustRegistered {
+		return fromFields
 	}
 	return s
 }
 
-// handedOver words an object that Machine API has no authority over.
+// withoutAuthority describes a Machine that the Machine API does not act on.
+func (f facts) withoutAuthority(verdict authority.Verdict, fromFields Summary) Summary {
+	s := handedOver(verdict, f.m.Spec.AuthoritativeAPI, f.m.Status.Conditions)
+	if twin, ok := summariseTwin(verdict, f.m.Status.Conditions); ok {
+		// The instance state and the Node can be worse than Cluster API has noticed.
+		if fromFields.outranks(twin) && fromFields.Reason != reasonLaunchRefused && f.m.DeletionTimestamp == nil {
+			fromFields.Detail = join(fromFields.Detail, s.Detail)
+			return fromFields
+		}
+		return twin
+	}
+	if fromFields.Level.NeedsAttention() {
+		fromFields.Detail = join(fromFields.Detail, s.Detail)
+		fromFields.Advice = s.Advice
+		return fromFields
+	}
+	return s
+}
+
+// handedOver describes an object over which the Machine API has no authority.
 func handedOver(verdict authority.Verdict, wanted machinev1.MachineAuthority, list []machinev1.Condition) Summary {
 	since := conditions.Get(list, conditions.Paused).LastTransitionTime.Time
 	detail := fmt.Sprintf("authoritativeAPI is %s, so Machine API does not act on it", verdict.API)
 	if verdict.API == machinev1.MachineAuthorityMigrating {
 		if wanted == machinev1.MachineAuthorityMachineAPI {
-			// The pause dates from the hand-over, not from this hand-back.
+			// The Paused condition dates from the hand-over to Cluster API, not from this hand-over back.
 			since = time.Time{}
 		}
-		return say(conditions.Migrating, detail, since)
+		return summarise(conditions.Migrating, detail, since)
 	}
-	s := say(conditions.NotAuthoritative, detail, since)
+	s := summarise(conditions.NotAuthoritative, detail, since)
 	if verdict.API != machinev1.MachineAuthorityClusterAPI {
 		s.Headline = "Managed by " + string(verdict.API)
 	}
 	return s
 }
 
-// outdated reports whether the Machine has moved on since its Ready condition was
-// written, as it does when Muster is down or the original has taken over again.
+// outdated reports whether the Machine has changed since its Ready condition was written. That happens when
+// Muster is down, or when the original has taken over again.
 func (f facts) outdated(ready machinev1.Condition) bool {
-	running, deleted := strings.EqualFold(f.instance.State(), "running"), f.m.DeletionTimestamp != nil
-	if leftByPause(ready) {
+	running := f.instance.meaning == cloud.Running
+	deleted := f.m.DeletionTimestamp != nil
+	if writtenWithoutAuthority(ready) {
 		return true
 	}
 	switch ready.Reason {
@@ -130,130 +139,137 @@ func (f facts) outdated(ready machinev1.Condition) bool {
 	case conditions.InstanceStarting:
 		return running && f.m.Status.NodeRef != nil
 	case conditions.NodeNotReady:
-		return deleted || f.node != nil && sayNode(f.node).Level == Healthy
+		nodeReady := f.node != nil && summariseNode(f.node).Level == Healthy
+		return deleted || nodeReady
 	case conditions.InstanceGone, conditions.NodeGone:
 		return deleted
 	}
 	return false
 }
 
-// evident is what the fields that the original also writes say by themselves.
-func (f facts) evident() Summary {
+// fromFields returns a summary that ignores the Ready condition. It uses only fields that the original also writes.
+func (f facts) fromFields() Summary {
 	exists := f.condition(machinev1.InstanceExistsCondition)
 	switch reason := f.instance.reason(); {
 	case f.m.DeletionTimestamp != nil:
 		return f.deletion()
-	case f.phase() == machinev1.PhaseFailed:
+	case mapi.Phase(f.m) == machinev1.PhaseFailed:
 		return f.failure(exists)
 	case reason != "" && wordings[reason].level == Critical:
-		return say(reason, f.instance.describe(), time.Time{})
+		return summarise(reason, f.instance.describe(), time.Time{})
 	case exists.Status == corev1.ConditionFalse && exists.Reason == machinev1.InstanceMissingReason &&
 		f.m.Spec.ProviderID != nil:
-		return say(conditions.InstanceMissing, exists.Message, exists.LastTransitionTime.Time)
+		return summarise(conditions.InstanceMissing, exists.Message, exists.LastTransitionTime.Time)
 	case exists.Status == corev1.ConditionUnknown && exists.Reason == machinev1.ErrorCheckingProviderReason:
-		return say(conditions.CloudUnreadable, exists.Message, exists.LastTransitionTime.Time)
+		return summarise(conditions.CloudUnreadable, exists.Message, exists.LastTransitionTime.Time)
 	case f.nodeGone && f.m.Status.NodeRef != nil:
-		return f.joined()
-	case reason == conditions.InstanceStateUnsure && f.phase() != machinev1.PhaseProvisioning:
-		return say(reason, f.instance.describe(), time.Time{})
-	case f.m.Status.NodeRef == nil && f.node == nil:
-		return f.arrival()
+		return f.afterJoining()
+	case reason == conditions.InstanceStateUnsure && mapi.Phase(f.m) != machinev1.PhaseProvisioning:
+		return summarise(reason, f.instance.describe(), time.Time{})
+	case !mapi.HasJoined(f.m, f.node):
+		return f.beforeJoining()
 	case reason == conditions.InstanceStarting:
-		return say(reason, f.instance.describe(), f.lastUpdated())
+		return summarise(reason, f.instance.describe(), f.lastUpdated())
 	}
-	return f.joined()
+	return f.afterJoining()
 }
+
+// originalLostInstance is part of the errorMessage with which the original fails a Machine whose instance has
+// gone. The original sets no errorReason for that failure, so the text can be the only sign of it.
+const originalLostInstance = "find created instance"
 
 func (f facts) failure(exists machinev1.Condition) Summary {
 	message := ptr.Deref(f.m.Status.ErrorMessage, "")
 	if exists.Reason == machinev1.InstanceMissingReason || f.instance.reason() == conditions.InstanceGone ||
-		strings.Contains(strings.ToLower(message), "find created instance") {
-		return say(conditions.InstanceGone, cmp.Or(message, exists.Message), f.lastUpdated())
+		strings.Contains(strings.ToLower(message), originalLostInstance) {
+		return summarise(conditions.InstanceGone, cmp.Or(message, exists.Message), f.lastUpdated())
 	}
-	return say(reasonFailed, message, f.lastUpdated())
+	return summarise(reasonFailed, message, f.lastUpdated())
 }
 
-// arrival words a Machine that has no Node yet.
-func (f facts) arrival() Summary {
+// beforeJoining describes a Machine that has no Node yet.
+func (f facts) beforeJoining() Summary {
 	created := f.m.CreationTimestamp.Time
-	switch refusal := f.instance.refusal; {
+	failure := f.instance.launchFailure
+	switch {
 	case f.instance.reason() == conditions.InstanceStarting:
-		return say(conditions.InstanceStarting, f.instance.describe(), created)
-	case f.phase() == "":
-		return say(reasonUnseen, "no controller has given it a phase", created)
-	case f.phase() != machinev1.PhaseProvisioning:
-		return say(conditions.WaitingForNode, "it has an instance, and no Node is linked to it", created)
-	case refusal != nil && f.instance.State() == "" && !f.musterWaits():
-		return say(reasonRefused, refusal.Message, refusal.LastTransitionTime.Time)
+		return summarise(conditions.InstanceStarting, f.instance.describe(), created)
+	case mapi.Phase(f.m) == "":
+		return summarise(reasonNotPickedUp, "no controller has given it a phase", created)
+	case mapi.Phase(f.m) != machinev1.PhaseProvisioning:
+		return summarise(conditions.WaitingForNode, "it has an instance, and no Node is linked to it", created)
+	case failure != nil && f.instance.State == "" && !f.musterWaits():
+		return summarise(reasonLaunchRefused, failure.Message, failure.LastTransitionTime.Time)
 	}
-	return say(conditions.Launching, "it has no running instance yet", created)
+	return summarise(conditions.Launching, "it has no running instance yet", created)
 }
 
-// joined words a Machine whose instance gives no cause for concern.
-func (f facts) joined() Summary {
-	s := say(reasonUnchecked,
-		fmt.Sprintf("it joined as Node %s, whose readiness is not known here", mapi.NodeName(f.m)), time.Time{})
-	if f.nodeGone {
-		return say(conditions.NodeGone, fmt.Sprintf("its Node %s no longer exists", mapi.NodeName(f.m)), time.Time{})
+// afterJoining describes a Machine by its Node, for use when the instance gives no cause for concern.
+func (f facts) afterJoining() Summary {
+	name := mapi.NodeName(f.m)
+	switch {
+	case f.nodeGone:
+		return summarise(conditions.NodeGone, fmt.Sprintf("its Node %s no longer exists", name), time.Time{})
+	case f.node != nil:
+		return summariseNode(f.node)
 	}
-	if f.node != nil {
-		s = sayNode(f.node)
-	}
-	return s
+	detail := fmt.Sprintf("it joined as Node %s, whose readiness is not known here", name)
+	return summarise(reasonNodeUnchecked, detail, time.Time{})
 }
 
-func sayNode(node *corev1.Node) Summary {
+func summariseNode(node *corev1.Node) Summary {
 	ready := conditions.Node(node, corev1.NodeReady)
 	since := ready.LastTransitionTime.Time
 	if ready.Status == corev1.ConditionTrue {
-		return say(conditions.NodeReady, "", since)
+		return summarise(conditions.NodeReady, "", since)
 	}
 	detail := fmt.Sprintf("Node %s is not ready: %s", node.Name,
 		cmp.Or(ready.Message, ready.Reason, "its kubelet has reported nothing"))
-	// Every Node registers unready, and that is no fault until it lasts.
-	if created := node.CreationTimestamp.Time; ready.Status == corev1.ConditionFalse && !created.IsZero() &&
-		since.Sub(created).Abs() <= time.Second {
-		return say(reasonNodeNew, detail, since)
+	// Every Node is not ready when it registers, which is no fault unless it lasts.
+	created := node.CreationTimestamp.Time
+	unchangedSinceCreation := !created.IsZero() && since.Sub(created).Abs() <= time.Second
+	if ready.Status == corev1.ConditionFalse && unchangedSinceCreation {
+		return summarise(reasonNodeStarting, detail, since)
 	}
-	return say(conditions.NodeNotReady, detail, since)
+	return summarise(conditions.NodeNotReady, detail, since)
 }
 
-// deletion follows the order of the steps that both controllers take.
+// deletion describes a deleted Machine. Its cases are in the order of the steps that Muster and the original take.
 func (f facts) deletion() Summary {
-	since, hooks := f.m.DeletionTimestamp.Time, f.m.Spec.LifecycleHooks
+	since := f.m.DeletionTimestamp.Time
+	hooks := f.m.Spec.LifecycleHooks
 	drained := f.condition(machinev1.MachineDrained)
 	_, skip := f.m.Annotations[mapi.SkipDrainAnnotation]
 	switch {
 	case !slices.Contains(f.m.Finalizers, machinev1.MachineFinalizer) && len(f.m.Finalizers) > 0:
-		return say(conditions.Released, "finalizers remain: "+strings.Join(f.m.Finalizers, ", "), since)
+		return summarise(conditions.Released, "finalizers remain: "+strings.Join(f.m.Finalizers, ", "), since)
 	case len(hooks.PreDrain) > 0:
-		return sayHooks("preDrain", hooks.PreDrain, since)
+		return summariseHooks("preDrain", hooks.PreDrain, since)
 	case drained.Reason == machinev1.MachineDrainError && drained.Status == corev1.ConditionFalse && !f.musterWaits():
-		return say(conditions.DrainBlocked, drained.Message, drained.LastTransitionTime.Time)
+		return summarise(conditions.DrainBlocked, drained.Message, drained.LastTransitionTime.Time)
 	case drained.Status != corev1.ConditionTrue && f.m.Status.NodeRef != nil && !skip:
-		return say(conditions.Draining,
+		return summarise(conditions.Draining,
 			fmt.Sprintf("it is deleted, and Node %s is not drained yet", mapi.NodeName(f.m)), since)
 	case len(hooks.PreTerminate) > 0:
-		return sayHooks("preTerminate", hooks.PreTerminate, since)
+		return summariseHooks("preTerminate", hooks.PreTerminate, since)
 	}
-	return say(conditions.Terminating, "it is deleted, and its instance is not confirmed gone", since)
+	return summarise(conditions.Terminating, "it is deleted, and its instance is not confirmed gone", since)
 }
 
-func sayHooks(point string, hooks []machinev1.LifecycleHook, since time.Time) Summary {
+func summariseHooks(point string, hooks []machinev1.LifecycleHook, since time.Time) Summary {
 	var names []string
 	for _, h := range hooks {
 		names = append(names, fmt.Sprintf("%s (owner %s)", h.Name, h.Owner))
 	}
-	return say(conditions.WaitingForHook, fmt.Sprintf("%s hooks remain: %s", point, strings.Join(names, ", ")), since)
+	return summarise(conditions.WaitingForHook, fmt.Sprintf("%s hooks "+
+		"remain: %s", point, strings.Join(names, ", ")), since)
 }
 
-// musterWaits reports whether the Ready condition names a wait. It is then newer
-// than a failure that another condition still remembers.
+// musterWaits reports whether the Ready condition names a wait. Such a wait is newer than any failure that
+// another condition still records.
 func (f facts) musterWaits() bool {
 	return f.condition(conditions.Ready).Status == corev1.ConditionFalse
 }
-
-func (f facts) phase() string { return ptr.Deref(f.m.Status.Phase, "") }
 
 func (f facts) lastUpdated() time.Time { return ptr.Deref(f.m.Status.LastUpdated, metav1.Time{}).Time }
 

@@ -39,13 +39,13 @@ func machine(edits ...edit) *machinev1.Machine {
 func states(annotated, reported string) edit {
 	return func(m *machinev1.Machine) {
 		m.Annotations = map[string]string{mapi.StateAnnotation: annotated}
-		providerStatus(fmt.Sprintf(`{"instanceId":"i-1","instanceState":%q}`, reported))(m)
+		withProviderStatus(fmt.Sprintf(`{"instanceId":"i-1","instanceState":%q}`, reported))(m)
 	}
 }
 
 func state(s string) edit { return states(s, s) }
 
-func providerStatus(raw string) edit {
+func withProviderStatus(raw string) edit {
 	return func(m *machinev1.Machine) { m.Status.ProviderStatus = &runtime.RawExtension{Raw: []byte(raw)} }
 }
 
@@ -131,21 +131,21 @@ func TestMachineLeadsWithWhatIsTrue(t *testing.T) {
 		"original: Node down":      {machine(), down, "Node not ready", Warning},
 		"original: GCE stopped":    {machine(state("TERMINATED")), up, "Stopped", Critical},
 		"original: EC2 terminated": {machine(state("terminated")), up, "Instance gone", Critical},
-		"original: Azure":          {machine(providerStatus(`{"vmState":"Deallocated"}`)), up, "Stopped", Critical},
-		"original: mangled status": {machine(providerStatus(`{"instanceId":7,"instanceState":"stopped"}`)), up, "Stopped", Critical},
+		"original: Azure":          {machine(withProviderStatus(`{"vmState":"Deallocated"}`)), up, "Stopped", Critical},
+		"original: mangled status": {machine(withProviderStatus(`{"instanceId":7,"instanceState":"stopped"}`)), up, "Stopped", Critical},
 		"original: failed":         {machine(failed("no such AMI")), nil, "Failed", Critical},
 		"original: missing":        {machine(with(conditions.False(machinev1.InstanceExistsCondition, machinev1.InstanceMissingReason, ""))), up, "Instance missing", Critical},
 		"original: blind":          {machine(with(conditions.Unknown(machinev1.InstanceExistsCondition, machinev1.ErrorCheckingProviderReason, ""))), up, "Cloud unreachable", Critical},
 		"original: empty":          {&machinev1.Machine{}, nil, "Not picked up", Progressing},
 		"original: launching":      {machine(unjoined("Provisioning"), state("")), nil, "Launching", Progressing},
 		"original: refused": {machine(unjoined("Provisioning"), state(""),
-			providerStatus(`{"conditions":[{"reason":"MachineCreationFailed","message":"quota"}]}`)), nil, "Launch refused", Warning},
+			withProviderStatus(`{"conditions":[{"reason":"MachineCreationFailed","message":"quota"}]}`)), nil, "Launch refused", Warning},
 		"original: no Node":       {machine(unjoined("Provisioned")), nil, "Waiting for node", Progressing},
 		"original: hook":          {machine(deleted, hook), up, "Waiting for hook", Progressing},
 		"original: drain blocked": {machine(deleted, with(conditions.False(machinev1.MachineDrained, machinev1.MachineDrainError, ""))), up, "Drain blocked", Warning},
 		"original: drained":       {machine(deleted, with(conditions.True(machinev1.MachineDrained, "", ""))), up, "Terminating", Progressing},
 	} {
-		if got := Machine(c.m, c.node); got.Headline != c.headline || got.Level != c.level {
+		if got := reporter.Machine(c.m, c.node); got.Headline != c.headline || got.Level != c.level {
 			t.Errorf("%s: got %q (%s), want %q (%s)", name, got.Headline, got.Level, c.headline, c.level)
 		}
 	}
@@ -171,12 +171,18 @@ func TestInstanceThatIsDownIsNeverFine(t *testing.T) {
 			for _, api := range []machinev1.MachineAuthority{"", "MachineAPI", "ClusterAPI", "Migrating"} {
 				for _, claim := range claims {
 					m := machine(record, under(api), claim)
-					if s := Machine(
+					if s := reporter.Machine(
 						m,
 						node(corev1.ConditionTrue, 0),
 					); !s.Level.NeedsAttention() || s.State != word ||
 						s.Cause == "" {
-						t.Fatalf("%+v under %q with %+v is shown as %+v", InstanceOf(m), api, m.Status.Conditions, s)
+						t.Fatalf(
+							"%+v under %q with %+v is shown as %+v",
+							reporter.InstanceOf(m),
+							api,
+							m.Status.Conditions,
+							s,
+						)
 					}
 				}
 			}
@@ -185,7 +191,7 @@ func TestInstanceThatIsDownIsNeverFine(t *testing.T) {
 }
 
 func TestDisagreementIsSaid(t *testing.T) {
-	s := Machine(machine(states("running", "stopped")), nil)
+	s := reporter.Machine(machine(states("running", "stopped")), nil)
 	if s.Phase != "Provisioned as node" ||
 		!strings.Contains(s.Detail, "annotation says running, and providerStatus says stopped") {
 		t.Errorf("got %+v", s)
@@ -196,10 +202,10 @@ func TestDisagreementIsSaid(t *testing.T) {
 }
 
 func TestOnlyAFullListOfNodesShowsThatOneIsGone(t *testing.T) {
-	if got := (Nodes{}).Machine(machine(saysReady)).Headline; got != "Node gone" {
+	if got := reporter.MachineAmong(Nodes{}, machine(saysReady)).Headline; got != "Node gone" {
 		t.Errorf("with no Nodes it is %q", got)
 	}
-	if got := Nodes(nil).Machine(machine(saysReady)).Headline; got != "Ready" {
+	if got := reporter.MachineAmong(nil, machine(saysReady)).Headline; got != "Ready" {
 		t.Errorf("with unreadable Nodes it is %q", got)
 	}
 }
@@ -208,7 +214,7 @@ func TestCause(t *testing.T) {
 	cause := func(name, message string) string {
 		m := machine(unjoined("Provisioning"), state(""), troubled(string(cloud.Quota), message))
 		m.Name = name
-		return Machine(m, nil).Cause
+		return reporter.Machine(m, nil).Cause
 	}
 	if a, b := cause(
 		"web-1",
@@ -222,24 +228,24 @@ func TestCause(t *testing.T) {
 	if a := cause("web-1", "no addresses"); a == cause("web-1", "no cores") {
 		t.Errorf("two quotas are one cause: %q", a)
 	}
-	if got := Machine(machine(saysReady), nil).Cause; got != "" {
+	if got := reporter.Machine(machine(saysReady), nil).Cause; got != "" {
 		t.Errorf("a ready Machine has cause %q", got)
 	}
 }
 
 func TestRoutineWaitBecomesOverdue(t *testing.T) {
-	s := Machine(machine(unjoined("Provisioned"), waiting(conditions.WaitingForNode)), nil)
-	if got := s.At(s.Since.Add(usualPatience)); !reflect.DeepEqual(got, s) {
+	s := reporter.Machine(machine(unjoined("Provisioned"), waiting(conditions.WaitingForNode)), nil)
+	if got := s.At(s.Since.Add(defaultOverdueAfter)); !reflect.DeepEqual(got, s) {
 		t.Errorf("in good time it is %+v", got)
 	}
-	late := s.At(s.Since.Add(usualPatience + time.Second))
+	late := s.At(s.Since.Add(defaultOverdueAfter + time.Second))
 	if late.Headline != "Waiting for node (overdue)" || late.Level != Warning || late.Cause == "" {
 		t.Errorf("late, it is %+v", late)
 	}
 	if again := late.At(s.Since.Add(time.Hour)); !reflect.DeepEqual(again, late) {
 		t.Errorf("later still, it is %+v", again)
 	}
-	if ready := Machine(machine(saysReady), nil); !reflect.DeepEqual(ready.At(epoch.AddDate(1, 0, 0)), ready) {
+	if ready := reporter.Machine(machine(saysReady), nil); !reflect.DeepEqual(ready.At(epoch.AddDate(1, 0, 0)), ready) {
 		t.Error("being ready became overdue")
 	}
 }
@@ -254,7 +260,7 @@ func TestTimeline(t *testing.T) {
 		return e
 	}
 	var got []string
-	for _, e := range Timeline(machine(saysReady), []corev1.Event{
+	for _, e := range reporter.Timeline(machine(saysReady), []corev1.Event{
 		event("FailedUpdate", time.Hour, func(e *corev1.Event) { e.Type, e.Count = corev1.EventTypeWarning, 3 }),
 		event("Create", time.Second, func(*corev1.Event) {}),
 		event("OfANamesake", 0, func(e *corev1.Event) { e.InvolvedObject.UID = "other" }),

@@ -37,7 +37,7 @@ func TestMirroredMachine(t *testing.T) {
 		"will not pause": {machine(under(authority.Migrating), with(conditions.NotYet(conditions.HandedOver, conditions.TwinNotPaused, ""))),
 			"Waiting for twin to pause", Progressing},
 	} {
-		if s := Machine(c.m, node(corev1.ConditionTrue, 0)); s.Headline != c.headline || s.Level != c.level {
+		if s := reporter.Machine(c.m, node(corev1.ConditionTrue, 0)); s.Headline != c.headline || s.Level != c.level {
 			t.Errorf("%s: got %q at level %s, want %q at level %s", name, s.Headline, s.Level, c.headline, c.level)
 		}
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// SetUnder says what is true of a MachineSet and its policy, which may be nil. A
-// rollout makes a set's counts look wrong, so the policy speaks unless the set has worse to say.
-func SetUnder(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) Summary {
+// SetWithPolicy returns the summary of a MachineSet and its policy, which may be nil. A rollout makes a set's
+// counts look wrong, so the policy's summary is used unless the set's is worse.
+func SetWithPolicy(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) Summary {
 	own := MachineSet(s)
 	if p == nil || own.Level == Paused || own.Level == Critical {
 		return own
@@ -26,60 +26,64 @@ func SetUnder(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) Summary {
 	summary := Policy(p)
 	repeatsTheSet := []string{v1alpha1.ReasonSettled, v1alpha1.ReasonScaling, v1alpha1.ReasonScalingFailed,
 		v1alpha1.ReasonMachinesNotReady}
+	onlySetHasNews := summary.Reason == reasonPolicyNotPickedUp && own.Level != Healthy
 	switch {
-	case slices.Contains(repeatsTheSet, summary.Reason) || summary.Reason == reasonPolicyUnseen && own.Level != Healthy:
+	case slices.Contains(repeatsTheSet, summary.Reason) || onlySetHasNews:
 		summary = own
 	case own.Level.NeedsAttention() || summary.Level != Progressing:
-		// While a policy is at work, some Machine is always starting, and the set's wait has no end.
+		// The set's routine wait is left out while the policy is progressing. Some Machine is always starting
+		// then, so that wait would become overdue for no fault.
 		summary = summary.orWorse(own)
 	}
-	// Ready repeats only the first of the other conditions that is False.
+	// The Ready condition repeats only the first of the other conditions that is False.
 	for _, c := range p.Status.Conditions {
 		if c.Type != v1alpha1.Ready && c.Status == metav1.ConditionFalse {
-			summary = summary.orWorse(sayPolicy(p, c.Type))
+			summary = summary.orWorse(summarisePolicy(p, c.Type))
 		}
 	}
 	summary.State = own.State
 	return summary
 }
 
-// Policy says what is true of a policy, by its own status.
-func Policy(p *v1alpha1.MachineSetPolicy) Summary { return sayPolicy(p, v1alpha1.Ready) }
+// Policy returns the summary of a policy, from its status alone.
+func Policy(p *v1alpha1.MachineSetPolicy) Summary { return summarisePolicy(p, v1alpha1.Ready) }
 
-// Rollout says what is true of a policy's rollout, or why it is not in force.
+// Rollout returns the summary of a policy's rollout, or of why the rollout is not in force.
 func Rollout(p *v1alpha1.MachineSetPolicy) Summary {
 	if meta.FindStatusCondition(p.Status.Conditions, v1alpha1.UpToDate) == nil {
 		return Policy(p)
 	}
-	return sayPolicy(p, v1alpha1.UpToDate)
+	return summarisePolicy(p, v1alpha1.UpToDate)
 }
 
-// UnderWay reports whether a rollout has begun and not ended, even if it is paused or stalled.
-func UnderWay(p *v1alpha1.MachineSetPolicy) bool {
+// RolloutUnderWay reports whether a rollout has begun and not ended, even if it is paused or stalled.
+func RolloutUnderWay(p *v1alpha1.MachineSetPolicy) bool {
 	return meta.IsStatusConditionFalse(p.Status.Conditions, v1alpha1.UpToDate)
 }
 
-func sayPolicy(p *v1alpha1.MachineSetPolicy, condition string) Summary {
-	s := say(reasonPolicyUnseen, "no controller has given its MachineSetPolicy a status", p.CreationTimestamp.Time)
+func summarisePolicy(p *v1alpha1.MachineSetPolicy, condition string) Summary {
+	s := summarise(reasonPolicyNotPickedUp, "no controller has given its MachineSetPolicy a "+
+		"status", p.CreationTimestamp.Time)
 	if c := meta.FindStatusCondition(p.Status.Conditions, condition); c != nil {
-		s = say(c.Reason, c.Message, c.LastTransitionTime.Time)
+		s = summarise(c.Reason, c.Message, c.LastTransitionTime.Time)
 	}
 	return s.finish(p.Namespace, p.Name, "")
 }
 
-// Current reports whether a policy's status was taken for these very specs. Until
-// then, "complete" is about the template before.
+// Current reports whether a policy's status describes the present specs of the policy and its set. Until it
+// does, a status of "complete" is about the previous template.
 func Current(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) bool {
 	return len(p.Status.Conditions) > 0 && p.Status.ObservedGeneration == p.Generation &&
 		p.Status.ObservedSetGeneration == s.Generation
 }
 
-// Rolling measures a rollout's progress, given the Machines that the set's selector matches.
-func Rolling(
+// RolloutProgress measures a rollout's progress, given the Machines that the set's selector matches.
+func (r *Reporter) RolloutProgress(
 	s *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, selected []*machinev1.Machine, nodes Nodes,
 	now time.Time,
 ) Progress {
-	p, status := Scaling(s, selected, nodes, now), policy.Status
+	p := r.ScalingProgress(s, selected, nodes, now)
+	status := policy.Status
 	p.Rollout, p.Want, p.Ready = true, int(status.Desired), int(status.UpdatedAvailable)
 	p.Outdated, p.Leaving = int(status.Outdated), int(status.Outdated+status.Deleting)
 	p.Done = Current(s, policy) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.UpToDate) && p.Ready >= p.Want
@@ -88,8 +92,8 @@ func Rolling(
 		p.add("MachineSet "+s.Name, summary)
 		return p
 	}
-	// The policy falls back from these, or stalls on them, so their own advice would mislead.
-	p.Troubles = slices.DeleteFunc(p.Troubles, func(t Trouble) bool {
+	// The policy handles these problems by a fallback or by stalling, so their usual advice would mislead.
+	p.Problems = slices.DeleteFunc(p.Problems, func(t Problem) bool {
 		return slices.Contains([]string{string(cloud.NoCapacity), string(cloud.Invalid), reasonFailed}, t.Reason)
 	})
 	return p
@@ -99,11 +103,11 @@ func Rolling(
 type Fact struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
-	// Detail is the cloud's own words, which can be long.
+	// Detail is the cloud's own message, which can be long.
 	Detail string `json:"detail,omitempty"`
 }
 
-// Settings words what a policy asks for.
+// Settings describes what a policy asks for.
 func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 	var facts []Fact
 	if r := p.Spec.Rollout; r != nil {
@@ -142,12 +146,13 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
 }
 
-// Notices words what a policy is working round: its shortages, and the latest failure.
+// Notices describes what a policy is working around: its shortages and its latest failure.
 func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 	var facts []Fact
 	for _, s := range Shortages(p, now) {
 		facts = append(facts, Fact{Name: "Shortage",
-			Value: fmt.Sprintf("%s, avoided for another %s", Lacking(s), until(s.Until, now)), Detail: s.Message})
+			Value: fmt.Sprintf("%s, avoided for "+
+				"another %s", DescribeShortage(s), until(s.Until, now)), Detail: s.Message})
 	}
 	if f := p.Status.LastFailure; f != nil {
 		facts = append(facts, Fact{Name: "Last failure", Value: fmt.Sprintf("%s, %s ago: %s", f.Machine,
@@ -159,15 +164,15 @@ func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 	return facts
 }
 
-// Shortages returns those that have not been forgotten by now.
+// Shortages returns a policy's shortages that have not expired.
 func Shortages(p *v1alpha1.MachineSetPolicy, now time.Time) []v1alpha1.Shortage {
 	return slices.DeleteFunc(slices.Clone(p.Status.Shortages), func(s v1alpha1.Shortage) bool {
 		return !s.Until.After(now)
 	})
 }
 
-// Lacking words what is short: "spot m6i.large in zone us-east-1a".
-func Lacking(s v1alpha1.Shortage) string {
+// DescribeShortage names the offering that is short: "spot m6i.large in zone us-east-1a".
+func DescribeShortage(s v1alpha1.Shortage) string {
 	what := s.InstanceType
 	if s.Market == v1alpha1.Spot {
 		what = "spot " + what

@@ -36,7 +36,7 @@ func TestPolicySpeaksForItsSetOnlyWhenItHasMoreToSay(t *testing.T) {
 		policy := &v1alpha1.MachineSetPolicy{}
 		policy.Status.Conditions = []metav1.Condition{{Type: v1alpha1.Ready, Reason: c.reason,
 			LastTransitionTime: metav1.NewTime(epoch)}}
-		if got := SetUnder(set, policy).At(epoch.AddDate(0, 0, 2)).Headline; got != c.want {
+		if got := SetWithPolicy(set, policy).At(epoch.AddDate(0, 0, 2)).Headline; got != c.want {
 			t.Errorf("%s gives %q, want %q", c.reason, got, c.want)
 		}
 	}

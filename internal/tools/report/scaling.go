@@ -23,26 +23,28 @@ type Progress struct {
 	Leaving int
 	// Others counts the Machines that are not ready, by headline.
 	Others map[string]int
-	// Troubles are what needs attention, one for each cause, the widest first.
-	Troubles []Trouble
+	// Problems are what needs attention, one for each cause. The one that affects the most objects is first.
+	Problems []Problem
 	// Done says that exactly Want Machines exist, that all are ready and available,
 	// and that the set's own status agrees.
 	Done bool
 
-	// Rollout says that Ready counts only updated Machines, and Leaving the Outdated too.
+	// Rollout is true for a rollout. Ready then counts only updated Machines, and Leaving includes Outdated.
 	Rollout  bool
 	Outdated int
 }
 
-// A Trouble is one cause, in the words of the first object that suffers from it.
-type Trouble struct {
+// A Problem is one cause that needs attention. Its Summary and Example are those of the first object affected.
+type Problem struct {
 	Summary
 	Example string
 	Count   int
 }
 
-// Scaling measures a set's progress, given the Machines that its selector matches.
-func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nodes, now time.Time) Progress {
+// ScalingProgress measures a set's progress, given the Machines that its selector matches.
+func (r *Reporter) ScalingProgress(
+	set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nodes, now time.Time,
+) Progress {
 	p := Progress{Want: mapi.Replicas(set), Others: map[string]int{}}
 	if s := MachineSet(set).At(now); s.Level.NeedsAttention() && s.Reason != conditions.MachinesNotReady {
 		p.add("MachineSet "+set.Name, s)
@@ -57,9 +59,10 @@ func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nod
 		} else {
 			p.Leaving++
 		}
-		// Duplicates cost money, and do not keep a Machine from working.
-		s := nodes.Machine(m).At(now)
-		if s.Level == Healthy || s.Reason == reasonDuplicates && !slices.ContainsFunc(s.also, unhealthy) {
+		s := r.MachineAmong(nodes, m).At(now)
+		// Duplicate instances cost money, but do not keep a Machine from working.
+		onlyDuplicates := s.Reason == reasonDuplicates && !slices.ContainsFunc(s.others, unhealthy)
+		if s.Level == Healthy || onlyDuplicates {
 			p.Ready++
 			continue
 		}
@@ -69,7 +72,7 @@ func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nod
 		}
 	}
 	p.Leaving += max(0, staying-p.Want)
-	slices.SortStableFunc(p.Troubles, func(a, b Trouble) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(p.Problems, func(a, b Problem) int { return cmp.Compare(b.Count, a.Count) })
 	p.Done = p.Leaving == 0 && p.Ready == p.Want && int(set.Status.Replicas) == p.Want &&
 		int(set.Status.AvailableReplicas) == p.Want
 	return p
@@ -78,14 +81,14 @@ func Scaling(set *machinev1.MachineSet, selected []*machinev1.Machine, nodes Nod
 func unhealthy(s Summary) bool { return s.Level != Healthy }
 
 func (p *Progress) add(name string, s Summary) {
-	if n := slices.IndexFunc(p.Troubles, func(t Trouble) bool { return t.Cause == s.Cause }); n >= 0 {
-		p.Troubles[n].Count++
+	if n := slices.IndexFunc(p.Problems, func(problem Problem) bool { return problem.Cause == s.Cause }); n >= 0 {
+		p.Problems[n].Count++
 		return
 	}
-	p.Troubles = append(p.Troubles, Trouble{Summary: s, Example: name, Count: 1})
+	p.Problems = append(p.Problems, Problem{Summary: s, Example: name, Count: 1})
 }
 
-// String words it in a line: "1 of 3 ready, 2 Starting".
+// String describes the progress in one line: "1 of 3 ready, 2 Starting".
 func (p Progress) String() string {
 	parts := []string{fmt.Sprintf("%d of %d ready", p.Ready, p.Want)}
 	switch {
@@ -106,11 +109,11 @@ func (p Progress) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// String words it in a line: "a and 2 more: No capacity: the cloud's message".
-func (t Trouble) String() string {
-	who := t.Example
-	if t.Count > 1 {
-		who += fmt.Sprintf(" and %d more", t.Count-1)
+// String describes the problem in one line: "a and 2 more: No capacity: the cloud's message".
+func (problem Problem) String() string {
+	who := problem.Example
+	if problem.Count > 1 {
+		who += fmt.Sprintf(" and %d more", problem.Count-1)
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", who, t.Headline, t.Detail), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", who, problem.Headline, problem.Detail), ": ")
 }

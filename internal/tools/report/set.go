@@ -12,55 +12,56 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// MachineSet says what is true of a MachineSet, by its own status.
+// MachineSet returns the summary of a MachineSet, from its status alone.
 func MachineSet(s *machinev1.MachineSet) Summary {
-	summary := withMirroring(judgeSet(s), authority.OfSet(s).Ours(), s.Status.Conditions).finish(s.Namespace, s.Name,
-		"")
+	summary := withMirroring(mainSetFinding(s), authority.OfSet(s).Ours(), s.Status.Conditions)
+	summary = summary.finish(s.Namespace, s.Name, "")
 	summary.State = fmt.Sprintf("%d of %d ready", s.Status.ReadyReplicas, mapi.Replicas(s))
 	return summary
 }
 
-func judgeSet(s *machinev1.MachineSet) Summary {
+func mainSetFinding(s *machinev1.MachineSet) Summary {
 	if verdict := authority.OfSet(s); !verdict.Ours() {
-		if twin, ok := twinSays(verdict, s.Status.Conditions); ok {
+		if twin, ok := summariseTwin(verdict, s.Status.Conditions); ok {
 			return twin
 		}
 		return handedOver(verdict, s.Spec.AuthoritativeAPI, s.Status.Conditions)
 	}
 	if s.Status.ErrorMessage != nil {
-		return judgeCounts(s).orWorse(say(conditions.InvalidSpec, *s.Status.ErrorMessage, time.Time{}))
+		return summariseCounts(s).orWorse(summarise(conditions.InvalidSpec, *s.Status.ErrorMessage, time.Time{}))
 	}
-	return judgeCounts(s)
+	return summariseCounts(s)
 }
 
-// judgeCounts words how near the set is to its replicas.
-func judgeCounts(s *machinev1.MachineSet) Summary {
+// summariseCounts describes how near a set is to its replicas.
+func summariseCounts(s *machinev1.MachineSet) Summary {
 	ready := conditions.Get(s.Status.Conditions, conditions.Ready)
 	want, have, up := mapi.Replicas(s), int(s.Status.Replicas), int(s.Status.ReadyReplicas)
-	settled := have == want && up >= want
-	// The counts win over a condition that they have overtaken.
-	outdated := leftByPause(ready) ||
-		settled && (ready.Reason == conditions.Scaling || ready.Reason == conditions.MachinesNotReady)
+	atReplicas := have == want && up >= want
+	// A condition that waits for the counts is outdated once the counts are right.
+	waitsForCounts := ready.Reason == conditions.Scaling || ready.Reason == conditions.MachinesNotReady
+	overtaken := atReplicas && waitsForCounts
+	outdated := overtaken || writtenWithoutAuthority(ready)
 	replacements := conditions.Get(s.Status.Conditions, conditions.ReplacementsHealthy)
 	switch {
-	case replacements.Status == corev1.ConditionFalse && !settled && wordings[ready.Reason].level < Critical:
-		return sayCondition(replacements)
+	case replacements.Status == corev1.ConditionFalse && !atReplicas && wordings[ready.Reason].level < Critical:
+		return summariseCondition(replacements)
 	case ready.Type != "" && ready.Status != corev1.ConditionTrue && !outdated:
-		return sayCondition(ready)
+		return summariseCondition(ready)
 	case s.Status.ObservedGeneration == 0 && have == 0 && want > 0:
-		return say(reasonUnseen, "no controller has given it a status", s.CreationTimestamp.Time)
+		return summarise(reasonNotPickedUp, "no controller has given it a status", s.CreationTimestamp.Time)
 	case have != want:
-		return say(conditions.Scaling, fmt.Sprintf("has %d Machines and wants %d", have, want), time.Time{})
-	case !settled:
-		// Nothing says for how long, so it cannot pass as routine.
-		summary := say(conditions.MachinesNotReady, fmt.Sprintf("%d of %d Machines are not ready", have-up, have),
+		return summarise(conditions.Scaling, fmt.Sprintf("has %d Machines and wants %d", have, want), time.Time{})
+	case !atReplicas:
+		// Nothing records how long the Machines have not been ready, so the wait cannot be called routine.
+		summary := summarise(conditions.MachinesNotReady, fmt.Sprintf("%d of %d Machines are not ready", have-up, have),
 			time.Time{})
 		summary.Level = Warning
 		return summary
 	case want == 0:
-		return say(reasonEmpty, "", time.Time{})
+		return summarise(reasonScaledToZero, "", time.Time{})
 	case ready.Status != corev1.ConditionTrue:
-		return say(conditions.ReplicasReady, "", time.Time{})
+		return summarise(conditions.ReplicasReady, "", time.Time{})
 	}
-	return say(conditions.ReplicasReady, "", ready.LastTransitionTime.Time)
+	return summarise(conditions.ReplicasReady, "", ready.LastTransitionTime.Time)
 }

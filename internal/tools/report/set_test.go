@@ -66,7 +66,13 @@ func TestScalingIsDoneOnlyWhenEverythingAgrees(t *testing.T) {
 		{set(1, 1, 1), []*machinev1.Machine{machine(state("stopped"))}, "0 of 1 ready, 1 Stopped", false},
 		{set(1, 1, 0), []*machinev1.Machine{ready}, "1 of 1 ready, waiting for the set to count them as available", false},
 	} {
-		if got := Scaling(c.set, c.machines, nil, epoch); got.String() != c.want || got.Done != c.done {
+		if got := reporter.ScalingProgress(
+			c.set,
+			c.machines,
+			nil,
+			epoch,
+		); got.String() != c.want ||
+			got.Done != c.done {
 			t.Errorf("got %q and done=%t, want %q and %t", got, got.Done, c.want, c.done)
 		}
 	}

@@ -31,16 +31,18 @@ func Printable(s string) string {
 	return b.String()
 }
 
-// Duration words a length of time as kubectl words an age: "90s", "5m", "3d2h".
+// Duration formats a length of time as kubectl formats an age: "90s", "5m", "3d2h".
 func Duration(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
 
-// spaced turns a reason into words: "WaitingForDNSRecord" is "Waiting for DNS record".
-func spaced(reason string) string {
+// reasonAsWords turns a reason into words: "WaitingForDNSRecord" is "Waiting for DNS record".
+func reasonAsWords(reason string) string {
 	runes := []rune(reason)
-	lowerAt := func(n int) bool { return n < len(runes) && unicode.IsLower(runes[n]) }
+	lowerAt := func(n int) bool { return n >= 0 && n < len(runes) && unicode.IsLower(runes[n]) }
 	var b strings.Builder
 	for n, r := range runes {
-		if n > 0 && unicode.IsUpper(r) && (lowerAt(n-1) || lowerAt(n+1)) {
+		laterCapital := n > 0 && unicode.IsUpper(r)
+		besideLower := lowerAt(n-1) || lowerAt(n+1)
+		if laterCapital && besideLower {
 			b.WriteByte(' ')
 			if lowerAt(n + 1) {
 				r = unicode.ToLower(r)

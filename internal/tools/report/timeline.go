@@ -19,26 +19,26 @@ type Entry struct {
 	Detail string    `json:"detail,omitempty"`
 }
 
-// Timeline returns what a Machine and its events record, oldest first. It leaves
-// out the events of other objects, an earlier Machine of the same name among them.
-func Timeline(m *machinev1.Machine, events []corev1.Event) []Entry {
+// Timeline returns what a Machine and its events record, oldest first. It leaves out the events of other
+// objects, including an earlier Machine of the same name.
+func (r *Reporter) Timeline(m *machinev1.Machine, events []corev1.Event) []Entry {
 	entries := []Entry{{At: m.CreationTimestamp.Time, Level: Progressing, Title: "Created"}}
 	if m.DeletionTimestamp != nil {
 		entries = append(entries, Entry{At: m.DeletionTimestamp.Time, Level: Progressing, Title: "Deletion requested"})
 	}
 	if c := conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition); c.Status == corev1.ConditionTrue {
-		entries = append(entries,
-			Entry{At: c.LastTransitionTime.Time, Level: Progressing, Title: "Instance seen", Detail: InstanceOf(m).ID})
+		entries = append(entries, Entry{
+			At: c.LastTransitionTime.Time, Level: Progressing, Title: "Instance seen", Detail: r.InstanceOf(m).ID,
+		})
 	}
-	now := Machine(m, nil)
+	now := r.Machine(m, nil)
 	current := Entry{At: now.Since, Level: now.Level, Title: now.Headline, Detail: now.Detail}
 	for _, e := range events {
-		if o := e.InvolvedObject; o.Kind == "Machine" && o.Name == m.Name && o.Namespace == m.Namespace &&
-			(o.UID == "" || o.UID == m.UID) {
+		if refersTo(e.InvolvedObject, m) {
 			entries = append(entries, eventEntry(e))
 		}
 	}
-	// Times are whole seconds, and within one the present state comes last.
+	// Stored times are whole seconds. Within one second, the present state comes last.
 	entries = slices.DeleteFunc(append(entries, current), func(e Entry) bool { return e.At.IsZero() })
 	slices.SortStableFunc(entries, func(a, b Entry) int {
 		return a.At.Truncate(time.Second).Compare(b.At.Truncate(time.Second))
@@ -46,11 +46,18 @@ func Timeline(m *machinev1.Machine, events []corev1.Event) []Entry {
 	return entries
 }
 
+func refersTo(ref corev1.ObjectReference, m *machinev1.Machine) bool {
+	uidFits := ref.UID == "" || ref.UID == m.UID
+	return ref.Kind == "Machine" && ref.Name == m.Name && ref.Namespace == m.Namespace && uidFits
+}
+
 func eventEntry(e corev1.Event) Entry {
-	entry := Entry{At: e.CreationTimestamp.Time, Level: Progressing, Title: spaced(e.Reason), Detail: e.Message}
-	count, times := e.Count, []time.Time{e.FirstTimestamp.Time, e.EventTime.Time, e.LastTimestamp.Time}
+	entry := Entry{At: e.CreationTimestamp.Time, Level: Progressing, Title: reasonAsWords(e.Reason), Detail: e.Message}
+	count := e.Count
+	times := []time.Time{e.FirstTimestamp.Time, e.EventTime.Time, e.LastTimestamp.Time}
 	if e.Series != nil {
-		count, times = e.Series.Count, append(times, e.Series.LastObservedTime.Time)
+		count = e.Series.Count
+		times = append(times, e.Series.LastObservedTime.Time)
 	}
 	if last := slices.MaxFunc(times, time.Time.Compare); !last.IsZero() {
 		entry.At = last

@@ -9,51 +9,52 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// A wording is all that is said of one reason. Its advice may name the object as
-// {namespace} and {name}, and its Node as {node}.
+// A wording is the text and level for one reason. Its advice may refer to the object as {namespace} and
+// {name}, and to the object's Node as {node}.
 type wording struct {
 	headline string
 	level    Level
 	advice   string
-	// patience is how long a routine wait may last, if not usualPatience.
-	patience time.Duration
+	// overdueAfter is how long a routine wait may last. Zero means defaultOverdueAfter.
+	overdueAfter time.Duration
 	// byMessage says that different messages are different causes.
 	byMessage bool
 }
 
 const (
-	usualPatience = 10 * time.Minute
-	// endless is for a wait that grows with the fleet. Its Machines show when a step is overdue.
-	endless = time.Duration(math.MaxInt64)
+	defaultOverdueAfter = 10 * time.Minute
+	// neverOverdue is for a wait that grows with the fleet. The Machines themselves show when a step is overdue.
+	neverOverdue = time.Duration(math.MaxInt64)
 )
 
 // The findings that no Ready condition states.
 const (
-	reasonReady      = "Ready"
-	reasonUnchecked  = "NodeUnchecked"
-	reasonUnseen     = "NotPickedUp"
-	reasonRefused    = "LaunchRefused"
-	reasonFailed     = "Failed"
-	reasonNodeNew    = "NodeStarting"
-	reasonDuplicates = "DuplicateInstances"
-	reasonEmpty      = "ScaledToZero"
+	reasonReady         = "Ready"
+	reasonNodeUnchecked = "NodeUnchecked"
+	reasonNotPickedUp   = "NotPickedUp"
+	reasonLaunchRefused = "LaunchRefused"
+	reasonFailed        = "Failed"
+	reasonNodeStarting  = "NodeStarting"
+	reasonDuplicates    = "DuplicateInstances"
+	reasonScaledToZero  = "ScaledToZero"
 
-	reasonPolicyUnseen = "PolicyNotPickedUp"
+	reasonPolicyNotPickedUp = "PolicyNotPickedUp"
 )
 
 const (
 	nothingToDo   = "Nothing needs doing."
 	deleteCommand = "`kubectl delete machines.machine.openshift.io {name} -n {namespace}`"
 	replaceIt     = "delete the Machine with " + deleteCommand + "; its MachineSet, if it has one, makes another."
-	unknownAdvice = "This release has no advice for this reason. Read the object's conditions and events, and the controller's log."
-	retried       = " The launch is retried by itself."
-	checkCloud    = " If this lasts, look at the instance in the cloud's console."
+	unknownAdvice = "This release has no advice for this reason. Read the object's conditions and events, " +
+		"and the controller's log."
+	retried    = " The launch is retried by itself."
+	checkCloud = " If this lasts, look at the instance in the cloud's console."
 )
 
 var wordings = map[string]wording{
 	conditions.NodeReady: {headline: "Ready", advice: nothingToDo},
 	reasonReady:          {headline: "Ready", advice: nothingToDo},
-	reasonUnchecked: {headline: "Joined",
+	reasonNodeUnchecked: {headline: "Joined",
 		advice: "See whether its Node is ready with `kubectl get node {node}`."},
 	reasonDuplicates: {headline: "Duplicate instances", level: Warning,
 		advice: "You pay for each of them. Terminate the extra instances in the cloud, or " + replaceIt},
@@ -62,26 +63,30 @@ var wordings = map[string]wording{
 	conditions.NotAuthoritative: {
 		headline: "Managed by Cluster API",
 		level:    Paused,
-		advice:   "Look at the Cluster API object of the same name. To hand it back, set spec.authoritativeAPI to MachineAPI.",
+		advice: "Look at the Cluster API object of the same name. To hand it back, " +
+			"set spec.authoritativeAPI to MachineAPI.",
 	},
 	conditions.Migrating: {
 		headline: "Changing authority",
 		level:    Progressing,
-		advice:   "Neither API acts until the hand-over ends. If it lasts, read the HandedOver and Synchronized conditions, and the controller's log.",
+		advice: "Neither API acts until the hand-over ends. If it lasts, " +
+			"read the HandedOver and Synchronized conditions, and the controller's log.",
 	},
-	reasonUnseen: {headline: "Not picked up", level: Progressing, patience: time.Minute,
+	reasonNotPickedUp: {headline: "Not picked up", level: Progressing, overdueAfter: time.Minute,
 		advice: "Check that the controller is running, that it leads, and that it watches namespace {namespace}."},
 	conditions.InvalidMachine: {
 		headline:  "Invalid Machine",
 		level:     Critical,
 		byMessage: true,
-		advice:    "Add what is missing to the Machine, and to its MachineSet's template. `muster lint FILE` checks a manifest.",
+		advice: "Add what is missing to the Machine, and to its MachineSet's template. " +
+			"`muster lint FILE` checks a manifest.",
 	},
 	conditions.UnsupportedProvider: {
 		headline:  "Unsupported provider",
 		level:     Warning,
 		byMessage: true,
-		advice:    "Correct providerSpec.value.kind, or run a controller for that cloud. Muster leaves this Machine alone.",
+		advice: "Correct providerSpec.value.kind, or run a controller for that cloud. " +
+			"Muster leaves this Machine alone.",
 	},
 	conditions.IntentUnreadable: {headline: "Launch record unreadable", level: Critical,
 		advice: "If a newer Muster wrote the annotation, upgrade again. If it was edited, restore it from a backup."},
@@ -94,16 +99,18 @@ var wordings = map[string]wording{
 		headline:  "Cloud unreachable",
 		level:     Critical,
 		byMessage: true,
-		advice:    "Check the credentials Secret, its permissions, and the controller's route to the cloud. Nothing is launched or given up until a read succeeds.",
+		advice: "Check the credentials Secret, its permissions, and the controller's route to the cloud. " +
+			"Nothing is launched or given up until a read succeeds.",
 	},
 
 	// Before there is a working instance.
 	conditions.AccountLooksEmpty: {
 		headline: "Account looks empty",
 		level:    Warning,
-		advice:   "Check that the credentials Secret is for the account and region that hold the cluster's other instances.",
+		advice: "Check that the credentials Secret is for the account and region that hold the " +
+			"cluster's other instances.",
 	},
-	conditions.Launching: {headline: "Launching", level: Progressing, patience: 5 * time.Minute,
+	conditions.Launching: {headline: "Launching", level: Progressing, overdueAfter: 5 * time.Minute,
 		advice: "Wait for the cloud to answer. If this lasts, check that the controller is running, and read its log."},
 	conditions.LaunchUnsettled: {headline: "Launch outcome unknown", level: Warning,
 		advice: "Wait: the instance is found or ruled out within minutes. Removing the finalizer now could leak it."},
@@ -111,26 +118,30 @@ var wordings = map[string]wording{
 		headline:  "Launch outcome unknown",
 		level:     Warning,
 		byMessage: true,
-		advice:    "Wait while the launch is looked up. If this keeps happening, check the cloud's status page and any proxy in between.",
+		advice: "Wait while the launch is looked up. If this keeps happening, " +
+			"check the cloud's status page and any proxy in between.",
 	},
 	string(cloud.Invalid): {
 		headline:  "Invalid configuration",
 		level:     Critical,
 		byMessage: true,
-		advice:    "Correct the providerSpec, in the MachineSet's template if there is one. A failed Machine never recovers, so then " + replaceIt,
+		advice: "Correct the providerSpec, in the MachineSet's template if there is one. " +
+			"A failed Machine never recovers, so then " + replaceIt,
 	},
 	string(cloud.NoCapacity): {
 		headline:  "No capacity",
 		level:     Warning,
 		byMessage: true,
-		advice:    "Wait for the cloud to have capacity, or choose another instance type or zone, or on-demand instead of spot." + retried,
+		advice: "Wait for the cloud to have capacity, or choose another instance type or zone, " +
+			"or on-demand instead of spot." + retried,
 	},
 	string(cloud.Quota): {headline: "Quota exceeded", level: Critical, byMessage: true,
 		advice: "Ask the cloud for a higher quota, or free some by scaling down elsewhere." + retried},
 	string(cloud.Throttled): {
 		headline: "Throttled",
 		level:    Warning,
-		advice:   "Wait. If this lasts, find what else calls the cloud in this account, or ask for a higher request rate." + retried,
+		advice: "Wait. If this lasts, find what else calls the cloud in this account, " +
+			"or ask for a higher request rate." + retried,
 	},
 	string(cloud.Unauthorised): {headline: "Not authorised", level: Critical, byMessage: true,
 		advice: "Correct the credentials Secret, or grant the permission that the message names." + retried},
@@ -139,9 +150,10 @@ var wordings = map[string]wording{
 	string(cloud.NoSuchInstance): {
 		headline: "No such instance",
 		level:    Warning,
-		advice:   "The cloud does not have the instance that it was asked to end. If the instance exists, check that the credentials are for its account.",
+		advice: "The cloud does not have the instance that it was asked to end. If the instance exists, " +
+			"check that the credentials are for its account.",
 	},
-	reasonRefused: {headline: "Launch refused", level: Warning, byMessage: true,
+	reasonLaunchRefused: {headline: "Launch refused", level: Warning, byMessage: true,
 		advice: "Correct what the message names, in the cloud account or in the providerSpec."},
 	reasonFailed: {headline: "Failed", level: Critical, byMessage: true,
 		advice: "A failed Machine never recovers. Correct what the message names, then " + replaceIt},
@@ -160,7 +172,8 @@ var wordings = map[string]wording{
 	conditions.InstanceMissing: {
 		headline: "Instance missing",
 		level:    Critical,
-		advice: "Look for the instance in the cloud's console. If it is there, check that the credentials Secret is for that account. " +
+		advice: "Look for the instance in the cloud's console. If it is there, " +
+			"check that the credentials Secret is for that account. " +
 			"Nothing is given up while its kubelet lives.",
 	},
 	conditions.SeenAgain: {headline: "Instance seen again", level: Healthy,
@@ -175,24 +188,28 @@ var wordings = map[string]wording{
 		headline:  "Instance update failing",
 		level:     Warning,
 		byMessage: true,
-		advice:    "Check that the load balancers in the providerSpec exist, and that the credentials may change them and the instance's tags.",
+		advice: "Check that the load balancers in the providerSpec exist, " +
+			"and that the credentials may change them and the instance's tags.",
 	},
 
 	// The Node.
 	conditions.WaitingForNode: {
 		headline: "Waiting for node",
 		level:    Progressing,
-		advice:   "Wait for the kubelet to register. If this lasts, read the instance's boot log, and check its user data, its route to the API server, and `kubectl get csr`.",
+		advice: "Wait for the kubelet to register. If this lasts, read the instance's boot log, " +
+			"and check its user data, its route to the API server, and `kubectl get csr`.",
 	},
 	conditions.NoCertificateRequest: {
 		headline: "Kubelet has not called",
 		level:    Warning,
-		advice:   "Read the instance's boot log. Check its user data Secret, and its route to the API server and to whatever serves its configuration.",
+		advice: "Read the instance's boot log. Check its user data Secret, " +
+			"and its route to the API server and to whatever serves its configuration.",
 	},
 	conditions.CertificatePending: {
 		headline: "Certificate not approved",
 		level:    Warning,
-		advice:   "Find the request with `kubectl get csr`. If it does come from this instance, approve it with `kubectl certificate approve`, and check why no approver did.",
+		advice: "Find the request with `kubectl get csr`. If it does come from this instance, " +
+			"approve it with `kubectl certificate approve`, and check why no approver did.",
 	},
 	conditions.CertificateDenied: {headline: "Certificate denied", level: Critical,
 		advice: "Read who denied it, and why, with `kubectl describe csr`. Correct that, then " + replaceIt},
@@ -200,7 +217,7 @@ var wordings = map[string]wording{
 		advice: "The request is approved, so check the signer: it is part of kube-controller-manager."},
 	conditions.NodeNotRegistered: {headline: "Node not registered", level: Warning,
 		advice: "Read the kubelet's log on the instance for why it has not created its Node."},
-	reasonNodeNew: {headline: "Node starting", level: Progressing, patience: 5 * time.Minute,
+	reasonNodeStarting: {headline: "Node starting", level: Progressing, overdueAfter: 5 * time.Minute,
 		advice: "Wait for the Node's network to come up. If this lasts, run `kubectl describe node {node}`."},
 	conditions.NodeAmbiguous: {headline: "Several nodes match", level: Warning,
 		advice: "Find the Node whose kubelet still reports with `kubectl get nodes -o wide`, and delete the others."},
@@ -211,101 +228,115 @@ var wordings = map[string]wording{
 	conditions.NodeSyncFailed: {
 		headline: "Node update failing",
 		level:    Warning,
-		advice:   "Check the labels, annotations and taints in the Machine's spec, and any admission policy that guards Node {node}.",
+		advice: "Check the labels, annotations and taints in the Machine's spec, " +
+			"and any admission policy that guards Node {node}.",
 	},
 
 	// Deletion.
 	conditions.WaitingForHook: {
-		headline:  "Waiting for hook",
-		level:     Progressing,
-		patience:  30 * time.Minute,
-		byMessage: true,
-		advice:    "Check the controller that owns the hook. If it is gone for good, remove the hook from spec.lifecycleHooks.",
+		headline:     "Waiting for hook",
+		level:        Progressing,
+		overdueAfter: 30 * time.Minute,
+		byMessage:    true,
+		advice: "Check the controller that owns the hook. If it is gone for good, " +
+			"remove the hook from spec.lifecycleHooks.",
 	},
 	conditions.WaitingForTurn: {
-		headline: "Waiting to drain",
-		level:    Progressing,
-		patience: 30 * time.Minute,
-		advice:   "Wait for the other control-plane Node. If nobody is working on it, uncordon it with `kubectl uncordon`.",
+		headline:     "Waiting to drain",
+		level:        Progressing,
+		overdueAfter: 30 * time.Minute,
+		advice: "Wait for the other control-plane Node. If nobody is working on it, " +
+			"uncordon it with `kubectl uncordon`.",
 	},
 	conditions.Draining: {
-		headline: "Draining",
-		level:    Progressing,
-		patience: 15 * time.Minute,
-		advice:   "Wait for the pods to stop. `kubectl get pods -A --field-selector spec.nodeName={node}` shows those that remain.",
+		headline:     "Draining",
+		level:        Progressing,
+		overdueAfter: 15 * time.Minute,
+		advice: "Wait for the pods to stop. `kubectl get pods -A --field-selector spec.nodeName={node}` " +
+			"shows those that remain.",
 	},
 	conditions.DrainBlocked: {
 		headline: "Drain blocked",
 		level:    Warning,
-		advice: "Give the pods room elsewhere, or relax their budget: see `kubectl get pdb -A`. To give up on them, run " +
-			"`kubectl annotate machines.machine.openshift.io {name} -n {namespace} machine.openshift.io/exclude-node-draining=`.",
+		advice: "Give the pods room elsewhere, or relax their budget: see `kubectl get pdb -A`. " +
+			"To give up on them, run " +
+			"`kubectl annotate machines.machine.openshift.io {name} -n {namespace} " +
+			"machine.openshift.io/exclude-node-draining=`.",
 	},
 	conditions.WaitingForVolumes: {
 		headline: "Waiting for volumes",
 		level:    Progressing,
-		advice:   "Wait: the deletion goes on when they detach or the time is up. `kubectl get volumeattachments` shows them.",
+		advice: "Wait: the deletion goes on when they detach or the time is up. " +
+			"`kubectl get volumeattachments` shows them.",
 	},
 	conditions.LeavingLoadBalancers: {headline: "Leaving load balancers", level: Progressing,
 		advice: "Wait. If this lasts, check that the credentials may change those load balancers."},
 	conditions.Terminating: {
 		headline: "Terminating",
 		level:    Progressing,
-		advice:   "Wait for the cloud. If this lasts, check the instance for termination protection or a lock. Removing the finalizer could leak it.",
+		advice: "Wait for the cloud. If this lasts, check the instance for termination protection or a lock. " +
+			"Removing the finalizer could leak it.",
 	},
 	conditions.ReleasingResources: {
 		headline: "Releasing resources",
 		level:    Progressing,
-		advice:   "Wait for the cloud. If this lasts, check whether its disks, interfaces or addresses are locked or used by something else.",
+		advice: "Wait for the cloud. If this lasts, check whether its disks, " +
+			"interfaces or addresses are locked or used by something else.",
 	},
-	conditions.RemovingNode: {headline: "Removing node", level: Progressing, patience: 2 * time.Minute,
+	conditions.RemovingNode: {headline: "Removing node", level: Progressing, overdueAfter: 2 * time.Minute,
 		advice: "Wait. If this lasts, check that the controller may delete Node {node}."},
 	conditions.Released: {headline: "Waiting for finalizers", level: Progressing,
 		advice: "Check the controllers that own the entries in metadata.finalizers."},
 
 	// MachineSets.
 	conditions.ReplicasReady: {headline: "Ready", advice: nothingToDo},
-	reasonEmpty: {headline: "Scaled to zero",
+	reasonScaledToZero: {headline: "Scaled to zero",
 		advice: "Add Machines with `muster scale {name} -n {namespace} --replicas N`."},
 	conditions.InvalidSpec: {
 		headline:  "Invalid spec",
 		level:     Critical,
 		byMessage: true,
-		advice:    "Correct the MachineSet; until then it neither adds nor removes Machines. `muster lint FILE` checks a manifest.",
+		advice: "Correct the MachineSet; until then it neither adds nor removes Machines. " +
+			"`muster lint FILE` checks a manifest.",
 	},
-	conditions.Scaling: {headline: "Scaling", level: Progressing, patience: 5 * time.Minute,
+	conditions.Scaling: {headline: "Scaling", level: Progressing, overdueAfter: 5 * time.Minute,
 		advice: "Wait. If this lasts, check that the controller is running, and read the set's events."},
 	conditions.ScalingFailed: {
 		headline:  "Scaling failed",
 		level:     Critical,
 		byMessage: true,
-		advice:    "Correct what the API server refuses: the template, a ResourceQuota or an admission policy. The set tries again by itself.",
+		advice: "Correct what the API server refuses: the template, a ResourceQuota or an admission policy. " +
+			"The set tries again by itself.",
 	},
 	conditions.WaitingForRestore: {
-		headline: "Waiting for restored Machines",
-		level:    Progressing,
-		patience: 15 * time.Minute,
-		advice:   "Wait. To choose who goes, annotate a Machine with machine.openshift.io/delete-machine=true.",
+		headline:     "Waiting for restored Machines",
+		level:        Progressing,
+		overdueAfter: 15 * time.Minute,
+		advice:       "Wait. To choose who goes, annotate a Machine with machine.openshift.io/delete-machine=true.",
 	},
 	conditions.LastControlPlaneMachine: {
 		headline: "Keeping the control plane",
 		level:    Warning,
-		advice:   "Raise the replicas with `muster scale {name} -n {namespace} --replicas N`, or add another control-plane Machine first.",
+		advice: "Raise the replicas with `muster scale {name} -n {namespace} --replicas N`, " +
+			"or add another control-plane Machine first.",
 	},
-	conditions.MachinesNotReady: {headline: "Machines not ready", level: Progressing, patience: 15 * time.Minute,
+	conditions.MachinesNotReady: {headline: "Machines not ready", level: Progressing, overdueAfter: 15 * time.Minute,
 		advice: "Find them with `muster get machines -n {namespace}`, and ask why with `muster explain`."},
 
 	// MachineSetPolicies.
-	reasonPolicyUnseen: {
-		headline: "Policy not picked up",
-		level:    Progressing,
-		patience: time.Minute,
-		advice:   "Check that Muster is running, that it watches namespace {namespace}, and that its role lets it read MachineSetPolicies.",
+	reasonPolicyNotPickedUp: {
+		headline:     "Policy not picked up",
+		level:        Progressing,
+		overdueAfter: time.Minute,
+		advice: "Check that Muster is running, that it watches namespace {namespace}, " +
+			"and that its role lets it read MachineSetPolicies.",
 	},
 	v1alpha1.ReasonSettled:  {headline: "Ready", advice: nothingToDo},
 	v1alpha1.ReasonComplete: {headline: "Up to date", advice: nothingToDo},
 	v1alpha1.ReasonZonesUneven: {
 		headline: "Zones uneven",
-		advice:   "To even them out, delete Machines in the fullest zone, or replace all with `muster rollout restart {name} -n {namespace}`.",
+		advice: "To even them out, delete Machines in the fullest zone, " +
+			"or replace all with `muster rollout restart {name} -n {namespace}`.",
 	},
 	v1alpha1.ReasonNoMachineSet: {headline: "No such MachineSet", level: Warning,
 		advice: "Give the policy the name and namespace of its MachineSet."},
@@ -314,21 +345,24 @@ var wordings = map[string]wording{
 	v1alpha1.ReasonControlPlane: {
 		headline: "Control plane does not roll",
 		level:    Warning,
-		advice:   "Replace control-plane Machines yourself, one at a time, and take from the policy what the message names.",
+		advice: "Replace control-plane Machines yourself, one at a time, " +
+			"and take from the policy what the message names.",
 	},
 	v1alpha1.ReasonUnsupported: {
 		headline:  "Policy not in force",
 		level:     Warning,
 		byMessage: true,
-		advice:    "Correct what the message names, with `kubectl edit machinesetpolicy {name} -n {namespace}` or in the set's template.",
+		advice: "Correct what the message names, with `kubectl edit machinesetpolicy {name} -n {namespace}` or in " +
+			"the set's template.",
 	},
-	v1alpha1.ReasonSyncing: {headline: "Updating Machines", level: Progressing, patience: 5 * time.Minute,
+	v1alpha1.ReasonSyncing: {headline: "Updating Machines", level: Progressing, overdueAfter: 5 * time.Minute,
 		advice: "Wait. If this lasts, check that the controller is running, and may patch Machines."},
 	v1alpha1.ReasonRollingOut: {
-		headline: "Rolling out",
-		level:    Progressing,
-		patience: endless,
-		advice:   "Follow it with `muster rollout status {name} -n {namespace}`, or hold it with `muster rollout pause {name} -n {namespace}`.",
+		headline:     "Rolling out",
+		level:        Progressing,
+		overdueAfter: neverOverdue,
+		advice: "Follow it with `muster rollout status {name} -n {namespace}`, " +
+			"or hold it with `muster rollout pause {name} -n {namespace}`.",
 	},
 	v1alpha1.ReasonRolloutPaused: {headline: "Rollout paused", level: Paused,
 		advice: "Let it go on with `muster rollout resume {name} -n {namespace}`."},
@@ -336,60 +370,70 @@ var wordings = map[string]wording{
 		headline:  "Rollout stalled",
 		level:     Warning,
 		byMessage: true,
-		advice:    "Correct what the message names, or put the template back as it was. The rollout then goes on by itself.",
+		advice: "Correct what the message names, or put the template back as it was. " +
+			"The rollout then goes on by itself.",
 	},
 	v1alpha1.ReasonNoCapacity: {
 		headline: "No capacity left to try",
 		level:    Warning,
-		advice:   "Wait for the cloud to have capacity, or add instance types, zones or onDemand to the policy. Launches are retried by themselves.",
+		advice: "Wait for the cloud to have capacity, or add instance types, zones or onDemand to the policy. " +
+			"Launches are retried by themselves.",
 	},
 	v1alpha1.ReasonReplacing: {
-		headline: "Replacing failed Machines",
-		level:    Progressing,
-		patience: 15 * time.Minute,
-		advice:   "Wait for the replacements. `muster explain machineset {name} -n {namespace}` shows the latest failure.",
+		headline:     "Replacing failed Machines",
+		level:        Progressing,
+		overdueAfter: 15 * time.Minute,
+		advice: "Wait for the replacements. `muster explain machineset {name} -n {namespace}` shows " +
+			"the latest failure.",
 	},
 	v1alpha1.ReasonHeld: {headline: "Replacement held", level: Warning,
 		advice: "Correct what the message names. To replace a Machine without waiting, delete it yourself."},
-	v1alpha1.ReasonRebalancing: {headline: "Moving off spot at risk", level: Progressing, patience: 15 * time.Minute,
+	v1alpha1.ReasonRebalancing: {headline: "Moving off spot " +
+		"at risk", level: Progressing, overdueAfter: 15 * time.Minute,
 		advice: "Wait: each Machine at risk is drained once its replacement is available."},
 
 	// Why a health check does not replace a Machine.
 	conditions.BackingOff: {
 		headline: "Replacements failing",
 		level:    Warning,
-		advice:   "New Machines fail as the old ones did, so replacing them has slowed down. Ask `muster explain` about the newest, and correct the set's template.",
+		advice: "New Machines fail as the old ones did, so replacing them has slowed down. " +
+			"Ask `muster explain` about the newest, and correct the set's template.",
 	},
 	conditions.BrakeEngaged: {
 		headline: "Replacement braked",
 		level:    Warning,
-		advice:   "So many failures usually share a cause that new Machines would not cure. Look at the network, the API server and the cloud's status page.",
+		advice: "So many failures usually share a cause that new Machines would not cure. Look at the network, " +
+			"the API server and the cloud's status page.",
 	},
 	conditions.LedgerUnavailable: {
 		headline: "Ledger unavailable",
 		level:    Warning,
-		advice:   "Muster deletes nothing of its own accord until it can read and write the ConfigMap muster-disruptions. Do what the message says.",
+		advice: "Muster deletes nothing of its own accord until it can read and write the ConfigMap " +
+			"muster-disruptions. Do what the message says.",
 	},
 	conditions.CannotReplace: {
 		headline: "No replacement could launch",
 		level:    Warning,
-		advice:   "Ask `muster explain` about the Machine that the message names, and correct what keeps the cloud from launching. To go ahead anyway, delete the unhealthy Machine yourself.",
+		advice: "Ask `muster explain` about the Machine that the message names, and correct what keeps the cloud " +
+			"from launching. To go ahead anyway, delete the unhealthy Machine yourself.",
 	},
-	conditions.CloudRecovering: {headline: "Cloud recovering", level: Progressing, patience: 15 * time.Minute,
+	conditions.CloudRecovering: {headline: "Cloud recovering", level: Progressing, overdueAfter: 15 * time.Minute,
 		advice: "Wait: Nodes get time to come back after the cloud does."},
 	conditions.ControlPlaneAtRisk: {
 		headline: "Control plane at risk",
 		level:    Warning,
-		advice:   "Bring the control plane's other Nodes back first. Delete one of its Machines yourself only if it can do without that member.",
+		advice: "Bring the control plane's other Nodes back first. " +
+			"Delete one of its Machines yourself only if it can do without that member.",
 	},
 	conditions.NoController: {headline: "Nothing would replace it", level: Warning,
 		advice: "No MachineSet owns the unhealthy Machine. Repair it, or create another and delete it yourself."},
 	conditions.ControllerStarting: {headline: "Controller starting", level: Progressing,
 		advice: "Wait: Machines get time to join after the controller starts."},
 	conditions.NodeUpdating: {
-		headline: "Node updating",
-		level:    Progressing,
-		patience: time.Hour,
-		advice:   "Wait for the Node's update to end. The Machine is replaced if it is still unhealthy at the time that the message gives.",
+		headline:     "Node updating",
+		level:        Progressing,
+		overdueAfter: time.Hour,
+		advice: "Wait for the Node's update to end. " +
+			"The Machine is replaced if it is still unhealthy at the time that the message gives.",
 	},
 }

@@ -59,7 +59,7 @@ func TestEveryReasonAndClassIsWorded(t *testing.T) {
 		}
 	}
 	for reason, w := range wordings {
-		advice := say(reason, "", epoch).finish("ns", "name", "node").Advice
+		advice := summarise(reason, "", epoch).finish("ns", "name", "node").Advice
 		if w.headline == "" || !strings.HasSuffix(advice, ".") || strings.ContainsAny(advice, "{}") {
 			t.Errorf("%s has headline %q and advice %q", reason, w.headline, advice)
 		}

@@ -67,7 +67,7 @@ func TestTheWorseOfASetsStatesShows(t *testing.T) {
 		"stalled, which says more":       {troubled, unmetPolicy(v1alpha1.ReasonRolloutStalled), 0, "Rollout stalled", Warning},
 		"invalid, while one boots":       {invalid, nil, 0, "Invalid spec", Critical},
 	} {
-		got := SetUnder(c.set, c.policy).At(epoch.Add(c.after))
+		got := SetWithPolicy(c.set, c.policy).At(epoch.Add(c.after))
 		if got.Headline != c.headline || got.Level != c.level || !strings.HasSuffix(got.State, "of 2 ready") {
 			t.Errorf("%s: got %q (%s, %q), want %q (%s)", name, got.Headline, got.Level, got.State, c.headline, c.level)
 		}
@@ -79,14 +79,14 @@ func TestTheWorseOfAMachinesStatesShows(t *testing.T) {
 		m.Status.Conditions = append(m.Status.Conditions, conditions.False(conditions.InstanceUnique, "Duplicate", ""))
 	}
 	starting := machine(state("pending"), duplicated)
-	if got := Machine(starting, nil); got.Reason != reasonDuplicates {
+	if got := reporter.Machine(starting, nil); got.Reason != reasonDuplicates {
 		t.Errorf("a duplicate is hidden by %q", got.Headline)
 	}
-	if got := Scaling(set(1, 1, 1), []*machinev1.Machine{starting}, nil, epoch); got.Ready != 0 {
+	if got := reporter.ScalingProgress(set(1, 1, 1), []*machinev1.Machine{starting}, nil, epoch); got.Ready != 0 {
 		t.Errorf("a duplicate makes a starting Machine count: %s", got)
 	}
 	for _, word := range []string{"pending", "unknown"} {
-		if got := (Nodes{}).Machine(machine(state(word))); got.Reason != conditions.NodeGone {
+		if got := reporter.MachineAmong(Nodes{}, machine(state(word))); got.Reason != conditions.NodeGone {
 			t.Errorf("a lost Node is hidden by %q", got.Headline)
 		}
 	}

@@ -1,7 +1,7 @@
-// Requests to the console's server, under the token of its run.
+// Requests to the console's server. Each carries the token that the server printed when it started.
 
 const READ_TIMEOUT = 5000;
-// Longer than the server waits for the cluster, so that its answer arrives.
+// This is longer than the server waits for the cluster, so that the server's own error arrives first.
 const WRITE_TIMEOUT = 25000;
 
 let token;
@@ -16,7 +16,7 @@ export function takeToken() {
   return true;
 }
 
-/** preference reads or writes what this origin's tabs share. A browser may forbid that. */
+/** preference reads or writes a setting that all tabs of this origin share. A browser may forbid such storage. */
 export function preference(name, value) {
   try {
     if (value !== undefined) localStorage.setItem(name, value);

@@ -1,4 +1,4 @@
-// What needs attention: each cause once, however many suffer from it.
+// What needs attention: each cause is shown once, however many objects it affects.
 
 import { h } from './dom.js';
 import { age, count, number, prose, sentence } from './format.js';

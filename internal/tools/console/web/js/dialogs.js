@@ -1,4 +1,4 @@
-// Confirmations. Each sends exactly what it described, and the server refuses it
+// Confirmation dialogs. Each sends exactly the request that it described, and the server refuses the request
 // if the object has since been replaced or resized.
 
 import { get, post } from './api.js';
@@ -20,7 +20,7 @@ export function announce(text) {
 /**
  * open shows a dialog, and returns the function that changes its state:
  * {title, verb, path, request, done, danger, field, consequences, error}.
- * It can be confirmed while it has a request.
+ * The dialog can be confirmed only while its state has a request.
  */
 function open(state) {
   const dialog = document.body.appendChild(document.createElement('dialog'));
@@ -84,7 +84,7 @@ export function confirmScaling(row) {
       consequences, request: request.replicas === request.from ? null : request, danger: request.replicas < request.from,
       verb: `Scale to ${request.replicas}`, done: `Scaling ${row.name} to ${request.replicas}.`,
     }), error => ({ consequences: [], verb: 'Scale', error: typed && error.message }));
-    // The answer to an earlier keystroke describes another number.
+    // An answer to an earlier keystroke is dropped, because it describes another number.
     if (input.value === typed) update(changes);
   }
 }

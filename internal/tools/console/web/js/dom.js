@@ -12,8 +12,8 @@ export function h(selector, ...rest) {
 
 function flatten(nested) {
   const children = [];
-  // A child's place is its identity unless it has a key, so one that comes and
-  // goes leaves its siblings alone.
+  // A child without a key is identified by its position. Empty positions count too, so a child
+  // that appears or disappears does not change the identity of its siblings.
   const add = (child, place) => {
     if (Array.isArray(child)) child.forEach((c, n) => add(c, `${place}.${n}`));
     else if (child instanceof View) children.push([`${child.tag} ${child.attributes.key ?? place}`, child]);
@@ -31,7 +31,7 @@ class View {
 
 const isAttributes = value => value?.constructor === Object;
 
-// What each node last showed, and under which identity.
+// This records what each DOM node last showed, and under which identity.
 const SHOWN = Symbol('shown');
 const IDENTITY = Symbol('identity');
 
@@ -86,7 +86,7 @@ function patchChildren(parent, children) {
   }
 }
 
-/** remember makes a function of one immutable object run once for each. */
+/** remember caches a function's result for each argument, which must be an immutable object. */
 export function remember(compute) {
   const results = new WeakMap();
   return object => {

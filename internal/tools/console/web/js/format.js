@@ -11,7 +11,7 @@ export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const timeOfDay = seconds => clock.format(seconds * 1000);
 export const capital = text => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** sentence leaves a leading name or field path as it is spelt. */
+/** sentence turns a message into a sentence, without capitalising a leading name or field path. */
 export const sentence = text => text && text.replace(/^[a-z]+ /, capital) + (/[.!?…]$/.test(text) ? '' : '.');
 
 function elapsed(seconds) {
@@ -22,9 +22,9 @@ function elapsed(seconds) {
   return `${Math.floor(s / 86400)}d`;
 }
 
-/** age shows how long ago, with the exact time on hover. */
+/** age shows how long ago a time was, with the exact time on hover. */
 export const age = (seconds, before = '', after = '') =>
   Boolean(seconds) && h('time', { title: moments.format(seconds * 1000) }, before + elapsed(seconds) + after);
 
-/** prose sets what stands between backticks as code. */
+/** prose shows any text between backticks as code. */
 export const prose = text => text.split('`').map((part, n) => (n % 2 ? h('code', part) : part));

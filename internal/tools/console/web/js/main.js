@@ -1,4 +1,4 @@
-// Starts the page. The fleet is asked for first, and the views load meanwhile.
+// Starts the page. The fleet is requested first, and the views load while that request is in flight.
 
 import { takeToken } from './api.js';
 import { route, startRouting } from './route.js';
@@ -11,7 +11,7 @@ const [{ draw }, { startShortcuts }] = await Promise.all([import('./views.js'), 
 onChange(draw);
 startShortcuts();
 startRouting(() => {
-  // Opening a new run's address in the same tab changes only the fragment.
+  // Opening a restarted console's address in the same tab changes only the fragment, so the page does not reload.
   if (takeToken()) restart();
   if (route().object && route().object !== store.page.path) refresh();
   draw();

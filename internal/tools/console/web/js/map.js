@@ -13,7 +13,7 @@ const tile = remember(row => h('a', {
   key: keyOf(row), class: `mark ${row.level}`, href: pathOf('machines', row), tabindex: -1, title: `${row.name}: ${row.headline}`,
 }));
 
-/** tiles is one stop for the Tab key. The arrow keys move within it. */
+/** tiles draws a group of marks. The group is one stop for the Tab key, and the arrow keys move within it. */
 export const tiles = remember(rows => h('div.tiles', {
   role: 'group', 'aria-label': `${count(rows.length, 'Machine')}; use the arrow keys`, tabindex: rows.length ? 0 : null, onkeydown: move,
 }, rows.map(tile)));
@@ -31,11 +31,11 @@ function move(event) {
 
 export const setKey = row => (row.set ? `${row.namespace}/${row.set}` : '');
 
-/** Zones, each with the rows of each set. */
+/** Groups the rows by zone, and then by set. */
 const arrange = remember(rows =>
   new Map([...Map.groupBy(rows, row => row.zone ?? '')].map(([zone, inZone]) => [zone, Map.groupBy(inZone, setKey)])));
 
-// What has no name comes last.
+// A zone or set without a name comes last.
 const byName = ([a], [b]) => !a - !b || a.localeCompare(b, 'en', { numeric: true });
 
 function group([key, rows], room) {

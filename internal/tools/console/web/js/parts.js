@@ -4,7 +4,7 @@ import { h, remember } from './dom.js';
 import { pathOf } from './route.js';
 import { store } from './store.js';
 
-/** The levels and their names, the gravest first. */
+/** The levels and their names, the worst first. */
 export const LEVELS = { critical: 'Critical', warning: 'Warning', progressing: 'In progress', paused: 'Paused', healthy: 'Healthy' };
 
 export const mark = level => h('span.mark', { class: level, role: 'img', 'aria-label': LEVELS[level] });
@@ -37,7 +37,7 @@ export function unreadable(source, kinds) {
   }
 }
 
-/** nothing is the state of a list without rows, which is "none" only when they can be read. */
+/** nothing is shown in place of an empty list. It says that there are none only if the kind can be read. */
 export function nothing(source, kinds, advice) {
   const why = unreadable(source, kinds);
   const where = store.status.namespace ? `namespace ${store.status.namespace}` : 'any namespace';

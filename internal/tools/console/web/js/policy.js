@@ -28,7 +28,7 @@ function activity(set) {
     h('p.clamp', { title: rollout?.detail }, remarks.filter(Boolean).join(' · ')));
 }
 
-/** activities lists the sets that are rolling, or working round a shortage. */
+/** activities lists the sets that have a rollout under way, or are working around a shortage. */
 export function activities(sets) {
   const busy = sets.filter(({ policy }) => policy && (policy.rollout || policy.fallback > 0 || policy.shortages));
   return busy.length > 0 && section('Rollouts and fallbacks', null, h('ul.card.activities', busy.map(activity)));

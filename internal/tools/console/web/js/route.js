@@ -8,7 +8,7 @@ export function route() {
   return {
     kind,
     list: !namespace,
-    // The API has each object at the path of its page.
+    // The server's API serves each object under the same path as the object's page.
     object: isObject ? `/${kind}/${namespace}/${name}` : null,
     query: new URLSearchParams(location.search),
   };

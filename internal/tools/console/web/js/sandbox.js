@@ -1,4 +1,4 @@
-// The sandbox's levers, which change the simulated clouds behind Muster's back.
+// The sandbox's controls, which change the simulated clouds without Muster's knowledge.
 
 import { post } from './api.js';
 import { facts, panel } from './detail.js';
@@ -17,7 +17,7 @@ export function instanceLevers({ row, simulated }) {
   const possible = { stop: simulated === 'running', start: simulated === 'stopped', terminate: !simulated.startsWith('terminat') };
   return panel('Simulated cloud',
     facts([{ name: 'True state', value: simulated }]),
-    // A button that is disabled outright would lose the focus.
+    // The button does not use the disabled attribute, because a disabled button loses the focus.
     h('div.actions', Object.entries(possible).map(([verb, can]) => h('button', {
       name: verb, 'aria-disabled': String(!can), onclick: () => can && pull(`${pathOf('machines', row)}/instance`, { verb }),
     }, capital(verb)))));

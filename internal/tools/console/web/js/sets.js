@@ -32,10 +32,10 @@ export const setsView = () => ({
   ] : nothing(store.status.sources.sets, 'MachineSets', 'A MachineSet keeps a number of like Machines.'),
 });
 
-/** members shows some of the fleet, in a page's main column, under a map of its own or a plain one. */
+/** members shows some of the Machines in a page's main column, below the given map or else the default map. */
 export const members = (rows, map) => rows.length > 0 && [map || panel('Map', tiles(rows)), machineTable(rows)];
 
-// A cluster without the CRD has no policies, which is no gap in the page.
+// A cluster without the CRD has no policies, so the page does not report them as unreadable.
 function unseenPolicy() {
   const source = store.status.sources.policies;
   return source.access === 'forbidden' && panel('Policy', note(`${unreadable(source, 'MachineSetPolicies')}, so a rollout would not show.`));

@@ -1,4 +1,4 @@
-// The frame around every view: navigation, and how far the page can be believed.
+// The frame around every view: navigation, and whether the page is up to date.
 
 import { preference } from './api.js';
 import { h } from './dom.js';
@@ -29,7 +29,7 @@ function sign() {
   return h('span.sign', { role: 'status' }, mark(level), text);
 }
 
-/** stale is the outage, if the page shows something of the fleet despite it. */
+/** stale returns the outage, but only if the page still shows Machines from before the outage. */
 const stale = () => (store.currentAt > 0 || store.machines.length > 0) && outage();
 
 function banner() {
@@ -39,7 +39,7 @@ function banner() {
     h('span', store.currentAt ? [`Showing ${timeOfDay(store.currentAt)}, `, age(store.currentAt, '', ' ago')] : 'Showing what it last saw'));
 }
 
-/** limits lists what the page lacks in a way that changes what it says of the fleet. */
+/** limits lists the missing permissions and APIs that change what the page says about the fleet. */
 function limits() {
   if (!store.currentAt || outage()) return null;
   const { machines, nodes, sets, policies, checks } = store.status.sources;

@@ -45,7 +45,7 @@ async function readFleet() {
     apply(await get(`/fleet?since=${revision}`));
   } catch (error) {
     store.error = error;
-    // Whatever answers next may be another run, with revisions of its own.
+    // The next answer may come from a restarted console, which numbers its revisions afresh.
     revision = 0;
   }
 }
@@ -55,7 +55,7 @@ async function readPage(path) {
   try {
     store.page = { path, data: await get(path) };
   } catch (error) {
-    // What was last seen stays only where a notice says so: of a deletion, or of a lost connection.
+    // Old data stays on the page only beside a notice that the object is deleted or the connection is lost.
     const stays = store.page.path === path && [0, 401, 404].includes(error.status);
     store.page = { path, data: stays ? store.page.data : null, error };
   }
@@ -77,7 +77,7 @@ export function refresh() {
   wake?.();
 }
 
-/** restart forgets the revision, which means nothing to a run with another token. */
+/** restart forgets the revision, which means nothing to a restarted console. */
 export function restart() {
   revision = 0;
   refresh();
@@ -91,7 +91,7 @@ export async function follow() {
     try {
       redraw();
     } catch (error) {
-      // One view's mistake must not end the updates.
+      // An error in one view must not end the updates.
       reportError(error);
     }
     if (woken) continue;

@@ -50,7 +50,7 @@ const choices = remember(rows => {
 
 function menu(name, all, options, query) {
   const value = query.get(name) ?? '';
-  // A filter stays in sight after its last Machine has gone.
+  // A chosen filter stays visible even when no Machine matches it any more.
   const orphan = value && !options.some(([v]) => v === value) ? [[value, value]] : [];
   return options.length + orphan.length > (value ? 0 : 1) &&
     h('select', { key: name, name, 'aria-label': `Filter by ${name}`, value, onchange: event => setQuery({ [name]: event.target.value }) },
