@@ -7,95 +7,107 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A standing is how far a read can be believed, judged by which known instances it showed.
-type standing struct {
-	// expected counts the instances that are known to exist; witnesses, those that it showed.
-	expected, witnesses int
-	// shared holds the credentials that have shown a witness, and so reach the same account.
-	shared map[string]bool
-	// missedLiving says that it missed an instance whose kubelet lives.
+// coverage says how many of the instances that are known to exist one read showed. It decides how far the read can be
+// believed about the instances that it missed.
+type coverage struct {
+	// expected counts the instances that are known to exist, and shown counts those of them that the read showed.
+	expected, shown int
+	// sameAccount has the credentials that showed one of those instances before. They reach the read's account.
+	sameAccount map[string]bool
+	// missedLiving is true if the read missed an instance whose kubelet is alive.
 	missedLiving bool
 }
 
-func (inv *inventory) judge(seen *index) standing {
-	s := standing{shared: map[string]bool{}}
+func (inv *inventory) coverageOf(seen *index) coverage {
+	c := coverage{sameAccount: map[string]bool{}}
 	for _, w := range inv.watches {
-		for _, want := range w.query.Wants {
-			if !want.Expected {
+		for _, target := range w.query.Targets {
+			if !target.Expected {
 				continue
 			}
-			if shown := seen.matching(want.Ref); len(shown) == 0 {
-				s.expected++
-				s.missedLiving = s.missedLiving || w.query.KubeletLives
-			} else if slices.ContainsFunc(shown, firstHand) {
-				s.expected++
-				s.witnesses++
+			if matches := seen.matching(target.Ref); len(matches) == 0 {
+				c.expected++
+				c.missedLiving = c.missedLiving || w.query.KubeletLives
+			} else if slices.ContainsFunc(matches, provesReadWorks) {
+				c.expected++
+				c.shown++
 				for _, credentials := range w.query.SeenWith {
-					s.shared[credentials] = true
+					c.sameAccount[credentials] = true
 				}
 			}
 		}
 	}
-	return s
+	return c
 }
 
-// firstHand rules out the states that a provider can learn from an operation alone,
-// while every read of instances comes back empty. They count neither way.
-func firstHand(i *cloud.Instance) bool {
+// provesReadWorks is false for the states that a provider can learn from the cloud's list of operations, even while
+// its list of instances comes back empty. An instance in such a state counts neither for a read nor against it.
+func provesReadWorks(i *cloud.Instance) bool {
 	return i.State != cloud.Starting && i.State != cloud.Broken && !i.Ended()
 }
 
-// familiar reports whether the read's credentials reach the account of a Machine. One that
-// no credentials have shown yet is taken to share the account of any witness.
-func (s standing) familiar(q Query, credentials string) bool {
+// reachesAccountOf reports whether the read's credentials reach the account of the Machine with that Query.
+func (c coverage) reachesAccountOf(q Query, credentials string) bool {
+	// A Machine with no known credentials is taken to be in the same account as the cluster's other instances.
+	assumed := len(q.SeenWith) == 0 && c.shown > 0
 	//plant:known-credentials
-	return q.Confirmed || len(q.SeenWith) == 0 && s.witnesses > 0 ||
-		slices.ContainsFunc(q.SeenWith, func(known string) bool { return known == credentials || s.shared[known] })
+	return q.Confirmed || assumed ||
+		slices.ContainsFunc(q.SeenWith, func(known string) bool { return known == credentials || c.sameAccount[known] })
 }
 
-// A worth is how far one read's miss of one instance can be believed.
-type worth struct{ blind, refuted, familiar bool }
+// A miss says how far one read can be believed about one instance that it did not show. Absence and Observation explain
+// the fields.
+type miss struct{ looksEmpty, refuted, sameAccount bool }
 
-func (s standing) worthOf(want Want, familiar bool) worth {
-	others := s.expected
-	if want.Expected {
+func (c coverage) missOf(target Target, sameAccount bool) miss {
+	others := c.expected
+	if target.Expected {
 		others--
 	}
-	return worth{blind: others > 0 && s.witnesses == 0, refuted: s.missedLiving && s.witnesses == 0, familiar: familiar}
+	return miss{
+		looksEmpty:  others > 0 && c.shown == 0,
+		refuted:     c.missedLiving && c.shown == 0,
+		sameAccount: sameAccount,
+	}
 }
 
-// trail is what reads have made of one Want. A read updates only the trails that
-// existed when it began.
-type trail struct {
+// history is what the reads so far have found for one Target. A read updates only the histories that existed when the
+// read began.
+type history struct {
 	absence Absence
-	// missedAt is the start of the last read that missed it, and last is that read's worth.
+	// lastMiss describes the last read that missed the instance, and missedAt is when that read began.
+	lastMiss miss
 	missedAt time.Time
-	last     worth
-	// direct is the state that the last read got by asking directly, if it did.
-	direct string
+	// lookupState is the instance's state as the last read looked it up, or "" if that read made no look-up for it.
+	lookupState string
 }
 
-func (t *trail) miss(at time.Time, maxGap time.Duration, w worth) {
+// addMiss extends the absence by a read that began at that time.
+func (h *history) addMiss(at time.Time, maxGap time.Duration, m miss) {
 	var gap time.Duration
-	if t.absence.Missed {
+	if h.absence.Missed {
 		//plant:absence-gap
-		gap = min(max(at.Sub(t.missedAt), 0), maxGap)
+		gap = min(max(at.Sub(h.missedAt), 0), maxGap)
 	}
-	a := &t.absence
-	a.Missed, a.Blind, a.Refuted = true, w.blind, w.refuted
+	a := &h.absence
+	a.Missed, a.LooksEmpty, a.Refuted = true, m.looksEmpty, m.refuted
 	a.Total += gap
-	// A gap is worth only as much as the reads at both of its ends.
-	if !w.blind && !t.last.blind {
-		a.Credible += gap
+	// A gap counts only if the reads at both of its ends do.
+	if !m.looksEmpty && !h.lastMiss.looksEmpty {
+		a.NotEmpty += gap
 	}
-	if w.familiar && t.last.familiar {
-		a.Trusted += gap
+	if m.sameAccount && h.lastMiss.sameAccount {
+		a.InSameAccount += gap
 	}
-	t.missedAt, t.last, t.direct = at, w, ""
+	h.lastMiss, h.missedAt = m, at
+	h.lookupState = ""
 }
 
-// settled reports whether further misses like the last would tell nobody anything.
-func (t *trail) settled(horizon time.Duration) bool {
-	a := t.absence
-	return a.Total > horizon && (t.last.blind || a.Credible > horizon) && (!t.last.familiar || a.Trusted > horizon)
+// conclusive reports whether more misses like the last could change no decision. That is so once every duration that
+// they would extend is longer than any decision waits.
+func (h *history) conclusive(longest time.Duration) bool {
+	a := h.absence
+	notEmptyDone := h.lastMiss.looksEmpty || a.NotEmpty > longest
+	sameAccountDone := !h.lastMiss.sameAccount || a.InSameAccount > longest
+	return a.Total > longest && notEmptyDone && sameAccountDone
 }

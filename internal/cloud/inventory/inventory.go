@@ -1,12 +1,13 @@
-// Package inventory keeps Machines informed of their instances at a cost per
-// page rather than per Machine.
+// Package inventory tells Machines about their instances. It reads the cloud for many Machines at once, so its cost
+// grows with the pages of a list and not with the number of Machines.
 //
-// Each account and cluster has one inventory, which exists while some Machine
-// watches it. It lists the cluster's instances every few seconds, asks directly
-// for the wanted ones that the list did not show, and wakes only the Machines
-// whose answer changed. Inventories share nothing, so one account's outage does
-// not slow another. An inventory reports what it saw and for how long; what that
-// proves is for package lifecycle to say.
+// There is one inventory for each account and cluster, and it exists while some Machine watches it. Every few seconds
+// it makes a read: it lists the cluster's instances, and looks up those that Machines ask for and the list did not
+// show. It then wakes only the Machines whose answer has changed. Inventories share nothing, so one account's outage
+// does not slow another.
+//
+// An inventory reports what it saw, and for how long it has missed an instance. Package machine/rules decides what that
+// proves. Start with Query and Observation in query.go, and then Set.Watch in inventory.go.
 package inventory
 
 import (
@@ -25,60 +26,67 @@ import (
 
 // Config sets the pace of reads.
 type Config struct {
-	// Interval is the time between reads. While a Query is urgent it is a third of
-	// that, unless a read takes longer.
+	// Interval is the time between reads. While a Query is urgent, the time is a third of that, unless a read takes
+	// longer.
 	Interval time.Duration
-	// Horizon is the longest absence that anyone waits for. Beyond it an instance
-	// is asked for less often, and its Machine is left asleep.
+	// Horizon is the longest absence that any decision waits for. After it, an instance is looked up less
+	// often, and further misses do not wake its Machine.
 	Horizon time.Duration
 }
 
-// A Connector returns the clients for an account, with its current credentials.
+// A Connector returns the clients for an account, with the account's current credentials.
 type Connector interface {
 	Connect(ctx context.Context, key cloud.AccountKey) (Connection, error)
 }
 
-// A Connection is an account as one version of its credentials reaches it.
+// A Connection has the clients that one version of an account's credentials gives.
 type Connection struct {
 	cloud.Account
-	// Credentials fingerprints that version. The next may lead to another account.
+	// Credentials is the fingerprint of that version. The next version may lead to another account.
 	Credentials string
 }
 
-// Set holds every inventory. It is safe for concurrent use.
+// A Set has all the inventories of a process. It is safe for concurrent use.
 type Set struct {
 	config    Config
 	scheduler sched.Scheduler
 	connector Connector
 	wake      func(types.NamespacedName)
 
-	// mu guards the inventories and all within them. It is never held across a call.
+	// mu guards the inventories and everything in them. It is never locked during a call to the cloud or to wake.
 	mu          sync.Mutex
 	inventories map[Key]*inventory
 }
 
-// NewSet returns a Set that calls wake for each Machine whose Sighting changes.
+// NewSet returns a Set that calls wake for each Machine whose Observation changes.
 func NewSet(config Config, scheduler sched.Scheduler, connector Connector, wake func(types.NamespacedName)) *Set {
-	return &Set{config: config, scheduler: scheduler, connector: connector, wake: wake,
-		inventories: map[Key]*inventory{}}
+	return &Set{
+		config:      config,
+		scheduler:   scheduler,
+		connector:   connector,
+		wake:        wake,
+		inventories: map[Key]*inventory{},
+	}
 }
 
 type inventory struct {
 	key     Key
 	watches map[types.NamespacedName]*watch
 
-	// reading is true during a read; otherwise one is due, and cancel stops it.
-	reading     bool
-	due         time.Time
-	cancel      func()
-	stopWarning func()
+	// reading is true during a read. At other times a read is scheduled for nextRead, and cancelRead cancels it.
+	reading    bool
+	nextRead   time.Time
+	cancelRead func()
+	// cancelErrorReport cancels the timer that reportErrorAfter set.
+	cancelErrorReport func()
 
-	// began and took describe the last read; failures counts those failed in a row.
-	began    time.Time
-	took     time.Duration
+	// began is when the last read began, and took is the duration of the last read that could list.
+	began time.Time
+	took  time.Duration
+	// failures counts the reads in a row that could not list.
 	failures int
 
-	// lookup is how the last direct read went. Only reads touch it.
+	// lookup is how the last look-up went. Only reads use it, and one read runs at a time.
 	lookup struct {
 		err      error
 		failures int
@@ -86,40 +94,41 @@ type inventory struct {
 	}
 }
 
-// watch is one Machine's standing Query.
+// A watch is one Machine's Query, with the latest answer to it.
 type watch struct {
-	machine  types.NamespacedName
-	query    Query
-	sighting Sighting
-	// heard is when the sighting was last renewed, or the watch began.
-	heard time.Time
-	// calm is when it was last heard with a Query that was not urgent.
-	calm   time.Time
-	trails map[cloud.Ref]*trail
+	machine     types.NamespacedName
+	query       Query
+	observation Sighting
+	// answered is when a read last renewed the observation, or else when the watch began.
+	answered time.Time
+	// urgentSince is the last value that answered had while the Query was not urgent.
+	urgentSince time.Time
+	histories   map[cloud.Ref]*history
 }
 
-// Watch sets a Machine's standing Query, and returns the latest answer.
+// Watch sets a Machine's Query, and returns the latest answer. Every read answers that Query until Watch replaces it,
+// or Forget ends it.
 func (s *Set) Watch(key Key, machine types.NamespacedName, query Query) Sighting {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.scheduler.Now()
 	inv := s.inventories[key]
 	if inv == nil {
-		inv = &inventory{key: key, watches: map[types.NamespacedName]*watch{}, stopWarning: func() {}}
+		inv = &inventory{key: key, watches: map[types.NamespacedName]*watch{}, cancelErrorReport: func() {}}
 		s.inventories[key] = inv
 	}
 	w := inv.watches[machine]
 	if w == nil {
-		w = &watch{machine: machine, heard: now, calm: now}
+		w = &watch{machine: machine, answered: now, urgentSince: now}
 		inv.watches[machine] = w
 	}
-	w.ask(query)
+	w.setQuery(query)
 	if inv.failures == 0 && w.urgent(s.config) {
-		// The short pause lets a burst of new Machines share one read.
-		next := inv.began.Add(max(s.config.Interval/3, inv.took+s.rest(inv)))
-		s.plan(inv, max(next.Sub(now), s.config.Interval/30))
+		next := inv.began.Add(max(s.config.Interval/3, inv.took+s.minPause(inv)))
+		// Even an overdue read waits a moment, so that a burst of new Machines shares it.
+		s.scheduleRead(inv, max(next.Sub(now), s.config.Interval/30))
 	}
-	return w.sighting
+	return w.observation
 }
 
 // Forget ends a Machine's Query.
@@ -132,80 +141,91 @@ func (s *Set) Forget(key Key, machine types.NamespacedName) {
 	}
 	delete(inv.watches, machine)
 	if len(inv.watches) == 0 {
-		if inv.cancel != nil {
-			inv.cancel()
+		if inv.cancelRead != nil {
+			inv.cancelRead()
 		}
-		inv.stopWarning()
+		inv.cancelErrorReport()
 		delete(s.inventories, key)
 	}
 }
 
-// rest is the least pause after a read, however urgent the next. A large fleet's reads
-// are long, and back to back they would take the CPU from the changes that they wait for.
-func (s *Set) rest(inv *inventory) time.Duration { return min(inv.took, s.config.Interval) }
+// minPause is the shortest pause after a read, however urgent the next read is. A large fleet's reads are long. Without
+// a pause they would take the CPU from the very changes that they are waiting for.
+func (s *Set) minPause(inv *inventory) time.Duration { return min(inv.took, s.config.Interval) }
 
-// plan makes sure that a read begins within d.
-func (s *Set) plan(inv *inventory, d time.Duration) {
+// scheduleRead makes sure that a read begins within d. During a read it does nothing, because finishRead schedules the
+// next.
+func (s *Set) scheduleRead(inv *inventory, d time.Duration) {
 	due := s.scheduler.Now().Add(d)
-	if inv.reading || inv.cancel != nil && !inv.due.After(due) {
+	soonEnough := inv.cancelRead != nil && !inv.nextRead.After(due)
+	if inv.reading || soonEnough {
 		return
 	}
-	if inv.cancel != nil {
-		inv.cancel()
+	if inv.cancelRead != nil {
+		inv.cancelRead()
 	}
-	inv.due = due
-	inv.cancel = s.scheduler.After(d, func(ctx context.Context) { s.read(ctx, inv) })
+	inv.nextRead = due
+	inv.cancelRead = s.scheduler.After(d, func(ctx context.Context) { s.read(ctx, inv) })
 }
 
-func (w *watch) ask(query Query) {
+// setQuery replaces the Query. A Target keeps its history if the old Query had it too, and there was no reset.
+func (w *watch) setQuery(query Query) {
 	if !w.query.Urgent {
-		w.calm = w.heard
+		w.urgentSince = w.answered
 	}
-	if query.Epoch != w.query.Epoch || !slices.Equal(query.Wants, w.query.Wants) {
-		trails := make(map[cloud.Ref]*trail, len(query.Wants))
-		for _, want := range query.Wants {
-			trails[want.Ref] = &trail{}
-			if old := w.trails[want.Ref]; old != nil && query.Epoch == w.query.Epoch {
-				trails[want.Ref] = old
+	reset := query.AbsenceResets != w.query.AbsenceResets
+	if reset || !slices.Equal(query.Targets, w.query.Targets) {
+		histories := make(map[cloud.Ref]*history, len(query.Targets))
+		for _, target := range query.Targets {
+			h := w.histories[target.Ref]
+			if h == nil || reset {
+				h = &history{}
 			}
+			histories[target.Ref] = h
 		}
-		w.trails = trails
-		w.sighting.Absences = w.absences()
+		w.histories = histories
+		w.observation.Absences = w.absences()
 	}
 	w.query = query
 }
 
 func (w *watch) absences() map[cloud.Ref]Absence {
 	var out map[cloud.Ref]Absence
-	for ref, t := range w.trails {
-		if t.absence.Missed {
+	for ref, h := range w.histories {
+		if h.absence.Missed {
 			if out == nil {
 				out = map[cloud.Ref]Absence{}
 			}
-			out[ref] = t.absence
+			out[ref] = h.absence
 		}
 	}
 	return out
 }
 
-// urgent reports whether the Machine is waiting on the next read.
+// urgent reports whether the Machine is waiting for the next read.
 func (w *watch) urgent(config Config) bool {
-	// One that is stuck in mid-change must not hurry the account for ever.
-	if w.query.Urgent && w.heard.Sub(w.calm) < config.Horizon || !w.sighting.Read {
+	// An instance that is stuck in mid-change must not speed up the account's reads for ever.
+	changing := w.query.Urgent && w.answered.Sub(w.urgentSince) < config.Horizon
+	if changing || !w.observation.Read {
 		return true
 	}
-	// A launch waits for one look for an instance to adopt. A doubt about a known
-	// instance is worth settling quickly, but not for ever.
-	return slices.ContainsFunc(w.query.Wants, func(want Want) bool {
-		a := w.trails[want.Ref].absence
-		return want.open() && !a.Missed || want.Expected && a.Missed && a.Total < 5*config.Interval
+	return slices.ContainsFunc(w.query.Targets, func(target Target) bool {
+		absence := w.histories[target.Ref].absence
+		if !absence.Missed {
+			// A launch waits for one read that finds no instance to adopt.
+			return target.nameOnly()
+		}
+		// A doubt about a known instance should be settled quickly, but faster reads must not go on for ever.
+		return target.Expected && absence.Total < 5*config.Interval
 	})
 }
 
-// ordered returns the watches by name, so that equal runs make equal calls.
-func (inv *inventory) ordered() []*watch {
+// sortedWatches returns the watches in order of name, so that equal runs make equal calls.
+func (inv *inventory) sortedWatches() []*watch {
 	return slices.SortedFunc(maps.Values(inv.watches), func(a, b *watch) int {
-		return cmp.Or(cmp.Compare(a.machine.Namespace, b.machine.Namespace),
-			cmp.Compare(a.machine.Name, b.machine.Name))
+		return cmp.Or(
+			cmp.Compare(a.machine.Namespace, b.machine.Namespace),
+			cmp.Compare(a.machine.Name, b.machine.Name),
+		)
 	})
 }

@@ -86,12 +86,12 @@ func (a *account) play(s script, d time.Duration) (woken []string, lists int) {
 	return a.woken, a.lists
 }
 
-var home = Key{Cluster: "cluster"}
+var clusterKey = Key{Cluster: "cluster"}
 
 func (a *account) see(id string) (Sighting, Absence) {
 	ref := cloud.Ref{ID: id, Name: id}
-	s := a.Watch(home, types.NamespacedName{Name: id},
-		Query{Name: id, Wants: []Want{{Ref: ref, Expected: true}}, SeenWith: []string{"first"}})
+	s := a.Watch(clusterKey, types.NamespacedName{Name: id},
+		Query{Name: id, Targets: []Target{{Ref: ref, Expected: true}}, SeenWith: []string{"first"}})
 	return s, s.Absences[ref]
 }
 
@@ -113,8 +113,8 @@ func TestOnlyMachinesWhoseInstanceChangedAreWoken(t *testing.T) {
 			t.Errorf("%d lists woke %v", lists, woken)
 		}
 
-		a.Forget(home, types.NamespacedName{Name: "a"})
-		a.Forget(home, types.NamespacedName{Name: "b"})
+		a.Forget(clusterKey, types.NamespacedName{Name: "a"})
+		a.Forget(clusterKey, types.NamespacedName{Name: "b"})
 		if _, lists := a.play(script{}, time.Minute); lists > 0 {
 			t.Errorf("%d lists for nobody", lists)
 		}
@@ -126,7 +126,7 @@ func TestUrgencyNeverMakesLongReadsRunBackToBack(t *testing.T) {
 		inBubble(t, func(t *testing.T, a *account) {
 			lists := 0
 			for range 600 {
-				a.Watch(home, types.NamespacedName{Name: "a"}, Query{Name: "a", Urgent: true})
+				a.Watch(clusterKey, types.NamespacedName{Name: "a"}, Query{Name: "a", Urgent: true})
 				_, n := a.play(script{takes: takes}, 100*time.Millisecond)
 				lists += n
 			}
@@ -142,12 +142,12 @@ func TestAbsenceCountsOnlyTimeSpentLooking(t *testing.T) {
 		a.see("a")
 		a.see("b")
 		a.play(script{}, 30*time.Second)
-		if _, absence := a.see("a"); !absence.Blind || absence.Total < 25*time.Second || absence.Credible > 0 {
+		if _, absence := a.see("a"); !absence.LooksEmpty || absence.Total < 25*time.Second || absence.NotEmpty > 0 {
 			t.Errorf("after empty reads: %+v", absence)
 		}
 		a.play(script{err: cloud.Errorf(cloud.Throttled, "slow down")}, time.Hour)
 		a.play(script{listed: in("running", "b")}, 30*time.Second)
-		if s, absence := a.see("a"); s.Err != nil || absence.Credible < 15*time.Second ||
+		if s, absence := a.see("a"); s.Err != nil || absence.NotEmpty < 15*time.Second ||
 			absence.Total > 70*time.Second {
 			t.Errorf("after an hour's outage and some good reads: %+v, %v", absence, s.Err)
 		}
@@ -163,15 +163,16 @@ func TestOnlyCredentialsThatReachTheAccountAreTrusted(t *testing.T) {
 		a.see("a")
 		a.see("b")
 		a.play(script{credentials: "second"}, time.Hour)
-		if s, absence := a.see("a"); s.Familiar || absence.Trusted > 0 {
+		if s, absence := a.see("a"); s.SameAccount || absence.InSameAccount > 0 {
 			t.Errorf("after an hour in an empty account: %+v", absence)
 		}
 		woken, _ := a.play(script{credentials: "second", listed: in("running", "b")}, 20*time.Second)
-		if s, absence := a.see("a"); !s.Familiar || absence.Trusted < 10*time.Second || !slices.Contains(woken, "a") {
+		if s, absence := a.see("a"); !s.SameAccount || absence.InSameAccount < 10*time.Second ||
+			!slices.Contains(woken, "a") {
 			t.Errorf("once they show an instance of the same account: %+v, and %v were woken", absence, woken)
 		}
 		a.play(script{credentials: "third"}, 4*time.Second)
-		if s, absence := a.see("a"); s.Familiar || absence.Trusted > 0 {
+		if s, absence := a.see("a"); s.SameAccount || absence.InSameAccount > 0 {
 			t.Errorf("after another change: %+v", absence)
 		}
 	})
@@ -180,8 +181,8 @@ func TestOnlyCredentialsThatReachTheAccountAreTrusted(t *testing.T) {
 func TestALivingKubeletRefutesAnEmptyRead(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account) {
 		a.see("a")
-		a.Watch(home, types.NamespacedName{Name: "b"},
-			Query{Wants: []Want{{Ref: cloud.Ref{ID: "b"}, Expected: true}}, KubeletLives: true})
+		a.Watch(clusterKey, types.NamespacedName{Name: "b"},
+			Query{Targets: []Target{{Ref: cloud.Ref{ID: "b"}, Expected: true}}, KubeletLives: true})
 		a.play(script{}, time.Minute)
 		if _, absence := a.see("a"); !absence.Refuted {
 			t.Errorf("beside a missed instance that runs: %+v", absence)
@@ -196,7 +197,7 @@ func TestWhatAnOperationCouldTellVouchesForNoRead(t *testing.T) {
 			a.see("b")
 			a.play(script{credentials: "second", direct: []cloud.Instance{{ID: "b", Name: "b", State: state}}},
 				30*time.Second)
-			if _, absence := a.see("a"); !absence.Missed || absence.Blind || absence.Trusted > 0 {
+			if _, absence := a.see("a"); !absence.Missed || absence.LooksEmpty || absence.InSameAccount > 0 {
 				t.Errorf("beside an instance in state %v: %+v", state, absence)
 			}
 		})

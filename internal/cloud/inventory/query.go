@@ -15,88 +15,93 @@ type Key struct {
 
 // A Query says which instances concern one Machine.
 type Query struct {
-	// Name and Owner select candidates for adoption, and duplicates.
+	// Name and Owner select the candidates for adoption, and the duplicates.
 	Name  string
 	Owner string
-	// Wants are the instances whose absence matters.
-	Wants []Want
-	// Epoch restarts every Absence when it changes.
-	Epoch int
+	// Targets are the instances whose absence is measured.
+	Targets []Target
+	// AbsenceResets is a counter. Whenever it changes, every Absence starts again from zero.
+	AbsenceResets int
 	// Urgent asks for faster reads, because something is about to change.
 	Urgent bool
 
-	// SeenWith are the credentials that are known to reach the Machine's account.
+	// SeenWith has the fingerprints of the credentials that are known to reach the Machine's account.
 	SeenWith []string
-	// Confirmed says that somebody vouches for whatever credentials are in use.
+	// Confirmed is true if an operator has said that the current credentials reach that account.
 	Confirmed bool
-	// KubeletLives says that the instance runs, whatever reads say.
+	// KubeletLives is true if the kubelet shows that the instance runs, whatever reads say.
 	KubeletLives bool
 }
 
-// Elsewhere returns the Query for an account that need not hold the Machine's instances,
-// so that their absence there discredits no read.
+// Elsewhere returns the Query for an account that need not have the Machine's instances. Their absence from that
+// account casts no doubt on its reads.
 func (q Query) Elsewhere() Query {
-	q.Wants = slices.Clone(q.Wants)
-	for n := range q.Wants {
-		q.Wants[n].Expected = false
+	q.Targets = slices.Clone(q.Targets)
+	for n := range q.Targets {
+		q.Targets[n].Expected = false
 	}
 	return q
 }
 
-// A Want is one instance that a Machine asks after.
-type Want struct {
+// A Target is one instance that a Machine looks for.
+type Target struct {
 	cloud.Ref
-	// Expected says that it is known to exist. Seeing it vouches for a read, and
-	// seeing none that are expected discredits one.
+	// Expected is true if the instance is known to exist. A read that shows an expected instance is of the right
+	// account, and a read that shows none of them is in doubt.
 	Expected bool
 }
 
-// open reports whether the Want names no instance in particular. No read finds
-// it, so its Absence measures the time spent looking for one to adopt.
-func (w Want) open() bool { return w.Ref == cloud.Ref{Name: w.Name, Place: w.Place} }
+// nameOnly reports whether the Target names no instance in particular. No read finds such a Target, so its Absence
+// measures the time spent looking for an instance to adopt.
+func (t Target) nameOnly() bool { return t.Ref == cloud.Ref{Name: t.Name, Place: t.Place} }
 
-// A Sighting is the answer to a Query, from the last read that covered it whole.
+// An Sighting is the answer to a Query, from the last read that answered all of the Query.
 type Sighting struct {
-	// Read says that there has been such a read.
+	// Read is true once there has been such a read.
 	Read bool
-	// Err is set once reads have failed for so long that the rest is out of date.
+	// Err is set once reads have failed for so long that the other fields are out of date.
 	Err *cloud.Error
-	// Credentials are those of the read. Familiar says that they reach the Machine's
-	// account: they did before, or they show an instance that is known to share it.
+	// Credentials is the fingerprint of the read's credentials.
 	Credentials string
-	Familiar    bool
-	// Instances holds whatever matched, in order of ID. Not all are the Machine's.
+	// SameAccount is true if those credentials are known to reach the Machine's account. Either they reached it
+	// before, or they show an instance that is known to be in it.
+	SameAccount bool
+	// Instances has every instance that the Query selects, in order of ID. Not all of them are the Machine's.
 	Instances []cloud.Instance
-	// Absences has an entry for each Want that the read missed.
+	// Absences has an entry for each Target that the read missed.
 	Absences map[cloud.Ref]Absence
 }
 
-// Find returns the instance that ref identifies, preferring one that lives.
-func (s Sighting) Find(ref cloud.Ref) (found cloud.Instance, ok bool) {
-	for _, i := range s.Instances {
-		if ref.Matches(i) && (!ok || found.Ended() && !i.Ended()) {
+// Find returns the instance that ref identifies. If several match, it prefers one that has not ended.
+func (o Sighting) Find(ref cloud.Ref) (found cloud.Instance, ok bool) {
+	for _, i := range o.Instances {
+		if !ref.Matches(i) {
+			continue
+		}
+		better := found.Ended() && !i.Ended()
+		if !ok || better {
 			found, ok = i, true
 		}
 	}
 	return found, ok
 }
 
-// Absence measures an unbroken run of complete reads that missed an instance and
-// that began after it was asked for. It adds up the gaps between those reads, each
-// capped, so neither an outage nor a jump of the clock counts as time spent looking.
+// Absence measures an unbroken run of complete reads that missed an instance. Only reads that began after the instance
+// was asked for count. The gaps between those reads are capped and added up, so neither an outage nor a jump of the
+// clock counts as time spent looking.
 type Absence struct {
-	// Missed says that the run has begun.
+	// Missed is true once the run has begun.
 	Missed bool
-	// Blind says that its last read saw none of the other instances that were
-	// expected. The wrong account looks just like that.
-	Blind bool
-	// Refuted says that its last read saw no expected instance, although a kubelet
-	// proves that one of them runs.
+	// LooksEmpty is true if other instances were expected, and the last read showed none of them. A read of the
+	// wrong account looks just like that.
+	LooksEmpty bool
+	// Refuted is true if the last read showed no expected instance, although a kubelet proves that one of them runs.
 	Refuted bool
 
-	// Total covers every read; Credible, those that were not blind; Trusted, those
-	// that were through familiar credentials.
-	Total    time.Duration
-	Credible time.Duration
-	Trusted  time.Duration
+	// Total is the time covered by all reads of the run.
+	Total time.Duration
+	// NotEmpty is the part of Total in which the account did not look empty.
+	NotEmpty time.Duration
+	// InSameAccount is the part of Total in which the credentials were known to reach the Machine's account.
+	InSameAccount time.Duration
 }

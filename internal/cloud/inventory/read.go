@@ -18,18 +18,18 @@ const (
 	maxRetryAfter = time.Minute
 )
 
-// question is one watch as it stood when a read began.
+// A question is one watch as it was when a read began.
 type question struct {
-	watch  *watch
-	query  Query
-	trails []*trail
-	// direct says, for each Want, whether the read asks for it directly.
-	direct []bool
+	watch *watch
+	query Query
+	// histories and lookedUp have an entry for each Target. lookedUp is true if the read makes a look-up for it.
+	histories []*history
+	lookedUp  []bool
 }
 
-// read lists, looks up what the list left open, and publishes.
+// read lists the cluster's instances, looks up what the list left open, and publishes the answers.
 func (s *Set) read(ctx context.Context, inv *inventory) {
-	questions, ok := s.begin(inv)
+	questions, ok := s.beginRead(inv)
 	if !ok {
 		return
 	}
@@ -43,25 +43,80 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 		listed, err = account.List(ctx, inv.key.Cluster)
 	}
 	if err != nil {
-		s.finish(inv, func() []types.NamespacedName { return s.fail(inv.ordered(), cloud.Classify(err)) }, err)
+		s.finishRead(inv, err, func() []types.NamespacedName {
+			return s.reportError(inv.sortedWatches(), cloud.Classify(err))
+		})
 		return
 	}
 	seen := newIndex(listed)
-	if refs := s.unanswered(questions, seen); len(refs) > 0 {
+	if refs := s.chooseLookups(questions, seen); len(refs) > 0 {
 		//plant:lookup-error
 		found, err = s.lookUp(ctx, inv, account, refs)
 	}
 	if err == nil {
-		// A direct answer is at least as new as the list's.
+		// A look-up's answer is at least as new as the list's.
 		seen.add(found)
 	}
-	s.finish(inv, func() []types.NamespacedName {
+	s.finishRead(inv, nil, func() []types.NamespacedName {
 		return s.publish(inv, questions, seen, account.Credentials, cloud.Classify(err))
-	}, nil)
+	})
 }
 
-// lookUp backs off on its own. Clouds ration each call apart, and the Machines that
-// the list covers must not go stale for the sake of those that it does not.
+// beginRead returns the questions that a read is to answer. ok is false if the read is not needed any more.
+func (s *Set) beginRead(inv *inventory) (questions []question, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if inv.reading || s.inventories[inv.key] != inv {
+		return nil, false
+	}
+	inv.reading = true
+	inv.cancelRead = nil
+	inv.began = s.scheduler.Now()
+	// The time allowed grows with the last read's, because a large fleet's reads are slow without being stuck.
+	s.reportErrorAfter(inv, max(s.grace(), 2*inv.took), cloud.Errorf(cloud.Unknown, "the cloud does not answer"))
+	for _, w := range inv.sortedWatches() {
+		q := question{watch: w, query: w.query, lookedUp: make([]bool, len(w.query.Targets))}
+		for _, target := range w.query.Targets {
+			q.histories = append(q.histories, w.histories[target.Ref])
+		}
+		questions = append(questions, q)
+	}
+	return questions, true
+}
+
+// chooseLookups marks the Targets that the list does not answer, and returns them. It needs no lock, because only reads
+// change a history, and one read runs at a time.
+func (s *Set) chooseLookups(questions []question, seen *index) []cloud.Ref {
+	var refs []cloud.Ref
+	for _, q := range questions {
+		for n, target := range q.query.Targets {
+			h := q.histories[n]
+			listed, ok := Sighting{Instances: copies(seen.matching(target.Ref))}.Find(target.Ref)
+			switch {
+			case target.nameOnly():
+				// Only an instance with the cluster's tag is adopted by name, and the list has all of those.
+			case ok:
+				// The list may lag behind what a look-up has already shown.
+				q.lookedUp[n] = h.lookupState != "" && h.lookupState != listed.RawState
+			default:
+				q.lookedUp[n] = !s.checkedRecently(h)
+			}
+			if q.lookedUp[n] {
+				refs = append(refs, target.Ref)
+			}
+		}
+	}
+	return refs
+}
+
+// checkedRecently reports whether an instance has been missing for so long, and was looked for so recently, that this
+// read need not look for it.
+func (s *Set) checkedRecently(h *history) bool {
+	return h.conclusive(s.config.Horizon) && s.scheduler.Now().Sub(h.missedAt) < 20*s.config.Interval
+}
+
+// lookUp has a backoff of its own, because clouds limit each kind of call separately. The Machines that the list
+// answers must not go out of date because look-ups for other Machines fail.
 func (s *Set) lookUp(
 	ctx context.Context, inv *inventory, account cloud.Account, refs []cloud.Ref,
 ) ([]cloud.Instance, error) {
@@ -70,7 +125,8 @@ func (s *Set) lookUp(
 		return nil, last.err
 	}
 	found, err := account.Lookup(ctx, refs)
-	if last.err = err; err == nil {
+	last.err = err
+	if err == nil {
 		last.failures = 0
 		return found, nil
 	}
@@ -83,157 +139,132 @@ func (s *Set) backoff(failures int, err error) time.Duration {
 	return max(s.config.Interval<<min(failures-1, 3)/2, min(cloud.Classify(err).RetryAfter, maxRetryAfter))
 }
 
-func (s *Set) begin(inv *inventory) (questions []question, ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if inv.reading || s.inventories[inv.key] != inv {
-		return nil, false
-	}
-	inv.reading, inv.cancel, inv.began = true, nil, s.scheduler.Now()
-	// A large fleet's reads are slow without being stuck.
-	s.warn(inv, max(s.grace(), 2*inv.took), cloud.Errorf(cloud.Unknown, "the cloud does not answer"))
-	for _, w := range inv.ordered() {
-		q := question{watch: w, query: w.query, direct: make([]bool, len(w.query.Wants))}
-		for _, want := range w.query.Wants {
-			q.trails = append(q.trails, w.trails[want.Ref])
-		}
-		questions = append(questions, q)
-	}
-	return questions, true
-}
-
-// unanswered returns the wanted instances to ask for directly. Only reads touch
-// a trail's contents, and one read runs at a time, so it needs no lock.
-func (s *Set) unanswered(questions []question, seen *index) []cloud.Ref {
-	var refs []cloud.Ref
-	for _, q := range questions {
-		for n, want := range q.query.Wants {
-			t := q.trails[n]
-			listed, ok := Sighting{Instances: copies(seen.matching(want.Ref))}.Find(want.Ref)
-			switch {
-			case want.open():
-				// Adoption by name needs the cluster's tag, which the list covers.
-			case ok:
-				// The list may lag behind what a direct read has already shown.
-				q.direct[n] = t.direct != "" && t.direct != listed.RawState
-			default:
-				q.direct[n] = !s.resting(t)
-			}
-			if q.direct[n] {
-				refs = append(refs, want.Ref)
-			}
-		}
-	}
-	return refs
-}
-
-// resting reports whether a long-lost instance was asked for recently enough.
-func (s *Set) resting(t *trail) bool {
-	return t.settled(s.config.Horizon) && s.scheduler.Now().Sub(t.missedAt) < 20*s.config.Interval
-}
-
-// publish renews each sighting that the read covered whole. When the look-up
-// failed, that excludes those who depended on it.
+// publish renews the Observation of each question that the read answered completely, and returns the Machines to wake.
+// If the look-up failed, the questions that depended on it get the error instead.
 func (s *Set) publish(
 	inv *inventory, questions []question, seen *index, credentials string, lookupErr *cloud.Error,
 ) []types.NamespacedName {
-	standing := inv.judge(seen)
+	covered := inv.coverageOf(seen)
 	var woken []types.NamespacedName
 	for _, q := range questions {
 		w := q.watch
-		if lookupErr != nil && slices.Contains(q.direct, true) {
-			woken = append(woken, s.fail([]*watch{w}, lookupErr)...)
+		if lookupErr != nil && slices.Contains(q.lookedUp, true) {
+			woken = append(woken, s.reportError([]*watch{w}, lookupErr)...)
 			continue
 		}
-		old := w.sighting
-		next := Sighting{Read: true, Credentials: credentials, Familiar: standing.familiar(w.query, credentials),
-			Instances: seen.concerning(q.query)}
-		changed := !old.Read || old.Err != nil || old.Credentials != credentials ||
-			!reflect.DeepEqual(old.Instances, next.Instances)
-		for n, want := range q.query.Wants {
-			t := q.trails[n]
-			if old.Credentials != credentials {
-				// What other credentials missed says nothing of these.
-				*t = trail{}
-			}
-			if i, ok := next.Find(want.Ref); ok && !want.open() {
-				*t = trail{}
-				if q.direct[n] {
-					t.direct = i.RawState
-				}
-			} else if worth := standing.worthOf(want, next.Familiar); worth != t.last || !s.resting(t) {
-				changed = changed || worth != t.last || !t.settled(s.config.Horizon)
-				t.miss(inv.began, 2*s.config.Interval, worth)
-			}
+		old := w.observation
+		next := Sighting{
+			Read:        true,
+			Credentials: credentials,
+			SameAccount: covered.reachesAccountOf(w.query, credentials),
+			Instances:   seen.selectedBy(q.query),
 		}
+		absenceChanged := s.updateHistories(inv, q, next, covered)
 		next.Absences = w.absences()
-		w.sighting, w.heard = next, s.scheduler.Now()
-		// A Machine stores credentials that have become familiar.
-		if changed || next.Familiar && !old.Familiar && len(w.query.SeenWith) > 0 &&
-			!slices.Contains(w.query.SeenWith, credentials) {
+		w.observation, w.answered = next, s.scheduler.Now()
+		if absenceChanged || answerChanged(old, next) || credentialsNewlyProven(old, next, w.query) {
 			woken = append(woken, w.machine)
 		}
 	}
 	return woken
 }
 
-// grace is how long reads may fail before Machines are told. It spares a fleet
-// two writes each for one bad read, and still tells within ten seconds.
-func (s *Set) grace() time.Duration { return s.config.Interval * 5 / 3 }
-
-func (s *Set) fail(watches []*watch, err *cloud.Error) []types.NamespacedName {
-	var woken []types.NamespacedName
-	for _, w := range watches {
-		old := w.sighting.Err
-		if s.scheduler.Now().Sub(w.heard) < s.grace() || old != nil && old.Message == err.Message {
+// updateHistories adds a read to the history of each Target of a question. It reports whether an absence has changed in
+// a way that could matter to a decision.
+func (s *Set) updateHistories(inv *inventory, q question, next Sighting, covered coverage) (changed bool) {
+	for n, target := range q.query.Targets {
+		h := q.histories[n]
+		if q.watch.observation.Credentials != next.Credentials {
+			// What other credentials missed says nothing about these.
+			*h = history{}
+		}
+		if i, ok := next.Find(target.Ref); ok && !target.nameOnly() {
+			*h = history{}
+			if q.lookedUp[n] {
+				h.lookupState = i.RawState
+			}
 			continue
 		}
-		w.sighting.Err = err
+		m := covered.missOf(target, next.SameAccount)
+		if m == h.lastMiss && s.checkedRecently(h) {
+			continue
+		}
+		changed = changed || m != h.lastMiss || !h.conclusive(s.config.Horizon)
+		h.addMiss(inv.began, 2*s.config.Interval, m)
+	}
+	return changed
+}
+
+func answerChanged(old, next Sighting) bool {
+	return !old.Read || old.Err != nil || old.Credentials != next.Credentials ||
+		!reflect.DeepEqual(old.Instances, next.Instances)
+}
+
+// credentialsNewlyProven reports whether a Machine has credentials to add to its launch record.
+func credentialsNewlyProven(old, next Sighting, q Query) bool {
+	return next.SameAccount && !old.SameAccount && len(q.SeenWith) > 0 && !slices.Contains(q.SeenWith, next.Credentials)
+}
+
+// grace is how long reads may fail before Machines are told. It saves every Machine two writes for one bad read. At the
+// default interval, Machines are still told within ten seconds.
+func (s *Set) grace() time.Duration { return s.config.Interval * 5 / 3 }
+
+// reportError sets err on each watch whose grace is over, and returns the Machines to wake.
+func (s *Set) reportError(watches []*watch, err *cloud.Error) []types.NamespacedName {
+	var woken []types.NamespacedName
+	for _, w := range watches {
+		inGrace := s.scheduler.Now().Sub(w.answered) < s.grace()
+		alreadyTold := w.observation.Err != nil && w.observation.Err.Message == err.Message
+		if inGrace || alreadyTold {
+			continue
+		}
+		w.observation.Err = err
 		woken = append(woken, w.machine)
 	}
 	return woken
 }
 
-// warn tells each Machine of err once its grace is over, from d on and until the
-// next read begins or ends. No read may come in time to do so: this one may hang,
-// and the next may be backing off.
-func (s *Set) warn(inv *inventory, d time.Duration, err *cloud.Error) {
-	inv.stopWarning()
+// reportErrorAfter starts a timer that reports err after d, and then at every interval, until a read begins or ends.
+// Reads alone might report too late, because the current read may hang and the next may be backing off.
+func (s *Set) reportErrorAfter(inv *inventory, d time.Duration, err *cloud.Error) {
+	inv.cancelErrorReport()
 	began, reading := inv.began, inv.reading
-	inv.stopWarning = s.scheduler.After(d, func(context.Context) {
+	inv.cancelErrorReport = s.scheduler.After(d, func(context.Context) {
 		var woken []types.NamespacedName
 		s.mu.Lock()
 		if inv.reading == reading && inv.began.Equal(began) && s.inventories[inv.key] == inv {
-			woken = s.fail(slices.DeleteFunc(inv.ordered(), func(w *watch) bool { return w.sighting.Err != nil }), err)
-			s.warn(inv, s.config.Interval, err)
+			untold := slices.DeleteFunc(inv.sortedWatches(), func(w *watch) bool { return w.observation.Err != nil })
+			woken = s.reportError(untold, err)
+			s.reportErrorAfter(inv, s.config.Interval, err)
 		}
 		s.mu.Unlock()
 		s.wakeAll(woken)
 	})
 }
 
-// finish applies a read's result and plans the next read. err is the list's.
-func (s *Set) finish(inv *inventory, apply func() []types.NamespacedName, err error) {
+// finishRead runs apply under the lock, schedules the next read, and wakes the Machines that apply returned.
+func (s *Set) finishRead(inv *inventory, listErr error, apply func() []types.NamespacedName) {
 	s.mu.Lock()
 	woken := apply()
-	inv.stopWarning()
+	inv.cancelErrorReport()
 	inv.reading = false
 	pause := s.config.Interval
-	if err != nil {
+	if listErr != nil {
 		inv.failures++
-		s.warn(inv, s.config.Interval, cloud.Classify(err))
-		pause = s.backoff(inv.failures, err)
+		s.reportErrorAfter(inv, s.config.Interval, cloud.Classify(listErr))
+		pause = s.backoff(inv.failures, listErr)
 	} else {
-		inv.failures, inv.took = 0, s.scheduler.Now().Sub(inv.began)
+		inv.failures = 0
+		inv.took = s.scheduler.Now().Sub(inv.began)
 		for _, w := range inv.watches {
 			if w.urgent(s.config) {
-				pause = max(s.config.Interval/3, s.rest(inv))
+				pause = max(s.config.Interval/3, s.minPause(inv))
 				break
 			}
 		}
 	}
 	if s.inventories[inv.key] == inv {
-		s.plan(inv, pause)
+		s.scheduleRead(inv, pause)
 	}
 	s.mu.Unlock()
 	s.wakeAll(woken)

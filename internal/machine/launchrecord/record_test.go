@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster/muster/internal/cloud"
 )
 
@@ -44,8 +46,8 @@ func TestOnlyEarlierTokensOfTheSameMachineAreClosed(t *testing.T) {
 		Token("u", 1): true, Token("u", 2): true, Token("u", 3): false, Token("u", 4): false, Token("other", 1): false,
 		"": false,
 	} {
-		if i.Closes(token) != want {
-			t.Errorf("Closes(%q) = %t", token, !want)
+		if i.IsClosedToken(token) != want {
+			t.Errorf("IsClosedToken(%q) = %t", token, !want)
 		}
 	}
 	if uuid := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`); !uuid.MatchString(i.Launch.Token) {
@@ -65,5 +67,26 @@ func TestDigestCoversWhatALaunchIsBuiltFrom(t *testing.T) {
 			t.Errorf("request %d has digest %q, %v", n, digest, err)
 		}
 		seen[digest] = true
+	}
+}
+
+func TestAMachineOwnsOnlyARecordWithItsNamespaceAndName(t *testing.T) {
+	for name, c := range map[string]struct {
+		namespace, name, value string
+		owned                  bool
+	}{
+		"restored with another UID": {"ns", "a", formatOne, true},
+		"copied to another name":    {"ns", "b", formatOne, false},
+		"copied to a new namespace": {"other", "a", formatOne, false},
+		"unreadable":                {"ns", "a", formatOne[1:], false},
+		"missing":                   {"ns", "a", "", false},
+	} {
+		m := &metav1.ObjectMeta{Namespace: c.namespace, Name: c.name, UID: "new"}
+		if c.value != "" {
+			m.Annotations = map[string]string{Annotation: c.value}
+		}
+		if r, owned := OwnedBy(m); owned != c.owned || r.Stage.Stored() != c.owned {
+			t.Errorf("a record that is %s gives stage %q, %t", name, r.Stage, owned)
+		}
 	}
 }

@@ -17,17 +17,17 @@ import (
 const (
 	// maxCount is more than any cloud launches in one call.
 	maxCount = 1000
-	// maxAbandoned bounds the record. An instance of a batch that it has forgotten is
-	// still the Machine's by its mark, and is adopted or reported as a duplicate.
+	// maxAbandoned bounds the size of the record. An instance of a batch that the record has dropped still has the
+	// Machine's owner tag, and is adopted or reported as a duplicate.
 	maxAbandoned = 4
 )
 
-// Token returns a Machine's nth token, as a UUID. Deriving it keeps decisions
-// pure, and lets an instance of any closed intent be recognised without a list.
+// Token returns a Machine's nth token, as a UUID. The token is derived and not random, which keeps decisions pure. It
+// also lets the instance of any closed launch be recognised without a stored list of tokens.
 func Token(uid types.UID, n int) string { return uuidOf(string(uid) + "/" + strconv.Itoa(n)) }
 
-// BatchToken returns the token for one request, shared by the Machines that would
-// have used those tokens alone, in order of position.
+// BatchToken returns the token of a batch. tokens are those that its members would have used alone, in order of
+// position.
 func BatchToken(digest string, tokens []string) string {
 	return uuidOf(digest + "/" + strings.Join(tokens, "/"))
 }
@@ -40,31 +40,30 @@ func uuidOf(text string) string {
 	return h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:]
 }
 
-// Shared reports whether the launch is a batch's.
+// Shared reports whether the launch is shared with other Machines, in a batch.
 func (l Launch) Shared() bool { return l.Count > 1 }
 
-// Abandon notes that the launch is given up, although an instance of it may yet show.
-func (i *Intent) Abandon() {
-	if i.Launch.Shared() {
-		recent := i.Abandoned[max(len(i.Abandoned)+1-maxAbandoned, 0):]
-		i.Abandoned = append(slices.Clone(recent), i.Launch.Token)
+// Abandon records that the launch is given up, so that an instance that still comes of it is recognised.
+func (r *Intent) Abandon() {
+	if r.Launch.Shared() {
+		r.Abandoned = appendBounded(r.Abandoned, r.Launch.Token, maxAbandoned)
 	}
 }
 
-// Closes reports whether token belongs to an intent of this Machine that was closed.
-func (i Intent) Closes(token string) bool {
-	if token == "" || token == i.Launch.Token {
+// IsClosedToken reports whether a token belongs to an earlier launch of this Machine, which has been closed.
+func (r Intent) IsClosedToken(token string) bool {
+	if token == "" || token == r.Launch.Token {
 		return false
 	}
-	for n := i.Number; n > 0; n-- {
-		if Token(i.Machine.UID, n) == token {
+	for n := r.Number; n > 0; n-- {
+		if Token(r.Machine.UID, n) == token {
 			return true
 		}
 	}
-	return slices.Contains(i.Abandoned, token)
+	return slices.Contains(r.Abandoned, token)
 }
 
-// Describes reports whether r is the request that the launch was decided for.
+// Describes reports whether r is the same request that was resolved for the launch.
 func (l Launch) Describes(r cloud.Request) bool {
 	if l.Shared() {
 		r = r.Anonymous()
@@ -75,7 +74,7 @@ func (l Launch) Describes(r cloud.Request) bool {
 
 // Digest fingerprints everything that a launch is built from, user data included.
 func Digest(r cloud.Request) (string, error) {
-	// These describe the Machine's past, and no launch depends on them.
+	// These fields describe the Machine's past, and no launch depends on them.
 	r.Machine.Adopted, r.Machine.Host = false, ""
 	sum := sha256.New()
 	if err := json.NewEncoder(sum).Encode(r); err != nil {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
@@ -14,113 +13,124 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// This file says what it means that reads miss an instance. The cloud is one witness and the
-// kubelet another, and an instance counts as gone only when neither speaks for it.
+// This file says what follows when reads miss an instance. The cloud is one witness and the kubelet is another. An
+// instance counts as gone only when neither of them shows that it exists.
 
-// neverCame reports whether a request for ref, sent no later than the absence
-// began, can no longer turn up.
-func (p *pass) neverCame(ref cloud.Ref) bool {
-	a, settle := p.Sighting.Absences[ref], p.Config.settle()
-	rightAccount := len(p.intent.SeenWith) == 0 || a.Trusted >= settle
-	return p.readable() && (a.Credible >= settle && rightAccount || a.Total >= settle && p.blindHoldOver(a))
+// launchRuledOut reports whether a launch request for ref, sent before the absence began, can no longer produce an
+// instance.
+func (p *pass) launchRuledOut(ref cloud.Ref) bool {
+	if !p.readable() {
+		return false
+	}
+	absence := p.Sighting.Absences[ref]
+	settle := p.Config.settleTime()
+	if absence.Total >= settle && p.pastBlindHold(absence) {
+		return true
+	}
+	rightAccount := len(p.record.SeenWith) == 0 || absence.InSameAccount >= settle
+	return rightAccount && absence.NotEmpty >= settle
 }
 
-// vanished reports whether an instance that once was has been missed for long
-// enough to count as gone.
-func (p *pass) vanished(ref cloud.Ref, end launchrecord.End, kubelet pulse) bool {
+// missedLongEnough reports whether an instance that once existed has been missed for long enough to count as gone.
+func (p *pass) missedLongEnough(ref cloud.Ref, end launchrecord.End, kubelet kubeletState) bool {
 	//plant:absence
-	a, hold := p.Sighting.Absences[ref], p.Config.AbsenceHold
+	absence := p.Sighting.Absences[ref]
+	required := p.Config.AbsenceHold
 	switch {
 	//plant:absence-in-doubt
-	case !p.readable() || kubelet == alive || kubelet == undecided:
+	case !p.readable() || kubelet == kubeletAlive || kubelet == kubeletUndecided:
 		return false
-	case p.blindHoldOver(a):
+	case p.pastBlindHold(absence):
 		return true
-	case p.intent.Stage == launchrecord.Launched && end != launchrecord.Accepted && ref.ID == p.intent.Instance.ID:
-		hold = p.Config.neverShown()
-	case kubelet == silent, end == launchrecord.Accepted, p.intent.Stage == launchrecord.Failing,
-		p.Subject.phase() == machinev1.PhaseFailed:
-		// Something besides the absence says that it does no work.
-	case !p.deleting() || p.intent.Stage == launchrecord.Claimed:
-		// Its kubelet may be about to join.
-		hold = p.Config.settle()
+	case p.record.Stage == launchrecord.Launched && end != launchrecord.Accepted && ref.ID == p.record.Instance.ID:
+		required = p.Config.acceptedLaunchTimeout()
+	case kubelet == kubeletSilent, end == launchrecord.Accepted, p.record.Stage == launchrecord.Failing,
+		p.Subject.failed():
+		// Something besides the absence says that the instance does no work, so the short period is enough.
+	case !p.deleting() || p.record.Stage == launchrecord.Claimed:
+		// The instance has no Node yet, but its kubelet may be about to register one.
+		required = p.Config.settleTime()
 	}
-	return a.Trusted >= hold && !a.Refuted
+	return absence.InSameAccount >= required && !absence.Refuted
 }
 
-func (p *pass) blindHoldOver(a inventory.Absence) bool {
-	return p.Config.BlindHold > 0 && a.Total >= p.Config.BlindHold
+func (p *pass) pastBlindHold(absence inventory.Absence) bool {
+	return p.Config.BlindHold > 0 && absence.Total >= p.Config.BlindHold
 }
 
-func (s Subject) confirmed() bool {
+// accountConfirmed reports whether an operator has said that the current credentials reach the Machine's account.
+func (s Subject) accountConfirmed() bool {
 	return metav1.HasAnnotation(s.Machine.ObjectMeta, mapi.ConfirmAccountAnnotation)
 }
 
-// trustCredentials stores that the read's credentials reach the Machine's account.
-func (p *pass) trustCredentials() {
-	if !p.readable() || !p.intent.Stage.Stored() || spent(p.intent) {
+// recordCredentials adds the read's credentials to the record, once they are known to reach the Machine's account.
+func (p *pass) recordCredentials() {
+	if !p.readable() || !mayOwnResources(p.record) {
 		return
 	}
-	if p.Sighting.Familiar || p.Subject.confirmed() || p.instance != nil ||
-		p.blindHoldOver(p.Sighting.Absences[p.Subject.ref(p.intent)]) {
-		p.intent.Trust(p.Sighting.Credentials)
+	proven := p.Sighting.SameAccount || p.instance != nil
+	if proven || p.Subject.accountConfirmed() || p.pastBlindHold(p.ownAbsence()) {
+		p.record.AddSeenWith(p.Sighting.Credentials)
 	}
 	delete(p.m.Annotations, mapi.ConfirmAccountAnnotation)
 }
 
-// familiar reports whether the read was of the Machine's account, as far as anybody knows.
-func (p *pass) familiar() bool {
-	return p.Sighting.Familiar || slices.Contains(p.intent.SeenWith, p.Sighting.Credentials)
+// sameAccount reports whether the read's credentials are known to reach the Machine's account.
+func (p *pass) sameAccount() bool {
+	return p.Sighting.SameAccount || slices.Contains(p.record.SeenWith, p.Sighting.Credentials)
 }
 
-// foreign reports whether the record knows its account by other credentials than the read's.
-func (p *pass) foreign() bool { return p.readable() && len(p.intent.SeenWith) > 0 && !p.familiar() }
+// mayBeOtherAccount reports whether the record knows its account only through other credentials than the read's.
+func (p *pass) mayBeOtherAccount() bool {
+	return p.readable() && len(p.record.SeenWith) > 0 && !p.sameAccount()
+}
 
-// wrongAccountAdvice ends each message about credentials that may lead elsewhere.
-const wrongAccountAdvice = "these credentials have never shown it, so they may be another account's; mend the Secret or, " +
-	"if they are right, annotate the Machine with " + mapi.ConfirmAccountAnnotation + "=true"
+// wrongAccountAdvice ends each message about credentials that may lead to another account.
+const wrongAccountAdvice = "these credentials have never shown it, so they may be another account's; " +
+	"mend the Secret or, if they are right, annotate the Machine with " + mapi.ConfirmAccountAnnotation + "=true"
 
-// instanceUnseen words the wait from what is stored, so that a restart changes nothing.
-func instanceUnseen(p *pass) *wait {
+// instanceMissing builds its message from what is stored, so that a restart does not change the message.
+func instanceMissing(p *pass) *wait {
+	if p.instance != nil {
+		return nil
+	}
 	message := "the cloud does not show its instance"
 	node, _ := p.kubeletName()
 	switch {
-	case p.instance != nil:
-		return nil
-	case !p.familiar():
+	case !p.sameAccount():
 		message += ", and " + wrongAccountAdvice
-	case p.intent.Stage == launchrecord.Launched &&
-		p.Sighting.Absences[p.Subject.ref(p.intent)].Total < p.Config.settle():
-		return starting
-	case p.intent.Stage == launchrecord.Launched:
+	case p.record.Stage == launchrecord.Launched && p.ownAbsence().Total < p.Config.settleTime():
+		return startingWait()
+	case p.record.Stage == launchrecord.Launched:
 		message += fmt.Sprintf(", although it accepted the launch; it counts as gone after %s of such reads",
-			p.Config.neverShown())
+			p.Config.acceptedLaunchTimeout())
 	case node != "":
 		message += fmt.Sprintf("; it counts as gone only if the kubelet of Node %s stops renewing its Lease", node)
 	default:
 		message += fmt.Sprintf(", and no kubelet speaks for it; it counts as gone within %s of such reads",
-			p.Config.settle())
+			p.Config.settleTime())
 	}
 	return &wait{reason: conditions.InstanceMissing, message: message}
 }
 
-// accountUnconfirmed keeps a deletion from finding nothing to remove in the wrong account.
+// accountUnconfirmed stops a clean-up that may be looking in the wrong account, where it would find nothing to delete
+// and take that for success.
 func accountUnconfirmed(p *pass) *wait {
-	i := p.intent
-	remains := i.SideResources || len(i.Memberships) > 0 ||
-		slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool { return h.End != launchrecord.Terminated })
-	if !remains || !p.foreign() {
+	unterminated := func(owned launchrecord.Held) bool { return owned.End != launchrecord.Terminated }
+	somethingLeft := p.record.SideResources || len(p.record.Memberships) > 0 ||
+		slices.ContainsFunc(p.ownedInstances(), unterminated)
+	if !somethingLeft || !p.mayBeOtherAccount() {
 		return nil
 	}
 	return &wait{reason: conditions.InstanceMissing,
 		message: "the cloud does not show what was created for the Machine, and " + wrongAccountAdvice}
 }
 
-// accountLooksEmpty holds a launch back while the read that found no instance to
-// adopt found none of the cluster's other instances either.
+// accountLooksEmpty delays a launch while reads show none of the cluster's other instances. Such a read does not prove
+// that the Machine has no instance to adopt.
 func accountLooksEmpty(p *pass) *wait {
-	a := p.Sighting.Absences[p.Subject.ref(p.intent)]
-	if !p.unlaunched() || !a.Blind || p.blindHoldOver(a) {
+	absence := p.ownAbsence()
+	if !p.beforeLaunch() || !absence.LooksEmpty || p.pastBlindHold(absence) {
 		return nil
 	}
 	return &wait{reason: conditions.AccountLooksEmpty,

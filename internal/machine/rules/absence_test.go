@@ -13,13 +13,13 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// missed has trusted reads miss a running Machine's instance for a day.
+// missed has reads of the right account miss a running Machine's instance for a day.
 func missed(t *testing.T) *rig {
 	r := running(t)
-	r.Sighting.Instances, r.Sighting.Familiar = nil, true
+	r.Sighting.Instances, r.Sighting.SameAccount = nil, true
 	day := 24 * time.Hour
-	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Total: day, Credible: day,
-		Trusted: day}
+	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Total: day, NotEmpty: day,
+		InSameAccount: day}
 	return r.pass()
 }
 
@@ -70,10 +70,10 @@ func TestTheFinalizerOutlastsATerminationOfTheRecordedID(t *testing.T) {
 	if r.answer(Terminate, Outcome{Accepted: []string{"i-1"}}); r.plans(DeleteNode) {
 		t.Fatal("it goes on although the cloud had the instance")
 	}
-	r.leaseReads(confirmAgain, stale).answer(Terminate, Outcome{NotFound: []string{"i-1"}}).call(DeleteNode)
+	r.leaseReads(confirmInterval, stale).answer(Terminate, Outcome{NotFound: []string{"i-1"}}).call(DeleteNode)
 }
 
-func TestAnUnreadableRecordLeavesNoStateStanding(t *testing.T) {
+func TestAnUnreadableRecordWithdrawsTheState(t *testing.T) {
 	r := running(t)
 	record := r.m.Annotations["muster.dev/launch-intent"]
 	r.m.Annotations["muster.dev/launch-intent"] = record[:len(record)/2]

@@ -8,20 +8,25 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
-// AwaitsLaunch reports whether Muster may launch from the Machine's spec as it now reads:
-// it has no instance, and nobody has a request in flight for one.
+// AwaitsLaunch reports whether Muster may still launch from the Machine's current spec: the Machine has no instance,
+// and nobody has a request in flight for one. The controller applies the admission rules to such a Machine.
 func (s Subject) AwaitsLaunch() bool {
-	return s.Authority.Ours() && s.Machine.DeletionTimestamp == nil && s.phase() != machinev1.PhaseFailed &&
-		(s.Intent.Stage == launchrecord.None && (s.obstacle == nil || !hasRecord(s.Machine)) ||
-			s.Intent.Stage == launchrecord.Closed)
+	if !s.Authority.Ours() || s.Machine.DeletionTimestamp != nil || s.failed() {
+		return false
+	}
+	if s.Intent.Stage == launchrecord.None {
+		// A record that cannot be read leaves this stage too, and may hide a launch.
+		return s.unmanageable == nil || !hasRecord(s.Machine)
+	}
+	return s.Intent.Stage == launchrecord.Closed
 }
 
 func hasRecord(m *machinev1.Machine) bool {
 	return metav1.HasAnnotation(m.ObjectMeta, launchrecord.Annotation)
 }
 
-// Refused returns the Subject of a Machine whose spec the admission rules refuse. It
-// fails like any other Machine whose spec cannot be launched.
+// Refused returns a copy for a Machine whose spec the admission rules refuse. That Machine then fails like any
+// other whose spec cannot be launched.
 func (s Subject) Refused(why *cloud.Error) Subject {
 	s.invalid = why
 	return s

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
-// Op is a kind of work that runs off the reconcile workers. A Machine has at most
+// Op is a kind of call. Calls run in the background, so that no reconcile worker waits for one. A Machine has at most
 // one call of each kind in flight.
 type Op int
 
@@ -24,15 +25,15 @@ const (
 	Leave
 	Terminate
 	Release
-	// Drain cordons Node and makes one round of evictions.
+	// Drain cordons Call.Node and makes one round of evictions.
 	Drain
-	// PatchNode turns Node into WantNode.
+	// PatchNode turns Call.Node into Call.WantNode.
 	PatchNode
-	// DeleteNode deletes Node, and never a namesake.
+	// DeleteNode deletes Call.Node, and never a newer Node of the same name.
 	DeleteNode
-	// ReadLease reads the Lease of NodeName's kubelet.
+	// ReadLease reads the Lease of the kubelet of Call.NodeName.
 	ReadLease
-	// FindNodes asks the API server for the Nodes of Instances.
+	// FindNodes asks the API server for the Nodes of Call.Instances.
 	FindNodes
 
 	opCount
@@ -50,21 +51,20 @@ func (o Op) String() string {
 
 // A Call is one operation, with the arguments that its kind needs.
 type Call struct {
-	Op Op
-	// key tells a repeat of the same work from new work.
-	key string
+	Op  Op
+	key callKey
 
 	Account cloud.AccountKey
 	Machine cloud.Machine
-	// SeenWith, unless empty, are the only credentials that may make the call. The Secret
-	// can change after the read that the call rests on.
+	// SeenWith, unless empty, lists the only credentials that may make the call. The Secret can change between
+	// the call and the read that justified it.
 	SeenWith []string
 
-	// UserDataSecret and Launch describe the request to resolve or send. SendBy
-	// is when the stored intent stops vouching for a send.
+	// UserDataSecret and Launch describe the request to resolve or send.
 	UserDataSecret string
 	Launch         launchrecord.Launch
-	SendBy         time.Time
+	// SendBy is the end of the send window.
+	SendBy time.Time
 	// MaxBatch is how many Machines may share the launch that is being resolved.
 	MaxBatch int
 
@@ -74,25 +74,44 @@ type Call struct {
 	NodeName string
 	Node     *corev1.Node
 	WantNode *corev1.Node
-	// OwnNode names the Machine's own Node in the drain of a duplicate's, which must not wait for it.
+	// OwnNode names the Machine's own Node when a duplicate's Node is drained. That drain does not wait for the
+	// Machine's own Node to finish its turn.
 	OwnNode string
-	// NodeDead says that no kubelet will confirm the end of a pod.
+	// NodeDead is true if no kubelet will confirm that a pod has stopped.
 	NodeDead bool
-	// Residents is the last round's DrainReport.Residents, or nil for the first.
+	// Residents is the last round's DrainReport.PodsAtCordon, or nil in the first round.
 	Residents []types.UID
 }
 
-// An Outcome is what came of a Call.
+// A callKey tells a repeat from new work. Two calls of one kind do the same work if their keys are equal. New work
+// starts without a backoff, and the outcome of other work does not count for it. Each kind of call sets only the fields
+// that matter to it.
+type callKey struct {
+	// target identifies the Node or the instances that the call is about.
+	target       string
+	generation   int64
+	launchNumber int
+	account      cloud.AccountKey
+	// memberships and tags come from listKey.
+	memberships, tags string
+	instanceGone      bool
+	occasion          searchOccasion
+}
+
+// listKey turns a list into a value that a callKey can compare.
+func listKey(items []string) string { return strings.Join(items, "\n") }
+
+// An Outcome is the result of a Call.
 type Outcome struct {
 	Err *cloud.Error
 
-	// Launch comes from Resolve: the request to store, alone or in a batch.
+	// Launch comes from Resolve. It is the request to store, which may be a place in a batch.
 	Launch launchrecord.Launch
 	// Instance comes from Launch.
 	Instance cloud.Instance
-	// Accepted lists the IDs whose termination the cloud accepted, even beside Err.
+	// Accepted lists the IDs whose termination the cloud accepted. It can be set together with Err.
 	Accepted []string
-	// NotFound lists the missed instances that it had nothing left of, by ID or else providerID.
+	// NotFound lists the missed instances that a termination did not find, by ID or else by providerID.
 	NotFound []string
 	Drain    DrainReport
 	Lease    LeaseReport
@@ -100,53 +119,77 @@ type Outcome struct {
 	Nodes []string
 }
 
-// call starts to describe a cloud operation for this Machine.
-func (p *pass) call(op Op, key string) Call {
+// cloudCall returns a call to the Machine's account, for the caller to complete.
+func (p *pass) cloudCall(op Op, key callKey) Call {
 	view := p.Subject.view
-	view.ClusterID, view.Place, view.Adopted = p.intent.Cluster, p.intent.Place, p.intent.Adopted
-	return Call{Op: op, key: key, Account: p.intent.Account, Machine: view, SeenWith: p.intent.SeenWith}
+	view.ClusterID, view.Place, view.Adopted = p.record.Cluster, p.record.Place, p.record.Adopted
+	return Call{Op: op, key: key, Account: p.record.Account, Machine: view, SeenWith: p.record.SeenWith}
 }
 
-// run sees to it that a call is made until it succeeds, and then again at that
-// interval, if it is not zero. It returns the latest attempt at the same work.
-func (p *pass) run(c Call, again time.Duration) attempt {
-	a := p.last(c)
+// never is the interval of a call that is not repeated once it has succeeded.
+const never time.Duration = 0
+
+// ensureCall plans a call if it is due, and otherwise asks for a pass when it will be. A call is retried with a backoff
+// until it succeeds, and is then repeated at the interval. ensureCall returns the latest attempt at the same work.
+func (p *pass) ensureCall(c Call, interval time.Duration) attempt {
+	a := p.latestAttempt(c)
+	due := p.Now
 	switch {
-	case a.busy:
-	case a.done() && (again == 0 || !p.due(a.finished.Add(again))):
-	case a.Err != nil && !p.due(a.finished.Add(p.backoff(a.failures, a.Err))):
-	case slices.ContainsFunc(p.plan.Calls, func(planned Call) bool { return planned.Op == c.Op }):
-	default:
+	case a.inFlight:
+		// The end of that call brings the next pass.
+		return a
+	case a.succeeded() && interval == never:
+		return a
+	case a.succeeded():
+		due = a.finished.Add(interval)
+	case a.Err != nil:
+		due = a.finished.Add(p.backoff(a.failures, a.Err))
+	}
+	if !p.reached(due) {
+		p.wakeAt(due)
+	} else if !p.planned(c.Op) {
 		p.plan.Calls = append(p.plan.Calls, c)
 	}
 	return a
 }
 
-// last returns the latest attempt at the same work as c.
-func (p *pass) last(c Call) attempt {
+func (p *pass) planned(op Op) bool {
+	return slices.ContainsFunc(p.plan.Calls, func(c Call) bool { return c.Op == op })
+}
+
+// latestAttempt returns the latest attempt at the same work as c. If the latest call of that kind did other work, the
+// result says only whether that call is still in flight.
+func (p *pass) latestAttempt(c Call) attempt {
 	a := p.Memory.latest(c.Op)
 	if a.key != c.key {
-		return attempt{busy: a.busy}
+		return attempt{inFlight: a.inFlight}
 	}
 	return a
+}
+
+// errorSuffix returns the error of the latest call of one kind, to append to a message.
+func (p *pass) errorSuffix(op Op) string {
+	if err := p.Memory.latest(op).Err; err != nil {
+		return ": " + err.Message
+	}
+	return ""
 }
 
 const (
 	firstBackoff = time.Second
 	maxBackoff   = 2 * time.Minute
-	// maxLocalBackoff applies where a retry costs the cloud nothing and a person is
-	// probably waiting for it.
+	// maxLocalBackoff applies where a retry costs the cloud nothing, and a person is probably waiting for it.
 	maxLocalBackoff = 5 * time.Second
-	// queueBackoff is about how long a provider's full queue takes to empty. To come
-	// back sooner is useless, and to come later leaves the quota idle.
+	// queueBackoff is about how long a provider's full queue takes to empty. An earlier retry would be turned
+	// away again, and a later retry would leave the cloud's rate limit unused.
 	queueBackoff = 15 * time.Second
 )
 
-// backoff doubles with each failure. Each Machine is early by its own fraction,
-// so that a fleet that failed together does not retry together.
+// backoff doubles with each failure. Each Machine shortens it by a fraction that depends on its UID, so that Machines
+// which failed together do not retry together.
 func (p *pass) backoff(failures int, err *cloud.Error) time.Duration {
 	d := min(firstBackoff<<min(max(failures-1, 0), 10), maxBackoff)
-	if err != nil && err.Class == SecretUnavailable {
+	if hasClass(err, SecretUnavailable) {
 		d = min(d, maxLocalBackoff)
 	} else if err != nil && err.Queued {
 		d = queueBackoff
@@ -162,5 +205,5 @@ func (p *pass) backoff(failures int, err *cloud.Error) time.Duration {
 	return d
 }
 
-// SecretUnavailable is the class of a user-data Secret that cannot be read.
+// SecretUnavailable is the class of the error for a user-data Secret that cannot be read.
 const SecretUnavailable cloud.Class = "SecretUnavailable"

@@ -26,7 +26,7 @@ func TestReplaysStopSoThatTheSettlePeriodCanEnd(t *testing.T) {
 		r.answer(Launch, Outcome{Err: cloud.Errorf(cloud.Unknown, "IdempotentInstanceTerminated")})
 	}
 	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true,
-		Credible: DefaultConfig.settle(), Trusted: DefaultConfig.settle()}
+		NotEmpty: DefaultConfig.settleTime(), InSameAccount: DefaultConfig.settleTime()}
 	r.pass().reports(string(cloud.Blocked), "came to nothing")
 }
 
@@ -51,7 +51,7 @@ func TestTerminationThatFailedIsForgotten(t *testing.T) {
 	r.shows(cloud.Terminating)
 	r.pass().reports(conditions.InstanceTerminating)
 	r.shows(cloud.Running)
-	if q := r.pass().pass().Subject.Query(r.Memory); q.Urgent || !q.Wants[0].Expected {
+	if q := r.pass().pass().Subject.Query(r.Memory); q.Urgent || !q.Targets[0].Expected {
 		t.Errorf("the query is %+v", q)
 	}
 }
@@ -109,7 +109,7 @@ func TestAFinishedDrainIsNotRepeatedByALatePass(t *testing.T) {
 	}
 }
 
-func TestPodThatCameAfterTheCordonDoesNotHoldTheDrain(t *testing.T) {
+func TestPodThatCameAfterTheCordonDoesNotDelayTheDrain(t *testing.T) {
 	pod := func(uid types.UID) *corev1.Pod { return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}} }
 	r := running(t).delete()
 	if first := r.call(Drain); FateOf(pod("old"), false, first) != Evict {
@@ -178,5 +178,25 @@ func TestUnreadableRecordStopsEverything(t *testing.T) {
 	r.delete().reports(conditions.IntentUnreadable, "format 2")
 	if len(r.plan.Calls) > 0 || !hasFinalizer(r.m) {
 		t.Errorf("the calls are %v and the finalizers %v", r.plan.Calls, r.m.Finalizers)
+	}
+}
+
+func TestABlockedDrainKeepsItsMessageAcrossARestart(t *testing.T) {
+	r := running(t)
+	r.m.Annotations[mapi.DrainTimeoutAnnotation] = "1m"
+	blocked := DrainReport{Cordoned: true, Pods: []PodReport{{Name: "ns/pod", Refusal: "budget b"}}}
+	r.delete().answer(Drain, Outcome{Drain: blocked}).reports(conditions.DrainBlocked, "giving up at")
+	before := r.condition(conditions.Ready)
+	r.Memory = &Memory{}
+	if after := r.pass().pass().condition(conditions.Ready); after != before {
+		t.Errorf("it reported %+v, and then %+v", before, after)
+	}
+}
+
+func TestADrainThatTheOriginalSkippedIsMadeIfThereIsANode(t *testing.T) {
+	r := running(t)
+	conditions.Set(&r.m.Status.Conditions, conditions.True(machinev1.MachineDrained, "", "Node drain skipped"), r.Now)
+	if r.delete(); !r.plans(Drain) || r.plans(Terminate) {
+		t.Errorf("the calls are %v", r.plan.Calls)
 	}
 }

@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,67 +15,69 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// deletionRules apply to a deleted Machine. The finalizer goes only in the last,
-// so each of the others is a precondition of that.
+// deletionRules apply to a deleted Machine. The first rule is a short cut for a Machine that owns nothing. Otherwise
+// only the last rule removes the finalizer, so every rule between them is a precondition of that.
+//
+// As in livingRules, a rule that is named with a verb acts, and a rule that is named for a finding only looks.
 var deletionRules = []rule{
-	nothingToHold,
+	finishIfNothingOwned,
 
-	// An instance that turns up now may bring a Node to drain.
-	whoseInstanceUnknown,
+	// This comes before the drain, because an instance that turns up now may have a Node.
+	instanceUnidentified,
 
-	preDrainHooks,
+	preDrainHooksPresent,
 	kubeletMayLive,
 	//plant:drain
-	nodeUndrained,
-	volumesAttached,
-	preTerminateHooks,
+	drainNode,
+	awaitVolumeDetach,
+	preTerminateHooksPresent,
 
 	accountUnconfirmed,
-	membershipsRemain,
-	instancesRemain,
-	sideResourcesRemain,
-	// A Node deleted before its instance would register again.
-	nodesRemain,
+	leaveLoadBalancers,
+	terminateInstances,
+	deleteSideResources,
+	// A Node that is deleted before its instance would register again.
+	deleteNodes,
 
-	release,
+	finishDeletion,
 }
 
-// nothingToHold lets go at once of a Machine that owns nothing.
-func nothingToHold(p *pass) *wait {
-	// The original fails such a Machine before any launch, and there may be no
-	// account to ask.
-	stillborn := p.intent.Stage == launchrecord.Unsure && p.Subject.invalid != nil && p.Sighting.Err != nil &&
-		p.Subject.phase() == machinev1.PhaseFailed
-	if hasFinalizer(p.m) && p.contest == "" && !stillborn {
-		return nil
-	}
-	return release(p)
-}
-
-func whoseInstanceUnknown(p *pass) *wait {
-	switch p.intent.Stage {
-	case launchrecord.Claimed:
-		return p.first([]rule{cloudUnreadable, instanceUnseen})
-		//plant:open-launch
-	case launchrecord.Open, launchrecord.Unsure:
-		return p.first([]rule{cloudUnreadable, earlierLaunchPossible, launchUnanswered})
+func finishIfNothingOwned(p *pass) *wait {
+	// The original fails a Machine with an invalid spec before any launch, and such a spec may name no account
+	// that could be read.
+	failedBeforeLaunch := p.record.Stage == launchrecord.Unsure && p.Subject.invalid != nil &&
+		p.Sighting.Err != nil && p.Subject.failed()
+	if !hasFinalizer(p.m) || p.contested() || failedBeforeLaunch {
+		return finishDeletion(p)
 	}
 	return nil
 }
 
-func preDrainHooks(p *pass) *wait {
-	w := hooksPresent("preDrain", p.m.Spec.LifecycleHooks.PreDrain)
+// instanceUnidentified waits until it is known whether the Machine has an instance, and which.
+func instanceUnidentified(p *pass) *wait {
+	switch p.record.Stage {
+	case launchrecord.Claimed:
+		return p.firstWait(cloudUnreadable, instanceMissing)
+		//plant:open-launch
+	case launchrecord.Open, launchrecord.Unsure:
+		return p.firstWait(cloudUnreadable, earlierLaunchPossible, launchUnanswered)
+	}
+	return nil
+}
+
+func preDrainHooksPresent(p *pass) *wait {
+	w := hookWait("preDrain", p.m.Spec.LifecycleHooks.PreDrain)
 	if w != nil {
-		w.event = "DrainBlocked"
+		w.event = normal("DrainBlocked")
 	}
 	return w
 }
 
-func preTerminateHooks(p *pass) *wait {
-	return hooksPresent("preTerminate", p.m.Spec.LifecycleHooks.PreTerminate)
+func preTerminateHooksPresent(p *pass) *wait {
+	return hookWait("preTerminate", p.m.Spec.LifecycleHooks.PreTerminate)
 }
 
-func hooksPresent(point string, hooks []machinev1.LifecycleHook) *wait {
+func hookWait(point string, hooks []machinev1.LifecycleHook) *wait {
 	if len(hooks) == 0 {
 		return nil
 	}
@@ -88,98 +89,116 @@ func hooksPresent(point string, hooks []machinev1.LifecycleHook) *wait {
 		"%s hooks must be removed by their owners: %s", point, strings.Join(names, ", "))}
 }
 
-func membershipsRemain(p *pass) *wait {
-	if p.leave() {
+func leaveLoadBalancers(p *pass) *wait {
+	if left := p.leaveMemberships(); left {
 		return nil
 	}
-	return p.working(Leave, conditions.LeavingLoadBalancers, "leaving "+strings.Join(p.intent.Memberships, ", "))
+	return p.stepWait(Leave, conditions.LeavingLoadBalancers, "leaving "+strings.Join(p.record.Memberships, ", "))
 }
 
-// leave takes the instance out of what it may have joined, and reports when it is out.
-// It does so again once the instance is gone, for until then a join that timed out,
-// or a deposed leader's, can still land.
-func (p *pass) leave() bool {
-	if len(p.intent.Memberships) == 0 {
+// leaveMemberships takes the instance out of every load balancer that it may have joined. It does so a second time once
+// the instance is gone. Until then, a join that timed out or that an earlier leader sent can still take effect.
+func (p *pass) leaveMemberships() (left bool) {
+	if len(p.record.Memberships) == 0 {
 		return true
 	}
-	if p.Memory.latest(Sync).busy {
+	if p.Memory.latest(Sync).inFlight {
 		return false
 	}
-	h := p.intent.Instance
-	i := cloud.Instance{ID: h.ID, ProviderID: h.ProviderID, Name: p.m.Name, Place: h.Place}
+	gone := p.record.Instance.Gone()
+	c := p.cloudCall(Leave, callKey{memberships: listKey(p.record.Memberships), instanceGone: gone})
+	c.Instances = []cloud.Instance{p.instanceAsJoined()}
+	c.Memberships = p.record.Memberships
+	if a := p.ensureCall(c, never); !a.succeeded() {
+		return false
+	}
+	// By the second call, the addresses may be another instance's.
+	p.record.Addresses = nil
+	if gone {
+		p.record.Memberships = nil
+	}
+	return true
+}
+
+// instanceAsJoined returns the instance as its load balancers know it. The record supplies what reads no longer show.
+func (p *pass) instanceAsJoined() cloud.Instance {
+	owned := p.record.Instance
+	i := cloud.Instance{ID: owned.ID, ProviderID: owned.ProviderID, Name: p.m.Name, Place: owned.Place}
 	if p.instance != nil {
 		i = *p.instance
 	}
 	if len(mapi.InternalIPs(i.Addresses)) == 0 {
 		i.Addresses = nil
-		for _, ip := range p.intent.Addresses {
+		for _, ip := range p.record.Addresses {
 			i.Addresses = append(i.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: ip})
 		}
 	}
-	c := p.call(Leave, fmt.Sprint(p.intent.Memberships, h.Gone()))
-	c.Instances, c.Memberships = []cloud.Instance{i}, p.intent.Memberships
-	if !p.run(c, 0).done() {
-		return false
-	}
-	// By the second time, its addresses may be another instance's.
-	p.intent.Addresses = nil
-	if h.Gone() {
-		p.intent.Memberships = nil
-	}
-	return true
+	return i
 }
 
-func sideResourcesRemain(p *pass) *wait {
-	if !p.intent.SideResources && (!p.intent.Adopted || !p.Subject.spec.SideResources) {
+func deleteSideResources(p *pass) *wait {
+	originalMayHaveCreated := p.record.Adopted && p.Subject.spec.SideResources
+	if !p.record.SideResources && !originalMayHaveCreated {
 		return nil
 	}
-	if p.run(p.call(Release, fmt.Sprint(p.intent.Number)), 0).done() {
+	c := p.cloudCall(Release, callKey{launchNumber: p.record.Number})
+	if a := p.ensureCall(c, never); a.succeeded() {
 		return nil
 	}
-	return p.working(Release, conditions.ReleasingResources, "deleting what was created for the instance")
+	return p.stepWait(Release, conditions.ReleasingResources, "deleting what was created for the instance")
 }
 
-func nodesRemain(p *pass) *wait {
+// unreportedNodeDeletion is how long the deletion of a Node may go unreported. It usually takes milliseconds, and
+// reporting it would cost a quarter of all the writes of a Machine's deletion.
+const unreportedNodeDeletion = 2 * time.Second
+
+func deleteNodes(p *pass) *wait {
+	node := p.nextNodeToDelete()
+	if node == nil {
+		return nil
+	}
+	p.ensureCall(Call{Op: DeleteNode, key: callKey{target: string(node.UID)}, Node: node}, time.Second)
+	w := p.stepWait(DeleteNode, conditions.RemovingNode, "deleting Node "+node.Name)
+	reportFrom := cmp.Or(p.Memory.latest(DeleteNode).first, p.Now).Add(unreportedNodeDeletion)
+	if w.routine && !p.reached(reportFrom) {
+		w.brief = true
+		p.wakeAt(reportFrom)
+	}
+	return w
+}
+
+// nextNodeToDelete returns a Node of the Machine's instance or of a duplicate, or nil if none is left.
+func (p *pass) nextNodeToDelete() *corev1.Node {
 	var nodes []*corev1.Node
-	if p.node.node != nil {
-		nodes = append(nodes, p.node.node)
+	if p.match.node != nil {
+		nodes = append(nodes, p.match.node)
 	}
-	if !p.namesakeLives() {
+	if !p.providerIDReused() {
 		nodes = append(nodes, p.ownNodes()...)
-		for _, h := range p.intent.Duplicates {
-			nodes = append(nodes, p.nodesOf(h.ProviderID)...)
+		for _, duplicate := range p.record.Duplicates {
+			nodes = append(nodes, p.nodesOf(duplicate.ProviderID)...)
 		}
 	}
-	for _, n := range nodes {
-		// One that is already deleted waits only for other parties' finalizers.
-		if n.DeletionTimestamp == nil {
-			p.run(Call{Op: DeleteNode, key: string(n.UID), Node: n}, time.Second)
-			w := p.working(DeleteNode, conditions.RemovingNode, "deleting Node "+n.Name)
-			w.fleeting = w.routine && !p.due(cmp.Or(p.Memory.latest(DeleteNode).first, p.Now).Add(fleeting))
-			return w
+	for _, node := range nodes {
+		// A Node that is already deleted waits only for other controllers' finalizers.
+		if node.DeletionTimestamp == nil {
+			return node
 		}
 	}
 	return nil
 }
 
-// fleeting is how long the last step of a deletion may go unreported. It usually takes
-// milliseconds, and to report it would be a quarter of a deletion's writes.
-const fleeting = 2 * time.Second
-
-// working words a step of the deletion, with its last failure if there is one.
-func (p *pass) working(op Op, reason, message string) *wait {
-	if trouble := p.trouble(op); trouble != "" {
-		return &wait{reason: reason, message: message + trouble, event: "FailedDelete"}
+// stepWait returns the wait for one step of a deletion, with the error of the step's last call if that failed.
+func (p *pass) stepWait(op Op, reason, message string) *wait {
+	if p.Memory.latest(op).Err != nil {
+		return &wait{reason: reason, message: message + p.errorSuffix(op), event: warning("FailedDelete")}
 	}
 	return &wait{reason: reason, message: message, routine: true}
 }
 
-func release(p *pass) *wait {
-	p.dropFinalizer()
-	return &wait{reason: conditions.Released, message: "Muster holds nothing for it; other finalizers remain",
-		routine: true}
-}
-
-func (p *pass) dropFinalizer() {
-	p.m.Finalizers = slices.DeleteFunc(p.m.Finalizers, func(f string) bool { return f == machinev1.MachineFinalizer })
+// finishDeletion removes the finalizer. Its wait is seen only if other finalizers keep the Machine.
+func finishDeletion(p *pass) *wait {
+	p.removeFinalizer()
+	return &wait{reason: conditions.Released, routine: true,
+		message: "Muster holds nothing for it; other finalizers remain"}
 }

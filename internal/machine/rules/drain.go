@@ -9,6 +9,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
@@ -18,46 +19,144 @@ import (
 
 // A DrainReport is what one round of a drain found.
 type DrainReport struct {
-	// Ahead names a control-plane Node that must finish first. Nothing was done.
+	// Ahead names a control-plane Node whose drain must finish first. If it is set, the round did nothing.
 	Ahead string
-	// Cordoned says that the Node is cordoned.
+	// Cordoned is true if the Node is cordoned.
 	Cordoned bool
-	// Residents are the pods that were on it by then.
+	// Residents are the pods that were on the Node when it was cordoned.
 	Residents []types.UID
-	// Pods are those that have yet to go.
+	// Pods are the pods that have yet to go.
 	Pods []PodReport
-	// Dismissed says that it evicted a pod that had come in spite of the cordon.
+	// Dismissed is true if the round evicted a pod that had arrived after the cordon.
 	Dismissed bool
-	// KeptVolumes are the handles of volumes whose pods stay on the Node.
+	// KeptVolumes are the volume handles of the pods that stay on the Node.
 	KeptVolumes []string
 }
 
-// A PodReport says why a pod is still there.
+// A PodReport says why a pod is still on a Node that is being drained.
 type PodReport struct {
 	// Name is namespace/name.
 	Name string
-	// Refusal is why it could not be evicted, naming the budget. Without one, it
-	// is shutting down.
+	// Refusal says why the pod could not be evicted, and names the budget. If it is empty, the pod is shutting down.
 	Refusal string
 }
 
-// The original's messages for Drained=True. It sets no reason, so they are what
-// tells the two apart on a Machine that it began to delete.
+// The original's messages for Drained=True.
 const (
-	drainFinished = "Drain finished successfully"
-	drainSkipped  = "Node drain skipped"
+	drainFinishedMessage = "Drain finished successfully"
+	drainSkippedMessage  = "Node drain skipped"
 )
+
+// timedOutReason is the reason of Drained=True after a drain was given up.
+const timedOutReason = "DrainTimedOut"
+
+// A drainResult is what a Machine's Drained condition says.
+type drainResult int
+
+const (
+	drainPending drainResult = iota
+	drainSkipped
+	drainFinished
+	drainGivenUp
+)
+
+// drainResult decodes the Drained condition. Muster writes that condition as the original does, so that either can
+// continue the other's deletion. That format has no reason for a skipped or a finished drain, and its two fixed
+// messages are all that tells them apart. So they are compared here, and nowhere else.
+func (p *pass) drainResult() drainResult {
+	switch drained := p.condition(machinev1.MachineDrained); {
+	case drained.Status != corev1.ConditionTrue:
+		return drainPending
+	case drained.Message == drainSkippedMessage:
+		return drainSkipped
+	case drained.Message == drainFinishedMessage:
+		return drainFinished
+	}
+	return drainGivenUp
+}
 
 const (
 	drainInterval        = time.Second
 	blockedDrainInterval = 5 * time.Second
-	// churnInterval spares pods that keep coming back a restart every few seconds.
-	churnInterval = 30 * time.Second
-	// maxNamed is how many pods or volumes a message names.
-	maxNamed = 3
+	// latePodInterval is long, so that a pod which keeps coming back is not restarted every few seconds.
+	latePodInterval = 30 * time.Second
 )
 
-// drainTimeout reads the annotation. Zero means no bound.
+func drainNode(p *pass) *wait {
+	node := p.match.node
+	switch {
+	case p.drainIsOver():
+		return nil
+	case p.skipsDrain(), p.record.Instance.Gone():
+		// The pods of an instance that is gone are dead, so a disruption budget would protect nothing.
+		p.markDrainSkipped()
+		return nil
+	case len(p.match.ambiguous) > 0:
+		return p.markUndrained(nodeUnlinked(p))
+	case node != nil:
+		return p.evictPods(node)
+	case p.m.Status.NodeRef != nil:
+		// The Node has been deleted.
+		p.markDrainFinished()
+		return nil
+	}
+	if p.hasInstance() && p.record.Instance.End == "" {
+		if answered := p.searchForNode(p.deletionOccasion()); !answered {
+			return p.stepWait(FindNodes, conditions.Draining, "looking for its Node")
+		}
+	}
+	p.markDrainSkipped()
+	return nil
+}
+
+// drainIsOver reports whether the Drained condition is final. A skipped drain is reconsidered until the instance begins
+// to end, because a Node may yet appear.
+func (p *pass) drainIsOver() bool {
+	result := p.drainResult()
+	if result == drainSkipped {
+		return p.record.Instance.End != ""
+	}
+	return result != drainPending
+}
+
+func (p *pass) skipsDrain() bool {
+	return metav1.HasAnnotation(p.m.ObjectMeta, mapi.SkipDrainAnnotation)
+}
+
+// evictPods drains the Machine's own Node, until the Node is empty or the drain times out.
+func (p *pass) evictPods(node *corev1.Node) *wait {
+	round := p.ensureDrainRound(node, p.nodeDead(), never)
+	if round.Drain.Ahead != "" {
+		return p.markUndrained(p.drainWait(node, round))
+	}
+	justBegun := round.Drain.Cordoned && p.record.DrainStarted.IsZero()
+	if justBegun {
+		p.emit(normal("DrainProceeds"), "Draining Node "+node.Name)
+	}
+	if round.succeeded() && len(round.Drain.Pods) == 0 {
+		p.markDrainFinished()
+		return nil
+	}
+	w := p.drainWait(node, round)
+	if justBegun {
+		p.record.DrainStarted = p.Now.UTC().Truncate(time.Second)
+	}
+	deadline, bounded := p.drainDeadline()
+	if !bounded {
+		return p.markUndrained(w)
+	}
+	if p.reached(deadline) {
+		message := fmt.Sprintf("Gave up after %s: %s", deadline.Sub(p.record.DrainStarted), w.message)
+		p.setCondition(conditions.True(machinev1.MachineDrained, timedOutReason, message))
+		p.emit(warning(timedOutReason), message)
+		return nil
+	}
+	p.wakeAt(deadline)
+	w.message += p.deadlineSuffix()
+	return p.markUndrained(w)
+}
+
+// drainTimeout returns the timeout in a Machine's annotation. Zero means that the drain has no timeout.
 func drainTimeout(m *machinev1.Machine) (time.Duration, error) {
 	value, ok := m.Annotations[mapi.DrainTimeoutAnnotation]
 	if !ok {
@@ -71,117 +170,91 @@ func drainTimeout(m *machinev1.Machine) (time.Duration, error) {
 	return d, nil
 }
 
-func nodeUndrained(p *pass) *wait {
-	// A skipped drain is reconsidered, for a Node may yet appear.
-	old := p.condition(machinev1.MachineDrained)
-	if old.Status == corev1.ConditionTrue && (old.Message != drainSkipped || p.intent.Instance.End != "") {
-		return nil
-	}
-	_, skip := p.m.Annotations[mapi.SkipDrainAnnotation]
-	switch {
-	case skip, p.intent.Instance.Gone():
-		// The pods of a gone instance are dead, so a budget would protect nothing.
-		return p.drainSkipped()
-	case len(p.node.ambiguous) > 0:
-		return p.undrained(nodeUnlinked(p))
-	case p.node.node == nil && p.m.Status.NodeRef == nil && p.holds() && p.intent.Instance.End == "" &&
-		!p.searchedForNode(p.deletionStep()):
-		return p.working(FindNodes, conditions.Draining, "looking for its Node")
-	case p.node.node == nil && p.m.Status.NodeRef == nil:
-		return p.drainSkipped()
-	case p.node.node == nil:
-		return p.drainFinished()
-	}
-
-	round := p.drainRound(p.node.node, p.nodeDead(), 0)
-	if round.Drain.Ahead != "" {
-		return p.undrained(p.drainProgress(p.node.node, round))
-	}
-	begun := round.Drain.Cordoned && p.intent.DrainStarted.IsZero()
-	if begun {
-		p.note("DrainProceeds", "Draining Node "+p.node.node.Name)
-	}
-	if round.done() && len(round.Drain.Pods) == 0 {
-		return p.drainFinished()
-	}
-	if begun {
-		p.intent.DrainStarted = p.Now.UTC().Truncate(time.Second)
-	}
-	w := p.drainProgress(p.node.node, round)
-	if timeout, _ := drainTimeout(p.m); timeout > 0 && !p.intent.DrainStarted.IsZero() {
-		deadline := p.intent.DrainStarted.Add(timeout)
-		if p.due(deadline) {
-			message := fmt.Sprintf("Gave up after %s: %s", timeout, w.message)
-			p.set(conditions.True(machinev1.MachineDrained, "DrainTimedOut", message))
-			p.warn("DrainTimedOut", message)
-			return nil
-		}
-		w.message += "; giving up at " + deadline.Format(time.RFC3339)
-	}
-	return p.undrained(w)
+// drainDeadline returns when the drain of the Machine's own Node is given up. The timeout runs from the cordon.
+func (p *pass) drainDeadline() (deadline time.Time, bounded bool) {
+	timeout, _ := drainTimeout(p.m) // SpecHonoured reports the error.
+	return p.record.DrainStarted.Add(timeout), timeout > 0 && !p.record.DrainStarted.IsZero()
 }
 
-// drainRound keeps rounds going, and returns the latest. One that left no pod is
-// repeated after whenEmpty, or never for zero.
-func (p *pass) drainRound(node *corev1.Node, dead bool, whenEmpty time.Duration) attempt {
-	again := whenEmpty
-	switch last := p.Memory.latest(Drain).Drain; {
-	case slices.ContainsFunc(last.Pods, func(r PodReport) bool { return r.Refusal == "" }):
-		again = drainInterval
-	case last.Dismissed && len(last.Pods) > 0:
-		again = churnInterval
-	case last.Ahead != "" || len(last.Pods) > 0:
-		again = blockedDrainInterval
+// deadlineSuffix returns the drain's deadline, to append to a message.
+func (p *pass) deadlineSuffix() string {
+	if deadline, bounded := p.drainDeadline(); bounded {
+		return "; giving up at " + conditions.Time(deadline)
 	}
-	c := Call{Op: Drain, key: string(node.UID), Node: node, NodeDead: dead}
-	if own := p.node.node; own != nil && own != node {
+	return ""
+}
+
+// ensureDrainRound keeps the rounds of a drain going, and returns the latest. A round that left no pod is repeated
+// after intervalWhenEmpty.
+func (p *pass) ensureDrainRound(node *corev1.Node, dead bool, intervalWhenEmpty time.Duration) attempt {
+	interval := intervalWhenEmpty
+	shuttingDown := func(pod PodReport) bool { return pod.Refusal == "" }
+	switch last := p.Memory.latest(Drain).Drain; {
+	case slices.ContainsFunc(last.Pods, shuttingDown):
+		interval = drainInterval
+	case last.Dismissed && len(last.Pods) > 0:
+		interval = latePodInterval
+	case last.Ahead != "" || len(last.Pods) > 0:
+		interval = blockedDrainInterval
+	}
+	c := Call{Op: Drain, key: callKey{target: string(node.UID)}, Node: node, NodeDead: dead}
+	if own := p.match.node; own != nil && own != node {
 		c.OwnNode = own.Name
 	}
-	c.Residents = p.last(c).Drain.Residents
-	return p.run(c, again)
+	c.Residents = p.latestAttempt(c).Drain.Residents
+	return p.ensureCall(c, interval)
 }
 
-// drainDuplicates passes on the duplicates that may be terminated now. Those that have joined
-// the cluster are drained first, one at a time, and w says what that waits for.
-func (p *pass) drainDuplicates(duplicates []cloud.Instance) (due []cloud.Instance, w *wait) {
-	timeout, _ := drainTimeout(p.m)
-	_, skip := p.m.Annotations[mapi.SkipDrainAnnotation]
-	var busy bool
-	for _, i := range duplicates {
+// drainDuplicates returns those of the instances that may be terminated now. A duplicate that has joined the cluster is
+// drained first. Such drains run one at a time, and w is the wait of the drain that is running.
+func (p *pass) drainDuplicates(instances []cloud.Instance) (drained []cloud.Instance, w *wait) {
+	draining := false
+	for _, i := range instances {
 		nodes := p.nodesOf(i.ProviderID)
 		n := slices.IndexFunc(nodes, Reports)
-		if n < 0 || skip || strings.EqualFold(i.ProviderID, p.intent.Instance.ProviderID) {
-			due = append(due, i)
-			continue
-		}
-		if busy {
-			continue
-		}
-		busy = true
-		round := p.drainRound(nodes[n], false, 0)
-		if round.done() && round.Drain.Cordoned && len(round.Drain.Pods) == 0 ||
-			timeout > 0 && p.due(cmp.Or(round.first, p.Now).Add(timeout)) {
-			due = append(due, i)
-		} else {
-			w = p.drainProgress(nodes[n], round)
+		switch {
+		case n < 0 || p.skipsDrain() || sameProviderID(i.ProviderID, p.record.Instance.ProviderID):
+			drained = append(drained, i)
+		case !draining:
+			draining = true
+			if w = p.drainDuplicate(nodes[n]); w == nil {
+				drained = append(drained, i)
+			}
 		}
 	}
-	return due, w
+	return drained, w
 }
 
-// nodeDead reports whether it is pointless to wait for the kubelet.
+// drainDuplicate drains a duplicate's Node, until the Node is empty or the drain times out.
+func (p *pass) drainDuplicate(node *corev1.Node) *wait {
+	round := p.ensureDrainRound(node, false, never)
+	if round.succeeded() && round.Drain.Cordoned && len(round.Drain.Pods) == 0 {
+		return nil
+	}
+	if timeout, _ := drainTimeout(p.m); timeout > 0 {
+		deadline := cmp.Or(round.first, p.Now).Add(timeout)
+		if p.reached(deadline) {
+			return nil
+		}
+		p.wakeAt(deadline)
+	}
+	return p.drainWait(node, round)
+}
+
+// nodeDead reports whether it is pointless to wait for the kubelet of the Machine's Node.
 func (p *pass) nodeDead() bool {
-	return conditions.Node(p.node.node, corev1.NodeReady).Status == corev1.ConditionUnknown ||
-		p.instance != nil && p.instance.State == cloud.Stopped
+	stopped := p.instance != nil && p.instance.State == cloud.Stopped
+	return stopped || conditions.Node(p.match.node, corev1.NodeReady).Status == corev1.ConditionUnknown
 }
 
-func (p *pass) drainProgress(node *corev1.Node, round attempt) *wait {
+// drainWait says what a drain is waiting for, after its latest round.
+func (p *pass) drainWait(node *corev1.Node, round attempt) *wait {
 	if round.Err != nil {
-		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued",
+		return &wait{reason: conditions.DrainBlocked, event: drainRequeued,
 			message: "cannot drain: " + round.Err.Message}
 	}
 	if round.Drain.Ahead != "" {
-		return &wait{reason: conditions.WaitingForTurn, routine: true, event: "DrainRequeued", message: fmt.Sprintf(
+		return &wait{reason: conditions.WaitingForTurn, routine: true, event: drainRequeued, message: fmt.Sprintf(
 			"control-plane Nodes drain one at a time, with no timeout, and %s is cordoned", round.Drain.Ahead)}
 	}
 	var blocked, leaving []string
@@ -192,94 +265,41 @@ func (p *pass) drainProgress(node *corev1.Node, round attempt) *wait {
 			leaving = append(leaving, pod.Name)
 		}
 	}
-	switch old := p.condition(conditions.Ready); {
+	switch old := conditions.ReadyOf(p.m); {
 	case len(blocked) > 0:
-		return &wait{reason: conditions.DrainBlocked, event: "DrainRequeued",
-			message: "cannot evict " + someOf(blocked, "; ")}
+		return &wait{reason: conditions.DrainBlocked, event: drainRequeued,
+			message: "cannot evict " + firstFew(blocked, "; ")}
 	case len(leaving) > 0:
 		return &wait{reason: conditions.Draining, routine: true,
-			message: "waiting for pods to stop: " + someOf(leaving, ", ")}
+			message: "waiting for pods to stop: " + firstFew(leaving, ", ")}
 	case old.Reason == conditions.DrainBlocked:
-		// After a restart, what was stored stands until the first round reports.
-		message, _, _ := strings.Cut(old.Message, "; giving up at ")
-		return &wait{reason: old.Reason, message: message}
+		// After a restart, the stored wait is kept until the first round reports. evictPods appends the
+		// deadline again.
+		return &wait{reason: old.Reason, message: strings.TrimSuffix(old.Message, p.deadlineSuffix())}
 	}
 	return &wait{reason: conditions.Draining, routine: true, message: "draining Node " + node.Name}
 }
 
-func someOf(items []string, separator string) string {
-	if len(items) <= maxNamed {
-		return strings.Join(items, separator)
-	}
-	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:maxNamed], separator), separator, len(items)-maxNamed)
-}
-
-func (p *pass) undrained(w *wait) *wait {
+// markUndrained copies a wait into the Drained condition, and returns the wait.
+func (p *pass) markUndrained(w *wait) *wait {
 	c := conditions.NotYet(machinev1.MachineDrained, w.reason, w.message)
 	if !w.routine {
 		c = conditions.False(machinev1.MachineDrained, machinev1.MachineDrainError, w.message)
 	}
-	p.set(c)
+	p.setCondition(c)
 	return w
 }
 
-func (p *pass) drainSkipped() *wait {
-	if p.set(conditions.True(machinev1.MachineDrained, "", drainSkipped)) {
-		p.note("DrainSkipped", drainSkipped)
+func (p *pass) markDrainSkipped() {
+	if p.setCondition(conditions.True(machinev1.MachineDrained, "", drainSkippedMessage)) {
+		p.emit(normal("DrainSkipped"), drainSkippedMessage)
 	}
-	return nil
 }
 
-func (p *pass) drainFinished() *wait {
-	if p.set(conditions.True(machinev1.MachineDrained, "", drainFinished)) {
-		// The original's Deleted means drained.
-		p.note("Deleted", "Node drained")
-		p.note("DrainSucceeded", drainFinished)
+func (p *pass) markDrainFinished() {
+	if p.setCondition(conditions.True(machinev1.MachineDrained, "", drainFinishedMessage)) {
+		// The original records the event Deleted when a Node has been drained.
+		p.emit(normal("Deleted"), "Node drained")
+		p.emit(normal("DrainSucceeded"), drainFinishedMessage)
 	}
-	return nil
-}
-
-// volumesAttached gives the evicted pods' volumes time to detach cleanly, so that
-// they can attach elsewhere at once.
-func volumesAttached(p *pass) *wait {
-	drained := p.condition(machinev1.MachineDrained)
-	old := p.condition(conditions.VolumesDetached)
-	node := p.node.node
-	if node == nil || drained.Message != drainFinished || p.nodeDead() || p.intent.Instance.End != "" ||
-		old.Status == corev1.ConditionTrue || old.Reason == "DetachTimedOut" {
-		return nil
-	}
-	var attached []string
-	if len(node.Status.VolumesAttached) > 0 {
-		// The rounds go on, to tell which volumes belong to pods that stay.
-		kept := p.drainRound(node, false, drainInterval).Drain.KeptVolumes
-		for _, v := range node.Status.VolumesAttached {
-			if !slices.ContainsFunc(kept, func(handle string) bool { return names(v.Name, handle) }) {
-				attached = append(attached, string(v.Name))
-			}
-		}
-	}
-	slices.Sort(attached)
-	switch {
-	case len(attached) == 0:
-		if old.Status != "" {
-			p.set(conditions.True(conditions.VolumesDetached, "", ""))
-		}
-		return nil
-	case p.due(drained.LastTransitionTime.Add(p.Config.VolumeDetachTimeout)):
-		message := fmt.Sprintf("gave up after %s on volumes: %s", p.Config.VolumeDetachTimeout, someOf(attached, ", "))
-		p.set(conditions.False(conditions.VolumesDetached, "DetachTimedOut", message))
-		p.warn("DetachTimedOut", message)
-		return nil
-	}
-	message := fmt.Sprintf("waiting up to %s for volumes to detach: %s", p.Config.VolumeDetachTimeout,
-		someOf(attached, ", "))
-	p.set(conditions.NotYet(conditions.VolumesDetached, conditions.WaitingForVolumes, message))
-	return &wait{reason: conditions.WaitingForVolumes, message: message, routine: true}
-}
-
-// names reports whether a Node's name for a volume ends in its handle, as it does
-// for CSI ("driver^handle") and for the in-tree plugins ("…/handle").
-func names(name corev1.UniqueVolumeName, handle string) bool {
-	return strings.HasSuffix(string(name), "^"+handle) || strings.HasSuffix(string(name), "/"+handle)
 }

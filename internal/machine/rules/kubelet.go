@@ -2,12 +2,10 @@ package rules
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
@@ -17,61 +15,63 @@ import (
 
 // A LeaseReport is one read of a kubelet's Lease.
 type LeaseReport struct {
-	// Renewed is the Lease's renewTime. It is by the kubelet's clock, so only a change matters.
+	// Renewed is the Lease's renewTime. It comes from the kubelet's clock, so only a change in it matters.
 	Renewed time.Time
-	// Duration is how long the kubelet asks to be trusted: four times its pause between
-	// renewals. It is zero when the Lease is missing, or Muster may not read it.
+	// Duration is the Lease's duration, which is four times the kubelet's pause between renewals. It is zero
+	// when the Lease is missing, or Muster may not read it.
 	Duration time.Duration
-	// NodeReports then says whether the API server has a Node whose kubelet reports.
+	// NodeReports is used when Duration is zero. It is true if the API server has a Node whose kubelet reports.
 	NodeReports bool
 }
 
-// A pulse is what is known of the kubelet of an instance that reads miss.
-type pulse int
+// A kubeletState is what is known about the kubelet of an instance that reads miss.
+type kubeletState int
 
 const (
-	// noKubelet means that the instance is shown, or never had a Node.
-	noKubelet pulse = iota
-	undecided
-	alive
-	silent
+	// noKubelet means that no kubelet was asked: reads show the instance, or it never had a Node.
+	noKubelet kubeletState = iota
+	kubeletUndecided
+	kubeletAlive
+	kubeletSilent
 )
 
 const (
 	// leasePoll is the pause between reads of a Lease while a decision waits for them.
-	// Otherwise Muster reads as often as a default kubelet renews.
-	leasePoll, slowLeasePoll = 2 * time.Second, 10 * time.Second
-	// maxLeaseGap is how long a read says something about the present.
+	leasePoll = 2 * time.Second
+	// slowLeasePoll is the pause at other times. It is how often a default kubelet renews.
+	slowLeasePoll = 10 * time.Second
+	// maxLeaseGap is how long a read of a Lease says something about the present.
 	maxLeaseGap = 3 * slowLeasePoll
 	// maxLeaseRead is longer than a working API server takes to answer.
 	maxLeaseRead = 5 * time.Second
 )
 
-// A leaseWatch is an unbroken run of reads of one Lease. It is timed on this process's
-// clock alone.
+// A leaseWatch sums up an unbroken run of reads of one Lease. All its times are from this process's clock.
 type leaseWatch struct {
 	node string
 	last LeaseReport
-	// since is when a read first returned the last report; asked, when the latest read began.
-	since, asked time.Time
-	// renewed says that the kubelet has shown that it lives, and has not fallen silent since.
+	// unchangedSince is when a read first returned the renewTime of the last report.
+	unchangedSince time.Time
+	// lastRead is when the latest read began.
+	lastRead time.Time
+	// renewed is true if the kubelet has shown that it is alive, and has not fallen silent since.
 	renewed bool
 }
 
-// take adds a read that began and ended at those times.
-func (w *leaseWatch) take(node string, o Outcome, began, ended time.Time) {
+// addRead adds a read of the Lease that began and ended at those times.
+func (w *leaseWatch) addRead(node string, o Outcome, began, ended time.Time) {
 	report := o.Lease
 	switch {
 	case o.Err != nil || ended.Sub(began) > maxLeaseRead:
-		// While the API server was away, no kubelet could renew.
+		// No kubelet can renew while the API server is unavailable, so the run starts again.
 		*w = leaseWatch{}
 		return
-	case node != w.node || ended.Sub(w.asked) > maxLeaseGap:
-		*w = leaseWatch{node: node, since: ended}
+	case node != w.node || ended.Sub(w.lastRead) > maxLeaseGap:
+		*w = leaseWatch{node: node, unchangedSince: ended}
 	case !report.Renewed.Equal(w.last.Renewed):
-		w.since, w.renewed = ended, true
+		w.unchangedSince, w.renewed = ended, true
 	}
-	w.last, w.asked = report, began
+	w.last, w.lastRead = report, began
 	if report.Duration == 0 {
 		w.renewed = report.NodeReports
 	} else if w.silent() {
@@ -84,68 +84,85 @@ func (w *leaseWatch) silent() bool {
 	if w.last.Duration == 0 {
 		return !w.last.NodeReports
 	}
-	return w.asked.Sub(w.since) >= w.last.Duration/2
+	return w.lastRead.Sub(w.unchangedSince) >= w.last.Duration/2
 }
 
-// askKubelet keeps the Lease of a missed instance's kubelet read, and returns what it says.
-// It asks the API server, for a cache that has stopped looks like a kubelet that has.
-func (p *pass) askKubelet(a inventory.Absence) pulse {
-	node, joined := p.kubeletName()
-	givenUp := p.intent.Instance.Gone() && !p.deleting()
-	switch {
-	case givenUp && !slices.ContainsFunc(p.Nodes, func(n *corev1.Node) bool { return n.Name == node && Reports(n) }):
-		// If the kubelet returns, its Node says so.
-		return silent
-	case !joined && p.deleting() && !p.searchedForNode(p.deletionStep()):
-		return undecided
-	case !joined && !p.deleting() &&
-		(a.Total < p.Config.AbsenceHold || !p.searchedForNode(fmt.Sprint("settled: ", a.Trusted >= p.Config.settle()))):
-		// Many a launch is missed for a moment, and needs no search.
-		return undecided
-	case !joined:
-		return noKubelet
-	case node == "":
-		return silent
-	}
-	verdict, w := undecided, p.Memory.lease
+// stateOf returns what the reads so far say about a Node's kubelet.
+func (w *leaseWatch) stateOf(node string) kubeletState {
+	state := kubeletUndecided
 	switch {
 	case w.node != node:
+		// This Node's Lease has not been read yet.
 		//plant:lease-renewed
 	case w.renewed:
-		verdict = alive
+		state = kubeletAlive
 		//plant:lease-silent
 	case w.silent():
-		verdict = silent
+		state = kubeletSilent
 	}
-	again := slowLeasePoll
-	if verdict == undecided || verdict == alive && p.intent.Instance.End == launchrecord.Accepted {
-		again = leasePoll
-	}
-	p.run(Call{Op: ReadLease, key: node, NodeName: node}, again)
-	return verdict
+	return state
 }
 
-// kubeletName returns the name of the instance's Node and Lease, or "" if those have passed
-// to another instance. joined is false if it never had a Node.
+// askKubelet plans reads of the kubelet's Lease for an instance that reads miss, and returns what they say so far. The
+// reads go to the API server, because a cache that has stopped would look like a kubelet that has stopped.
+func (p *pass) askKubelet(absence inventory.Absence) kubeletState {
+	node, joined := p.kubeletName()
+	reporting := func(n *corev1.Node) bool { return n.Name == node && Reports(n) }
+	switch {
+	case p.goneUnasked() && !slices.ContainsFunc(p.Nodes, reporting):
+		// The Lease need not be read any more. If the kubelet returns, its Node will show that.
+		return kubeletSilent
+	case !joined:
+		return p.ruleOutNode(absence)
+	case node == "":
+		return kubeletSilent
+	}
+	state := p.Memory.lease.stateOf(node)
+	aboutToStop := state == kubeletAlive && p.record.Instance.End == launchrecord.Accepted
+	interval := slowLeasePoll
+	if state == kubeletUndecided || aboutToStop {
+		interval = leasePoll
+	}
+	p.ensureCall(Call{Op: ReadLease, key: callKey{target: node}, NodeName: node}, interval)
+	return state
+}
+
+// ruleOutNode has the API server confirm that an instance has no Node, and is undecided until the answer comes.
+func (p *pass) ruleOutNode(absence inventory.Absence) kubeletState {
+	occasion := searchOccasion{settled: absence.InSameAccount >= p.Config.settleTime()}
+	if p.deleting() {
+		occasion = p.deletionOccasion()
+	} else if absence.Total < p.Config.AbsenceHold {
+		// Reads miss many new instances for a moment, which does not justify a search.
+		return kubeletUndecided
+	}
+	if answered := p.searchForNode(occasion); !answered {
+		return kubeletUndecided
+	}
+	return noKubelet
+}
+
+// kubeletName returns the name of the instance's Node and Lease, or "" if that name has passed to another instance.
+// joined is false if the instance never had a Node.
 func (p *pass) kubeletName() (name string, joined bool) {
-	ref, providerID := p.m.Status.NodeRef, cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, ""))
-	nodes := p.nodesOf(providerID)
-	if p.holds() {
+	nodes := p.nodesOf(p.providerID())
+	if p.hasInstance() {
 		nodes = p.ownNodes()
 	}
-	if n := slices.IndexFunc(p.Nodes, p.linked); n >= 0 {
+	if n := slices.IndexFunc(p.Nodes, p.isLinked); n >= 0 {
 		nodes = slices.Insert(nodes, 0, p.Nodes[n])
 	}
 	nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool {
-		return cmp.Or(n.Annotations[mapi.MachineAnnotation], p.key()) != p.key()
+		return cmp.Or(n.Annotations[mapi.MachineAnnotation], p.machineKey()) != p.machineKey()
 	})
+	ref := p.m.Status.NodeRef
 	switch {
-	case p.namesakeLives():
+	case p.providerIDReused():
 		return "", true
 	case len(nodes) > 0:
 		return nodes[max(slices.IndexFunc(nodes, Reports), 0)].Name, true
 	case ref != nil && !slices.ContainsFunc(p.Nodes, func(n *corev1.Node) bool { return n.Name == ref.Name }):
-		// A kubelet renews its Lease after its Node is deleted.
+		// A kubelet goes on renewing its Lease after its Node is deleted.
 		return ref.Name, true
 	}
 	return "", ref != nil
@@ -157,11 +174,11 @@ func Reports(n *corev1.Node) bool {
 	return status == corev1.ConditionTrue || status == corev1.ConditionFalse
 }
 
-// kubeletMayLive keeps a deletion from taking an earlier absence on trust.
+// kubeletMayLive stops a deletion from relying on an earlier absence until the kubelet has been checked again.
 func kubeletMayLive(p *pass) *wait {
-	if !p.intent.Instance.Gone() || p.kubelet != undecided {
+	if !p.record.Instance.Gone() || p.kubelet != kubeletUndecided {
 		return nil
 	}
-	return &wait{reason: conditions.InstanceMissing, routine: true,
-		message: "the cloud does not show its instance; checking that its kubelet is silent too" + p.trouble(ReadLease)}
+	message := "the cloud does not show its instance; checking that its kubelet is silent too"
+	return &wait{reason: conditions.InstanceMissing, routine: true, message: message + p.errorSuffix(ReadLease)}
 }

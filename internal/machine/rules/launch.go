@@ -2,222 +2,231 @@ package rules
 
 import (
 	"fmt"
-	"strconv"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// unlaunched reports whether a new intent could come next.
-func (p *pass) unlaunched() bool {
-	return p.intent.Stage == launchrecord.None || p.intent.Stage == launchrecord.Unsure ||
-		p.intent.Stage == launchrecord.Closed
+// beforeLaunch reports whether the Machine has neither an instance nor an open launch, so that a launch could be next.
+func (p *pass) beforeLaunch() bool {
+	stage := p.record.Stage
+	return stage == launchrecord.None || stage == launchrecord.Unsure || stage == launchrecord.Closed
 }
 
-// specCannotWork fails a Machine that has no instance and never could. One that
-// has an instance is not failed by an edit to its spec.
-func specCannotWork(p *pass) *wait {
-	if !p.unlaunched() {
+// failUnlaunchable fails a Machine that has no instance and whose spec can never launch one. An edit of the spec does
+// not fail a Machine that has an instance.
+func failUnlaunchable(p *pass) *wait {
+	switch {
+	case !p.beforeLaunch():
 		return nil
-	}
-	if p.Subject.phase() == machinev1.PhaseFailed {
-		message := "the Machine has failed"
-		if stored := p.m.Status.ErrorMessage; stored != nil {
-			message = *stored
-		}
+	case p.Subject.failed():
+		message := ptr.Deref(p.m.Status.ErrorMessage, "the Machine has failed")
 		return &wait{reason: string(cloud.Invalid), message: message}
-	}
-	switch refusal := p.intent.Refusal; {
-	case p.Subject.invalid != nil && p.intent.Stage != launchrecord.Unsure:
+	case p.Subject.invalid != nil && p.record.Stage != launchrecord.Unsure:
 		return p.fail(p.Subject.invalid)
-	case refusal != nil && refusal.Class == cloud.Invalid:
-		return p.fail(refusal)
+	case hasClass(p.record.Refusal, cloud.Invalid):
+		return p.fail(p.record.Refusal)
 	}
 	return nil
 }
 
 func (p *pass) fail(why *cloud.Error) *wait {
 	p.failure = why
-	return refused(why)
+	return refusedWait(why)
 }
 
-func refused(why *cloud.Error) *wait {
-	return &wait{reason: string(why.Class), message: why.Message, event: "FailedCreate"}
+func refusedWait(why *cloud.Error) *wait {
+	return &wait{reason: string(why.Class), message: why.Message, launchRefused: true, event: warning("FailedCreate")}
 }
 
-// adoptionPending holds a launch back while there may be an instance to adopt.
-func adoptionPending(p *pass) *wait {
-	if !p.unlaunched() || len(p.adoptable()) == 0 {
-		return nil
-	}
-	return &wait{reason: conditions.LaunchUnsettled, message: fmt.Sprintf(
-		"the cloud lists an instance of an earlier Machine of this name; adopting it if it is still there after %s",
-		p.Config.AbsenceHold,
-	)}
-}
-
-// earlierLaunchPossible waits out a request that the original, or the Machine
-// that this one was restored from, may have sent.
-func earlierLaunchPossible(p *pass) *wait {
-	if p.intent.Stage != launchrecord.Unsure {
-		return nil
-	}
-	if p.foreign() {
-		return &wait{reason: conditions.LaunchUnsettled,
-			message: "its backup records a launch, and " + wrongAccountAdvice}
-	}
-	return &wait{reason: conditions.LaunchUnsettled, message: fmt.Sprintf(
-		"an earlier controller may have asked for an instance; looking for it for %s before ruling that out",
-		p.Config.settle(),
-	)}
-}
-
-// remainsInTheWay waits for what an earlier intent left behind.
-func remainsInTheWay(p *pass) *wait {
-	if p.intent.Stage == launchrecord.Failing {
-		w := refused(p.intent.Refusal)
-		w.message += "; removing the failed instance before trying again" + p.trouble(Terminate)
-		if p.foreign() {
-			w.message += "; " + wrongAccountAdvice
-		}
-		return w
-	}
-	if p.intent.Stage != launchrecord.Closed {
-		return nil
-	}
-	if len(p.intent.Duplicates) > 0 && p.foreign() {
-		return accountUnconfirmed(p)
-	}
-	if len(p.intent.Duplicates) > 0 {
-		return &wait{reason: conditions.Terminating,
-			message: "terminating an instance that came after its launch was given up" + p.trouble(Terminate)}
-	}
-	// Side resources are reused where they are, and released before the Machine moves.
-	s, i := p.Subject, &p.intent
-	if i.SideResources && p.foreign() && (i.Refusal == nil || i.Refusal.Class != cloud.Unauthorised) {
-		return accountUnconfirmed(p)
-	}
-	if i.Account == s.asked && i.Cluster == s.view.ClusterID && i.Place == s.spec.Place {
-		return nil
-	}
-	if w := sideResourcesRemain(p); w != nil {
-		return w
-	}
-	// Once this is stored, the record follows the spec.
-	i.SideResources, i.Adopted = false, false
-	return p.launching()
-}
-
-// trouble returns the last failure of an operation, to append to a message.
-func (p *pass) trouble(op Op) string {
-	if err := p.Memory.latest(op).Err; err != nil {
-		return ": " + err.Message
-	}
-	return ""
-}
-
-// maxBadBatches is how many batches may fail a Machine before it tries alone. A quota may
-// have room for one, and a policy may demand tags that only a lone launch has.
-const maxBadBatches = 2
-
-// launchDue resolves a request, and then stores the intent that lets it be sent.
-func launchDue(p *pass) *wait {
-	if !p.unlaunched() {
-		return nil
-	}
-	w := p.launching()
-	// Each new intent needs a read of its own, for there may be an instance to adopt.
-	if !p.Sighting.Absences[p.Subject.ref(p.intent)].Missed || !p.backedOff() {
-		return w
-	}
-	number := p.intent.Number + 1
-	c := p.launchCall(Resolve, fmt.Sprintf("%d/%d", p.m.Generation, number))
-	c.Launch.Token, c.SeenWith = launchrecord.Token(p.m.UID, number), nil
-	if p.Memory.badBatches < maxBadBatches {
-		c.MaxBatch = min(p.Subject.spec.MaxBatch, p.Config.MaxBatch)
-	}
-	if err := p.last(c).Err; err != nil && err.Class == cloud.Invalid {
-		return p.fail(err)
-	}
-	resolved := p.run(c, 0)
-	switch {
-	case resolved.Err != nil:
-		return refused(resolved.Err)
-	case !resolved.done() || p.Subject.phase() != machinev1.PhaseProvisioning:
-		// Provisioning is stored before the launch.
-		return w
-	}
-	p.intent.Stage, p.intent.Number, p.intent.Launch = launchrecord.Open, number, resolved.Launch
-	p.intent.SeenWith = []string{p.Sighting.Credentials}
-	p.recordSpec()
-	p.plan.Declined = launchrecord.Launch{}
-	//plant:side-resources
-	p.intent.SideResources = p.intent.SideResources || p.Subject.spec.SideResources
-	p.send()
-	return w
-}
-
-// launching keeps the last refusal in view while the next attempt is under way.
-func (p *pass) launching() *wait {
-	if p.intent.Refusal != nil {
-		return refused(p.intent.Refusal)
+// launchingWait keeps the last refusal in view while the next attempt is under way.
+func (p *pass) launchingWait() *wait {
+	if p.record.Refusal != nil {
+		return refusedWait(p.record.Refusal)
 	}
 	return &wait{reason: conditions.Launching, message: "asking the cloud for an instance", routine: true}
 }
 
-// maxSends ends the replays, for each unanswered one restarts the settle period.
-const maxSends = 5
-
-// launchUnanswered waits for an open intent's outcome. Where the cloud honours
-// tokens it asks again; elsewhere a second request could outlive the first
-// one's instance and start another, so it only looks.
-func launchUnanswered(p *pass) *wait {
-	if p.intent.Stage != launchrecord.Open {
+// adoptionPending delays a launch while there may be an instance to adopt.
+func adoptionPending(p *pass) *wait {
+	if !p.beforeLaunch() || len(p.adoptableInstances()) == 0 {
 		return nil
 	}
-	inFlight := p.Memory.latest(Launch).busy
-	if inFlight && p.intent.Launch.Sends == 1 {
-		return p.launching()
+	message := fmt.Sprintf("the cloud lists an instance of an earlier Machine of this name; "+
+		"adopting it if it is still there after %s", p.Config.AbsenceHold)
+	return &wait{reason: conditions.LaunchUnsettled, message: message}
+}
+
+// earlierLaunchPossible waits until a request that somebody else may have sent is ruled out. The sender is the
+// original, or the controller of the Machine that this one was restored from.
+func earlierLaunchPossible(p *pass) *wait {
+	if p.record.Stage != launchrecord.Unsure {
+		return nil
 	}
-	if p.foreign() {
+	if p.mayBeOtherAccount() {
+		return &wait{reason: conditions.LaunchUnsettled,
+			message: "its backup records a launch, and " + wrongAccountAdvice}
+	}
+	message := fmt.Sprintf("an earlier controller may have asked for an instance; "+
+		"looking for it for %s before ruling that out", p.Config.settleTime())
+	return &wait{reason: conditions.LaunchUnsettled, message: message}
+}
+
+// cleanUpEarlierLaunch delays a launch until what the previous launch left behind is out of the way. The instances are
+// terminated by maintain, and the side resources are deleted here.
+func cleanUpEarlierLaunch(p *pass) *wait {
+	r := &p.record
+	if r.Stage == launchrecord.Failing {
+		w := refusedWait(r.Refusal)
+		w.message += "; removing the failed instance before trying again" + p.errorSuffix(Terminate)
+		if p.mayBeOtherAccount() {
+			w.message += "; " + wrongAccountAdvice
+		}
+		return w
+	}
+	switch {
+	case r.Stage != launchrecord.Closed:
+		return nil
+	case len(r.Duplicates) > 0 && p.mayBeOtherAccount():
+		return accountUnconfirmed(p)
+	case len(r.Duplicates) > 0:
+		return &wait{reason: conditions.Terminating,
+			message: "terminating an instance that came after its launch was given up" + p.errorSuffix(Terminate)}
+	case r.SideResources && p.mayBeOtherAccount() && !hasClass(r.Refusal, cloud.Unauthorised):
+		return accountUnconfirmed(p)
+	case r.Account == p.Subject.specAccount && r.Cluster == p.Subject.view.ClusterID && r.Place == p.Subject.spec.Place:
+		// The next launch is in the same place, and reuses the side resources.
+		return nil
+	}
+	if w := deleteSideResources(p); w != nil {
+		return w
+	}
+	// Once this is stored, Parse moves the record to the place that the spec names.
+	r.SideResources, r.Adopted = false, false
+	return p.launchingWait()
+}
+
+// maxRefusedBatches is how many of its batches may be refused before a Machine launches alone. A quota may have room
+// for one instance, and a cloud's policy may demand tags that only a launch alone has.
+const maxRefusedBatches = 2
+
+// startLaunch resolves a request. In a later pass it opens the launch record, which allows the request to be sent.
+func startLaunch(p *pass) *wait {
+	if !p.beforeLaunch() {
+		return nil
+	}
+	w := p.launchingWait()
+	// Each launch needs a read of its own first, because there may be an instance to adopt.
+	if !p.ownAbsence().Missed || p.Memory.latest(Launch).inFlight {
+		return w
+	}
+	if retry := p.launchRetryTime(); !p.reached(retry) {
+		p.wakeAt(retry)
+		return w
+	}
+
+	number := p.record.Number + 1
+	resolve := p.resolveCall(number)
+	if err := p.latestAttempt(resolve).Err; hasClass(err, cloud.Invalid) {
+		return p.fail(err)
+	}
+	resolved := p.ensureCall(resolve, never)
+	if resolved.Err != nil {
+		return refusedWait(resolved.Err)
+	}
+	// The phase Provisioning must be stored before the launch.
+	if resolved.succeeded() && p.Subject.phase() == machinev1.PhaseProvisioning {
+		p.openLaunch(number, resolved.Launch)
+	}
+	return w
+}
+
+// resolveCall describes the call that prepares the request for the Machine's token of that number.
+func (p *pass) resolveCall(number int) Call {
+	c := p.launchCall(Resolve, callKey{generation: p.m.Generation, launchNumber: number})
+	c.Launch.Token = launchrecord.Token(p.m.UID, number)
+	c.SeenWith = nil
+	if p.Memory.refusedBatches < maxRefusedBatches {
+		c.MaxBatch = min(p.Subject.spec.MaxBatch, p.Config.MaxBatch)
+	}
+	return c
+}
+
+// openLaunch writes a resolved launch into the record, and plans its first send.
+func (p *pass) openLaunch(number int, launch launchrecord.Launch) {
+	p.record.Stage = launchrecord.Open
+	p.record.Number, p.record.Launch = number, launch
+	p.record.SeenWith = []string{p.Sighting.Credentials}
+	//plant:side-resources
+	p.record.SideResources = p.record.SideResources || p.Subject.spec.SideResources
+	p.recordSpec()
+	p.plan.Declined = launchrecord.Launch{}
+	p.sendLaunch()
+}
+
+// maxSends ends the replays, because each unanswered send restarts the settle period.
+const maxSends = 5
+
+// replayLaunch sends an unanswered request again, on a cloud that honours tokens. On other clouds a second request
+// could outlive the first request's instance and start another, so Muster only reads. This rule returns no wait,
+// because launchUnanswered reports it.
+func replayLaunch(p *pass) *wait {
+	unanswered := p.record.Stage == launchrecord.Open && !p.Memory.latest(Launch).inFlight
+	replayable := p.Subject.traits.Replayable && p.record.Launch.Sends < maxSends
+	if !unanswered || !replayable || p.mayBeOtherAccount() {
+		return nil
+	}
+	if retry := p.launchRetryTime(); p.reached(retry) {
+		p.sendLaunch()
+	} else {
+		p.wakeAt(retry)
+	}
+	return nil
+}
+
+// launchUnanswered waits for the outcome of an open launch.
+func launchUnanswered(p *pass) *wait {
+	switch {
+	case p.record.Stage != launchrecord.Open:
+		return nil
+	case p.Memory.latest(Launch).inFlight && p.record.Launch.Sends == 1:
+		return p.launchingWait()
+	case p.mayBeOtherAccount():
 		return &wait{reason: conditions.LaunchUnsettled,
 			message: "a launch request went unanswered, and " + wrongAccountAdvice}
 	}
-	if p.Subject.traits.Replayable && p.intent.Launch.Sends < maxSends && !inFlight && !p.deleting() && p.backedOff() {
-		p.send()
-	}
 	return &wait{reason: conditions.LaunchUnsettled, message: fmt.Sprintf(
 		"a launch request went unanswered; no other follows until its instance is found, or %s of reads rule it out%s",
-		p.Config.settle(), p.trouble(Launch))}
+		p.Config.settleTime(), p.errorSuffix(Launch))}
 }
 
-// send authorises one more send of the open intent. The call starts only if the
-// write that counts it succeeds, so a stale reader sends nothing.
-func (p *pass) send() {
-	p.intent.Launch.Sends++
-	c := p.launchCall(Launch, p.generation())
-	c.Launch, c.SendBy = p.intent.Launch, p.Now.Add(p.Config.SendWindow)
+// sendLaunch authorises one more send of the open launch. The call starts only if the write that counts the send
+// succeeds, so a pass over a stale copy of the Machine sends nothing.
+func (p *pass) sendLaunch() {
+	p.record.Launch.Sends++
+	c := p.launchCall(Launch, callKey{generation: p.m.Generation})
+	c.Launch = p.record.Launch
+	c.SendBy = p.Now.Add(p.Config.SendWindow)
 	p.plan.Calls = append(p.plan.Calls, c)
 }
 
-func (p *pass) launchCall(op Op, key string) Call {
-	c := p.call(op, key)
+func (p *pass) launchCall(op Op, key callKey) Call {
+	c := p.cloudCall(op, key)
 	c.UserDataSecret = p.Subject.spec.UserDataSecret
 	return c
 }
 
-// backedOff reports whether the last launch was long enough ago. An edit to the
-// spec cuts the wait short.
-func (p *pass) backedOff() bool {
+// launchRetryTime returns when the backoff after the last launch call ends. An edit of the spec ends it at once.
+func (p *pass) launchRetryTime() time.Time {
 	last := p.Memory.latest(Launch)
-	if last.busy {
-		return false
+	if last.finished.IsZero() || last.key.generation != p.m.Generation {
+		return p.Now
 	}
-	failures := p.intent.Number + max(p.intent.Launch.Sends-1, 0)
-	return last.key != p.generation() || p.due(last.finished.Add(p.backoff(failures, last.Err)))
+	failures := p.record.Number + max(p.record.Launch.Sends-1, 0)
+	return last.finished.Add(p.backoff(failures, last.Err))
 }
-
-func (p *pass) generation() string { return strconv.FormatInt(p.m.Generation, 10) }

@@ -10,16 +10,16 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
-// maxRecordedSpec keeps the record well within the limit on a Machine's annotations.
+// maxRecordedSpec keeps the launch record well within the size limit of a Machine's annotations.
 const maxRecordedSpec = 32 << 10
 
-// LaunchedSpec returns the providerSpec that a Machine's instance was launched from, which
-// no edit of the Machine changes. Without an instance or a record, that is its spec.
+// LaunchedSpec returns the providerSpec that a Machine's instance was launched from, even if the Machine has been
+// edited since. For a Machine without an instance or a launch record, it returns the current providerSpec.
 func LaunchedSpec(m *machinev1.Machine) json.RawMessage {
-	record, _, err := recordOf(m)
-	if err == nil && record.Spec != nil && record.Machine.Name == m.Name && record.Stage != launchrecord.Closed &&
-		record.Stage != launchrecord.Failing {
-		return record.Spec
+	if record, _ := storedRecord(m); record != nil && record.Spec != nil && record.Machine.Name == m.Name {
+		if record.Stage != launchrecord.Closed && record.Stage != launchrecord.Failing {
+			return record.Spec
+		}
 	}
 	if value := m.Spec.ProviderSpec.Value; value != nil {
 		return value.Raw
@@ -27,34 +27,43 @@ func LaunchedSpec(m *machinev1.Machine) json.RawMessage {
 	return nil
 }
 
-// recordSpec notes that the instance is what the spec now asks for.
+// recordSpec stores the current providerSpec as the one that describes the instance.
 func (p *pass) recordSpec() {
-	p.intent.Spec = nil
+	p.record.Spec = nil
 	if spec := p.Subject.view.ProviderSpec; len(spec) <= maxRecordedSpec {
-		p.intent.Spec = spec
+		p.record.Spec = spec
 	}
 }
 
-// compareWithLaunch carries an edit of the fields that act on a running instance into the
-// record, and reports whether the spec still asks for something else than the instance has.
-func (s *Subject) compareWithLaunch(provider cloud.Provider) (edited bool) {
+// applySpecEdits copies into the record's spec the fields that take effect on a running instance. It reports whether
+// the Machine's spec differs from the record's in any other way.
+func (s *Subject) applySpecEdits(provider cloud.Provider) (differs bool) {
 	varier, ok := provider.(cloud.Varier)
 	if !ok || s.Intent.Spec == nil || s.invalid != nil || bytes.Equal(s.Intent.Spec, s.view.ProviderSpec) {
 		return false
 	}
-	var launched, now map[string]json.RawMessage
-	if json.Unmarshal(s.Intent.Spec, &launched) == nil && json.Unmarshal(s.view.ProviderSpec, &now) == nil &&
-		launched != nil {
-		for _, field := range s.traits.LiveFields {
-			if delete(launched, field); now[field] != nil {
-				launched[field] = now[field]
-			}
-		}
-		if spec, err := json.Marshal(launched); err == nil && len(spec) <= maxRecordedSpec {
-			s.Intent.Spec = spec
+	s.Intent.Spec = withFields(s.Intent.Spec, s.view.ProviderSpec, s.traits.LiveFields)
+	launched := s.view
+	launched.ProviderSpec = s.Intent.Spec
+	return varier.Canonical(launched) != varier.Canonical(s.view)
+}
+
+// withFields returns spec with the named fields as source has them. It returns spec unchanged if either is not a JSON
+// object, or if the result would be too large to record.
+func withFields(spec, source json.RawMessage, names []string) json.RawMessage {
+	var fields, sourceFields map[string]json.RawMessage
+	if json.Unmarshal(spec, &fields) != nil || json.Unmarshal(source, &sourceFields) != nil || fields == nil {
+		return spec
+	}
+	for _, name := range names {
+		delete(fields, name)
+		if value := sourceFields[name]; value != nil {
+			fields[name] = value
 		}
 	}
-	has := s.view
-	has.ProviderSpec = s.Intent.Spec
-	return varier.Canonical(has) != varier.Canonical(s.view)
+	updated, err := json.Marshal(fields)
+	if err != nil || len(updated) > maxRecordedSpec {
+		return spec
+	}
+	return updated
 }

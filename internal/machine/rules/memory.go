@@ -11,87 +11,110 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
-// Memory is what this process knows of one Machine beyond what is stored. Losing
-// it, as a restart does, can only make Muster wait longer. The zero value is
-// ready for use, and a copy is independent.
+// Memory is what one process remembers about one Machine between passes: which calls are in flight, what the latest
+// call of each kind returned, and when the process first saw certain things. The controller fills it through Update,
+// Start and Finish. Decide only reads it.
+//
+// Memory is never stored, so a restart or a change of leader loses it. That is safe for three reasons:
+//
+//   - A launch is the only call that must not simply be repeated, and the launch record announces each launch before
+//     it is sent. If the reply is lost, reads find the instance by its token, or the settle period rules it out.
+//   - Every other call can be repeated, and is repeated when its outcome is forgotten.
+//   - Every period that guards against a leak starts again from zero, so Muster can only wait longer.
+//
+// The zero value is ready for use, and a copy is independent of the Memory that it was copied from.
 type Memory struct {
-	// attempts are replaced and never changed, so copies may share them. Most stay nil,
-	// which matters in a large fleet.
+	// attempts has the latest call of each kind. An attempt is replaced and never changed, so copies may share
+	// it. Most entries stay nil, which saves memory in a large fleet.
 	attempts [opCount]*attempt
 
-	// send is the last launch that was authorised, by anyone, as far as we know.
-	send send
-	// epoch moves whenever a request may be in flight that was not before, which
-	// restarts the settle period. Every process counts that period on its own
-	// clock, so none depends on another's.
-	epoch int
-	// sighted is the latest news in the record that took a read of the instance.
-	// That also moves the epoch, for the read may be another leader's, and newer.
-	sighted sighted
-	// reply answers the launch replied, which this process sent.
-	reply   *Outcome
-	replied send
-	// badBatches counts the refusals since its last lone launch that sharing may have caused.
-	badBatches int
+	// lastSend is the last send of a launch that this process knows to be authorised, by itself or another.
+	lastSend sendID
+	// absenceResets counts the times that the Machine's absences had to start again from zero. One cause is a
+	// request that may newly be in flight, which needs a whole settle period. Each process measures that
+	// period on its own clock, so no process depends on another's.
+	absenceResets int
+	// wasBorn and wasTerminating are what the launch record said in the last pass. Only a read that showed the
+	// instance makes either true. That read may be another leader's, and newer than this process's reads, so
+	// such a change resets the absences too.
+	wasBorn, wasTerminating bool
+	// launchReply is the outcome of the last launch that this process sent, and repliedSend names that send.
+	launchReply *Outcome
+	repliedSend sendID
+	// refusedBatches counts the refusals that sharing a call may have caused, since the last launch alone.
+	refusedBatches int
 
 	// finalizerSeen is when this process first saw the Machine with its finalizer.
 	finalizerSeen time.Time
 	lease         leaseWatch
-	// notFound names the absent instances that a termination has not found either. It is
-	// replaced and never changed.
+	// notFound names the absent instances that a termination has not found either. The slice is replaced and
+	// never changed.
 	notFound []string
 }
 
-type send struct {
+// A sendID names one send of one launch request.
+type sendID struct {
 	token string
-	n     int
+	sends int
 }
 
-type sighted struct{ born, ending bool }
+func sendOf(l launchrecord.Launch) sendID { return sendID{l.Token, l.Sends} }
 
-func sendOf(l launchrecord.Launch) send { return send{l.Token, l.Sends} }
-
-// attempt is the latest call of one kind. While another is in flight, the
-// outcome of the one before stands, so that conditions do not flicker.
+// An attempt is the latest call of one kind. While a repeat is in flight, the attempt keeps the outcome of the call
+// before, so that conditions do not flicker.
 type attempt struct {
-	key  string
-	busy bool
+	key      callKey
+	inFlight bool
 	// first is when the first call of this kind began, whatever its key.
 	first time.Time
 	// began and finished are the times of the latest call.
 	began, finished time.Time
-	failures        int
+	// failures counts the calls with this key that have failed in a row.
+	failures int
 	Outcome
 }
 
-func (a attempt) done() bool { return !a.finished.IsZero() && a.Err == nil }
+func (a attempt) succeeded() bool { return !a.finished.IsZero() && a.Err == nil }
 
 func (m *Memory) latest(op Op) attempt { return ptr.Deref(m.attempts[op], attempt{}) }
 
-// Notice takes in what a Machine says. It comes before Subject.Query.
+// Notice brings the Memory into line with the stored Machine. Each pass must call it before Parsed.Query.
 func (m *Memory) Notice(s Subject, now time.Time) {
-	if m.finalizerSeen = cmp.Or(m.finalizerSeen, now); !hasFinalizer(s.Machine) {
+	if hasFinalizer(s.Machine) {
+		m.finalizerSeen = cmp.Or(m.finalizerSeen, now)
+	} else {
 		m.finalizerSeen = time.Time{}
 	}
-	if now.Sub(m.lease.asked) > maxLeaseGap {
+	if now.Sub(m.lease.lastRead) > maxLeaseGap {
 		m.lease = leaseWatch{}
 	}
-	i := s.Intent
 	m.notFound = slices.DeleteFunc(slices.Clone(m.notFound), func(name string) bool {
-		absent := func(h launchrecord.Held) bool {
-			return h.End == launchrecord.Absent && cmp.Or(h.ID, h.ProviderID) == name
-		}
-		return !absent(i.Instance) && !slices.ContainsFunc(i.Duplicates, absent)
+		return !recordedAsAbsent(s.Intent, name)
 	})
-	if i.Stage == launchrecord.Open && sendOf(i.Launch) != m.send {
-		m.send = sendOf(i.Launch)
-		m.epoch++
+	m.resetAbsences(s.Intent)
+}
+
+func recordedAsAbsent(r launchrecord.Intent, name string) bool {
+	absent := func(owned launchrecord.Held) bool {
+		return owned.End == launchrecord.Absent && cmp.Or(owned.ID, owned.ProviderID) == name
 	}
-	news := sighted{born: i.Stage == launchrecord.Born, ending: i.Instance.End == launchrecord.Accepted}
-	if news.born && !m.sighted.born || news.ending && !m.sighted.ending {
-		m.epoch++
+	return absent(r.Instance) || slices.ContainsFunc(r.Duplicates, absent)
+}
+
+// resetAbsences starts the absences again if the record has news that earlier reads could not have known.
+func (m *Memory) resetAbsences(r launchrecord.Intent) {
+	if r.Stage == launchrecord.Open && sendOf(r.Launch) != m.lastSend {
+		m.lastSend = sendOf(r.Launch)
+		m.absenceResets++
 	}
-	m.sighted = news
+	born := r.Stage == launchrecord.Born
+	terminating := r.Instance.End == launchrecord.Accepted
+	newlyBorn := born && !m.wasBorn
+	newlyTerminating := terminating && !m.wasTerminating
+	if newlyBorn || newlyTerminating {
+		m.absenceResets++
+	}
+	m.wasBorn, m.wasTerminating = born, terminating
 }
 
 // Start records that a call has begun.
@@ -100,18 +123,20 @@ func (m *Memory) Start(c Call, now time.Time) {
 	if a.key != c.key {
 		a = attempt{key: c.key, first: a.first}
 	}
-	a.busy, a.first, a.began = true, cmp.Or(a.first, now), now
+	a.inFlight = true
+	a.first, a.began = cmp.Or(a.first, now), now
 	m.attempts[c.Op] = &a
 	if c.Op == Launch {
-		// Our own send moves the epoch only if it goes unanswered.
-		m.send = sendOf(c.Launch)
+		// This process's own send resets the absences only if it goes unanswered.
+		m.lastSend = sendOf(c.Launch)
 	}
 }
 
-// Finish records what came of a call.
+// Finish records the outcome of a call.
 func (m *Memory) Finish(c Call, o Outcome, now time.Time) {
 	a := m.latest(c.Op)
-	a.busy, a.finished, a.Outcome = false, now, o
+	a.inFlight = false
+	a.finished, a.Outcome = now, o
 	a.failures++
 	if o.Err == nil {
 		a.failures = 0
@@ -120,51 +145,59 @@ func (m *Memory) Finish(c Call, o Outcome, now time.Time) {
 	if len(o.NotFound) > 0 {
 		m.notFound = union(m.notFound, o.NotFound)
 	}
-	if c.Op == ReadLease {
-		m.lease.take(c.NodeName, o, a.began, now)
-	}
-	if c.Op == Launch {
-		m.reply, m.replied = &a.Outcome, sendOf(c.Launch)
-		if o.Err != nil && o.Err.Class == cloud.Unknown {
-			m.epoch++
-		}
-		if !c.Launch.Shared() {
-			m.badBatches = 0
-		} else if o.Err != nil &&
-			slices.Contains([]cloud.Class{cloud.Blocked, cloud.Quota, cloud.Unauthorised}, o.Err.Class) {
-			m.badBatches++
-		}
+	switch c.Op {
+	case ReadLease:
+		m.lease.addRead(c.NodeName, o, a.began, now)
+	case Launch:
+		m.finishLaunch(c.Launch, &a.Outcome)
 	}
 }
 
-// terminating reports whether the cloud has agreed to end an instance that is not gone yet.
-func (m *Memory) terminating(h launchrecord.Held) bool {
-	return !h.Gone() && slices.Contains(m.latest(Terminate).Accepted, h.ID)
+func (m *Memory) finishLaunch(l launchrecord.Launch, o *Outcome) {
+	m.launchReply, m.repliedSend = o, sendOf(l)
+	if hasClass(o.Err, cloud.Unknown) {
+		m.absenceResets++
+	}
+	if !l.Shared() {
+		m.refusedBatches = 0
+	} else if hasClass(o.Err, cloud.Blocked, cloud.Quota, cloud.Unauthorised) {
+		m.refusedBatches++
+	}
+}
+
+// hasClass reports whether there is an error, and it has one of the classes.
+func hasClass(err *cloud.Error, classes ...cloud.Class) bool {
+	return err != nil && slices.Contains(classes, err.Class)
+}
+
+// terminating reports whether the cloud has agreed to terminate an instance that is not gone yet.
+func (m *Memory) terminating(owned launchrecord.Held) bool {
+	return !owned.Gone() && slices.Contains(m.latest(Terminate).Accepted, owned.ID)
 }
 
 // FoundNodes names the Nodes that the API server had for the Machine, and that the cache may lack.
 func (m *Memory) FoundNodes() []string { return m.latest(FindNodes).Nodes }
 
-// Offer returns the launch that was last resolved, unless it has been stored.
+// Offer returns the launch that was last resolved, unless the launch record has stored it since.
 func (m *Memory) Offer() launchrecord.Launch {
-	if l := m.latest(Resolve).Launch; l.Token != m.send.token {
+	if l := m.latest(Resolve).Launch; l.Token != m.lastSend.token {
 		return l
 	}
 	return launchrecord.Launch{}
 }
 
-// launched returns the instance that the cloud said it launched for a token.
-func (m *Memory) launched(token string) (cloud.Instance, bool) {
-	if m.reply == nil {
+// launchedInstance returns the instance that the cloud's reply named for a token.
+func (m *Memory) launchedInstance(token string) (cloud.Instance, bool) {
+	if m.launchReply == nil {
 		return cloud.Instance{}, false
 	}
-	return m.reply.Instance, token != "" && m.replied.token == token && m.reply.Err == nil
+	return m.launchReply.Instance, token != "" && m.repliedSend.token == token && m.launchReply.Err == nil
 }
 
-// refused returns the cloud's answer to exactly this send, if it was an error.
-func (m *Memory) refused(l launchrecord.Launch) *cloud.Error {
-	if m.reply == nil || m.replied != sendOf(l) {
+// launchError returns the error that exactly this send of a launch ended with, or nil.
+func (m *Memory) launchError(l launchrecord.Launch) *cloud.Error {
+	if m.launchReply == nil || m.repliedSend != sendOf(l) {
 		return nil
 	}
-	return m.reply.Err
+	return m.launchReply.Err
 }

@@ -3,46 +3,37 @@ package rules
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// nodeMatch is the Machine's Node, or the Nodes that are equally likely to be.
+// This file decides which Node is a Machine's. It is the only source of status.nodeRef for a Machine that Muster
+// manages, and it is here because it needs the launch record and the read of the cloud. All other code asks
+// mapi.NodeIndex, which follows that field.
+
+// A nodeMatch is the Machine's Node or, if several Nodes match equally well, those Nodes.
 type nodeMatch struct {
 	node      *corev1.Node
 	ambiguous []*corev1.Node
 }
 
-// matchNode finds the Machine's Node: by providerID, or by address among Nodes
-// that have none. A Node with another providerID is never linked. If the original
-// did link one, that stands while the instance bears it out, so that it is drained.
+// matchNode returns the Machine's Node. The providerID decides, and addresses count only if no Node has the providerID.
 func (p *pass) matchNode() nodeMatch {
-	if p.contest != "" || !p.holds() || p.namesakeLives() {
+	if p.contested() || !p.hasInstance() || p.providerIDReused() {
 		return nodeMatch{}
 	}
 	candidates := p.ownNodes()
 	if len(candidates) == 0 {
-		candidates = slices.DeleteFunc(slices.Clone(p.Nodes), func(n *corev1.Node) bool {
-			if n.Spec.ProviderID == "" {
-				return !p.linked(n) && !p.sharesAddress(n)
-			}
-			return !p.linked(n) ||
-				!p.sharesAddress(n) && path.Base(n.Spec.ProviderID) != path.Base(p.intent.Instance.ProviderID)
-		})
+		candidates = p.nodesWhere(p.matchesWithoutProviderID)
 	}
-	if n := slices.IndexFunc(candidates, p.linked); n >= 0 {
+	if n := slices.IndexFunc(candidates, p.isLinked); n >= 0 {
 		return nodeMatch{node: candidates[n]}
 	}
 	if len(candidates) == 1 {
@@ -51,132 +42,123 @@ func (p *pass) matchNode() nodeMatch {
 	return nodeMatch{ambiguous: candidates}
 }
 
-// searchedForNode asks the API server for the Node of a Machine that has linked none, and reports
-// whether it has answered. A cache that lags must not decide that there is no Node to drain.
-// A search lists every Node, so it is repeated only when the occasion changes.
-func (p *pass) searchedForNode(occasion string) bool {
-	i := cloud.Instance{ProviderID: cmp.Or(p.intent.Instance.ProviderID, ptr.Deref(p.m.Spec.ProviderID, "")),
-		Addresses: p.m.Status.Addresses}
-	if p.instance != nil {
-		i = *p.instance
+// matchesWithoutProviderID reports whether a Node is the Machine's although it lacks the instance's providerID.
+func (p *pass) matchesWithoutProviderID(n *corev1.Node) bool {
+	if n.Spec.ProviderID == "" {
+		return p.isLinked(n) || p.sharesAddress(n)
 	}
-	return p.run(Call{Op: FindNodes, key: i.ProviderID + " " + occasion, Instances: []cloud.Instance{i}}, 0).done()
+	// Muster never links a Node that has another providerID, but the original may have. Such a link is kept while
+	// the instance's address or ID supports it, so that the Node is drained.
+	if !p.isLinked(n) {
+		return false
+	}
+	return p.sharesAddress(n) || path.Base(n.Spec.ProviderID) == path.Base(p.record.Instance.ProviderID)
 }
 
-// deletionStep is an occasion that changes as the last hook goes, just before the termination.
-func (p *pass) deletionStep() string {
-	hooks := p.m.Spec.LifecycleHooks
-	return fmt.Sprint("deleting, with hooks: ", len(hooks.PreDrain) > 0, len(hooks.PreTerminate) > 0)
+// linkNode writes the matched Node into status.nodeRef. Without a match, the reference stays as it is.
+func (p *pass) linkNode() {
+	if n := p.match.node; n != nil && !p.isLinked(n) {
+		p.m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: n.Name, UID: n.UID}
+	}
 }
 
-func (p *pass) linked(n *corev1.Node) bool {
+func (p *pass) isLinked(n *corev1.Node) bool {
 	ref := p.m.Status.NodeRef
 	return ref != nil && n.UID == ref.UID && n.Name == ref.Name
 }
 
-// ownNodes returns the Nodes with the providerID of the Machine's instance. A copy
-// of a manifest can hold a providerID that has since passed to a namesake, so once an
-// adopted instance is gone, only a Node that was tied to this Machine counts.
+// A searchOccasion is the state of a Machine when its Node is searched for. A search lists every Node, so it is
+// repeated only when the occasion changes.
+type searchOccasion struct {
+	deleting, preDrainHooks, preTerminateHooks bool
+	// settled is true once reads have missed a living Machine's instance for the whole settle time.
+	settled bool
+}
+
+// deletionOccasion changes when the last hook is removed, so that there is a search just before the termination.
+func (p *pass) deletionOccasion() searchOccasion {
+	hooks := p.m.Spec.LifecycleHooks
+	return searchOccasion{
+		deleting:          true,
+		preDrainHooks:     len(hooks.PreDrain) > 0,
+		preTerminateHooks: len(hooks.PreTerminate) > 0,
+	}
+}
+
+// searchForNode asks the API server for the Node of a Machine that has none linked. A cache that lags must not decide
+// that there is no Node to drain. The Nodes that the search finds are in the Input of the pass that sees the answer.
+func (p *pass) searchForNode(occasion searchOccasion) (answered bool) {
+	i := cloud.Instance{ProviderID: p.providerID(), Addresses: p.m.Status.Addresses}
+	if p.instance != nil {
+		i = *p.instance
+	}
+	c := Call{Op: FindNodes, key: callKey{target: i.ProviderID, occasion: occasion}, Instances: []cloud.Instance{i}}
+	return p.ensureCall(c, never).succeeded()
+}
+
+// providerID returns the providerID in the launch record, or else the one in the spec.
+func (p *pass) providerID() string { return cmp.Or(p.record.Instance.ProviderID, mapi.ProviderID(p.m)) }
+
+func sameProviderID(a, b string) bool { return mapi.ProviderIDKey(a) == mapi.ProviderIDKey(b) }
+
+// ownNodes returns the Nodes with the providerID of the Machine's instance.
 func (p *pass) ownNodes() []*corev1.Node {
-	unproven := p.intent.Instance.Gone() && p.intent.Launch.Token == ""
-	return slices.DeleteFunc(p.nodesOf(p.intent.Instance.ProviderID), func(n *corev1.Node) bool {
-		return unproven && !p.linked(n) && n.Annotations[mapi.MachineAnnotation] != p.key()
+	nodes := p.nodesOf(p.record.Instance.ProviderID)
+	if !p.record.Instance.Gone() || p.record.Launch.Token != "" {
+		return nodes
+	}
+	// The instance was adopted and is gone. Its providerID may come from a copied manifest, and may have passed to
+	// a newer instance of the same name. So only a Node that was tied to this Machine counts.
+	return slices.DeleteFunc(nodes, func(n *corev1.Node) bool {
+		return !p.isLinked(n) && n.Annotations[mapi.MachineAnnotation] != p.machineKey()
 	})
 }
 
-// namesakeLives reports whether somebody else's instance has taken over the
-// providerID, and with it the Node.
-func (p *pass) namesakeLives() bool {
-	h := p.intent.Instance
+// providerIDReused reports whether a live instance that is not the Machine's has taken over the providerID, and with it
+// the Node. That can happen on clouds that build providerIDs from names.
+func (p *pass) providerIDReused() bool {
+	own := p.record.Instance
 	return slices.ContainsFunc(p.Sighting.Instances, func(i cloud.Instance) bool {
-		return i.ID != h.ID && !i.Ended() && strings.EqualFold(i.ProviderID, h.ProviderID) &&
-			!slices.ContainsFunc(p.intent.Duplicates, func(d launchrecord.Held) bool { return d.ID == i.ID })
+		return i.ID != own.ID && !i.Ended() && sameProviderID(i.ProviderID, own.ProviderID) &&
+			!containsID(p.record.Duplicates, i.ID)
 	})
 }
 
 func (p *pass) nodesOf(providerID string) []*corev1.Node {
-	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *corev1.Node) bool {
-		return providerID == "" || !strings.EqualFold(n.Spec.ProviderID, providerID)
+	return p.nodesWhere(func(n *corev1.Node) bool {
+		return providerID != "" && sameProviderID(n.Spec.ProviderID, providerID)
 	})
 }
 
-// sharesAddress trusts only the addresses of a running instance, and no Node that
-// is known to be another Machine's: addresses are reused.
+func (p *pass) nodesWhere(keep func(*corev1.Node) bool) []*corev1.Node {
+	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *corev1.Node) bool { return !keep(n) })
+}
+
+// sharesAddress reports whether a Node has one of the instance's internal IPs. Addresses are reused, so only a running
+// instance counts, and no Node that is known to be another Machine's.
 func (p *pass) sharesAddress(n *corev1.Node) bool {
 	if p.instance == nil || p.instance.State != cloud.Running {
 		return false
 	}
-	if owner, ok := n.Annotations[mapi.MachineAnnotation]; ok && owner != p.key() {
+	if owner, ok := n.Annotations[mapi.MachineAnnotation]; ok && owner != p.machineKey() {
 		return false
 	}
-	ours := mapi.InternalIPs(p.instance.Addresses)
+	instanceIPs := mapi.InternalIPs(p.instance.Addresses)
 	return slices.ContainsFunc(mapi.InternalIPs(n.Status.Addresses), func(ip string) bool {
-		return slices.Contains(ours, ip)
+		return slices.Contains(instanceIPs, ip)
 	})
 }
 
-func (p *pass) key() string { return p.m.Namespace + "/" + p.m.Name }
-
-// wantNode returns the Node with the Machine's labels, annotations and taints, or
-// nil when it has them. Others write there too, so nothing is removed unless a
-// policy asks for it.
-func (p *pass) wantNode() *corev1.Node {
-	node := p.node.node
-	if node == nil || node.DeletionTimestamp != nil {
-		return nil
-	}
-	want := *node
-	spec, _ := nodeMetadata(p.m.Spec)
-	if mark, marked := p.m.Annotations[SyncNodeAnnotation]; marked {
-		syncNode(&want, spec, mark)
-	} else {
-		addToNode(&want, spec)
-	}
-	want.Labels = merged(want.Labels, p.spotLabel())
-	want.Annotations = merged(want.Annotations, map[string]string{mapi.MachineAnnotation: p.key()})
-	if maps.Equal(want.Labels, node.Labels) && maps.Equal(want.Annotations, node.Annotations) &&
-		equality.Semantic.DeepEqual(want.Spec.Taints, node.Spec.Taints) {
-		return nil
-	}
-	return &want
-}
-
-// addToNode gives a shallow copy of a Node what a spec asks for.
-func addToNode(node *corev1.Node, spec machinev1.MachineSpec) {
-	node.Labels, node.Annotations = merged(node.Labels, spec.Labels), merged(node.Annotations, spec.Annotations)
-	for _, taint := range spec.Taints {
-		if !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
-			node.Spec.Taints = append(slices.Clip(node.Spec.Taints), taint)
-		}
-	}
-}
-
-func (p *pass) spotLabel() map[string]string {
-	if p.instance == nil || !p.instance.Spot {
-		return nil
-	}
-	return map[string]string{mapi.InterruptibleLabel: ""}
-}
-
-// merged returns a new map in which later maps win, or nil if it would be empty.
-func merged(all ...map[string]string) map[string]string {
-	var out map[string]string
-	for _, m := range all {
-		if out == nil && len(m) > 0 {
-			out = make(map[string]string, len(m))
-		}
-		maps.Copy(out, m)
-	}
-	return out
-}
+// machineKey is the value of mapi.MachineAnnotation on the Machine's Node.
+func (p *pass) machineKey() string { return p.m.Namespace + "/" + p.m.Name }
 
 func nodeUnlinked(p *pass) *wait {
 	switch {
-	case p.node.node != nil:
+	case p.match.node != nil:
 		return nil
-	case len(p.node.ambiguous) > 0:
+	case len(p.match.ambiguous) > 0:
 		var names []string
-		for _, n := range p.node.ambiguous {
+		for _, n := range p.match.ambiguous {
 			names = append(names, n.Name)
 		}
 		slices.Sort(names)
@@ -184,22 +166,20 @@ func nodeUnlinked(p *pass) *wait {
 			"several Nodes match its instance (%s); delete those that are stale", strings.Join(names, ", "))}
 	case p.m.Status.NodeRef != nil:
 		return &wait{reason: conditions.NodeGone, message: fmt.Sprintf(
-			"its Node %s is gone or another instance's, and the instance has not registered again",
-			p.m.Status.NodeRef.Name,
-		)}
+			"its Node %s is gone or another instance's, and the instance has not registered again", mapi.NodeName(p.m))}
 	case p.Join.Reason != "":
 		return &wait{reason: p.Join.Reason, message: p.Join.Message, routine: p.Join.Routine}
 	}
-	return &wait{reason: conditions.WaitingForNode, message: "the instance runs, and has not registered a Node",
-		routine: true}
+	return &wait{reason: conditions.WaitingForNode, routine: true,
+		message: "the instance runs, and has not registered a Node"}
 }
 
 func nodeNotReady(p *pass) *wait {
-	ready := conditions.Node(p.node.node, corev1.NodeReady)
+	node := p.match.node
+	ready := conditions.Node(node, corev1.NodeReady)
 	if ready.Status == corev1.ConditionTrue {
 		return nil
 	}
-	return &wait{reason: conditions.NodeNotReady, message: fmt.Sprintf(
-		"Node %s is not ready: %s", p.node.node.Name, cmp.Or(ready.Message, ready.Reason,
-			"its kubelet has reported nothing"))}
+	why := cmp.Or(ready.Message, ready.Reason, "its kubelet has reported nothing")
+	return &wait{reason: conditions.NodeNotReady, message: fmt.Sprintf("Node %s is not ready: %s", node.Name, why)}
 }

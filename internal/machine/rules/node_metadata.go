@@ -11,33 +11,50 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// TaintEffects are those that the API server accepts on a Node.
-var TaintEffects = []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule,
-	corev1.TaintEffectNoExecute}
+// This file says which labels, annotations and taints the API server accepts on a Node.
 
-// nodeMetadata returns a spec without the labels, annotations and taints that the API server
-// would refuse on a Node, and names those. One of them would keep all the others away.
-func nodeMetadata(spec machinev1.MachineSpec) (valid machinev1.MachineSpec, faults []string) {
-	refused := func(kind, key string, problems ...[]string) bool {
-		all := slices.Concat(problems...)
-		if len(all) > 0 {
-			faults = append(faults, fmt.Sprintf("%s %q: %s", kind, key, all[0]))
+// LabelProblems lists the reasons why the API server would refuse a label.
+func LabelProblems(key, value string) []string {
+	return slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value))
+}
+
+// AnnotationKeyProblems lists the reasons why the API server would refuse an annotation's key.
+func AnnotationKeyProblems(key string) []string {
+	return validation.IsQualifiedName(strings.ToLower(key))
+}
+
+// TaintEffects are the effects that the API server accepts on a Node.
+var TaintEffects = []corev1.TaintEffect{
+	corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute,
+}
+
+// TaintProblems lists, field by field, the reasons why the API server would refuse a taint.
+func TaintProblems(t corev1.Taint) (key, value, effect []string) {
+	if !slices.Contains(TaintEffects, t.Effect) {
+		effect = []string{"its effect must be NoSchedule, PreferNoSchedule or NoExecute"}
+	}
+	return validation.IsQualifiedName(t.Key), validation.IsValidLabelValue(t.Value), effect
+}
+
+// validNodeMetadata returns a spec without the labels, annotations and taints that the API server would refuse, and
+// describes each of those. One invalid entry in a patch would keep all the valid entries from the Node.
+func validNodeMetadata(spec machinev1.MachineSpec) (valid machinev1.MachineSpec, faults []string) {
+	reject := func(kind, key string, problems []string) (rejected bool) {
+		if len(problems) > 0 {
+			faults = append(faults, fmt.Sprintf("%s %q: %s", kind, key, problems[0]))
 		}
-		return len(all) > 0
+		return len(problems) > 0
 	}
 	spec.Labels, spec.Annotations = maps.Clone(spec.Labels), maps.Clone(spec.Annotations)
 	maps.DeleteFunc(spec.Labels, func(key, value string) bool {
-		return refused("label", key, validation.IsQualifiedName(key), validation.IsValidLabelValue(value))
+		return reject("label", key, LabelProblems(key, value))
 	})
 	maps.DeleteFunc(spec.Annotations, func(key, _ string) bool {
-		return refused("annotation", key, validation.IsQualifiedName(strings.ToLower(key)))
+		return reject("annotation", key, AnnotationKeyProblems(key))
 	})
 	spec.Taints = slices.DeleteFunc(slices.Clone(spec.Taints), func(t corev1.Taint) bool {
-		var effect []string
-		if !slices.Contains(TaintEffects, t.Effect) {
-			effect = []string{"its effect must be NoSchedule, PreferNoSchedule or NoExecute"}
-		}
-		return refused("taint", t.Key, validation.IsQualifiedName(t.Key), validation.IsValidLabelValue(t.Value), effect)
+		key, value, effect := TaintProblems(t)
+		return reject("taint", t.Key, slices.Concat(key, value, effect))
 	})
 	slices.Sort(faults)
 	return spec, faults

@@ -15,77 +15,77 @@ import (
 )
 
 const (
-	// SyncNodeAnnotation marks a Machine whose Node follows its spec in removals too.
-	// Its value comes from MarkForSync, or is "true" on a Machine that was born with it.
+	// SyncNodeAnnotation marks a Machine whose Node also loses the labels, annotations and taints that are removed
+	// from the spec. Its value, the mark, comes from MarkForSync, or is "true" on a Machine that was created with it.
 	SyncNodeAnnotation = "muster.dev/sync-node-metadata"
-	// NodeMetadataAnnotation records, on the Node of such a Machine, what Muster set there.
+	// NodeMetadataAnnotation is on the Node of such a Machine, and records what Muster has set there.
 	NodeMetadataAnnotation = "muster.dev/node-metadata"
 )
 
-// legacy is what a Machine's spec had put on its Node before any record was kept.
-type legacy struct {
+// keysBeforeMark is the content of a mark. It lists what the Machine's spec had put on the Node before the Machine was
+// marked, when no record was kept.
+type keysBeforeMark struct {
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
-	// Taints are whole, because until then another's taint of the same key was left alone.
+	// Taints include their values. Before the mark, a taint that somebody else had set with the same key was left
+	// alone, so the key does not show whose the taint is.
 	Taints []string `json:"taints,omitempty"`
 }
 
-// MarkForSync returns the value of SyncNodeAnnotation for a Machine that exists, from
-// its spec before any change. So a key can be removed in the very write that marks it.
+// MarkForSync returns the value of SyncNodeAnnotation for an existing Machine, from its spec before any change. So the
+// write that marks the Machine can also remove a key.
 func MarkForSync(spec machinev1.MachineSpec) string {
-	l := legacy{Labels: slices.Sorted(maps.Keys(spec.Labels)), Annotations: slices.Sorted(maps.Keys(spec.Annotations))}
-	for _, taint := range spec.Taints {
-		l.Taints = append(l.Taints, taint.ToString())
+	keys := keysBeforeMark{
+		Labels:      slices.Sorted(maps.Keys(spec.Labels)),
+		Annotations: slices.Sorted(maps.Keys(spec.Annotations)),
 	}
-	mark, _ := json.Marshal(l) // It holds only strings.
+	for _, taint := range spec.Taints {
+		keys.Taints = append(keys.Taints, taint.ToString())
+	}
+	mark, _ := json.Marshal(keys) // Strings always encode.
 	return string(mark)
 }
 
-// A ledger holds each key that Muster keeps on a Node, and what to put back when the
-// spec drops it: the value that somebody else had set first, or nil for none.
-type ledger map[string]*string
+// managedKeys maps each key that Muster sets on a Node to the value to restore when the spec drops the key. That is the
+// value that somebody else had set first, or nil if there was none.
+type managedKeys map[string]*string
 
-// nodeRecord is the value of NodeMetadataAnnotation. It changes in the same write as
-// the keys that it describes, so no crash can part them.
+// nodeRecord is the value of NodeMetadataAnnotation. It changes in the same write as the keys that it describes, so a
+// crash cannot make them disagree.
 type nodeRecord struct {
-	// Mark is a digest of the mark whose legacy has been taken in.
-	Mark        string `json:"mark,omitempty"`
-	Labels      ledger `json:"labels,omitempty"`
-	Annotations ledger `json:"annotations,omitempty"`
-	// Taints go by key:Effect.
-	Taints ledger `json:"taints,omitempty"`
+	// Mark is a digest of the last mark whose keys were added to this record.
+	Mark        string      `json:"mark,omitempty"`
+	Labels      managedKeys `json:"labels,omitempty"`
+	Annotations managedKeys `json:"annotations,omitempty"`
+	// Taints are keyed by key:Effect.
+	Taints managedKeys `json:"taints,omitempty"`
 }
 
-// syncNode makes the labels, annotations and taints of a shallow copy of a Node follow a spec.
+// syncNode makes a Node's labels, annotations and taints follow a spec. The Node may be a shallow copy.
 func syncNode(node *corev1.Node, spec machinev1.MachineSpec, mark string) {
-	r := recordOn(node, mark)
-	node.Labels = r.Labels.follow(node.Labels, spec.Labels)
-	node.Annotations = r.Annotations.follow(node.Annotations, spec.Annotations)
-	node.Spec.Taints = withValues(slices.Concat(node.Spec.Taints, spec.Taints),
-		r.Taints.follow(taintValues(node.Spec.Taints), taintValues(spec.Taints)))
-	record, _ := json.Marshal(r) // It holds only strings.
+	r := nodeRecordOf(node, mark)
+	node.Labels = r.Labels.apply(node.Labels, spec.Labels)
+	node.Annotations = r.Annotations.apply(node.Annotations, spec.Annotations)
+	values := r.Taints.apply(taintValues(node.Spec.Taints), taintValues(spec.Taints))
+	node.Spec.Taints = takeTaints(slices.Concat(node.Spec.Taints, spec.Taints), values)
+	record, _ := json.Marshal(r) // Strings always encode.
 	node.Annotations[NodeMetadataAnnotation] = string(record)
 }
 
-// recordOn reads a Node's record, and takes in the legacy of a mark that is new to it.
-func recordOn(node *corev1.Node, mark string) nodeRecord {
+// nodeRecordOf returns a Node's record. If the mark is new to that record, the result has the mark's keys too.
+func nodeRecordOf(node *corev1.Node, mark string) nodeRecord {
 	var stored nodeRecord
 	if json.Unmarshal([]byte(node.Annotations[NodeMetadataAnnotation]), &stored) != nil {
 		stored = nodeRecord{}
 	}
-	r := nodeRecord{Mark: fmt.Sprintf("%.4x", sha256.Sum256([]byte(mark))), Labels: ledger{}, Annotations: ledger{},
-		Taints: ledger{}}
-	// A Node that registered after the mark has no legacy: it lacks the first thing that Muster writes.
-	var l legacy
-	if stored.Mark != r.Mark && node.Annotations[mapi.MachineAnnotation] != "" &&
-		json.Unmarshal([]byte(mark), &l) == nil {
-		r.Labels.inherit(slices.DeleteFunc(l.Labels, kubeletSets))
-		r.Annotations.inherit(l.Annotations)
-		for _, taint := range node.Spec.Taints {
-			if slices.Contains(l.Taints, taint.ToString()) {
-				r.Taints[taintKey(taint)] = nil
-			}
-		}
+	r := nodeRecord{
+		Mark:   fmt.Sprintf("%.4x", sha256.Sum256([]byte(mark))),
+		Labels: managedKeys{}, Annotations: managedKeys{}, Taints: managedKeys{},
+	}
+	// Muster's first write to a Node sets mapi.MachineAnnotation. A Node without it registered after the mark, and
+	// has none of the mark's keys from Muster.
+	if stored.Mark != r.Mark && node.Annotations[mapi.MachineAnnotation] != "" {
+		r.addKeysBeforeMark(node, mark)
 	}
 	maps.Copy(r.Labels, stored.Labels)
 	maps.Copy(r.Annotations, stored.Annotations)
@@ -93,41 +93,53 @@ func recordOn(node *corev1.Node, mark string) nodeRecord {
 	return r
 }
 
-func (l ledger) inherit(keys []string) {
-	for _, key := range keys {
-		l[key] = nil
+func (r *nodeRecord) addKeysBeforeMark(node *corev1.Node, mark string) {
+	var keys keysBeforeMark
+	if json.Unmarshal([]byte(mark), &keys) != nil {
+		return
+	}
+	for _, key := range slices.DeleteFunc(keys.Labels, setByKubelet) {
+		r.Labels[key] = nil
+	}
+	for _, key := range keys.Annotations {
+		r.Annotations[key] = nil
+	}
+	for _, taint := range node.Spec.Taints {
+		if slices.Contains(keys.Taints, taint.ToString()) {
+			r.Taints[taintKey(taint)] = nil
+		}
 	}
 }
 
-// kubeletSets reports whether a Node has a label of its own accord, whatever a spec says.
-func kubeletSets(label string) bool {
+// setByKubelet reports whether a Node has a label whatever its Machine's spec says.
+func setByKubelet(label string) bool {
 	return slices.Contains([]string{
 		corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable,
 		corev1.LabelInstanceTypeStable, corev1.LabelTopologyRegion, corev1.LabelTopologyZone,
 	}, label) || strings.Contains(label, "beta.kubernetes.io/")
 }
 
-// follow returns a new map with what is wanted and without what no longer is, and
-// brings the ledger up to date.
-func (l ledger) follow(has, want map[string]string) map[string]string {
+// apply returns a copy of current in which the wanted keys are set, and the managed keys that are no longer wanted are
+// restored or removed. It updates the managed keys to match.
+func (managed managedKeys) apply(current, wanted map[string]string) map[string]string {
 	out := map[string]string{}
-	maps.Copy(out, has)
-	for key, before := range l {
-		if _, wanted := want[key]; wanted {
+	maps.Copy(out, current)
+	for key, before := range managed {
+		if _, stillWanted := wanted[key]; stillWanted {
 			continue
 		}
-		delete(l, key)
-		if _, there := has[key]; there && before != nil {
+		delete(managed, key)
+		if _, present := current[key]; present && before != nil {
 			out[key] = *before
 		} else {
 			delete(out, key)
 		}
 	}
-	for key, value := range want {
-		if _, kept := l[key]; !kept {
-			l[key] = nil
-			if theirs, there := has[key]; there {
-				l[key] = &theirs
+	for key, value := range wanted {
+		if _, known := managed[key]; !known {
+			managed[key] = nil
+			if theirs, present := current[key]; present {
+				managed[key] = &theirs
 			}
 		}
 		out[key] = value
@@ -137,7 +149,8 @@ func (l ledger) follow(has, want map[string]string) map[string]string {
 
 func taintKey(t corev1.Taint) string { return t.Key + ":" + string(t.Effect) }
 
-// taintValues lets the first of two taints with one key and effect win.
+// taintValues maps each taint's key and effect to its value. Of two taints with the same key and effect, the first
+// wins.
 func taintValues(taints []corev1.Taint) map[string]string {
 	values := map[string]string{}
 	for _, t := range slices.Backward(taints) {
@@ -146,14 +159,15 @@ func taintValues(taints []corev1.Taint) map[string]string {
 	return values
 }
 
-// withValues returns the first taint for each of the values, which it uses up.
-func withValues(taints []corev1.Taint, values map[string]string) (kept []corev1.Taint) {
+// takeTaints returns the first taint for each entry of values, with that entry's value. It deletes the entries that it
+// has used.
+func takeTaints(taints []corev1.Taint, values map[string]string) (taken []corev1.Taint) {
 	for _, t := range taints {
 		if value, ok := values[taintKey(t)]; ok {
 			delete(values, taintKey(t))
 			t.Value = value
-			kept = append(kept, t)
+			taken = append(taken, t)
 		}
 	}
-	return kept
+	return taken
 }

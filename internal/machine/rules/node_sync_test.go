@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// dress reads "label=value", "@annotation=value" and "!taint=value".
-func dress(items string) (labels, annotations map[string]string, taints []corev1.Taint) {
+// parseMetadata reads "label=value", "@annotation=value" and "!taint=value".
+func parseMetadata(items string) (labels, annotations map[string]string, taints []corev1.Taint) {
 	labels, annotations = map[string]string{}, map[string]string{}
 	for item := range strings.FieldsSeq(items) {
 		switch key, value, _ := strings.Cut(item, "="); key[0] {
@@ -30,12 +30,12 @@ func dress(items string) (labels, annotations map[string]string, taints []corev1
 }
 
 func (r *rig) asks(items string) *rig {
-	r.m.Spec.Labels, r.m.Spec.Annotations, r.m.Spec.Taints = dress(items)
+	r.m.Spec.Labels, r.m.Spec.Annotations, r.m.Spec.Taints = parseMetadata(items)
 	return r
 }
 
 func (r *rig) othersSet(items string) *rig {
-	labels, annotations, taints := dress(items)
+	labels, annotations, taints := parseMetadata(items)
 	node := r.Nodes[0]
 	node.Labels, node.Annotations, node.Spec.Taints = merged(node.Labels, labels), merged(node.Annotations,
 		annotations), append(node.Spec.Taints, taints...)
@@ -57,7 +57,7 @@ func (r *rig) nodeHas(want string) *rig {
 		}
 	}
 	node := r.Nodes[0]
-	labels, annotations, taints := dress(want)
+	labels, annotations, taints := parseMetadata(want)
 	others := maps.Clone(node.Annotations)
 	delete(others, mapi.MachineAnnotation)
 	delete(others, NodeMetadataAnnotation)

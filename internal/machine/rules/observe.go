@@ -2,269 +2,252 @@ package rules
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
-// observe moves the intent on as far as the evidence allows. It is the only place
-// where a read or a reply changes a stage.
+// observe moves the launch record on as far as the evidence allows. It is the only place where a read or a reply
+// changes the stage that is stored.
 func (p *pass) observe() {
-	if p.Moved {
-		p.intent.Account.Credentials = p.Subject.asked.Credentials
-	} else if p.lockedOut() {
-		p.intent.Account.Credentials, p.intent.SeenWith = p.Subject.asked.Credentials, nil
-	}
+	p.switchCredentials()
 	//plant:contested
-	if p.contest = p.contestant(); p.contest != "" {
+	p.otherOwner = p.ownerIfNotThisMachine()
+	if p.contested() {
 		return
 	}
-	// Each step may enable the next, and none leads back in one pass.
-	if p.intent.Stage == launchrecord.Open {
-		p.settleOpen()
+
+	// Each step may enable the next, and no step leads back to an earlier one within a pass.
+	if p.record.Stage == launchrecord.Open {
+		p.settleOpenLaunch()
 	}
-	switch p.intent.Stage {
+	switch p.record.Stage {
 	case launchrecord.None, launchrecord.Unsure, launchrecord.Closed:
 		p.adoptByName()
 	case launchrecord.Claimed:
-		p.verifyClaim()
+		p.verifyNamedInstance()
 	}
-	if p.intent.Stage == launchrecord.Unsure && p.neverCame(p.Subject.ref(p.intent)) {
-		p.close(nil)
+	if p.record.Stage == launchrecord.Unsure && p.launchRuledOut(p.ownRef()) {
+		p.closeLaunch(nil)
 	}
-	if p.holds() {
-		ref := p.Subject.ref(p.intent)
-		if a := p.Sighting.Absences[ref]; a.Missed && p.intent.Instance.End != launchrecord.Terminated {
-			p.kubelet = p.askKubelet(a)
-		}
-		p.instance = p.follow(&p.intent.Instance, ref, p.kubelet)
-		if p.intent.Spec == nil {
-			p.recordSpec()
-		}
+	if p.hasInstance() {
+		p.trackOwnInstance()
 	}
-	p.trustCredentials()
-	switch p.intent.Stage {
+	p.recordCredentials()
+	switch p.record.Stage {
 	case launchrecord.Launched:
-		p.followLaunch()
+		p.advanceLaunched()
 	case launchrecord.Born:
-		if p.intent.Instance.Gone() && !p.deleting() {
-			p.intent.Stage = launchrecord.Lost
+		if p.goneUnasked() {
+			p.record.Stage = launchrecord.Lost
 		}
 	}
-	if p.intent.Stage == launchrecord.Failing && p.confirmedGone(p.intent.Instance) {
-		p.intent.Abandon()
-		p.close(p.intent.Refusal)
+	if p.record.Stage == launchrecord.Failing && p.confirmedGone(p.record.Instance) {
+		p.record.Abandon()
+		p.closeLaunch(p.record.Refusal)
 	}
 	p.trackDuplicates()
 }
 
-// lockedOut reports whether a refused Machine's old credentials are rejected. Mending
-// them must be enough to get it going. While they work, they release what they made
-// before the Machine moves, for the new ones may lead to another account.
-func (p *pass) lockedOut() bool {
-	rejected := func(err *cloud.Error) bool { return err != nil && err.Class == cloud.Unauthorised }
-	return p.intent.Stage == launchrecord.Closed && p.Subject.asked.Provider != "" &&
-		(rejected(p.Sighting.Err) || rejected(p.Memory.latest(Release).Err))
+// switchCredentials moves the record to the credentials that the spec names, when that is safe.
+func (p *pass) switchCredentials() {
+	switch {
+	case p.Moved:
+		p.record.Account.Credentials = p.Subject.specAccount.Credentials
+	case p.oldCredentialsRejected():
+		p.record.Account.Credentials = p.Subject.specAccount.Credentials
+		p.record.SeenWith = nil
+	}
 }
 
-// holds reports whether the record names an instance.
-func (p *pass) holds() bool {
-	return slices.Contains([]launchrecord.Stage{launchrecord.Launched, launchrecord.Failing, launchrecord.Born,
-		launchrecord.Lost}, p.intent.Stage)
+// oldCredentialsRejected reports whether the cloud rejects the recorded credentials of a Machine whose launch was
+// refused. Naming good credentials in the spec must be enough to get that Machine going. While the old credentials
+// work, they first delete the side resources that they created, because the new ones may lead to another account.
+func (p *pass) oldCredentialsRejected() bool {
+	if p.record.Stage != launchrecord.Closed || p.Subject.specAccount.Provider == "" {
+		return false
+	}
+	return hasClass(p.Sighting.Err, cloud.Unauthorised) || hasClass(p.Memory.latest(Release).Err, cloud.Unauthorised)
 }
 
-// readable reports whether the sighting is fit to conclude from.
+// hasInstance reports whether the record names an instance, which may be gone by now.
+func (p *pass) hasInstance() bool {
+	switch p.record.Stage {
+	case launchrecord.Launched, launchrecord.Failing, launchrecord.Born, launchrecord.Lost:
+		return true
+	}
+	return false
+}
+
+// goneUnasked reports whether the instance is gone although the Machine is not deleted.
+func (p *pass) goneUnasked() bool { return p.record.Instance.Gone() && !p.deleting() }
+
+// readable reports whether the observation is recent enough to draw conclusions from.
 func (p *pass) readable() bool { return p.Sighting.Read && p.Sighting.Err == nil }
 
-func (p *pass) find(ref cloud.Ref) (cloud.Instance, bool) {
+// ownRef identifies the Machine's own instance, by the record as it is at this point of the pass.
+func (p *pass) ownRef() cloud.Ref { return p.Subject.ref(p.record) }
+
+func (p *pass) ownAbsence() inventory.Absence { return p.Sighting.Absences[p.ownRef()] }
+
+// shown returns the instance that ref identifies, and whether a recent read shows it.
+func (p *pass) shown(ref cloud.Ref) (cloud.Instance, bool) {
 	i, ok := p.Sighting.Find(ref)
 	return i, ok && p.readable()
 }
 
-// settleOpen looks for the outcome of a request that may have been sent.
-func (p *pass) settleOpen() {
-	launch, ref := p.intent.Launch, p.Subject.ref(p.intent)
-	i, ok := p.find(ref)
-	if !ok {
-		i, ok = p.Memory.launched(launch.Token)
+// settleOpenLaunch looks for the outcome of a launch request that may have been sent.
+func (p *pass) settleOpenLaunch() {
+	launch := p.record.Launch
+	ref := p.ownRef()
+	i, found := p.shown(ref)
+	if !found {
+		i, found = p.Memory.launchedInstance(launch.Token)
 	}
-	refusal := p.Memory.refused(launch)
+	refusal := p.Memory.launchError(launch)
 	switch {
-	case ok:
-		p.intent.Stage, p.intent.Instance, p.intent.Refusal = launchrecord.Launched, held(i), nil
+	case found:
+		p.recordInstance(launchrecord.Launched, i)
 		//plant:launch-accepted
-		p.intent.Launch.Choices = nil
-		p.note("Create", fmt.Sprintf("Launched instance %s", i.StatusID))
-	case p.Memory.latest(Launch).busy:
+		p.record.Launch.Choices = nil
+		p.emit(normal("Create"), "Launched instance "+i.StatusID)
+	case p.Memory.latest(Launch).inFlight:
+		// The reply is still to come.
 		//plant:definite-refusal
 	case refusal != nil && refusal.Class != cloud.Unknown && launch.Sends == 1:
-		// A refusal speaks only for its own send, so it is definite only when
-		// there was no other.
-		p.close(refusal)
+		// A refusal answers only its own send, so it closes the launch only if there was no other send.
+		p.closeLaunch(refusal)
 		//plant:settle-period
-	case p.neverCame(ref):
-		p.intent.Abandon()
-		p.close(cloud.Errorf(cloud.Blocked, "an unanswered launch request came to nothing"))
+	case p.launchRuledOut(ref):
+		p.record.Abandon()
+		p.closeLaunch(cloud.Errorf(cloud.Blocked, "an unanswered launch request came to nothing"))
 	}
 }
 
-// close ends an intent that left no instance, which allows another.
-func (p *pass) close(why *cloud.Error) {
-	p.intent.Stage, p.intent.Refusal = launchrecord.Closed, why
-	p.intent.Launch, p.intent.Instance, p.intent.Spec, p.instance = launchrecord.Launch{}, launchrecord.Held{}, nil, nil
+// recordInstance makes i the Machine's own instance.
+func (p *pass) recordInstance(stage launchrecord.Stage, i cloud.Instance) {
+	p.record.Stage = stage
+	p.record.Instance = asOwned(i)
+	p.record.Refusal = nil
 }
 
-// followLaunch watches an instance that has not yet been seen running.
-func (p *pass) followLaunch() {
-	i := p.instance
-	switch {
-	case i != nil && i.LaunchFailure != nil && len(p.nodesOf(i.ProviderID)) > 0:
-		// Its Node shows that it ran unseen, so what failed was not its launch.
-		p.intent.Stage = launchrecord.Born
-	case i != nil && i.LaunchFailure != nil:
-		p.intent.Stage, p.intent.Refusal = launchrecord.Failing, i.LaunchFailure
-	case p.intent.Instance.Gone() && !p.deleting():
-		p.intent.Stage = launchrecord.Lost
-	case i != nil && (i.State == cloud.Running || i.State == cloud.Stopped):
-		p.intent.Stage = launchrecord.Born
-	}
-}
-
-// follow updates what is known of a held instance's end, and returns it as read.
-func (p *pass) follow(h *launchrecord.Held, ref cloud.Ref, kubelet pulse) *cloud.Instance {
-	i, ok := p.find(ref)
-	if h.End == launchrecord.Terminated && i.State != cloud.Terminated {
-		// A read that lags behind the proof.
-		return nil
-	}
-	// An absence from before the cloud accepted its termination says nothing of that.
-	stored := h.End
-	asked := slices.Contains(p.Memory.latest(Terminate).Accepted, h.ID)
-	// The acceptance is stored with the first read that differs, which saves a write.
-	if h.End == "" && asked && (!ok || i.State != cloud.Running) {
-		h.End = launchrecord.Accepted
-	}
-	switch {
-	case !ok:
-		if p.vanished(ref, stored, kubelet) {
-			h.End = launchrecord.Absent
-		} else if h.End == launchrecord.Absent && kubelet == alive {
-			h.End = ""
-		}
-		return nil
-	case i.State == cloud.Terminated:
-		h.End = launchrecord.Terminated
-	case i.State == cloud.Terminating:
-		h.End = launchrecord.Accepted
-	case h.End == launchrecord.Absent, i.State == cloud.Running && !asked:
-		// It is back, or somebody's attempt to end it failed.
-		h.End = ""
-	}
-	h.ID, h.ProviderID = i.ID, cmp.Or(h.ProviderID, i.ProviderID)
-	return &i
-}
-
-func held(i cloud.Instance) launchrecord.Held {
+func asOwned(i cloud.Instance) launchrecord.Held {
 	return launchrecord.Held{ID: i.ID, ProviderID: i.ProviderID, Place: i.Place}
 }
 
-// verifyClaim checks the instance that a Machine names without a record of ours.
-func (p *pass) verifyClaim() {
-	ref := p.Subject.ref(p.intent)
-	if i, ok := p.find(ref); ok {
-		p.adopt(i)
-	} else if a := p.Sighting.Absences[ref]; a.Missed && p.vanished(ref, "", p.askKubelet(a)) {
-		p.intent.Stage = launchrecord.Lost
-		p.intent.Instance = launchrecord.Held{ProviderID: ref.ProviderID, Place: ref.Place, End: launchrecord.Absent}
-		p.inherit(p.m.Status.Addresses)
+// closeLaunch ends a launch that left no instance, which allows another launch.
+func (p *pass) closeLaunch(why *cloud.Error) {
+	p.record.Stage, p.record.Refusal = launchrecord.Closed, why
+	p.record.Launch = launchrecord.Launch{}
+	p.record.Instance = launchrecord.Held{}
+	p.record.Spec = nil
+	p.instance = nil
+}
+
+// advanceLaunched decides the next stage of an instance that has not yet been seen running.
+func (p *pass) advanceLaunched() {
+	i := p.instance
+	launchFailed := i != nil && i.LaunchFailure != nil
+	switch {
+	case launchFailed && len(p.nodesOf(i.ProviderID)) > 0:
+		// The Node proves that the instance ran between two reads, so its launch did succeed.
+		p.record.Stage = launchrecord.Born
+	case launchFailed:
+		p.record.Stage, p.record.Refusal = launchrecord.Failing, i.LaunchFailure
+	case p.goneUnasked():
+		p.record.Stage = launchrecord.Lost
+	case i != nil && hasRun(*i):
+		p.record.Stage = launchrecord.Born
 	}
 }
 
-// adoptByName takes a live instance that is provably the Machine's, preferring
-// one that has joined the cluster and then the oldest.
-func (p *pass) adoptByName() {
-	candidates := slices.DeleteFunc(p.adoptable(), p.mayBeStale)
-	if len(candidates) == 0 {
-		return
+func hasRun(i cloud.Instance) bool { return i.State == cloud.Running || i.State == cloud.Stopped }
+
+// trackOwnInstance sets p.instance, and asks the kubelet if reads miss the instance.
+func (p *pass) trackOwnInstance() {
+	if absence := p.ownAbsence(); absence.Missed && p.record.Instance.End != launchrecord.Terminated {
+		p.kubelet = p.askKubelet(absence)
 	}
-	unjoined := func(i cloud.Instance) bool { return len(p.nodesOf(i.ProviderID)) == 0 }
-	i := slices.MinFunc(candidates, func(a, b cloud.Instance) int {
-		return cmp.Or(compareBools(unjoined(a), unjoined(b)), a.Created.Compare(b.Created))
-	})
-	p.intent.Adopted = p.intent.Adopted || i.Owner == ""
-	p.adopt(i)
-}
-
-func (p *pass) adoptable() []cloud.Instance {
-	return slices.DeleteFunc(p.provablyOwn(), func(i cloud.Instance) bool { return p.intent.Closes(i.Token) })
-}
-
-// mayBeStale reports whether a lagging list could be showing an instance that an
-// earlier Machine of this name saw end. To adopt it would fail this one for good. A
-// restored Machine shares the fate of one that ran, but not of a launch that failed.
-func (p *pass) mayBeStale(i cloud.Instance) bool {
-	ran := i.State == cloud.Running || i.State == cloud.Stopped
-	return i.Owner != "" && (p.intent.Stage == launchrecord.None || !ran) &&
-		p.Sighting.Absences[p.Subject.ref(p.intent)].Total < p.Config.AbsenceHold
-}
-
-// adopt takes an instance as already born. Its past is unknown, so it is never
-// taken for the remains of a failed launch and destroyed.
-func (p *pass) adopt(i cloud.Instance) {
-	p.intent.Stage, p.intent.Instance, p.intent.Refusal = launchrecord.Born, held(i), nil
-	p.intent.Place = cmp.Or(i.Place, p.intent.Place)
-	p.inherit(i.Addresses)
-	if !i.Ended() {
-		p.note("Update", fmt.Sprintf("Adopted instance %s", i.StatusID))
+	p.instance = p.trackEnd(&p.record.Instance, p.ownRef(), p.kubelet)
+	if p.record.Spec == nil {
+		p.recordSpec()
 	}
 }
 
-// inherit assumes that whoever launched the instance did all that the spec asks.
-func (p *pass) inherit(addresses []corev1.NodeAddress) {
-	p.intent.SideResources = p.intent.SideResources || p.Subject.spec.SideResources || p.Subject.status.Host != ""
-	p.recordMemberships(addresses)
+// trackEnd updates what the record says of an instance's end. It returns the instance as the read shows it, or nil.
+func (p *pass) trackEnd(owned *launchrecord.Held, ref cloud.Ref, kubelet kubeletState) *cloud.Instance {
+	i, shown := p.shown(ref)
+	if owned.End == launchrecord.Terminated && i.State != cloud.Terminated {
+		// The cloud has already said that the instance is terminated, so this read lags.
+		return nil
+	}
+	// The absence is judged by the stored end. An absence that began before the cloud accepted a termination
+	// says nothing about that termination.
+	storedEnd := owned.End
+	accepted := slices.Contains(p.Memory.latest(Terminate).Accepted, owned.ID)
+	running := shown && i.State == cloud.Running
+	// An accepted termination is stored only with the first read that differs, which saves a write.
+	if owned.End == "" && accepted && !running {
+		owned.End = launchrecord.Accepted
+	}
+	switch {
+	case !shown:
+		if p.missedLongEnough(ref, storedEnd, kubelet) {
+			owned.End = launchrecord.Absent
+		} else if owned.End == launchrecord.Absent && kubelet == kubeletAlive {
+			owned.End = ""
+		}
+		return nil
+	case i.State == cloud.Terminated:
+		owned.End = launchrecord.Terminated
+	case i.State == cloud.Terminating:
+		owned.End = launchrecord.Accepted
+	case owned.End == launchrecord.Absent, running && !accepted:
+		// The instance is back, or somebody's attempt to terminate it failed.
+		owned.End = ""
+	}
+	owned.ID, owned.ProviderID = i.ID, cmp.Or(owned.ProviderID, i.ProviderID)
+	return &i
 }
 
-// trackDuplicates records every further instance that is provably the Machine's,
-// so that deletion confirms each one gone rather than trusting a list.
+// trackDuplicates records every further instance that is provably the Machine's. A deletion can then confirm that each
+// of them is gone, and need not trust a list to be complete.
 func (p *pass) trackDuplicates() {
-	if !p.intent.Stage.Stored() {
+	if !p.record.Stage.Stored() {
 		return
 	}
-	duplicates := slices.Clone(p.intent.Duplicates)
-	for _, i := range p.provablyOwn() {
-		if !slices.ContainsFunc(duplicates, func(h launchrecord.Held) bool { return h.ID == i.ID }) {
-			duplicates = append(duplicates, held(i))
+	duplicates := slices.Clone(p.record.Duplicates)
+	for _, i := range p.provablyOwnInstances() {
+		if !containsID(duplicates, i.ID) {
+			duplicates = append(duplicates, asOwned(i))
 		}
 	}
-	p.intent.Duplicates = nil
-	for _, h := range duplicates {
-		kubelet := silent
-		if h.ProviderID != p.intent.Instance.ProviderID && slices.ContainsFunc(p.nodesOf(h.ProviderID), Reports) {
-			kubelet = alive
-		}
-		i := p.follow(&h, p.Subject.heldRef(h, ""), kubelet)
-		if h.ID == p.intent.Instance.ID || i != nil && i.Owner == "" && len(p.rivalsFor(h.ProviderID, h.ID)) > 0 {
+	p.record.Duplicates = nil
+	for _, duplicate := range duplicates {
+		i := p.trackEnd(&duplicate, p.Subject.refTo(duplicate, ""), p.kubeletOfDuplicate(duplicate))
+		anothers := i != nil && i.Owner == "" && len(p.otherReferencesTo(duplicate.ProviderID, duplicate.ID)) > 0
+		if duplicate.ID == p.record.Instance.ID || anothers {
 			continue
 		}
-		// A deletion still has the Node of a gone duplicate to remove.
-		if !p.confirmedGone(h) || p.deleting() {
-			p.intent.Duplicates = append(p.intent.Duplicates, h)
+		// A deletion keeps a duplicate that is gone, because its Node is still to be deleted.
+		if !p.confirmedGone(duplicate) || p.deleting() {
+			p.record.Duplicates = append(p.record.Duplicates, duplicate)
 		}
 	}
 }
 
-// compareBools orders false before true.
-func compareBools(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case b:
-		return -1
+// kubeletOfDuplicate judges a duplicate's kubelet by its Node. A Node with the providerID of the Machine's own instance
+// says nothing about the duplicate.
+func (p *pass) kubeletOfDuplicate(duplicate launchrecord.Held) kubeletState {
+	if duplicate.ProviderID != p.record.Instance.ProviderID &&
+		slices.ContainsFunc(p.nodesOf(duplicate.ProviderID), Reports) {
+		return kubeletAlive
 	}
-	return 1
+	return kubeletSilent
+}
+
+func containsID(instances []launchrecord.Held, id string) bool {
+	return slices.ContainsFunc(instances, func(owned launchrecord.Held) bool { return owned.ID == id })
 }

@@ -13,30 +13,30 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Fate is what a drain does with one pod.
-type Fate int
+// A PodAction is what a drain does with one pod.
+type PodAction int
 
-// The fates of a pod.
+// The actions of a drain.
 const (
-	// Evict asks for its eviction, which honours disruption budgets.
-	Evict Fate = iota
-	// Await waits for it to finish shutting down.
+	// Evict asks for the pod's eviction, which honours disruption budgets.
+	Evict PodAction = iota
+	// Await waits for the pod to finish shutting down.
 	Await
-	// Keep leaves it on the Node, with its volumes.
+	// Keep leaves the pod on the Node, with its volumes.
 	Keep
-	// Forget counts it as gone: it is deleted, and no kubelet will confirm that.
+	// Forget is for a deleted pod whose end no kubelet will confirm.
 	Forget
-	// Dismiss asks for its eviction and does not wait. It came in spite of the cordon, so
-	// its replacement may too, and only its budget's consent matters.
+	// Dismiss is for a pod that arrived after the cordon. Its replacement may arrive too, so the drain
+	// needs only the consent of the pod's disruption budget, and does not wait for the pod to stop.
 	Dismiss
 )
 
-// FateOf returns a pod's fate. daemon says that a DaemonSet that still exists
-// controls it, and would only put it back.
-func FateOf(pod *corev1.Pod, daemon bool, drain Call) Fate {
+// FateOf returns what a round of a drain does with a pod. daemon is true if the pod's DaemonSet still exists, and so
+// would only put the pod back.
+func FateOf(pod *corev1.Pod, daemon bool, drain Call) PodAction {
 	arrivedAfterCordon := drain.Residents != nil && !slices.Contains(drain.Residents, pod.UID)
 	switch {
-	case isMirror(pod) || daemon && !finished(pod):
+	case isMirrorPod(pod), daemon && !finished(pod):
 		return Keep
 	case arrivedAfterCordon && countsForBudget(pod):
 		return Dismiss
@@ -54,13 +54,13 @@ func finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func isMirror(pod *corev1.Pod) bool {
+func isMirrorPod(pod *corev1.Pod) bool {
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey)
 }
 
 // IsWorkload reports whether a pod would have to move if its Node went.
 func IsWorkload(pod *corev1.Pod) bool {
-	return !finished(pod) && pod.DeletionTimestamp == nil && DaemonSetOf(pod) == "" && !isMirror(pod)
+	return !finished(pod) && pod.DeletionTimestamp == nil && DaemonSetOf(pod) == "" && !isMirrorPod(pod)
 }
 
 func countsForBudget(pod *corev1.Pod) bool {
@@ -75,18 +75,21 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, true)
 }
 
-// ToleratesCordon reports whether a pod, or its replacement, can land on a Node that has been
-// drained. A budget then counts it as healthy, although it ends with that Node.
+// ToleratesCordon reports whether a pod, or its replacement, can be scheduled to a Node that has been drained. A
+// disruption budget then counts that pod as healthy, although the pod will end with the Node.
 func ToleratesCordon(pod *corev1.Pod) bool {
 	return tolerates(pod, cordonTaint) && IsWorkload(pod)
 }
 
-// CouldRunOn reports whether a working Node would take a pod, as far as its labels and taints tell.
+// CouldRunOn reports whether a pod could move to a Node. The Node must be working, and its labels and taints must
+// suit the pod.
 func CouldRunOn(pod *corev1.Pod, node *corev1.Node) bool {
-	repels := func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, t) }
+	untolerated := func(t corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, t)
+	}
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node) // The API server has validated the terms.
 	return matches && node.Name != pod.Spec.NodeName && !node.Spec.Unschedulable && node.DeletionTimestamp == nil &&
-		conditions.NodeIsReady(node) && !slices.ContainsFunc(node.Spec.Taints, repels)
+		conditions.NodeIsReady(node) && !slices.ContainsFunc(node.Spec.Taints, untolerated)
 }
 
 // DaemonSetOf returns the name of the DaemonSet that controls a pod, or "".
@@ -99,16 +102,16 @@ func DaemonSetOf(pod *corev1.Pod) string {
 
 // ClaimsOf returns the names of a pod's PersistentVolumeClaims.
 func ClaimsOf(pod *corev1.Pod) []string {
-	var claims []string
+	var names []string
 	for _, v := range pod.Spec.Volumes {
 		switch {
 		case v.PersistentVolumeClaim != nil:
-			claims = append(claims, v.PersistentVolumeClaim.ClaimName)
+			names = append(names, v.PersistentVolumeClaim.ClaimName)
 		case v.Ephemeral != nil:
-			claims = append(claims, pod.Name+"-"+v.Name)
+			names = append(names, pod.Name+"-"+v.Name)
 		}
 	}
-	return claims
+	return names
 }
 
 // HandleOf returns the cloud's name for a volume that attaches to Nodes, or "".

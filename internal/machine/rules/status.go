@@ -21,82 +21,102 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// writeStatus derives all that Muster says about the Machine from this one pass,
-// so that a pass also repairs whatever a crash or an edit left in disagreement.
+// writeStatus derives everything that Muster says about the Machine from this one pass. So each pass also repairs any
+// fields that a crash or an edit left in disagreement. w is the Machine's wait, or nil.
 func (p *pass) writeStatus(w *wait) {
+	if p.instanceFromReply() != nil {
+		p.wakeAt(p.replyExpiry())
+	}
 	p.writeRecord()
 	p.writeIdentity()
 	p.writePhase()
 	p.writeState(w)
 	p.writeReady(w)
-	p.set(p.instanceExists(w))
-	p.set(hookCondition(machinev1.MachineDrainable, "preDrain", p.m.Spec.LifecycleHooks.PreDrain))
-	p.set(hookCondition(machinev1.MachineTerminable, "preTerminate", p.m.Spec.LifecycleHooks.PreTerminate))
-	p.flag(conditions.SpecHonoured, "FieldsIgnored", p.ignoredFields())
-	p.flag(conditions.InstanceUnique, "DuplicateInstances", p.duplicatesMessage())
-	p.touch()
+	p.setCondition(p.instanceExistsCondition(w))
+	hooks := p.m.Spec.LifecycleHooks
+	p.setCondition(hookCondition(machinev1.MachineDrainable, "preDrain", hooks.PreDrain))
+	p.setCondition(hookCondition(machinev1.MachineTerminable, "preTerminate", hooks.PreTerminate))
+	p.writeWarning(conditions.SpecHonoured, "FieldsIgnored", p.ignoredFieldsMessage())
+	p.writeWarning(conditions.InstanceUnique, "DuplicateInstances", p.duplicatesMessage())
+	p.updateLastUpdated()
 }
 
-// writeRecord stores the intent. A Machine that may have an instance gets the finalizer too.
+// writeRecord stores the launch record. A Machine that may have an instance gets the finalizer in the same write.
 func (p *pass) writeRecord() {
-	if p.intent.Stage.Stored() {
-		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, launchrecord.Annotation, p.intent.Encode())
+	if p.record.Stage == launchrecord.None {
+		return
 	}
-	if p.intent.Stage != launchrecord.None {
-		delete(p.m.Annotations, FinalizerAnnotation)
+	if p.record.Stage.Stored() {
+		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, launchrecord.Annotation, p.record.Encode())
 	}
-	if p.intent.Stage != launchrecord.None && p.contest == "" && !p.deleting() && !hasFinalizer(p.m) {
+	delete(p.m.Annotations, FinalizerAnnotation)
+	if !p.contested() && !p.deleting() && !hasFinalizer(p.m) {
 		p.m.Finalizers = append(p.m.Finalizers, machinev1.MachineFinalizer)
 	}
 }
 
-// seen returns the instance as last read or, until a launch can be read, as the
-// cloud's reply described it. A reply grows stale like any other observation.
-func (p *pass) seen() *cloud.Instance {
-	if i, ok := p.Memory.launched(p.intent.Launch.Token); ok && !i.Ended() && p.instance == nil &&
-		p.intent.Stage == launchrecord.Launched && p.intent.Instance.End == "" && p.readable() &&
-		!p.due(p.Memory.latest(Launch).finished.Add(p.Config.AbsenceHold)) {
-		return &i
+// reportedInstance returns the instance that the status describes, or nil.
+func (p *pass) reportedInstance() *cloud.Instance { return cmp.Or(p.instance, p.instanceFromReply()) }
+
+// instanceFromReply returns a new instance as the reply to its launch described it, while reads do not show it yet.
+// Otherwise it returns nil.
+func (p *pass) instanceFromReply() *cloud.Instance {
+	justLaunched := p.record.Stage == launchrecord.Launched && p.record.Instance.End == ""
+	if !justLaunched || p.instance != nil || !p.readable() {
+		return nil
 	}
-	return p.instance
+	i, ok := p.Memory.launchedInstance(p.record.Launch.Token)
+	if !ok || i.Ended() || p.reached(p.replyExpiry()) {
+		return nil
+	}
+	return &i
 }
 
-// writeIdentity records which instance and Node the Machine has. The providerID
-// waits until no other instance can take this one's place.
+// replyExpiry returns when the reply to a launch becomes too old to report.
+func (p *pass) replyExpiry() time.Time {
+	return p.Memory.latest(Launch).finished.Add(p.Config.AbsenceHold)
+}
+
+// writeIdentity writes which instance and Node the Machine has. The providerID is written only at the stage Born, when
+// no other instance can take this one's place.
 func (p *pass) writeIdentity() {
-	if p.contest != "" {
+	if p.contested() {
 		p.m.Status.Addresses, p.m.Status.NodeRef = nil, nil
 		return
 	}
-	if p.intent.Stage == launchrecord.Born && p.intent.Instance.ProviderID != "" &&
-		!strings.EqualFold(ptr.Deref(p.m.Spec.ProviderID, ""), p.intent.Instance.ProviderID) {
-		p.m.Spec.ProviderID = new(p.intent.Instance.ProviderID)
+	born := p.record.Stage == launchrecord.Born
+	if id := p.record.Instance.ProviderID; born && id != "" && !sameProviderID(mapi.ProviderID(p.m), id) {
+		p.m.Spec.ProviderID = &id
 	}
-	if n := p.node.node; n != nil &&
-		(p.intent.Stage == launchrecord.Born || p.intent.Stage == launchrecord.Lost && p.intent.Instance.End == "") {
-		if ref := p.m.Status.NodeRef; ref == nil || ref.Name != n.Name || ref.UID != n.UID {
-			p.m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: n.Name, UID: n.UID}
-		}
+	reappeared := p.record.Stage == launchrecord.Lost && p.record.Instance.End == ""
+	if born || reappeared {
+		p.linkNode()
 	}
-	i := p.seen()
-	switch {
-	case p.intent.Instance.Gone() || p.unlaunched():
-		// They may be another instance's by now.
+	switch i := p.reportedInstance(); {
+	case p.record.Instance.Gone() || p.beforeLaunch():
+		// The addresses may be another instance's by now.
 		p.m.Status.Addresses = nil
 	case i != nil && !i.Ended():
 		p.m.Status.Addresses = slices.Clone(i.Addresses)
-		for key, value := range map[string]string{mapi.RegionLabel: i.Region, mapi.ZoneLabel: i.Zone,
-			mapi.InstanceTypeLabel: i.Type} {
-			if value != "" {
-				metav1.SetMetaDataLabel(&p.m.ObjectMeta, key, value)
-			}
-		}
-		if i.Spot && p.intent.Stage == launchrecord.Born {
-			metav1.SetMetaDataLabel(&p.m.ObjectMeta, mapi.InterruptibleLabel, "")
-			p.m.Spec.Labels = merged(p.m.Spec.Labels, p.spotLabel())
-		}
+		p.writeInstanceLabels(i)
 	}
 }
+
+func (p *pass) writeInstanceLabels(i *cloud.Instance) {
+	labels := map[string]string{mapi.RegionLabel: i.Region, mapi.ZoneLabel: i.Zone, mapi.InstanceTypeLabel: i.Type}
+	for key, value := range labels {
+		if value != "" {
+			metav1.SetMetaDataLabel(&p.m.ObjectMeta, key, value)
+		}
+	}
+	if i.Spot && p.record.Stage == launchrecord.Born {
+		metav1.SetMetaDataLabel(&p.m.ObjectMeta, mapi.InterruptibleLabel, "")
+		p.m.Spec.Labels = merged(p.m.Spec.Labels, p.spotLabel())
+	}
+}
+
+// lostMessage is the original's errorMessage for a lost instance. Users' tools match on it.
+const lostMessage = "can't find created instance"
 
 func (p *pass) writePhase() {
 	status := &p.m.Status
@@ -105,19 +125,21 @@ func (p *pass) writePhase() {
 	case p.deleting():
 		phase = machinev1.PhaseDeleting
 	case phase == machinev1.PhaseFailed:
-		// Only deletion leaves it, and the first cause stands.
+		// Only a deletion ends the phase Failed, and the first error is kept.
 		return
 	case p.failure != nil:
-		status.Phase, status.ErrorMessage = new(machinev1.PhaseFailed), new(conditions.Clip(p.failure.Message))
+		status.Phase = new(machinev1.PhaseFailed)
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineError)
+		status.ErrorMessage = new(conditions.Clip(p.failure.Message))
 		return
-	case p.contest != "" || p.intent.Stage == launchrecord.Claimed:
-		// Whatever it was stands until the claim is verified.
+	case p.contested() || p.record.Stage == launchrecord.Claimed:
+		// The phase stays as it is until the instance is known to be this Machine's.
 		//plant:lost-phase
-	case p.intent.Stage == launchrecord.Lost:
-		status.Phase, status.ErrorReason, status.ErrorMessage = new(machinev1.PhaseFailed), nil, new(lostMessage)
+	case p.record.Stage == launchrecord.Lost:
+		status.Phase = new(machinev1.PhaseFailed)
+		status.ErrorReason, status.ErrorMessage = nil, new(lostMessage)
 		return
-	case p.intent.Stage != launchrecord.Born:
+	case p.record.Stage != launchrecord.Born:
 		phase = machinev1.PhaseProvisioning
 	case status.NodeRef == nil:
 		phase = machinev1.PhaseProvisioned
@@ -130,44 +152,45 @@ func (p *pass) writePhase() {
 	status.ErrorReason, status.ErrorMessage = nil, nil
 }
 
-// state is the one value of both the annotation and providerStatus.
+// state returns the instance state for both the annotation and providerStatus, so that the two cannot disagree.
 func (p *pass) state() string {
-	i := p.seen()
+	i := p.reportedInstance()
 	//plant:machine-failed
-	failed := p.intent.Stage == launchrecord.Lost || ptr.Deref(p.m.Status.Phase, "") == machinev1.PhaseFailed
+	failed := p.record.Stage == launchrecord.Lost || mapi.IsFailed(p.m)
+	endedAndFailed := i != nil && i.Ended() && failed
 	switch {
 	//plant:instance-state
-	case i != nil && (!failed || !i.Ended()):
+	case i != nil && !endedAndFailed:
 		return cmp.Or(i.RawState, mapi.UnknownState)
-	case p.contest != "":
+	case p.contested():
 		return ""
-	case failed || p.holds() || p.intent.Stage == launchrecord.Claimed:
+	case failed || p.hasInstance() || p.record.Stage == launchrecord.Claimed:
 		return mapi.UnknownState
 	}
-	if candidates := p.adoptable(); len(candidates) > 0 && p.intent.Stage != launchrecord.None {
+	if candidates := p.adoptableInstances(); len(candidates) > 0 && p.record.Stage != launchrecord.None {
 		return candidates[0].RawState
 	}
 	return ""
 }
 
+// writeState writes providerStatus and the state annotation.
 func (p *pass) writeState(w *wait) {
 	old := p.Subject.status
 	next := cloud.Status{ID: old.ID, State: p.state(), Host: old.Host, Conditions: slices.Clone(old.Conditions)}
-	if i := p.seen(); i != nil {
+	if i := p.reportedInstance(); i != nil {
 		next.ID, next.Host = cmp.Or(i.StatusID, old.ID), cmp.Or(i.Host, old.Host)
-	} else if p.unlaunched() {
+	} else if p.beforeLaunch() {
 		next.ID = ""
 	}
-	if c, ok := p.creation(w); ok {
+	if c, ok := p.creationCondition(w); ok {
 		meta.SetStatusCondition(&next.Conditions, c)
 	}
-
 	p.storeState(next)
 }
 
-// disownState replaces what was last said of an instance that is no longer watched.
-func (p *pass) disownState(w *wait) {
-	p.set(conditions.Unknown(machinev1.InstanceExistsCondition, w.reason, w.message))
+// writeUnknownState withdraws what the status last said about an instance that Muster can no longer track.
+func (p *pass) writeUnknownState(w *wait) {
+	p.setCondition(conditions.Unknown(machinev1.InstanceExistsCondition, w.reason, w.message))
 	next := p.Subject.status
 	next.State = mapi.UnknownState
 	p.storeState(next)
@@ -186,25 +209,26 @@ func (p *pass) storeState(next cloud.Status) {
 	}
 }
 
-// creation is the condition in providerStatus, which OpenShift's console shows.
-func (p *pass) creation(w *wait) (c metav1.Condition, ok bool) {
-	c = metav1.Condition{Type: p.Subject.traits.Status.Condition,
-		LastTransitionTime: metav1.NewTime(p.Now.Truncate(time.Second))}
-	if w != nil && w.event == "FailedCreate" {
-		c.Status, c.Reason, c.Message = metav1.ConditionFalse, machinev1.MachineCreationFailedConditionReason, conditions.Clip(
-			w.message,
-		)
+// creationCondition returns the condition in providerStatus, which OpenShift's console shows. ok is false if the stored
+// condition is to stay as it is.
+func (p *pass) creationCondition(w *wait) (c metav1.Condition, ok bool) {
+	c.Type = p.Subject.traits.Status.Condition
+	c.LastTransitionTime = metav1.NewTime(p.Now.Truncate(time.Second))
+	if w != nil && w.launchRefused {
+		c.Status, c.Reason = metav1.ConditionFalse, machinev1.MachineCreationFailedConditionReason
+		c.Message = conditions.Clip(w.message)
 		return c, true
 	}
-	c.Status, c.Reason, c.Message = metav1.ConditionTrue, machinev1.MachineCreationSucceededConditionReason, "Machine successfully created"
-	return c, p.intent.Stage == launchrecord.Born && !meta.IsStatusConditionTrue(p.Subject.status.Conditions, c.Type)
+	c.Status, c.Reason = metav1.ConditionTrue, machinev1.MachineCreationSucceededConditionReason
+	c.Message = "Machine successfully created"
+	return c, p.record.Stage == launchrecord.Born && !meta.IsStatusConditionTrue(p.Subject.status.Conditions, c.Type)
 }
 
 func (p *pass) writeReady(w *wait) {
 	var c machinev1.Condition
 	switch {
 	case w == nil:
-		p.set(conditions.True(conditions.Ready, conditions.NodeReady, ""))
+		p.setCondition(conditions.True(conditions.Ready, conditions.NodeReady, ""))
 		return
 	case w.reason == conditions.CloudUnreadable:
 		//plant:unreadable-condition
@@ -214,25 +238,23 @@ func (p *pass) writeReady(w *wait) {
 	default:
 		c = conditions.False(conditions.Ready, w.reason, w.message)
 	}
-	if p.set(c) && w.event != "" {
-		p.plan.Events = append(p.plan.Events, Event{
-			Warning: strings.HasPrefix(w.event, "Failed"), Reason: w.event, Message: conditions.Clip(w.message),
-		})
+	if changed := p.setCondition(c); changed && w.event != (eventKind{}) {
+		p.emit(w.event, w.message)
 	}
 }
 
-func (p *pass) instanceExists(w *wait) machinev1.Condition {
+func (p *pass) instanceExistsCondition(w *wait) machinev1.Condition {
 	const t = machinev1.InstanceExistsCondition
-	switch i := p.seen(); {
-	case p.contest != "":
-		return conditions.False(t, conditions.InstanceContested, "the instance belongs to "+p.contest)
-	case p.intent.Instance.End == launchrecord.Terminated:
+	switch {
+	case p.contested():
+		return conditions.False(t, conditions.InstanceContested, "the instance belongs to "+p.otherOwner)
+	case p.record.Instance.End == launchrecord.Terminated:
 		return conditions.False(t, machinev1.InstanceMissingReason, "the instance was terminated")
 	case p.Sighting.Err != nil:
 		return conditions.Unknown(t, machinev1.ErrorCheckingProviderReason, p.Sighting.Err.Message)
-	case i != nil:
-		return conditions.True(t, p.existsReason(), "")
-	case p.holds() || p.intent.Stage == launchrecord.Claimed:
+	case p.reportedInstance() != nil:
+		return conditions.True(t, p.instanceExistsReason(), "")
+	case p.hasInstance() || p.record.Stage == launchrecord.Claimed:
 		return conditions.False(t, machinev1.InstanceMissingReason, "the cloud does not show the instance")
 	case w.reason == conditions.LaunchUnsettled:
 		return conditions.Unknown(t, w.reason, w.message)
@@ -240,54 +262,52 @@ func (p *pass) instanceExists(w *wait) machinev1.Condition {
 	return conditions.False(t, machinev1.InstanceNotCreatedReason, w.message)
 }
 
-// longAbsence tells an outage from a few reads that failed.
-const longAbsence = 30 * time.Second
+// minOutage tells an outage from a few reads that failed.
+const minOutage = 30 * time.Second
 
-// existsReason notes that the instance of a Machine with a Node is back after an outage.
-func (p *pass) existsReason() string {
+// instanceExistsReason returns SeenAgain for a Machine with a Node whose instance is shown again after an outage.
+func (p *pass) instanceExistsReason() string {
 	old := p.condition(machinev1.InstanceExistsCondition)
-	switch {
-	case old.Status == corev1.ConditionTrue:
+	if old.Status == corev1.ConditionTrue {
 		return old.Reason
-	case old.Status != "" && p.Subject.Machine.Status.NodeRef != nil &&
-		p.Now.Sub(old.LastTransitionTime.Time) >= longAbsence:
+	}
+	afterOutage := old.Status != "" && p.Now.Sub(old.LastTransitionTime.Time) >= minOutage
+	if afterOutage && p.Subject.Machine.Status.NodeRef != nil {
 		return conditions.SeenAgain
 	}
 	return ""
 }
 
 func hookCondition(t machinev1.ConditionType, point string, hooks []machinev1.LifecycleHook) machinev1.Condition {
-	if w := hooksPresent(point, hooks); w != nil {
+	if w := hookWait(point, hooks); w != nil {
 		return conditions.False(t, machinev1.MachineHookPresent, w.message)
 	}
 	return conditions.True(t, "", "")
 }
 
-// flag keeps a condition that is present only while it has something to say.
-func (p *pass) flag(t machinev1.ConditionType, reason, message string) {
+// writeWarning writes a condition that is False while there is something to warn of, and is otherwise removed.
+func (p *pass) writeWarning(t machinev1.ConditionType, reason, message string) {
 	if message == "" {
 		conditions.Remove(&p.m.Status.Conditions, t)
-	} else if p.set(conditions.False(t, reason, message)) {
-		p.warn(reason, message)
+	} else if p.setCondition(conditions.False(t, reason, message)) {
+		p.emit(warning(reason), message)
 	}
 }
 
-func (p *pass) ignoredFields() string {
+func (p *pass) ignoredFieldsMessage() string {
 	fields := slices.Clone(p.Subject.spec.Warnings)
-	if invalid := p.Subject.invalid; invalid != nil && p.holds() {
+	if invalid := p.Subject.invalid; invalid != nil && p.hasInstance() {
 		fields = append(fields, invalid.Message)
 	}
-	if p.Subject.edited && p.holds() {
-		fields = append(
-			fields,
-			"providerSpec: it was edited after the launch, which does not change the instance; replace the Machine to apply the edit",
-		)
+	if p.Subject.editedSinceLaunch && p.hasInstance() {
+		fields = append(fields, "providerSpec: it was edited after the launch, which does not change the instance; "+
+			"replace the Machine to apply the edit")
 	}
 	if _, err := drainTimeout(p.m); err != nil {
 		fields = append(fields, err.Error())
 	}
-	if o := p.m.Spec.ObjectMeta; o.Name != "" || o.GenerateName != "" || o.Namespace != "" ||
-		len(o.OwnerReferences) > 0 {
+	o := p.m.Spec.ObjectMeta
+	if o.Name != "" || o.GenerateName != "" || o.Namespace != "" || len(o.OwnerReferences) > 0 {
 		fields = append(fields, "spec.metadata: only labels and annotations reach the Node")
 	}
 	return strings.Join(fields, "; ")
@@ -295,9 +315,9 @@ func (p *pass) ignoredFields() string {
 
 func (p *pass) duplicatesMessage() string {
 	var ids []string
-	for _, h := range p.intent.Duplicates {
-		if !h.Gone() {
-			ids = append(ids, cmp.Or(h.ProviderID, h.ID))
+	for _, duplicate := range p.record.Duplicates {
+		if !duplicate.Gone() {
+			ids = append(ids, cmp.Or(duplicate.ProviderID, duplicate.ID))
 		}
 	}
 	if len(ids) == 0 {
@@ -305,19 +325,26 @@ func (p *pass) duplicatesMessage() string {
 	}
 	if w := p.duplicateDrain; w != nil {
 		return fmt.Sprintf("an instance came after its launch was given up, and goes once it is drained (%s): %s",
-			w.message, someOf(ids, ", "))
+			w.message, firstFew(ids, ", "))
 	}
-	return fmt.Sprintf(
-		"further instances carry this Machine's name and the cluster's tag, and go when it is deleted: %s", someOf(ids,
-			", "))
+	return "further instances carry this Machine's name and the cluster's tag, and go when it is deleted: " +
+		firstFew(ids, ", ")
 }
 
-// touch moves lastUpdated when, and only when, the status changes.
-func (p *pass) touch() {
+// maxNamed is how many items of a list a message names.
+const maxNamed = 3
+
+// firstFew joins the first items of a list for a message, and counts the rest.
+func firstFew(items []string, separator string) string {
+	if len(items) <= maxNamed {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:maxNamed], separator), separator, len(items)-maxNamed)
+}
+
+// updateLastUpdated moves status.lastUpdated when, and only when, the status changes.
+func (p *pass) updateLastUpdated() {
 	if !reflect.DeepEqual(p.m.Status, p.Subject.Machine.Status) {
 		p.m.Status.LastUpdated = new(metav1.NewTime(p.Now.Truncate(time.Second)))
 	}
 }
-
-// lostMessage is the original's errorMessage, which users match on.
-const lostMessage = "can't find created instance"

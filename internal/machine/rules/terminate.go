@@ -12,109 +12,130 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// instancesRemain terminates every instance in the record, whether or not reads show it.
-func instancesRemain(p *pass) *wait {
-	var instances []cloud.Instance
-	for _, h := range p.allHeld() {
-		instances = append(instances, p.toTerminate(h)...)
-	}
-	instances, draining := p.drainDuplicates(instances)
-	if p.terminate(instances); draining != nil {
-		return draining
-	}
-	if !slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool { return !p.confirmedGone(h) }) {
-		// Absence is no proof, so it is checked once more on the way out.
-		if p.holds() && p.intent.Instance.End == launchrecord.Absent {
-			return cloudUnreadable(p)
+// terminateInstances terminates every instance in the record, whether or not reads show it, and waits until each is
+// confirmed gone.
+func terminateInstances(p *pass) *wait {
+	var targets []cloud.Instance
+	allGone := true
+	for _, owned := range p.ownedInstances() {
+		if i, ok := p.terminationTarget(owned); ok {
+			targets = append(targets, i)
 		}
-		return nil
+		allGone = allGone && p.confirmedGone(owned)
 	}
-	if w := cloudUnreadable(p); w != nil {
-		return w
-	}
-	if p.holds() && p.instance == nil && p.trouble(Terminate) == "" && (p.intent.Instance.End == "" || !p.familiar()) {
-		return instanceUnseen(p)
-	}
-	return p.working(Terminate, conditions.Terminating, "waiting for the cloud to confirm that the instance is gone")
-}
+	drained, draining := p.drainDuplicates(targets)
+	p.terminate(drained)
 
-func (p *pass) allHeld() []launchrecord.Held {
-	if !p.holds() {
-		return p.intent.Duplicates
-	}
-	return append([]launchrecord.Held{p.intent.Instance}, p.intent.Duplicates...)
-}
-
-// confirmedGone reports whether nothing is left of an instance. Reads alone cannot tell, so
-// one that is absent must also be unknown to a termination.
-func (p *pass) confirmedGone(h launchrecord.Held) bool {
-	//plant:absence-confirmed
-	return h.End == launchrecord.Terminated ||
-		h.End == launchrecord.Absent &&
-			(!p.addressable(h) || slices.Contains(p.Memory.notFound, cmp.Or(h.ID, h.ProviderID)))
-}
-
-// addressable reports whether an instance can be terminated without a read. Where it goes by
-// its place and name, only the Machine's own name is sure not to be somebody else's by now.
-func (p *pass) addressable(h launchrecord.Held) bool {
-	if h.ID == "" && (h.ProviderID == "" || len(p.rivalsFor(h.ProviderID, "")) > 0) {
-		// No read has verified the Machine's claim, and another has one too.
-		return false
-	}
-	return h.Place == "" || strings.EqualFold(path.Base(h.ProviderID), p.m.Name)
-}
-
-// toTerminate returns the instance as read or, if reads miss it, as recorded. It returns
-// nothing when there is nothing to end, or no read to go by.
-func (p *pass) toTerminate(h launchrecord.Held) []cloud.Instance {
-	ref := p.Subject.heldRef(h, "")
-	if h == p.intent.Instance {
-		ref = p.Subject.ref(p.intent)
-	}
-	i, shown := p.find(ref)
 	switch {
-	case h.End == launchrecord.Terminated || shown && i.Ended():
-	case shown:
-		return []cloud.Instance{i}
-		//plant:terminate-missed
-	case p.readable() && p.Sighting.Absences[ref].Missed && p.familiar() && p.addressable(h) && !p.confirmedGone(h):
-		return []cloud.Instance{{
-			ID: h.ID, ProviderID: h.ProviderID, StatusID: path.Base(h.ProviderID), Name: p.m.Name, Place: h.Place,
-			Token: ref.Token, Missed: true,
-		}}
+	case draining != nil:
+		return draining
+	case allGone && p.hasInstance() && p.record.Instance.End == launchrecord.Absent:
+		// An absence is no proof, so the deletion goes on only while reads still confirm it.
+		return cloudUnreadable(p)
+	case allGone:
+		return nil
+	case p.Sighting.Err != nil:
+		return cloudUnreadable(p)
 	}
-	return nil
+	missed := p.hasInstance() && p.instance == nil
+	missIsExpected := p.record.Instance.End != "" && p.sameAccount()
+	if missed && !missIsExpected && p.Memory.latest(Terminate).Err == nil {
+		return instanceMissing(p)
+	}
+	return p.stepWait(Terminate, conditions.Terminating, "waiting for the cloud to confirm that the instance is gone")
+}
+
+// ownedInstances returns the Machine's own instance, if it has one, and its duplicates.
+func (p *pass) ownedInstances() []launchrecord.Held {
+	if !p.hasInstance() {
+		return p.record.Duplicates
+	}
+	return append([]launchrecord.Held{p.record.Instance}, p.record.Duplicates...)
+}
+
+// confirmedGone reports whether nothing is left of an instance. Reads that miss an instance cannot prove that, so a
+// termination must have failed to find the instance too.
+func (p *pass) confirmedGone(owned launchrecord.Held) bool {
+	if owned.End != launchrecord.Absent {
+		return owned.End == launchrecord.Terminated
+	}
+	//plant:absence-confirmed
+	return !p.canTerminateUnseen(owned) || slices.Contains(p.Memory.notFound, cmp.Or(owned.ID, owned.ProviderID))
+}
+
+// canTerminateUnseen reports whether a termination is sure to hit the right instance although reads miss it.
+func (p *pass) canTerminateUnseen(owned launchrecord.Held) bool {
+	if owned.ID == "" {
+		// No read has ever shown the instance, so only a providerID that no other Machine names will do.
+		if owned.ProviderID == "" || len(p.otherReferencesTo(owned.ProviderID, "")) > 0 {
+			return false
+		}
+	}
+	// Some clouds address an instance by place and name. Any name but the Machine's own may have been reused.
+	return owned.Place == "" || strings.EqualFold(path.Base(owned.ProviderID), p.m.Name)
+}
+
+// terminationTarget returns the instance to terminate: as the read shows it or, if reads miss it, as the record
+// describes it. ok is false if there is nothing to terminate, or no read to go by.
+func (p *pass) terminationTarget(owned launchrecord.Held) (_ cloud.Instance, ok bool) {
+	ref := p.Subject.refTo(owned, "")
+	if owned == p.record.Instance {
+		ref = p.ownRef()
+	}
+	i, shown := p.shown(ref)
+	missed := p.readable() && p.Sighting.Absences[ref].Missed
+	switch {
+	case owned.End == launchrecord.Terminated, shown && i.Ended():
+	case shown:
+		return i, true
+		//plant:terminate-missed
+	case missed && p.sameAccount() && p.canTerminateUnseen(owned) && !p.confirmedGone(owned):
+		return cloud.Instance{
+			ID: owned.ID, ProviderID: owned.ProviderID, StatusID: path.Base(owned.ProviderID),
+			Name: p.m.Name, Place: owned.Place, Token: ref.Token, Missed: true,
+		}, true
+	}
+	return cloud.Instance{}, false
 }
 
 const (
-	// terminateAgain is how long an accepted termination has to show, for an
-	// accepted request can still fail.
-	terminateAgain = 30 * time.Second
-	// confirmAgain is the pause before an absent instance whose termination was accepted
-	// is asked after again.
-	confirmAgain = 5 * time.Second
+	// terminateInterval is how long an accepted termination has to show in reads before it is repeated. A request
+	// can fail after the cloud has accepted it.
+	terminateInterval = 30 * time.Second
+	// confirmInterval is the pause before the termination of an absent instance is repeated, to learn whether the
+	// cloud still has the instance.
+	confirmInterval = 5 * time.Second
 )
 
+// terminate plans one call that terminates all the instances.
 func (p *pass) terminate(instances []cloud.Instance) {
 	if len(instances) == 0 {
 		return
 	}
-	var keys, names []string
-	again := terminateAgain
+	var targets, names []string
+	interval := terminateInterval
 	for _, i := range instances {
-		key := i.ID
-		if slices.ContainsFunc(p.allHeld(), func(h launchrecord.Held) bool {
-			return h.ID == i.ID && h.End == launchrecord.Absent
-		}) {
-			key, again = key+" absent", confirmAgain
+		// An instance that is newly missed or absent is new work, so that the cloud is asked again at once.
+		target := i.ID
+		if p.countsAsAbsent(i.ID) {
+			target += " absent"
+			interval = confirmInterval
 		} else if i.Missed {
-			key += " missed"
+			target += " missed"
 		}
-		keys, names = append(keys, key), append(names, i.StatusID)
+		targets = append(targets, target)
+		names = append(names, i.StatusID)
 	}
-	c := p.call(Terminate, strings.Join(keys, ","))
+	c := p.cloudCall(Terminate, callKey{target: listKey(targets)})
 	c.Instances = instances
-	if first := p.Memory.latest(Terminate).first; !p.run(c, again).busy && first.IsZero() {
-		p.note("Delete", "Terminating instance "+strings.Join(names, ", "))
+	p.ensureCall(c, interval)
+	if p.Memory.latest(Terminate).first.IsZero() {
+		p.emit(normal("Delete"), "Terminating instance "+strings.Join(names, ", "))
 	}
+}
+
+func (p *pass) countsAsAbsent(id string) bool {
+	return slices.ContainsFunc(p.ownedInstances(), func(owned launchrecord.Held) bool {
+		return owned.ID == id && owned.End == launchrecord.Absent
+	})
 }

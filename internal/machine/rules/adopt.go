@@ -1,0 +1,92 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/machine/launchrecord"
+)
+
+// This file has the steps of observe that give a Machine an instance which Muster did not launch for it.
+
+// verifyNamedInstance looks for the instance that a Machine without a launch record names in its spec or status.
+func (p *pass) verifyNamedInstance() {
+	ref := p.ownRef()
+	if i, ok := p.shown(ref); ok {
+		p.adopt(i)
+		return
+	}
+	absence := p.Sighting.Absences[ref]
+	if !absence.Missed {
+		return
+	}
+	if kubelet := p.askKubelet(absence); p.missedLongEnough(ref, "", kubelet) {
+		p.record.Stage = launchrecord.Lost
+		p.record.Instance = launchrecord.Held{
+			ProviderID: ref.ProviderID, Place: ref.Place, End: launchrecord.Absent,
+		}
+		p.assumeSpecApplied(p.m.Status.Addresses)
+	}
+}
+
+// adoptByName adopts a live instance that is provably the Machine's. It prefers an instance that has joined the
+// cluster, and then the oldest.
+func (p *pass) adoptByName() {
+	candidates := slices.DeleteFunc(p.adoptableInstances(), p.mayBeStale)
+	if len(candidates) == 0 {
+		return
+	}
+	unjoined := func(i cloud.Instance) bool { return len(p.nodesOf(i.ProviderID)) == 0 }
+	i := slices.MinFunc(candidates, func(a, b cloud.Instance) int {
+		return cmp.Or(compareBools(unjoined(a), unjoined(b)), a.Created.Compare(b.Created))
+	})
+	p.record.Adopted = p.record.Adopted || i.Owner == ""
+	p.adopt(i)
+}
+
+// adoptableInstances leaves out the instances of launches that were given up, which are terminated instead.
+func (p *pass) adoptableInstances() []cloud.Instance {
+	return slices.DeleteFunc(p.provablyOwnInstances(), func(i cloud.Instance) bool {
+		return p.record.IsClosedToken(i.Token)
+	})
+}
+
+// mayBeStale reports whether a lagging list could be showing an instance that has ended under an earlier Machine of
+// the same name. Adopting that instance would fail this Machine for good. A restored Machine accepts that risk for an
+// instance that ran, which was its own, but not for a launch that failed.
+func (p *pass) mayBeStale(i cloud.Instance) bool {
+	risky := p.record.Stage == launchrecord.None || !hasRun(i)
+	return i.Owner != "" && risky && p.ownAbsence().Total < p.Config.AbsenceHold
+}
+
+// adopt records an instance at the stage Born. Its past is unknown, so it must never be terminated as what a failed
+// launch left behind.
+func (p *pass) adopt(i cloud.Instance) {
+	p.recordInstance(launchrecord.Born, i)
+	p.record.Place = cmp.Or(i.Place, p.record.Place)
+	p.assumeSpecApplied(i.Addresses)
+	if !i.Ended() {
+		p.emit(normal("Update"), "Adopted instance "+i.StatusID)
+	}
+}
+
+// assumeSpecApplied records every side resource and load balancer that the spec asks for, because whoever launched the
+// instance may have set them up.
+func (p *pass) assumeSpecApplied(addresses []corev1.NodeAddress) {
+	p.record.SideResources = p.record.SideResources || p.Subject.spec.SideResources || p.Subject.status.Host != ""
+	p.recordMemberships(addresses)
+}
+
+// compareBools orders false before true.
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
+}

@@ -1,0 +1,45 @@
+package rules
+
+import "time"
+
+// Config holds the periods that the guarantees rest on.
+type Config struct {
+	// SendWindow is how long a launch request may be sent after the launch record that announces it was stored.
+	SendWindow time.Duration
+	// SettlePeriod is how long a sent request may take to create an instance that reads show.
+	SettlePeriod time.Duration
+	// AbsenceHold is the absence after which an instance with a silent kubelet counts as gone. It counts only
+	// reads through credentials that are known to reach the instance's account.
+	AbsenceHold time.Duration
+	// BlindHold, unless zero, is the absence after which an instance counts as gone, whatever the credentials.
+	BlindHold time.Duration
+	// DeleteWindow is how long the API server may take over one DELETE.
+	DeleteWindow time.Duration
+	// VolumeDetachTimeout bounds the wait for volumes after a drain.
+	VolumeDetachTimeout time.Duration
+	// MaxBatch is how many Machines may share a launch call, where the cloud allows as many.
+	MaxBatch int
+}
+
+// DefaultConfig is what muster run uses unless told otherwise.
+var DefaultConfig = Config{
+	SendWindow:          30 * time.Second,
+	SettlePeriod:        2 * time.Minute,
+	AbsenceHold:         10 * time.Second,
+	DeleteWindow:        35 * time.Second,
+	VolumeDetachTimeout: 2 * time.Minute,
+	MaxBatch:            44,
+}
+
+// settleTime is how long after a launch record is stored its request can still produce an instance. The request may
+// be sent at the end of the send window, and then take the whole settle period.
+func (c Config) settleTime() time.Duration { return c.SendWindow + c.SettlePeriod }
+
+// acceptedLaunchTimeout is how long reads may miss an instance whose launch the cloud accepted. It is generous because
+// the cloud has said that the instance exists, and even a termination may not find the instance before reads do.
+func (c Config) acceptedLaunchTimeout() time.Duration { return 6 * c.settleTime() }
+
+// Horizon is the longest absence that any decision waits for.
+func (c Config) Horizon() time.Duration {
+	return max(c.acceptedLaunchTimeout(), c.AbsenceHold, c.BlindHold)
+}

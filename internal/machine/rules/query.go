@@ -1,0 +1,125 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// This file tells the controller what to gather for a Machine before it calls Decide.
+
+// Watched reports whether the decision depends on a read of the cloud.
+func (s Subject) Watched() bool {
+	deleting := s.Machine.DeletionTimestamp != nil
+	switch {
+	case s.unmanageable != nil, deleting && !hasFinalizer(s.Machine):
+		return false
+	case !s.Authority.Ours():
+		return s.launchDelaysPause()
+	case s.Intent.Stage == launchrecord.None || leftNothing(s.Intent):
+		// The Machine can have no instance so far, so only a launch that is still to come needs a read.
+		return !deleting && s.invalid == nil && !s.failed()
+	}
+	return true
+}
+
+// launchDelaysPause reports whether an unanswered launch must be settled before the Machine is paused.
+func (s Subject) launchDelaysPause() bool {
+	return s.Intent.Stage == launchrecord.Open && s.unmanageable == nil && hasFinalizer(s.Machine) &&
+		conditions.Get(s.Machine.Status.Conditions, conditions.Paused).Status != corev1.ConditionTrue
+}
+
+// Home names the inventory that lists the Machine's instance, or would list it.
+func (s Subject) Home() inventory.Key {
+	return inventory.Key{Account: s.Intent.Account, Cluster: s.Intent.Cluster}
+}
+
+// NewHome names the same inventory through the credentials that the spec names, if those differ from the
+// launch record's. The Machine switches to the new credentials only when they show its instance. They may lead to
+// another account, so an absence there proves nothing.
+func (s Subject) NewHome() (inventory.Key, bool) {
+	key := s.Home()
+	key.Account.Credentials = s.specAccount.Credentials
+	return key, key != s.Home() && s.specAccount.Provider != "" && s.Intent.Instance.ID != ""
+}
+
+// Shows reports whether an up-to-date observation shows the instance in the Machine's launch record.
+func (s Subject) Shows(o inventory.Sighting) bool {
+	_, ok := o.Find(s.ref(s.Intent))
+	return ok && o.Err == nil
+}
+
+// Query returns what to ask the inventory.
+func (s Subject) Query(memory *Memory) inventory.Query {
+	r := s.Intent
+	starting := r.Stage == launchrecord.Launched
+	ending := r.Instance.End == launchrecord.Accepted || memory.terminating(r.Instance)
+	q := inventory.Query{
+		Name:          s.Machine.Name,
+		Owner:         s.view.Owner,
+		AbsenceResets: memory.absenceResets,
+		Urgent:        starting || ending,
+		SeenWith:      r.SeenWith,
+		Confirmed:     s.accountConfirmed(),
+		//plant:kubelet-vouches
+		KubeletLives: memory.lease.renewed,
+	}
+	if r.Instance.End != launchrecord.Terminated {
+		q.Targets = append(q.Targets, inventory.Target{Ref: s.ref(r), Expected: s.instanceExpected()})
+	}
+	for _, duplicate := range r.Duplicates {
+		if duplicate.End != launchrecord.Terminated {
+			q.Targets = append(q.Targets, inventory.Target{Ref: s.refTo(duplicate, "")})
+		}
+	}
+	return q
+}
+
+// instanceExpected reports whether every correct read should show the Machine's instance. A read that shows none of
+// the expected instances delays all launches in the account.
+func (s Subject) instanceExpected() bool {
+	if s.failed() || conditions.ReadyOf(s.Machine).Reason == conditions.InstanceContested {
+		// Nothing ever settles the absence of such an instance, so it would delay launches for ever.
+		return false
+	}
+	alive := s.Intent.Stage == launchrecord.Born && s.Intent.Instance.End == ""
+	return alive || s.Intent.Stage == launchrecord.Claimed
+}
+
+// ref identifies the Machine's own instance, as exactly as the record allows.
+func (s Subject) ref(r launchrecord.Intent) cloud.Ref {
+	ref := cloud.Ref{Name: s.Machine.Name, Place: r.Place}
+	switch {
+	case r.Instance != (launchrecord.Held{}):
+		return s.refTo(r.Instance, r.Launch.Token)
+	case r.Stage == launchrecord.Open:
+		ref.Token, ref.Position = r.Launch.Token, r.Launch.Position
+	case r.Stage == launchrecord.Claimed || r.Stage == launchrecord.Lost:
+		ref.ProviderID, ref.StatusID = mapi.ProviderID(s.Machine), s.status.ID
+	}
+	return ref
+}
+
+func (s Subject) refTo(owned launchrecord.Held, token string) cloud.Ref {
+	return cloud.Ref{ID: owned.ID, Token: token, ProviderID: owned.ProviderID, Name: s.Machine.Name, Place: owned.Place}
+}
+
+// ProviderIDs lists the providerIDs for which the decision needs the Nodes and the other Machines.
+func (s Subject) ProviderIDs(o inventory.Sighting) []string {
+	ids := []string{cmp.Or(s.Intent.Instance.ProviderID, mapi.ProviderID(s.Machine))}
+	for _, duplicate := range s.Intent.Duplicates {
+		ids = append(ids, duplicate.ProviderID)
+	}
+	for _, i := range o.Instances {
+		ids = append(ids, i.ProviderID)
+	}
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return id == "" })
+}
