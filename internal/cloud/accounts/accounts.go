@@ -1,4 +1,5 @@
-// Package accounts turns the name of an account into connected cloud clients.
+// Package accounts turns the name of an account into connected cloud clients. Pool.Connect reads the account's
+// credentials Secret, has the provider build the clients, and keeps them until the Secret changes.
 package accounts
 
 import (
@@ -15,14 +16,14 @@ import (
 	"github.com/muster/muster/internal/cloud/inventory"
 )
 
-// Source reads what a connection is made from.
+// Source reads the Kubernetes objects that a connection is made from.
 type Source interface {
 	Secret(ctx context.Context, ref cloud.SecretRef) (map[string][]byte, error)
 	Platform(ctx context.Context) (cloud.Platform, error)
 }
 
-// Pool keeps one connection per account, so that its Machines share tokens,
-// caches and pacing. It is safe for concurrent use.
+// Pool keeps one connection per account, so that the account's Machines share one login, one set of caches and one
+// rate limit. It is safe for concurrent use.
 type Pool struct {
 	providers cloud.Providers
 	source    Source
@@ -41,12 +42,12 @@ func NewPool(providers cloud.Providers, source Source) *Pool {
 	return &Pool{providers: providers, source: source, connections: map[cloud.AccountKey]connection{}}
 }
 
-// Connect returns the account's clients, rebuilt if its Secret or the platform
-// has changed. Its errors say that nothing reached the cloud.
-func (p *Pool) Connect(ctx context.Context, key cloud.AccountKey) (none inventory.Connection, _ error) {
+// Connect returns the account's clients. It builds them again if the Secret or the platform has changed. Its errors
+// are all definite refusals, because nothing has reached the cloud.
+func (p *Pool) Connect(ctx context.Context, key cloud.AccountKey) (inventory.Connection, error) {
 	access, err := p.access(ctx, key)
 	if err != nil {
-		return none, err
+		return inventory.Connection{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -55,23 +56,27 @@ func (p *Pool) Connect(ctx context.Context, key cloud.AccountKey) (none inventor
 	}
 	provider := p.providers.Named(key.Provider)
 	if provider == nil {
-		return none, cloud.Errorf(cloud.Blocked, "there is no provider named %q", key.Provider)
+		return inventory.Connection{}, cloud.Errorf(cloud.Blocked, "there is no provider named %q", key.Provider)
 	}
 	// The clients outlive this call.
 	account, err := provider.Connect(context.WithoutCancel(ctx), access)
 	if err != nil {
-		if key.Credentials.Name == "" {
-			return none, cloud.Errorf(cloud.Unauthorised, "the controller's own credentials: %v", err)
-		}
-		return none, cloud.Errorf(cloud.Unauthorised, "credentials Secret %s: %v", key.Credentials, err)
+		return inventory.Connection{}, unusableCredentials(key.Credentials, err)
 	}
 	c := inventory.Connection{Account: account, Credentials: fingerprint(access.Secret)}
 	p.connections[key] = connection{access, c}
 	return c, nil
 }
 
-// fingerprint tells one content of a Secret from another. Launch records store it, so it
-// must not change between releases, and it is too short to confirm a guess of the keys.
+func unusableCredentials(secret cloud.SecretRef, cause error) error {
+	if secret.Name == "" {
+		return cloud.Errorf(cloud.Unauthorised, "the controller's own credentials: %v", cause)
+	}
+	return cloud.Errorf(cloud.Unauthorised, "credentials Secret %s: %v", secret, cause)
+}
+
+// fingerprint tells one content of a Secret from another. Launch records store the result, so it must not change
+// between releases. It is too short to confirm a guess of the keys.
 func fingerprint(secret map[string][]byte) string {
 	encoded, _ := json.Marshal(secret) // A map of bytes always encodes, in order of key.
 	sum := sha256.Sum256(encoded)
@@ -94,7 +99,7 @@ func (p *Pool) access(ctx context.Context, key cloud.AccountKey) (cloud.Access, 
 	case err != nil:
 		return access, cloud.Errorf(cloud.Unauthorised, "cannot read credentials Secret %s: %v", key.Credentials, err)
 	case access.Secret == nil:
-		// Nil would mean the controller's own identity.
+		// A nil map would make the provider use the controller's own identity.
 		access.Secret = map[string][]byte{}
 	}
 	return access, nil

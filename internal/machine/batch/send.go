@@ -9,90 +9,93 @@ import (
 	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
-// A Member has stored a write that authorises one send of its batch, until SendBy.
+// A Member is a Machine whose stored launch record authorises one send of its batch, until SendBy.
 type Member struct {
 	Launch launchrecord.Launch
 	SendBy time.Time
-	// Request is what it would have sent alone, and Account where.
+	// Request is what the Machine would have sent alone, and Account is where it would have sent it.
 	Request cloud.Request
 	Account cloud.Account
-	// Answered is told, once, what a Launch of its own would have returned.
+	// Answered is called once, with what a launch of the Machine alone would have returned.
 	Answered func(cloud.Instance, error)
 }
 
-// A roll holds the members that have authorised one send, by position.
-type roll struct {
+// A pendingSend collects the members that have authorised one send of a batch, by position.
+type pendingSend struct {
 	members []*Member
 	cancel  func()
 }
 
-// Both errors are definite: the authorisation that they answer started nothing.
+// Both errors are definite refusals: the send that the member authorised has launched nothing for it.
 var (
 	errIncomplete = cloud.Errorf(cloud.Blocked,
 		"the launch was not sent: it is shared with a Machine that did not ask for it in time")
 	errUnfilled = cloud.Errorf(cloud.Blocked, "the cloud launched fewer instances than were asked for together")
 )
 
-// open starts to wait for a batch's members. The lock is held.
-func (b *Batcher) open(token string, count int) *roll {
-	r := &roll{members: make([]*Member, count)}
-	r.cancel = b.scheduler.After(b.patience, func(context.Context) {
-		b.abandon(token, func(current *roll) bool { return current == r })
+// open starts to wait for a batch's members. The caller holds the lock.
+func (b *Batcher) open(token string, count int) *pendingSend {
+	pending := &pendingSend{members: make([]*Member, count)}
+	pending.cancel = b.scheduler.After(b.timeout, func(context.Context) {
+		b.abandon(token, func(current *pendingSend) bool { return current == pending })
 	})
-	b.pending[token] = r
-	return r
+	b.pending[token] = pending
+	return pending
 }
 
-// Withdraw says that a Machine will not store the launch that it was placed in, so
-// that the others need not wait for it.
+// Withdraw says that a Machine will not store the launch that it was given, so that the other members need not
+// wait for it.
 func (b *Batcher) Withdraw(l launchrecord.Launch) {
-	b.abandon(l.Token, func(r *roll) bool { return l.Position < len(r.members) && r.members[l.Position] == nil })
+	b.abandon(l.Token, func(pending *pendingSend) bool {
+		return l.Position < len(pending.members) && pending.members[l.Position] == nil
+	})
 }
 
-func (b *Batcher) abandon(token string, applies func(*roll) bool) {
+// abandon gives up the pending send for a token, if applies is true of it, and answers the members that it has so far.
+func (b *Batcher) abandon(token string, applies func(*pendingSend) bool) {
 	b.mu.Lock()
-	r := b.pending[token]
-	if r == nil || !applies(r) {
+	pending := b.pending[token]
+	if pending == nil || !applies(pending) {
 		b.mu.Unlock()
 		return
 	}
-	r.cancel()
+	pending.cancel()
 	delete(b.pending, token)
 	b.mu.Unlock()
-	for _, m := range r.members {
+	for _, m := range pending.members {
 		if m != nil {
 			m.Answered(cloud.Instance{}, errIncomplete)
 		}
 	}
 }
 
-// Authorise adds a member to the next send of its batch. The last one makes the call.
+// Authorise adds a member to the next send of its batch. For the last member, it also makes the call.
 func (b *Batcher) Authorise(ctx context.Context, m Member) {
 	l := m.Launch
 	b.mu.Lock()
-	r := b.pending[l.Token]
-	if r == nil && l.Sends > 1 {
-		// A replay, perhaps of an earlier process's batch.
-		r = b.open(l.Token, l.Count)
+	pending := b.pending[l.Token]
+	if pending == nil && l.Sends > 1 {
+		// This is a replay, perhaps of a batch that an earlier process formed.
+		pending = b.open(l.Token, l.Count)
 	}
-	// A restored namesake may hold a position twice, and an edited record disagree with the rest.
-	if r == nil || len(r.members) != l.Count || r.members[l.Position] != nil {
+	// A Machine and its restored copy may both ask for one position, and an edited record may have another count.
+	if pending == nil || len(pending.members) != l.Count || pending.members[l.Position] != nil {
 		b.mu.Unlock()
 		m.Answered(cloud.Instance{}, errIncomplete)
 		return
 	}
-	r.members[l.Position] = &m
-	complete := !slices.Contains(r.members, nil)
+	pending.members[l.Position] = &m
+	complete := !slices.Contains(pending.members, nil)
 	if complete {
-		r.cancel()
+		pending.cancel()
 		delete(b.pending, l.Token)
 	}
 	b.mu.Unlock()
 	if !complete {
 		return
 	}
-	instances, err := b.send(ctx, r.members)
-	for position, m := range r.members {
+	instances, err := b.send(ctx, pending.members)
+	for position, m := range pending.members {
 		switch n := slices.IndexFunc(instances, func(i cloud.Instance) bool { return i.Position == position }); {
 		//plant:batch-unanswered
 		case err != nil:
@@ -105,7 +108,7 @@ func (b *Batcher) Authorise(ctx context.Context, m Member) {
 	}
 }
 
-// send makes the call within every member's window, or not at all.
+// send makes the call within every member's send window, or not at all.
 func (b *Batcher) send(ctx context.Context, members []*Member) ([]cloud.Instance, error) {
 	first := slices.MinFunc(members, func(x, y *Member) int { return x.SendBy.Compare(y.SendBy) })
 	left := first.SendBy.Sub(b.scheduler.Now())
