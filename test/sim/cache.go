@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -12,7 +13,7 @@ import (
 type cache[P apimodel.Object] struct {
 	apimodel.Table[P]
 	p        *process
-	handlers []func(P)
+	handlers []func(loop.Change)
 	// coming holds the changes that are on their way, in order.
 	coming []delivery[P]
 }
@@ -46,12 +47,23 @@ func newCache[P apimodel.Object](p *process, kind *apimodel.Kind[P]) *cache[P] {
 	return c
 }
 
+// subscribe implements feed.
+func (c *cache[P]) subscribe(changed func(loop.Change)) {
+	c.handlers = append(c.handlers, changed)
+	for _, o := range c.Items {
+		changed(loop.Change{New: o})
+	}
+}
+
 // watch calls handle for every object, and then for both sides of every change.
 func (c *cache[P]) watch(handle func(P)) {
-	c.handlers = append(c.handlers, handle)
-	for _, o := range c.Items {
-		handle(o)
-	}
+	c.subscribe(func(change loop.Change) {
+		for _, o := range []loop.Object{change.Old, change.New} {
+			if o != nil {
+				handle(o.(P))
+			}
+		}
+	})
 }
 
 func (c *cache[P]) route(change apimodel.Change[P]) delivery[P] {
@@ -93,12 +105,19 @@ func (c *cache[P]) catchUp() {
 		}
 	}
 	for _, change := range merged {
-		for _, handle := range c.handlers {
-			for _, o := range []P{change.Old, change.New} {
-				if o != none {
-					handle(o)
-				}
-			}
+		var event loop.Change
+		if change.Old != none {
+			event.Old = change.Old
+		}
+		if change.New != none {
+			event.New = change.New
+		}
+		if event.Object() == nil {
+			// The object came and went while the watch was broken.
+			continue
+		}
+		for _, changed := range c.handlers {
+			changed(event)
 		}
 	}
 }

@@ -3,16 +3,17 @@ package sim
 import (
 	"context"
 	"slices"
-	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/run/index"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -69,7 +70,21 @@ func (p *process) FreshMachines(_ context.Context, _ string, selector labels.Sel
 }
 
 func (p *process) MachinesWithProviderID(_ context.Context, providerID string) ([]*machinev1.Machine, error) {
-	return p.machinesNear(providerID, "", nil), nil
+	return linkedBy(p.machines, index.ProviderID(providerID)), nil
+}
+
+func (p *process) RelatedMachines(_ context.Context, obj metav1.Object) ([]*machinev1.Machine, error) {
+	return linkedBy(p.machines, index.Links(obj)...), nil
+}
+
+// linkedBy is a look-up in the index that package kube keeps of Machines and Nodes.
+func linkedBy[P apimodel.Object](c *cache[P], keys ...string) []P {
+	if len(keys) == 0 {
+		return nil
+	}
+	return c.Select(func(o P) bool {
+		return slices.ContainsFunc(index.Links(o), func(key string) bool { return slices.Contains(keys, key) })
+	})
 }
 
 func (p *process) CreateMachine(_ context.Context, m *machinev1.Machine) (*machinev1.Machine, error) {
@@ -94,6 +109,10 @@ func (p *process) MachineSet(_ context.Context, key types.NamespacedName) (*mach
 	return p.sets.Get(key.Name)
 }
 
+func (p *process) MachineSets(context.Context, string) ([]*machinev1.MachineSet, error) {
+	return p.sets.Items, nil
+}
+
 func (p *process) FreshMachineSet(_ context.Context, key types.NamespacedName) (*machinev1.MachineSet, error) {
 	return fresh(p, p.w.api.Sets, key.Name)
 }
@@ -111,12 +130,11 @@ func (p *process) FreshNode(_ context.Context, name string) (*corev1.Node, error
 }
 
 func (p *process) NodesWithProviderID(_ context.Context, providerID string) ([]*corev1.Node, error) {
-	return p.nodes.Select(func(n *corev1.Node) bool { return strings.EqualFold(n.Spec.ProviderID, providerID) }), nil
+	return linkedBy(p.nodes, index.ProviderID(providerID)), nil
 }
 
 func (p *process) NodesWithIP(_ context.Context, ip string) ([]*corev1.Node, error) {
-	address := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: ip}
-	return p.nodes.Select(func(n *corev1.Node) bool { return slices.Contains(n.Status.Addresses, address) }), nil
+	return linkedBy(p.nodes, index.InternalIP(ip)), nil
 }
 
 func (p *process) ControlPlaneNodes(context.Context) ([]*corev1.Node, error) {

@@ -8,6 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,6 +17,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthcontroller "github.com/muster/muster/internal/health/controller"
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -45,32 +47,15 @@ func newHealthChecks(w *world) *apimodel.Kind[*healthCheck] {
 	return kind
 }
 
-func wireHealthChecks(p *process) {
-	const delay = 500 * time.Millisecond
-	q, known := newQueue(p), newCache(p, p.w.health.checks)
+func (p *process) healthController() loop.Controller {
 	r := &healthcontroller.Reconciler{
-		Cache: cachedFleet{p, known}, Fresh: freshFleet{p}, API: healthAPI{p: p}, Ledgers: p, Config: healthLimits,
+		Cache: cachedFleet{p}, Fresh: freshFleet{p}, API: healthAPI{p: p}, Ledgers: p, Config: healthLimits,
+		Metrics: healthcontroller.NewMetrics(),
 		// Timeouts are measured against other machines' timestamps, so they assume a
 		// clock that is right.
 		Now: p.w.time,
 	}
-	q.pass = r.Reconcile
-	// A run without a health check or a ledger pays for none of this.
-	wake := func() {
-		if r.Metrics == nil {
-			r.Metrics = healthcontroller.NewMetrics()
-			p.sets.watch(func(*machinev1.MachineSet) { q.add("", delay) })
-			p.machines.watch(func(*machinev1.Machine) { q.add("", delay) })
-			p.nodes.watch(func(n *corev1.Node) {
-				if len(p.machinesNear(n.Spec.ProviderID, n.Name, n.Status.Addresses)) > 0 {
-					q.add("", delay)
-				}
-			})
-		}
-		q.add("", delay)
-	}
-	known.watch(func(*healthCheck) { wake() })
-	p.ledgers.watch(func(*corev1.ConfigMap) { wake() })
+	return r.Controller()
 }
 
 func asChecks(objects []*healthCheck) []healthrules.Check {
@@ -81,20 +66,11 @@ func asChecks(objects []*healthCheck) []healthrules.Check {
 	return out
 }
 
-type cachedFleet struct {
-	*process
-	known *cache[*healthCheck]
-}
+type cachedFleet struct{ *process }
 
 func (f cachedFleet) HealthChecks(context.Context, string) ([]healthrules.Check, error) {
-	return asChecks(f.known.Items), nil
+	return asChecks(f.checks.Items), nil
 }
-
-func (f cachedFleet) MachineSets(context.Context, string) ([]*machinev1.MachineSet, error) {
-	return f.sets.Items, nil
-}
-
-func (f cachedFleet) Nodes(context.Context) ([]*corev1.Node, error) { return f.nodes.Items, nil }
 
 type freshFleet struct{ p *process }
 
@@ -126,6 +102,10 @@ func (f freshFleet) Nodes(context.Context) ([]*corev1.Node, error) {
 type healthAPI struct {
 	healthcontroller.API
 	p *process
+}
+
+func (a healthAPI) RelatedMachines(ctx context.Context, node metav1.Object) ([]*machinev1.Machine, error) {
+	return a.p.RelatedMachines(ctx, node)
 }
 
 func (a healthAPI) PatchHealthCheckStatus(

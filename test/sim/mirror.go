@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -18,53 +19,31 @@ import (
 	clusterapicontroller "github.com/muster/muster/internal/clusterapi/controller"
 	"github.com/muster/muster/internal/clusterapi/convert"
 	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
 var opWriteTwin = op{name: "a write to Cluster API", changes: true}
 
-func wireMirrors(p *process) {
-	c := p.w.capi
-	if c == nil {
-		return
+// mirrors returns the mirror controllers, and gives the process the caches that they watch.
+func (p *process) mirrors() []loop.Controller {
+	if p.w.capi == nil {
+		return nil
 	}
-	machines, sets := newQueue(p), newQueue(p)
-	view := c.newView(p)
+	view := p.w.capi.newView(p)
+	maps.Copy(p.feeds, map[schema.GroupVersionKind]feed{
+		clusterv1.GroupVersion.WithKind("Machine"):    view.twins,
+		clusterv1.GroupVersion.WithKind("MachineSet"): view.sets,
+		clusterv1.GroupVersion.WithKind("Cluster"):    unchanging{},
+
+		infraKinds.Machine: view.infras, infraKinds.Template: view.templates, infraKinds.Cluster: unchanging{},
+	})
 	r := &clusterapicontroller.Reconciler{
 		Cache: pairReader{p: p, view: view}, Fresh: pairReader{p: p}, API: mirrorAPI{p},
 		Config:    clusterapirules.Config{Enabled: true, MachineNamespace: namespace, Namespace: twinNamespace},
 		Providers: cloud.Providers{converter{provider{p}}}, Now: p.Now,
 	}
-	machines.pass, sets.pass = r.ReconcileMachine, r.ReconcileSet
-	wakeMembers := func(set string) {
-		for _, m := range p.machines.Select(func(m *machinev1.Machine) bool {
-			return clusterapirules.ControllingSet(m) == set
-		}) {
-			machines.add(m.Name, 0)
-		}
-		for _, m := range view.twins.Select(func(m *twin) bool { return clusterapirules.ControllingSet(m) == set }) {
-			machines.add(m.Name, 0)
-		}
-	}
-	watchSets(p.sets, sets, wakeMembers)
-	watchSets(view.sets, sets, wakeMembers)
-	p.machines.watch(func(m *machinev1.Machine) { machines.add(m.Name, 0) })
-	view.twins.watch(func(m *twin) { machines.add(m.Name, 0) })
-	view.infras.watch(func(i *convert.Infra) { machines.add(i.Name, 0) })
-	view.templates.watch(func(t *convert.Infra) { sets.add(t.Labels[convert.TemplateSetLabel], 0) })
-}
-
-// watchSets wakes a set's Machines only when its bearing shifts.
-func watchSets[P apimodel.Object](c *cache[P], sets *queue, wakeMembers func(set string)) {
-	var last clusterapirules.Bearing
-	c.watch(func(set P) {
-		var none P
-		sets.add(set.GetName(), 0)
-		if bearing := clusterapirules.BearingOf(set); bearing != last || c.Find(set.GetName()) == none {
-			last = bearing
-			wakeMembers(set.GetName())
-		}
-	})
+	return r.Controllers(p)
 }
 
 // A pairReader without a view reads the API server.

@@ -34,15 +34,12 @@ func newPolicies(w *world) *apimodel.Kind[*policy] {
 	return kind
 }
 
-type policyAPI struct {
-	p     *process
-	known *cache[*policy]
-}
+type policyAPI struct{ p *process }
 
 func (a policyAPI) Installed() bool { return len(a.p.w.policies.History) > 0 }
 
 func (a policyAPI) Policy(_ context.Context, key types.NamespacedName) (*policy, error) {
-	return a.known.Find(key.Name), nil
+	return a.p.policies.Find(key.Name), nil
 }
 
 func (a policyAPI) FreshPolicy(_ context.Context, key types.NamespacedName) (*policy, error) {

@@ -10,6 +10,9 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // A process is one run of the controller, from its start to its death. It is the
@@ -31,6 +34,10 @@ type process struct {
 	sets     *cache[*machinev1.MachineSet]
 	nodes    *cache[*corev1.Node]
 	ledgers  *cache[*corev1.ConfigMap]
+	policies *cache[*policy]
+	checks   *cache[*healthCheck]
+	// feeds has the caches that controllers may watch.
+	feeds map[schema.GroupVersionKind]feed
 }
 
 func (w *world) startProcess() {
@@ -41,9 +48,13 @@ func (w *world) startProcess() {
 	w.processes = append(w.processes, p)
 	w.logf("%s starts", p.name)
 	p.machines, p.sets, p.nodes = newCache(p, w.api.Machines), newCache(p, w.api.Sets), newCache(p, w.api.Nodes)
-	p.ledgers = newCache(p, w.ledgers)
-	for _, wire := range controllers {
-		wire(p)
+	p.ledgers, p.policies, p.checks = newCache(p, w.ledgers), newCache(p, w.policies), newCache(p, w.health.checks)
+	p.feeds = map[schema.GroupVersionKind]feed{
+		loop.Machines: p.machines, loop.MachineSets: p.sets, loop.Nodes: p.nodes,
+		loop.Ledgers: p.ledgers, loop.Policies: p.policies, loop.HealthChecks: p.checks,
+	}
+	for _, c := range p.controllers() {
+		p.run(c)
 	}
 }
 

@@ -2,53 +2,43 @@ package sim
 
 import (
 	"context"
-	"slices"
-	"strings"
+	"fmt"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/accounts"
+	joincontroller "github.com/muster/muster/internal/join/controller"
+	joinrules "github.com/muster/muster/internal/join/rules"
 	machinecontroller "github.com/muster/muster/internal/machine/controller"
 	machinesetcontroller "github.com/muster/muster/internal/machineset/controller"
-	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/run/loop"
 )
 
-// controllers are wired into every process, with the watches that package manager
-// gives them. A wake that is missing there is missing here.
-var controllers = []func(*process){wireMachines, wireMachineSets, wireHealthChecks, wireMirrors}
-
-func wireMachines(p *process) {
-	q := newQueue(p)
-	providers := cloud.Providers{provider{p}}
-	q.pass = machinecontroller.New(machinecontroller.Options{
-		API: p, Providers: providers, Accounts: accounts.NewPool(providers, p), Scheduler: p,
-		Wake: func(key types.NamespacedName) { q.add(key.Name, 0) }, Lifecycle: periods, PollInterval: pollInterval,
-	}).Reconcile
-	wake := func(machines []*machinev1.Machine) {
-		for _, m := range machines {
-			q.add(m.Name, 0)
-		}
-	}
-	p.machines.watch(func(m *machinev1.Machine) {
-		q.add(m.Name, 0)
-		wake(p.machinesNear(providerIDOf(m), nodeNameOf(m), m.Status.Addresses))
-	})
-	p.nodes.watch(func(n *corev1.Node) { wake(p.machinesNear(n.Spec.ProviderID, n.Name, n.Status.Addresses)) })
+// controllers returns the shipped controllers that a process runs, each with its shipped watches.
+func (p *process) controllers() []loop.Controller {
+	return append([]loop.Controller{p.machineController(), p.setController(), p.healthController()}, p.mirrors()...)
 }
 
-func wireMachineSets(p *process) {
-	const delay = 250 * time.Millisecond
-	q := newQueue(p)
-	policies := policyAPI{p, newCache(p, p.w.policies)}
-	q.pass = (&machinesetcontroller.Reconciler{
-		API: p, Policies: policies, Ledgers: p, Providers: cloud.Providers{provider{p}}, Health: healthLimits,
+// joinPolicy approves nothing, because the simulated kubelets need no certificates. Its patience is
+// short enough for a join to become overdue within a run.
+var joinPolicy = joinrules.Policy{Mode: joinrules.None, Patience: 30 * time.Second}
+
+func (p *process) machineController() loop.Controller {
+	providers := cloud.Providers{provider{p}}
+	approver := &joincontroller.Reconciler{Policy: joinPolicy, Now: p.Now}
+	return machinecontroller.New(machinecontroller.Options{
+		API: p, Providers: providers, Accounts: accounts.NewPool(providers, p), Scheduler: p,
+		Joins:     joincontroller.Tracker{Reconciler: approver, Scheduler: p},
+		Lifecycle: periods, PollInterval: pollInterval,
+	}).Controller()
+}
+
+func (p *process) setController() loop.Controller {
+	r := &machinesetcontroller.Reconciler{
+		API: p, Policies: policyAPI{p}, Ledgers: p, Providers: cloud.Providers{provider{p}}, Health: healthLimits,
 		Now: func() time.Time {
 			if len(p.w.policies.History) > 0 {
 				// Like health checks, policies measure against other machines' timestamps.
@@ -56,65 +46,47 @@ func wireMachineSets(p *process) {
 			}
 			return p.Now()
 		},
-	}).Reconcile
-	policies.known.watch(func(policy *policy) { q.add(policy.Name, delay) })
-	wakeSets := func(m *machinev1.Machine) {
-		if owner := metav1.GetControllerOfNoCopy(m); owner != nil {
-			q.add(owner.Name, delay)
-			return
-		}
-		for _, set := range p.sets.Items {
-			if selector, invalid := machinesetrules.Selector(set); invalid == nil &&
-				selector.Matches(labels.Set(m.Labels)) {
-				q.add(set.Name, delay)
-			}
-		}
 	}
-	type version struct {
-		uid        types.UID
-		generation int64
-	}
-	seen := map[version]bool{}
-	p.sets.watch(func(set *machinev1.MachineSet) {
-		if v := (version{set.UID, set.Generation}); !seen[v] {
-			seen[v] = true
-			q.add(set.Name, 0)
-		}
-		q.add(set.Name, delay)
-	})
-	p.machines.watch(wakeSets)
-	p.nodes.watch(func(n *corev1.Node) {
-		for _, m := range p.machinesNear(n.Spec.ProviderID, n.Name, n.Status.Addresses) {
-			wakeSets(m)
-		}
-	})
+	return r.Controller()
 }
 
-func (p *process) machinesNear(providerID, node string, addresses []corev1.NodeAddress) []*machinev1.Machine {
-	return p.machines.Select(func(m *machinev1.Machine) bool {
-		return providerID != "" && strings.EqualFold(providerID, providerIDOf(m)) ||
-			node != "" && node == nodeNameOf(m) ||
-			slices.ContainsFunc(addresses, func(a corev1.NodeAddress) bool {
-				return slices.Contains(m.Status.Addresses, a)
-			})
-	})
+// A feed is a process's cache of one kind, whatever the kind's Go type.
+type feed interface {
+	// subscribe tells of every object, and then of every change.
+	subscribe(changed func(loop.Change))
 }
 
-func providerIDOf(m *machinev1.Machine) string { return ptr.Deref(m.Spec.ProviderID, "") }
+// unchanging is the feed of a kind whose objects never change in a run.
+type unchanging struct{}
 
-func nodeNameOf(m *machinev1.Machine) string {
-	if m.Status.NodeRef == nil {
-		return ""
+func (unchanging) subscribe(func(loop.Change)) {}
+
+// run is the one adapter from a controller's description to the simulation, as package manager has one
+// to controller-runtime. It never calls Rescan, because no simulated CRD comes or goes.
+func (p *process) run(c loop.Controller) {
+	q := &queue{p: p, controller: c, items: map[loop.Key]*item{}}
+	if c.Waker != nil {
+		c.Waker.Connect(q)
 	}
-	return m.Status.NodeRef.Name
+	for _, watch := range c.Watches {
+		changes, ok := p.feeds[watch.Kind]
+		if !ok {
+			panic(fmt.Sprintf("controller %s watches %s, which the simulation lacks", c.Name, watch.Kind))
+		}
+		changes.subscribe(func(change loop.Change) { must(watch.Notify(context.Background(), change, q.add)) })
+	}
 }
 
-// A queue is a controller's work queue: wakes merge, passes over one object never
-// overlap, and errors back off.
+func providerIDOf(m *machinev1.Machine) string { return mapi.ProviderID(m) }
+
+func nodeNameOf(m *machinev1.Machine) string { return mapi.NodeName(m) }
+
+// A queue is a controller's work queue: wakes merge, passes over one key never overlap, and errors
+// back off. It has a worker for every key, so no pass waits behind another and priorities play no part.
 type queue struct {
-	p     *process
-	pass  func(context.Context, types.NamespacedName) (time.Duration, error)
-	items map[string]*item
+	p          *process
+	controller loop.Controller
+	items      map[loop.Key]*item
 }
 
 type item struct {
@@ -125,48 +97,61 @@ type item struct {
 	due time.Duration
 }
 
-func newQueue(p *process) *queue { return &queue{p: p, items: map[string]*item{}} }
+func (q *queue) Wake(key loop.Key)  { q.add(key, 0) }
+func (q *queue) Hurry(key loop.Key) { q.add(key, 0) }
 
-func (q *queue) add(name string, delay time.Duration) {
-	it := q.items[name]
+func (q *queue) add(key loop.Key, delay time.Duration) {
+	it := q.items[key]
 	if it == nil {
 		it = &item{}
-		q.items[name] = it
+		q.items[key] = it
 	}
-	switch due := q.p.w.now + delay; {
-	case delay > 0 && (it.due == 0 || due < it.due):
-		it.due = due
-		q.p.after(delay, func() {
-			if it.due == due {
-				it.due = 0
-				q.add(name, 0)
-			}
-		})
-	case delay <= 0 && !it.dirty:
-		it.dirty = true
-		if !it.running {
-			q.run(name, it)
-		}
+	if delay > 0 {
+		q.addLater(key, it, delay)
+		return
+	}
+	if it.dirty {
+		return
+	}
+	it.dirty = true
+	if !it.running {
+		q.run(key, it)
 	}
 }
 
-func (q *queue) run(name string, it *item) {
+// addLater keeps only the earliest of a key's delayed wakes.
+func (q *queue) addLater(key loop.Key, it *item, delay time.Duration) {
+	due := q.p.w.now + delay
+	if it.due != 0 && it.due <= due {
+		return
+	}
+	it.due = due
+	q.p.after(delay, func() {
+		if it.due == due {
+			it.due = 0
+			q.add(key, 0)
+		}
+	})
+}
+
+func (q *queue) run(key loop.Key, it *item) {
 	q.p.After(0, func(ctx context.Context) {
 		it.dirty, it.running = false, true
-		again, err := q.pass(ctx, types.NamespacedName{Namespace: namespace, Name: name})
+		again, err := q.controller.Reconcile(ctx, key)
 		it.running = false
 		if err == nil {
 			it.failures = 0
 		} else {
-			again = min(100*time.Millisecond<<min(it.failures, 10), 30*time.Second)
+			first, limit := q.controller.RetryDelays()
+			again = min(first<<min(it.failures, 10), limit)
 			it.failures++
 			q.p.w.blur(again)
 		}
 		if again > 0 {
-			q.add(name, again)
+			q.add(key, again)
 		}
 		if it.dirty {
-			q.run(name, it)
+			q.run(key, it)
 		}
 	})
 }

@@ -16,8 +16,8 @@ import (
 )
 
 // A Reader reads both APIs, all from a cache or all from the API server. Cluster API's
-// objects are in the one namespace. Errors are the API server's, or a RESTMapper's
-// for a kind that is not installed. What it returns is shared, and must not be changed.
+// objects are all in one namespace. Errors are the API server's, or a meta.NoKindMatchError
+// for a kind that is not installed. The objects that it returns are shared, and must not be changed.
 type Reader interface {
 	Machine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
 	MachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
@@ -27,12 +27,12 @@ type Reader interface {
 	TwinSet(ctx context.Context, name string) (*clusterv1.MachineSet, error)
 	AllTwins(ctx context.Context) ([]*clusterv1.Machine, error)
 	Infra(ctx context.Context, kind schema.GroupVersionKind, name string) (*convert.Infra, error)
-	// Infras returns those with the given labels.
+	// Infras returns a provider's objects that have the given labels.
 	Infras(ctx context.Context, kind schema.GroupVersionKind, labels map[string]string) ([]*convert.Infra, error)
 	Cluster(ctx context.Context, name string) (*clusterv1.Cluster, error)
 }
 
-// API is all else that the reconciler asks of Kubernetes.
+// API is everything else that the reconciler asks of Kubernetes.
 type API interface {
 	// These may be a few seconds behind.
 	Platform(ctx context.Context) (cloud.Platform, error)
@@ -43,7 +43,7 @@ type API interface {
 	// Dismantled asks whether the namespace or the CRD of either API's Machine is being deleted.
 	Dismantled(ctx context.Context, machine rules.Object) (bool, error)
 
-	// Write conflicts unless what it changes or deletes is the version observed.
+	// Write conflicts unless the object that it changes or deletes is still the version that was read.
 	Write(ctx context.Context, w rules.Write) error
 
 	Event(object runtime.Object, eventType, reason, message string)

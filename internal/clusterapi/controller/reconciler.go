@@ -1,12 +1,12 @@
-// Package controller is the controller that mirrors Machines and MachineSets to Cluster
-// API and back: it gathers, lets the pure package of the same name decide, and applies.
+// Package controller mirrors Machines and MachineSets to Cluster API and back. It reads a pair, which
+// is a Machine API object and its twin, lets package clusterapi/rules decide, and applies the plan.
+//
+// Start with reconciler.go. watches.go says which changes bring a pass.
 package controller
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -16,10 +16,11 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/clusterapi/rules"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
+	"github.com/muster/muster/internal/run/sched"
 )
 
-// Reconciler keeps no state, so a restart loses nothing. Keys are the Machine API's.
+// Reconciler keeps no state, so a restart loses nothing. A key names a pair by its Machine API object.
 type Reconciler struct {
 	Cache, Fresh Reader
 	API          API
@@ -28,16 +29,24 @@ type Reconciler struct {
 	Now          func() time.Time
 }
 
-// lookAgain is the wait before a pair that had work to do is checked. No event is sure
-// to come: a write may change nothing, and a broken watch hides what comes and goes.
-const lookAgain = 2 * time.Second
+// recheckAfterWork is the delay before a pair that had work to do gets another pass. No event is sure to
+// come: a write may change nothing, and a broken watch hides an object that comes and goes.
+const recheckAfterWork = 2 * time.Second
 
-// A decision is a pair that has been observed. Its argument is what came of its last plan.
-type decision func(*rules.Refusal) rules.Plan
+// A decider returns the plan for a pair that has been read. Given the refusal of a write in an
+// earlier plan, it returns a plan that reports the refusal.
+type decider func(*rules.Refusal) rules.Plan
 
-// ReconcileMachine makes one pass over a Machine and its twin, and returns when it wants the next, or zero.
+// A decision is a plan, and the decider that made it.
+type decision struct {
+	plan  rules.Plan
+	again decider
+}
+
+// ReconcileMachine makes one pass over a Machine and its twin. It returns the delay until the next
+// pass, or zero.
 func (r *Reconciler) ReconcileMachine(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
-	return r.reconcile(ctx, func(g *gathering) decision {
+	return r.reconcile(ctx, func(g *gathering) decider {
 		pair := g.machinePair(key)
 		return func(refusal *rules.Refusal) rules.Plan {
 			pair.Refusal = refusal
@@ -48,7 +57,7 @@ func (r *Reconciler) ReconcileMachine(ctx context.Context, key types.NamespacedN
 
 // ReconcileSet is ReconcileMachine for a MachineSet.
 func (r *Reconciler) ReconcileSet(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
-	return r.reconcile(ctx, func(g *gathering) decision {
+	return r.reconcile(ctx, func(g *gathering) decider {
 		pair := g.setPair(key)
 		return func(refusal *rules.Refusal) rules.Plan {
 			pair.Refusal = refusal
@@ -57,30 +66,37 @@ func (r *Reconciler) ReconcileSet(ctx context.Context, key types.NamespacedName)
 	})
 }
 
-// reconcile lets the cache say only when to look. Every write is decided from the API server.
-func (r *Reconciler) reconcile(ctx context.Context, observe func(*gathering) decision) (time.Duration, error) {
-	cached := &gathering{Reconciler: r, ctx: ctx, from: r.Cache}
-	decide := observe(cached)
-	if cached.err != nil {
-		return 0, cached.err
+// reconcile decides every write from the API server.
+func (r *Reconciler) reconcile(ctx context.Context, gather func(*gathering) decider) (time.Duration, error) {
+	decideFrom := func(g *gathering) (decision, error) {
+		decide := gather(g)
+		if g.err != nil {
+			return decision{}, g.err
+		}
+		return decision{plan: decide(nil), again: decide}, nil
 	}
-	if plan := decide(nil); len(plan.Writes) == 0 {
-		r.record(ctx, plan.Events)
-		return plan.Requeue, nil
+	planned, err := loop.CacheThenServer(
+		func() (decision, error) { return decideFrom(&gathering{Reconciler: r, ctx: ctx, from: r.Cache}) },
+		func(d decision) bool { return len(d.plan.Writes) > 0 },
+		func(decision) (decision, error) {
+			return decideFrom(&gathering{Reconciler: r, ctx: ctx, from: r.Fresh, fresh: true})
+		},
+	)
+	if err != nil {
+		return 0, err
 	}
-	fresh := &gathering{Reconciler: r, ctx: ctx, from: r.Fresh, fresh: true}
-	if decide = observe(fresh); fresh.err != nil {
-		return 0, fresh.err
-	}
-	plan := decide(nil)
+	plan := planned.Plan.plan
 	failed := r.apply(ctx, plan)
 	switch {
+	case !planned.Fresh:
+		return plan.Requeue, nil
 	case failed == nil:
-		return min(cmp.Or(plan.Requeue, lookAgain), lookAgain), nil
-	case raced(failed.Cause):
-		return lookAgain, nil
+		return sched.Sooner(plan.Requeue, recheckAfterWork), nil
+	case loop.LostRace(failed.Cause), apierrors.IsAlreadyExists(failed.Cause):
+		return recheckAfterWork, nil
 	case refused(failed.Cause):
-		r.apply(ctx, decide(failed)) // the pass fails and is retried either way
+		// This only reports the refusal in a status. The pass fails and is retried either way.
+		r.apply(ctx, planned.Plan.again(failed))
 	}
 	o := failed.Subject()
 	return 0, fmt.Errorf("write %s/%s: %w", o.GetNamespace(), o.GetName(), failed.Cause)
@@ -108,13 +124,4 @@ func (r *Reconciler) record(ctx context.Context, events []rules.Event) {
 	}
 }
 
-func raced(err error) bool {
-	return race.Lost(err) || apierrors.IsAlreadyExists(err)
-}
-
-// refused tells an answer that will stay the same from a passing fault.
-func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
-		apierrors.IsMethodNotSupported(err) ||
-		strings.Contains(err.Error(), "webhook")
-}
+func refused(err error) bool { return loop.Refused(err) }

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster/muster/internal/disruption/rules"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // API reaches each namespace's ledger, which is nil if it does not exist. Errors are the
@@ -46,7 +46,7 @@ func Write(ctx context.Context, api API, read rules.Stored, next *rules.Ledger) 
 		return nil
 	}
 	switch err := api.WriteLedger(ctx, read.ConfigMap(*next)); {
-	case race.Lost(err) || apierrors.IsAlreadyExists(err):
+	case loop.LostRace(err) || apierrors.IsAlreadyExists(err):
 		return ErrChanged
 	case err != nil:
 		//plant:claim-not-stored

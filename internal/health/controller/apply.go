@@ -15,7 +15,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // removeRecords stops at the first failure, for the order matters.
@@ -24,7 +24,7 @@ func (r *Reconciler) removeRecords(ctx context.Context, reports []*rules.Report)
 		check := *report.Check
 		version, err := r.API.RemoveHealthCheckAnnotation(ctx, &check, disruptionrules.RecordAnnotation)
 		if err != nil {
-			return race.Ignore(fmt.Errorf("remove annotation %s from MachineHealthCheck %s: %w",
+			return loop.IgnoreLostRace(fmt.Errorf("remove annotation %s from MachineHealthCheck %s: %w",
 				disruptionrules.RecordAnnotation, check.Name, err))
 		}
 		check.ResourceVersion = version
@@ -40,7 +40,7 @@ func (r *Reconciler) remediate(ctx context.Context, plan rules.HealthPlan) error
 		errs = append(errs, r.apply(ctx, remedy))
 	}
 	for _, request := range plan.Withdrawn {
-		if err := race.Ignore(r.API.DeleteRemediationRequest(ctx, request)); err != nil {
+		if err := loop.IgnoreLostRace(r.API.DeleteRemediationRequest(ctx, request)); err != nil {
 			errs = append(errs, fmt.Errorf("delete %s %s: %w", request.GetKind(), request.GetName(), err))
 		}
 	}
@@ -61,12 +61,12 @@ func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
 	switch remedy.Method {
 	case rules.ByDeletion:
 		err = r.API.DeleteUnchangedMachine(ctx, m)
-		raced = race.Lost(err)
+		raced = loop.LostRace(err)
 	case rules.ByAnnotation:
 		annotated := m.DeepCopy()
 		metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, rules.BareMetalAnnotation, "")
 		_, err = r.API.PatchMachine(ctx, m, annotated)
-		raced = race.Lost(err)
+		raced = loop.LostRace(err)
 	case rules.ByRequest:
 		err = r.API.CreateRemediationRequest(ctx, remedy.Request)
 		if raced = apierrors.IsAlreadyExists(err); err != nil && !raced {
@@ -95,12 +95,12 @@ func (r *Reconciler) writeStatus(ctx context.Context, plan rules.HealthPlan) err
 		if reflect.DeepEqual(report.Status, report.Check.Status) {
 			continue
 		}
-		if err := race.Ignore(r.API.PatchHealthCheckStatus(ctx, report.Check, report.Status)); err != nil {
+		if err := loop.IgnoreLostRace(r.API.PatchHealthCheckStatus(ctx, report.Check, report.Status)); err != nil {
 			errs = append(errs, fmt.Errorf("write the status of MachineHealthCheck %s: %w", report.Check.Name, err))
 		}
 	}
 	for _, set := range plan.Sets {
-		if err := race.Ignore(r.API.PatchMachineSetStatus(ctx, set.From, set.To)); err != nil {
+		if err := loop.IgnoreLostRace(r.API.PatchMachineSetStatus(ctx, set.From, set.To)); err != nil {
 			errs = append(errs, fmt.Errorf("write the status of MachineSet %s: %w", set.From.Name, err))
 		}
 	}

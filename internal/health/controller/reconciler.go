@@ -12,6 +12,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,6 +21,8 @@ import (
 
 	"github.com/muster/muster/internal/disruption/ledger"
 	"github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/run/loop"
+	"github.com/muster/muster/internal/run/sched"
 )
 
 // A Reader is one view of the cluster. What it returns is shared, and must not be changed.
@@ -33,6 +36,9 @@ type Reader interface {
 // API is the rest of what the reconciler asks of Kubernetes. Errors are the API
 // server's. A write to a check, a set or a Machine conflicts unless that is current.
 type API interface {
+	// RelatedMachines returns the cached Machines that a Node may belong to.
+	RelatedMachines(ctx context.Context, node metav1.Object) ([]*machinev1.Machine, error)
+
 	// RemoveHealthCheckAnnotation returns the new resourceVersion.
 	RemoveHealthCheckAnnotation(ctx context.Context, c *machinev1.MachineHealthCheck, key string) (string, error)
 	PatchHealthCheckStatus(ctx context.Context, c *machinev1.MachineHealthCheck,
@@ -81,19 +87,16 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if r.told == nil {
 		r.started, r.told = r.Now(), map[string]map[topic]bool{}
 	}
-	in, err := r.gather(ctx, key.Namespace, r.Cache, r.Ledgers.Ledger)
+	// The cache may not show that a Node has recovered, or that more Nodes have become unhealthy.
+	planned, err := loop.CacheThenServer(
+		func() (decision, error) { return r.decide(ctx, key.Namespace, r.Cache, r.Ledgers.Ledger) },
+		func(d decision) bool { return !d.plan.Idle() },
+		func(decision) (decision, error) { return r.decide(ctx, key.Namespace, r.Fresh, r.Ledgers.FreshLedger) },
+	)
 	if err != nil {
 		return 0, err
 	}
-	plan := rules.Heal(in)
-	if !plan.Idle() {
-		// The cache only tells when to look. It may not show that a Node has come
-		// back, that others have gone dark, or what the last pass did.
-		if in, err = r.gather(ctx, key.Namespace, r.Fresh, r.Ledgers.FreshLedger); err != nil {
-			return 0, err
-		}
-		plan = rules.Heal(in)
-	}
+	in, plan := planned.Plan.input, planned.Plan.plan
 	unwritten := ledger.Write(ctx, r.Ledgers, in.Ledger, plan.Ledger)
 	if errors.Is(unwritten, ledger.ErrChanged) {
 		return retry, nil
@@ -106,11 +109,26 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	err = errors.Join(unwritten, r.remediate(ctx, plan), r.removeRecords(ctx, plan.TakenOver), r.writeStatus(ctx, plan))
 	r.tell(ctx, key.Namespace, plan.Notices)
 	r.Metrics.observe(key.Namespace, plan)
-	if (in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate)) &&
-		(plan.Recheck == 0 || plan.Recheck > poll) {
-		return poll, err
+	if in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate) {
+		return sched.Sooner(plan.Recheck, poll), err
 	}
 	return plan.Recheck, err
+}
+
+// A decision is a plan, and the input that it was made from.
+type decision struct {
+	input rules.HealthInput
+	plan  rules.HealthPlan
+}
+
+func (r *Reconciler) decide(
+	ctx context.Context, namespace string, from Reader, readLedger ledger.Getter,
+) (decision, error) {
+	in, err := r.gather(ctx, namespace, from, readLedger)
+	if err != nil {
+		return decision{}, err
+	}
+	return decision{in, rules.Heal(in)}, nil
 }
 
 func (r *Reconciler) gather(

@@ -15,7 +15,7 @@ import (
 
 // Step tells from the cache which step a Machine that has had no Node is missing.
 func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerules.JoinStep, error) {
-	requests, err := r.RequestsFor(ctx, rules.NodeNames(m)...)
+	requests, err := r.requestsFor(ctx, rules.NodeNames(m))
 	if err != nil {
 		return machinerules.JoinStep{}, err
 	}
@@ -33,9 +33,9 @@ func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerul
 	return r.Policy.Step(join, r.Now()), nil
 }
 
-// RequestsFor returns the cached requests that claim one of the Node names. With
+// requestsFor returns the cached requests that claim one of the Node names. With
 // approval off none is cached, so that Muster needs no permission to read them.
-func (r *Reconciler) RequestsFor(ctx context.Context, nodes ...string) ([]rules.Request, error) {
+func (r *Reconciler) requestsFor(ctx context.Context, nodes []string) ([]rules.Request, error) {
 	if r.Policy.Mode == rules.None {
 		return nil, nil
 	}

@@ -22,7 +22,7 @@ import (
 
 	"github.com/muster/muster/internal/join/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // API is all that the reconciler asks of Kubernetes. Only the Fresh methods read
@@ -91,7 +91,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if confirmed {
 		err = r.approve(ctx, in.Request, m)
 	}
-	if err == nil && !confirmed || race.Lost(err) {
+	if err == nil && !confirmed || loop.LostRace(err) {
 		// The cache is behind.
 		return time.Second, nil
 	}

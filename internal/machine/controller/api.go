@@ -6,10 +6,13 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud/accounts"
+	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // API is all that the reconciler asks of Kubernetes. Errors are the API server's.
@@ -20,6 +23,9 @@ type API interface {
 	// These read a cache, which may be stale.
 	Machine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
 	MachinesWithProviderID(ctx context.Context, providerID string) ([]*machinev1.Machine, error)
+	// RelatedMachines returns the Machines that share a providerID, an internal address or a Node's name
+	// with a Machine or Node. Some may come twice.
+	RelatedMachines(ctx context.Context, obj metav1.Object) ([]*machinev1.Machine, error)
 	Node(ctx context.Context, name string) (*corev1.Node, error)
 	Nodes(ctx context.Context) ([]*corev1.Node, error)
 	NodesWithProviderID(ctx context.Context, providerID string) ([]*corev1.Node, error)
@@ -47,4 +53,13 @@ type API interface {
 	Evict(ctx context.Context, pod *corev1.Pod, gracePeriodSeconds *int64) error
 
 	Event(object runtime.Object, eventType, reason, message string)
+}
+
+// Joins tells how far a Machine without a Node has come in joining the cluster.
+type Joins interface {
+	// Step reads only caches.
+	Step(ctx context.Context, m *machinev1.Machine) (rules.JoinStep, error)
+	// Watches returns the watches that wake a Machine whenever Step may have a new answer for it. They
+	// call wake when the answer changes with time alone.
+	Watches(wake func(loop.Key)) []loop.Watch
 }

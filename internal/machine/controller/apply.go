@@ -6,15 +6,14 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/go-logr/logr"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // apply is the one Machine writer. Metadata and status cannot be written
@@ -63,9 +62,10 @@ func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules
 // reportRefusal keeps a webhook or a policy that turns our writes away from
 // freezing the Machine in silence.
 func (r *Reconciler) reportRefusal(ctx context.Context, m *machinev1.Machine, cause error) {
-	refused := apierrors.IsForbidden(cause) || apierrors.IsInvalid(cause) || apierrors.IsBadRequest(cause) ||
-		apierrors.IsInternalError(cause) && strings.Contains(cause.Error(), "webhook")
-	if next, changed := rules.Unwritable(m, cause, r.Scheduler.Now()); refused && changed {
+	if !loop.Refused(cause) {
+		return
+	}
+	if next, changed := rules.Unwritable(m, cause, r.Scheduler.Now()); changed {
 		r.API.Event(m, corev1.EventTypeWarning, "FailedUpdate", conditions.Clip(cause.Error()))
 		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
 	}
@@ -126,10 +126,11 @@ func (r *Reconciler) start(
 			if forgotten {
 				r.batches.Withdraw(outcome.Launch)
 			}
-			if outcome.Launch.Shared() && r.Hurry != nil {
-				r.Hurry(keyOf(m))
+			if outcome.Launch.Shared() {
+				// A batch waits only briefly for its last member, and a long queue would take longer.
+				r.waker.Hurry(keyOf(m))
 			} else {
-				r.Wake(keyOf(m))
+				r.waker.Wake(keyOf(m))
 			}
 		}
 		r.Scheduler.After(0, func(ctx context.Context) { r.perform(ctx, m, c, finish) })

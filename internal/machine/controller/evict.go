@@ -16,7 +16,7 @@ import (
 	"github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // A drainRound goes through the pods of one Node, Muster's own last.
@@ -65,7 +65,7 @@ func (r drainRound) evict(ctx context.Context, pod *corev1.Pod) error {
 	if r.call.NodeDead {
 		grace = new(int64(1))
 	}
-	err := race.Ignore(r.API.Evict(ctx, pod, grace))
+	err := loop.IgnoreLostRace(r.API.Evict(ctx, pod, grace))
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
 		// This cause names the budget.
 		return errors.New(cause.Message)
@@ -134,7 +134,7 @@ func (r drainRound) doomedPeer(ctx context.Context, namespace string) (string, e
 func (r drainRound) drainedOrGone(ctx context.Context, name string) (bool, error) {
 	node, err := r.API.Node(ctx, name)
 	if err != nil {
-		return apierrors.IsNotFound(err), race.Ignore(err)
+		return apierrors.IsNotFound(err), loop.IgnoreLostRace(err)
 	}
 	namespace, machine, ok := strings.Cut(node.Annotations[mapi.MachineAnnotation], "/")
 	if !ok || !node.Spec.Unschedulable {

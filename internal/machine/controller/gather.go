@@ -53,8 +53,8 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *state)
 		}
 	}
 	in.Nodes, err = r.candidateNodes(ctx, in, providerIDs)
-	if err == nil && r.Join != nil && m.Status.NodeRef == nil {
-		in.Join, err = r.Join(ctx, m)
+	if err == nil && m.Status.NodeRef == nil {
+		in.Join, err = r.Joins.Step(ctx, m)
 	}
 	return in, err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi/authority"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // callTimeout bounds every call but a launch, which has its send window.
@@ -70,9 +70,9 @@ func (r *Reconciler) change(ctx context.Context, c rules.Call, o *rules.Outcome)
 		o.Drain, err = r.drain(ctx, c)
 		return err
 	case rules.PatchNode:
-		return race.Ignore(r.API.PatchNode(ctx, c.Node, c.WantNode))
+		return loop.IgnoreLostRace(r.API.PatchNode(ctx, c.Node, c.WantNode))
 	case rules.DeleteNode:
-		return race.Ignore(r.API.DeleteNode(ctx, c.Node))
+		return loop.IgnoreLostRace(r.API.DeleteNode(ctx, c.Node))
 	}
 	account, err := r.connect(ctx, c)
 	if err != nil {

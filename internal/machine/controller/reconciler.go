@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,7 +16,7 @@ import (
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/batch"
 	"github.com/muster/muster/internal/machine/rules"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
 )
 
@@ -27,11 +26,7 @@ type Options struct {
 	Providers cloud.Providers
 	Accounts  inventory.Connector
 	Scheduler sched.Scheduler
-	// Wake asks for a pass over a Machine. Hurry, if set, asks for one ahead of the rest: a
-	// batch waits for its last member, and a long queue would outlast its patience.
-	Wake, Hurry func(types.NamespacedName)
-	// Join, if set, tells from a cache how far a Machine without a Node has come.
-	Join func(context.Context, *machinev1.Machine) (rules.JoinStep, error)
+	Joins     Joins
 	// OwnPod is the pod that this process runs in, if it runs in one.
 	OwnPod types.NamespacedName
 	// Admission, if set, returns the webhooks' rules, which are applied before a launch.
@@ -44,6 +39,7 @@ type Options struct {
 // Reconciler may run passes over different Machines at once.
 type Reconciler struct {
 	Options
+	waker       loop.Waker
 	inventories *inventory.Set
 	batches     *batch.Batcher
 
@@ -73,13 +69,14 @@ type state struct {
 // New returns a Reconciler.
 func New(o Options) *Reconciler {
 	config := inventory.Config{Interval: o.PollInterval, Horizon: o.Lifecycle.Horizon()}
-	return &Reconciler{
-		Options:     o,
-		inventories: inventory.NewSet(config, o.Scheduler, o.Accounts, o.Wake),
-		batches:     batch.New(o.Scheduler, o.Lifecycle.SendWindow/2),
-		states:      map[types.NamespacedName]*state{},
-		calls:       map[types.NamespacedName]int{},
+	r := &Reconciler{
+		Options: o,
+		batches: batch.New(o.Scheduler, o.Lifecycle.SendWindow/2),
+		states:  map[types.NamespacedName]*state{},
+		calls:   map[types.NamespacedName]int{},
 	}
+	r.inventories = inventory.NewSet(config, o.Scheduler, o.Accounts, r.waker.Wake)
+	return r
 }
 
 // Reconcile makes one pass over a Machine, and returns when it wants the next, or
@@ -105,7 +102,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		}
 		return 0, nil
 	}
-	if stored, err := r.admit(ctx, m, s); race.Lost(err) {
+	if stored, err := r.admit(ctx, m, s); loop.LostRace(err) {
 		return time.Second, nil
 	} else if stored || err != nil {
 		return 0, err
@@ -119,7 +116,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		r.batches.Withdraw(plan.Declined)
 	}
 	err = r.apply(ctx, m, plan, s)
-	if race.Lost(err) {
+	if loop.LostRace(err) {
 		// The winning write brings a pass too, unless a webhook made the conflict up.
 		return time.Second, nil
 	}

@@ -13,10 +13,10 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Names returns the Secrets through which a Machine's instance can be ended: that of its
+// secretNames returns the Secrets through which a Machine's instance can be ended: that of its
 // launch record, and that of its spec. A Secret in another namespace is left out, because
 // it does not go with the Machine's.
-func Names(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) []string {
+func secretNames(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) []string {
 	// Without its record a Machine follows its spec, even if the record cannot be read.
 	unrecorded := *m
 	unrecorded.Annotations = nil
@@ -47,9 +47,9 @@ func endsInstance(m *machinev1.Machine) bool {
 	return m.DeletionTimestamp != nil && reason != conditions.CloudUnreadable && reason != conditions.InstanceMissing
 }
 
-// SameNeeds reports, without parsing anything, that a write cannot have changed which
+// sameNeeds reports, without parsing anything, that a write cannot have changed which
 // Secrets a Machine needs. That holds for most writes, which are to its status.
-func SameNeeds(old, current *machinev1.Machine) bool {
+func sameNeeds(old, current *machinev1.Machine) bool {
 	return old.UID == current.UID && old.Generation == current.Generation && inCare(old) == inCare(current) &&
 		old.Annotations[launchrecord.Annotation] == current.Annotations[launchrecord.Annotation]
 }

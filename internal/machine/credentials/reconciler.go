@@ -61,7 +61,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, err
 	}
 	uses := func(m *machinev1.Machine) bool {
-		return inCare(m) && slices.Contains(Names(m, r.Providers, platform), key.Name)
+		return inCare(m) && slices.Contains(secretNames(m, r.Providers, platform), key.Name)
 	}
 	needed, err := r.needed(ctx, key, uses)
 	if err != nil {

@@ -173,8 +173,8 @@ func TestOnlyWritesThatCanChangeANeedBringAPass(t *testing.T) {
 		"authority": {handOver, false},
 		"finalizer": {letGo, false},
 	} {
-		if got := SameNeeds(launched(deleted), launched(deleted, c.edit)); got != c.same {
-			t.Errorf("after a change of %s, SameNeeds is %v", name, got)
+		if got := sameNeeds(launched(deleted), launched(deleted, c.edit)); got != c.same {
+			t.Errorf("after a change of %s, sameNeeds is %v", name, got)
 		}
 	}
 }

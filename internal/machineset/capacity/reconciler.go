@@ -19,7 +19,7 @@ import (
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
 )
 
@@ -42,10 +42,10 @@ type Reconciler struct {
 	Providers cloud.Providers
 	Accounts  inventory.Connector
 	Scheduler sched.Scheduler
-	Wake      func(types.NamespacedName)
 	// Admission, if set, returns the rules that give a Machine its defaults.
 	Admission func(context.Context) (admissionrules.Rules, error)
 
+	waker     loop.Waker
 	mu        sync.Mutex
 	inquiries map[types.NamespacedName]*inquiry
 }
@@ -77,7 +77,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if next.Annotations = WithCapacity(set.Annotations, *shape); maps.Equal(next.Annotations, set.Annotations) {
 		return 0, nil
 	}
-	return 0, race.Ignore(r.API.PatchMachineSet(ctx, set, &next))
+	return 0, loop.IgnoreLostRace(r.API.PatchMachineSet(ctx, set, &next))
 }
 
 // shapeOf returns the answer for the set's template, or nil until there is one.
@@ -116,7 +116,7 @@ func (r *Reconciler) inquire(key types.NamespacedName, set *machinev1.MachineSet
 		r.mu.Lock()
 		q.shape = &shape
 		r.mu.Unlock()
-		r.Wake(key)
+		r.waker.Wake(key)
 	})
 }
 

@@ -14,25 +14,26 @@ import (
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
-	"github.com/muster/muster/internal/run/race"
+	"github.com/muster/muster/internal/run/loop"
 )
 
-// take applies the plan's step. A Machine that cannot be patched holds up nothing else.
-func (r *Reconciler) take(ctx context.Context, v view) error {
+// applyStep makes the plan's changes to Machines. A Machine that cannot be patched blocks nothing else.
+func (r *Reconciler) applyStep(ctx context.Context, v view) error {
 	var refused error
 	for _, e := range v.plan.Step.Patch {
 		if _, err := r.API.PatchMachine(ctx, e.From, e.To); err == nil {
-			r.tell(ctx, v, e)
-		} else if refused == nil && race.Ignore(err) != nil {
+			r.recordEdit(ctx, v, e)
+		} else if refused == nil && loop.IgnoreLostRace(err) != nil {
 			refused = fmt.Errorf("patch Machine %s: %w", e.From.Name, err)
 		}
 	}
-	return cmp.Or(race.Ignore(r.scale(ctx, v)), refused)
+	return cmp.Or(loop.IgnoreLostRace(r.scale(ctx, v)), refused)
 }
 
-// scale stops at the first failure, which the next pass sees the result of.
+// scale stops at the first failure, and leaves the rest to the next pass.
 func (r *Reconciler) scale(ctx context.Context, v view) error {
-	log, set, step := logr.FromContextOrDiscard(ctx), v.set, v.plan.Step
+	log := logr.FromContextOrDiscard(ctx)
+	set, step := v.input.Set, v.plan.Step
 	for _, m := range step.Adopt {
 		if _, err := r.API.PatchMachine(ctx, m, rules.Adopted(set, m)); err != nil {
 			return fmt.Errorf("adopt Machine %s: %w", m.Name, err)
@@ -57,14 +58,14 @@ func (r *Reconciler) scale(ctx context.Context, v view) error {
 		if err != nil {
 			return fmt.Errorf("replace Machine %s: %w", e.From.Name, err)
 		}
-		r.tell(ctx, v, e)
+		r.recordEdit(ctx, v, e)
 	}
 	return inWaves(step.Create, r.Writers, func(m *machinev1.Machine) error {
 		machinerules.Protect(m, r.Providers)
 		m, err := r.API.CreateMachine(ctx, m)
 		if err != nil {
-			// A refusal may name the Machine, which is new each time. To store that
-			// would wake the set, and so defeat its back-off.
+			// A refusal may contain the Machine's generated name, which differs each time. Storing that
+			// name in the status would wake the set after every attempt, and so defeat its back-off.
 			generated := regexp.MustCompile(regexp.QuoteMeta(set.Name[:min(len(set.Name), 57)]) + `.?[a-z0-9]{5}\b`)
 			return errors.New("create a Machine: " + generated.ReplaceAllLiteralString(err.Error(), set.Name+"-…"))
 		}
@@ -73,9 +74,9 @@ func (r *Reconciler) scale(ctx context.Context, v view) error {
 	})
 }
 
-func (r *Reconciler) tell(ctx context.Context, v view, e rules.Edit) {
+func (r *Reconciler) recordEdit(ctx context.Context, v view, e rules.Edit) {
 	if e.Reason != "" {
 		logr.FromContextOrDiscard(ctx).Info(e.Reason, "machine", e.From.Name, "detail", e.Message)
-		r.API.Event(v.set, corev1.EventTypeNormal, e.Reason, conditions.Clip(e.Message))
+		r.API.Event(v.input.Set, corev1.EventTypeNormal, e.Reason, conditions.Clip(e.Message))
 	}
 }

@@ -6,38 +6,59 @@ import (
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
-func removes(plan rules.Plan) bool { return len(plan.Step.Delete)+len(plan.Step.Replace) > 0 }
+// mayRemove reports whether the plan removes Machines, or has a wait that may be keeping it from doing so.
+func (v view) mayRemove() bool {
+	step := v.plan.Step
+	waits := step.Wait.Reason != "" && len(v.members) > 0
+	return waits || len(step.Delete) > 0 || len(step.Replace) > 0
+}
 
-// decideRemovals decides on the API server's word. Which Machine can be spared depends
-// on the Nodes of all, and may depend on their pods and on the rest of the control plane.
-func (r *Reconciler) decideRemovals(
-	ctx context.Context, set *machinev1.MachineSet, machines []*machinev1.Machine, decide decider,
-) (plan rules.Plan, err error) {
+// decideRemovals reads more from the API server, and decides again. Which Machine can be spared depends
+// on the Nodes of all members, and may depend on their pods and on the rest of the control plane. Those
+// reads are costly, so each is made only when the plan so far shows that it matters.
+func (r *Reconciler) decideRemovals(ctx context.Context, v *view) error {
+	in := &v.input
+	if err := r.gatherFreshNodes(ctx, in); err != nil {
+		return err
+	}
+	v.plan = rules.Decide(*in)
+	if !rules.WeighsPods(in.Set, in.Members, v.plan.Step) {
+		return nil
+	}
+	busy, err := r.API.NodesWithWorkloads(ctx, in.Members)
+	if err != nil {
+		return fmt.Errorf("list the pods on the set's Nodes: %w", err)
+	}
+	in.Members = rules.WithWorkloads(in.Members, busy)
+	v.plan = rules.Decide(*in)
+	return nil
+}
+
+// gatherFreshNodes replaces the members' cached Nodes. For a control-plane set, it also reads the rest
+// of the control plane.
+func (r *Reconciler) gatherFreshNodes(ctx context.Context, in *rules.Input) error {
+	machines := make([]*machinev1.Machine, len(in.Members))
+	for n, member := range in.Members {
+		machines[n] = member.Machine
+	}
 	nodes, err := r.API.FreshNodesOf(ctx, machines)
 	if err != nil {
-		return plan, fmt.Errorf("read the set's Nodes: %w", err)
+		return fmt.Errorf("read the set's Nodes: %w", err)
 	}
-	members := rules.WithNodes(machines, nodes)
-	var outside rules.ControlPlane
-	if slices.ContainsFunc(members, rules.Member.InControlPlane) {
-		if outside, err = r.controlPlaneOutside(ctx, set); err != nil {
-			return plan, fmt.Errorf("read the control plane: %w", err)
-		}
+	in.Members = rules.WithNodes(machines, nodes)
+	if !slices.ContainsFunc(in.Members, rules.Member.InControlPlane) {
+		return nil
 	}
-	if plan = decide(members, outside); !rules.WeighsPods(set, members, plan.Step) {
-		return plan, nil
+	if in.OtherControlPlane, err = r.controlPlaneOutside(ctx, in.Set); err != nil {
+		return fmt.Errorf("read the control plane: %w", err)
 	}
-	busy, err := r.API.NodesWithWorkloads(ctx, members)
-	if err != nil {
-		return rules.Plan{}, fmt.Errorf("list the pods on the set's Nodes: %w", err)
-	}
-	return decide(rules.WithWorkloads(members, busy), outside), nil
+	return nil
 }
 
 func (r *Reconciler) controlPlaneOutside(
@@ -47,16 +68,17 @@ func (r *Reconciler) controlPlaneOutside(
 	if err != nil {
 		return none, err
 	}
-	var labelled, theirs []*corev1.Node
-	if labelled, err = r.API.ControlPlaneNodes(ctx); err != nil {
+	labelled, err := r.API.ControlPlaneNodes(ctx)
+	if err != nil {
 		return none, err
 	}
-	// A Machine's role need not show on its Node.
+	// A Machine can have the control-plane role while its Node lacks the label.
 	byRole := slices.DeleteFunc(slices.Clone(machines), func(m *machinev1.Machine) bool {
-		return !rules.Member{Machine: m}.InControlPlane()
+		return !mapi.IsControlPlane(m, nil)
 	})
-	if theirs, err = r.API.FreshNodesOf(ctx, byRole); err != nil {
+	nodesByRole, err := r.API.FreshNodesOf(ctx, byRole)
+	if err != nil {
 		return none, err
 	}
-	return rules.ControlPlaneOutside(set, machines, slices.Concat(labelled, theirs)), nil
+	return rules.ControlPlaneOutside(set, machines, slices.Concat(labelled, nodesByRole)), nil
 }

@@ -8,32 +8,21 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	joinrules "github.com/muster/muster/internal/join/rules"
+	"github.com/muster/muster/internal/run/index"
 )
 
-// byNodeName indexes certificate requests and Machines alike by the Node names that they claim.
+// This file serves the approval of kubelets' certificates.
+
+// byNodeName indexes certificate requests and Machines alike by index.NodeNames.
 const byNodeName = "nodeName"
 
-// IndexCertificateRequests makes the cache, which must not have started, hold certificate requests.
+// IndexCertificateRequests adds certificate requests to the cache, which must not have started.
 func IndexCertificateRequests(ctx context.Context, indexer client.FieldIndexer) error {
+	nodeNames := func(obj client.Object) []string { return index.NodeNames(obj) }
 	return errors.Join(
-		indexer.IndexField(ctx, &machinev1.Machine{}, byNodeName, NodeNames),
-		indexer.IndexField(ctx, &certificatesv1.CertificateSigningRequest{}, byNodeName, NodeNames),
+		indexer.IndexField(ctx, &machinev1.Machine{}, byNodeName, nodeNames),
+		indexer.IndexField(ctx, &certificatesv1.CertificateSigningRequest{}, byNodeName, nodeNames),
 	)
-}
-
-// NodeNames returns the Node names that a Machine or a certificate request claims, or a Node's own.
-func NodeNames(obj client.Object) []string {
-	switch o := obj.(type) {
-	case *machinev1.Machine:
-		return joinrules.NodeNames(o)
-	case *certificatesv1.CertificateSigningRequest:
-		if node := joinrules.Read(o).Node; node != "" {
-			return []string{node}
-		}
-		return nil
-	}
-	return []string{obj.GetName()}
 }
 
 // CertificateRequest reads the cache.
@@ -63,7 +52,7 @@ func (c *Cluster) listRequests(
 	return pointers(list.Items), err
 }
 
-// UpdateApproval writes a request's conditions, and conflicts unless it is current.
+// UpdateApproval writes a request's conditions, and conflicts unless the request is current.
 func (c *Cluster) UpdateApproval(ctx context.Context, csr *certificatesv1.CertificateSigningRequest) error {
 	return c.cached.SubResource("approval").Update(ctx, csr)
 }
@@ -76,6 +65,6 @@ func (c *Cluster) MachinesForNodeName(ctx context.Context, node string) ([]*mach
 // FleetSize returns the number of cached Machines or Nodes, whichever is larger.
 func (c *Cluster) FleetSize(ctx context.Context) (int, error) {
 	machines, machinesErr := listMachines(ctx, c.cached)
-	nodes, nodesErr := listNodes(ctx, c.cached, &client.ListOptions{})
+	nodes, nodesErr := listNodes(ctx, c.cached)
 	return max(len(machines), len(nodes)), errors.Join(machinesErr, nodesErr)
 }

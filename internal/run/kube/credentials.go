@@ -8,10 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 )
+
+// This file serves the controller that protects credentials Secrets from early deletion.
 
 func secretType() metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"} }
 
@@ -42,18 +43,17 @@ func (c *Cluster) NamespaceTerminating(ctx context.Context, name string) (bool, 
 	return err == nil && namespace.DeletionTimestamp != nil, err
 }
 
-// NewSecretInformer returns an informer of the names of the Secrets with a label, in one
-// namespace or in all for "". It is apart from the manager's cache, which would keep
-// every controller waiting while Muster lacks the right to list them.
-func NewSecretInformer(c cluster.Cluster, namespace, label string) (toolscache.SharedIndexInformer, error) {
+// NewSecretFeed returns a Feed of the metadata of the Secrets with a label, in one namespace or in
+// all for "".
+func NewSecretFeed(c cluster.Cluster, namespace, label string) (Feed, error) {
 	server, err := metadata.NewForConfigAndClient(c.GetConfig(), c.GetHTTPClient())
 	if err != nil {
 		return nil, err
 	}
-	informer := metadatainformer.NewFilteredMetadataInformer(server, corev1.SchemeGroupVersion.WithResource("secrets"),
-		namespace, 0, nil,
-		func(options *metav1.ListOptions) { options.LabelSelector = label }).Informer()
-	return informer, informer.SetTransform(func(obj any) (any, error) {
+	secrets := corev1.SchemeGroupVersion.WithResource("secrets")
+	labelled := func(options *metav1.ListOptions) { options.LabelSelector = label }
+	informer := metadatainformer.NewFilteredMetadataInformer(server, secrets, namespace, 0, nil, labelled).Informer()
+	return &informerFeed{informer: informer}, informer.SetTransform(func(obj any) (any, error) {
 		if secret, ok := obj.(*metav1.PartialObjectMetadata); ok {
 			// kubectl apply keeps a copy of the data in an annotation.
 			secret.Annotations, secret.ManagedFields = nil, nil

@@ -7,52 +7,86 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-logr/logr"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/run/loop"
 )
 
-var healthCheckKind = machinev1.GroupVersion.WithKind("MachineHealthCheck")
+// This file serves health checks and their external remediation.
 
-// HealthCheck returns the object to watch. It has no Go type, because the schema
-// admits durations such as 1d12h that the type cannot decode, and one such check
-// would keep a typed cache from ever syncing.
-func HealthCheck() *unstructured.Unstructured { return untyped(healthCheckKind, client.ObjectKey{}) }
+// HealthChecks caches MachineHealthChecks, whose CRD is optional, and is their Feed. Checks are cached
+// without a Go type, because the schema admits durations such as 1d12h that the type cannot decode. One
+// such check would keep a typed cache from ever syncing.
+type HealthChecks struct{ *optionalKind }
 
-func untyped(kind schema.GroupVersionKind, key client.ObjectKey) *unstructured.Unstructured {
-	obj := &unstructured.Unstructured{}
-	obj.SetGroupVersionKind(kind)
-	obj.SetNamespace(key.Namespace)
-	obj.SetName(key.Name)
-	return obj
+// NewHealthChecks serves one namespace, or all for "". It makes no request.
+func NewHealthChecks(c *Cluster, namespace string) HealthChecks {
+	return HealthChecks{newOptionalKind(c, loop.HealthChecks, namespace, func(log logr.Logger, err error) {
+		switch {
+		case err == nil:
+			log.Info("Watching MachineHealthChecks")
+		case meta.IsNoMatchError(err):
+			log.Info("Health checks are off until the cluster has the MachineHealthCheck CRD")
+		default:
+			log.Error(err, "Cannot watch MachineHealthChecks")
+		}
+	})}
 }
 
-func listUntyped(
-	ctx context.Context, from client.Reader, kind schema.GroupVersionKind, namespace string,
-) ([]*unstructured.Unstructured, error) {
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	err := from.List(ctx, &list, client.InNamespace(namespace))
-	return pointers(list.Items), err
+// CachedReader returns a reader of the caches.
+func (h HealthChecks) CachedReader() HealthReader {
+	return HealthReader{h.cluster.cached, h.cachedChecks}
 }
 
-// A FleetReader reads what health checks judge, all from a cache or all from the API server.
-type FleetReader struct{ From client.Reader }
+// FreshReader returns a reader of the API server.
+func (h HealthChecks) FreshReader() HealthReader {
+	return HealthReader{h.cluster.fresh, h.cluster.FreshHealthChecks}
+}
 
-// HealthChecks returns a namespace's checks, even those that are malformed.
-func (r FleetReader) HealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
-	objects, err := listUntyped(ctx, r.From, healthCheckKind, namespace)
+func (h HealthChecks) cachedChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
+	store, err := h.cache(ctx)
+	if meta.IsNoMatchError(err) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}
+	found, err := store.ByIndex(toolscache.NamespaceIndex, namespace)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*unstructured.Unstructured, len(found))
+	for n, obj := range found {
+		objects[n] = obj.(*unstructured.Unstructured)
+	}
+	return decodeChecks(objects)
+}
+
+// FreshHealthChecks reads the API server. Without their CRD there are no checks.
+func (c *Cluster) FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
+	objects, err := listUntyped(ctx, c.fresh, loop.HealthChecks, namespace)
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return decodeChecks(objects)
+}
+
+func decodeChecks(objects []*unstructured.Unstructured) (_ []healthrules.Check, err error) {
 	checks := make([]healthrules.Check, len(objects))
 	for n, obj := range objects {
 		if checks[n], err = decodeCheck(obj.Object); err != nil {
@@ -62,15 +96,6 @@ func (r FleetReader) HealthChecks(ctx context.Context, namespace string) ([]heal
 	return checks, nil
 }
 
-// FreshHealthChecks reads the API server, which need not have their CRD.
-func (c *Cluster) FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
-	checks, err := FleetReader{From: c.fresh}.HealthChecks(ctx, namespace)
-	if meta.IsNoMatchError(err) {
-		return nil, nil
-	}
-	return checks, client.IgnoreNotFound(err)
-}
-
 func decodeCheck(object map[string]any) (healthrules.Check, error) {
 	c := healthrules.Check{MachineHealthCheck: &machinev1.MachineHealthCheck{}}
 	rest := maps.Clone(object)
@@ -78,42 +103,44 @@ func decodeCheck(object map[string]any) (healthrules.Check, error) {
 	if err := recode(rest, c.MachineHealthCheck); err != nil {
 		return c, err
 	}
-	// Field by field, so that the error can name one.
+	// The spec is decoded field by field, so that the error can name the field.
 	spec, _ := object["spec"].(map[string]any)
 	for _, field := range slices.Sorted(maps.Keys(spec)) {
 		if err := recode(map[string]any{field: spec[field]}, &c.Spec); err != nil {
-			c.Spec, c.Malformed = machinev1.MachineHealthCheckSpec{}, fmt.Errorf("spec.%s: %w", field, err)
+			c.Spec = machinev1.MachineHealthCheckSpec{}
+			c.Malformed = fmt.Errorf("spec.%s: %w", field, err)
 			break
 		}
 	}
 	return c, nil
 }
 
-func recode(from map[string]any, into any) error {
-	data, err := json.Marshal(from)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
+// A HealthReader reads what health checks judge, all from caches or all from the API server.
+type HealthReader struct {
+	from   client.Reader
+	checks func(ctx context.Context, namespace string) ([]healthrules.Check, error)
+}
+
+// HealthChecks returns a namespace's checks, even those that are malformed.
+func (r HealthReader) HealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
+	return r.checks(ctx, namespace)
 }
 
 // MachineSets returns a namespace's sets.
-func (r FleetReader) MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error) {
-	var list machinev1.MachineSetList
-	err := r.From.List(ctx, &list, client.InNamespace(namespace))
-	return pointers(list.Items), err
+func (r HealthReader) MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error) {
+	return listMachineSets(ctx, r.from, namespace)
 }
 
 // Machines returns a namespace's selected Machines.
-func (r FleetReader) Machines(
+func (r HealthReader) Machines(
 	ctx context.Context, namespace string, selector labels.Selector,
 ) ([]*machinev1.Machine, error) {
-	return listMachines(ctx, r.From, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
+	return listMachines(ctx, r.from, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: selector})
 }
 
 // Nodes returns every Node.
-func (r FleetReader) Nodes(ctx context.Context) ([]*corev1.Node, error) {
-	return listNodes(ctx, r.From, &client.ListOptions{})
+func (r HealthReader) Nodes(ctx context.Context) ([]*corev1.Node, error) {
+	return listNodes(ctx, r.from)
 }
 
 // RemoveHealthCheckAnnotation returns the new resourceVersion.
@@ -126,12 +153,12 @@ func (c *Cluster) RemoveHealthCheckAnnotation(
 	if err != nil {
 		return "", err
 	}
-	written := untyped(healthCheckKind, client.ObjectKeyFromObject(check))
+	written := untyped(loop.HealthChecks, client.ObjectKeyFromObject(check))
 	err = c.cached.Patch(ctx, written, p)
 	return written.GetResourceVersion(), err
 }
 
-// PatchHealthCheckStatus sends the whole status, for a diff would leave out a count that is still zero.
+// PatchHealthCheckStatus sends the whole status, because a diff would leave out a count that is still zero.
 func (c *Cluster) PatchHealthCheckStatus(
 	ctx context.Context, check *machinev1.MachineHealthCheck, status machinev1.MachineHealthCheckStatus,
 ) error {
@@ -142,15 +169,8 @@ func (c *Cluster) PatchHealthCheckStatus(
 	if err != nil {
 		return err
 	}
-	return c.cached.Status().Patch(ctx, untyped(healthCheckKind, client.ObjectKeyFromObject(check)),
+	return c.cached.Status().Patch(ctx, untyped(loop.HealthChecks, client.ObjectKeyFromObject(check)),
 		client.RawPatch(types.MergePatchType, data))
-}
-
-// DeleteUnchangedMachine never deletes a namesake, nor a Machine that has since
-// found its Node or been handed over.
-func (c *Cluster) DeleteUnchangedMachine(ctx context.Context, m *machinev1.Machine) error {
-	return c.cached.Delete(ctx, named(m),
-		client.Preconditions{UID: new(m.UID), ResourceVersion: new(m.ResourceVersion)})
 }
 
 // RemediationTemplate reads the API server.
@@ -173,7 +193,7 @@ func (c *Cluster) CreateRemediationRequest(ctx context.Context, request *unstruc
 	return c.cached.Create(ctx, request)
 }
 
-// DeleteRemediationRequest never deletes a namesake.
+// DeleteRemediationRequest never deletes another request that has taken the name.
 func (c *Cluster) DeleteRemediationRequest(ctx context.Context, request *unstructured.Unstructured) error {
 	return c.cached.Delete(ctx, request, client.Preconditions{UID: new(request.GetUID())})
 }

@@ -2,16 +2,18 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"reflect"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/run/index"
 )
+
+// This file reads and writes Machines, for every controller.
 
 // Machine reads the cache.
 func (c *Cluster) Machine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error) {
@@ -39,21 +41,21 @@ func (c *Cluster) FreshMachines(
 
 // MachinesWithProviderID reads the cache.
 func (c *Cluster) MachinesWithProviderID(ctx context.Context, providerID string) ([]*machinev1.Machine, error) {
-	return listMachines(ctx, c.cached, client.MatchingFields{byHandle: providerIDHandle(providerID)})
+	return listMachines(ctx, c.cached, client.MatchingFields{byLink: index.ProviderID(providerID)})
 }
 
-// MachinesNear returns the cached Machines that share a providerID, an address or
-// a Node's name with a Machine or Node. Some may come twice.
-func (c *Cluster) MachinesNear(ctx context.Context, obj client.Object) ([]*machinev1.Machine, error) {
-	var near []*machinev1.Machine
-	for _, handle := range handlesOf(obj) {
-		found, err := listMachines(ctx, c.cached, client.MatchingFields{byHandle: handle})
+// RelatedMachines returns the cached Machines that share a providerID, an internal address or a Node's
+// name with a Machine or Node. Some may come twice.
+func (c *Cluster) RelatedMachines(ctx context.Context, obj metav1.Object) ([]*machinev1.Machine, error) {
+	var related []*machinev1.Machine
+	for _, link := range index.Links(obj) {
+		found, err := listMachines(ctx, c.cached, client.MatchingFields{byLink: link})
 		if err != nil {
 			return nil, err
 		}
-		near = append(near, found...)
+		related = append(related, found...)
 	}
-	return near, nil
+	return related, nil
 }
 
 func listMachines(ctx context.Context, from client.Reader, options ...client.ListOption) ([]*machinev1.Machine, error) {
@@ -67,8 +69,8 @@ func (c *Cluster) CreateMachine(ctx context.Context, m *machinev1.Machine) (*mac
 	return m, c.cached.Create(ctx, m)
 }
 
-// DeleteMachine never deletes a namesake. A Machine without finalizers must also be
-// unchanged, or the deletion could overtake the finalizer that a launch adds.
+// DeleteMachine never deletes another Machine that has taken the name. A Machine without finalizers
+// must also be unchanged, or the deletion could overtake the finalizer that a launch adds.
 func (c *Cluster) DeleteMachine(ctx context.Context, m *machinev1.Machine) error {
 	if len(m.Finalizers) == 0 {
 		return c.DeleteUnchangedMachine(ctx, m)
@@ -76,9 +78,16 @@ func (c *Cluster) DeleteMachine(ctx context.Context, m *machinev1.Machine) error
 	return deleteExactly(ctx, c.cached, m)
 }
 
+// DeleteUnchangedMachine conflicts if the Machine has changed in any way, for example because it has
+// found its Node or been handed over.
+func (c *Cluster) DeleteUnchangedMachine(ctx context.Context, m *machinev1.Machine) error {
+	return c.cached.Delete(ctx, named(m),
+		client.Preconditions{UID: new(m.UID), ResourceVersion: new(m.ResourceVersion)})
+}
+
 // PatchMachine writes metadata and spec.
 func (c *Cluster) PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error) {
-	// To work out a patch costs as much as the text that it compares.
+	// Computing a patch takes time in proportion to the JSON compared, so unchanged parts are left out.
 	before, after := *from, *to
 	before.Status, after.Status = machinev1.MachineStatus{}, machinev1.MachineStatus{}
 	if reflect.DeepEqual(before.Spec.ProviderSpec, after.Spec.ProviderSpec) {
@@ -97,59 +106,4 @@ func (c *Cluster) PatchMachineStatus(ctx context.Context, from, to *machinev1.Ma
 	}
 	written := named(from)
 	return written, c.cached.Status().Patch(ctx, written, p)
-}
-
-// MachineSet reads the cache.
-func (c *Cluster) MachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error) {
-	return get[machinev1.MachineSet](ctx, c.cached, key)
-}
-
-// FreshMachineSet reads the API server.
-func (c *Cluster) FreshMachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error) {
-	return get[machinev1.MachineSet](ctx, c.fresh, key)
-}
-
-// MachineSets reads the cache.
-func (c *Cluster) MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error) {
-	var list machinev1.MachineSetList
-	err := c.cached.List(ctx, &list, client.InNamespace(namespace))
-	return pointers(list.Items), err
-}
-
-// PatchMachineSet writes metadata and spec.
-func (c *Cluster) PatchMachineSet(ctx context.Context, from, to *machinev1.MachineSet) error {
-	_, err := patch(ctx, c.cached, from, to)
-	return err
-}
-
-// PatchMachineSetStatus writes status.
-func (c *Cluster) PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error {
-	p, err := diff(from, to)
-	if err != nil {
-		return err
-	}
-	changes, _ := p.Data(to) // a raw patch cannot fail
-	// The scale subresource reads two fields that a diff would leave out: a count
-	// that is still zero, and a selector that the Go type has no field for.
-	var scale struct {
-		Status struct {
-			Replicas      int32  `json:"replicas"`
-			LabelSelector string `json:"labelSelector"`
-		} `json:"status"`
-	}
-	scale.Status.Replicas, scale.Status.LabelSelector = to.Status.Replicas, metav1.FormatLabelSelector(
-		&to.Spec.Selector,
-	)
-	always, err := json.Marshal(scale)
-	if err != nil {
-		return err
-	}
-	if changes, err = jsonpatch.MergeMergePatches(changes, always); err != nil {
-		return err
-	}
-	// Schemas without the selector prune it, which is no cause for a warning.
-	quiet := &client.SubResourcePatchOptions{
-		PatchOptions: client.PatchOptions{FieldValidation: metav1.FieldValidationIgnore},
-	}
-	return c.cached.Status().Patch(ctx, named(from), client.RawPatch(p.Type(), changes), quiet)
 }

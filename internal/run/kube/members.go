@@ -16,18 +16,17 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
+// This file serves the MachineSet controller: it finds a set's members, and their Nodes and pods.
+
 const (
-	// bySet indexes Machines by the name of the set that controls them, or by "".
-	bySet = "set"
-	// manyObjects are cheaper to list than to ask for by name.
+	// manyObjects is the number above which one list is cheaper than a request for each object.
 	manyObjects = 50
-	// A largeSet is much of its namespace, so it reads that once rather than its own part twice.
+	// largeSet is the size from which a set is probably most of its namespace. It is then cheaper to list
+	// the whole namespace once than to list its metadata and then the set.
 	largeSet = 500
 	// podPage bounds the memory that a list of a cluster's pods takes.
 	podPage = 500
 )
-
-func setNameOf(m client.Object) []string { return []string{mapi.SetName(m)} }
 
 // MachinesOfSet reads the cache.
 func (c *Cluster) MachinesOfSet(
@@ -43,8 +42,8 @@ func (c *Cluster) MachinesOfSet(
 	return append(owned, unowned...), err
 }
 
-// FreshMachinesOfSet reads the API server, which cannot select by owner. So the
-// namespace's metadata shows which of the set's Machines the selector misses.
+// FreshMachinesOfSet reads the API server, which cannot select by owner. The metadata of all the
+// namespace's Machines is therefore listed too, to find the set's Machines that the selector misses.
 func (c *Cluster) FreshMachinesOfSet(
 	ctx context.Context, set *machinev1.MachineSet, selector labels.Selector,
 ) ([]*machinev1.Machine, error) {
@@ -87,7 +86,7 @@ func (c *Cluster) FreshNodesOf(ctx context.Context, machines []*machinev1.Machin
 		return m.Status.NodeRef == nil && machinesetrules.ProviderIDOf(m) != ""
 	}
 	if len(machines) > manyObjects || slices.ContainsFunc(machines, unlinked) {
-		return FleetReader{From: c.fresh}.Nodes(ctx)
+		return listNodes(ctx, c.fresh)
 	}
 	var nodes []*corev1.Node
 	for _, m := range machines {
@@ -108,7 +107,7 @@ func (c *Cluster) NodesWithWorkloads(ctx context.Context, members []machinesetru
 	return NodesWithWorkloads(ctx, c.fresh, members)
 }
 
-// NodesWithWorkloads names at least those of the members' Nodes that hold a workload's
+// NodesWithWorkloads names at least those of the members' Nodes that run a workload's
 // pod. It lists the pods of each Node, or for many Nodes those of the cluster.
 func NodesWithWorkloads(
 	ctx context.Context, from client.Reader, members []machinesetrules.Member,
@@ -126,8 +125,8 @@ func NodesWithWorkloads(
 	for _, selector := range selectors {
 		for next, more := "", true; more; more = next != "" {
 			var page corev1.PodList
-			if err := from.List(ctx, &page, client.MatchingFieldsSelector{Selector: selector}, client.Limit(podPage),
-				client.Continue(next)); err != nil {
+			onNodes := client.MatchingFieldsSelector{Selector: selector}
+			if err := from.List(ctx, &page, onNodes, client.Limit(podPage), client.Continue(next)); err != nil {
 				return nil, err
 			}
 			for _, pod := range pointers(page.Items) {

@@ -2,17 +2,19 @@ package kube
 
 import (
 	"context"
+	"slices"
+	"sync"
+	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/run/index"
 )
+
+// This file reads and writes Nodes, and reads their kubelets' Leases.
 
 // Node reads the cache.
 func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
@@ -21,7 +23,7 @@ func (c *Cluster) Node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // Nodes reads the cache.
 func (c *Cluster) Nodes(ctx context.Context) ([]*corev1.Node, error) {
-	return listNodes(ctx, c.cached, &client.ListOptions{})
+	return listNodes(ctx, c.cached)
 }
 
 // FreshNode reads the API server.
@@ -36,12 +38,12 @@ func (c *Cluster) KubeletLease(ctx context.Context, node string) (*coordinationv
 
 // NodesWithProviderID reads the cache.
 func (c *Cluster) NodesWithProviderID(ctx context.Context, providerID string) ([]*corev1.Node, error) {
-	return listNodes(ctx, c.cached, client.MatchingFields{byHandle: providerIDHandle(providerID)})
+	return listNodes(ctx, c.cached, client.MatchingFields{byLink: index.ProviderID(providerID)})
 }
 
 // NodesWithIP reads the cache.
 func (c *Cluster) NodesWithIP(ctx context.Context, ip string) ([]*corev1.Node, error) {
-	return listNodes(ctx, c.cached, client.MatchingFields{byHandle: ipHandle(ip)})
+	return listNodes(ctx, c.cached, client.MatchingFields{byLink: index.InternalIP(ip)})
 }
 
 // ControlPlaneNodes reads the API server. A Node with both labels comes twice.
@@ -57,9 +59,9 @@ func (c *Cluster) ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
 	return all, nil
 }
 
-func listNodes(ctx context.Context, from client.Reader, option client.ListOption) ([]*corev1.Node, error) {
+func listNodes(ctx context.Context, from client.Reader, options ...client.ListOption) ([]*corev1.Node, error) {
 	var list corev1.NodeList
-	err := from.List(ctx, &list, option)
+	err := from.List(ctx, &list, options...)
 	return pointers(list.Items), err
 }
 
@@ -69,50 +71,47 @@ func (c *Cluster) PatchNode(ctx context.Context, from, to *corev1.Node) error {
 	return err
 }
 
-// DeleteNode never deletes a namesake.
+// DeleteNode never deletes another Node that has taken the name.
 func (c *Cluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
 	return deleteExactly(ctx, c.cached, node)
 }
 
-// PodsOn reads the API server.
-func (c *Cluster) PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
-	var list corev1.PodList
-	err := c.fresh.List(ctx, &list, client.MatchingFields{"spec.nodeName": node})
-	return pointers(list.Items), err
+// A nodeSearch keeps the result of the last list of every Node. The API server cannot select Nodes by
+// providerID, so all callers that arrive while one list is under way share the next list.
+type nodeSearch struct {
+	mu    sync.Mutex
+	began time.Time
+	// names has the Nodes' names under their keys from index.InstanceLinks.
+	names map[string][]string
 }
 
-// PodsIn reads the API server.
-func (c *Cluster) PodsIn(ctx context.Context, namespace string) ([]*corev1.Pod, error) {
-	var list corev1.PodList
-	err := c.fresh.List(ctx, &list, client.InNamespace(namespace))
-	return pointers(list.Items), err
-}
-
-// Evict asks once. Left alone, client-go would sleep through a budget's Retry-After.
-func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod, gracePeriodSeconds *int64) error {
-	eviction := &policyv1.Eviction{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{
-			GracePeriodSeconds: gracePeriodSeconds, Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
-		},
+// FreshNodeNames returns the names of the Nodes that have a providerID or one of some internal
+// addresses. The answer comes from a list that began after the call did.
+func (c *Cluster) FreshNodeNames(
+	ctx context.Context, providerID string, addresses []corev1.NodeAddress,
+) ([]string, error) {
+	asked := time.Now()
+	s := &c.search
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.began.Before(asked) {
+		began := time.Now()
+		nodes, err := listNodes(ctx, c.fresh)
+		if err != nil {
+			return nil, err
+		}
+		s.began = began
+		s.names = map[string][]string{}
+		for _, node := range nodes {
+			for _, link := range index.InstanceLinks(node.Spec.ProviderID, node.Status.Addresses) {
+				s.names[link] = append(s.names[link], node.Name)
+			}
+		}
 	}
-	return c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).
-		SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
-}
-
-// DaemonSetExists shares its answers, for every draining Node asks the same.
-func (c *Cluster) DaemonSetExists(ctx context.Context, key types.NamespacedName) (bool, error) {
-	return c.daemons.get(key, func() (bool, error) {
-		_, err := get[appsv1.DaemonSet](ctx, c.fresh, key)
-		return err == nil, client.IgnoreNotFound(err)
-	})
-}
-
-// VolumeOfClaim reads the API server.
-func (c *Cluster) VolumeOfClaim(ctx context.Context, key types.NamespacedName) (*corev1.PersistentVolume, error) {
-	claim, err := get[corev1.PersistentVolumeClaim](ctx, c.fresh, key)
-	if err != nil || claim.Spec.VolumeName == "" {
-		return nil, err
+	var names []string
+	for _, link := range index.InstanceLinks(providerID, addresses) {
+		names = append(names, s.names[link]...)
 	}
-	return get[corev1.PersistentVolume](ctx, c.fresh, client.ObjectKey{Name: claim.Spec.VolumeName})
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }

@@ -10,12 +10,14 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// SandboxHeader is on a sandbox's answer to /version, which every client may ask for. It
-// holds, as a URL's query, the environment that leads to the simulated clouds. Unlike an
-// object, it cannot be deleted from a sandbox, nor planted in a real cluster by its users.
+// This file serves the command line: it tells a sandbox from a real cluster.
+
+// SandboxHeader is on a sandbox's answer to /version, which every client may ask for. Its value,
+// encoded as a URL's query, is the environment that leads to the simulated clouds. Unlike an object,
+// a header cannot be deleted from a sandbox, nor planted in a real cluster by its users.
 const SandboxHeader = "Muster-Sandbox"
 
-// SandboxEnv returns that environment, or nil if the cluster is no sandbox.
+// SandboxEnv returns the environment in the SandboxHeader, or nil if the cluster is no sandbox.
 func SandboxEnv(ctx context.Context, config *rest.Config) (url.Values, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()

@@ -21,7 +21,7 @@ type AdmissionOptions struct {
 	// Port is 0 for no webhooks.
 	Port int
 	Host string
-	// CertDir holds tls.crt and tls.key, or is empty for self-made certificates.
+	// CertDir contains tls.crt and tls.key. If it is empty, Muster makes its own certificates.
 	CertDir string
 	// MirrorWriters are the users and groups that may write to a mirror, besides Muster.
 	MirrorWriters []string
@@ -38,7 +38,7 @@ func (o *AdmissionOptions) addFlags(f *pflag.FlagSet) {
 	}, "users and groups of Cluster API's controllers, whose writes to a mirror are admitted")
 }
 
-func (o AdmissionOptions) check() error {
+func (o AdmissionOptions) validate() error {
 	switch {
 	case o.Port < 0 || o.Port > 65535:
 		return fmt.Errorf("--webhook-port must be between 0 and 65535, not %d", o.Port)
@@ -47,21 +47,21 @@ func (o AdmissionOptions) check() error {
 	case o.CertDir == "":
 		return nil
 	}
-	if _, err := tls.LoadX509KeyPair(filepath.Join(o.CertDir, corev1.TLSCertKey),
-		filepath.Join(o.CertDir, corev1.TLSPrivateKeyKey)); err != nil {
+	cert, key := filepath.Join(o.CertDir, corev1.TLSCertKey), filepath.Join(o.CertDir, corev1.TLSPrivateKeyKey)
+	if _, err := tls.LoadX509KeyPair(cert, key); err != nil {
 		return fmt.Errorf("--webhook-cert-dir: %w", err)
 	}
 	return nil
 }
 
-func (p parts) webhooks() webhook.Webhooks {
+func (p *process) webhooks() webhook.Webhooks {
 	return webhook.Webhooks{API: p.cluster, Providers: p.Providers, Namespace: p.Namespace}
 }
 
-// addAdmission serves on every replica: the API server does not know the leader.
-func (p parts) addAdmission(ctx context.Context) error {
+// addAdmission serves the webhooks on every replica, because the API server does not know which one leads.
+func (p *process) addAdmission(ctx context.Context) error {
 	o := p.Admission
-	if err := o.check(); err != nil || o.Port == 0 {
+	if err := o.validate(); err != nil || o.Port == 0 {
 		return err
 	}
 	options := server.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}

@@ -1,15 +1,22 @@
-// Package manager assembles the controllers into the process that is muster run.
+// Package manager assembles the controllers, the webhooks and the metrics into the process that is
+// muster run, and defines that command's flags.
+//
+// Start with Run in manager.go. controllers.go lists the controllers, and loop.go runs each of them on
+// controller-runtime.
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -18,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/cloud/inventory"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/run/kube"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
 )
 
@@ -25,7 +33,7 @@ import (
 type Options struct {
 	Config    *rest.Config
 	Providers cloud.Providers
-	// Namespace is the one to serve, or "" for all.
+	// Namespace is the namespace to serve, or "" for all.
 	Namespace string
 	// HomeNamespace is where the controller keeps its own objects by default.
 	HomeNamespace string
@@ -55,12 +63,9 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 		"how long an instance whose kubelet is silent must be missing to count as gone")
 	f.DurationVar(&c.BlindHold, "blind-hold", c.BlindHold,
 		"the same through credentials that never showed it, and may be another account's (default: never)")
-	f.DurationVar(
-		&c.DeleteWindow,
-		"delete-window",
-		c.DeleteWindow,
-		"longest that the API server takes over a DELETE; a Machine created without a finalizer waits this long to launch",
-	)
+	f.DurationVar(&c.DeleteWindow, "delete-window", c.DeleteWindow,
+		"longest that the API server takes over a DELETE; "+
+			"a Machine created without a finalizer waits this long to launch")
 	f.DurationVar(&c.VolumeDetachTimeout, "volume-detach-timeout", c.VolumeDetachTimeout,
 		"longest wait for volumes to detach after a drain")
 	f.IntVar(&c.MaxBatch, "max-launch-batch", c.MaxBatch,
@@ -73,22 +78,31 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 	o.ClusterAPI.addFlags(f)
 }
 
-// parts are what the controllers share.
-type parts struct {
+// A process is one run of muster run. It has what the controllers share.
+type process struct {
 	Options
+	hostname  string
 	manager   manager.Manager
 	cluster   *kube.Cluster
 	ledgers   *kube.Ledgers
 	accounts  inventory.Connector
 	scheduler sched.Scheduler
+	// feeds has the kinds that can be watched and are not in the manager's cache. A kind must be added
+	// before the first controller that watches it.
+	feeds map[schema.GroupVersionKind]kube.Feed
 }
 
-// Run serves until ctx ends or leadership is lost. A call that is cut short is
-// like any other whose outcome is unknown: the next process settles it.
+// Run serves until ctx ends or leadership is lost. A call to a cloud that is cut short is like any
+// other call whose outcome is unknown: the next leader finds out what came of it.
 func Run(ctx context.Context, o Options) error {
 	if n := o.Lifecycle.MaxBatch; n < 1 {
 		return fmt.Errorf("--max-launch-batch must be at least 1, not %d", n)
 	}
+	hostname, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("name this replica: %w", err)
+	}
+	o.Election.Replica = cmp.Or(o.Election.Replica, hostname)
 	options := manager.Options{Scheme: kube.Scheme(), Cache: kube.CacheOptions(o.Namespace)}
 	o.configureObservability(&options)
 	if err := o.configureElection(&options); err != nil {
@@ -109,24 +123,21 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	scheduler := sched.NewReal(ctx)
-	p := parts{Options: o, manager: mgr, cluster: cluster, accounts: metered(accounts.NewPool(o.Providers, cluster)),
-		scheduler: scheduler}
-	p.ledgers = kube.NewLedgers(cluster, o.Namespace)
+	ledgers := kube.NewLedgers(cluster, o.Namespace)
+	p := &process{
+		Options: o, hostname: hostname, manager: mgr, cluster: cluster, ledgers: ledgers, scheduler: scheduler,
+		accounts: measured.Meter(accounts.NewPool(o.Providers, cluster)),
+		feeds:    map[schema.GroupVersionKind]kube.Feed{loop.Ledgers: ledgers},
+	}
 	err = errors.Join(
 		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 			<-ctx.Done()
 			scheduler.Close()
 			return nil
 		})),
-		p.addMachines(),
-		p.addMachineSets(),
-		p.addCapacity(),
-		p.addCredentials(),
-		p.addMirrors(),
-		p.addHealth(ctx),
-		p.addCertificates(ctx),
+		p.addControllers(ctx),
 		p.addAdmission(ctx),
-		p.addObservability(ctx),
+		p.addObservability(),
 	)
 	if err != nil {
 		return err
@@ -134,6 +145,7 @@ func Run(ctx context.Context, o Options) error {
 	return mgr.Start(ctx)
 }
 
+// checkCRDs requires the two CRDs that are not optional.
 func checkCRDs(mapper meta.RESTMapper) error {
 	for _, kind := range []string{"Machine", "MachineSet"} {
 		_, err := mapper.RESTMapping(machinev1.GroupVersion.WithKind(kind).GroupKind(), machinev1.GroupVersion.Version)

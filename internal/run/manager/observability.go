@@ -10,16 +10,16 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/pflag"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/muster/muster/internal/cloud/inventory"
+	"github.com/muster/muster/internal/run/kube"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/metrics"
 )
 
-// ObservabilityOptions hold the listeners' addresses, each "0" for none.
+// ObservabilityOptions are the listeners' addresses, each "0" for none.
 type ObservabilityOptions struct {
 	MetricsAddress string
 	ProbeAddress   string
@@ -44,7 +44,9 @@ func (a *loopbackAddress) String() string { return string(*a) }
 func (*loopbackAddress) Type() string { return "address" }
 
 func (a *loopbackAddress) Set(text string) error {
-	if address, err := netip.ParseAddrPort(text); text != "0" && (err != nil || !address.Addr().IsLoopback()) {
+	address, err := netip.ParseAddrPort(text)
+	loopback := err == nil && address.Addr().IsLoopback()
+	if !loopback && text != "0" {
 		return errors.New("want a loopback address and a port, such as 127.0.0.1:6060, or 0 for none")
 	}
 	*a = loopbackAddress(text)
@@ -52,21 +54,22 @@ func (a *loopbackAddress) Set(text string) error {
 }
 
 func (o Options) configureObservability(m *manager.Options) {
-	m.Metrics.BindAddress, m.HealthProbeBindAddress = o.Observability.MetricsAddress, o.Observability.ProbeAddress
+	m.Metrics.BindAddress = o.Observability.MetricsAddress
+	m.HealthProbeBindAddress = o.Observability.ProbeAddress
 	m.PprofBindAddress = string(o.Observability.PprofAddress)
 }
 
-// measured belongs to the process, like the registry that serves it.
+// measured is global because the registry that serves its metrics is global.
 var measured = metrics.New(time.Now)
 
-func metered(c inventory.Connector) inventory.Connector { return measured.Meter(c) }
-
-// addObservability keeps leadership and the clouds out of the probes. A standby
-// must be ready, to serve the webhook and let a rollout finish, and no restart
-// mends a cloud.
-func (p parts) addObservability(context.Context) error {
-	leader := prometheus.NewGauge(prometheus.GaugeOpts{Name: "muster_leader",
-		Help: "Whether this replica is the one that acts."})
+// addObservability adds the probes and the metrics. The probes ignore leadership, because a standby must
+// be ready to serve the webhooks and to let a rollout finish. They ignore the clouds, because restarting
+// Muster does not repair a cloud.
+func (p *process) addObservability() error {
+	leader := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "muster_leader",
+		Help: "Whether this replica is the one that acts.",
+	})
 	return errors.Join(
 		p.manager.AddHealthzCheck("ping", healthz.Ping),
 		p.manager.AddReadyzCheck("cache", p.cacheSynced),
@@ -79,35 +82,28 @@ func (p parts) addObservability(context.Context) error {
 	)
 }
 
-func (p parts) measure(ctx context.Context) error {
+func (p *process) measure(ctx context.Context) error {
 	informer, err := p.manager.GetCache().GetInformer(ctx, &machinev1.Machine{})
 	if err != nil {
 		return err
 	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { measured.MachineChanged(nil, notifiedMachine(obj)) },
-		UpdateFunc: func(old, next any) { measured.MachineChanged(notifiedMachine(old), notifiedMachine(next)) },
-		DeleteFunc: func(obj any) { measured.MachineChanged(notifiedMachine(obj), nil) },
-	})
+	subscriber := kube.Subscriber{Changed: func(change loop.Change, _ bool) {
+		old, _ := change.Old.(*machinev1.Machine)
+		next, _ := change.New.(*machinev1.Machine)
+		measured.MachineChanged(old, next)
+	}}
+	_, err = informer.AddEventHandler(subscriber.Handler())
 	for _, collector := range measured.Collectors(p.cluster) {
 		err = errors.Join(err, ctrlmetrics.Registry.Register(collector))
 	}
 	if ctx.Err() != nil {
-		// The cache has stopped, which is no fault.
+		// The cache has stopped because the process is shutting down.
 		return nil
 	}
 	return err
 }
 
-// notifiedMachine unwraps what an informer of Machines hands over.
-func notifiedMachine(obj any) *machinev1.Machine {
-	if missed, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
-		obj = missed.Obj
-	}
-	return obj.(*machinev1.Machine)
-}
-
-func (p parts) cacheSynced(r *http.Request) error {
+func (p *process) cacheSynced(r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 	defer cancel()
 	if !p.manager.GetCache().WaitForCacheSync(ctx) {

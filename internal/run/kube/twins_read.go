@@ -2,24 +2,21 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/clusterapi/convert"
-	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
 )
+
+// This file serves mirroring: it reads both APIs.
 
 // A TwinReader reads both APIs, all from caches or all from the API server.
 type TwinReader struct {
@@ -102,7 +99,7 @@ func getTwin[P client.Object](
 	if err != nil {
 		return none, err
 	}
-	obj, err := typed(kind, found)
+	obj, err := decodeTwin(kind, found)
 	return obj.(P), err
 }
 
@@ -130,7 +127,7 @@ func listTwins[P client.Object](
 		return nil, err
 	}
 	for n := range list.Items {
-		obj, err := typed(kind, &list.Items[n])
+		obj, err := decodeTwin(kind, &list.Items[n])
 		if err != nil {
 			return nil, err
 		}
@@ -152,78 +149,4 @@ func (t *Twins) HasControlPlane(ctx context.Context, cluster string) (bool, erro
 	}
 	keys, err := store.IndexKeys(byControlPlane, cluster)
 	return len(keys) > 0, err
-}
-
-// Dismantled rehearses a Machine's creation, for the API server refuses that in a namespace
-// or of a kind that is being deleted. So Muster needs no right to read either.
-func (t *Twins) Dismantled(ctx context.Context, machine clusterapirules.Object) (bool, error) {
-	again, err := sendable(machine)
-	if err != nil {
-		return false, err
-	}
-	again.SetResourceVersion("")
-	err = t.cached.Create(ctx, again, client.DryRunAll)
-	switch {
-	case err == nil, apierrors.IsInvalid(err), apierrors.IsAlreadyExists(err):
-		return false, nil
-	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause),
-		strings.Contains(err.Error(), "definition is terminating"):
-		return true, nil
-	case strings.Contains(err.Error(), "cannot create resource"):
-		// Authorisation comes before both checks, and Muster's role goes with its namespace.
-	case apierrors.IsForbidden(err), apierrors.IsBadRequest(err), strings.Contains(err.Error(), "webhook"):
-		// These come after both checks.
-		return false, nil
-	}
-	return false, err
-}
-
-// Write conflicts unless what it changes or deletes is the version observed.
-func (t *Twins) Write(ctx context.Context, w clusterapirules.Write) error {
-	if set, ok := w.From.(*machinev1.MachineSet); ok && w.Verb == clusterapirules.PatchStatus {
-		return t.PatchMachineSetStatus(ctx, set, w.To.(*machinev1.MachineSet))
-	}
-	target, err := sendable(w.Subject())
-	if err != nil {
-		return err
-	}
-	switch w.Verb {
-	case clusterapirules.Create:
-		return t.cached.Create(ctx, target)
-	case clusterapirules.Delete:
-		return t.cached.Delete(ctx, target,
-			client.Preconditions{UID: new(w.From.GetUID()), ResourceVersion: new(w.From.GetResourceVersion())})
-	}
-	p, err := diff(w.From, w.To)
-	switch {
-	case err != nil:
-		return err
-	case w.Verb == clusterapirules.PatchStatus:
-		return t.cached.Status().Patch(ctx, target, p)
-	}
-	return t.cached.Patch(ctx, target, p)
-}
-
-// sendable returns a copy to send and to receive the reply in. Cluster API's kinds are in no scheme.
-func sendable(obj clusterapirules.Object) (client.Object, error) {
-	kind := obj.GetObjectKind().GroupVersionKind()
-	switch obj.(type) {
-	case *clusterv1.Machine:
-		kind = twinKind
-	case *clusterv1.MachineSet:
-		kind = twinSetKind
-	case *convert.Infra:
-	default:
-		return obj.DeepCopyObject().(client.Object), nil
-	}
-	data, err := json.Marshal(obj)
-	if err != nil {
-		return nil, err
-	}
-	u := &unstructured.Unstructured{}
-	if err := utiljson.Unmarshal(data, &u.Object); err != nil {
-		return nil, err
-	}
-	u.SetGroupVersionKind(kind)
-	return u, nil
 }
