@@ -173,7 +173,9 @@ func (t *task) resume() {
 
 // sleep lets everybody else act for d, and for as long as the process is frozen.
 func (t *task) sleep(d time.Duration) {
-	if !t.dead && (d > 0 || t.thaw > t.w.now) {
+	frozen := t.thaw > t.w.now
+	mustWait := d > 0 || frozen
+	if mustWait && !t.dead {
 		t.after(d, t.resume)
 		t.coroutine.yield(struct{}{})
 	}

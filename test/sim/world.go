@@ -166,7 +166,10 @@ func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
 func (a *agenda) Push(e any)   { *a = append(*a, e.(*event)) }
 
 func (a agenda) Less(i, j int) bool {
-	return a[i].at < a[j].at || a[i].at == a[j].at && a[i].tick < a[j].tick
+	if a[i].at != a[j].at {
+		return a[i].at < a[j].at
+	}
+	return a[i].tick < a[j].tick
 }
 
 func (a *agenda) Pop() any {

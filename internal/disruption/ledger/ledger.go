@@ -1,5 +1,6 @@
-// Package ledger reads and writes the ledger of deletions for the controllers that
-// share it, and words what goes wrong for their conditions.
+// Package ledger reads and writes the disruption ledger, a ConfigMap in each namespace that the MachineSet
+// and health check controllers share. Its errors are worded to be shown in conditions. What the ledger
+// contains is defined in package disruption/rules.
 package ledger
 
 import (
@@ -15,17 +16,17 @@ import (
 )
 
 // API reaches each namespace's ledger, which is nil if it does not exist. Errors are the
-// API server's. What it returns is shared, and must not be changed.
+// API server's. The objects that it returns are shared, and must not be changed.
 type API interface {
 	// Ledger reads a cache, which may be stale. FreshLedger asks the API server.
 	Ledger(ctx context.Context, namespace string) (*corev1.ConfigMap, error)
 	FreshLedger(ctx context.Context, namespace string) (*corev1.ConfigMap, error)
 	// WriteLedger creates an object without a resourceVersion. It updates any other, and
-	// conflicts unless that is current.
+	// conflicts unless the object is current.
 	WriteLedger(ctx context.Context, object *corev1.ConfigMap) error
 }
 
-// ErrChanged says that another claimant wrote the ledger first, so that the decision must be made again.
+// ErrChanged says that another controller wrote the ledger first, so that the decision must be made again.
 var ErrChanged = errors.New("the ledger of deletions has changed")
 
 // A Getter is API.Ledger or API.FreshLedger.
@@ -40,7 +41,7 @@ func Read(ctx context.Context, from Getter, namespace string) rules.Stored {
 	return rules.Decode(namespace, object)
 }
 
-// Write replaces the ledger that was read with next, unless that is nil.
+// Write replaces the ledger that was read with next. If next is nil, it does nothing.
 func Write(ctx context.Context, api API, read rules.Stored, next *rules.Ledger) error {
 	if next == nil {
 		return nil
@@ -57,12 +58,8 @@ func Write(ctx context.Context, api API, read rules.Stored, next *rules.Ledger) 
 
 func failure(verb string, err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf(
-			"cannot %s the ledger of deletions; Muster's Role needs create on configmaps, and get, list, watch and update on ConfigMap %s: %w",
-			verb,
-			rules.LedgerName,
-			err,
-		)
+		return fmt.Errorf("cannot %s the ledger of deletions; Muster's Role needs create on configmaps, "+
+			"and get, list, watch and update on ConfigMap %s: %w", verb, rules.LedgerName, err)
 	}
 	return fmt.Errorf("cannot %s the ledger of deletions, ConfigMap %s: %w", verb, rules.LedgerName, err)
 }

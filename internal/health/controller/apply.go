@@ -18,8 +18,9 @@ import (
 	"github.com/muster/muster/internal/run/loop"
 )
 
-// removeRecords stops at the first failure, for the order matters.
-func (r *Reconciler) removeRecords(ctx context.Context, reports []*rules.Report) error {
+// removeOldAnnotations removes the checks' annotations whose content the ledger has taken over. It stops
+// at the first failure, because the order of the removals matters.
+func (r *Reconciler) removeOldAnnotations(ctx context.Context, reports []*rules.Report) error {
 	for _, report := range reports {
 		check := *report.Check
 		version, err := r.API.RemoveHealthCheckAnnotation(ctx, &check, disruptionrules.RecordAnnotation)
@@ -47,15 +48,16 @@ func (r *Reconciler) remediate(ctx context.Context, plan rules.HealthPlan) error
 	return errors.Join(errs...)
 }
 
-// outcomes are the reasons of each method's events.
-var outcomes = map[rules.Method]struct{ done, failed string }{
+// eventReasons are the reasons of the events for each method of remediation.
+var eventReasons = map[rules.Method]struct{ done, failed string }{
 	rules.ByDeletion:   {"MachineDeleted", "MachineDeletionFailed"},
 	rules.ByAnnotation: {"ExternalAnnotationAdded", "ExternalAnnotationFailed"},
 	rules.ByRequest:    {"ExternalRemediationRequested", "ExternalRemediationRequestFailed"},
 }
 
 func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
-	m, check, outcome := remedy.Machine, remedy.Report.Check, outcomes[remedy.Method]
+	m, check := remedy.Machine, remedy.Report.Check
+	outcome := eventReasons[remedy.Method]
 	var err error
 	var raced bool
 	switch remedy.Method {
@@ -69,7 +71,8 @@ func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
 		raced = loop.LostRace(err)
 	case rules.ByRequest:
 		err = r.API.CreateRemediationRequest(ctx, remedy.Request)
-		if raced = apierrors.IsAlreadyExists(err); err != nil && !raced {
+		raced = apierrors.IsAlreadyExists(err)
+		if err != nil && !raced {
 			remedy.Report.RequestFailed(err, r.Now())
 		}
 	}
@@ -107,24 +110,25 @@ func (r *Reconciler) writeStatus(ctx context.Context, plan rules.HealthPlan) err
 	return errors.Join(errs...)
 }
 
-// A topic tells one notice from another, whatever its wording.
-type topic struct {
+// A noticeKey identifies a notice, whatever its wording.
+type noticeKey struct {
 	object types.UID
 	reason string
 }
 
-// tell records an event for each notice that is new.
-func (r *Reconciler) tell(ctx context.Context, namespace string, notices []rules.Notice) {
-	standing := map[topic]bool{}
+// announce records an event for each notice that is new.
+func (r *Reconciler) announce(ctx context.Context, namespace string, notices []rules.Notice) {
+	current := map[noticeKey]bool{}
 	for _, n := range notices {
-		t := topic{n.Object.GetUID(), n.Reason}
-		if !standing[t] && !r.told[namespace][t] {
+		t := noticeKey{n.Object.GetUID(), n.Reason}
+		if !current[t] && !r.announced[namespace][t] {
 			r.API.Event(n.Object, n.Type, n.Reason, n.Message)
 			logr.FromContextOrDiscard(ctx).Info(n.Reason, "object", n.Object.GetName(), "message", n.Message)
 		}
-		standing[t] = true
+		current[t] = true
 	}
-	if r.told[namespace] = standing; len(standing) == 0 {
-		delete(r.told, namespace)
+	r.announced[namespace] = current
+	if len(current) == 0 {
+		delete(r.announced, namespace)
 	}
 }

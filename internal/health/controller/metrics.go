@@ -10,11 +10,11 @@ import (
 	"github.com/muster/muster/internal/health/rules"
 )
 
-// Metrics are those of one Reconciler.
+// Metrics are the health check metrics of one Reconciler.
 type Metrics struct {
 	covered, shortCircuit, braking *prometheus.GaugeVec
 	remediated                     *prometheus.CounterVec
-	// checks are the names that have series, by namespace.
+	// checks are the names of the checks that have series, by namespace.
 	checks map[string][]string
 }
 
@@ -43,7 +43,8 @@ func (m *Metrics) Register(r prometheus.Registerer) error {
 		r.Register(m.remediated))
 }
 
-// observe also drops the series of deleted checks, whose alerts would never clear.
+// observe sets the gauges from a plan. It also drops the series of deleted checks, whose alerts
+// would otherwise never clear.
 func (m *Metrics) observe(namespace string, plan rules.HealthPlan) {
 	var names []string
 	for _, report := range plan.Reports {

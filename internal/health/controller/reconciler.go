@@ -1,6 +1,8 @@
-// Package controller is the MachineHealthCheck controller: it gathers a whole
-// namespace, lets package fleet decide, and applies. It also keeps the ledger of
-// deletions up to date, so it runs where there is no health check too.
+// Package controller is the MachineHealthCheck controller. It reads a whole namespace, lets package
+// health/rules decide, and applies the plan. It also keeps the disruption ledger up to date, so it
+// runs even where there is no health check, or no CRD for one.
+//
+// Start with reconciler.go. watches.go says which changes bring a pass.
 package controller
 
 import (
@@ -25,7 +27,8 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// A Reader is one view of the cluster. What it returns is shared, and must not be changed.
+// A Reader reads either caches or the API server. The objects that it returns are shared, and must not
+// be changed.
 type Reader interface {
 	HealthChecks(ctx context.Context, namespace string) ([]rules.Check, error)
 	MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error)
@@ -34,7 +37,7 @@ type Reader interface {
 }
 
 // API is the rest of what the reconciler asks of Kubernetes. Errors are the API
-// server's. A write to a check, a set or a Machine conflicts unless that is current.
+// server's. A write to a check, a set or a Machine conflicts unless the given object is current.
 type API interface {
 	// RelatedMachines returns the cached Machines that a Node may belong to.
 	RelatedMachines(ctx context.Context, node metav1.Object) ([]*machinev1.Machine, error)
@@ -59,9 +62,10 @@ type API interface {
 }
 
 const (
-	// poll stands in for a watch on templates and requests, and on a ledger that cannot be read.
+	// poll is the time between passes that depend on something that is not watched: remediation
+	// templates and requests, or a ledger that cannot be read.
 	poll = 30 * time.Second
-	// retry is the wait after another claimant has written the ledger.
+	// retry is the delay after another controller has written the ledger first.
 	retry = 250 * time.Millisecond
 )
 
@@ -77,15 +81,15 @@ type Reconciler struct {
 	Metrics      *Metrics
 
 	started time.Time
-	// told holds each namespace's standing notices, which have had their event.
-	told map[string]map[topic]bool
+	// announced has each namespace's current notices, whose events have been recorded.
+	announced map[string]map[noticeKey]bool
 }
 
-// Reconcile makes one pass over the key's namespace, and returns when it wants the
-// next, or zero.
+// Reconcile makes one pass over the key's namespace. It returns the delay until the next pass, or zero.
 func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
-	if r.told == nil {
-		r.started, r.told = r.Now(), map[string]map[topic]bool{}
+	if r.announced == nil {
+		r.started = r.Now()
+		r.announced = map[string]map[noticeKey]bool{}
 	}
 	// The cache may not show that a Node has recovered, or that more Nodes have become unhealthy.
 	planned, err := loop.CacheThenServer(
@@ -97,17 +101,19 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, err
 	}
 	in, plan := planned.Plan.input, planned.Plan.plan
-	unwritten := ledger.Write(ctx, r.Ledgers, in.Ledger, plan.Ledger)
-	if errors.Is(unwritten, ledger.ErrChanged) {
+	ledgerErr := ledger.Write(ctx, r.Ledgers, in.Ledger, plan.Ledger)
+	if errors.Is(ledgerErr, ledger.ErrChanged) {
 		return retry, nil
 	}
-	if unwritten != nil {
+	if ledgerErr != nil {
 		// The plan without a ledger remediates nothing, and says why.
-		in.Ledger.Err = unwritten
+		in.Ledger.Err = ledgerErr
 		plan = rules.Heal(in)
 	}
-	err = errors.Join(unwritten, r.remediate(ctx, plan), r.removeRecords(ctx, plan.TakenOver), r.writeStatus(ctx, plan))
-	r.tell(ctx, key.Namespace, plan.Notices)
+	err = errors.Join(
+		ledgerErr, r.remediate(ctx, plan), r.removeOldAnnotations(ctx, plan.TakenOver), r.writeStatus(ctx, plan),
+	)
+	r.announce(ctx, key.Namespace, plan.Notices)
 	r.Metrics.observe(key.Namespace, plan)
 	if in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate) {
 		return sched.Sooner(plan.Recheck, poll), err
@@ -134,7 +140,7 @@ func (r *Reconciler) decide(
 func (r *Reconciler) gather(
 	ctx context.Context, namespace string, from Reader, readLedger ledger.Getter,
 ) (in rules.HealthInput, err error) {
-	// The time comes first, so that a slow reply adds nothing to a Node's trouble.
+	// The time comes first, so that a slow reply does not make a Node seem unhealthy for longer.
 	in = rules.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
 	in.Ledger = ledger.Read(ctx, readLedger, namespace)
 	if in.Checks, err = from.HealthChecks(ctx, namespace); err != nil {
@@ -160,12 +166,12 @@ func hasTemplate(c rules.Check) bool {
 	return wanted
 }
 
-// readExternal reads the checks' templates and requests. A failure concerns that check alone.
+// readExternal reads the checks' templates and requests. A failure affects only the check concerned.
 func (r *Reconciler) readExternal(ctx context.Context, checks []rules.Check) {
 	for n, c := range checks {
 		if template, request, wanted := c.RemediationKinds(); wanted {
-			e, key := &checks[n].External, types.NamespacedName{Namespace: c.Namespace,
-				Name: c.Spec.RemediationTemplate.Name}
+			key := types.NamespacedName{Namespace: c.Namespace, Name: c.Spec.RemediationTemplate.Name}
+			e := &checks[n].External
 			e.Template, e.TemplateErr = r.API.RemediationTemplate(ctx, template, key)
 			e.Requests, e.RequestsErr = r.API.RemediationRequests(ctx, request, c.Namespace)
 		}

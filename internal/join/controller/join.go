@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// Step tells from the cache which step a Machine that has had no Node is missing.
+// Step returns the step of joining that a Machine without a Node is missing. It reads only caches.
 func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerules.JoinStep, error) {
 	requests, err := r.requestsFor(ctx, rules.NodeNames(m))
 	if err != nil {
@@ -33,7 +33,7 @@ func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerul
 	return r.Policy.Step(join, r.Now()), nil
 }
 
-// requestsFor returns the cached requests that claim one of the Node names. With
+// requestsFor returns the cached requests that ask for one of the Node names. With
 // approval off none is cached, so that Muster needs no permission to read them.
 func (r *Reconciler) requestsFor(ctx context.Context, nodes []string) ([]rules.Request, error) {
 	if r.Policy.Mode == rules.None {
@@ -52,8 +52,8 @@ func (r *Reconciler) requestsFor(ctx context.Context, nodes []string) ([]rules.R
 	return requests, nil
 }
 
-// Alarms wake each Machine when its join becomes overdue. A delayed entry in a work
-// queue would not do: any earlier pass swallows it. They are safe for concurrent use.
+// Alarms wake each Machine when its join becomes overdue. A delayed entry in a work queue would not
+// do, because the queue drops that entry at any earlier pass. Alarms are safe for concurrent use.
 type Alarms struct {
 	Policy    rules.Policy
 	Scheduler sched.Scheduler
@@ -62,7 +62,7 @@ type Alarms struct {
 	cancels map[types.NamespacedName]func()
 }
 
-// Set replaces a Machine's alarm with the one that it needs now, if any.
+// Set replaces a Machine's alarm with the alarm that the Machine needs now, if any.
 func (a *Alarms) Set(m *machinev1.Machine, wake func(types.NamespacedName)) {
 	key := types.NamespacedName{Namespace: m.Namespace, Name: m.Name}
 	a.Clear(key)
@@ -76,7 +76,8 @@ func (a *Alarms) Set(m *machinev1.Machine, wake func(types.NamespacedName)) {
 	if a.cancels == nil {
 		a.cancels = map[types.NamespacedName]func(){}
 	}
-	// The timer and the wall clock may drift apart, and a pass that came early would find nothing due.
+	// The extra second allows for drift between the timer and the wall clock. A pass that came early
+	// would find nothing overdue.
 	a.cancels[key] = a.Scheduler.After(left+time.Second, func(context.Context) { wake(key) })
 }
 

@@ -17,11 +17,11 @@ var (
 		"How many pending requests the fleet's size explains. Approval goes on beyond it.", nil, nil)
 )
 
-// headroom is the original's.
+// headroom is what OpenShift's approver adds to the fleet's size for mapi_max_pending_csr.
 const headroom = 100
 
-// Census is what the metrics ask of the cache.
-type Census interface {
+// A Cache is what the metrics read.
+type Cache interface {
 	CertificateRequests(ctx context.Context) ([]*certificatesv1.CertificateSigningRequest, error)
 	// FleetSize returns the number of Machines or of Nodes, whichever is larger.
 	FleetSize(ctx context.Context) (int, error)
@@ -29,8 +29,8 @@ type Census interface {
 
 // Metrics counts requests at each scrape.
 type Metrics struct {
-	Census Census
-	Now    func() time.Time
+	Cache Cache
+	Now   func() time.Time
 }
 
 // Describe implements prometheus.Collector.
@@ -43,12 +43,13 @@ func (Metrics) Describe(out chan<- *prometheus.Desc) {
 func (m Metrics) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	requests, requestsErr := m.Census.CertificateRequests(ctx)
-	size, sizeErr := m.Census.FleetSize(ctx)
+	requests, requestsErr := m.Cache.CertificateRequests(ctx)
+	size, sizeErr := m.Cache.FleetSize(ctx)
 	if requestsErr != nil || sizeErr != nil {
 		return
 	}
-	pending, now := 0, m.Now()
+	now := m.Now()
+	pending := 0
 	for _, csr := range requests {
 		if rules.Pending(csr) && !rules.Stale(csr, now) {
 			pending++

@@ -1,8 +1,8 @@
-// Package controller approves the certificate requests of kubelets, as package
-// approval decides, and tells the Machine controller how far a join has come.
+// Package controller approves the certificate requests of kubelets, as package join/rules decides, and
+// tells the Machine controller how far a Machine has come in joining the cluster.
 //
-// A request that stays pending costs only look-ups in the cache, so no pile of them
-// delays one that is due.
+// Start with reconciler.go. watches.go says which changes bring a pass. A request that stays pending
+// costs only look-ups in the cache, so many such requests do not delay one that can be approved.
 package controller
 
 import (
@@ -41,9 +41,9 @@ type API interface {
 }
 
 const (
-	// approvedReason is the original's.
+	// approvedReason is the reason that OpenShift's approver gives.
 	approvedReason = "NodeCSRApprove"
-	// quietPeriod is how long a routine refusal goes unmentioned.
+	// quietPeriod is how long a routine refusal goes unreported.
 	quietPeriod = 30 * time.Second
 )
 
@@ -54,7 +54,7 @@ type Reconciler struct {
 	Now    func() time.Time
 
 	mu sync.Mutex
-	// outcomes holds, by name, the requests that the cache shows as pending.
+	// outcomes has an entry, by name, only for requests that the cache shows as pending.
 	outcomes map[string]outcome
 }
 
@@ -65,7 +65,7 @@ type outcome struct {
 	reported rules.Refusal
 }
 
-// Reconcile makes one pass over a request, and returns when it wants the next, or zero.
+// Reconcile makes one pass over a request. It returns the delay until the next pass, or zero.
 func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
 	csr, err := r.API.CertificateRequest(ctx, key.Name)
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -76,7 +76,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, nil
 	}
 	if r.outcomeOf(csr).approved {
-		// Our own write is on its way to the cache.
+		// The approval is on its way to the cache.
 		return 0, nil
 	}
 	in, err := r.gather(ctx, rules.Read(csr))
@@ -91,7 +91,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if confirmed {
 		err = r.approve(ctx, in.Request, m)
 	}
-	if err == nil && !confirmed || loop.LostRace(err) {
+	serverDisagrees := err == nil && !confirmed
+	if serverDisagrees || loop.LostRace(err) {
 		// The cache is behind.
 		return time.Second, nil
 	}
@@ -135,7 +136,8 @@ func exists(_ *corev1.Node, err error) (bool, error) {
 
 // approve conflicts unless the request is still the one that was judged.
 func (r *Reconciler) approve(ctx context.Context, request rules.Request, m *machinev1.Machine) error {
-	csr, machine := request.DeepCopy(), m.Namespace+"/"+m.Name
+	csr := request.DeepCopy()
+	machine := m.Namespace + "/" + m.Name
 	csr.Status.Conditions = append(csr.Status.Conditions, certificatesv1.CertificateSigningRequestCondition{
 		Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, LastUpdateTime: metav1.NewTime(r.Now()),
 		Reason: approvedReason, Message: "Approved by Muster for Machine " + machine,
@@ -148,7 +150,8 @@ func (r *Reconciler) approve(ctx context.Context, request rules.Request, m *mach
 	return nil
 }
 
-// report says once why a request stays pending, and returns how long it must wait to.
+// report says once why a request stays pending. During the quiet period it says nothing, and returns
+// the time that is left.
 func (r *Reconciler) report(
 	ctx context.Context, csr *certificatesv1.CertificateSigningRequest, refusal rules.Refusal,
 ) time.Duration {
@@ -160,9 +163,10 @@ func (r *Reconciler) report(
 		return 0
 	}
 	r.remember(csr, outcome{reported: refusal})
-	log, message := logr.FromContextOrDiscard(ctx), conditions.Clip("Not approved, because "+refusal.Message)
+	log := logr.FromContextOrDiscard(ctx)
+	message := conditions.Clip("Not approved, because " + refusal.Message)
 	if rules.Stale(csr, now) {
-		// Each restart would repeat these by the hundred.
+		// Old requests get no event, because each restart would repeat hundreds of them.
 		log = log.V(1)
 	} else {
 		r.API.Event(csr, corev1.EventTypeWarning, refusal.Reason, message)

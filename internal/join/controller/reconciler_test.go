@@ -235,7 +235,7 @@ func TestStaleRequestsCostNoCallAndStopNoApproval(t *testing.T) {
 	}
 
 	// The original would have stopped, with more pending than its maximum.
-	text, err := testutil.CollectAndFormat(controller.Metrics{Census: c, Now: c.Now}, expfmt.TypeTextPlain,
+	text, err := testutil.CollectAndFormat(controller.Metrics{Cache: c, Now: c.Now}, expfmt.TypeTextPlain,
 		"mapi_current_pending_csr", "mapi_max_pending_csr")
 	if err != nil || !strings.Contains(string(text), "\nmapi_current_pending_csr 650\n") ||
 		!strings.Contains(string(text), "\nmapi_max_pending_csr 600\n") {

@@ -16,7 +16,7 @@ import (
 )
 
 // API is all that the reconciler asks of Kubernetes. Errors are the API server's.
-// What it returns is shared, and must not be changed.
+// The objects that it returns are shared, and must not be changed.
 type API interface {
 	accounts.Source
 
@@ -34,14 +34,14 @@ type API interface {
 	// These ask the API server.
 	FreshMachine(ctx context.Context, key types.NamespacedName) (*machinev1.Machine, error)
 	FreshNode(ctx context.Context, name string) (*corev1.Node, error)
-	// FreshNodeNames names the Nodes that have the providerID or one of the internal addresses.
+	// FreshNodeNames returns the names of the Nodes that have the providerID or one of the internal addresses.
 	FreshNodeNames(ctx context.Context, providerID string, addresses []corev1.NodeAddress) ([]string, error)
 	KubeletLease(ctx context.Context, node string) (*coordinationv1.Lease, error)
 	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
 	PodsOn(ctx context.Context, node string) ([]*corev1.Pod, error)
 	PodsIn(ctx context.Context, namespace string) ([]*corev1.Pod, error)
 	DaemonSetExists(ctx context.Context, key types.NamespacedName) (bool, error)
-	// VolumeOfClaim returns nil for a claim that is not bound.
+	// VolumeOfClaim returns nil for a PersistentVolumeClaim that is not bound.
 	VolumeOfClaim(ctx context.Context, claim types.NamespacedName) (*corev1.PersistentVolume, error)
 
 	// A patch turns from into to, and conflicts unless from is current.

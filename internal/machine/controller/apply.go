@@ -16,10 +16,10 @@ import (
 	"github.com/muster/muster/internal/run/loop"
 )
 
-// apply is the one Machine writer. Metadata and status cannot be written
-// together, so the record goes first: status can be derived from it again, and a
-// later pass finishes what a crash in between leaves undone.
-func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules.Plan, s *state) error {
+// apply writes a plan to the Machine, and starts the plan's calls. Metadata and status cannot be written
+// together, so the metadata with the launch record goes first. Status can be derived from the record
+// again, so a later pass finishes whatever a crash between the two writes leaves undone.
+func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules.Plan, s *machineState) error {
 	want, stored := plan.Machine, m
 	//plant:before-write
 	s.superseded = nil
@@ -34,16 +34,18 @@ func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules
 		}
 		s.supersede(m, stored)
 		if want.DeletionTimestamp != nil && len(want.Finalizers) == 0 {
-			// The answer to a last write keeps the old version.
+			// The reply to a write that removes the last finalizer has the old resourceVersion, so
+			// supersede has not noted it.
 			s.superseded = append(s.superseded, m.ResourceVersion)
 			logr.FromContextOrDiscard(ctx).Info("Released")
-			r.record(ctx, m, plan.Events)
+			r.recordEvents(ctx, m, plan.Events)
 			return nil
 		}
 	}
-	// A stored intent that is not sent would have to be waited out.
+	// The launch starts before the status write, which may fail. A launch that is recorded and never
+	// sent would cost the Machine a whole settle period.
 	//plant:start-launch
-	r.start(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op == rules.Launch })
+	r.startCalls(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op == rules.Launch })
 
 	if !reflect.DeepEqual(want.Status, m.Status) {
 		next := *stored
@@ -54,13 +56,13 @@ func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules
 		}
 		s.supersede(stored, written)
 	}
-	r.start(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op != rules.Launch })
-	r.record(ctx, m, plan.Events)
+	r.startCalls(ctx, m, s, plan.Calls, func(op rules.Op) bool { return op != rules.Launch })
+	r.recordEvents(ctx, m, plan.Events)
 	return nil
 }
 
-// reportRefusal keeps a webhook or a policy that turns our writes away from
-// freezing the Machine in silence.
+// reportRefusal says in the Machine's status that a webhook or a policy refuses Muster's writes.
+// Otherwise the Machine would be stuck with no reason given.
 func (r *Reconciler) reportRefusal(ctx context.Context, m *machinev1.Machine, cause error) {
 	if !loop.Refused(cause) {
 		return
@@ -76,19 +78,19 @@ func sameMetadata(a, b *machinev1.Machine) bool {
 		slices.Equal(a.Finalizers, b.Finalizers)
 }
 
-// supersede notes a write. One that the server found to change nothing brings no
-// event, and so must not hold up the next pass.
-func (s *state) supersede(old, written *machinev1.Machine) {
+// supersede notes the version that a write replaced, so that passes skip it while it is still cached.
+// A write that changed nothing brings no event, and so must not make the next pass wait for one.
+func (s *machineState) supersede(old, written *machinev1.Machine) {
 	if written.ResourceVersion != old.ResourceVersion {
 		s.superseded = append(s.superseded, old.ResourceVersion)
 	}
 }
 
-func (s *state) outdates(resourceVersion string) bool {
+func (s *machineState) isSuperseded(resourceVersion string) bool {
 	return slices.Contains(s.superseded, resourceVersion)
 }
 
-func (r *Reconciler) record(ctx context.Context, m *machinev1.Machine, events []rules.Event) {
+func (r *Reconciler) recordEvents(ctx context.Context, m *machinev1.Machine, events []rules.Event) {
 	for _, e := range events {
 		kind := corev1.EventTypeNormal
 		if e.Warning {
@@ -99,9 +101,9 @@ func (r *Reconciler) record(ctx context.Context, m *machinev1.Machine, events []
 	}
 }
 
-// start hands the selected calls to the scheduler. Each wakes the Machine when it ends.
-func (r *Reconciler) start(
-	ctx context.Context, m *machinev1.Machine, s *state, calls []rules.Call, selected func(rules.Op) bool,
+// startCalls hands the selected calls to the scheduler. Each call wakes the Machine when it ends.
+func (r *Reconciler) startCalls(
+	ctx context.Context, m *machinev1.Machine, s *machineState, calls []rules.Call, selected func(rules.Op) bool,
 ) {
 	log := logr.FromContextOrDiscard(ctx)
 	for _, c := range calls {
@@ -118,7 +120,8 @@ func (r *Reconciler) start(
 			}
 			r.mu.Lock()
 			s.memory.Finish(c, outcome, r.Scheduler.Now())
-			if r.calls[keyOf(m)]--; r.calls[keyOf(m)] == 0 {
+			r.calls[keyOf(m)]--
+			if r.calls[keyOf(m)] == 0 {
 				delete(r.calls, keyOf(m))
 			}
 			forgotten := r.states[keyOf(m)] != s

@@ -6,26 +6,26 @@ import (
 	"fmt"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// admit does before a launch what the webhooks do before a write, because they may have
-// been down then. It reports whether it stored defaults, which brings another pass.
-// Otherwise it leaves its verdict on the spec in s.subject.
-func (r *Reconciler) admit(ctx context.Context, m *machinev1.Machine, s *state) (stored bool, err error) {
-	if r.Admission == nil || ptr.Deref(m.Spec.ProviderID, "") != "" {
+// admit applies the webhooks' defaults and checks before a launch, because the webhooks may have been
+// down when the Machine was written. It reports whether it stored defaults, which brings another pass.
+// Otherwise it leaves the result of the checks in s.parsed.
+func (r *Reconciler) admit(ctx context.Context, m *machinev1.Machine, s *machineState) (stored bool, err error) {
+	if r.Admission == nil || mapi.ProviderID(m) != "" {
 		return false, nil
 	}
 	admission, err := r.Admission(ctx)
-	if err != nil || s.subject.Reads(m, admission.Cluster.Platform) {
+	if err != nil || s.parsed.Reads(m, admission.Cluster.Platform) {
 		return false, err
 	}
-	subject := rules.Read(m, r.Providers, admission.Cluster.Platform)
-	if !subject.AwaitsLaunch() {
-		s.subject = subject
+	parsed := rules.Read(m, r.Providers, admission.Cluster.Platform)
+	if !parsed.AwaitsLaunch() {
+		s.parsed = parsed
 		return false, nil
 	}
 	// This covers every launch, not only the first: a policy that falls back writes the
@@ -39,13 +39,13 @@ func (r *Reconciler) admit(ctx context.Context, m *machinev1.Machine, s *state) 
 		return true, r.storeDefaults(ctx, m, defaulted, s)
 	}
 	if why := admission.CheckLaunch(m); why != nil {
-		subject = subject.Refused(why)
+		parsed = parsed.Refused(why)
 	}
-	s.subject = subject
+	s.parsed = parsed
 	return false, nil
 }
 
-func (r *Reconciler) storeDefaults(ctx context.Context, m, defaulted *machinev1.Machine, s *state) error {
+func (r *Reconciler) storeDefaults(ctx context.Context, m, defaulted *machinev1.Machine, s *machineState) error {
 	written, err := r.API.PatchMachine(ctx, m, defaulted)
 	if err == nil && written.ResourceVersion == m.ResourceVersion {
 		// No event follows such a write, so only an error brings another try.
@@ -64,8 +64,8 @@ func (r *Reconciler) storeDefaults(ctx context.Context, m, defaulted *machinev1.
 
 func (r *Reconciler) reportUnreadableSecret(ctx context.Context, m *machinev1.Machine, cause error) {
 	next := m.DeepCopy()
-	if conditions.Set(&next.Status.Conditions,
-		conditions.False(conditions.Ready, string(rules.SecretUnavailable), cause.Error()), r.Scheduler.Now()) {
+	notReady := conditions.False(conditions.Ready, string(rules.SecretUnavailable), cause.Error())
+	if conditions.Set(&next.Status.Conditions, notReady, r.Scheduler.Now()) {
 		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
 	}
 }

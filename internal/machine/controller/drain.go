@@ -13,11 +13,11 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-// drain makes one round: it cordons the Node, asks once for each eviction, and
-// reports who is left. It waits for nobody.
+// drain makes one round: it cordons the Node, asks once for each eviction, and reports which pods
+// are left. It does not wait for any pod to end.
 func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.DrainReport, err error) {
-	// Pods are listed after the cordon, so that none is scheduled behind the list.
-	ahead, wasOpen, err := r.cordon(ctx, c.Node, c.OwnNode)
+	// Pods are listed after the cordon, so that no pod can be scheduled after the list.
+	ahead, wasSchedulable, err := r.cordon(ctx, c.Node, c.OwnNode)
 	if err != nil || ahead != "" {
 		return rules.DrainReport{Ahead: ahead}, err
 	}
@@ -26,17 +26,18 @@ func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.Drai
 	if err != nil {
 		return report, fmt.Errorf("list the Node's pods: %w", err)
 	}
-	if wasOpen || c.Residents == nil {
+	if wasSchedulable || c.Residents == nil {
 		c.Residents = nil
 		for _, pod := range pods {
 			c.Residents = append(c.Residents, pod.UID)
 		}
 	}
 	report.Residents = c.Residents
+	// Muster's own pod goes last.
 	if n := slices.IndexFunc(pods, r.runsIn); n >= 0 {
 		pods = slices.Concat(pods[:n], pods[n+1:], pods[n:n+1])
 	}
-	round := drainRound{Reconciler: r, call: c, report: &report, doomed: map[string]string{}}
+	round := drainRound{Reconciler: r, call: c, report: &report, blockingNodes: map[string]string{}}
 	for _, pod := range pods {
 		if err := round.drainPod(ctx, pod); err != nil {
 			report.Pods = append(report.Pods, rules.PodReport{Name: nameOf(pod), Refusal: err.Error()})
@@ -46,11 +47,12 @@ func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.Drai
 	return report, nil
 }
 
-// cordon marks the Node unschedulable, or names the control-plane Node whose turn
-// it is. It trusts no cache, for two Machines are often deleted together.
+// cordon marks the Node unschedulable, or returns the name of a control-plane Node that must be drained
+// first. The Node named exempt never has to go first. cordon reads the API server and no cache, because
+// two Machines are often deleted together.
 func (r *Reconciler) cordon(
 	ctx context.Context, cached *corev1.Node, exempt string,
-) (ahead string, wasOpen bool, err error) {
+) (ahead string, wasSchedulable bool, err error) {
 	node, err := r.API.FreshNode(ctx, cached.Name)
 	switch {
 	case err != nil:
@@ -61,10 +63,10 @@ func (r *Reconciler) cordon(
 		return "", false, nil
 	}
 	if mapi.IsControlPlane(nil, node) {
-		if !r.turn.TryLock() {
+		if !r.controlPlaneCordon.TryLock() {
 			return "another", true, nil
 		}
-		defer r.turn.Unlock()
+		defer r.controlPlaneCordon.Unlock()
 		peers, err := r.API.ControlPlaneNodes(ctx)
 		if err != nil {
 			return "", false, fmt.Errorf("list the control-plane Nodes: %w", err)

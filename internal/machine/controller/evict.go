@@ -24,16 +24,17 @@ type drainRound struct {
 	*Reconciler
 	call   rules.Call
 	report *rules.DrainReport
-	// doomed holds doomedPeer's answer for each namespace.
-	doomed map[string]string
+	// blockingNodes has findBlockingNode's answer for each namespace.
+	blockingNodes map[string]string
 }
 
-// drainPod returns why a pod cannot be evicted yet.
+// drainPod evicts a pod if the rules say so, and adds it to the report. An error says why the pod cannot
+// be evicted yet.
 func (r drainRound) drainPod(ctx context.Context, pod *corev1.Pod) (err error) {
 	var daemon bool
 	if name := rules.DaemonSetOf(pod); name != "" {
-		if daemon, err = r.API.DaemonSetExists(ctx,
-			types.NamespacedName{Namespace: pod.Namespace, Name: name}); err != nil {
+		key := types.NamespacedName{Namespace: pod.Namespace, Name: name}
+		if daemon, err = r.API.DaemonSetExists(ctx, key); err != nil {
 			return err
 		}
 	}
@@ -58,7 +59,7 @@ func (r drainRound) drainPod(ctx context.Context, pod *corev1.Pod) (err error) {
 }
 
 func (r drainRound) evict(ctx context.Context, pod *corev1.Pod) error {
-	if err := errors.Join(r.mayLeave(ctx, pod), r.awaitDoomedPeers(ctx, pod)); err != nil {
+	if err := errors.Join(r.checkSelfEviction(ctx, pod), r.checkBudgetIsReliable(ctx, pod)); err != nil {
 		return err
 	}
 	var grace *int64
@@ -73,14 +74,14 @@ func (r drainRound) evict(ctx context.Context, pod *corev1.Pod) error {
 	return err
 }
 
-// runsIn reports whether this process runs in a pod.
+// runsIn reports whether this process runs in the given pod.
 func (r *Reconciler) runsIn(pod *corev1.Pod) bool {
 	return pod.Namespace == r.OwnPod.Namespace && pod.Name == r.OwnPod.Name
 }
 
-// mayLeave keeps Muster from evicting itself while nothing could take over, for then
-// nobody would launch the Node that it needs.
-func (r drainRound) mayLeave(ctx context.Context, pod *corev1.Pod) error {
+// checkSelfEviction keeps Muster from evicting itself while no other Node could run it. Nothing would
+// then be left to launch such a Node.
+func (r drainRound) checkSelfEviction(ctx context.Context, pod *corev1.Pod) error {
 	if !r.runsIn(pod) {
 		return nil
 	}
@@ -94,17 +95,18 @@ func (r drainRound) mayLeave(ctx context.Context, pod *corev1.Pod) error {
 	return err
 }
 
-// awaitDoomedPeers holds an eviction while its budget may be counting on a pod that is about to end.
-func (r drainRound) awaitDoomedPeers(ctx context.Context, pod *corev1.Pod) (err error) {
+// checkBudgetIsReliable returns an error while a pod's disruption budget may be counting on another pod
+// that is about to end.
+func (r drainRound) checkBudgetIsReliable(ctx context.Context, pod *corev1.Pod) (err error) {
 	if !rules.ToleratesCordon(pod) {
 		return nil
 	}
-	node, known := r.doomed[pod.Namespace]
+	node, known := r.blockingNodes[pod.Namespace]
 	if !known {
-		if node, err = r.doomedPeer(ctx, pod.Namespace); err != nil {
+		if node, err = r.findBlockingNode(ctx, pod.Namespace); err != nil {
 			return err
 		}
-		r.doomed[pod.Namespace] = node
+		r.blockingNodes[pod.Namespace] = node
 	}
 	if node != "" {
 		return fmt.Errorf(
@@ -113,17 +115,18 @@ func (r drainRound) awaitDoomedPeers(ctx context.Context, pod *corev1.Pod) (err 
 	return nil
 }
 
-// doomedPeer names another Node, drained or gone, that has a namespace's pod all the same.
-func (r drainRound) doomedPeer(ctx context.Context, namespace string) (string, error) {
+// findBlockingNode returns the name of another Node that is drained or gone, and yet has a pod of the
+// namespace. Such a pod tolerates the cordon, and will end with its Node.
+func (r drainRound) findBlockingNode(ctx context.Context, namespace string) (string, error) {
 	pods, err := r.API.PodsIn(ctx, namespace)
 	if err != nil {
 		return "", err
 	}
-	judged := map[string]bool{"": true, r.call.Node.Name: true, r.call.OwnNode: true}
+	checked := map[string]bool{"": true, r.call.Node.Name: true, r.call.OwnNode: true}
 	for _, pod := range pods {
-		if name := pod.Spec.NodeName; !judged[name] && rules.ToleratesCordon(pod) {
-			judged[name] = true
-			if doomed, err := r.drainedOrGone(ctx, name); doomed || err != nil {
+		if name := pod.Spec.NodeName; !checked[name] && rules.ToleratesCordon(pod) {
+			checked[name] = true
+			if ending, err := r.drainedOrGone(ctx, name); ending || err != nil {
 				return name, err
 			}
 		}
@@ -150,6 +153,7 @@ func (r drainRound) drainedOrGone(ctx context.Context, name string) (bool, error
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
+// keepVolumes reports the volumes of a pod that stays on the Node. The drain does not wait for those to detach.
 func (r drainRound) keepVolumes(ctx context.Context, pod *corev1.Pod) error {
 	if len(r.call.Node.Status.VolumesAttached) == 0 {
 		return nil

@@ -19,34 +19,34 @@ func keyOf(m *machinev1.Machine) types.NamespacedName {
 }
 
 // gather collects one decision's input.
-func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *state) (rules.Input, error) {
+func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machineState) (rules.Input, error) {
 	platform, err := r.API.Platform(ctx)
 	if err != nil {
 		return rules.Input{}, err
 	}
-	if !s.subject.Reads(m, platform) {
-		s.subject = rules.Read(m, r.Providers, platform)
+	if !s.parsed.Reads(m, platform) {
+		s.parsed = rules.Read(m, r.Providers, platform)
 	}
-	// The time is read before the write that it will be used to limit.
-	in := rules.Input{Config: r.Lifecycle, Now: r.Scheduler.Now(), Subject: s.subject}
+	// The time is read before the launch record is written, because the send window is counted from it.
+	in := rules.Input{Config: r.Lifecycle, Now: r.Scheduler.Now(), Subject: s.parsed}
 
-	// The memory is copied before the query is set, so that the sighting is never
-	// from an earlier epoch than the outcomes beside it.
+	// The memory is copied before the inventory's query is set. What the inventory shows is then never
+	// older than the outcomes of calls in that copy.
 	r.mu.Lock()
 	s.memory.Notice(in.Subject, in.Now)
 	memory := s.memory
 	in.Busy = r.calls[keyOf(m)] > 0
 	r.mu.Unlock()
 	in.Memory = &memory
-	r.sight(&in, s)
+	r.queryInventory(&in, s)
 
 	providerIDs := in.Subject.ProviderIDs(in.Sighting)
 	for _, providerID := range providerIDs {
-		claimants, err := r.API.MachinesWithProviderID(ctx, providerID)
+		sameInstance, err := r.API.MachinesWithProviderID(ctx, providerID)
 		if err != nil {
 			return in, err
 		}
-		for _, other := range claimants {
+		for _, other := range sameInstance {
 			if keyOf(other) != keyOf(m) {
 				in.Rivals = append(in.Rivals, rules.ClaimOf(other))
 			}
@@ -59,35 +59,38 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *state)
 	return in, err
 }
 
-func (r *Reconciler) sight(in *rules.Input, s *state) {
+// queryInventory registers the Machine's query, and adds the latest answer to the input. If the spec now
+// names another account than the launch record does, both accounts are asked.
+func (r *Reconciler) queryInventory(in *rules.Input, s *machineState) {
 	key := keyOf(in.Subject.Machine)
 	if !in.Subject.Watched() {
-		r.watchOnly(key, s, nil)
+		r.keepQueries(key, s, nil)
 		return
 	}
 	query := in.Subject.Query(in.Memory)
-	homes := []inventory.Key{in.Subject.Home()}
-	in.Sighting = r.inventories.Watch(homes[0], key, query)
-	if home, ok := in.Subject.NewHome(); ok {
-		homes = append(homes, home)
-		if sighting := r.inventories.Watch(home, key, query.Elsewhere()); in.Subject.Shows(sighting) {
-			in.Sighting, in.Moved = sighting, true
+	inventories := []inventory.Key{in.Subject.Home()}
+	in.Sighting = r.inventories.Watch(inventories[0], key, query)
+	if at, ok := in.Subject.NewHome(); ok {
+		inventories = append(inventories, at)
+		if seen := r.inventories.Watch(at, key, query.Elsewhere()); in.Subject.Shows(seen) {
+			in.Sighting = seen
+			in.Moved = true
 		}
 	}
-	r.watchOnly(key, s, homes)
+	r.keepQueries(key, s, inventories)
 }
 
-func (r *Reconciler) watchOnly(key types.NamespacedName, s *state, homes []inventory.Key) {
-	for _, home := range s.watching {
-		if !slices.Contains(homes, home) {
-			r.inventories.Forget(home, key)
+// keepQueries removes a Machine's query from every inventory but the given ones.
+func (r *Reconciler) keepQueries(key types.NamespacedName, s *machineState, inventories []inventory.Key) {
+	for _, at := range s.inventories {
+		if !slices.Contains(inventories, at) {
+			r.inventories.Forget(at, key)
 		}
 	}
-	s.watching = homes
+	s.inventories = inventories
 }
 
-// candidateNodes returns every Node that shares a providerID, an address or a
-// name with the Machine.
+// candidateNodes returns every Node that shares a providerID, an address or a name with the Machine.
 func (r *Reconciler) candidateNodes(ctx context.Context, in rules.Input, providerIDs []string) ([]*corev1.Node, error) {
 	var nodes []*corev1.Node
 	add := func(found []*corev1.Node, err error) error {
@@ -127,14 +130,14 @@ func (r *Reconciler) candidateNodes(ctx context.Context, in rules.Input, provide
 }
 
 func (r *Reconciler) linkedNode(ctx context.Context, m *machinev1.Machine) ([]*corev1.Node, error) {
-	ref := m.Status.NodeRef
-	if ref == nil || ref.Name == "" {
+	name := mapi.NodeName(m)
+	if name == "" {
 		return nil, nil
 	}
-	node, err := r.API.Node(ctx, ref.Name)
+	node, err := r.API.Node(ctx, name)
 	if apierrors.IsNotFound(err) && m.DeletionTimestamp != nil {
-		// A missing Node counts as drained, which a cache must not decide.
-		node, err = r.API.FreshNode(ctx, ref.Name)
+		// A missing Node counts as drained, so the API server must confirm that it is missing.
+		node, err = r.API.FreshNode(ctx, name)
 	}
 	if apierrors.IsNotFound(err) {
 		return nil, nil

@@ -14,7 +14,8 @@ import (
 // userDataKey is where a user-data Secret keeps its content.
 const userDataKey = "userData"
 
-// resolve finishes with the launch to store: the Machine's own, or its place in a batch.
+// resolve makes the choices for a launch. Its outcome is the launch to record, which is either the
+// Machine's alone or its place in a batch.
 func (r *Reconciler) resolve(ctx context.Context, c rules.Call, finish func(rules.Outcome)) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -30,14 +31,14 @@ func (r *Reconciler) resolve(ctx context.Context, c rules.Call, finish func(rule
 		finish(rules.Outcome{Launch: alone, Err: cloud.Classify(err)})
 		return
 	}
-	shared, _ := launchrecord.Digest(request.Anonymous()) // all of it has just been encoded
+	shared, _ := launchrecord.Digest(request.Anonymous()) // the whole request has just been encoded
 	r.batches.Place(batch.Candidate{
 		Account: c.Account, Alone: alone, Digest: shared, Max: c.MaxBatch,
 		Placed: func(l launchrecord.Launch) { finish(rules.Outcome{Launch: l}) },
 	})
 }
 
-// launch sends exactly the stored intent, within its window, or nothing.
+// launch sends exactly what the launch record describes, within the send window, or sends nothing.
 func (r *Reconciler) launch(ctx context.Context, c rules.Call, finish func(rules.Outcome)) {
 	answer := func(i cloud.Instance, err error) { finish(rules.Outcome{Instance: i, Err: cloud.Classify(err)}) }
 	ctx, cancel := context.WithTimeout(ctx, c.SendBy.Sub(r.Scheduler.Now()))
@@ -55,14 +56,14 @@ func (r *Reconciler) launch(ctx context.Context, c rules.Call, finish func(rules
 	}
 }
 
-// rebuild returns the request that an intent describes, if it may still be sent.
+// rebuild returns the request that a launch record describes, if it may still be sent.
 func (r *Reconciler) rebuild(ctx context.Context, c rules.Call) (cloud.Request, cloud.Account, error) {
 	request, account, err := r.prepare(ctx, c)
 	switch {
 	case err != nil:
 	case !c.Launch.Describes(request):
 		err = cloud.Errorf(cloud.Blocked, "the spec or user data changed after the launch was decided")
-		//plant:send-window
+	//plant:send-window
 	case !r.Scheduler.Now().Before(c.SendBy):
 		err = cloud.Errorf(cloud.Blocked, "the launch could not be sent in time")
 	}
@@ -83,8 +84,8 @@ func (r *Reconciler) prepare(ctx context.Context, c rules.Call) (cloud.Request, 
 		case err != nil:
 			return request, nil, cloud.Errorf(rules.SecretUnavailable, "cannot read user-data Secret %s: %v", ref, err)
 		case !ok:
-			return request, nil, cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s has no key %s", ref,
-				userDataKey)
+			err = cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s has no key %s", ref, userDataKey)
+			return request, nil, err
 		}
 		request.UserData = userData
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/muster/muster/internal/machine/rules"
 )
 
-// readLease asks the API server after a kubelet. Where there is no Lease that Muster may
-// read, the Node speaks for it.
+// readLease asks the API server whether a Node's kubelet is alive. Where there is no Lease that Muster
+// may read, the Node's status is used instead.
 func (r *Reconciler) readLease(ctx context.Context, name string) (report rules.LeaseReport, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -20,9 +20,8 @@ func (r *Reconciler) readLease(ctx context.Context, name string) (report rules.L
 		return report, fmt.Errorf("read the kubelet's Lease: %w", err)
 	}
 	if err == nil && lease.Spec.RenewTime != nil && lease.Spec.LeaseDurationSeconds != nil {
-		report.Renewed, report.Duration = lease.Spec.RenewTime.Time, time.Duration(
-			*lease.Spec.LeaseDurationSeconds,
-		)*time.Second
+		report.Renewed = lease.Spec.RenewTime.Time
+		report.Duration = time.Duration(*lease.Spec.LeaseDurationSeconds) * time.Second
 		return report, nil
 	}
 	node, err := r.API.FreshNode(ctx, name)

@@ -19,8 +19,8 @@ import (
 // callTimeout bounds every call but a launch, which has its send window.
 const callTimeout = 30 * time.Second
 
-// perform carries out one call, off the reconcile workers. It calls finish once, which
-// for a member of a batch may be after it has returned.
+// perform carries out one call, off the reconcile workers. It calls finish once. For a member
+// of a batch, that may happen after perform has returned.
 func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c rules.Call, finish func(rules.Outcome)) {
 	switch c.Op {
 	case rules.Resolve:
@@ -39,7 +39,7 @@ func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c rules.
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		var o rules.Outcome
-		err := r.stillOurs(ctx, m)
+		err := r.checkAuthority(ctx, m)
 		if err == nil {
 			err = r.change(ctx, c, &o)
 		}
@@ -48,11 +48,11 @@ func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c rules.
 	}
 }
 
-// stillOurs checks the API server before a change that no write preceded, for the
-// cache may be showing an authority, or a Machine, that is no more.
+// checkAuthority reads the API server before a change that no conditional write has preceded. The cache
+// may still show a Machine that has since been replaced, or handed over.
 //
 //plant:read-machine
-func (r *Reconciler) stillOurs(ctx context.Context, m *machinev1.Machine) error {
+func (r *Reconciler) checkAuthority(ctx context.Context, m *machinev1.Machine) error {
 	fresh, err := r.API.FreshMachine(ctx, keyOf(m))
 	if err != nil {
 		return err
@@ -64,6 +64,7 @@ func (r *Reconciler) stillOurs(ctx context.Context, m *machinev1.Machine) error 
 	return nil
 }
 
+// change makes a call that alters a Node or the cloud. An unknown operation is an error.
 func (r *Reconciler) change(ctx context.Context, c rules.Call, o *rules.Outcome) (err error) {
 	switch c.Op {
 	case rules.Drain:
@@ -91,7 +92,7 @@ func (r *Reconciler) change(ctx context.Context, c rules.Call, o *rules.Outcome)
 	return fmt.Errorf("a bug in Muster: nothing performs %s", c.Op)
 }
 
-// connect returns the account, unless the Secret now holds keys that may be another account's.
+// connect returns the account, unless the Secret now has keys that may be another account's.
 func (r *Reconciler) connect(ctx context.Context, c rules.Call) (cloud.Account, error) {
 	connection, err := r.Accounts.Connect(ctx, c.Account)
 	if err == nil && len(c.SeenWith) > 0 && !slices.Contains(c.SeenWith, connection.Credentials) {
@@ -101,7 +102,8 @@ func (r *Reconciler) connect(ctx context.Context, c rules.Call) (cloud.Account, 
 	return connection.Account, err
 }
 
-// terminate goes on after a failure, for one instance that cannot be ended must not save the others.
+// terminate goes on after a failure, so that one instance that cannot be ended does not keep the
+// others running.
 func terminate(ctx context.Context, account cloud.Account, instances []cloud.Instance, o *rules.Outcome) (err error) {
 	for _, i := range instances {
 		switch failed := cloud.Classify(account.Terminate(ctx, i)); {

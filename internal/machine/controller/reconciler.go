@@ -1,6 +1,10 @@
-// Package controller is the Machine controller: it gathers, lets package lifecycle
-// decide, and applies. It is the only writer of a Machine's status, and it links
-// and drains Nodes too, so no two controllers can disagree about one Machine.
+// Package controller is the Machine controller. It gathers what is known of one Machine, lets package
+// machine/rules decide, and applies the plan. It also links and drains the Machine's Node, so that no
+// second controller can disagree about either. While Muster has authority, this controller writes the
+// Machine's status, except for the fields that the mirror controller keeps about Cluster API.
+//
+// Start with Reconcile in reconciler.go. watches.go says which changes bring a pass, and perform.go
+// makes the calls that a plan asks for.
 package controller
 
 import (
@@ -43,25 +47,25 @@ type Reconciler struct {
 	inventories *inventory.Set
 	batches     *batch.Batcher
 
-	// mu guards both maps, and the memories that calls finish into.
+	// mu guards both maps, and each Machine's memory, in which calls store their outcomes.
 	mu     sync.Mutex
-	states map[types.NamespacedName]*state
-	// calls counts those in flight by name, for one may outlive its Machine.
+	states map[types.NamespacedName]*machineState
+	// calls counts the calls in flight. It is kept by name, because a call may outlive its Machine.
 	calls map[types.NamespacedName]int
 
-	// turn is held from looking for a cordoned control-plane Node to cordoning one.
-	turn sync.Mutex
+	// controlPlaneCordon is locked from looking for a cordoned control-plane Node until cordoning one.
+	controlPlaneCordon sync.Mutex
 }
 
-// state is what this process keeps for one Machine.
-type state struct {
+// A machineState is what this process keeps for one Machine.
+type machineState struct {
 	uid    types.UID
 	memory rules.Memory
-	// watching lists the inventories that hold a query for it.
-	watching []inventory.Key
-	// subject is the last reading of the Machine. Most passes are about something else,
-	// and to decode it again would be most of their cost.
-	subject rules.Subject
+	// inventories lists the inventories that have a query for the Machine's instance.
+	inventories []inventory.Key
+	// parsed is the Machine as last parsed. Most passes find the Machine unchanged, and parsing it
+	// again would be most of their cost.
+	parsed rules.Subject
 	// superseded lists the resourceVersions that the last pass wrote over.
 	superseded []string
 }
@@ -72,15 +76,15 @@ func New(o Options) *Reconciler {
 	r := &Reconciler{
 		Options: o,
 		batches: batch.New(o.Scheduler, o.Lifecycle.SendWindow/2),
-		states:  map[types.NamespacedName]*state{},
+		states:  map[types.NamespacedName]*machineState{},
 		calls:   map[types.NamespacedName]int{},
 	}
 	r.inventories = inventory.NewSet(config, o.Scheduler, o.Accounts, r.waker.Wake)
 	return r
 }
 
-// Reconcile makes one pass over a Machine, and returns when it wants the next, or
-// zero. It never waits for a cloud.
+// Reconcile makes one pass over a Machine. It returns the delay until the next pass, or zero.
+// It never waits for a cloud.
 func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
 	m, err := r.API.Machine(ctx, key)
 	if apierrors.IsNotFound(err) {
@@ -92,9 +96,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	}
 	s := r.stateOf(key, m.UID)
 	//plant:stale-cache
-	if s.outdates(m.ResourceVersion) {
-		// Our own write is on its way to the cache, and brings the next pass. That one
-		// would join the back of the queue, so a Machine with a place in a batch keeps asking.
+	if s.isSuperseded(m.ResourceVersion) {
+		// The last pass's write is on its way to the cache, and will bring the next pass. That pass would
+		// join the back of the queue, so a member of a batch, which cannot wait long, asks for an earlier one.
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if s.memory.Offer().Shared() {
@@ -102,9 +106,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		}
 		return 0, nil
 	}
-	if stored, err := r.admit(ctx, m, s); loop.LostRace(err) {
+	storedDefaults, err := r.admit(ctx, m, s)
+	if loop.LostRace(err) {
 		return time.Second, nil
-	} else if stored || err != nil {
+	}
+	if storedDefaults || err != nil {
 		return 0, err
 	}
 	in, err := r.gather(ctx, m, s)
@@ -117,22 +123,22 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	}
 	err = r.apply(ctx, m, plan, s)
 	if loop.LostRace(err) {
-		// The winning write brings a pass too, unless a webhook made the conflict up.
+		// The write that won brings a pass too, but a webhook can report a conflict where there was no write.
 		return time.Second, nil
 	}
 	return plan.Requeue, err
 }
 
-func (r *Reconciler) stateOf(key types.NamespacedName, uid types.UID) *state {
+func (r *Reconciler) stateOf(key types.NamespacedName, uid types.UID) *machineState {
 	r.mu.Lock()
 	s := r.states[key]
 	r.mu.Unlock()
 	if s != nil && s.uid == uid {
 		return s
 	}
-	// A namesake inherits nothing.
+	// A new Machine with an old name starts with no state.
 	r.forget(key)
-	s = &state{uid: uid}
+	s = &machineState{uid: uid}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.states[key] = s
@@ -147,8 +153,8 @@ func (r *Reconciler) forget(key types.NamespacedName) {
 		return
 	}
 	delete(r.states, key)
-	offer := s.memory.Offer()
+	resolved := s.memory.Offer()
 	r.mu.Unlock()
-	r.watchOnly(key, s, nil)
-	r.batches.Withdraw(offer)
+	r.keepQueries(key, s, nil)
+	r.batches.Withdraw(resolved)
 }

@@ -19,10 +19,10 @@ type action string
 const (
 	leave   action = "leave"
 	protect action = "protect"
-	// releaseUnneeded takes the marks off a Secret that no Machine needs.
-	releaseUnneeded action = "release unneeded"
-	// releaseRotated takes them off a Secret that can be created again.
-	releaseRotated action = "release rotated"
+	// unprotectUnneeded removes the finalizer and the label from a Secret that no Machine needs.
+	unprotectUnneeded action = "unprotect unneeded"
+	// unprotectRotated removes them from a deleted Secret, so that it can be created again with new keys.
+	unprotectRotated action = "unprotect rotated"
 )
 
 // facts are what a pass has gathered about a Secret that exists.
@@ -31,19 +31,21 @@ type facts struct {
 	needed bool
 	// The rest are gathered only for a Secret that is needed and deleted.
 	namespaceTerminating bool
-	// justDeleted says that the deletion of its Machines may be on its way, as from one file.
+	// justDeleted is true while the deletion of the Secret's Machines may still follow, as it does when
+	// all are deleted from one file.
 	justDeleted bool
-	// endsInstance says that a Machine is being deleted through it, and it still works.
+	// endsInstance is true when a Machine that is being deleted uses the Secret, and the keys still work.
 	endsInstance bool
 }
 
-// decide applies the first rule that holds.
+// decide returns the action of the first case that applies.
 func decide(f facts) action {
 	finalized, labelled := slices.Contains(f.secret.Finalizers, Finalizer), metav1.HasLabel(f.secret, Label)
 	deleted := f.secret.DeletionTimestamp != nil
+	anyMark := finalized || labelled
 	switch {
-	case !f.needed && (finalized || labelled):
-		return releaseUnneeded
+	case !f.needed && anyMark:
+		return unprotectUnneeded
 	case !f.needed:
 		return leave
 	case deleted && !finalized:
@@ -51,14 +53,14 @@ func decide(f facts) action {
 		return leave
 	case deleted && !f.namespaceTerminating && !f.justDeleted && !f.endsInstance:
 		// People and OpenShift's credentials operator rotate keys by deleting the Secret.
-		return releaseRotated
+		return unprotectRotated
 	case !finalized || !labelled:
 		return protect
 	}
 	return leave
 }
 
-// marked returns a copy of a Secret's metadata with both marks, or with neither.
+// marked returns a copy of a Secret's metadata with both the finalizer and the label, or with neither.
 func marked(secret *metav1.PartialObjectMetadata, on bool) *metav1.PartialObjectMetadata {
 	next := secret.DeepCopy()
 	next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == Finalizer })

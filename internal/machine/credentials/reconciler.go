@@ -1,6 +1,8 @@
 // Package credentials keeps the Secrets that Machines need until their instances have
 // ended. Kubernetes deletes the objects of a namespace, or of a file, all at once, so
 // without a finalizer the credentials would go before the instances.
+//
+// Start with decide.go. needs.go says which Secrets a Machine needs.
 package credentials
 
 import (
@@ -33,24 +35,26 @@ type API interface {
 	Event(object runtime.Object, eventType, reason, message string)
 }
 
-// Unprotected is the reason of the warning on a Secret that Muster lacks the rights to keep.
+// Unprotected is the reason of the warning on a Secret that Muster lacks the permissions to protect.
 const Unprotected = "CredentialsUnprotected"
 
-// lookAgain is the time between looks for a needed Secret that does not exist. It will
-// come without the label, so no watch tells of it.
-const lookAgain = 3 * time.Second
+// secretPoll is the time between looks for a needed Secret that does not exist. The Secret will be
+// created without the label, so no watch reports its arrival.
+const secretPoll = 3 * time.Second
 
 // deletionGrace lets the garbage collector reach the Machines of a set that was deleted
 // together with their Secret.
 const deletionGrace = 10 * time.Second
 
-// Reconciler puts the Finalizer on each Secret that a Machine needs. It takes one pass at a time.
+// Reconciler puts the Finalizer on each Secret that a Machine needs. It must make one pass
+// at a time.
 type Reconciler struct {
 	API       API
 	Providers cloud.Providers
 	Now       func() time.Time
 
-	// lastUser names, for each Secret, the Machine to ask first. It only spares a search.
+	// lastUser has, for each Secret, the last Machine found to need it. Checking that Machine first
+	// usually saves a search.
 	lastUser map[types.NamespacedName]types.NamespacedName
 }
 
@@ -61,29 +65,30 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, err
 	}
 	uses := func(m *machinev1.Machine) bool {
-		return inCare(m) && slices.Contains(secretNames(m, r.Providers, platform), key.Name)
+		return mayCallCloud(m) && slices.Contains(secretNames(m, r.Providers, platform), key.Name)
 	}
-	needed, err := r.needed(ctx, key, uses)
+	needed, err := r.findUser(ctx, key, uses)
 	if err != nil {
 		return 0, err
 	}
 	secret, err := r.API.SecretMetadata(ctx, key)
 	if err == nil {
-		err = r.settle(ctx, secret, needed, uses)
+		err = r.update(ctx, secret, needed, uses)
 	}
 	switch {
 	case apierrors.IsNotFound(err) && !needed:
 		return 0, nil
 	case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
-		return lookAgain, nil
+		return secretPoll, nil
 	case err == nil && needed && secret.DeletionTimestamp != nil:
-		// Its successor, too, will come without the label.
-		return lookAgain, nil
+		// The Secret that replaces this one will also lack the label.
+		return secretPoll, nil
 	}
 	return 0, err
 }
 
-func (r *Reconciler) settle(
+// update adds or removes the Secret's finalizer, as decide says.
+func (r *Reconciler) update(
 	ctx context.Context, secret *metav1.PartialObjectMetadata, needed bool, uses func(*machinev1.Machine) bool,
 ) (err error) {
 	f := facts{secret: secret.ObjectMeta, needed: needed}
@@ -103,21 +108,21 @@ func (r *Reconciler) settle(
 	switch decide(f) {
 	case protect:
 		return r.protect(ctx, secret)
-	case releaseUnneeded:
+	case unprotectUnneeded:
 		// The cache may not have a new Machine yet. Its arrival there brings the next pass.
 		machines, err := r.API.FreshMachines(ctx, secret.Namespace, labels.Everything())
 		if err != nil || slices.ContainsFunc(machines, uses) {
 			return err
 		}
 		return r.API.PatchSecretMetadata(ctx, secret, marked(secret, false))
-	case releaseRotated:
+	case unprotectRotated:
 		return r.API.PatchSecretMetadata(ctx, secret, marked(secret, false))
 	case leave:
 	}
 	return nil
 }
 
-// protect adds the finalizer only with the rights that it takes to remove it again.
+// protect adds the finalizer only if Muster has the permissions needed to remove it again.
 func (r *Reconciler) protect(ctx context.Context, secret *metav1.PartialObjectMetadata) error {
 	_, err := r.API.NamespaceTerminating(ctx, secret.Namespace)
 	if err == nil {
@@ -135,10 +140,10 @@ func (r *Reconciler) protect(ctx context.Context, secret *metav1.PartialObjectMe
 	return err
 }
 
-// needed reports whether a cached Machine needs the Secret.
-func (r *Reconciler) needed(
+// findUser looks for a cached Machine that needs the Secret, and remembers that Machine in lastUser.
+func (r *Reconciler) findUser(
 	ctx context.Context, key types.NamespacedName, uses func(*machinev1.Machine) bool,
-) (bool, error) {
+) (found bool, _ error) {
 	if last, ok := r.lastUser[key]; ok {
 		if m, err := r.API.Machine(ctx, last); err == nil && uses(m) {
 			return true, nil

@@ -1,5 +1,5 @@
 // Package capacity annotates each MachineSet with the size of its instance type,
-// so that the cluster autoscaler can scale it from zero.
+// so that the cluster autoscaler can scale the set from zero. Start with reconciler.go.
 package capacity
 
 import (
@@ -36,7 +36,7 @@ const (
 	maxBackoff = 5 * time.Minute
 )
 
-// Reconciler asks the cloud off its workers, once for each template.
+// Reconciler asks the cloud once for each template. It asks in the background, so no pass waits for a cloud.
 type Reconciler struct {
 	API       API
 	Providers cloud.Providers
@@ -45,15 +45,16 @@ type Reconciler struct {
 	// Admission, if set, returns the rules that give a Machine its defaults.
 	Admission func(context.Context) (admissionrules.Rules, error)
 
-	waker     loop.Waker
-	mu        sync.Mutex
-	inquiries map[types.NamespacedName]*inquiry
+	waker   loop.Waker
+	mu      sync.Mutex
+	lookups map[types.NamespacedName]*lookup
 }
 
-// inquiry is the question about one template, asked until it is answered.
-type inquiry struct {
+// A lookup asks the cloud about the instance type of one template, until there is an answer.
+type lookup struct {
 	template string
-	shape    *cloud.Shape
+	// shape is nil until the cloud has answered.
+	shape *cloud.Shape
 }
 
 // Reconcile makes one pass over a set.
@@ -66,40 +67,44 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		set.Spec.Template.Spec.ProviderSpec.Value == nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		delete(r.inquiries, key)
+		delete(r.lookups, key)
 		return 0, nil
 	}
-	shape := r.shapeOf(key, set)
+	shape := r.ensureLookup(key, set)
 	if shape == nil {
 		return 0, nil
 	}
 	next := *set
-	if next.Annotations = WithCapacity(set.Annotations, *shape); maps.Equal(next.Annotations, set.Annotations) {
+	next.Annotations = WithCapacity(set.Annotations, *shape)
+	if maps.Equal(next.Annotations, set.Annotations) {
 		return 0, nil
 	}
 	return 0, loop.IgnoreLostRace(r.API.PatchMachineSet(ctx, set, &next))
 }
 
-// shapeOf returns the answer for the set's template, or nil until there is one.
-func (r *Reconciler) shapeOf(key types.NamespacedName, set *machinev1.MachineSet) *cloud.Shape {
+// ensureLookup starts a lookup for the set's template if there is none. It returns the answer, or nil
+// until there is one.
+func (r *Reconciler) ensureLookup(key types.NamespacedName, set *machinev1.MachineSet) *cloud.Shape {
 	template := string(set.UID) + string(set.Spec.Template.Spec.ProviderSpec.Value.Raw)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if q := r.inquiries[key]; q != nil && q.template == template {
+	if q := r.lookups[key]; q != nil && q.template == template {
 		return q.shape
 	}
-	if r.inquiries == nil {
-		r.inquiries = map[types.NamespacedName]*inquiry{}
+	if r.lookups == nil {
+		r.lookups = map[types.NamespacedName]*lookup{}
 	}
-	r.inquiries[key] = &inquiry{template: template}
-	r.inquire(key, set, r.inquiries[key], 0)
+	r.lookups[key] = &lookup{template: template}
+	r.schedule(key, set, r.lookups[key], 0)
 	return nil
 }
 
-func (r *Reconciler) inquire(key types.NamespacedName, set *machinev1.MachineSet, q *inquiry, after time.Duration) {
+// schedule runs a lookup after a delay, unless the template has changed by then. A failure is retried
+// with back-off, unless the template is invalid.
+func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSet, q *lookup, after time.Duration) {
 	r.Scheduler.After(after, func(ctx context.Context) {
 		r.mu.Lock()
-		current := r.inquiries[key] == q
+		current := r.lookups[key] == q
 		r.mu.Unlock()
 		if !current {
 			return
@@ -109,7 +114,7 @@ func (r *Reconciler) inquire(key types.NamespacedName, set *machinev1.MachineSet
 			r.API.Event(set, corev1.EventTypeWarning, "FailedUpdate",
 				"cannot describe its instance type for scaling from zero: "+err.Error())
 			if cloud.Classify(err).Class != cloud.Invalid {
-				r.inquire(key, set, q, min(max(2*after, 2*time.Second), maxBackoff))
+				r.schedule(key, set, q, min(max(2*after, 2*time.Second), maxBackoff))
 			}
 			return
 		}
@@ -159,9 +164,9 @@ func (r *Reconciler) nextMachine(ctx context.Context, set *machinev1.MachineSet)
 	if r.Admission == nil {
 		return m, nil
 	}
-	rules, err := r.Admission(ctx)
+	admission, err := r.Admission(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return rules.WithDefaults(m)
+	return admission.WithDefaults(m)
 }

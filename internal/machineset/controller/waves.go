@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// inWaves does something to each item, and stops after the first wave with a failure.
+// inWaves calls do for each item, and stops after the first wave with a failure.
 // Waves start at one item and double up to width, so a write that is always refused
 // is sent once. A wave of one runs on the caller's goroutine.
 func inWaves[T any](items []T, width int, do func(T) error) error {

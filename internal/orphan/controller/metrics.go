@@ -34,8 +34,8 @@ func (*Sweeper) Describe(out chan<- *prometheus.Desc) {
 	out <- duplicatesDesc
 }
 
-// Collect implements prometheus.Collector. Orphans are as of the last round, and
-// duplicates as the cache shows them, once it is ready.
+// Collect implements prometheus.Collector. Orphans are counted as of the last round. Duplicates are
+// counted from the cache, and have no samples until the cache is ready.
 func (s *Sweeper) Collect(out chan<- prometheus.Metric) {
 	if counts := s.counts.Load(); counts != nil {
 		for at, n := range *counts {
@@ -51,7 +51,7 @@ func (s *Sweeper) Collect(out chan<- prometheus.Metric) {
 	duplicates := map[string]int{}
 	for _, m := range machines {
 		n := 0
-		// The condition spares decoding every Machine's record.
+		// Checking the condition first saves decoding every Machine's launch record.
 		if conditions.Get(m.Status.Conditions, conditions.InstanceUnique).Status == corev1.ConditionFalse {
 			n = len(rules.Duplicates(m))
 		}

@@ -1,5 +1,7 @@
-// Package controller reports the instances that carry a cluster's tag and belong to no
-// Machine. All that it asks of a cloud is a list: it never deletes.
+// Package controller reports orphans: instances that carry a cluster's tag and belong to no Machine. It
+// only lists instances, and never deletes one. Package orphan/rules decides what is an orphan.
+//
+// Start with sweeper.go. The search runs on a timer, so this controller has no watches.
 package controller
 
 import (
@@ -33,11 +35,11 @@ type API interface {
 	Event(object runtime.Object, eventType, reason, message string)
 }
 
-// Config sets the pace.
+// Config says how often to search, and how soon to report.
 type Config struct {
 	// Interval is the time between rounds.
 	Interval time.Duration
-	// Grace is how long an instance must stay unclaimed to be reported.
+	// Grace is how long an instance must belong to no Machine before it is reported.
 	Grace time.Duration
 }
 
@@ -50,14 +52,14 @@ const (
 	repeatInterval = 45 * time.Minute
 )
 
-// Sweeper makes one round at a time.
+// A Sweeper searches for orphans in rounds, one round at a time.
 type Sweeper struct {
 	Config
 	API       API
 	Providers cloud.Providers
 	Accounts  inventory.Connector
 	Scheduler sched.Scheduler
-	// Namespace is the one whose Machines count, or "" for all.
+	// Namespace is the namespace whose Machines count, or "" for all.
 	Namespace string
 
 	sites []*site
@@ -66,12 +68,13 @@ type Sweeper struct {
 	counts   atomic.Pointer[map[scope]int]
 }
 
+// A site is one cluster's instances in one account, with those that may be orphans.
 type site struct {
 	rules.Site
 	suspects rules.Suspects
-	// named says that some object still names it. One that none does is watched
-	// until it is clean, because a Machine that goes by force may be its last.
-	named bool
+	// inUse is true while a Machine or set refers to the site. A site that is no longer in use is searched
+	// until it has no suspects, because its last Machine may have been removed by force.
+	inUse bool
 }
 
 // Start makes a round after each interval, for as long as the scheduler runs.
@@ -84,13 +87,13 @@ func (s *Sweeper) Start() {
 	})
 }
 
-// sweep makes one round. Where a read fails, what was known before stands.
+// sweep makes one round. A site that cannot be read keeps the suspects of its last read.
 func (s *Sweeper) sweep(ctx context.Context) error {
 	if err := s.findSites(ctx); err != nil {
 		return err
 	}
-	// The cloud comes first. A Machine is stored before its launch, so the later read
-	// holds the Machine of every instance that the earlier one can show.
+	// The cloud is read before the Machines. A Machine is stored before its launch, so the list of
+	// Machines then includes the owner of every instance that the cloud has shown.
 	listed, cloudErr := s.listSites(ctx)
 	if len(listed) > 0 {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
@@ -99,14 +102,15 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		if err != nil {
 			return errors.Join(cloudErr, fmt.Errorf("list Machines: %w", err))
 		}
-		claims, now := rules.ClaimsOf(machines, s.Providers), s.Scheduler.Now()
+		owners := rules.ClaimsOf(machines, s.Providers)
+		now := s.Scheduler.Now()
 		for at, instances := range listed {
-			at.suspects = at.suspects.After(claims.Unclaimed(at.Cluster, instances), now)
+			at.suspects = at.suspects.After(owners.Unclaimed(at.Cluster, instances), now)
 		}
 	}
 	s.sites = slices.DeleteFunc(s.sites, func(at *site) bool {
 		_, read := listed[at]
-		return !at.named && read && len(at.suspects) == 0
+		return !at.inUse && read && len(at.suspects) == 0
 	})
 	s.report(ctx)
 	return cloudErr
@@ -122,20 +126,22 @@ func (s *Sweeper) findSites(ctx context.Context) error {
 		return err
 	}
 	for _, at := range s.sites {
-		at.named = false
+		at.inUse = false
 	}
-	for _, named := range rules.Sites(machines, sets, s.Providers, platform) {
-		n := slices.IndexFunc(s.sites, func(at *site) bool { return at.Key == named.Key })
+	for _, found := range rules.Sites(machines, sets, s.Providers, platform) {
+		n := slices.IndexFunc(s.sites, func(at *site) bool { return at.Key == found.Key })
 		if n < 0 {
-			n, s.sites = len(s.sites), append(s.sites, &site{})
+			n = len(s.sites)
+			s.sites = append(s.sites, &site{})
 		}
-		s.sites[n].Site, s.sites[n].named = named, true
+		s.sites[n].Site = found
+		s.sites[n].inUse = true
 	}
 	return nil
 }
 
-// listSites returns the instances of each site that could be read. It gives up on a
-// site that nothing names, unless there are suspects and credentials to watch them with.
+// listSites returns the instances of each site that could be read. A site that fails and is not in use
+// is dropped, unless it has suspects and its credentials are still accepted.
 func (s *Sweeper) listSites(ctx context.Context) (map[*site][]cloud.Instance, error) {
 	listed := map[*site][]cloud.Instance{}
 	var errs []error
@@ -146,7 +152,8 @@ func (s *Sweeper) listSites(ctx context.Context) (map[*site][]cloud.Instance, er
 			return false
 		}
 		errs = append(errs, fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, scopeOf(at.Key), err))
-		return !at.named && (len(at.suspects) == 0 || cloud.Classify(err).Class == cloud.Unauthorised)
+		pointless := len(at.suspects) == 0 || cloud.Classify(err).Class == cloud.Unauthorised
+		return !at.inUse && pointless
 	})
 	return listed, errors.Join(errs...)
 }
@@ -171,7 +178,8 @@ func (s *Sweeper) report(ctx context.Context) {
 		})
 		counts[scopeOf(at.Key)] += len(orphans)
 		for _, o := range orphans {
-			if reported[o.ID] = s.reported[o.ID]; now.Sub(reported[o.ID]) >= repeatInterval {
+			reported[o.ID] = s.reported[o.ID]
+			if now.Sub(reported[o.ID]) >= repeatInterval {
 				reported[o.ID] = now
 				s.announce(ctx, at, o)
 			}
@@ -186,14 +194,10 @@ func (s *Sweeper) announce(ctx context.Context, at *site, o rules.Suspect) {
 	if s.Namespace != "" {
 		place = " in namespace " + s.Namespace
 	}
-	message := fmt.Sprintf(
-		"Instance %s (%q) carries the tag of cluster %s, and has belonged to no Machine%s since %s or earlier; Muster will not delete it",
-		cmp.Or(o.ProviderID, o.ID),
-		o.Name,
-		at.Cluster,
-		place,
-		o.Since.UTC().Format(time.RFC3339),
-	)
+	const format = "Instance %s (%q) carries the tag of cluster %s, and has belonged to no Machine%s since %s " +
+		"or earlier; Muster will not delete it"
+	since := o.Since.UTC().Format(time.RFC3339)
+	message := fmt.Sprintf(format, cmp.Or(o.ProviderID, o.ID), o.Name, at.Cluster, place, since)
 	logr.FromContextOrDiscard(ctx).Info(message, "reason", "OrphanedInstance")
 	s.API.Event(at.NamedBy, corev1.EventTypeWarning, "OrphanedInstance", message)
 }

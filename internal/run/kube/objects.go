@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// This file holds the generic reads and writes that the other files are built from.
+// This file has the generic reads and writes that the other files are built from.
 
 // object is a pointer to an API type.
 type object[T any] interface {

@@ -125,7 +125,8 @@ func (k *optionalKind) newInformer(
 		},
 		WatchFuncWithContext: resource.Watch,
 	}
-	informer := toolscache.NewSharedIndexInformer(source, untyped(k.kind, client.ObjectKey{}), 0, maps.Clone(k.indexers))
+	example := untyped(k.kind, client.ObjectKey{})
+	informer := toolscache.NewSharedIndexInformer(source, example, 0, maps.Clone(k.indexers))
 	transform := func(obj any) (any, error) {
 		u, ok := obj.(*unstructured.Unstructured)
 		if !ok {

@@ -8,7 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// This file holds the short-lived cache for objects that are read often and not watched.
+// This file has the short-lived cache for objects that are read often and not watched.
 
 const (
 	// maxAge is how long an edit to a Secret or to Infrastructure can go unnoticed.

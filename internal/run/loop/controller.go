@@ -1,4 +1,4 @@
-// Package loop holds what all of Muster's controllers have in common, without controller-runtime.
+// Package loop has what all of Muster's controllers have in common, without controller-runtime.
 //
 // Start with controller.go. Each controller describes itself as a [Controller], in the watches.go of
 // its own package. Package manager runs those descriptions against a real cluster, and the simulation

@@ -54,7 +54,7 @@ func (p *process) addApprover(ctx context.Context) error {
 		return fmt.Errorf("index certificate requests: %w", err)
 	}
 	return errors.Join(
-		metrics.Registry.Register(joincontroller.Metrics{Census: p.cluster, Now: p.scheduler.Now}),
+		metrics.Registry.Register(joincontroller.Metrics{Cache: p.cluster, Now: p.scheduler.Now}),
 		p.run(p.approver().Controller()),
 	)
 }

@@ -40,12 +40,13 @@ func (p *process) run(controllers ...loop.Controller) error {
 }
 
 func (p *process) add(c loop.Controller) error {
+	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](c.RetryDelays())
 	running, err := controller.New(c.Name, p.manager, controller.Options{
 		Reconciler:              reconciler(c),
 		MaxConcurrentReconciles: c.Workers,
 		ReconciliationTimeout:   passTimeout,
 		UsePriorityQueue:        new(true),
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](c.RetryDelays()),
+		RateLimiter:             backOff,
 		LogConstructor:          passLogger(p.manager.GetLogger(), c),
 	})
 	if err != nil {
@@ -103,9 +104,10 @@ func (p *process) source(c loop.Controller, w loop.Watch) (source.Source, error)
 	if feed, ok := p.feeds[w.Kind]; ok {
 		return source.Func(func(ctx context.Context, q workQueue) error {
 			ctx = logf.IntoContext(ctx, p.manager.GetLogger())
+			to := queueOf(q)
 			return feed.Subscribe(ctx, kube.Subscriber{
-				Changed:             func(change loop.Change, initial bool) { queueOf(q).notify(ctx, w, change, initial) },
-				AvailabilityChanged: func() { queueOf(q).rescan(ctx, c) },
+				Changed:             func(change loop.Change, initial bool) { to.notify(ctx, w, change, initial) },
+				AvailabilityChanged: func() { to.rescan(ctx, c) },
 			})
 		}), nil
 	}

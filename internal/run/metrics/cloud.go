@@ -23,7 +23,7 @@ type connector struct {
 func (c connector) Connect(ctx context.Context, key cloud.AccountKey) (inventory.Connection, error) {
 	next, err := cloud.Guarded(func() (inventory.Connection, error) { return c.next.Connect(ctx, key) })
 	if err != nil {
-		// Nothing reached the cloud, but a broken Secret should show where calls do.
+		// Nothing reached the cloud, but a broken Secret should show in the same metric as failed calls.
 		c.metrics.calls.WithLabelValues(key.Provider, "Connect", string(cloud.Classify(err).Class)).Inc()
 		return next, err
 	}
@@ -31,15 +31,16 @@ func (c connector) Connect(ctx context.Context, key cloud.AccountKey) (inventory
 	return next, nil
 }
 
-// account does not embed the next one, so that a new method cannot go unmetered.
+// An account meters the calls to another account. It does not embed that account, so that a method
+// added to cloud.Account cannot go unmetered.
 type account struct {
 	*Metrics
 	key  cloud.AccountKey
 	next cloud.Account
 }
 
-// time runs a call and records its outcome.
-func (a account) time(operation string, call func() error) error {
+// measure runs a call and records its outcome.
+func (a account) measure(operation string, call func() error) error {
 	began := a.now()
 	err := cloud.Guard(call)
 	a.callSeconds.WithLabelValues(a.key.Provider, operation).Observe(a.now().Sub(began).Seconds())
@@ -49,7 +50,8 @@ func (a account) time(operation string, call func() error) error {
 	}
 	a.calls.WithLabelValues(a.key.Provider, operation, class).Inc()
 	// The series exists from the first call, so that rate() sees the first refusal.
-	if throttled := a.throttled.WithLabelValues(a.key.Provider, a.key.Scope); class == string(cloud.Throttled) {
+	throttled := a.throttled.WithLabelValues(a.key.Provider, a.key.Scope)
+	if class == string(cloud.Throttled) {
 		throttled.Inc()
 	}
 	return err
@@ -57,7 +59,7 @@ func (a account) time(operation string, call func() error) error {
 
 func (a account) List(ctx context.Context, clusterID string) (instances []cloud.Instance, err error) {
 	began := a.now()
-	err = a.time("List", func() error {
+	err = a.measure("List", func() error {
 		instances, err = a.next.List(ctx, clusterID)
 		return err
 	})
@@ -68,7 +70,7 @@ func (a account) List(ctx context.Context, clusterID string) (instances []cloud.
 }
 
 func (a account) Lookup(ctx context.Context, refs []cloud.Ref) (instances []cloud.Instance, err error) {
-	err = a.time("Lookup", func() error {
+	err = a.measure("Lookup", func() error {
 		instances, err = a.next.Lookup(ctx, refs)
 		return err
 	})
@@ -76,7 +78,7 @@ func (a account) Lookup(ctx context.Context, refs []cloud.Ref) (instances []clou
 }
 
 func (a account) Resolve(ctx context.Context, m cloud.Machine) (choices json.RawMessage, err error) {
-	err = a.time("Resolve", func() error {
+	err = a.measure("Resolve", func() error {
 		choices, err = a.next.Resolve(ctx, m)
 		return err
 	})
@@ -85,7 +87,7 @@ func (a account) Resolve(ctx context.Context, m cloud.Machine) (choices json.Raw
 }
 
 func (a account) Launch(ctx context.Context, r cloud.Request) (i cloud.Instance, err error) {
-	err = a.time("Launch", func() error {
+	err = a.measure("Launch", func() error {
 		i, err = a.next.Launch(ctx, r)
 		return err
 	})
@@ -94,7 +96,7 @@ func (a account) Launch(ctx context.Context, r cloud.Request) (i cloud.Instance,
 }
 
 func (a account) LaunchBatch(ctx context.Context, b cloud.Batch) (instances []cloud.Instance, err error) {
-	err = a.time("Launch", func() error {
+	err = a.measure("Launch", func() error {
 		instances, err = cloud.LaunchBatch(ctx, a.next, b)
 		return err
 	})
@@ -105,26 +107,26 @@ func (a account) LaunchBatch(ctx context.Context, b cloud.Batch) (instances []cl
 }
 
 func (a account) Sync(ctx context.Context, m cloud.Machine, i cloud.Instance) error {
-	err := a.time("Sync", func() error { return a.next.Sync(ctx, m, i) })
+	err := a.measure("Sync", func() error { return a.next.Sync(ctx, m, i) })
 	a.failures.count(a.failures.update, err, m.Owner)
 	return err
 }
 
 func (a account) Leave(ctx context.Context, m cloud.Machine, i cloud.Instance, memberships []string) error {
-	err := a.time("Leave", func() error { return a.next.Leave(ctx, m, i, memberships) })
+	err := a.measure("Leave", func() error { return a.next.Leave(ctx, m, i, memberships) })
 	a.failures.count(a.failures.delete, err, m.Owner)
 	return err
 }
 
 func (a account) Terminate(ctx context.Context, i cloud.Instance) error {
-	err := a.time("Terminate", func() error { return a.next.Terminate(ctx, i) })
+	err := a.measure("Terminate", func() error { return a.next.Terminate(ctx, i) })
 	a.failures.count(a.failures.delete, err, i.Owner, i.ProviderID)
 	return err
 }
 
 func (a account) Release(ctx context.Context, m cloud.Machine) error {
-	err := a.time("Release", func() error { return a.next.Release(ctx, m) })
-	// Blocked is how every release begins: its deletions are under way.
+	err := a.measure("Release", func() error { return a.next.Release(ctx, m) })
+	// Blocked is no failure here. It is the usual first answer, while the side resources are being deleted.
 	if err != nil && cloud.Classify(err).Class != cloud.Blocked {
 		a.failures.count(a.failures.delete, err, m.Owner)
 	}
@@ -132,7 +134,7 @@ func (a account) Release(ctx context.Context, m cloud.Machine) error {
 }
 
 func (a account) Shape(ctx context.Context, m cloud.Machine) (shape cloud.Shape, err error) {
-	err = a.time("Shape", func() error {
+	err = a.measure("Shape", func() error {
 		shape, err = a.next.Shape(ctx, m)
 		return err
 	})

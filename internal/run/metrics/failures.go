@@ -9,15 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // failures counts failed calls by Machine. Only a Machine that exists has series,
-// and its reasons are error classes, so their number follows the fleet's size.
+// and its reasons are error classes, so the number of series follows the fleet's size.
 type failures struct {
 	create, update, delete *prometheus.CounterVec
 
 	mu sync.Mutex
-	// machines finds a Machine by what a cloud call knows: its mark or provider ID.
+	// machines finds a Machine by what a cloud call knows: the owner tag or the providerID.
 	machines map[string]types.NamespacedName
 }
 
@@ -33,30 +34,30 @@ func newFailures() *failures {
 	}
 }
 
-// count adds an error, if there is one, to the Machine that the first known handle names.
-func (f *failures) count(counter *prometheus.CounterVec, err error, handles ...string) {
+// count adds an error, if there is one, to the Machine that the first known ID belongs to.
+func (f *failures) count(counter *prometheus.CounterVec, err error, ids ...string) {
 	if err == nil {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, handle := range handles {
-		if m, ok := f.machines[strings.ToLower(handle)]; ok {
+	for _, id := range ids {
+		if m, ok := f.machines[strings.ToLower(id)]; ok {
 			counter.WithLabelValues(m.Name, m.Namespace, string(cloud.Classify(err).Class)).Inc()
 			return
 		}
 	}
 }
 
-// replace follows a Machine from one version to the next. Either may be nil.
+// replace follows a Machine from one version to the next. Either version may be nil.
 func (f *failures) replace(old, next *machinev1.Machine) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, handle := range handlesOf(old) {
-		delete(f.machines, handle)
+	for _, id := range idsOf(old) {
+		delete(f.machines, id)
 	}
-	for _, handle := range handlesOf(next) {
-		f.machines[handle] = types.NamespacedName{Namespace: next.Namespace, Name: next.Name}
+	for _, id := range idsOf(next) {
+		f.machines[id] = types.NamespacedName{Namespace: next.Namespace, Name: next.Name}
 	}
 	if next == nil {
 		for _, counter := range []*prometheus.CounterVec{f.create, f.update, f.delete} {
@@ -65,14 +66,13 @@ func (f *failures) replace(old, next *machinev1.Machine) {
 	}
 }
 
-func handlesOf(m *machinev1.Machine) []string {
+func idsOf(m *machinev1.Machine) []string {
 	if m == nil {
 		return nil
 	}
-	handles := []string{cloud.Owner(m.Namespace, m.Name)}
-	if id := m.Spec.ProviderID; id != nil && *id != "" {
-		// Azure does not keep the case of its resource IDs.
-		handles = append(handles, strings.ToLower(*id))
+	ids := []string{cloud.Owner(m.Namespace, m.Name)}
+	if id := mapi.ProviderID(m); id != "" {
+		ids = append(ids, mapi.ProviderIDKey(id))
 	}
-	return handles
+	return ids
 }

@@ -1,6 +1,8 @@
 // Package metrics measures Machines, MachineSets and cloud calls from outside the
-// controllers: it reads the cache, hears its changes, and wraps each cloud account.
+// controllers: it reads the cache, is told of changes to Machines, and wraps each cloud account.
 // The metrics named mapi_* keep the original's names and labels.
+//
+// Start with metrics.go.
 package metrics
 
 import (
@@ -10,21 +12,21 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Metrics holds what accumulates over time. It is safe for concurrent use.
+// Metrics has the values that accumulate over time. It is safe for concurrent use.
 type Metrics struct {
 	now func() time.Time
 
 	calls, throttled                        *prometheus.CounterVec
 	callSeconds, phaseSeconds, drainSeconds *prometheus.HistogramVec
 	failures                                *failures
-	// listed maps an inventory.Key to the start of its last complete list.
+	// listed maps an inventory.Key to the time.Time at which its last complete list began.
 	listed sync.Map
 }
 
@@ -58,18 +60,18 @@ func (m *Metrics) Collectors(fleet Fleet) []prometheus.Collector {
 	return []prometheus.Collector{
 		m.calls, m.throttled, m.callSeconds, m.phaseSeconds, m.drainSeconds,
 		m.failures.create, m.failures.update, m.failures.delete,
-		&census{metrics: m, fleet: fleet, began: m.now()},
+		&cacheCollector{metrics: m, fleet: fleet, began: m.now()},
 	}
 }
 
-// MachineChanged must hear of every change to a Machine. Old is nil for one that
-// is new to the caller, and next is nil for one that has gone.
+// MachineChanged must be called for every change to a Machine. old is nil for a Machine that is new to
+// the caller, and next is nil for a Machine that has gone.
 func (m *Metrics) MachineChanged(old, next *machinev1.Machine) {
 	m.failures.replace(old, next)
 	if old == nil || next == nil {
 		return
 	}
-	if phase := phaseOf(next); phase != phaseOf(old) && phase != "" && phase != machinev1.PhaseDeleting {
+	if phase := mapi.Phase(next); phase != mapi.Phase(old) && phase != "" && phase != machinev1.PhaseDeleting {
 		m.phaseSeconds.WithLabelValues(phase).Observe(m.now().Sub(next.CreationTimestamp.Time).Seconds())
 	}
 	m.observeDrain(old, next)
@@ -98,15 +100,15 @@ func (m *Metrics) observeLateFailure(old, next *machinev1.Machine) {
 		recordOf(old).Stage != launchrecord.Launched {
 		return
 	}
-	if r := recordOf(next); r.Refusal != nil && (r.Stage == launchrecord.Failing || r.Stage == launchrecord.Closed) {
+	r := recordOf(next)
+	failed := r.Stage == launchrecord.Failing || r.Stage == launchrecord.Closed
+	if failed && r.Refusal != nil {
 		m.failures.count(m.failures.create, r.Refusal, cloud.Owner(next.Namespace, next.Name))
 	}
 }
 
-func phaseOf(m *machinev1.Machine) string { return ptr.Deref(m.Status.Phase, "") }
-
-// recordOf returns the Machine's launch intent, or zero if it has none of its own
-// that can be read. Its Ready condition reports an unreadable one.
+// recordOf returns the Machine's launch record. It returns the zero record if the record is another
+// Machine's, or cannot be read. The Machine's Ready condition reports an unreadable record.
 func recordOf(m *machinev1.Machine) launchrecord.Intent {
 	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
 	if err != nil || record.Machine.Namespace != m.Namespace || record.Machine.Name != m.Name {

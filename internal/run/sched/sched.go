@@ -1,5 +1,5 @@
 // Package sched is the controllers' only source of time and concurrency, so that
-// a simulation can run them in one goroutine on a fake clock.
+// a simulation can run them in one goroutine on a fake clock. Start with Scheduler.
 package sched
 
 import (
@@ -11,8 +11,8 @@ import (
 // A Scheduler tells the time and runs work off the caller's goroutine.
 type Scheduler interface {
 	Now() time.Time
-	// After runs task once d has passed, and never before After has returned to a
-	// caller that holds a lock the task needs. Cancel stops a task not yet begun.
+	// After runs task once d has passed. The task never runs inside the call to After, so the caller
+	// may have locked a mutex that the task needs. cancel stops a task that has not begun.
 	After(d time.Duration, task func(context.Context)) (cancel func())
 }
 

@@ -10,15 +10,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Fleet reads the cache. The namespace "" means all that it holds.
+// Fleet reads the cache. The namespace "" means every cached namespace.
 type Fleet interface {
 	Machines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
 	MachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error)
@@ -56,14 +56,14 @@ func describe(name, help string, labelNames ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, labelNames, nil)
 }
 
-// census derives gauges from the cache, so that none outlives its object.
-type census struct {
+// A cacheCollector derives gauges from the cache at each scrape, so that no gauge outlives its object.
+type cacheCollector struct {
 	metrics *Metrics
 	fleet   Fleet
 	began   time.Time
 }
 
-func (*census) Describe(out chan<- *prometheus.Desc) {
+func (*cacheCollector) Describe(out chan<- *prometheus.Desc) {
 	for _, d := range []*prometheus.Desc{
 		collectorUp, machineItems, machineCreated, setItems, setCreated, setReplicas, setReady, setAvailable,
 		byReason, byStage, drainAge, inventoryAge,
@@ -72,15 +72,15 @@ func (*census) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
-func (c *census) Collect(ch chan<- prometheus.Metric) {
+func (c *cacheCollector) Collect(ch chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
 	out := gauges(ch)
-	if machines, err := c.fleet.Machines(ctx, "", labels.Everything()); out.up(machineItemsName, err) {
+	if machines, err := c.fleet.Machines(ctx, "", labels.Everything()); out.reportUp(machineItemsName, err) {
 		out.machines(machines)
 		c.progress(out, machines)
 	}
-	if sets, err := c.fleet.MachineSets(ctx, ""); out.up(setItemsName, err) {
+	if sets, err := c.fleet.MachineSets(ctx, ""); out.reportUp(setItemsName, err) {
 		out.sets(sets)
 	}
 }
@@ -91,7 +91,8 @@ func (g gauges) set(d *prometheus.Desc, value float64, labelValues ...string) {
 	g <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labelValues...)
 }
 
-func (g gauges) up(kind string, err error) bool {
+// reportUp sets the gauge that says whether a kind could be read, and returns the same answer.
+func (g gauges) reportUp(kind string, err error) bool {
 	if err != nil {
 		g.set(collectorUp, 0, kind)
 		return false
@@ -106,8 +107,7 @@ func (g gauges) machines(machines []*machinev1.Machine) {
 	for _, m := range machines {
 		// The original leaves out a Machine with no phase, which hides it from every alert.
 		g.set(machineCreated, float64(m.CreationTimestamp.Unix()),
-			m.Name, m.Namespace, ptr.Deref(m.Spec.ProviderID,
-				""), nodeOf(m), machinev1.GroupVersion.String(), phaseOf(m))
+			m.Name, m.Namespace, mapi.ProviderID(m), mapi.NodeName(m), machinev1.GroupVersion.String(), mapi.Phase(m))
 		ready := conditions.Get(m.Status.Conditions, conditions.Ready)
 		reasons[[3]string{m.Namespace, string(cmp.Or(ready.Status, corev1.ConditionUnknown)),
 			cmp.Or(ready.Reason, "NotReported")}]++
@@ -127,9 +127,9 @@ func (g gauges) sets(sets []*machinev1.MachineSet) {
 	}
 }
 
-// progress reports what launch intents tell. They also name the inventories in
+// progress sets the gauges that come from launch records. The records also name the inventories in
 // use, so an account's age stops being reported with its last Machine.
-func (c *census) progress(out gauges, machines []*machinev1.Machine) {
+func (c *cacheCollector) progress(out gauges, machines []*machinev1.Machine) {
 	now := c.metrics.now()
 	stages, inventories := map[[2]string]float64{}, map[inventory.Key]bool{}
 	for _, m := range machines {
@@ -148,7 +148,7 @@ func (c *census) progress(out gauges, machines []*machinev1.Machine) {
 		if !record.DrainStarted.IsZero() &&
 			conditions.Get(m.Status.Conditions, machinev1.MachineDrained).Status != corev1.ConditionTrue {
 			out.set(drainAge, now.Sub(record.DrainStarted).Seconds(),
-				m.Name, m.Namespace, nodeOf(m), conditions.Get(m.Status.Conditions, conditions.Ready).Reason)
+				m.Name, m.Namespace, mapi.NodeName(m), conditions.Get(m.Status.Conditions, conditions.Ready).Reason)
 		}
 	}
 	for key, count := range stages {
@@ -162,8 +162,4 @@ func (c *census) progress(out gauges, machines []*machinev1.Machine) {
 		out.set(inventoryAge, now.Sub(c.metrics.lastListed(key, c.began)).Seconds(), key.Account.Provider,
 			key.Account.Scope, credentials, key.Cluster)
 	}
-}
-
-func nodeOf(m *machinev1.Machine) string {
-	return ptr.Deref(m.Status.NodeRef, corev1.ObjectReference{}).Name
 }
