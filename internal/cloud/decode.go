@@ -80,3 +80,18 @@ func SpecField(providerSpec json.RawMessage, path string) json.RawMessage {
 	}
 	return value
 }
+
+// Read is Decode with findings. After an error the value is incomplete, and
+// checking it further would blame fields that are right.
+func Read[T any](raw json.RawMessage) (*T, Findings) {
+	value, warnings, err := Decode[T](raw)
+	var found Findings
+	if err != nil {
+		path, message, _ := strings.Cut(err.Error(), ": ")
+		found.Add(SeverityError, path, "%s", message)
+	}
+	for _, warning := range warnings {
+		found.Add(SeverityWarning, strings.TrimSuffix(warning, ": "+UnknownField), UnknownField)
+	}
+	return value, found
+}

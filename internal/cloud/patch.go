@@ -20,19 +20,6 @@ func tree(raw []byte) (root any) {
 // SameJSON reports whether two documents differ at most in layout and key order.
 func SameJSON(a, b []byte) bool { return bytes.Equal(a, b) || reflect.DeepEqual(tree(a), tree(b)) }
 
-// Apply sets the fields in a document, removes those whose value is nil, and keeps all else.
-func (d Defaults) Apply(raw []byte) []byte {
-	if len(d) == 0 {
-		return raw
-	}
-	root := tree(raw)
-	for _, field := range d {
-		root = set(root, strings.Split(field.Path, "."), field.Value)
-	}
-	patched, _ := json.Marshal(root) // It holds nothing but JSON's own values.
-	return patched
-}
-
 // set returns node with the value at path, creating what leads there.
 func set(node any, path []string, value any) any {
 	if len(path) == 0 {

@@ -82,20 +82,6 @@ var secretOutcomes = []func(secret string) bool{
 	func(secret string) bool { return secret != usualUserData },
 }
 
-// Change gives a field the value that is wanted, if one is and the field has another.
-func (d *Defaults) Change(path, has, want string) {
-	if want != "" && want != has {
-		d.Set(path, want)
-	}
-}
-
-// Remove takes fields out.
-func (d *Defaults) Remove(paths ...string) {
-	for _, path := range paths {
-		d.Set(path, nil)
-	}
-}
-
 // Edit returns m.ProviderSpec with the changes, unless admission would refuse it for
 // something that they brought about.
 func Edit(a Admitter, m Machine, changes Defaults) (json.RawMessage, error) {

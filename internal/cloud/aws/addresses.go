@@ -2,17 +2,11 @@ package aws
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/muster/muster/internal/cloud"
 )
 
 // addressesOf lists addresses in the original's order. Where EC2 promises no
@@ -76,90 +70,4 @@ func primaryFirst[T any](items []T, read func(T) (address *string, primary *bool
 	}
 	slices.Sort(rest)
 	return append(first, rest...)
-}
-
-const (
-	domainTTL     = 10 * time.Minute
-	domainRetry   = 30 * time.Second
-	domainTimeout = 5 * time.Second
-	// domainPatience is how many reads of instances may fail for want of a VPC's domains.
-	domainPatience = 2
-)
-
-// A domainBook holds the DHCP domain names of each VPC.
-type domainBook struct {
-	mu   sync.Mutex
-	vpcs map[string]domainEntry
-}
-
-type domainEntry struct {
-	names []string
-	// due is when to read them again. It is zero until there is an answer to give.
-	due      time.Time
-	failures int
-}
-
-// domainsOf keeps the last names that it read through any failure. Before the
-// first, as after a restart, going on without them would take names off Machines
-// only to put them back; so it fails, but just domainPatience times, and not at
-// all when the permission is missing.
-func (a *account) domainsOf(ctx context.Context, vpc string) ([]string, error) {
-	b := &a.domains
-	b.mu.Lock()
-	entry := b.vpcs[vpc]
-	b.mu.Unlock()
-	if vpc == "" || a.now().Before(entry.due) {
-		return entry.names, nil
-	}
-	names, err := a.readDomains(ctx, vpc)
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch entry = b.vpcs[vpc]; {
-	case err == nil:
-		entry = domainEntry{names: names, due: a.now().Add(domainTTL)}
-	case entry.due.IsZero() && entry.failures < domainPatience && !denied(err):
-		entry.failures++
-	default:
-		entry.due, err = a.now().Add(domainRetry), nil
-	}
-	if b.vpcs == nil {
-		b.vpcs = map[string]domainEntry{}
-	}
-	b.vpcs[vpc] = entry
-	return entry.names, err
-}
-
-func (a *account) readDomains(ctx context.Context, vpc string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, domainTimeout)
-	defer cancel()
-	vpcs, err := call(ctx, a, a.ec2.DescribeVpcs, &ec2.DescribeVpcsInput{VpcIds: []string{vpc}})
-	if err != nil {
-		return nil, err
-	}
-	if len(vpcs.Vpcs) == 0 {
-		return nil, cloud.Errorf(cloud.Blocked, "DescribeVpcs: the answer does not show %s", vpc)
-	}
-	// A VPC without options has the set "default", which cannot be described.
-	set := value(vpcs.Vpcs[0].DhcpOptionsId)
-	if set == "" || set == "default" {
-		return nil, nil
-	}
-	options, err := call(ctx, a, a.ec2.DescribeDhcpOptions,
-		&ec2.DescribeDhcpOptionsInput{DhcpOptionsIds: []string{set}})
-	if err != nil {
-		return nil, err
-	}
-	if len(options.DhcpOptions) == 0 {
-		return nil, cloud.Errorf(cloud.Blocked, "DescribeDhcpOptions: the answer does not show %s", set)
-	}
-	var names []string
-	for _, option := range options.DhcpOptions[0].DhcpConfigurations {
-		for _, v := range option.Values {
-			if value(option.Key) == "domain-name" {
-				names = append(names, strings.Fields(value(v.Value))...)
-			}
-		}
-	}
-	return names, nil
 }

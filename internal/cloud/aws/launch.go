@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/sdkutil"
@@ -89,43 +87,4 @@ func accountsFor(instances []types.Instance, count int) bool {
 		}
 	}
 	return len(filled) > 0 && len(filled) <= count && !slices.Contains(filled, false)
-}
-
-// explain names the field behind a refusal, which is Invalid unless it can pass.
-func (l launch) explain(err error) error {
-	field, blamed := faultyField(err)
-	switch {
-	case !blamed:
-		return err
-	case l.count() > 1 && (field == "" || field == "tags" || strings.Contains(strings.ToLower(err.Error()), "count")):
-		// The fault may be the batch's, and not the spec's. A lone launch will tell.
-		return err
-	case field == "":
-		return cloud.Errorf(cloud.Invalid, "providerSpec.value: %v", err)
-	case l.mayPass(field, codeOf(err)):
-		return sdkutil.WaitFor(field, "%v", err)
-	}
-	return cloud.InvalidField(field, "%v", err)
-}
-
-// mayPass reports whether a later launch of the same spec could escape the refusal.
-func (l launch) mayPass(field, code string) bool {
-	searched := func(ref machinev1.AWSResourceReference) bool {
-		// What a search found has gone since, and the next search will find something else.
-		return idOf(ref) == "" && strings.HasSuffix(code, ".NotFound")
-	}
-	switch field {
-	case "iamInstanceProfile":
-		// EC2 learns of a new profile only some time after IAM has created it.
-		return true
-	case "placement.host":
-		return l.dynamicHost()
-	case "ami":
-		return searched(l.AMI)
-	case "subnet":
-		return searched(l.Subnet)
-	case "securityGroups":
-		return slices.ContainsFunc(l.SecurityGroups, searched)
-	}
-	return false
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/internal/cloud"
 )
@@ -111,4 +112,23 @@ func (a *account) listedStatus(
 		a.powerless.Put(failure, struct{}{})
 	}
 	return statusOf(direct)
+}
+
+// readAll returns every page of a list, or an error.
+func readAll[Page, Item any](
+	ctx context.Context, call string, pager *runtime.Pager[Page], items func(Page) []*Item,
+) ([]*Item, error) {
+	var all []*Item
+	for pager.More() {
+		page, err := pager.NextPage(ctx)
+		if err != nil {
+			return nil, readError(call, err)
+		}
+		if slices.Contains(items(page), nil) {
+			// To skip it could make an instance look absent.
+			return nil, blocked("%s: the reply has an empty entry", call)
+		}
+		all = append(all, items(page)...)
+	}
+	return all, nil
 }

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/muster/muster/internal/cloud"
@@ -111,23 +110,4 @@ func (offer *catalogue) add(sku *armcompute.ResourceSKU) {
 		}
 	}
 	offer.sizes[strings.ToLower(of(sku.Name))] = s
-}
-
-// readAll returns every page of a list, or an error.
-func readAll[Page, Item any](
-	ctx context.Context, call string, pager *runtime.Pager[Page], items func(Page) []*Item,
-) ([]*Item, error) {
-	var all []*Item
-	for pager.More() {
-		page, err := pager.NextPage(ctx)
-		if err != nil {
-			return nil, readError(call, err)
-		}
-		if slices.Contains(items(page), nil) {
-			// To skip it could make an instance look absent.
-			return nil, blocked("%s: the reply has an empty entry", call)
-		}
-		all = append(all, items(page)...)
-	}
-	return all, nil
 }

@@ -102,32 +102,3 @@ func (a *account) machineType(ctx context.Context, s spec) (*computepb.MachineTy
 	}
 	return t, blameSpec(err)
 }
-
-// armSeries decides for a machine type that does not state its architecture.
-var armSeries = []string{"t2a", "c4a", "n4a", "a4x"}
-
-func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
-	s, err := decode(m)
-	s.checkSize()
-	if err := cmp.Or(err, s.found.Err()); err != nil {
-		return cloud.Shape{}, err
-	}
-	t, err := a.machineType(ctx, s)
-	if err != nil {
-		return cloud.Shape{}, err
-	}
-	var builtIn int32
-	for _, gpus := range t.GetAccelerators() {
-		builtIn += gpus.GetGuestAcceleratorCount()
-	}
-	shape := cloud.Shape{
-		VCPUs:     int64(t.GetGuestCpus()),
-		MemoryMiB: int64(t.GetMemoryMb()),
-		GPUs:      int64(cmp.Or(s.gpuCount(), builtIn)),
-		Arch:      "amd64",
-	}
-	if t.GetArchitecture() == "ARM64" || slices.Contains(armSeries, s.series()) {
-		shape.Arch = "arm64"
-	}
-	return shape, nil
-}

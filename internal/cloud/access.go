@@ -1,0 +1,21 @@
+package cloud
+
+// AccountKey tells accounts apart without an identity call.
+type AccountKey struct {
+	Provider    string    `json:"provider"`
+	Scope       string    `json:"scope,omitempty"`
+	Credentials SecretRef `json:"credentials,omitzero"`
+}
+
+// Access is what it takes to connect to an account.
+type Access struct {
+	Scope string
+	// Secret is the data of the credentials Secret, or nil when the spec names
+	// none. Its author must not gain the use of the controller's host: nothing in
+	// it may run a program or read an arbitrary file.
+	Secret   map[string][]byte
+	Platform Platform
+}
+
+// Getenv reads the controller's environment, where custom endpoints are set.
+type Getenv func(name string) string
