@@ -1,17 +1,17 @@
-// Package election makes sure that one process acts: one of Muster's replicas, and
-// none of the controllers that Muster replaces.
+// Package election makes sure that only one process acts: one of Muster's replicas, and none of the
+// controllers that Muster replaces. Start with Candidate in election.go.
 //
-// A replica leads while it holds Muster's own Lease and each of the original's. It
-// takes all of them or none, in a fixed order, so neither two replicas nor Muster
-// and the original can each hold what the other waits for.
+// A replica leads while it holds Muster's own Lease and each of the original's Leases. It takes all of
+// them or none, in a fixed order, so that neither two replicas nor Muster and the original can
+// deadlock.
 //
-// Only the own Lease is short, and only it is given up on exit. The others carry a
-// long term and pass straight from one replica to the next, so a fail-over or an
-// upgrade leaves no gap in which a waiting original could start.
+// Only Muster's own Lease has a short duration, and only that Lease is given up on exit. The others
+// have a long duration and go straight from one replica to the next. A fail-over or an upgrade
+// therefore leaves no gap in which a waiting original could start.
 //
-// A namespace that is being deleted, or does not exist, takes no new Lease. Nobody can
-// hold a Lease that is missing from it, so the replicas go on with a spare Lease in
-// another namespace, and take the missing ones as soon as they can be created.
+// No Lease can be created in a namespace that is being deleted or does not exist. Nobody else can hold
+// a Lease that is missing from such a namespace, so the replicas carry on with a backup Lease in
+// another namespace (see backup.go). They take the missing Leases as soon as those can be created.
 package election
 
 import (
@@ -30,48 +30,51 @@ import (
 )
 
 const (
-	// originalTerm is the longest that the original's controllers record.
-	originalTerm = 137 * time.Second
-	// maxDuration is the shortest. Older releases of the original go by that and not
-	// by what we record, so Muster must have stopped before it is over.
+	// originalDuration is the longest Lease duration that the original's controllers record.
+	originalDuration = 137 * time.Second
+	// maxDuration is the shortest Lease duration that the original's controllers use. Older versions
+	// of the original wait for their own duration and ignore the one that Muster records, so Muster
+	// must have stopped within this time.
 	maxDuration = 120 * time.Second
-	// refresh is the time between renewals of the original's Leases. They are read,
-	// which costs less, as often as the own Lease is renewed.
-	refresh = 10 * time.Second
+	// replacedRenewPeriod is the time between renewals of the original's Leases. Reading costs less,
+	// so they are read as often as Muster's own Lease is renewed.
+	replacedRenewPeriod = 10 * time.Second
 )
 
 // Config describes one replica's candidacy.
 type Config struct {
 	Client coordinationclient.LeasesGetter
-	// Namespace holds the own Lease. Replicas that share it are siblings.
+	// Namespace contains Muster's own Lease. The replicas of one installation share it.
 	Namespace string
-	// Replica names this one for people: the pod.
+	// Replica is this replica's name as people know it, usually the pod's name.
 	Replica string
-	// Duration is how long siblings wait for a silent leader.
+	// Duration is how long the other replicas wait for a leader that has stopped renewing.
 	Duration time.Duration
-	// Replaced returns the other Leases to hold, in order. It is asked until it answers.
+	// Replaced returns the original's Leases, in the order in which to take them. It is called again
+	// until it succeeds.
 	Replaced func(context.Context) ([]types.NamespacedName, error)
 	// Lost is called as soon as the replica may no longer act, from any goroutine.
 	Lost func(cause error)
 	Log  logr.Logger
 }
 
-// A Candidate leads at most once. Its methods are not safe for concurrent use.
+// A Candidate is one replica's part in the election. It leads at most once. Its methods are not safe
+// for concurrent use.
 type Candidate struct {
 	config   Config
 	identity string
 	own      *lease
-	// spare is nil until the own Lease's namespace has refused to create it.
-	spare    *lease
+	// backup is nil until Muster's own Lease has been found impossible to create.
+	backup   *lease
 	replaced []*lease
-	// terminating is when the candidate first met a namespace that is being deleted.
-	terminating time.Time
+	// terminatingSince is when the candidate first found that a namespace is being deleted.
+	terminatingSince time.Time
 
-	// deadline ends the leadership unless a renewal moves it. It is nil until then.
+	// deadline ends the leadership unless a renewal postpones it. It is nil until the candidate leads.
 	deadline *time.Timer
-	// tenure ends with the leadership.
-	tenure context.Context
-	end    context.CancelCauseFunc
+	// leadership is cancelled, by endLeadership, when the candidate may no longer act.
+	leadership    context.Context
+	endLeadership context.CancelCauseFunc
 }
 
 // New returns a candidate that holds nothing yet.
@@ -80,19 +83,19 @@ func New(config Config) (*Candidate, error) {
 		return nil, fmt.Errorf("want whole seconds from 1s to %s, got %s", maxDuration, d)
 	}
 	c := &Candidate{config: config}
-	c.identity = runsOf(config.Namespace, config.Replica) + rand.Text()[:8]
+	c.identity = replicaPrefix(config.Namespace, config.Replica) + rand.Text()[:8]
 	c.own = c.lease(types.NamespacedName{Namespace: config.Namespace, Name: OwnLease}, config.Duration)
-	c.tenure, c.end = context.WithCancelCause(context.Background())
-	context.AfterFunc(c.tenure, func() { config.Lost(context.Cause(c.tenure)) })
+	c.leadership, c.endLeadership = context.WithCancelCause(context.Background())
+	context.AfterFunc(c.leadership, func() { config.Lost(context.Cause(c.leadership)) })
 	return c, nil
 }
 
-func (c *Candidate) lease(key types.NamespacedName, term time.Duration) *lease {
-	return &lease{key: key, client: c.config.Client.Leases(key.Namespace), term: term}
+func (c *Candidate) lease(key types.NamespacedName, duration time.Duration) *lease {
+	return &lease{key: key, client: c.config.Client.Leases(key.Namespace), duration: duration}
 }
 
-// Grace is how long a leader acts after it began its last successful renewal. The
-// rest of the duration is for its calls to end.
+// Grace is how long a leader may act after it began its last successful renewal. The rest of the
+// Lease's duration is the time for its calls in flight to end.
 func (c *Candidate) Grace() time.Duration { return c.config.Duration * 2 / 3 }
 
 // Period is the time between renewals.
@@ -100,23 +103,24 @@ func (c *Candidate) Period() time.Duration { return c.config.Duration * 2 / 15 }
 
 // acquire returns once the candidate holds every Lease, or ctx has ended.
 func (c *Candidate) acquire(ctx context.Context) error {
-	for said := ""; ; {
+	for logged := ""; ; {
 		err := c.attempt(ctx)
-		if errors.Is(err, errNeedsSpare) {
-			c.spare = c.newSpare()
+		if errors.Is(err, errNeedsBackup) {
+			c.backup = c.newBackup()
 			continue
 		}
 		if err == nil {
 			c.config.Log.Info("Holding every Lease", "identity", c.identity, "leases", len(c.all()))
 			return nil
 		}
-		if ctx.Err() == nil && err.Error() != said {
-			said = err.Error()
-			c.config.Log.Info("Waiting to lead", "cause", said)
+		if ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			c.config.Log.Info("Waiting to lead", "cause", logged)
 		}
 		pause := c.Period()
 		if !c.own.vacant() {
-			// Watching a sibling takes one read, and decides how quick a hand-over is.
+			// Another replica leads. Checking on it costs only one read, and checking often makes a
+			// change of leader quick.
 			pause /= 4
 		}
 		select {
@@ -131,18 +135,18 @@ func (c *Candidate) attempt(ctx context.Context) error {
 	ends := time.Now().Add(c.Grace())
 	ctx, cancel := context.WithDeadline(ctx, ends)
 	defer cancel()
-	for _, l := range c.ours() {
-		if err := c.available(ctx, l); err != nil {
+	for _, l := range c.musterLeases() {
+		if err := c.readAndCheck(ctx, l); err != nil {
 			return err
 		}
 	}
 	if err := c.listReplaced(ctx); err != nil {
 		return err
 	}
-	// All are read each time, so that their terms run out side by side.
+	// Every Lease is read on each attempt, so that their expiry times all count down together.
 	var obstacles []string
 	for _, l := range c.replaced {
-		if err := c.available(ctx, l); err != nil {
+		if err := c.readAndCheck(ctx, l); err != nil {
 			obstacles = append(obstacles, err.Error())
 		}
 	}
@@ -153,7 +157,7 @@ func (c *Candidate) attempt(ctx context.Context) error {
 		return err
 	}
 	c.deadline = time.AfterFunc(time.Until(ends), func() {
-		c.end(fmt.Errorf("could not renew the Leases for %s", c.Grace()))
+		c.endLeadership(fmt.Errorf("could not renew the Leases for %s", c.Grace()))
 	})
 	return nil
 }
@@ -167,36 +171,39 @@ func (c *Candidate) listReplaced(ctx context.Context) error {
 		return err
 	}
 	for _, key := range keys {
-		c.replaced = append(c.replaced, c.lease(key, originalTerm))
+		c.replaced = append(c.replaced, c.lease(key, originalDuration))
 	}
 	return nil
 }
 
-// available reads a Lease, and says why it cannot be taken.
-func (c *Candidate) available(ctx context.Context, l *lease) error {
+// readAndCheck reads a Lease. It returns an error that says why the Lease cannot be taken, or nil if it can.
+func (c *Candidate) readAndCheck(ctx context.Context, l *lease) error {
 	if err := l.read(ctx); err != nil {
 		return fmt.Errorf("cannot read Lease %s: %w", l.key, err)
 	}
 	if l.vacant() || l.holder() == c.identity || c.inherits(l) {
 		return nil
 	}
-	return fmt.Errorf("%s holds Lease %s, which is free %s after its last renewal", l.holder(), l.key, l.promised())
+	return fmt.Errorf("%s holds Lease %s, which is free %s after its last renewal", l.holder(), l.key,
+		l.holderDuration())
 }
 
-// inherits reports whether a Lease comes with the own one, without which the
-// sibling that it names does not act.
+// inherits reports whether the Lease is one of the original's that another replica of this
+// installation holds. The candidate may take such a Lease together with Muster's own, because the
+// other replica does not act without Muster's own Lease.
 func (c *Candidate) inherits(l *lease) bool {
-	return !slices.Contains(c.ours(), l) && strings.HasPrefix(l.holder(), siblings(c.config.Namespace))
+	return !slices.Contains(c.musterLeases(), l) &&
+		strings.HasPrefix(l.holder(), installationPrefix(c.config.Namespace))
 }
 
-// take writes every Lease, or gives back those that it found vacant.
+// take writes every Lease. If one write fails, it gives back the Leases that it had found vacant.
 func (c *Candidate) take(ctx context.Context) error {
 	var taken []*lease
 	for _, l := range c.all() {
 		inherited := c.inherits(l)
 		if err := c.takeOne(ctx, l); err != nil {
 			for _, l := range slices.Backward(taken) {
-				_ = l.write(ctx, "") // Nobody renews it, so it runs out anyway.
+				_ = l.write(ctx, "") // If this fails, the Lease expires anyway.
 			}
 			return fmt.Errorf("cannot take Lease %s: %w", l.key, err)
 		}
@@ -207,29 +214,30 @@ func (c *Candidate) take(ctx context.Context) error {
 	return nil
 }
 
-// ours returns the Leases that decide between Muster's replicas.
-func (c *Candidate) ours() []*lease {
-	if c.spare == nil {
+// musterLeases returns the Leases that decide between Muster's replicas.
+func (c *Candidate) musterLeases() []*lease {
+	if c.backup == nil {
 		return []*lease{c.own}
 	}
-	return []*lease{c.own, c.spare}
+	return []*lease{c.own, c.backup}
 }
 
-func (c *Candidate) all() []*lease { return append(c.ours(), c.replaced...) }
+func (c *Candidate) all() []*lease { return append(c.musterLeases(), c.replaced...) }
 
-// renew checks every Lease, and moves the deadline if all are still ours. It asks
-// for all at once: in turn, they could outlast the grace on a busy API server.
+// renew checks every Lease, and postpones the deadline if the candidate still holds them all. The
+// requests are made in parallel, because in sequence they could take longer than Grace on a busy API
+// server.
 func (c *Candidate) renew(ctx context.Context) error {
 	began := time.Now()
 	var renewals errgroup.Group
 	for _, l := range c.all() {
-		renewals.Go(func() error { return c.keep(ctx, l) })
+		renewals.Go(func() error { return c.renewOne(ctx, l) })
 	}
 	if err := renewals.Wait(); err != nil {
 		return err
 	}
-	if c.own.object == nil && c.spare == nil {
-		if err := c.moveToSpare(ctx); err != nil {
+	if c.own.object == nil && c.backup == nil {
+		if err := c.moveToBackup(ctx); err != nil {
 			return err
 		}
 	}
@@ -237,18 +245,18 @@ func (c *Candidate) renew(ctx context.Context) error {
 	return nil
 }
 
-func (c *Candidate) keep(ctx context.Context, l *lease) error {
+func (c *Candidate) renewOne(ctx context.Context, l *lease) error {
 	if err := l.read(ctx); err != nil {
 		return fmt.Errorf("read Lease %s: %w", l.key, err)
 	}
-	if l.object == nil && l != c.spare {
+	if l.object == nil && l != c.backup {
 		return c.restore(ctx, l)
 	}
 	if l.holder() != c.identity {
-		c.end(fmt.Errorf("the holder of Lease %s is now %q", l.key, l.holder()))
-		return context.Cause(c.tenure)
+		c.endLeadership(fmt.Errorf("the holder of Lease %s is now %q", l.key, l.holder()))
+		return context.Cause(c.leadership)
 	}
-	if l == c.own || l == c.spare || time.Since(l.changed) >= refresh {
+	if l == c.own || l == c.backup || time.Since(l.changed) >= replacedRenewPeriod {
 		if err := l.write(ctx, c.identity); err != nil {
 			return fmt.Errorf("renew Lease %s: %w", l.key, err)
 		}
@@ -256,23 +264,23 @@ func (c *Candidate) keep(ctx context.Context, l *lease) error {
 	return nil
 }
 
-// resign lets a sibling lead at once. The caller has stopped acting.
+// resign lets another replica lead at once. The caller must have stopped acting.
 func (c *Candidate) resign(ctx context.Context) error {
 	c.deadline.Stop()
 	var err error
-	for _, l := range c.ours() {
-		err = errors.Join(err, l.release(ctx, c.identity))
+	for _, l := range c.musterLeases() {
+		err = errors.Join(err, l.vacate(ctx, c.identity))
 	}
 	return err
 }
 
-// Release resigns for a replica that died without doing so, which spares its successor
-// the wait. The caller must know that no process of that name still runs.
+// ResignFor resigns on behalf of a replica that died without doing so, so that its successor need not
+// wait. The caller must know that no process of that name still runs.
 func Release(ctx context.Context, client coordinationclient.LeasesGetter, namespace, replica string) error {
 	var err error
 	for _, key := range []types.NamespacedName{{Namespace: namespace, Name: OwnLease}, Spare(namespace)} {
-		l := &lease{key: key, client: client.Leases(key.Namespace), term: time.Second}
-		err = errors.Join(err, l.release(ctx, runsOf(namespace, replica)))
+		l := &lease{key: key, client: client.Leases(key.Namespace), duration: time.Second}
+		err = errors.Join(err, l.vacate(ctx, replicaPrefix(namespace, replica)))
 	}
 	return err
 }

@@ -78,7 +78,7 @@ func TestTheOriginalReturnsOnceMusterHasGone(t *testing.T) {
 		original := c.original(nodeLink)
 		c.after(10*time.Minute, "Muster runs", muster)
 		muster.stop()
-		c.after(originalTerm+2*time.Minute, "Muster has gone", original)
+		c.after(originalDuration+2*time.Minute, "Muster has gone", original)
 	})
 }
 

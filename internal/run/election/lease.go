@@ -13,17 +13,17 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// lease is one Lease as last read or written. Every write is conditional on that.
+// A lease is one Lease as it was last read or written. Every write is conditional on that version.
 type lease struct {
 	key    types.NamespacedName
 	client coordinationclient.LeaseInterface
-	// term is the duration that we record in it.
-	term time.Duration
+	// duration is the duration that Muster records in the Lease.
+	duration time.Duration
 
 	// object is nil while the Lease does not exist.
 	object *coordinationv1.Lease
-	// changed is when we first saw this version. Expiry counts from it, and not from
-	// the holder's timestamps, so that no two clocks need agree.
+	// changed is when this process first saw the current version. Expiry counts from this time and not
+	// from the holder's timestamps, so that no two clocks need to agree.
 	changed time.Time
 }
 
@@ -33,14 +33,18 @@ func (l *lease) read(ctx context.Context) error {
 		l.object = nil
 		return nil
 	}
-	return l.note(object, err)
+	return l.remember(object, err)
 }
 
-func (l *lease) note(object *coordinationv1.Lease, err error) error {
-	if err == nil && (l.object == nil || l.object.ResourceVersion != object.ResourceVersion) {
+// remember stores the result of a request, unless the request failed or the version is already known.
+func (l *lease) remember(object *coordinationv1.Lease, err error) error {
+	if err != nil {
+		return err
+	}
+	if l.object == nil || l.object.ResourceVersion != object.ResourceVersion {
 		l.object, l.changed = object, time.Now()
 	}
-	return err
+	return nil
 }
 
 func (l *lease) holder() string {
@@ -50,19 +54,19 @@ func (l *lease) holder() string {
 	return ptr.Deref(l.object.Spec.HolderIdentity, "")
 }
 
-// promised is how long the holder said that it may go on acting after a renewal.
-func (l *lease) promised() time.Duration {
+// holderDuration is how long the holder said that it may go on acting after a renewal.
+func (l *lease) holderDuration() time.Duration {
 	if l.object.Spec.LeaseDurationSeconds == nil {
-		return originalTerm
+		return originalDuration
 	}
 	return time.Duration(*l.object.Spec.LeaseDurationSeconds) * time.Second
 }
 
-func (l *lease) vacant() bool { return l.holder() == "" || time.Since(l.changed) > l.promised() }
+func (l *lease) vacant() bool { return l.holder() == "" || time.Since(l.changed) > l.holderDuration() }
 
-// release frees the Lease if its holder's identity has that prefix. It reads first,
-// because a renewal that was cut short may have landed.
-func (l *lease) release(ctx context.Context, holder string) error {
+// vacate frees the Lease if its holder's identity begins with holder. It reads first, because a
+// renewal that was cancelled may still have been stored.
+func (l *lease) vacate(ctx context.Context, holder string) error {
 	if err := l.read(ctx); err != nil || !strings.HasPrefix(l.holder(), holder) {
 		return err
 	}
@@ -75,13 +79,17 @@ func (l *lease) write(ctx context.Context, holder string) error {
 	if l.object != nil {
 		next = l.object.DeepCopy()
 	}
-	now, spec := metav1.NowMicro(), &next.Spec
-	spec.HolderIdentity, spec.RenewTime, spec.LeaseDurationSeconds = &holder, &now, new(int32(l.term/time.Second))
+	now := metav1.NowMicro()
+	spec := &next.Spec
+	spec.HolderIdentity = &holder
+	spec.RenewTime = &now
+	spec.LeaseDurationSeconds = new(int32(l.duration / time.Second))
 	if holder != "" && holder != l.holder() {
-		spec.AcquireTime, spec.LeaseTransitions = &now, new(ptr.Deref(spec.LeaseTransitions, -1)+1)
+		spec.AcquireTime = &now
+		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1)
 	}
 	if l.object == nil {
-		return l.note(l.client.Create(ctx, next, metav1.CreateOptions{}))
+		return l.remember(l.client.Create(ctx, next, metav1.CreateOptions{}))
 	}
-	return l.note(l.client.Update(ctx, next, metav1.UpdateOptions{}))
+	return l.remember(l.client.Update(ctx, next, metav1.UpdateOptions{}))
 }

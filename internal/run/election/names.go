@@ -5,20 +5,23 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// OwnLease decides between Muster's replicas.
+// OwnLease names the Lease that decides which of Muster's replicas leads.
 const OwnLease = "muster"
 
-// Spare returns the Lease that stands in for OwnLease while its namespace takes no new
-// objects. Every cluster has the namespace default, and it cannot be deleted.
+// BackupLease returns the Lease that is used in place of OwnLease while nothing can be created in
+// OwnLease's namespace. The log calls it the spare Lease. It is in the namespace default, which every
+// cluster has and which cannot be deleted.
 func Spare(namespace string) types.NamespacedName {
 	return types.NamespacedName{Namespace: metav1.NamespaceDefault, Name: OwnLease + "-" + namespace}
 }
 
-// siblings is how the identity of every replica of one installation begins.
-func siblings(namespace string) string { return "muster/" + namespace + "/" }
+// installationPrefix is how the identity of every replica of one installation begins.
+func installationPrefix(namespace string) string { return "muster/" + namespace + "/" }
 
-// runsOf is how the identity of every run of one replica begins.
-func runsOf(namespace, replica string) string { return siblings(namespace) + replica + "_" }
+// replicaPrefix is how the identity of every process of one replica begins.
+func replicaPrefix(namespace, replica string) string {
+	return installationPrefix(namespace) + replica + "_"
+}
 
 // The Lease of the original's certificate approver, which has a namespace to itself.
 const (

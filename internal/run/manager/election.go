@@ -24,21 +24,18 @@ type ElectionOptions struct {
 	Namespace         string
 	ApproverNamespace string
 	Duration          time.Duration
-	// Replica is empty for the host's name.
+	// Replica names this replica in the Leases. If it is empty, the host's name is used.
 	Replica string
 }
 
-// originalNamespace holds the original's Leases. Anywhere else they would be vacant,
-// and a Muster that serves every namespace would act beside it.
+// originalNamespace contains the original's Leases, and so is the default. In any other namespace the
+// Leases would be vacant, and a Muster that serves every namespace would act alongside the original.
 const originalNamespace = "openshift-machine-api"
 
 func (o *ElectionOptions) addFlags(f *pflag.FlagSet) {
-	f.BoolVar(
-		&o.Enabled,
-		"leader-elect",
-		true,
-		"act only while holding Muster's Lease and those of the controllers that it replaces; --leader-elect=false turns that off",
-	)
+	f.BoolVar(&o.Enabled, "leader-elect", true,
+		"act only while holding Muster's Lease and those of the controllers that it replaces; "+
+			"--leader-elect=false turns that off")
 	f.StringVar(&o.Namespace, "leader-elect-resource-namespace", "",
 		"namespace of the Leases (default: --namespace, or else "+originalNamespace+")")
 	f.StringVar(&o.ApproverNamespace, "leader-elect-approver-namespace", election.ApproverNamespace,
@@ -62,9 +59,10 @@ func (o Options) configureElection(m *manager.Options) error {
 	if err != nil {
 		return fmt.Errorf("name this replica: %w", err)
 	}
-	log, namespace := logf.Log.WithName("election"), cmp.Or(e.Namespace, o.Namespace, originalNamespace)
-	// The manager learns of a loss only at its own deadline. All that it runs has
-	// this context, and so stops at once.
+	log := logf.Log.WithName("election")
+	namespace := cmp.Or(e.Namespace, o.Namespace, originalNamespace)
+	// The manager notices a lost leadership only at its own deadline. Everything that it runs gets
+	// this context, and so stops as soon as Lost cancels it.
 	acting, stop := context.WithCancelCause(context.Background())
 	m.BaseContext = func() context.Context { return acting }
 	candidate, err := election.New(election.Config{
@@ -82,9 +80,14 @@ func (o Options) configureElection(m *manager.Options) error {
 	if err != nil {
 		return fmt.Errorf("--leader-elect-lease-duration: %w", err)
 	}
-	m.LeaderElection, m.LeaderElectionID, m.LeaderElectionResourceLockInterface = true, election.OwnLease, candidate.Lock()
-	m.LeaseDuration, m.RenewDeadline, m.RetryPeriod = &e.Duration, new(candidate.Grace()), new(candidate.Period())
-	// The scheduler is one of the manager's runnables, so its calls end before this.
+	m.LeaderElection = true
+	m.LeaderElectionID = election.OwnLease
+	m.LeaderElectionResourceLockInterface = candidate.Lock()
+	m.LeaseDuration = &e.Duration
+	m.RenewDeadline = new(candidate.Grace())
+	m.RetryPeriod = new(candidate.Period())
+	// Resigning on exit is safe: the scheduler is one of the manager's runnables, so its cloud calls
+	// end before the manager resigns.
 	m.LeaderElectionReleaseOnCancel = true
 	return nil
 }
