@@ -1,6 +1,6 @@
 package cloud
 
-// AccountKey tells accounts apart without an identity call.
+// An AccountKey identifies an account, without the need to ask the cloud whose the credentials are.
 type AccountKey struct {
 	Provider    string    `json:"provider"`
 	Scope       string    `json:"scope,omitempty"`
@@ -10,9 +10,9 @@ type AccountKey struct {
 // Access is what it takes to connect to an account.
 type Access struct {
 	Scope string
-	// Secret is the data of the credentials Secret, or nil when the spec names
-	// none. Its author must not gain the use of the controller's host: nothing in
-	// it may run a program or read an arbitrary file.
+	// Secret is the data of the credentials Secret, or nil when the spec names none. Whoever can write
+	// the Secret must not gain the use of the controller's host, so a provider must not let the Secret
+	// run a program or read an arbitrary file.
 	Secret   map[string][]byte
 	Platform Platform
 }

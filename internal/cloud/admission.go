@@ -5,40 +5,41 @@ import (
 	"runtime"
 )
 
-// An Admitter is a Provider that judges a providerSpec before it is stored. Its
-// methods make no network call.
+// An Admitter is a Provider that can default and validate a providerSpec for the admission webhooks.
+// Its methods make no network call.
 type Admitter interface {
 	Provider
 
-	// Defaults returns values for what the providerSpec leaves empty.
+	// Defaults returns values for the fields that the providerSpec leaves empty.
 	Defaults(c Candidate) Defaults
 
-	// Schema describes the providerSpec, for telling what a misspelt field was meant to be.
+	// Schema describes the providerSpec, so that misspelt fields can be recognised.
 	Schema() Schema
 
-	// Review returns everything that Parse finds, and what the original's webhook
-	// finds besides. Whether the Secrets are named and exist is left to the caller.
+	// Review returns every problem that Parse finds, and also those that the original's webhook finds.
+	// The caller checks whether the Secrets are named and exist.
 	Review(c Candidate) Findings
 }
 
-// A Candidate is a Machine, or a MachineSet's template, that asks to be stored.
+// A Candidate is a Machine, or a MachineSet's template, that is being admitted.
 type Candidate struct {
 	Machine
 	// ControlPlane is true for a control-plane Machine.
 	ControlPlane bool
-	// ARM says that default sizes and images are for arm64.
+	// ARM is true if the default instance types and images should be for arm64.
 	ARM bool
-	// Offline says that Platform is unknown, rather than empty.
+	// Offline is true if there is no cluster to ask, so that Platform is unknown rather than empty.
 	Offline bool
-	// Expects reports whether the cluster is meant to have a Secret of that name.
-	// Only then is it a default: elsewhere, naming no Secret has a meaning.
+	// Expects reports whether the cluster should have a Secret of that name. A Secret is a default
+	// only if it is expected, because in other clusters a spec may name no Secret on purpose.
 	Expects func(secret string) bool
 }
 
-// OnARM is Candidate.ARM in a cluster: defaults follow the controller's own architecture.
+// OnARM is the value of Candidate.ARM in a cluster, where defaults follow the controller's own architecture.
 const OnARM = runtime.GOARCH == "arm64"
 
-// ClusterName starts the names of what OpenShift's installer creates, or is empty.
+// ClusterName returns the prefix of the names of the resources that OpenShift's installer creates, or
+// "" if the prefix is unknown.
 func (c Candidate) ClusterName() string { return cmp.Or(c.Platform.InfrastructureName, c.ClusterID) }
 
 // ForArch returns the value for the candidate's architecture.

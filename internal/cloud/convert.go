@@ -6,23 +6,24 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// A Converter is a Provider whose Machines can be handed to Cluster API. Its
-// methods make no network call. An error among their findings blocks the
-// hand-over, and a warning names what would behave differently after it.
+// A Converter is a Provider whose Machines can be handed over to Cluster API. Its methods make no network call.
+//
+// Among the findings of a conversion, an error blocks the hand-over, and a warning names something
+// that would behave differently afterwards.
 type Converter interface {
 	Provider
 
 	InfraKinds() InfraKinds
 
-	// ToInfra converts m.ProviderSpec. Specs that mean the same give the same
-	// bytes, which is how the core tells an edit from another spelling.
+	// ToInfra converts m.ProviderSpec. Specs that mean the same must give the same bytes, because that
+	// is how the core tells a real edit from a change of spelling.
 	ToInfra(m Machine, c InfraContext) (InfraSpec, Findings)
 
-	// FromInfra returns a providerSpec. m.ProviderSpec is the one to be replaced,
-	// if any. The paths of its findings start at the InfraMachine's "spec".
+	// FromInfra converts to a providerSpec. m.ProviderSpec is the providerSpec that the result will
+	// replace, if any. The paths of the findings start at the InfraMachine's "spec".
 	FromInfra(spec InfraSpec, m Machine, c InfraContext) (json.RawMessage, Findings)
 
-	// Identify returns an InfraMachine's spec with its instance named in it.
+	// Identify returns an InfraMachine's spec with the fields set that identify its instance.
 	Identify(spec json.RawMessage, providerID string) json.RawMessage
 
 	// ReadInfra returns what an InfraMachine says of its instance.
@@ -36,7 +37,7 @@ type Converter interface {
 // InfraKinds are the fixed facts about a cloud's Cluster API provider.
 type InfraKinds struct {
 	Machine, Template, Cluster schema.GroupVersionKind
-	// Finalizer is what the provider holds an InfraMachine with.
+	// Finalizer is the finalizer that the Cluster API provider puts on an InfraMachine.
 	Finalizer string
 }
 
@@ -44,8 +45,8 @@ type InfraKinds struct {
 type InfraContext struct {
 	// Cluster is the InfraCluster's spec, or nil when that is unknown.
 	Cluster json.RawMessage
-	// Credentials names the Secret that Cluster API's identity stands for. It is
-	// empty for the cloud's usual one.
+	// Credentials names the Secret that is equivalent to Cluster API's identity. If it is empty, the
+	// cloud's usual Secret is meant.
 	Credentials string
 	// ControlPlane is true for a control-plane Machine.
 	ControlPlane bool
@@ -53,7 +54,7 @@ type InfraContext struct {
 
 // InfraSpec is a providerSpec as Cluster API divides it.
 type InfraSpec struct {
-	// Spec is the InfraMachine's. The other fields are the Machine's.
+	// Spec is the InfraMachine's spec. The other fields belong to the Cluster API Machine.
 	Spec           json.RawMessage
 	FailureDomain  string
 	UserDataSecret string

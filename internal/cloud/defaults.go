@@ -5,22 +5,22 @@ import (
 	"strings"
 )
 
-// A Default is a value for one field. Its path starts below providerSpec.value,
-// and has dots before list indexes too: "disks.0.type".
+// A Default is a value for one field. Its path starts below providerSpec.value, and writes a list
+// index like a field: "disks.0.type".
 type Default struct {
 	Path  string
 	Value any
 }
 
-// Defaults are applied in order.
+// Defaults are edits to a providerSpec, which are applied in order.
 type Defaults []Default
 
 // Set gives a field a value.
 func (d *Defaults) Set(path string, value any) { *d = append(*d, Default{path, value}) }
 
-// Fill gives a value to a field that has none, if there is one to give.
-func (d *Defaults) Fill(path, has, value string) {
-	if has == "" && value != "" {
+// Fill sets a field to value if the field is empty and value is not.
+func (d *Defaults) Fill(path, current, value string) {
+	if current == "" && value != "" {
 		d.Set(path, value)
 	}
 }
@@ -28,19 +28,19 @@ func (d *Defaults) Fill(path, has, value string) {
 // usualUserData is the Secret that OpenShift provides for workers.
 const usualUserData = "worker-user-data"
 
-// FillSecrets names the usual Secrets where the parsed spec names none.
-func (d *Defaults) FillSecrets(c Candidate, has Spec, credentials string) {
-	if has.Credentials.Name == "" && c.Expects(credentials) {
+// FillSecrets names the usual Secrets where the parsed spec names none and the cluster expects them.
+func (d *Defaults) FillSecrets(c Candidate, parsed Spec, credentials string) {
+	if parsed.Credentials.Name == "" && c.Expects(credentials) {
 		d.Set("credentialsSecret.name", credentials)
 	}
-	if has.UserDataSecret == "" && c.Expects(usualUserData) {
+	if parsed.UserDataSecret == "" && c.Expects(usualUserData) {
 		d.Set("userDataSecret.name", usualUserData)
 	}
 }
 
-// Change gives a field the value that is wanted, if one is and the field has another.
-func (d *Defaults) Change(path, has, want string) {
-	if want != "" && want != has {
+// Change sets a field to want, unless want is empty or is the current value.
+func (d *Defaults) Change(path, current, want string) {
+	if want != "" && want != current {
 		d.Set(path, want)
 	}
 }
@@ -52,15 +52,15 @@ func (d *Defaults) Remove(paths ...string) {
 	}
 }
 
-// Apply sets the fields in a document, removes those whose value is nil, and keeps all else.
+// Apply returns a JSON document with the fields set. A nil value removes its field. Every other field is kept.
 func (d Defaults) Apply(raw []byte) []byte {
 	if len(d) == 0 {
 		return raw
 	}
-	root := tree(raw)
+	root := decodeTree(raw)
 	for _, field := range d {
-		root = set(root, strings.Split(field.Path, "."), field.Value)
+		root = setAt(root, strings.Split(field.Path, "."), field.Value)
 	}
-	patched, _ := json.Marshal(root) // It holds nothing but JSON's own values.
+	patched, _ := json.Marshal(root) // The tree contains only values that JSON can encode.
 	return patched
 }

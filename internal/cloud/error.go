@@ -6,43 +6,43 @@ import (
 	"time"
 )
 
-// Class says what an error means for the caller. Classes are stored in launch
-// intents and appear as condition reasons, so they never change.
+// Class says what an error means for the caller. Classes are stored in launch records and appear as
+// condition reasons, so their values never change.
 type Class string
 
 // The classes of error.
 const (
-	// Invalid is a spec that can never work. It alone fails a Machine.
+	// Invalid is a spec that can never work. It is the only class that fails a Machine.
 	Invalid Class = "InvalidConfiguration"
 	// NoCapacity is a shortage in the cloud: another type, zone or market may do.
 	NoCapacity Class = "InsufficientCapacity"
 	// Quota is a limit on the account.
 	Quota Class = "QuotaExceeded"
-	// Throttled is a request turned away for its rate, by the cloud or by our own pacing.
+	// Throttled is a request that exceeded a rate limit, either the cloud's or Muster's own.
 	Throttled Class = "Throttled"
 	// Unauthorised is a missing, malformed or rejected credential, or a missing permission.
 	Unauthorised Class = "Unauthorised"
-	// Blocked is any other definite refusal that can pass: a filter that matches
-	// nothing yet, a name in use, a resource still busy, a connection never made.
+	// Blocked is any other definite refusal that may be temporary, such as a filter that matches
+	// nothing yet, a name in use, a busy resource or a failure to connect.
 	Blocked Class = "Blocked"
-	// NoSuchInstance answers the termination of a Missed instance that the cloud does not
-	// have, or has terminated already.
+	// NoSuchInstance is Terminate's answer for a Missed instance that the cloud does not have, or has
+	// already terminated.
 	NoSuchInstance Class = "NoSuchInstance"
-	// Unknown is a change that may have landed or may yet land. It includes the
-	// answers that mean "look it up", such as a token that was used before.
+	// Unknown is a request that may have taken effect, or may yet do so. It includes the answers that
+	// call for a lookup, such as that a token was used before.
 	Unknown Class = "OutcomeUnknown"
 )
 
 // Error is a classified failure.
 type Error struct {
 	Class Class `json:"class"`
-	// Message is shown in conditions. It names the field or call and the cloud's
-	// code. It holds no secret, and nothing that differs between two identical
-	// failures, such as a request ID: that would rewrite the Machine each time.
+	// Message is shown in conditions. It names the field or call, and the cloud's error code. It must
+	// contain no secret. Nor may it contain anything that differs between two identical failures, such
+	// as a request ID, because each new message causes a write to the Machine.
 	Message string `json:"message"`
-	// RetryAfter is the wait that the cloud asked for, if any.
+	// RetryAfter is the delay that the cloud asked for, if any.
 	RetryAfter time.Duration `json:"-"`
-	// Queued says that Muster's own pacing turned the call away, for its queue was full.
+	// Queued is true if Muster's own rate limiter refused the call because too many calls were waiting.
 	Queued bool `json:"-"`
 }
 
@@ -58,8 +58,8 @@ func InvalidField(path, format string, args ...any) *Error {
 	return Errorf(Invalid, "providerSpec.value.%s: %s", path, fmt.Sprintf(format, args...))
 }
 
-// Classify returns err as an *Error, and nil for nil. An error that nobody
-// classified is Unknown, the class from which nothing may be concluded.
+// Classify returns err as an *Error, and nil for nil. An unclassified error gets the class Unknown,
+// because the core concludes nothing from that class.
 func Classify(err error) *Error {
 	if err == nil {
 		return nil

@@ -18,10 +18,10 @@ const (
 )
 
 const (
-	// SpecPath starts the path of a provider's finding about the providerSpec. Its
-	// other findings are about the Machine's metadata.
+	// SpecPath is the prefix of the path of a finding about the providerSpec. A provider's other
+	// findings are about the Machine's metadata.
 	SpecPath = "providerSpec.value"
-	// UnknownField is the message for a key that the type does not spell that way.
+	// UnknownField is the message for a key that is not spelt exactly like any field.
 	UnknownField = "unknown field"
 )
 
@@ -34,10 +34,10 @@ type Finding struct {
 
 func (f Finding) String() string { return strings.TrimPrefix(f.Path+": ", ": ") + f.Message }
 
-// Findings collect all that is wrong, so that one edit can mend it.
+// Findings list every problem at once, so that the user can fix them all in one edit.
 type Findings []Finding
 
-// Add records a finding at a whole path.
+// Add records a finding at a full path.
 func (f *Findings) Add(severity Severity, path, format string, args ...any) {
 	*f = append(*f, Finding{severity, path, fmt.Sprintf(format, args...)})
 }
@@ -60,17 +60,19 @@ func (f *Findings) Withdraw(path string) bool {
 	return len(*f) < before
 }
 
-// CheckAPIVersion warns of a providerSpec's apiVersion that is neither the
-// Machine API's nor of the group that the cloud once had to itself.
+// CheckAPIVersion warns about an unusual apiVersion in a providerSpec. The usual groups are the
+// Machine API's and formerGroup, which the cloud's providerSpecs used to have.
 func (f *Findings) CheckAPIVersion(apiVersion, formerGroup string) {
 	group, version, _ := strings.Cut(apiVersion, "/")
-	if apiVersion != "" &&
-		(group != machinev1.GroupName && group != formerGroup || version != "v1beta1" && version != "v1") {
+	knownGroup := group == machinev1.GroupName || group == formerGroup
+	knownVersion := version == "v1beta1" || version == "v1"
+	known := knownGroup && knownVersion
+	if apiVersion != "" && !known {
 		f.Warn("apiVersion", "%q is read as %s", apiVersion, machinev1.GroupVersion)
 	}
 }
 
-// Texts words the findings of one severity.
+// Texts returns the findings of one severity as text.
 func (f Findings) Texts(severity Severity) []string {
 	var texts []string
 	for _, found := range f {

@@ -5,9 +5,9 @@ import (
 	"runtime/debug"
 )
 
-// Guard runs a provider's code, and turns its crash on some odd reply into an
-// Unknown error, so that it stops one Machine or account and not the controller.
-// It covers only its own goroutine: each one that a provider starts needs another.
+// Guard runs a provider's code, and turns a panic into an Unknown error. An unexpected reply from a
+// cloud therefore stops one Machine or account, and not the controller. Guard covers only the calling
+// goroutine, so each goroutine that a provider starts needs its own Guard.
 func Guard(call func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {

@@ -14,34 +14,34 @@ type Machine struct {
 	Namespace string
 	Name      string
 	ClusterID string
-	// Owner is the mark that the Machine's instance and side resources carry.
+	// Owner is the value of OwnerTag on the Machine's instance and side resources.
 	Owner string
 	// Role and Set are the Machine's role and MachineSet labels.
 	Role string
 	Set  string
-	// Windows says that its os-id label is Windows.
+	// Windows is true if the Machine's os-id label is Windows.
 	Windows bool
 
 	ProviderSpec json.RawMessage
 	Platform     Platform
 
-	// Place is Spec.Place as it was at launch or adoption, and wins over the spec.
-	// It is empty before then.
+	// Place is Spec.Place as it was when the instance was launched or adopted, and is empty before
+	// then. If it is set, it overrides the providerSpec.
 	Place string
-	// Adopted says that the original may have created resources for this Machine.
+	// Adopted is true if the original may have created resources for this Machine.
 	Adopted bool
 	// Host is the dedicated host recorded in providerStatus.
 	Host string
 }
 
-// Owner returns the mark for the Machine of that name. It leaves out the UID so
-// that it survives a restore, and it fits every cloud's rules for a tag value.
+// Owner returns the value of OwnerTag for the Machine of that name. The value fits every cloud's rules
+// for tags. It does not depend on the Machine's UID, so it survives a restore from backup.
 func Owner(namespace, name string) string {
 	sum := sha256.Sum256([]byte(namespace + "/" + name))
 	return hex.EncodeToString(sum[:16])
 }
 
-// The tags (on GCP, labels) that mark what Muster created.
+// The keys of the tags (on GCP, labels) that identify what Muster created.
 const (
 	OwnerTag = "muster-owner"
 	TokenTag = "muster-token"
@@ -52,6 +52,6 @@ const (
 type Platform struct {
 	InfrastructureName string
 	Status             configv1.PlatformStatus
-	// CABundle holds extra PEM certificates for the cloud's endpoints.
+	// CABundle contains extra PEM certificates for the cloud's endpoints.
 	CABundle []byte
 }

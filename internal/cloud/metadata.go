@@ -30,7 +30,7 @@ func NewMetadata(endpoint string) (Metadata, error) {
 		return Metadata{}, fmt.Errorf("the metadata endpoint %q is not a URL like http://HOST[:PORT]", endpoint)
 	}
 	return Metadata{base: strings.TrimSuffix(endpoint, "/"), client: &http.Client{
-		// No proxy and no redirect: another host would answer for another instance.
+		// Proxies and redirects are off, because another host would answer for another instance.
 		Transport:     &http.Transport{},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Timeout:       metadataTimeout,
@@ -47,7 +47,7 @@ func (r metadataRefusal) Error() string {
 	return fmt.Sprintf("%s answered %d %s", r.path, r.status, http.StatusText(r.status))
 }
 
-// Ask sends a request with the one header that each cloud demands.
+// Ask sends a request and returns the reply's body. Each cloud requires one header of its own.
 func (m Metadata) Ask(ctx context.Context, method, path, header, value string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, method, m.base+path, http.NoBody)
 	if err != nil {

@@ -12,73 +12,95 @@ import (
 	"github.com/muster/muster/internal/mapi/spelling"
 )
 
-// sizeFields are the clouds' names for one thing, which users carry from cloud to cloud.
-var sizeFields = []string{"instanceType", "machineType", "vmSize"}
+// Misspelt returns an error for each unknown key that seems to be a misspelt field, if a default would
+// silently be used in that field's place. It considers every default that any cluster could give, so
+// the answer is the same offline and does not depend on which Secrets exist.
+func (ps Providers) Misspelt(a Admitter, c Candidate) Findings {
+	var typeFields []string
+	for _, p := range ps {
+		typeFields = append(typeFields, p.Traits().Fields.InstanceType)
+	}
+	return keyFinder{instanceTypeFields: typeFields}.misspelt(a, c)
+}
 
-// Misspelt returns an error for each unknown field that was meant to be one for which
-// a default would stand in. It goes by every default that any cluster could give, so
-// that its answer is the same offline, and whichever Secrets exist.
-func Misspelt(a Admitter, c Candidate) (found Findings) {
+// A keyFinder finds the unknown keys in a providerSpec, and the fields that they resemble.
+type keyFinder struct {
+	// instanceTypeFields has each cloud's name for the instance type. Users carry these names from one
+	// cloud's providerSpec to another's.
+	instanceTypeFields []string
+}
+
+func (f keyFinder) misspelt(a Admitter, c Candidate) (found Findings) {
 	schema := a.Schema()
-	root := tree(c.ProviderSpec)
-	strays := strayKeys(root, schema.Type, nil)
-	if len(strays) == 0 || !schema.decodes(c.ProviderSpec) {
+	root := decodeTree(c.ProviderSpec)
+	keys := f.unknownKeys(root, schema.Type, nil)
+	if len(keys) == 0 || !schema.decodes(c.ProviderSpec) {
 		return nil
 	}
-	c.ClusterID, c.Expects = cmp.Or(c.ClusterID, "cluster"), func(string) bool { return true }
+	c.ClusterID = cmp.Or(c.ClusterID, "cluster")
+	c.Expects = func(string) bool { return true }
 	defaults := a.Defaults(c)
-	open := openFields(defaults, schema.Implied, root)
+	defaulted := defaultedFields(defaults, schema.Implied, root)
+	meantDefaulted := func(key unknownKey) bool { return defaulted[strings.Join(key.meant, ".")] }
 
-	// Keys are judged by the field that they resemble, which bounds the work by the schema.
-	suspects, elsewhere := map[string][]stray{}, open.byName()
-	for _, s := range strays {
-		if s.meant == nil {
-			// It may be spelt right, and stand at the wrong depth.
-			s.meant = elsewhere[strings.ToLower(s.path[len(s.path)-1])]
-		}
-		if s.meant != nil {
-			field := strings.Join(slices.DeleteFunc(slices.Clone(s.meant), isIndex), ".")
-			suspects[field] = append(suspects[field], s)
-		}
-	}
-	for _, field := range slices.Sorted(maps.Keys(suspects)) {
-		group := suspects[field]
-		if !slices.ContainsFunc(group, func(s stray) bool { return open[strings.Join(s.meant, ".")] }) &&
-			!changesDefaults(a, c, defaults, group) {
+	groups := groupByMeantField(keys, defaulted)
+	for _, field := range slices.Sorted(maps.Keys(groups)) {
+		group := groups[field]
+		if !slices.ContainsFunc(group, meantDefaulted) && !changesDefaults(a, c, defaults, group) {
 			continue
 		}
-		for _, s := range group {
-			found.Refuse(fieldPath(s.path), "%s; did you mean %s? A default would be used in its place", UnknownField,
-				fieldPath(s.meant))
+		for _, key := range group {
+			found.Refuse(fieldPath(key.path), "%s; did you mean %s? A default would be used in its place",
+				UnknownField, fieldPath(key.meant))
 		}
 	}
 	return found
 }
 
-// A stray is a key that the providerSpec's type does not have.
-type stray struct {
-	// path leads to the key, and meant to the empty field beside it that it resembles, if any.
-	path, meant []string
-	value       any
+// groupByMeantField groups keys by the field that they resemble, ignoring list indexes. The work done
+// for the groups is then bounded by the size of the schema, however many keys there are.
+func groupByMeantField(keys []unknownKey, defaulted fieldSet) map[string][]unknownKey {
+	groups := map[string][]unknownKey{}
+	defaultedByName := defaulted.byName()
+	for _, key := range keys {
+		if key.meant == nil {
+			// The key may be spelt correctly, but be at the wrong depth.
+			key.meant = defaultedByName[strings.ToLower(key.path[len(key.path)-1])]
+		}
+		if key.meant != nil {
+			field := strings.Join(slices.DeleteFunc(slices.Clone(key.meant), isIndex), ".")
+			groups[field] = append(groups[field], key)
+		}
+	}
+	return groups
 }
 
-// strayKeys returns the stray keys at and below a node of type t, which lies at path.
-func strayKeys(node any, t reflect.Type, path []string) (strays []stray) {
+// An unknownKey is a key that the providerSpec's type does not have.
+type unknownKey struct {
+	path []string
+	// meant is the path of the empty field that the key resembles, or nil.
+	meant []string
+	value any
+}
+
+// unknownKeys returns the unknown keys at and below a node. The node has type t and is at path.
+func (f keyFinder) unknownKeys(node any, t reflect.Type, path []string) (keys []unknownKey) {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	below := func(step string) []string { return append(slices.Clip(path), step) }
 	if list, ok := node.([]any); ok && t.Kind() == reflect.Slice {
 		for n, item := range list {
-			strays = append(strays, strayKeys(item, t.Elem(), below(strconv.Itoa(n)))...)
+			keys = append(keys, f.unknownKeys(item, t.Elem(), below(strconv.Itoa(n)))...)
 		}
 	}
 	object, ok := node.(map[string]any)
 	if !ok || t.Kind() != reflect.Struct {
-		return strays
+		return keys
 	}
-	fields := fieldsOf(t)
-	names, given := slices.Sorted(maps.Keys(fields)), map[string]bool{}
+	fields := FieldsOf(t)
+	names := slices.Sorted(maps.Keys(fields))
+	given := map[string]bool{}
 	var unknown []string
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		n := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
@@ -86,27 +108,27 @@ func strayKeys(node any, t reflect.Type, path []string) (strays []stray) {
 			unknown = append(unknown, key)
 		} else if !isEmpty(object[key]) && names[n] != "metadata" {
 			given[names[n]] = true
-			strays = append(strays, strayKeys(object[key], fields[names[n]], below(names[n]))...)
+			keys = append(keys, f.unknownKeys(object[key], fields[names[n]], below(names[n]))...)
 		}
 	}
 	for _, key := range unknown {
-		switch name := resembled(key, names); {
+		switch name := f.resembled(key, names); {
 		case name == "":
-			strays = append(strays, stray{path: below(key), value: object[key]})
+			keys = append(keys, unknownKey{path: below(key), value: object[key]})
 		case !given[name]:
-			strays = append(strays, stray{path: below(key), meant: below(name), value: object[key]})
+			keys = append(keys, unknownKey{path: below(key), meant: below(name), value: object[key]})
 		}
 	}
-	return strays
+	return keys
 }
 
 // resembled returns the name that key was probably meant to be, or "".
-func resembled(key string, names []string) string {
+func (f keyFinder) resembled(key string, names []string) string {
 	if name, _ := spelling.Nearest(key, names); name != "" {
 		return name
 	}
-	own := slices.IndexFunc(names, func(name string) bool { return slices.Contains(sizeFields, name) })
-	if other, _ := spelling.Nearest(key, sizeFields); other != "" && own >= 0 {
+	own := slices.IndexFunc(names, func(name string) bool { return slices.Contains(f.instanceTypeFields, name) })
+	if other, _ := spelling.Nearest(key, f.instanceTypeFields); other != "" && own >= 0 {
 		return names[own]
 	}
 	return ""
@@ -122,16 +144,16 @@ func isEmpty(node any) bool {
 	return node == nil || node == "" || node == json.Number("0")
 }
 
-// fieldSet holds dotted paths.
+// A fieldSet is a set of dotted paths.
 type fieldSet map[string]bool
 
-// openFields returns the fields that would get a value which the spec does not give,
-// and the objects and lists on the way to them.
-func openFields(defaults Defaults, implied []string, root any) fieldSet {
-	open := fieldSet{}
+// defaultedFields returns the fields that would get a value which the spec does not give, together
+// with the objects and lists that contain them.
+func defaultedFields(defaults Defaults, implied []string, root any) fieldSet {
+	defaulted := fieldSet{}
 	add := func(path string) {
 		for steps := strings.Split(path, "."); len(steps) > 0; steps = steps[:len(steps)-1] {
-			open[strings.Join(steps, ".")] = true
+			defaulted[strings.Join(steps, ".")] = true
 		}
 	}
 	for _, d := range defaults {
@@ -147,14 +169,14 @@ func openFields(defaults Defaults, implied []string, root any) fieldSet {
 			add(path)
 		}
 	}
-	return open
+	return defaulted
 }
 
-// byName returns the first of the fields that have each name, by that name in lower
-// case. It leaves out the names that too many things have to tell one from another.
-func (open fieldSet) byName() map[string][]string {
+// byName maps a field's name, in lower case, to the first path that ends in that name. It leaves out
+// names such as "type", which are too common to identify a field.
+func (defaulted fieldSet) byName() map[string][]string {
 	fields := map[string][]string{}
-	for _, path := range slices.Sorted(maps.Keys(open)) {
+	for _, path := range slices.Sorted(maps.Keys(defaulted)) {
 		steps := strings.Split(path, ".")
 		name := strings.ToLower(steps[len(steps)-1])
 		if fields[name] == nil && !isIndex(name) &&
@@ -165,9 +187,9 @@ func (open fieldSet) byName() map[string][]string {
 	return fields
 }
 
-// changesDefaults reports whether some default would not be given if the keys were
-// spelt right: one field can decide another's default.
-func changesDefaults(a Admitter, c Candidate, defaults Defaults, keys []stray) bool {
+// changesDefaults reports whether some default would not be given if the keys were spelt correctly.
+// That can happen because one field's value can decide another field's default.
+func changesDefaults(a Admitter, c Candidate, defaults Defaults, keys []unknownKey) bool {
 	var respelt Defaults
 	moved := fieldSet{}
 	for _, s := range keys {

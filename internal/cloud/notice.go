@@ -9,7 +9,7 @@ type Notifier interface {
 	NoticeSources(service Metadata, node string) NoticeSources
 }
 
-// NoticeSources are the questions that an instance can ask about its own end.
+// NoticeSources are the ways in which an instance can ask whether it is about to be interrupted.
 type NoticeSources struct {
 	// Termination asks whether the instance is being taken back.
 	Termination NoticeSource
@@ -17,7 +17,7 @@ type NoticeSources struct {
 	Rebalance NoticeSource
 }
 
-// A NoticeSource asks a cloud once. It returns the notice in words, or "" if there is none.
-// Only a reply that it understands is a notice, because a notice costs the Machine.
-// It is not safe for concurrent use.
+// A NoticeSource asks the metadata service once. It returns the notice in words, or "" if there is
+// none. A reply that is not understood must not count as a notice, because a notice gets the Machine
+// deleted. A NoticeSource is not safe for concurrent use.
 type NoticeSource func(context.Context) (string, error)

@@ -9,19 +9,21 @@ import (
 	"strings"
 )
 
-// tree decodes JSON without a type, so that no field is lost and no number is rounded.
-func tree(raw []byte) (root any) {
+// decodeTree decodes JSON without a type, so that no field is lost and no number is rounded.
+func decodeTree(raw []byte) (root any) {
 	decoder := json.NewDecoder(bytes.NewReader(raw))
 	decoder.UseNumber()
-	_ = decoder.Decode(&root) // It has been read once already, or is empty.
+	_ = decoder.Decode(&root) // The document has been decoded once already, or is empty.
 	return root
 }
 
 // SameJSON reports whether two documents differ at most in layout and key order.
-func SameJSON(a, b []byte) bool { return bytes.Equal(a, b) || reflect.DeepEqual(tree(a), tree(b)) }
+func SameJSON(a, b []byte) bool {
+	return bytes.Equal(a, b) || reflect.DeepEqual(decodeTree(a), decodeTree(b))
+}
 
-// set returns node with the value at path, creating what leads there.
-func set(node any, path []string, value any) any {
+// setAt returns node with the value at path. It creates the objects and lists on the way.
+func setAt(node any, path []string, value any) any {
 	if len(path) == 0 {
 		return value
 	}
@@ -30,7 +32,7 @@ func set(node any, path []string, value any) any {
 		for len(list) <= index {
 			list = append(list, nil)
 		}
-		list[index] = set(list[index], path[1:], value)
+		list[index] = setAt(list[index], path[1:], value)
 		return list
 	}
 	fields, _ := node.(map[string]any)
@@ -42,12 +44,12 @@ func set(node any, path []string, value any) any {
 		return fields
 	}
 	key := spelledAs(fields, path[0])
-	fields[key] = set(fields[key], path[1:], value)
+	fields[key] = setAt(fields[key], path[1:], value)
 	return fields
 }
 
-// spelledAs returns the key that stands for a field. Providers ignore the case of
-// keys, and of two spellings they obey the one that sorts last.
+// spelledAs returns the key under which an object has a field. Providers ignore the case of keys. If a
+// field is spelt in two ways, they obey the key that sorts last.
 func spelledAs(fields map[string]any, field string) string {
 	var last string
 	for key := range fields {

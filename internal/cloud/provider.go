@@ -1,9 +1,13 @@
-// Package cloud is the boundary between Muster and the clouds.
+// Package cloud is the contract between Muster and the clouds. Start with provider.go, which has the
+// two interfaces that every cloud implements.
 //
-// A provider takes a providerSpec and credentials, and returns instances and
-// classified errors. It never sees the Kubernetes API and never chooses how to
-// respond to a failure: the core does. A new cloud is one package that
-// implements Provider, and one line in package providers.
+// A provider takes a providerSpec and credentials, and returns instances and classified errors. A
+// provider never sees the Kubernetes API and never chooses how to respond to a failure. Those are jobs
+// of the core, which is all of Muster outside the providers.
+//
+// A new cloud is one package that implements Provider, and one line in package providers. It gains
+// more features by implementing Admitter, Varier, Converter, Notifier and Batcher. Package sdkutil has
+// the helpers that only providers use.
 package cloud
 
 import (
@@ -13,73 +17,76 @@ import (
 
 // A Provider is one cloud. Its methods make no network call.
 type Provider interface {
+	// Traits returns the fixed facts about the cloud.
 	Traits() Traits
 
-	// Parse reads m.ProviderSpec. It fills in as much of the Spec as it can even
-	// when it returns an error, because a Machine whose spec was broken after its
-	// launch must still be watched and deleted. The error is Invalid and names
-	// the field.
+	// Parse reads m.ProviderSpec. It fills in as much of the Spec as it can even when it returns an
+	// error, because a Machine whose spec was broken after its launch must still be watched and
+	// deleted. The error has the class Invalid and names the field.
 	Parse(m Machine) (Spec, error)
 
-	// Connect builds the clients for one account, with the SDK's retries off.
-	// Unusable credentials are Unauthorised.
+	// Connect builds the clients for one account, with the SDK's retries turned off. If the
+	// credentials are unusable, the error has the class Unauthorised.
 	Connect(ctx context.Context, access Access) (Account, error)
 }
 
-// An Account is one set of credentials in one scope. It is safe for concurrent
-// use. Methods run off the reconcile workers, return by their context's
-// deadline, and keep nothing in memory that a restart could not do without.
-// Every error is an *Error.
+// An Account is one set of credentials in one scope (see Spec.Scope). It is safe for concurrent use.
+//
+// Its methods run outside the reconcile workers, and must return by their context's deadline. They may
+// cache, but must still be correct after a restart has emptied the cache. Every error is an *Error.
 type Account interface {
-	// List returns every instance that carries the cluster's tag, at a cost per
-	// page rather than per instance. A partial answer is an error.
+	// List returns every instance that carries the cluster's tag. It makes a request for each page,
+	// not for each instance. If the cloud gives only a partial answer, List returns an error.
 	List(ctx context.Context, clusterID string) ([]Instance, error)
 
-	// Lookup asks directly for instances that List did not show, whatever their
-	// tags. A ref that finds nothing is no error. On a cloud that addresses
-	// instances by name, it returns whichever instance has the name; the core
-	// decides whose it is. Where the cloud's operations show that a launch failed
-	// or a deletion finished, it returns a Terminated instance in its place.
+	// Lookup asks directly for instances that List did not show, whatever their tags. It is not an
+	// error if a Ref finds nothing.
+	//
+	// On a cloud that addresses instances by name, Lookup returns whichever instance has the name, and
+	// the core decides which Machine owns it. If an instance is gone and the cloud's operations show
+	// that its launch failed or its deletion finished, Lookup returns a Terminated instance for it.
 	Lookup(ctx context.Context, refs []Ref) ([]Instance, error)
 
-	// Resolve settles whatever could vary between two attempts at one launch
-	// (image, subnet, zone, groups). It changes nothing. The result is stored on
-	// the Machine, so it is small, holds no secret, and stays readable by later
-	// releases.
+	// Resolve chooses everything that could vary between two attempts at one launch, such as the
+	// image, subnet, zone and groups. It changes nothing in the cloud. The result is stored on the
+	// Machine, so it must be small, contain no secret, and stay readable by later releases.
 	Resolve(ctx context.Context, m Machine) (json.RawMessage, error)
 
-	// Launch creates the side resources and then asks for the instance, once,
-	// without waiting for it to boot. Equal Requests produce equal launch calls.
-	// The instance carries the cluster's tag, the owner and the token from birth,
-	// and side resources carry the first two. Side resources left by an earlier
-	// Request of the same owner are reused.
+	// Launch creates the side resources (NICs, disks and so on) and then asks for the instance, once,
+	// without waiting for it to boot. Equal Requests must produce equal launch calls. The instance is
+	// created with the cluster's tag, the owner tag and the token tag. Side resources are created with
+	// the first two. Side resources that an earlier Request with the same owner left behind are
+	// reused.
 	//
-	// Any error but Unknown promises that this call started no instance and that
-	// none of its requests can still land. The returned Instance has an ID.
+	// An error of any class but Unknown promises that this call started no instance, and that none of
+	// its requests can still take effect. On success, the returned Instance has an ID.
 	Launch(ctx context.Context, r Request) (Instance, error)
 
-	// Sync adds Spec.Tags to the instance and joins it to Spec.Memberships. It
-	// changes only what is missing.
+	// Sync adds Spec.Tags to the instance and joins the instance to Spec.Memberships. It adds only
+	// what is missing.
 	Sync(ctx context.Context, m Machine, i Instance) error
 
-	// Leave takes the instance out of the named memberships, and succeeds when it
-	// is in none of them. The instance may be gone: then only its ID, Name, Place
-	// and internal address are set.
+	// Leave takes the instance out of the named memberships, and succeeds when the instance is in none
+	// of them. If the instance is already gone, only its ID, Name, Place and internal address are set.
 	Leave(ctx context.Context, m Machine, i Instance, memberships []string) error
 
-	// Terminate asks for the end of exactly this instance, never of a namesake,
-	// and does not wait. Success means that the cloud accepted the request.
-	// For a Missed instance the request is sent although reads do not show it, unless
-	// they show a namesake, and the error is NoSuchInstance if there is nothing to end.
+	// Terminate asks the cloud to delete exactly this instance, never another one of the same name. It
+	// does not wait: success means that the cloud accepted the request.
+	//
+	// If i.Missed is set, the request is sent although reads do not show the instance, unless they
+	// show another instance under its name. The error then has the class NoSuchInstance if there is
+	// nothing to delete.
 	Terminate(ctx context.Context, i Instance) error
 
-	// Release deletes the side resources of a Machine that has no instance left,
-	// and succeeds only when all are confirmed gone; until then it is Blocked and
-	// names them. It deletes what carries m.Owner. When m.Adopted, it also deletes
-	// what the original would have created for a Machine of this name.
+	// DeleteSideResources deletes the side resources of a Machine that has no instance left. It
+	// succeeds only when all of them are confirmed gone. Until then it returns a Blocked error that
+	// names them.
+	//
+	// It deletes the resources that are tagged with m.Owner. If m.Adopted is set, it also deletes
+	// those that the original would have created for a Machine of this name.
 	Release(ctx context.Context, m Machine) error
 
-	// Shape describes the spec's instance type for the cluster autoscaler.
+	// InstanceSize describes the spec's instance type for the cluster autoscaler.
 	Shape(ctx context.Context, m Machine) (Shape, error)
 }
 
@@ -93,7 +100,7 @@ type Request struct {
 	UserData []byte
 }
 
-// Shape is the size of an instance type.
+// InstanceSize is the hardware of an instance type.
 type Shape struct {
 	VCPUs     int64
 	MemoryMiB int64

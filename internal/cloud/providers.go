@@ -59,9 +59,9 @@ func (ps Providers) ForSpec(providerSpec json.RawMessage) Provider {
 	return ps.ForKind(ps.KindOf(providerSpec))
 }
 
-// KindOf returns a providerSpec's kind. The original runs one cloud in a cluster and never reads
-// the kind, so users' files may have it wrong. A kind that begins with a cloud's name counts as that
-// cloud's. Without a kind, the field that holds the instance type tells the cloud.
+// KindOf returns a providerSpec's kind. The original runs one cloud in a cluster and never reads the
+// kind, so users' files may have it wrong. A kind that begins with a cloud's name counts as that
+// cloud's kind. If there is no kind, the name of the instance type's field identifies the cloud.
 func (ps Providers) KindOf(providerSpec json.RawMessage) string {
 	var head struct {
 		Kind string `json:"kind"`

@@ -9,10 +9,10 @@ import (
 
 // A Schema describes a cloud's providerSpec.
 type Schema struct {
-	// Type is the struct that it decodes into.
+	// Type is the struct that the providerSpec decodes into.
 	Type reflect.Type
-	// Implied are the paths of the fields that, left empty, take a value from the
-	// credentials or the platform, whether or not Defaults writes it down.
+	// Implied are the paths of the fields that, when empty, take a value from the credentials or the
+	// platform. Defaults may or may not write that value into the spec.
 	Implied []string
 }
 
@@ -20,14 +20,14 @@ func (s Schema) decodes(raw json.RawMessage) bool {
 	return json.Unmarshal(raw, reflect.New(s.Type).Interface()) == nil
 }
 
-// fieldsOf returns a struct's fields by their names in JSON.
-func fieldsOf(t reflect.Type) map[string]reflect.Type {
+// FieldsOf returns the types of a struct's fields by their JSON names, including the fields of inlined structs.
+func FieldsOf(t reflect.Type) map[string]reflect.Type {
 	fields := map[string]reflect.Type{}
 	for field := range t.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 			fields[name] = field.Type
 		} else if field.Anonymous && field.Type.Kind() == reflect.Struct {
-			maps.Copy(fields, fieldsOf(field.Type))
+			maps.Copy(fields, FieldsOf(field.Type))
 		}
 	}
 	return fields

@@ -2,7 +2,7 @@ package cloud
 
 // Spec is what the core needs from a providerSpec.
 type Spec struct {
-	// Credentials names the Secret. It is zero for the controller's own identity.
+	// Credentials names the credentials Secret. If it is zero, the controller's own identity is used.
 	Credentials SecretRef
 	// Scope is what one list call covers besides the credentials: the region on
 	// AWS, the project on GCP. It may be empty when the credentials imply it.
@@ -13,17 +13,18 @@ type Spec struct {
 	// UserDataSecret names a Secret in the Machine's namespace, or is empty.
 	UserDataSecret string
 
-	// SideResources says that a launch creates more than the instance, so that
-	// deletion must call Release.
+	// SideResources is true if a launch creates more than the instance. Deleting the Machine then
+	// calls DeleteSideResources.
 	SideResources bool
-	// Memberships names the load balancers, pools and groups to join. The names
-	// are stored on the Machine and come back in Leave.
+	// Memberships names the load balancers, pools and groups to join. The names are stored on the
+	// Machine, and are later passed to Leave.
 	Memberships []string
-	// Tags must stay on the instance; Sync is called when one is missing. It is
-	// nil on clouds that tag at creation only.
+	// Tags must stay on the instance, and Sync is called when one is missing. Tags is nil on clouds
+	// that tag an instance only at its creation.
 	Tags map[string]string
 
-	// MaxBatch is how many Machines of this spec one Batcher call can launch for, or zero.
+	// MaxBatch is the most Machines of this spec that one LaunchBatch call can launch. It is zero if
+	// they cannot be launched in batches.
 	MaxBatch int
 
 	// Warnings name the fields that are set and have no effect.

@@ -32,8 +32,8 @@ const (
 	conditionsKey = "conditions"
 )
 
-// Read returns what raw holds. Anyone may edit providerStatus, so a part that
-// does not decode reads as unset, and the next Write repairs it.
+// Read decodes a providerStatus. Anyone may edit providerStatus, so a part that does not decode reads
+// as unset, and the next Write repairs it.
 func (l StatusLayout) Read(raw []byte) Status {
 	fields := statusFields(raw)
 	return Status{
@@ -44,7 +44,7 @@ func (l StatusLayout) Read(raw []byte) Status {
 	}
 }
 
-// Write returns raw with s written into it, keeping the keys of other parties.
+// Write returns raw with s written into it. Keys that Muster does not own are kept.
 func (l StatusLayout) Write(raw []byte, s Status) []byte {
 	fields := statusFields(raw)
 	setStatusField(fields, l.IDKey, s.ID, s.ID != "")

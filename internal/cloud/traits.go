@@ -7,17 +7,19 @@ type Traits struct {
 	Name string
 	// SpecKind is the providerSpec's kind.
 	SpecKind string
-	// Fields says where the providerSpec keeps what every cloud has.
+	// Fields says where the providerSpec keeps the settings that every cloud has.
 	Fields SpecFields
-	// LiveFields are the providerSpec's top-level fields that still act after the launch.
+	// LiveFields are the providerSpec's top-level fields that still have an effect when edited after
+	// the launch.
 	LiveFields []string
-	// Replayable says that the cloud remembers a launch token even after the
-	// instance is gone. Only then may a launch of unknown outcome be sent again.
+	// Replayable is true if the cloud remembers a launch token even after the instance is gone. Only
+	// then may a launch whose outcome is unknown be sent again.
 	Replayable bool
 
 	// Status describes the cloud's providerStatus.
 	Status StatusLayout
 	// States gives the meaning of each instance state that Muster or the original writes on a Machine.
+	// The meaning is "" for a state that is normal but does not show whether the instance runs.
 	States map[string]State
 
 	// Scheme is what comes before "://" in a providerID.
@@ -28,13 +30,14 @@ type Traits struct {
 
 	// Lease names the Lease of the original's controller for this cloud, which Muster holds in its place.
 	Lease string
-	// RemovalCommand returns the command of the cloud's own CLI that ends an instance.
+	// RemovalCommand returns the command of the cloud's own CLI that deletes an instance.
 	RemovalCommand func(Instance) Command
 }
 
 // SpecFields are dotted paths below providerSpec.value.
 type SpecFields struct {
-	// InstanceType is a top-level field that no other cloud has, so it also tells whose a providerSpec is.
+	// InstanceType is a top-level field whose name no other cloud uses, so it also identifies the
+	// cloud of a providerSpec.
 	InstanceType string
 	Region, Zone string
 	// Secret are the fields whose values must not be shown, although their names do not say so.

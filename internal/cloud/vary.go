@@ -1,24 +1,19 @@
 package cloud
 
-import (
-	"encoding/json"
-	"maps"
-	"slices"
-)
+import "encoding/json"
 
-// A Variant is how a Machine departs from its MachineSet's template. A zero field
-// leaves the template as it is.
+// A Variant is how a Machine differs from its MachineSet's template. A zero field leaves the template as it is.
 type Variant struct {
 	InstanceType string
 	Zone         string
 	// Subnet is an ID or a Name tag on AWS, and a name elsewhere.
 	Subnet string
-	// OnDemand takes a spot instance off the spot market.
+	// OnDemand turns a spot instance into an on-demand one.
 	OnDemand bool
 }
 
-// A Varier is a Provider whose MachineSets can roll, fall back and spread over
-// zones. Its methods make no network call.
+// A Varier is a Provider whose MachineSets can roll out a new template, fall back to other offerings
+// and spread over zones. Its methods make no network call.
 type Varier interface {
 	Admitter
 
@@ -29,33 +24,35 @@ type Varier interface {
 	// VariantOf returns what m.ProviderSpec asks for, as far as it can be read.
 	VariantOf(m Machine) Variant
 
-	// Canonical returns a text that two providerSpecs share when they launch the same
-	// thing, and only then. It is for comparing, and may change between releases.
+	// Canonical returns a text that is equal for two providerSpecs exactly when they launch the same
+	// thing. The text is only for comparing, and may change between releases.
 	Canonical(m Machine) string
 
-	// WarnsEarly reports whether the cloud warns that a spot instance is at risk
-	// before it gives notice of the end.
+	// WarnsEarly reports whether the cloud warns that a spot instance is at risk, some time before the
+	// termination notice.
 	WarnsEarly() bool
 }
 
-// Matches reports whether a Machine made from the template could launch what spec
-// does. Admission fills in a Machine's defaults only where its webhook runs, and
-// chooses them by architecture and by which Secrets exist, so each outcome counts.
-// They count one way only: a Machine that went without them was launched without them.
+// Matches reports whether a Machine made from the template could launch the same thing as spec.
+//
+// Admission fills in a Machine's defaults only where the webhook runs, and chooses them by the
+// architecture and by which Secrets exist. So spec matches if it equals the template with any of those
+// sets of defaults, or with none. Defaults are never added to spec, because a Machine that was stored
+// without them was launched without them.
 func Matches(v Varier, template Machine, spec json.RawMessage) bool {
-	formOf := func(raw json.RawMessage) string {
+	canonical := func(raw json.RawMessage) string {
 		m := template
 		m.ProviderSpec = raw
 		return v.Canonical(m)
 	}
-	has := formOf(spec)
-	if has == formOf(template.ProviderSpec) {
+	actual := canonical(spec)
+	if actual == canonical(template.ProviderSpec) {
 		return true
 	}
 	for _, arm := range []bool{false, true} {
 		for _, exists := range secretOutcomes {
 			defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Expects: exists})
-			if len(defaults) > 0 && has == formOf(defaults.Apply(template.ProviderSpec)) {
+			if len(defaults) > 0 && actual == canonical(defaults.Apply(template.ProviderSpec)) {
 				return true
 			}
 		}
@@ -63,60 +60,21 @@ func Matches(v Varier, template Machine, spec json.RawMessage) bool {
 	return false
 }
 
-// DefaultedVariant is VariantOf for the Machine as it will be launched: a template that
-// was stored without its defaults may name no instance type.
+// DefaultedVariant is VariantOf for the Machine as it will be launched. It is needed because a
+// template that was stored without its defaults may name no instance type.
 func DefaultedVariant(v Varier, m Machine) Variant {
 	if asked := v.VariantOf(m); asked.InstanceType != "" {
 		return asked
 	}
-	m.ProviderSpec = v.Defaults(Candidate{Machine: m, ARM: OnARM,
-		Expects: func(string) bool { return false }}).Apply(m.ProviderSpec)
+	candidate := Candidate{Machine: m, ARM: OnARM, Expects: func(string) bool { return false }}
+	m.ProviderSpec = v.Defaults(candidate).Apply(m.ProviderSpec)
 	return v.VariantOf(m)
 }
 
-// secretOutcomes are the ways in which the two default Secrets can exist.
+// secretOutcomes are the four combinations in which the two default Secrets can exist or not.
 var secretOutcomes = []func(secret string) bool{
 	func(string) bool { return true },
 	func(string) bool { return false },
 	func(secret string) bool { return secret == usualUserData },
 	func(secret string) bool { return secret != usualUserData },
-}
-
-// Edit returns m.ProviderSpec with the changes, unless admission would refuse it for
-// something that they brought about.
-func Edit(a Admitter, m Machine, changes Defaults) (json.RawMessage, error) {
-	if len(changes) == 0 {
-		return m.ProviderSpec, nil
-	}
-	before := a.Review(Candidate{Machine: m})
-	m.ProviderSpec = changes.Apply(m.ProviderSpec)
-	brought := slices.DeleteFunc(a.Review(Candidate{Machine: m}), func(f Finding) bool {
-		return slices.Contains(before, f)
-	})
-	if err := brought.Err(); err != nil {
-		return nil, err
-	}
-	return m.ProviderSpec, nil
-}
-
-// Form returns the canonical form of a providerSpec that has been decoded and normalised.
-func Form[T any](spec T) string {
-	form, _ := json.Marshal(spec) // It came from JSON.
-	return string(form)
-}
-
-// UnreadableForm returns the canonical form of a providerSpec that does not decode.
-func UnreadableForm(raw json.RawMessage) string { return "unreadable " + Form(tree(raw)) }
-
-// Unordered returns a list whose order and repeats mean nothing, sorted and without them.
-func Unordered[T any](list []T) []T {
-	byForm := map[string]T{}
-	for _, item := range list {
-		byForm[Form(item)] = item
-	}
-	var sorted []T
-	for _, form := range slices.Sorted(maps.Keys(byForm)) {
-		sorted = append(sorted, byForm[form])
-	}
-	return sorted
 }

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// addressesOf lists addresses in the original's order. Where EC2 promises no
-// order it sorts, so that an unchanged instance never reads as changed.
+// addressesOf lists an instance's addresses in the original's order. It sorts those for which EC2
+// promises no order, so that an unchanged instance never appears to have changed.
 func addressesOf(i types.Instance, domains []string) []corev1.NodeAddress {
 	var list []corev1.NodeAddress
 	add := func(kind corev1.NodeAddressType, addresses ...string) {

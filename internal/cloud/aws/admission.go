@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	wholeReservationID = regexp.MustCompile(`^cr-[0-9a-f]{17}$`)
-	wholeHostID        = regexp.MustCompile(`^h-[0-9a-f]{8}([0-9a-f]{9})?$`)
+	fullReservationID = regexp.MustCompile(`^cr-[0-9a-f]{17}$`)
+	fullHostID        = regexp.MustCompile(`^h-[0-9a-f]{8}([0-9a-f]{9})?$`)
 )
 
 func (provider) Schema() cloud.Schema {
@@ -49,7 +49,7 @@ func (provider) Review(m cloud.Candidate) cloud.Findings {
 	if c.IAMInstanceProfile == nil {
 		f.Warn("iamInstanceProfile", "not set, so the node may be unable to join the cluster")
 	}
-	if id := c.CapacityReservationID; id != "" && !wholeReservationID.MatchString(id) {
+	if id := c.CapacityReservationID; id != "" && !fullReservationID.MatchString(id) {
 		f.Refuse("capacityReservationId", "want cr- and 17 hexadecimal digits, got %q", id)
 	}
 	if c.CPUOptions != nil && value(c.CPUOptions.ConfidentialCompute) == "" {
@@ -89,7 +89,7 @@ func (f *findings) reviewHost(c config) {
 		f.Refuse(path+"affinity", "must be DedicatedHost when allocationStrategy is Dynamic")
 	}
 	host := c.dedicatedHost()
-	if host.ID != "" && !wholeHostID.MatchString(host.ID) {
+	if host.ID != "" && !fullHostID.MatchString(host.ID) {
 		f.Refuse(path+"dedicatedHost.id", "want h- and 8 or 17 hexadecimal digits, got %q", host.ID)
 	}
 	if c.dynamicHost() && host.DynamicHostAllocation != nil && len(c.ownHostTags()) == 0 {

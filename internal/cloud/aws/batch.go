@@ -13,43 +13,45 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// One RunInstances call gives all its instances the same tags. So those tags hold
-// the roster of the batch's owners, and an instance's launch index says which is its
-// own. Instances store this form, so later releases must read it.
+// One RunInstances call gives all its instances the same tags. So those tags list the owners of the
+// whole batch, and an instance's launch index says which entry is its own. This format is stored on
+// instances, so later releases must be able to read it.
 const (
-	// rosterTagPrefix and a number make a key. Its value is a run of owners, in base64.
-	rosterTagPrefix = "muster-batch-"
-	rosterEntry     = 22
-	rosterPerTag    = 256 / rosterEntry
+	// A tag's key is batchTagPrefix and a number. Its value is up to ownersPerTag owners, each in base64.
+	batchTagPrefix  = "muster-batch-"
+	encodedOwnerLen = 22
+	ownersPerTag    = 256 / encodedOwnerLen
 )
 
-// maxBatch is as many Machines as the tags that the spec leaves free can list.
+// maxBatch returns how many owners can be listed in the tags that the spec leaves free.
 func (c config) maxBatch() int {
 	if c.dynamicHost() {
 		return 0
 	}
-	return max(maxTags-len(c.launchTags("", "")), 0) * rosterPerTag
+	return max(maxTags-len(c.launchTags("", "")), 0) * ownersPerTag
 }
 
-func rosterTags(owners []string) map[string]string {
+func batchTags(owners []string) map[string]string {
 	tags := map[string]string{}
 	for position, owner := range owners {
-		raw, _ := hex.DecodeString(owner) // cloud.Owner made it
-		tags[rosterTagPrefix+strconv.Itoa(position/rosterPerTag)] += base64.RawURLEncoding.EncodeToString(raw)
+		raw, _ := hex.DecodeString(owner) // cloud.Owner always returns hexadecimal.
+		tags[batchTagPrefix+strconv.Itoa(position/ownersPerTag)] += base64.RawURLEncoding.EncodeToString(raw)
 	}
 	return tags
 }
 
-// ownerOf returns an instance's mark: its own tag or, until it has one, its roster's entry.
+// ownerOf returns the value of an instance's owner tag. Until Sync has added that tag, it returns the
+// instance's entry in the batch's list of owners.
 func ownerOf(tags map[string]string, position int) string {
 	if owner, ok := tags[cloud.OwnerTag]; ok || position < 0 {
 		return owner
 	}
-	roster, from := tags[rosterTagPrefix+strconv.Itoa(position/rosterPerTag)], position%rosterPerTag*rosterEntry
-	if len(roster) < from+rosterEntry {
+	owners := tags[batchTagPrefix+strconv.Itoa(position/ownersPerTag)]
+	from := position % ownersPerTag * encodedOwnerLen
+	if len(owners) < from+encodedOwnerLen {
 		return ""
 	}
-	raw, err := base64.RawURLEncoding.DecodeString(roster[from : from+rosterEntry])
+	raw, err := base64.RawURLEncoding.DecodeString(owners[from : from+encodedOwnerLen])
 	if err != nil {
 		return ""
 	}
@@ -65,8 +67,8 @@ func (a *account) LaunchBatch(ctx context.Context, b cloud.Batch) ([]cloud.Insta
 	return a.run(ctx, l)
 }
 
-// unnamed reports whether an instance still has only the tags of its batch.
-func unnamed(i cloud.Instance) bool { return i.Owner != "" && i.Tags[cloud.OwnerTag] == "" }
+// hasOnlyBatchTags reports whether an instance of a batch has yet to get its own name and owner tags.
+func hasOnlyBatchTags(i cloud.Instance) bool { return i.Owner != "" && i.Tags[cloud.OwnerTag] == "" }
 
 // disksOf returns an instance's volumes by device name, and its root volume as "".
 func disksOf(i types.Instance) map[string]string {
@@ -83,17 +85,17 @@ func disksOf(i types.Instance) map[string]string {
 	return disks
 }
 
-// name gives an instance of a batch, and the volumes that it was born with, the tags
-// that a launch of its own would have. It empties the roster in the same call, for to
-// delete a tag takes another call and another permission.
-func (a *account) name(ctx context.Context, c config, i cloud.Instance, lacking map[string]string) error {
+// tagBatchInstance gives an instance of a batch, and the volumes that were created with it, the tags
+// that a single launch would have set. The same call empties the batch's tags. Deleting them would
+// take another call and another permission.
+func (a *account) tagBatchInstance(ctx context.Context, c config, i cloud.Instance, lacking map[string]string) error {
 	lacking[cloud.OwnerTag] = i.Owner
 	for key := range i.Tags {
-		if strings.HasPrefix(key, rosterTagPrefix) {
+		if strings.HasPrefix(key, batchTagPrefix) {
 			lacking[key] = ""
 		}
 	}
-	// Any other volume is a pod's, attached since.
+	// A volume that the spec does not list was attached later, for a pod.
 	resources := []string{i.Disks[""]}
 	for _, d := range c.BlockDevices {
 		resources = append(resources, i.Disks[value(d.DeviceName)])

@@ -51,18 +51,18 @@ func ownersOf(instances []cloud.Instance) (owners []string) {
 
 func TestEveryInstanceOfABatchKnowsItsOwnerFromBirth(t *testing.T) {
 	r := newRig(t, "")
-	b := r.batchOf(2*rosterPerTag + 1)
+	b := r.batchOf(2*ownersPerTag + 1)
 	if diff := cmp.Diff(b.Owners, ownersOf(r.bootBatch(b))); diff != "" {
 		t.Errorf("the owners differ (-asked +listed):\n%s", diff)
 	}
 	if replayed := r.bootBatch(b); len(replayed) != len(b.Owners) {
 		t.Errorf("a replay left %d instances", len(replayed))
 	}
-	ref := cloud.Ref{Token: b.Token, Position: rosterPerTag}
+	ref := cloud.Ref{Token: b.Token, Position: ownersPerTag}
 	found, err := r.account.Lookup(t.Context(), []cloud.Ref{ref})
 	must(t, err)
 	found = slices.DeleteFunc(found, func(i cloud.Instance) bool { return !ref.Matches(i) })
-	if got := ownersOf(found); !slices.Equal(got, b.Owners[rosterPerTag:][:1]) {
+	if got := ownersOf(found); !slices.Equal(got, b.Owners[ownersPerTag:][:1]) {
 		t.Errorf("the token and position lead to %v", got)
 	}
 }
@@ -105,7 +105,7 @@ func TestOneCallGivesAnInstanceOfABatchAndItsVolumesTheirOwnTags(t *testing.T) {
 	}
 	named := r.lookup(first.ID)
 	if named.Name != r.machine.Name || named.Tags[cloud.OwnerTag] != r.machine.Owner ||
-		named.Tags[rosterTagPrefix+"0"] != "" {
+		named.Tags[batchTagPrefix+"0"] != "" {
 		t.Errorf("the instance has tags %v", named.Tags)
 	}
 	truth, _ := r.Model.Instance(first.ID)
@@ -124,7 +124,7 @@ func TestABatchIsNoLargerThanTheFreeTagsCanList(t *testing.T) {
 		}
 		return "tags: [" + strings.Join(list, ",") + "]"
 	}
-	for changes, want := range map[string]int{tags(45): rosterPerTag, tags(46): 0, dynamicHost: 0} {
+	for changes, want := range map[string]int{tags(45): ownersPerTag, tags(46): 0, dynamicHost: 0} {
 		r := newRig(t, changes)
 		if spec, err := r.Provider.Parse(r.machine); err != nil || spec.MaxBatch != want {
 			t.Errorf("MaxBatch is %d, want %d; error %v", spec.MaxBatch, want, err)
@@ -136,9 +136,9 @@ func TestABatchIsNoLargerThanTheFreeTagsCanList(t *testing.T) {
 }
 
 func TestADamagedRosterNamesNoOwner(t *testing.T) {
-	whole := rosterTags([]string{cloud.Owner("a", "b")})[rosterTagPrefix+"0"]
+	whole := batchTags([]string{cloud.Owner("a", "b")})[batchTagPrefix+"0"]
 	for roster, position := range map[string]int{"": 0, whole: 1, whole[1:]: 0, "!" + whole[1:]: 0, whole + whole: -1} {
-		if owner := ownerOf(map[string]string{rosterTagPrefix + "0": roster}, position); owner != "" {
+		if owner := ownerOf(map[string]string{batchTagPrefix + "0": roster}, position); owner != "" {
 			t.Errorf("position %d of %q is %q", position, roster, owner)
 		}
 	}
@@ -160,7 +160,7 @@ func TestTerminationsShareCalls(t *testing.T) {
 	r := newRig(t, "")
 	instances := r.bootBatch(r.batchOf(40))
 	failures, calls := r.terminateTogether(instances)
-	if err := together(failures); err != nil || len(calls) > len(instances)/4 {
+	if err := joinErrors(failures); err != nil || len(calls) > len(instances)/4 {
 		t.Errorf("it took %d calls, with error %v", len(calls), err)
 	}
 	r.Advance(conformance.Step)

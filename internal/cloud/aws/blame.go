@@ -1,17 +1,17 @@
 package aws
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
-	"github.com/aws/smithy-go"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// fieldsByCode names the field at fault for codes that start with the key.
+// fieldsByCode maps the prefix of an error code to the providerSpec field at fault.
 var fieldsByCode = map[string]string{
 	"InvalidAMIID.NotFound":        "ami",
 	"InvalidAMIID.Malformed":       "ami",
@@ -29,7 +29,8 @@ var fieldsByCode = map[string]string{
 	"InvalidSubnetId.":             "subnet",
 }
 
-// fieldsByWord names the field behind a general parameter error. The first match wins.
+// fieldsByWord maps a word in AWS's message to the field at fault. AWS uses the same few codes for
+// most bad parameters, so only its text tells which one it means. The first match wins.
 var fieldsByWord = []struct{ word, field string }{
 	{"iaminstanceprofile", "iamInstanceProfile"},
 	{"security group", "securityGroups"},
@@ -45,13 +46,14 @@ var fieldsByWord = []struct{ word, field string }{
 	{"tag", "tags"},
 }
 
-// faultyField returns the field that AWS blames for a refusal, and whether it
-// blames the request at all. The field is "" when its words point to none.
+// faultyField reports whether AWS refused a request for its parameters, and returns the field at
+// fault. The field is "" if AWS's answer points to none.
 func faultyField(err error) (field string, blamed bool) {
-	code := codeOf(err)
-	if code == "" || cloud.Classify(err).Class != cloud.Blocked {
+	answer, ok := errors.AsType[*apiError](err)
+	if !ok || answer.classified.Class != cloud.Blocked {
 		return "", false
 	}
+	code := answer.code
 	for prefix, field := range fieldsByCode {
 		if strings.HasPrefix(code, prefix) {
 			return field, true
@@ -60,16 +62,25 @@ func faultyField(err error) (field string, blamed bool) {
 	if !strings.HasPrefix(code, "InvalidParameter") && code != "MissingParameter" && code != "UnsupportedOperation" {
 		return "", false
 	}
-	message := strings.ToLower(err.Error())
 	for _, hint := range fieldsByWord {
-		if strings.Contains(message, hint.word) {
+		if mentions(err, hint.word) {
 			return hint.field, true
 		}
+	}
+	if answer.action == "CreateTags" {
+		return "tags", true
 	}
 	return "", true
 }
 
-// blame makes err Invalid if AWS rejected a look-up of that field's value.
+// mentions reports whether AWS's own code or message contains a lower-case word.
+func mentions(err error, word string) bool {
+	answer, ok := errors.AsType[*apiError](err)
+	return ok && strings.Contains(strings.ToLower(answer.code+": "+answer.message), word)
+}
+
+// blame turns the error of a lookup into an Invalid error for the field, if AWS rejected the field's
+// value. It returns any other error unchanged.
 func blame(field string, err error) error {
 	if _, blamed := faultyField(err); blamed {
 		return cloud.InvalidField(field, "%v", err)
@@ -77,27 +88,30 @@ func blame(field string, err error) error {
 	return err
 }
 
-// explain names the field behind a refusal, which is Invalid unless it can pass.
-func (l launch) explain(err error) error {
+// blameSpec adds the field at fault to the refusal of a launch. The result is Invalid, unless a later
+// launch of the same spec could succeed.
+func (l launch) blameSpec(err error) error {
 	field, blamed := faultyField(err)
+	// AWS has no code for a refused MaxCount, so only its text shows that.
+	batchMayBeAtFault := field == "" || field == "tags" || mentions(err, "count")
 	switch {
 	case !blamed:
 		return err
-	case l.count() > 1 && (field == "" || field == "tags" || strings.Contains(strings.ToLower(err.Error()), "count")):
-		// The fault may be the batch's, and not the spec's. A lone launch will tell.
+	case l.count() > 1 && batchMayBeAtFault:
+		// The spec is not blamed yet. A launch for a single Machine will show whether it is at fault.
 		return err
 	case field == "":
 		return cloud.Errorf(cloud.Invalid, "providerSpec.value: %v", err)
-	case l.mayPass(field, codeOf(err)):
-		return sdkutil.WaitFor(field, "%v", err)
+	case l.mayBeTemporary(field, codeOf(err)):
+		return sdkutil.BlockedField(field, "%v", err)
 	}
 	return cloud.InvalidField(field, "%v", err)
 }
 
-// mayPass reports whether a later launch of the same spec could escape the refusal.
-func (l launch) mayPass(field, code string) bool {
+// mayBeTemporary reports whether a later launch of the same spec could avoid the refusal.
+func (l launch) mayBeTemporary(field, code string) bool {
 	searched := func(ref machinev1.AWSResourceReference) bool {
-		// What a search found has gone since, and the next search will find something else.
+		// The resource that a search found has since been deleted, and the next search will find another.
 		return idOf(ref) == "" && strings.HasSuffix(code, ".NotFound")
 	}
 	switch field {

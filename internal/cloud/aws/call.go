@@ -9,13 +9,14 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// call makes one paced request with an SDK client's method, and classifies its failure.
+// call makes one rate-limited request with an SDK client's method, and classifies its failure.
 func call[In, Out, Options any](
 	ctx context.Context, a *account, method func(context.Context, *In, ...func(*Options)) (*Out, error), in *In,
 	options ...func(*Options),
 ) (*Out, error) {
 	action := strings.TrimSuffix(reflect.TypeFor[In]().Name(), "Input")
-	// Fetched first, so that trouble with STS is never taken for a doubtful launch.
+	// Credentials are fetched first, so that a failure of STS is never mistaken for a launch whose
+	// outcome is unknown.
 	if _, err := a.credentials.Retrieve(ctx); err != nil {
 		return nil, credentialsError(err)
 	}

@@ -13,55 +13,58 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// What EC2 gives a gp3 volume that asks for nothing.
+// These are EC2's defaults for a gp3 volume.
 const (
 	gp3IOPS       = 3000
 	gp3Throughput = 125
 )
 
-// Canonical rewrites only the fields that have two spellings, so a field that it
-// does not know of counts as a difference.
+// Canonical rewrites only the fields in which two values can mean the same. Any other field is
+// compared as it is.
 func (provider) Canonical(m cloud.Machine) string {
 	c, _ := parse(m)
 	if !c.decoded {
-		return cloud.UnreadableForm(m.ProviderSpec)
+		return sdkutil.CanonicalUnreadable(m.ProviderSpec)
 	}
 	c.TypeMeta, c.ObjectMeta = metav1.TypeMeta{Kind: cmp.Or(c.Kind, specKind)}, metav1.ObjectMeta{}
 	c.CredentialsSecret = &corev1.LocalObjectReference{Name: cmp.Or(value(c.CredentialsSecret).Name, usualCredentials)}
 	c.UserDataSecret = sdkutil.Optional(value(c.UserDataSecret))
-	c.AMI, c.IAMInstanceProfile = plainRef(c.AMI), new(plainRef(value(c.IAMInstanceProfile)))
+	c.AMI = normalRef(c.AMI)
+	c.IAMInstanceProfile = new(normalRef(value(c.IAMInstanceProfile)))
 	c.KeyName = sdkutil.Optional(value(c.KeyName))
-	c.Tags = c.plainTags(c.Tags)
-	c.BlockDevices = plainDevices(c.BlockDevices)
-	if cmp.Or(value(value(c.CPUOptions).ConfidentialCompute),
-		machinev1.AWSConfidentialComputePolicyDisabled) == machinev1.AWSConfidentialComputePolicyDisabled {
+	c.Tags = c.normalTags(c.Tags)
+	c.BlockDevices = normalDevices(c.BlockDevices)
+	confidential := value(value(c.CPUOptions).ConfidentialCompute)
+	if confidential == "" || confidential == machinev1.AWSConfidentialComputePolicyDisabled {
 		c.CPUOptions = nil
 	}
 	c.normaliseNetwork()
 	c.normalisePlacement()
 	c.normaliseMarket()
-	return cloud.Form(c.AWSMachineProviderConfig)
+	return sdkutil.Canonical(c.AWSMachineProviderConfig)
 }
 
 func (c config) normaliseNetwork() {
-	c.Subnet = plainRef(c.Subnet)
+	c.Subnet = normalRef(c.Subnet)
 	for n, group := range c.SecurityGroups {
-		c.SecurityGroups[n] = plainRef(group)
+		c.SecurityGroups[n] = normalRef(group)
 	}
-	c.SecurityGroups, c.LoadBalancers = cloud.Unordered(c.SecurityGroups), cloud.Unordered(c.LoadBalancers)
+	c.SecurityGroups = sdkutil.Unordered(c.SecurityGroups)
+	c.LoadBalancers = sdkutil.Unordered(c.LoadBalancers)
 	c.NetworkInterfaceType = cmp.Or(c.NetworkInterfaceType, machinev1.AWSENANetworkInterfaceType)
 }
 
 func (c config) normalisePlacement() {
 	p := &c.Placement
-	p.Region, p.Tenancy = c.region(), cmp.Or(p.Tenancy, machinev1.DefaultTenancy)
+	p.Region = c.region()
+	p.Tenancy = cmp.Or(p.Tenancy, machinev1.DefaultTenancy)
 	if idOf(c.Subnet) != "" {
-		p.AvailabilityZone = "" // The subnet decides.
+		p.AvailabilityZone = "" // The subnet decides the zone.
 	}
 	c.PlacementGroupPartition = sdkutil.Optional(value(c.PlacementGroupPartition))
 	switch host := value(p.Host).DedicatedHost; {
 	case c.dynamicHost():
-		host.DynamicHostAllocation = &machinev1.DynamicHostAllocationSpec{Tags: new(c.plainTags(c.ownHostTags()))}
+		host.DynamicHostAllocation = &machinev1.DynamicHostAllocationSpec{Tags: new(c.normalTags(c.ownHostTags()))}
 	case host != nil && host.AllocationStrategy == nil:
 		host.AllocationStrategy = new(machinev1.AllocationStrategyUserProvided)
 	}
@@ -76,51 +79,52 @@ func (c config) normaliseMarket() {
 	if amount, err := strconv.ParseFloat(price, 64); err == nil && decimal.MatchString(price) {
 		price = strconv.FormatFloat(amount, 'f', -1, 64)
 	}
-	c.MarketType, c.SpotMarketOptions = cmp.Or(c.MarketType,
-		machinev1.MarketTypeSpot), &machinev1.SpotMarketOptions{MaxPrice: &price}
+	c.MarketType = cmp.Or(c.MarketType, machinev1.MarketTypeSpot)
+	c.SpotMarketOptions = &machinev1.SpotMarketOptions{MaxPrice: &price}
 }
 
-// plainRef keeps only what a reference goes by.
-func plainRef(ref machinev1.AWSResourceReference) machinev1.AWSResourceReference {
+// normalRef keeps only the parts of a reference that a launch uses.
+func normalRef(ref machinev1.AWSResourceReference) machinev1.AWSResourceReference {
 	if idOf(ref) != "" {
 		return machinev1.AWSResourceReference{ID: ref.ID}
 	}
 	for n, f := range ref.Filters {
-		ref.Filters[n].Values = cloud.Unordered(f.Values)
+		ref.Filters[n].Values = sdkutil.Unordered(f.Values)
 	}
-	return machinev1.AWSResourceReference{ARN: sdkutil.Optional(value(ref.ARN)), Filters: cloud.Unordered(ref.Filters)}
+	return machinev1.AWSResourceReference{ARN: sdkutil.Optional(value(ref.ARN)),
+		Filters: sdkutil.Unordered(ref.Filters)}
 }
 
-// plainTags returns the tags that would be sent, but for those that name the Machine.
-func (c config) plainTags(own []machinev1.TagSpecification) (tags []machinev1.TagSpecification) {
+// normalTags returns the tags that would be sent, except those that identify the Machine.
+func (c config) normalTags(own []machinev1.TagSpecification) (tags []machinev1.TagSpecification) {
 	for _, t := range tagList(c.tagsWith(own)) {
-		if !isIdentity(*t.Key) {
+		if !isIdentityTag(*t.Key) {
 			tags = append(tags, machinev1.TagSpecification{Name: *t.Key, Value: *t.Value})
 		}
 	}
 	return tags
 }
 
-func plainDevices(devices []machinev1.BlockDeviceMappingSpec) []machinev1.BlockDeviceMappingSpec {
-	devices = slices.DeleteFunc(devices, skipped)
+func normalDevices(devices []machinev1.BlockDeviceMappingSpec) []machinev1.BlockDeviceMappingSpec {
+	devices = slices.DeleteFunc(devices, isEmptyDevice)
 	for n, d := range devices {
-		plain := machinev1.BlockDeviceMappingSpec{DeviceName: sdkutil.Optional(value(d.DeviceName))}
+		normal := machinev1.BlockDeviceMappingSpec{DeviceName: sdkutil.Optional(value(d.DeviceName))}
 		switch {
 		case d.EBS != nil:
-			plain.EBS = plainVolume(*d.EBS)
+			normal.EBS = normalVolume(*d.EBS)
 		case d.NoDevice != nil:
-			plain.NoDevice = new("")
+			normal.NoDevice = new("")
 		default:
-			plain.VirtualName = d.VirtualName
+			normal.VirtualName = d.VirtualName
 		}
-		devices[n] = plain
+		devices[n] = normal
 	}
-	return cloud.Unordered(devices)
+	return sdkutil.Unordered(devices)
 }
 
-func plainVolume(ebs machinev1.EBSBlockDeviceSpec) *machinev1.EBSBlockDeviceSpec {
-	sent := volume(ebs)
-	plain := &machinev1.EBSBlockDeviceSpec{
+func normalVolume(ebs machinev1.EBSBlockDeviceSpec) *machinev1.EBSBlockDeviceSpec {
+	sent := volumeRequest(ebs)
+	normal := &machinev1.EBSBlockDeviceSpec{
 		Encrypted:     new(value(sent.Encrypted)),
 		KMSKey:        machinev1.AWSResourceReference{ID: sent.KmsKeyId},
 		Iops:          new(int64(value(sent.Iops))),
@@ -128,9 +132,9 @@ func plainVolume(ebs machinev1.EBSBlockDeviceSpec) *machinev1.EBSBlockDeviceSpec
 		VolumeSize:    new(value(ebs.VolumeSize)),
 		VolumeType:    new(value(ebs.VolumeType)),
 	}
-	if *plain.VolumeType == "gp3" {
-		plain.Iops, plain.ThroughputMib = new(cmp.Or(*plain.Iops, gp3IOPS)), new(cmp.Or(*plain.ThroughputMib,
-			gp3Throughput))
+	if *normal.VolumeType == "gp3" {
+		normal.Iops = new(cmp.Or(*normal.Iops, gp3IOPS))
+		normal.ThroughputMib = new(cmp.Or(*normal.ThroughputMib, gp3Throughput))
 	}
-	return plain
+	return normal
 }

@@ -23,7 +23,8 @@ type config struct {
 func parse(m cloud.Machine) (config, error) {
 	c := config{machine: m}
 	c.AWSMachineProviderConfig, c.found = cloud.Read[machinev1.AWSMachineProviderConfig](m.ProviderSpec)
-	if c.decoded = c.found.Err() == nil; c.decoded {
+	c.decoded = c.found.Err() == nil
+	if c.decoded {
 		c.found = append(c.found, validate(c)...)
 	}
 	return c, c.found.Err()
@@ -47,7 +48,8 @@ func (c config) dynamicHost() bool {
 	return value(c.dedicatedHost().AllocationStrategy) == machinev1.AllocationStrategyDynamic
 }
 
-// memberships are "type/name". Machines store them, so the form never changes.
+// memberships returns the load balancers as "type/name". Machines store these names, so the format
+// never changes.
 func (c config) memberships() []string {
 	var names []string
 	for _, lb := range c.LoadBalancers {
@@ -65,8 +67,8 @@ func (c config) namesRootDevice() bool {
 	})
 }
 
-// idOf returns "" for a reference that goes by filters. Manifests spell an unset
-// ID both as null and as "".
+// idOf returns a reference's ID, or "" if the reference uses filters. Manifests spell an unset ID both
+// as null and as "".
 func idOf(ref machinev1.AWSResourceReference) string { return value(ref.ID) }
 
 // value returns what p points to, or zero.

@@ -23,7 +23,7 @@ const quotaScaleVariable = "MUSTER_AWS_QUOTA_SCALE"
 
 const (
 	stsTimeout = 30 * time.Second
-	// How long look-ups are kept.
+	// These are how long the results of searches, and facts that hardly change, are cached.
 	searchTTL = time.Minute
 	factTTL   = 24 * time.Hour
 )
@@ -42,9 +42,9 @@ type account struct {
 	subnets      *sdkutil.Cache[subnet]
 	groups       *sdkutil.Cache[[]string]
 	wavelength   *sdkutil.Cache[bool]
-	shapes       *sdkutil.Cache[cloud.Shape]
+	sizes        *sdkutil.Cache[cloud.Shape]
 	targetGroups *sdkutil.Cache[[]elbv2types.TargetGroup]
-	domains      domainBook
+	domains      domainCache
 	allocations  allocations
 	listings     listings
 	terminations terminations
@@ -54,10 +54,10 @@ type account struct {
 type connection struct {
 	region string
 	client *http.Client
-	// The endpoints are nil where the SDK's own apply.
+	// An endpoint is nil if the SDK's default applies.
 	ec2, classic, network, sts *string
-	// stsTimeout ends a request for credentials. The SDK sends it without its
-	// caller's deadline, and every later call of the account waits for it.
+	// stsTimeout limits a request for credentials. The SDK sends that request without the caller's
+	// deadline, and every later call of the account waits for it.
 	stsTimeout time.Duration
 }
 
@@ -87,13 +87,13 @@ func (p provider) Connect(ctx context.Context, access cloud.Access) (cloud.Accou
 		subnets:      sdkutil.NewCache[subnet](searchTTL, p.now),
 		groups:       sdkutil.NewCache[[]string](searchTTL, p.now),
 		wavelength:   sdkutil.NewCache[bool](factTTL, p.now),
-		shapes:       sdkutil.NewCache[cloud.Shape](factTTL, p.now),
+		sizes:        sdkutil.NewCache[cloud.Shape](factTTL, p.now),
 		targetGroups: sdkutil.NewCache[[]elbv2types.TargetGroup](searchTTL, p.now),
 		listings:     listings{byCluster: map[string]listing{}},
 	}, nil
 }
 
-// config takes nothing from the process's environment or files.
+// config returns the SDK's configuration, which takes nothing from the process's environment or files.
 func (c connection) config(endpoint *string, credentials aws.CredentialsProvider) aws.Config {
 	return aws.Config{
 		Region:       c.region,
@@ -104,9 +104,9 @@ func (c connection) config(endpoint *string, credentials aws.CredentialsProvider
 	}
 }
 
-// readOnlyBodies hides the WriteTo method of request bodies. The SDK closes a body
-// as soon as the answer begins, and WriteTo then fails; if net/http has yet to take
-// its last look at the body, it drops the connection in the middle of the answer.
+// readOnlyBodies hides the WriteTo method of request bodies. The SDK closes a body as soon as the
+// answer begins, and WriteTo then fails. If net/http has not yet finished with the body, it reacts to
+// that failure by dropping the connection in the middle of the answer.
 type readOnlyBodies struct{ client *http.Client }
 
 func (c readOnlyBodies) Do(r *http.Request) (*http.Response, error) {
@@ -118,7 +118,8 @@ func (c readOnlyBodies) Do(r *http.Request) (*http.Response, error) {
 
 func (c connection) stsClient(credentials aws.CredentialsProvider) *sts.Client {
 	client := *c.client
-	client.Timeout, c.client = c.stsTimeout, &client
+	client.Timeout = c.stsTimeout
+	c.client = &client
 	return sts.NewFromConfig(c.config(c.sts, credentials), sts.WithAPIOptions(requireSession))
 }
 
@@ -142,10 +143,7 @@ func (p provider) connection(access cloud.Access) (connection, error) {
 		stsTimeout: stsTimeout,
 	}
 	for _, endpoint := range []*string{c.ec2, c.classic, c.network, c.sts} {
-		if endpoint == nil {
-			continue
-		}
-		if u, err := url.Parse(*endpoint); err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		if endpoint != nil && !isHTTPURL(*endpoint) {
 			return connection{}, cloud.Errorf(cloud.Blocked, "the AWS endpoint %q is not an http or https URL",
 				*endpoint)
 		}
@@ -153,8 +151,16 @@ func (p provider) connection(access cloud.Access) (connection, error) {
 	return c, nil
 }
 
-// endpoint prefers the environment to the platform, so that no object in the
-// cluster can lead a controller away from where it was pointed.
+func isHTTPURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" {
+		return false
+	}
+	return u.Scheme == "http" || u.Scheme == "https"
+}
+
+// endpoint returns a service's custom endpoint, or nil. The environment overrides the platform, so
+// that no object in the cluster can redirect a controller that was configured with an endpoint.
 func (p provider) endpoint(platform cloud.Platform, service, variableSuffix string) *string {
 	endpoint := cmp.Or(p.getenv("AWS_ENDPOINT_URL_"+variableSuffix), p.getenv("AWS_ENDPOINT_URL"))
 	for _, e := range value(platform.Status.AWS).ServiceEndpoints {

@@ -26,7 +26,8 @@ func (provider) InfraKinds() cloud.InfraKinds {
 	}
 }
 
-// infraSpec is what can be carried of an AWSMachine's spec. Any other field blocks by name.
+// infraSpec has the fields of an AWSMachine's spec that can be converted. Any other field blocks the
+// hand-over, with a finding that names it.
 type infraSpec struct {
 	ProviderID string `json:"providerID,omitempty"`
 	InstanceID string `json:"instanceID,omitempty"`
@@ -107,7 +108,7 @@ type (
 	}
 	infraIgnition struct {
 		StorageType string `json:"storageType,omitempty"`
-		// Version is that of the stub which fetches user data from a bucket.
+		// Version is the Ignition version of the stub that fetches user data from a bucket.
 		Version string `json:"version,omitempty"`
 	}
 	infraCloudInit struct {
@@ -118,7 +119,7 @@ type (
 
 const (
 	enabled, disabled = "enabled", "disabled"
-	// plainUserData has the provider pass user data on untouched, as the Machine API does.
+	// plainUserData makes Cluster API pass user data on unchanged, as the Machine API does.
 	plainUserData = "UnencryptedUserData"
 )
 
@@ -140,13 +141,14 @@ type infraBalancer struct {
 	Type string `json:"loadBalancerType"`
 }
 
-// lenient reads what it can. It is for objects that their CRD has already checked.
-func lenient[T any](raw json.RawMessage) (v T) {
+// decodeLeniently decodes what it can and ignores errors. It is for objects that their CRD has already
+// validated.
+func decodeLeniently[T any](raw json.RawMessage) (v T) {
 	_ = json.Unmarshal(raw, &v) // a part that does not decode reads as unset
 	return v
 }
 
-// balancers are the ones that a control-plane Machine belongs to.
+// balancers returns the load balancers that a control-plane Machine belongs to.
 func (c infraCluster) balancers() (all []machinev1.LoadBalancerReference) {
 	kinds := map[string]machinev1.AWSLoadBalancerType{
 		"": machinev1.ClassicLoadBalancerType, "classic": machinev1.ClassicLoadBalancerType,
@@ -160,8 +162,9 @@ func (c infraCluster) balancers() (all []machinev1.LoadBalancerReference) {
 	return all
 }
 
-// foreignIdentity says why nothing shows that both APIs act in one account, or is empty.
-func (c infraCluster) foreignIdentity(credentials string) string {
+// identityProblem explains why the two APIs cannot be assumed to use the same AWS account. It returns
+// "" if they can.
+func (c infraCluster) identityProblem(credentials string) string {
 	if kind := c.Identity.Kind; credentials == "" && kind != "" && kind != "AWSClusterControllerIdentity" {
 		return "the AWSCluster acts as " + kind + " " + c.Identity.Name +
 			", and Muster has not been told which Secret that stands for"
@@ -184,7 +187,7 @@ type infraHost struct {
 }
 
 func (provider) ReadInfra(infra cloud.InfraSpec, rawStatus json.RawMessage, c cloud.InfraContext) cloud.InfraFacts {
-	spec, status := lenient[infraSpec](infra.Spec), lenient[infraStatus](rawStatus)
+	spec, status := decodeLeniently[infraSpec](infra.Spec), decodeLeniently[infraStatus](rawStatus)
 	// The providerID has the zone that the instance is really in.
 	var zone, id string
 	if parts := strings.Split(spec.ProviderID, "/"); len(parts) > 2 {
@@ -193,7 +196,7 @@ func (provider) ReadInfra(infra cloud.InfraSpec, rawStatus json.RawMessage, c cl
 	return cloud.InfraFacts{
 		ProviderID: spec.ProviderID, ID: cmp.Or(id, spec.InstanceID), Host: status.Host.ID,
 		State: status.State, Running: status.State == string(types.InstanceStateNameRunning),
-		Type: spec.InstanceType, Region: lenient[infraCluster](c.Cluster).Region,
+		Type: spec.InstanceType, Region: decodeLeniently[infraCluster](c.Cluster).Region,
 		Zone: cmp.Or(zone, infra.FailureDomain),
 	}
 }
@@ -204,7 +207,7 @@ func (provider) WriteInfraStatus(status json.RawMessage, s cloud.Status) json.Ra
 		fields["instanceState"] = encode(s.State)
 	}
 	if s.Host != "" {
-		// The provider releases an allocated host only if it finds it here.
+		// Cluster API releases an allocated host only if it finds the host's ID here.
 		fields["dedicatedHost"] = encode(infraHost{s.Host})
 	}
 	return withFields(status, fields)
@@ -213,11 +216,13 @@ func (provider) WriteInfraStatus(status json.RawMessage, s cloud.Status) json.Ra
 // withFields sets an object's fields, and removes those given as nil. An object
 // that needs no change comes back byte for byte, and an empty one as nil.
 func withFields(raw json.RawMessage, set map[string]json.RawMessage) json.RawMessage {
-	fields, changed := map[string]json.RawMessage{}, false
-	maps.Copy(fields, lenient[map[string]json.RawMessage](raw))
+	fields := map[string]json.RawMessage{}
+	changed := false
+	maps.Copy(fields, decodeLeniently[map[string]json.RawMessage](raw))
 	for key, v := range set {
 		changed = changed || !bytes.Equal(fields[key], v)
-		if fields[key] = v; v == nil {
+		fields[key] = v
+		if v == nil {
 			delete(fields, key)
 		}
 	}

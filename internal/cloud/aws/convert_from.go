@@ -25,8 +25,8 @@ func (f *infraFindings) block(path, format string, args ...any) {
 	f.Add(cloud.SeverityError, strings.TrimSuffix("spec."+path, "."), format, args...)
 }
 
-// only blocks a value that is set, and is not the one that the Machine API always uses.
-func only[T comparable](f *infraFindings, path string, got, always T) {
+// blockOtherValue blocks a value that is set and differs from the one that the Machine API always uses.
+func blockOtherValue[T comparable](f *infraFindings, path string, got, always T) {
 	var unset T
 	if got != unset && got != always {
 		f.block(path, "is %v, and the Machine API always launches with %v", got, always)
@@ -39,7 +39,7 @@ func (provider) FromInfra(
 	f := new(infraFindings)
 	spec, found := cloud.Read[infraSpec](infra.Spec)
 	for _, one := range found {
-		if one.Message == cloud.UnknownField {
+		if one.Severity == cloud.SeverityWarning { // Read warns only of unknown fields.
 			one.Message = "the Machine API has no such setting"
 		}
 		f.block(strings.TrimPrefix(strings.TrimPrefix(one.Path, cloud.SpecPath), "."), "%s", one.Message)
@@ -48,9 +48,9 @@ func (provider) FromInfra(
 		return nil, f.Findings
 	}
 	before, _ := parse(m)
-	cluster := lenient[infraCluster](context.Cluster)
+	cluster := decodeLeniently[infraCluster](context.Cluster)
 	f.checkFixed(*spec, fixedInfra(before))
-	if reason := cluster.foreignIdentity(context.Credentials); reason != "" {
+	if reason := cluster.identityProblem(context.Credentials); reason != "" {
 		f.block("", "%s", reason)
 	}
 
@@ -75,9 +75,9 @@ func (provider) FromInfra(
 		PlacementGroupPartition: sdkutil.Optional(spec.PlacementGroupPartition),
 		MarketType:              spec.MarketType,
 		CapacityReservationID:   spec.CapacityReservationID,
-		NetworkInterfaceType:    keyOf(f, "networkInterfaceType", interfaceTypes, spec.NetworkInterfaceType),
+		NetworkInterfaceType:    convertBack(f, "networkInterfaceType", interfaceTypes, spec.NetworkInterfaceType),
 		MetadataServiceOptions: machinev1.MetadataServiceOptions{
-			Authentication: keyOf(f, "instanceMetadataOptions.httpTokens", httpTokens,
+			Authentication: convertBack(f, "instanceMetadataOptions.httpTokens", httpTokens,
 				types.HttpTokensState(spec.MetadataOptions.Tokens)),
 		},
 	}
@@ -119,25 +119,26 @@ func (provider) FromInfra(
 	return m.ProviderSpec, f.Findings
 }
 
-// checkFixed checks the fields that a providerSpec has no say in.
+// checkFixed checks the fields that a providerSpec cannot express.
 func (f *infraFindings) checkFixed(spec, fixed infraSpec) {
 	const metadata = "instanceMetadataOptions."
-	only(f, metadata+"httpEndpoint", spec.MetadataOptions.Endpoint, fixed.MetadataOptions.Endpoint)
-	only(f, metadata+"httpPutResponseHopLimit", spec.MetadataOptions.HopLimit, fixed.MetadataOptions.HopLimit)
-	only(f, metadata+"instanceMetadataTags", spec.MetadataOptions.Tags, fixed.MetadataOptions.Tags)
+	blockOtherValue(f, metadata+"httpEndpoint", spec.MetadataOptions.Endpoint, fixed.MetadataOptions.Endpoint)
+	blockOtherValue(f, metadata+"httpPutResponseHopLimit", spec.MetadataOptions.HopLimit,
+		fixed.MetadataOptions.HopLimit)
+	blockOtherValue(f, metadata+"instanceMetadataTags", spec.MetadataOptions.Tags, fixed.MetadataOptions.Tags)
 	if spec.MetadataOptions.IPv6 != disabled { // The CRD's default, even in a dual-stack cluster.
-		only(f, metadata+"httpProtocolIpv6", spec.MetadataOptions.IPv6, fixed.MetadataOptions.IPv6)
+		blockOtherValue(f, metadata+"httpProtocolIpv6", spec.MetadataOptions.IPv6, fixed.MetadataOptions.IPv6)
 	}
-	only(f, "assignPrimaryIPv6", spec.AssignPrimaryIPv6, cmp.Or(fixed.AssignPrimaryIPv6, disabled))
+	blockOtherValue(f, "assignPrimaryIPv6", spec.AssignPrimaryIPv6, cmp.Or(fixed.AssignPrimaryIPv6, disabled))
 	if spec.PrivateDNSName != (infraDNSName{}) && spec.PrivateDNSName != fixed.PrivateDNSName {
 		f.block("privateDnsName", "the Machine API chooses this by the cluster's IP family")
 	}
 	// Naming a reservation already means using only that one.
 	if preference := spec.ReservationPreference; preference != "" && spec.CapacityReservationID == "" {
-		only(f, "capacityReservationPreference", preference, "Open")
+		blockOtherValue(f, "capacityReservationPreference", preference, "Open")
 	}
 
-	// The provider's defaults only warn: they are there whether anyone chose them or not.
+	// Cluster API's defaults cause only a warning, because they are present even if nobody chose them.
 	const exposed = "the Machine API passes user data to new instances as it is, not through %s"
 	switch backend := spec.CloudInit.Backend; {
 	case backend != "" && backend != "secrets-manager":
@@ -149,8 +150,9 @@ func (f *infraFindings) checkFixed(spec, fixed infraSpec) {
 	}
 }
 
-// keyOf reads backwards a table that launches use.
-func keyOf[K, V ~string](f *infraFindings, path string, table map[K]V, v V) K {
+// convertBack returns the providerSpec's value that table maps to v. It blocks a value that the table
+// does not have.
+func convertBack[K, V ~string](f *infraFindings, path string, table map[K]V, v V) K {
 	for key, candidate := range table {
 		if candidate == v {
 			return key
@@ -171,7 +173,7 @@ func (f *infraFindings) tagsFrom(
 ) (list []machinev1.TagSpecification) {
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		list = append(list, machinev1.TagSpecification{Name: key, Value: tags[key]})
-		if !carriedTag(key, tags[key], clusterID) {
+		if !tagHasEffect(key, tags[key], clusterID) {
 			f.block(fmt.Sprintf("%s[%s]", path, key), "the Machine API takes Name and cluster tags from the Machine")
 		}
 	}
@@ -180,7 +182,7 @@ func (f *infraFindings) tagsFrom(
 
 func (s infraSpec) blockDevices() (devices []machinev1.BlockDeviceMappingSpec) {
 	if s.RootVolume != nil {
-		// The provider names the root device after the image's, whatever the spec says.
+		// Cluster API takes the root device's name from the image, whatever the spec says.
 		devices = append(devices, machinev1.BlockDeviceMappingSpec{EBS: s.RootVolume.from()})
 	}
 	for _, v := range s.NonRootVolumes {
@@ -205,7 +207,8 @@ func (v infraVolume) from() *machinev1.EBSBlockDeviceSpec {
 }
 
 func (f *infraFindings) hostFrom(spec infraSpec, clusterID string) *machinev1.HostPlacement {
-	affinity := cmp.Or(keyOf(f, "hostAffinity", affinities, spec.HostAffinity), machinev1.HostAffinityAnyAvailable)
+	affinity := cmp.Or(convertBack(f, "hostAffinity", affinities, spec.HostAffinity),
+		machinev1.HostAffinityAnyAvailable)
 	host := &machinev1.HostPlacement{Affinity: &affinity}
 	switch {
 	case spec.DynamicHostAllocation != nil:

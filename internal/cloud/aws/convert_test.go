@@ -29,7 +29,7 @@ func convertible(fields string) cloud.Machine {
 		ClusterID: "prod",
 		ProviderSpec: withFields(
 			[]byte(plainProviderSpec),
-			lenient[map[string]json.RawMessage]([]byte("{"+fields+"}")),
+			decodeLeniently[map[string]json.RawMessage]([]byte("{"+fields+"}")),
 		),
 	}
 }
@@ -241,7 +241,7 @@ func TestAWSMachineFields(t *testing.T) {
 		`"hostAffinity": "host", "tenancy": "host"`:                                       "error spec",
 	} {
 		infra := base
-		infra.Spec = withFields(base.Spec, lenient[map[string]json.RawMessage]([]byte("{"+fields+"}")))
+		infra.Spec = withFields(base.Spec, decodeLeniently[map[string]json.RawMessage]([]byte("{"+fields+"}")))
 		_, found := provider{}.FromInfra(infra, cloud.Machine{Name: "a", ClusterID: "prod"}, plainContext)
 		var got []string
 		for _, f := range found {
@@ -275,7 +275,7 @@ func TestWhatTheAWSClusterDecides(t *testing.T) {
 		convertible(`"credentialsSecret": null`),
 		cloud.InfraContext{Cluster: []byte(balanced), ControlPlane: true},
 	)
-	got := lenient[machinev1.AWSMachineProviderConfig](raw)
+	got := decodeLeniently[machinev1.AWSMachineProviderConfig](raw)
 	if value(got.KeyName) != "shared" || len(got.LoadBalancers) != 1 || got.CredentialsSecret != nil {
 		t.Errorf("want the cluster's key and load balancer, and still no Secret; got %s", raw)
 	}
@@ -285,7 +285,7 @@ func TestDualStackIsCarried(t *testing.T) {
 	m := convertible("")
 	m.Platform.Status.AWS = &configv1.AWSPlatformStatus{IPFamily: configv1.DualStackIPv6Primary}
 	infra, _ := provider{}.ToInfra(m, plainContext)
-	if spec := lenient[infraSpec](
+	if spec := decodeLeniently[infraSpec](
 		infra.Spec,
 	); spec.AssignPrimaryIPv6 != enabled || !spec.PrivateDNSName.AAAARecord ||
 		spec.MetadataOptions.IPv6 != enabled {

@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// What Cluster API's AWS provider admits.
+// These patterns match the values that Cluster API's AWS provider accepts.
 var (
 	infraTagText = regexp.MustCompile(`^[a-zA-Z0-9\s_.:=+@/-]*$`)
 	infraHostID  = regexp.MustCompile(`^h-[0-9a-f]{17}$`)
@@ -28,14 +28,15 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 	if !c.decoded {
 		return cloud.InfraSpec{}, c.found
 	}
-	// Parse's warnings name the fields that have no effect, and those are left behind.
+	// Parse's warnings name the fields that have no effect. Those fields are not converted.
 	f := &findings{c.found}
 	f.compareWithCluster(c, context)
 	if f.Withdraw("metadata") {
 		f.Refuse("metadata", "an AWSMachine has no place for it")
 	}
 	spec := fixedInfra(c)
-	spec.InstanceType, spec.SSHKeyName = c.InstanceType, new(value(c.KeyName))
+	spec.InstanceType = c.InstanceType
+	spec.SSHKeyName = new(value(c.KeyName))
 	spec.CPUOptions.ConfidentialCompute = value(value(c.CPUOptions).ConfidentialCompute)
 	spec.MetadataOptions.Tokens = string(cmp.Or(httpTokens[c.MetadataServiceOptions.Authentication],
 		types.HttpTokensStateOptional))
@@ -43,15 +44,16 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 		f.Warn("metadataServiceOptions.authentication",
 			"not set, so Cluster API allows IMDSv1, on a running instance too; set Required to prevent that")
 	}
-	spec.AMI.ID, spec.IAMInstanceProfile = f.referenceTo("ami", c.AMI).ID, f.referenceTo("iamInstanceProfile",
-		value(c.IAMInstanceProfile)).ID
+	spec.AMI.ID = f.referenceTo("ami", c.AMI).ID
+	spec.IAMInstanceProfile = f.referenceTo("iamInstanceProfile", value(c.IAMInstanceProfile)).ID
 	if len(c.AMI.Filters) > 0 {
-		f.instead("ami.filters", "Cluster API takes an image only by id")
+		f.refuseInstead("ami.filters", "Cluster API takes an image only by id")
 	}
 	spec.AdditionalTags = f.tagsTo("tags", c.Tags, m.ClusterID)
 
-	spec.Subnet, spec.PublicIP, spec.NetworkInterfaceType = f.referenceTo("subnet",
-		c.Subnet), c.PublicIP, interfaceTypes[c.NetworkInterfaceType]
+	spec.Subnet = f.referenceTo("subnet", c.Subnet)
+	spec.PublicIP = c.PublicIP
+	spec.NetworkInterfaceType = interfaceTypes[c.NetworkInterfaceType]
 	for n, group := range c.SecurityGroups {
 		spec.SecurityGroups = append(spec.SecurityGroups, f.referenceTo(fmt.Sprintf("securityGroups[%d]", n), group))
 	}
@@ -65,7 +67,8 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 		UserDataSecret: value(c.UserDataSecret).Name}, f.Findings
 }
 
-// fixedInfra returns what a providerSpec has no say in, as a launch by the Machine API has it.
+// fixedInfra returns the fields that a providerSpec cannot express, with the values that the Machine
+// API launches with.
 func fixedInfra(c config) infraSpec {
 	spec := infraSpec{
 		Ignition:        &infraIgnition{StorageType: plainUserData},
@@ -82,25 +85,25 @@ func fixedInfra(c config) infraSpec {
 	return spec
 }
 
-// instead refuses a field, in place of whatever Parse said of it.
-func (f *findings) instead(path, format string, args ...any) {
+// refuseInstead refuses a field, and drops any earlier finding about that field.
+func (f *findings) refuseInstead(path, format string, args ...any) {
 	f.Withdraw(path)
 	f.Refuse(path, format, args...)
 }
 
-// compareWithCluster checks the fields that Cluster API settles once for all Machines.
+// compareWithCluster checks the fields that Cluster API sets once, on the AWSCluster, for all Machines.
 func (f *findings) compareWithCluster(c config, context cloud.InfraContext) {
-	cluster := lenient[infraCluster](context.Cluster)
+	cluster := decodeLeniently[infraCluster](context.Cluster)
 	switch region := cmp.Or(cluster.Region, c.platform().Region); {
 	case c.region() == "":
 		f.Withdraw("placement.region")
 	case region != "" && c.region() != region:
-		f.instead("placement.region", "is %s, but Cluster API launches in %s", c.region(), region)
+		f.refuseInstead("placement.region", "is %s, but Cluster API launches in %s", c.region(), region)
 	}
 
 	switch name, want := value(c.CredentialsSecret).Name, cmp.Or(context.Credentials, usualCredentials); {
-	case cluster.foreignIdentity(context.Credentials) != "":
-		f.Refuse("credentialsSecret", "%s", cluster.foreignIdentity(context.Credentials))
+	case cluster.identityProblem(context.Credentials) != "":
+		f.Refuse("credentialsSecret", "%s", cluster.identityProblem(context.Credentials))
 	case name == "":
 		f.Warn("credentialsSecret", "not set; Cluster API's identity must be in the same account as Muster's")
 	case name != want:
@@ -125,7 +128,9 @@ func (f *findings) compareWithCluster(c config, context cloud.InfraContext) {
 
 	for _, t := range c.platform().ResourceTags {
 		own := slices.ContainsFunc(c.Tags, func(own machinev1.TagSpecification) bool { return own.Name == t.Key })
-		if got, ok := cluster.AdditionalTags[t.Key]; !own && (!ok || got != t.Value) {
+		got, ok := cluster.AdditionalTags[t.Key]
+		fromCluster := ok && got == t.Value
+		if !own && !fromCluster {
 			f.Add(cloud.SeverityWarning, cloud.SpecPath,
 				"Cluster API adds the Infrastructure's tag %q only if the AWSCluster's additionalTags has it", t.Key)
 		}
@@ -134,7 +139,7 @@ func (f *findings) compareWithCluster(c config, context cloud.InfraContext) {
 
 func (f *findings) referenceTo(path string, ref machinev1.AWSResourceReference) infraReference {
 	if value(ref.ARN) != "" {
-		f.instead(path+".arn", "Cluster API takes no ARN here")
+		f.refuseInstead(path+".arn", "Cluster API takes no ARN here")
 	}
 	if id := idOf(ref); id != "" || len(ref.Filters) == 0 {
 		return infraReference{ID: id}
@@ -142,18 +147,22 @@ func (f *findings) referenceTo(path string, ref machinev1.AWSResourceReference) 
 	return infraReference{Filters: ref.Filters}
 }
 
-// carriedTag reports whether a tag has an effect in the Machine API.
-func carriedTag(key, value, clusterID string) bool {
-	return !isIdentity(key) || key == clusterTagPrefix+clusterID && value == owned
+// tagHasEffect reports whether a tag in a providerSpec has an effect in the Machine API.
+func tagHasEffect(key, value, clusterID string) bool {
+	if !isIdentityTag(key) {
+		return true
+	}
+	return key == clusterTagPrefix+clusterID && value == owned
 }
 
 func (f *findings) tagsTo(path string, tags []machinev1.TagSpecification, clusterID string) map[string]string {
 	out := map[string]string{}
 	for n, t := range slices.Backward(tags) {
-		if !carriedTag(t.Name, t.Value, clusterID) {
+		if !tagHasEffect(t.Name, t.Value, clusterID) {
 			continue
 		}
-		if out[t.Name] = t.Value; !infraTagText.MatchString(t.Name + t.Value) {
+		out[t.Name] = t.Value
+		if !infraTagText.MatchString(t.Name + t.Value) {
 			f.Refuse(fmt.Sprintf("%s[%d]", path, n),
 				"Cluster API allows only letters, digits, spaces and _.:/=+-@ in a tag")
 		}
@@ -165,16 +174,16 @@ func (f *findings) volumesTo(spec *infraSpec, devices []machinev1.BlockDeviceMap
 	for n, d := range devices {
 		path := fmt.Sprintf("blockDevices[%d]", n)
 		if d.NoDevice != nil {
-			f.instead(path+".noDevice", "Cluster API cannot suppress an image's device")
+			f.refuseInstead(path+".noDevice", "Cluster API cannot suppress an image's device")
 		}
 		if value(d.VirtualName) != "" {
-			f.instead(path+".virtualName", "Cluster API cannot map an instance store")
+			f.refuseInstead(path+".virtualName", "Cluster API cannot map an instance store")
 		}
 		if d.EBS == nil {
 			continue
 		}
 		// This is the volume that a launch would ask for.
-		ebs := volume(*d.EBS)
+		ebs := volumeRequest(*d.EBS)
 		v := infraVolume{
 			DeviceName: value(d.DeviceName), Size: int64(value(ebs.VolumeSize)), Type: string(ebs.VolumeType),
 			IOPS: int64(value(ebs.Iops)), Throughput: value(ebs.Throughput), Encrypted: ebs.Encrypted,
@@ -188,7 +197,7 @@ func (f *findings) volumesTo(spec *infraSpec, devices []machinev1.BlockDeviceMap
 			v.Size = usualVolumeSize
 			f.Warn(path+".ebs.volumeSize", "not set, and Cluster API needs one, so it becomes %d", usualVolumeSize)
 		} else if v.Size < minVolumeSize {
-			f.instead(path+".ebs.volumeSize", "Cluster API needs at least %d", minVolumeSize)
+			f.refuseInstead(path+".ebs.volumeSize", "Cluster API needs at least %d", minVolumeSize)
 		}
 		if v.DeviceName == "" {
 			spec.RootVolume = &v
@@ -202,9 +211,9 @@ func (f *findings) volumesTo(spec *infraSpec, devices []machinev1.BlockDeviceMap
 }
 
 func (f *findings) placementTo(spec *infraSpec, c config) {
-	spec.Tenancy, spec.PlacementGroupName, spec.PlacementGroupPartition = c.Placement.Tenancy, c.PlacementGroupName, value(
-		c.PlacementGroupPartition,
-	)
+	spec.Tenancy = c.Placement.Tenancy
+	spec.PlacementGroupName = c.PlacementGroupName
+	spec.PlacementGroupPartition = value(c.PlacementGroupPartition)
 	affinity := cmp.Or(value(value(c.Placement.Host).Affinity), machinev1.HostAffinityAnyAvailable)
 	spec.HostAffinity, spec.HostID = affinities[affinity], c.dedicatedHost().ID
 	const path = "placement.host."

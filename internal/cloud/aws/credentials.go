@@ -32,9 +32,9 @@ var tokenDirs = []string{
 	"/var/run/secrets/eks.amazonaws.com/serviceaccount",
 }
 
-// credentials returns the Secret's identity, or the controller's own when no
-// Secret is named. A Secret never meets the SDK's default chain, so it can
-// neither fall through to that chain nor use its means to run programs.
+// credentials returns the Secret's identity, or the controller's own when no Secret is named. A Secret
+// is never given to the SDK's default credential chain. It therefore cannot fall back to the
+// controller's identity, or use the chain's ability to run programs.
 func (p provider) credentials(
 	ctx context.Context, conn connection, secret map[string][]byte,
 ) (aws.CredentialsProvider, error) {
@@ -53,7 +53,7 @@ func (p provider) ownCredentials(ctx context.Context, conn connection) (aws.Cred
 	if id, key := p.getenv("AWS_ACCESS_KEY_ID"), p.getenv("AWS_SECRET_ACCESS_KEY"); id != "" && key != "" {
 		return credentials.NewStaticCredentialsProvider(id, key, p.getenv("AWS_SESSION_TOKEN")), nil
 	}
-	// The chain needs a client of the SDK's own kind, in order to adapt it.
+	// The default chain modifies its HTTP client, and can do that only with the SDK's own type of client.
 	client := awshttp.NewBuildableClient().WithTimeout(conn.stsTimeout).WithTransportOptions(func(t *http.Transport) {
 		if ours, ok := conn.client.Transport.(*http.Transport); ok {
 			t.TLSClientConfig = ours.TLSClientConfig.Clone()
@@ -86,7 +86,7 @@ type secretIdentity struct {
 	tokenDirs []string
 }
 
-// credentials follows source_profile from the named profile; via is the way there.
+// credentials follows source_profile from the named profile. via lists the profiles that led here.
 func (s secretIdentity) credentials(name string, via []string) (aws.CredentialsProvider, error) {
 	p, ok := s.file[name]
 	switch {
@@ -139,7 +139,7 @@ func (p profile) staticKeys() (aws.CredentialsProvider, error) {
 			return nil, badSecret("%s is missing", key)
 		}
 	}
-	// A stray line break would only show later, as a request that cannot be sent.
+	// Without this check, an accidental line break would show only later, as a request that cannot be sent.
 	if strings.ContainsFunc(p[accessKeyKey]+p[sessionTokenKey], func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, badSecret("%s or %s holds a character that cannot be part of one", accessKeyKey, sessionTokenKey)
 	}

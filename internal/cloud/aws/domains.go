@@ -15,28 +15,29 @@ const (
 	domainTTL     = 10 * time.Minute
 	domainRetry   = 30 * time.Second
 	domainTimeout = 5 * time.Second
-	// domainPatience is how many reads of instances may fail for want of a VPC's domains.
-	domainPatience = 2
+	// maxDomainFailures is how many reads of instances may fail because a VPC's domains cannot be read.
+	maxDomainFailures = 2
 )
 
-// A domainBook holds the DHCP domain names of each VPC.
-type domainBook struct {
+// A domainCache keeps the DHCP domain names of each VPC.
+type domainCache struct {
 	mu   sync.Mutex
 	vpcs map[string]domainEntry
 }
 
 type domainEntry struct {
 	names []string
-	// due is when to read them again. It is zero until there is an answer to give.
+	// due is when to read the names again. It is zero until a read succeeds or is given up on.
 	due      time.Time
 	failures int
 }
 
-// domainsOf keeps the last names that it read through any failure. Before the
-// first, as after a restart, going on without them would take names off Machines
-// only to put them back; so it fails, but just domainPatience times, and not at
-// all when the permission is missing.
-func (a *account) domainsOf(ctx context.Context, vpc string) ([]string, error) {
+// loadDomains returns a VPC's domain names. If a read fails, it returns the names of the last good read.
+//
+// After a restart there are no earlier names, and going on without any would remove addresses from
+// Machines only to put them back later. So the error is returned then, but at most maxDomainFailures
+// times, and never if the cause is a missing permission.
+func (a *account) loadDomains(ctx context.Context, vpc string) ([]string, error) {
 	b := &a.domains
 	b.mu.Lock()
 	entry := b.vpcs[vpc]
@@ -48,13 +49,15 @@ func (a *account) domainsOf(ctx context.Context, vpc string) ([]string, error) {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	switch entry = b.vpcs[vpc]; {
+	entry = b.vpcs[vpc]
+	switch {
 	case err == nil:
 		entry = domainEntry{names: names, due: a.now().Add(domainTTL)}
-	case entry.due.IsZero() && entry.failures < domainPatience && !denied(err):
+	case entry.due.IsZero() && entry.failures < maxDomainFailures && !denied(err):
 		entry.failures++
 	default:
-		entry.due, err = a.now().Add(domainRetry), nil
+		entry.due = a.now().Add(domainRetry)
+		err = nil
 	}
 	if b.vpcs == nil {
 		b.vpcs = map[string]domainEntry{}

@@ -8,9 +8,9 @@ import (
 
 type ec2Call[In, Out any] func(context.Context, *In, ...func(*ec2.Options)) (*Out, error)
 
-// ec2API holds the calls that Muster makes. If an account held the client itself,
-// reflection could reach its other 700 methods, and the linker would keep them all:
-// a quarter of the binary.
+// ec2API has only the EC2 calls that Muster makes. If an account kept the client itself, reflection
+// could reach the client's other 700 methods. The linker would then keep them all, and they would be a
+// quarter of the binary.
 type ec2API struct {
 	AllocateHosts             ec2Call[ec2.AllocateHostsInput, ec2.AllocateHostsOutput]
 	CreateTags                ec2Call[ec2.CreateTagsInput, ec2.CreateTagsOutput]
@@ -31,8 +31,7 @@ type ec2API struct {
 func callsOf(c *ec2.Client) ec2API {
 	return ec2API{
 		c.AllocateHosts, c.CreateTags, c.DescribeAvailabilityZones, c.DescribeDhcpOptions, c.DescribeHosts,
-		c.DescribeImages,
-		c.DescribeInstanceTypes, c.DescribeInstances, c.DescribeSecurityGroups, c.DescribeSubnets, c.DescribeVpcs,
-		c.ReleaseHosts, c.RunInstances, c.TerminateInstances,
+		c.DescribeImages, c.DescribeInstanceTypes, c.DescribeInstances, c.DescribeSecurityGroups, c.DescribeSubnets,
+		c.DescribeVpcs, c.ReleaseHosts, c.RunInstances, c.TerminateInstances,
 	}
 }

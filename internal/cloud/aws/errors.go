@@ -13,12 +13,16 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// An apiError is a classified error that remembers AWS's code.
+// An apiError is a classified error together with what AWS answered.
 type apiError struct {
-	code       string
-	classified *cloud.Error
+	// action is the call that failed.
+	action string
+	// code and message are AWS's own.
+	code, message string
+	classified    *cloud.Error
 }
 
 func (e *apiError) Error() string { return e.classified.Message }
@@ -38,8 +42,8 @@ func denied(err error) bool {
 	return codeOf(err) == "UnauthorizedOperation" || codeOf(err) == "AccessDenied"
 }
 
-// classes holds the codes whose meaning their HTTP status does not give. EC2
-// reports throttling and shortages as server errors, yet both are definite.
+// classes has the error codes whose class does not follow from their HTTP status. For example, EC2
+// reports throttling and shortages as server errors, although both are definite refusals.
 var classes = map[string]cloud.Class{
 	"RequestLimitExceeded":         cloud.Throttled,
 	"RequestResourceCountExceeded": cloud.Throttled,
@@ -66,7 +70,7 @@ var classes = map[string]cloud.Class{
 	"ReservationCapacityExceeded":          cloud.NoCapacity,
 	"SpotMaxPriceTooLow":                   cloud.NoCapacity,
 	"UnfulfillableCapacity":                cloud.NoCapacity,
-	// Mostly a type that the zone does not offer.
+	// This mostly means that the zone does not have the instance type.
 	"Unsupported": cloud.NoCapacity,
 
 	"MaxSpotInstanceCountExceeded": cloud.Quota,
@@ -83,12 +87,13 @@ func classOf(code string, status int) cloud.Class {
 	if class, ok := classes[code]; ok {
 		return class
 	}
+	clientError := status == http.StatusBadRequest || status == http.StatusNotFound
 	switch {
 	case status == http.StatusTooManyRequests:
 		return cloud.Throttled
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return cloud.Unauthorised
-	case code == noCode || (status != http.StatusBadRequest && status != http.StatusNotFound):
+	case code == noCode || !clientError:
 		return cloud.Unknown
 	case strings.HasSuffix(code, "LimitExceeded"):
 		return cloud.Quota
@@ -96,35 +101,36 @@ func classOf(code string, status int) cloud.Class {
 	return cloud.Blocked
 }
 
-// changeable matches the parts of AWS's messages that differ between two
-// identical failures: a blob, a request ID, a time, a string to sign.
-var changeable = regexp.MustCompile(
-	`(?s)\s*(Encoded authorization failure message:|\(Service:|\(?Request ?I[Dd]:|: \d{8}T\d{6}Z|: current date/time|\n).*`,
-)
+// varyingText matches the parts of AWS's messages that differ between two identical failures: an
+// encoded message, a request ID, a time or a string to sign.
+var varyingText = regexp.MustCompile(`(?s)\s*(Encoded authorization failure message:|\(Service:|\(?Request ?I[Dd]:` +
+	`|: \d{8}T\d{6}Z|: current date/time|\n).*`)
 
-// classify never returns Invalid: only a caller that knows the spec may, through blame.
+// classify turns an SDK error into a classified one. The class is never Invalid, because only the
+// caller knows whether the request was built from the spec (see blame.go).
 func classify(action string, err error) error {
 	answer, isAPI := errors.AsType[smithy.APIError](err)
 	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	if !isAPI || !answered {
-		return cloud.TransportError(action, err)
+		return sdkutil.TransportError(action, err)
 	}
 	code, status := answer.ErrorCode(), response.HTTPStatusCode()
-	e := cloud.Errorf(classOf(code, status), "%s: %s: %s", action, code,
-		changeable.ReplaceAllString(answer.ErrorMessage(), ""))
+	message := varyingText.ReplaceAllString(answer.ErrorMessage(), "")
+	e := cloud.Errorf(classOf(code, status), "%s: %s: %s", action, code, message)
 	if code == noCode {
 		e.Message = action + ": HTTP status " + strconv.Itoa(status)
 	}
 	if ms, err := strconv.ParseUint(response.Response.Header.Get("X-Amz-Retry-After"), 10, 32); err == nil {
 		e.RetryAfter = time.Duration(ms) * time.Millisecond
 	}
-	return &apiError{code: code, classified: e}
+	return &apiError{action: action, code: code, message: message, classified: e}
 }
 
-// credentialsError is never Unknown: without credentials, nothing was sent. It is
-// not Unauthorised when STS gave no verdict on them.
+// credentialsError classifies a failure to get credentials. The class is never Unknown, because
+// nothing is sent without credentials. If STS failed without rejecting the credentials, the class is
+// not Unauthorised either.
 func credentialsError(err error) error {
-	// The SDK does not wrap this error.
+	// The SDK gives this error no type or code, so only its text identifies it.
 	if strings.Contains(err.Error(), "unable to read file") {
 		return cloud.Errorf(cloud.Unauthorised, "cannot read the web identity token file")
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// allocations remembers the hosts that this process allocated, until their
-// release, because a search may not show them yet.
+// allocations remembers the dedicated hosts that this process allocated and has not yet released,
+// because a search may not show a new host.
 type allocations struct {
 	mu     sync.Mutex
 	owners map[string]string
@@ -43,7 +43,8 @@ func (s *allocations) of(owner string) []string {
 	})
 }
 
-// launchOnOwnHost leaves no host behind a refusal: an idle host costs as much as a full one.
+// launchOnOwnHost launches on a dedicated host that is allocated for the Machine. If the launch is
+// refused it releases the host, because an idle host costs as much as a full one.
 func (a *account) launchOnOwnHost(ctx context.Context, l launch) (cloud.Instance, error) {
 	var err error
 	if l.host, err = a.acquireHost(ctx, l); err != nil {
@@ -58,7 +59,7 @@ func (a *account) launchOnOwnHost(ctx context.Context, l launch) (cloud.Instance
 		return cloud.Instance{}, cloud.Errorf(cloud.Unknown, "%v; its dedicated host is not released yet: %v", refusal,
 			err)
 	}
-	// Each attempt has another host, and the same refusal must read the same.
+	// Each attempt has a new host, but a repeated refusal must have the same message.
 	refusal.Message = strings.ReplaceAll(refusal.Message, l.host, "(released)")
 	return cloud.Instance{}, refusal
 }
@@ -66,7 +67,7 @@ func (a *account) launchOnOwnHost(ctx context.Context, l launch) (cloud.Instance
 // acquireHost reuses the host of an earlier launch where it fits, releases any
 // other, and otherwise allocates one.
 func (a *account) acquireHost(ctx context.Context, l launch) (string, error) {
-	hosts, err := a.hostsOf(ctx, l.config)
+	hosts, err := a.findHosts(ctx, l.config)
 	if err != nil {
 		return "", err
 	}
@@ -90,9 +91,9 @@ func (l launch) fits(h types.Host) bool {
 		h.State != types.AllocationStatePermanentFailure && h.State != types.AllocationStateUnderAssessment
 }
 
-// allocateHost is idempotent for one launch token. When a refusal released the
-// token's host and the request comes again, the next host's token derives from
-// the released one, so that replays still agree.
+// allocateHost is idempotent for one launch token. If a refusal released the token's host and the same
+// launch is sent again, EC2 answers with the released host. The next client token is then derived from
+// that host's ID, so that every replay arrives at the same new host.
 func (a *account) allocateHost(ctx context.Context, l launch) (string, error) {
 	for previous := "host"; ; {
 		out, err := call(ctx, a, a.ec2.AllocateHosts, &ec2.AllocateHostsInput{
@@ -105,14 +106,14 @@ func (a *account) allocateHost(ctx context.Context, l launch) (string, error) {
 				Tags: tagList(l.hostTags())}},
 		})
 		if err != nil {
-			return "", l.explain(err)
+			return "", l.blameSpec(err)
 		}
 		if len(out.HostIds) != 1 || out.HostIds[0] == previous {
 			return "", cloud.Errorf(cloud.Unknown, "AllocateHosts: the answer does not name one new host")
 		}
 		id := out.HostIds[0]
 		a.allocations.add(id, l.machine.Owner)
-		// In doubt, go on: RunInstances refuses a released host itself.
+		// If the host cannot be read, the launch goes on, because RunInstances itself refuses a released host.
 		if h, err := a.describeHost(ctx, id); err != nil || !released(value(h)) {
 			return id, nil //nolint:nilerr // see above
 		}
@@ -142,11 +143,12 @@ func (a *account) describeHost(ctx context.Context, id string) (*types.Host, err
 	return &out.Hosts[0], nil
 }
 
-// hostsOf returns the unreleased hosts that were allocated for a Machine, by ID.
-func (a *account) hostsOf(ctx context.Context, c config) ([]types.Host, error) {
+// findHosts returns the unreleased hosts that were allocated for a Machine, sorted by ID. It also
+// drops released hosts from a.allocations.
+func (a *account) findHosts(ctx context.Context, c config) ([]types.Host, error) {
 	hosts, err := allPages(func(token *string) ([]types.Host, *string, error) {
 		// tag-key is the only tag filter that DescribeHosts documents.
-		in := &ec2.DescribeHostsInput{Filter: exactly("tag-key", cloud.OwnerTag), MaxResults: new(int32(500)),
+		in := &ec2.DescribeHostsInput{Filter: exactFilter("tag-key", cloud.OwnerTag), MaxResults: new(int32(500)),
 			NextToken: token}
 		out, err := call(ctx, a, a.ec2.DescribeHosts, in)
 		return value(out).Hosts, value(out).NextToken, err
@@ -176,16 +178,18 @@ func (a *account) hostsOf(ctx context.Context, c config) ([]types.Host, error) {
 	return hosts, nil
 }
 
-// ownsHost asks for more than providerStatus, which anyone may edit.
+// ownsHost reports whether a host was allocated for the Machine. The ID in providerStatus is not proof
+// enough, because anyone may edit it.
 func (c config) ownsHost(h types.Host) bool {
 	m, tags := c.machine, tagMap(h.Tags)
 	cluster := tags[clusterTagPrefix+m.ClusterID]
-	if owner, marked := tags[cloud.OwnerTag]; marked {
+	if owner, tagged := tags[cloud.OwnerTag]; tagged {
 		return owner == m.Owner && cluster == owned
 	}
 	// The original's host may have no tag at all.
-	unclaimed := cluster == "" && len(clustersOf(tags)) == 0
-	return m.Adopted && c.dynamicHost() && value(h.HostId) == m.Host && (cluster == owned || unclaimed)
+	inNoCluster := cluster == "" && len(clustersOf(tags)) == 0
+	tagsAllow := cluster == owned || inNoCluster
+	return m.Adopted && c.dynamicHost() && value(h.HostId) == m.Host && tagsAllow
 }
 
 // releaseHost succeeds once the host is released, by this call or an earlier one.
@@ -195,7 +199,7 @@ func (a *account) releaseHost(ctx context.Context, id string) error {
 		return err
 	}
 	if !slices.Contains(out.Successful, id) {
-		// "Not found" is no proof, since a new host may not be readable yet.
+		// "Not found" does not prove a release, because a new host may not be readable yet.
 		if h, err := a.describeHost(ctx, id); err != nil || !released(value(h)) {
 			reason := "EC2 gave no reason"
 			for _, item := range out.Unsuccessful {
@@ -212,10 +216,10 @@ func (a *account) Release(ctx context.Context, m cloud.Machine) error {
 	// A broken spec must not keep a host from being released.
 	c, _ := parse(m)
 	if m.Adopted && m.Host == "" && !c.dynamicHost() {
-		// There is no host, and the original's credentials may not be allowed to ask.
+		// There is no host, and the original's credentials may lack the permission to search for one.
 		return nil
 	}
-	hosts, err := a.hostsOf(ctx, c)
+	hosts, err := a.findHosts(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -223,12 +227,12 @@ func (a *account) Release(ctx context.Context, m cloud.Machine) error {
 	for _, h := range hosts {
 		remaining = append(remaining, a.releaseHost(ctx, value(h.HostId)))
 	}
-	return together(remaining)
+	return joinErrors(remaining)
 }
 
-// markShared tells the cluster's uninstaller to keep a host that the user
-// supplied. A launch does not need the permission to do so.
-func (a *account) markShared(ctx context.Context, id, clusterID string) error {
+// tagHostShared tags a host that the user supplied, so that the cluster's uninstaller keeps it. If the
+// permission for that is missing, the launch still goes ahead.
+func (a *account) tagHostShared(ctx context.Context, id, clusterID string) error {
 	h, err := a.describeHost(ctx, id)
 	if key := clusterTagPrefix + clusterID; h != nil && tagMap(h.Tags)[key] == "" {
 		err = a.tag(ctx, map[string]string{key: shared}, id)

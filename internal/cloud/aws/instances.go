@@ -22,8 +22,8 @@ const (
 
 var wildcards = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`)
 
-// exactly returns a filter in whose values nothing is a wildcard.
-func exactly(name string, values ...string) []types.Filter {
+// exactFilter returns a filter that matches the values literally, with wildcards escaped.
+func exactFilter(name string, values ...string) []types.Filter {
 	filter := types.Filter{Name: &name}
 	for _, v := range values {
 		filter.Values = append(filter.Values, wildcards.Replace(v))
@@ -31,8 +31,7 @@ func exactly(name string, values ...string) []types.Filter {
 	return []types.Filter{filter}
 }
 
-// Lookup asks with filters even for IDs: in a list of IDs, one that EC2 does not
-// know fails the whole call.
+// Lookup uses filters even for IDs, because one unknown ID in the InstanceIds parameter fails the whole call.
 func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instance, error) {
 	wanted := map[string][]string{}
 	for _, ref := range refs {
@@ -43,15 +42,16 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	var searches [][]types.Filter
 	for _, filter := range slices.Sorted(maps.Keys(wanted)) {
 		slices.Sort(wanted[filter])
-		for batch := range slices.Chunk(slices.Compact(wanted[filter]), maxFilterValues) {
-			searches = append(searches, exactly(filter, batch...))
+		for chunk := range slices.Chunk(slices.Compact(wanted[filter]), maxFilterValues) {
+			searches = append(searches, exactFilter(filter, chunk...))
 		}
 	}
 	return a.search(ctx, searches...)
 }
 
-// filterFor returns no value for a ref that can match nothing. Anyone may edit
-// what a ref is made from, and one that EC2 rejects would fail all the others.
+// filterFor returns the filter and value that find a Ref. The value is "" if it could match nothing.
+// Anyone may edit the fields that a Ref is made from, and a value that EC2 rejects would fail the
+// lookup of every other Ref.
 func filterFor(ref cloud.Ref) (filter, v string) {
 	switch {
 	case ref.ID == "" && ref.Token != "":
@@ -69,7 +69,7 @@ func filterFor(ref cloud.Ref) (filter, v string) {
 	return filter, v
 }
 
-// search returns each instance that any of the searches finds, once, by ID.
+// search returns the instances that any of the searches finds, sorted by ID and without duplicates.
 func (a *account) search(ctx context.Context, searches ...[]types.Filter) ([]cloud.Instance, error) {
 	found := map[string]types.Instance{}
 	for _, filters := range searches {
@@ -83,7 +83,7 @@ func (a *account) search(ctx context.Context, searches ...[]types.Filter) ([]clo
 	}
 	instances := make([]cloud.Instance, 0, len(found))
 	for _, id := range slices.Sorted(maps.Keys(found)) {
-		domains, err := a.domainsOf(ctx, value(found[id].VpcId))
+		domains, err := a.loadDomains(ctx, value(found[id].VpcId))
 		if err != nil {
 			return nil, err
 		}

@@ -159,7 +159,7 @@ func TestUnreadableDomainsNeitherFlapNorFailForEver(t *testing.T) {
 	wantName("when a refresh fails", true)
 
 	r.restart()
-	for range domainPatience {
+	for range maxDomainFailures {
 		_, err := r.list()
 		wantError(t, err, cloud.Throttled, "DescribeDhcpOptions")
 	}

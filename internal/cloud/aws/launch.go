@@ -34,8 +34,9 @@ func launchFor(r cloud.Request) (launch, error) {
 	case r.Token == "" || json.Unmarshal(r.Choices, &l.choices) != nil || l.choices.Subnet == "":
 		return l, cloud.Errorf(cloud.Blocked, "the launch intent has no token or no readable choices")
 	case len(r.UserData) > maxUserData:
-		// Not Invalid: the Secret can be fixed without touching the Machine.
-		return l, sdkutil.WaitFor("userDataSecret", "the user data has %d bytes, and EC2 allows %d", len(r.UserData),
+		// The error is not Invalid, because the Secret can be fixed without touching the Machine.
+		return l, sdkutil.BlockedField("userDataSecret", "the user data has %d bytes, and EC2 allows %d",
+			len(r.UserData),
 			maxUserData)
 	}
 	return l, nil
@@ -49,27 +50,30 @@ func (a *account) runOne(ctx context.Context, l launch) (cloud.Instance, error) 
 	return launched[0], nil
 }
 
-// run returns the instances of the first few positions, and at least one.
+// run calls RunInstances. It returns at least one instance, and the instances fill the first positions
+// without a gap.
 func (a *account) run(ctx context.Context, l launch) ([]cloud.Instance, error) {
 	if l.host != "" && !l.dynamicHost() {
-		if err := a.markShared(ctx, l.host, l.machine.ClusterID); err != nil {
-			return nil, l.explain(err)
+		if err := a.tagHostShared(ctx, l.host, l.machine.ClusterID); err != nil {
+			return nil, l.blameSpec(err)
 		}
 	}
 	out, err := call(ctx, a, a.ec2.RunInstances, l.input())
 	if err != nil {
-		// A shortage must not slow the launches that try elsewhere.
+		// A refused launch gives its quota back, so that a shortage does not slow the launches that
+		// try other offerings.
 		if class := cloud.Classify(err).Class; class != cloud.Unknown && class != cloud.Throttled {
 			a.pacer.refund(instancesLaunched, l.count())
 		}
-		return nil, l.explain(err)
+		return nil, l.blameSpec(err)
 	}
-	if !accountsFor(out.Instances, l.count()) {
+	if !fillsFirstPositions(out.Instances, l.count()) {
 		return nil, cloud.Errorf(cloud.Unknown, "RunInstances: the answer does not say which instances were launched")
 	}
 	a.pacer.refund(instancesLaunched, l.count()-len(out.Instances))
-	// Nothing may hide a launch that succeeded. The next List adds any missing names.
-	domains, _ := a.domainsOf(ctx, value(out.Instances[0].VpcId))
+	// A successful launch must be reported even if the domains cannot be read. The next List adds any
+	// missing names.
+	domains, _ := a.loadDomains(ctx, value(out.Instances[0].VpcId))
 	var launched []cloud.Instance
 	for _, i := range out.Instances {
 		launched = append(launched, a.observe(i, domains))
@@ -77,9 +81,9 @@ func (a *account) run(ctx context.Context, l launch) ([]cloud.Instance, error) {
 	return launched, nil
 }
 
-// accountsFor reports whether an answer fills positions from the first on, each once.
-// Only such an answer proves the rest unfilled.
-func accountsFor(instances []types.Instance, count int) bool {
+// fillsFirstPositions reports whether an answer fills the positions from the first on, each exactly
+// once. Only such an answer proves that the remaining positions are unfilled.
+func fillsFirstPositions(instances []types.Instance, count int) bool {
 	filled := make([]bool, len(instances))
 	for _, i := range instances {
 		if n := int(value(i.AmiLaunchIndex)); n >= 0 && n < len(filled) && value(i.InstanceId) != "" {

@@ -27,14 +27,14 @@ func (a *account) inClassic(ctx context.Context, name string, i cloud.Instance) 
 	out, err := call(ctx, a, a.classic.DescribeLoadBalancers,
 		&elb.DescribeLoadBalancersInput{LoadBalancerNames: []string{name}})
 	return slices.ContainsFunc(value(out).LoadBalancerDescriptions, func(lb elbtypes.LoadBalancerDescription) bool {
-		return slices.ContainsFunc(lb.Instances, func(member elbtypes.Instance) bool {
-			return value(member.InstanceId) == i.ID
+		return slices.ContainsFunc(lb.Instances, func(instance elbtypes.Instance) bool {
+			return value(instance.InstanceId) == i.ID
 		})
 	}), err
 }
 
 func (a *account) joinClassic(ctx context.Context, name string, i cloud.Instance) error {
-	if member, err := a.inClassic(ctx, name, i); err != nil || member {
+	if joined, err := a.inClassic(ctx, name, i); err != nil || joined {
 		return err
 	}
 	_, err := call(ctx, a, a.classic.RegisterInstancesWithLoadBalancer, &elb.RegisterInstancesWithLoadBalancerInput{
@@ -44,21 +44,21 @@ func (a *account) joinClassic(ctx context.Context, name string, i cloud.Instance
 }
 
 func (a *account) leaveClassic(ctx context.Context, name string, i cloud.Instance) error {
-	if member, err := a.inClassic(ctx, name, i); err != nil || !member {
+	if joined, err := a.inClassic(ctx, name, i); err != nil || !joined {
 		return err
 	}
 	_, err := call(ctx, a, a.classic.DeregisterInstancesFromLoadBalancer, &elb.DeregisterInstancesFromLoadBalancerInput{
 		LoadBalancerName: &name, Instances: []elbtypes.Instance{{InstanceId: &i.ID}},
 	})
-	// The original never asks this, so its credentials may lack the permission.
-	// A classic balancer drops a terminated instance by itself.
+	// The original never makes this call, so its credentials may lack the permission. That does no
+	// harm, because a classic load balancer drops a terminated instance by itself.
 	if denied(err) || codeOf(err) == "InvalidInstance" {
 		return nil
 	}
 	return err
 }
 
-// targetGroupsOf returns the groups of a network balancer that can hold an instance.
+// targetGroupsOf returns the target groups of a network load balancer that an instance can join.
 func (a *account) targetGroupsOf(ctx context.Context, name string) ([]elbv2types.TargetGroup, error) {
 	balancers, err := call(ctx, a, a.network.DescribeLoadBalancers,
 		&elbv2.DescribeLoadBalancersInput{Names: []string{name}})
@@ -79,23 +79,24 @@ func (a *account) targetGroupsOf(ctx context.Context, name string) ([]elbv2types
 	}), err
 }
 
-// targetID returns how the group knows the instance, or "" if it has no such address.
+// targetID returns the instance ID or address by which the group knows the instance. It returns "" if
+// the instance has no address of the group's IP family.
 func targetID(group elbv2types.TargetGroup, i cloud.Instance) string {
 	if group.TargetType == elbv2types.TargetTypeEnumInstance {
 		return i.ID
 	}
 	wantIPv6 := group.IpAddressType == elbv2types.TargetGroupIpAddressTypeEnumIpv6
 	for _, a := range i.Addresses {
-		if ip, err := netip.ParseAddr(a.Address); err == nil && a.Type == corev1.NodeInternalIP &&
-			ip.Is6() == wantIPv6 {
+		ip, err := netip.ParseAddr(a.Address)
+		if err == nil && a.Type == corev1.NodeInternalIP && ip.Is6() == wantIPv6 {
 			return a.Address
 		}
 	}
 	return ""
 }
 
-// registrations returns the target's entries in a group, one per port. One that
-// is draining has been deregistered already.
+// registrations returns the target's entries in a group, one for each port. It leaves out draining
+// entries, which have been deregistered already.
 func (a *account) registrations(
 	ctx context.Context, group elbv2types.TargetGroup, id string,
 ) ([]elbv2types.TargetDescription, error) {
@@ -117,7 +118,7 @@ func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance
 	groups, err := a.targetGroups.Load(ctx, name, func() ([]elbv2types.TargetGroup, error) {
 		groups, err := a.targetGroupsOf(ctx, name)
 		if err == nil && len(groups) == 0 {
-			err = sdkutil.WaitFor("loadBalancers", "%s has no target group of instances or addresses", name)
+			err = sdkutil.BlockedField("loadBalancers", "%s has no target group of instances or addresses", name)
 		}
 		return groups, err
 	})
@@ -131,7 +132,7 @@ func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance
 func (a *account) joinGroup(ctx context.Context, group elbv2types.TargetGroup, i cloud.Instance) error {
 	id := targetID(group, i)
 	if id == "" {
-		return sdkutil.WaitFor("loadBalancers", "the instance has no address that %s takes",
+		return sdkutil.BlockedField("loadBalancers", "the instance has no address that %s takes",
 			value(group.TargetGroupArn))
 	}
 	if found, err := a.registrations(ctx, group, id); err != nil || len(found) > 0 {

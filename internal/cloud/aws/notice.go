@@ -23,7 +23,7 @@ type instanceMetadata struct {
 	token string
 }
 
-// item reads a piece of metadata that is absent until something happens.
+// item reads a metadata item that exists only after some event.
 func (e *instanceMetadata) item(ctx context.Context, path string) (text string, present bool, err error) {
 	read := func() (string, error) {
 		return e.Ask(ctx, http.MethodGet, "/latest/meta-data/"+path, "X-aws-ec2-metadata-token", e.token)
@@ -32,8 +32,8 @@ func (e *instanceMetadata) item(ctx context.Context, path string) (text string, 
 		text, err = read()
 	}
 	if e.token == "" || cloud.MetadataRefused(err, http.StatusUnauthorized) {
-		if e.token, err = e.Ask(ctx, http.MethodPut, "/latest/api/token", "X-aws-ec2-metadata-token-ttl-seconds",
-			"21600"); err != nil {
+		e.token, err = e.Ask(ctx, http.MethodPut, "/latest/api/token", "X-aws-ec2-metadata-token-ttl-seconds", "21600")
+		if err != nil {
 			return "", false, fmt.Errorf("get an IMDSv2 token: %w", err)
 		}
 		text, err = read()

@@ -32,7 +32,9 @@ var launchFailures = map[string]cloud.Class{
 
 func (a *account) observe(i types.Instance, domains []string) cloud.Instance {
 	id, zone := value(i.InstanceId), value(value(i.Placement).AvailabilityZone)
-	tags, state, position := tagMap(i.Tags), value(i.State).Name, int(value(i.AmiLaunchIndex))
+	tags := tagMap(i.Tags)
+	state := value(i.State).Name
+	position := int(value(i.AmiLaunchIndex))
 	instance := cloud.Instance{
 		ID:         id,
 		ProviderID: "aws:///" + zone + "/" + id,
@@ -53,7 +55,7 @@ func (a *account) observe(i types.Instance, domains []string) cloud.Instance {
 		Addresses:  addressesOf(i, domains),
 		Created:    createdAt(i),
 	}
-	if unnamed(instance) {
+	if hasOnlyBatchTags(instance) {
 		instance.Disks = disksOf(i)
 	}
 	reason := value(i.StateReason)
@@ -77,7 +79,8 @@ func clustersOf(tags map[string]string) []string {
 	return clusters
 }
 
-// createdAt prefers the first interface's age: EC2's launch time moves with every start.
+// createdAt prefers the time at which the first interface was attached, because EC2's launch time
+// changes with every start.
 func createdAt(i types.Instance) time.Time {
 	for _, nic := range i.NetworkInterfaces {
 		if at := value(nic.Attachment); at.AttachTime != nil && value(at.DeviceIndex) == 0 {

@@ -19,8 +19,8 @@ const (
 	instancesTerminated = "TerminateInstances, by instance"
 )
 
-// quotas are the defaults per account, region and action. What is not listed is
-// an EC2 read.
+// quotas are AWS's defaults for each account, region and action. An action that is not listed is an
+// EC2 read, and has readQuota.
 var (
 	readQuota = quota{100, 20}
 	quotas    = map[string]quota{

@@ -8,10 +8,10 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// fileKey is the key of a Secret that holds a shared-config file.
+// fileKey is the key under which a Secret has a shared-config file.
 const fileKey = "credentials"
 
-// The settings of a profile. The first three are also keys of the other layout.
+// These are the settings of a profile. A Secret without a file has the first three as its own keys.
 const (
 	accessKeyKey    = "aws_access_key_id"
 	secretKeyKey    = "aws_secret_access_key"
@@ -24,8 +24,8 @@ const (
 	durationKey     = "duration_seconds"
 )
 
-// allowedSettings is an allow-list, so that a setting which a later SDK learns
-// gives a Secret's author nothing. The last three say nothing about identity.
+// allowedSettings is an allow-list, so that a Secret's author gains nothing from a setting that a
+// later SDK adds. The last three have no effect on the identity.
 var allowedSettings = []string{
 	accessKeyKey, secretKeyKey, sessionTokenKey,
 	roleKey, tokenFileKey, sourceKey, sessionNameKey, externalIDKey, durationKey,
@@ -34,7 +34,7 @@ var allowedSettings = []string{
 
 var (
 	sectionLine = regexp.MustCompile(`^\[\s*(?:profile\s+)?([^\]]*?)\s*\]$`)
-	// settingLine takes only names that cannot be a stray key, since errors repeat them.
+	// settingLine matches only names that cannot be a misplaced credential, because errors quote the name.
 	settingLine = regexp.MustCompile(`^((?i:[a-z][a-z0-9]*(?:_[a-z0-9]+)+)|[a-z]{1,12})\s*[=:]\s*(.*)$`)
 	comment     = regexp.MustCompile(`(^|\s)[#;].*`)
 )
@@ -44,7 +44,7 @@ type (
 	profiles map[string]profile
 )
 
-// badSecret never quotes a credential.
+// badSecret returns an error about the credentials Secret. Callers must not pass it a credential.
 func badSecret(format string, args ...any) error {
 	return cloud.Errorf(cloud.Unauthorised, "the credentials Secret: "+format, args...)
 }

@@ -1,8 +1,7 @@
-// Package aws is the provider for Amazon EC2.
+// Package aws is the provider for Amazon EC2. Start with launch.go and terminate.go.
 //
-// A launch is idempotent through EC2's client token. EC2 remembers a token only
-// within one zone, so Resolve pins the subnet, and with it the zone, before the
-// first attempt.
+// A launch is idempotent through EC2's client token. EC2 remembers a token only within one zone, so
+// Resolve fixes the subnet, and with it the zone, before the first attempt.
 package aws
 
 import (

@@ -22,25 +22,25 @@ type launch struct {
 	userData []byte
 	// host is the dedicated host, supplied or allocated.
 	host string
-	// owners are a batch's. A Machine that launches alone has none.
+	// owners has the owner at each position of a batch. It is nil for a single launch.
 	owners []string
 }
 
 func (l launch) count() int { return max(len(l.owners), 1) }
 
-func (l launch) birthTags() map[string]string {
+func (l launch) creationTags() map[string]string {
 	tags := l.launchTags(l.token, l.host)
 	if l.owners != nil {
 		delete(tags, nameTag)
 		delete(tags, cloud.OwnerTag)
-		maps.Copy(tags, rosterTags(l.owners))
+		maps.Copy(tags, batchTags(l.owners))
 	}
 	return tags
 }
 
-// input is a pure function of the launch: EC2 rejects a replay that differs at all.
+// input builds the request from the launch alone, because EC2 rejects a replay that differs at all.
 func (l launch) input() *ec2.RunInstancesInput {
-	tags := tagList(l.birthTags())
+	tags := tagList(l.creationTags())
 	return &ec2.RunInstancesInput{
 		ClientToken:                      new(l.token),
 		MinCount:                         new(int32(1)),
@@ -135,8 +135,8 @@ func (l launch) cpuOptions() *types.CpuOptionsRequest {
 	return sdkutil.Optional(types.CpuOptionsRequest{AmdSevSnp: sevSNP[value(value(l.CPUOptions).ConfidentialCompute)]})
 }
 
-// skipped reports whether a block device asks for nothing.
-func skipped(d machinev1.BlockDeviceMappingSpec) bool {
+// isEmptyDevice reports whether a block device asks for nothing.
+func isEmptyDevice(d machinev1.BlockDeviceMappingSpec) bool {
 	return d.EBS == nil && d.NoDevice == nil && value(d.VirtualName) == ""
 }
 
@@ -145,10 +145,10 @@ func (l launch) blockDevices() []types.BlockDeviceMapping {
 	for _, d := range l.BlockDevices {
 		mapping := types.BlockDeviceMapping{DeviceName: new(cmp.Or(value(d.DeviceName), l.choices.RootDevice))}
 		switch {
-		case skipped(d):
+		case isEmptyDevice(d):
 			continue
 		case d.EBS != nil:
-			mapping.Ebs = volume(*d.EBS)
+			mapping.Ebs = volumeRequest(*d.EBS)
 		case d.NoDevice != nil:
 			mapping.NoDevice = new("")
 		default:
@@ -163,8 +163,8 @@ func takesIOPS(kind types.VolumeType) bool {
 	return kind == types.VolumeTypeIo1 || kind == types.VolumeTypeIo2 || kind == types.VolumeTypeGp3
 }
 
-// volume leaves out zeros and empty strings, which manifests use for "unset".
-func volume(ebs machinev1.EBSBlockDeviceSpec) *types.EbsBlockDevice {
+// volumeRequest leaves out zeros and empty strings, which manifests use for "unset".
+func volumeRequest(ebs machinev1.EBSBlockDeviceSpec) *types.EbsBlockDevice {
 	v := &types.EbsBlockDevice{
 		DeleteOnTermination: new(true),
 		Encrypted:           ebs.Encrypted,
@@ -204,7 +204,8 @@ func (l launch) market() *types.InstanceMarketOptionsRequest {
 	case !l.spot():
 		return nil
 	}
-	// A persistent request would launch a second instance behind the Machine's back.
+	// The request is one-time, because a persistent one would launch a second instance that no Machine
+	// knows of.
 	return &types.InstanceMarketOptionsRequest{
 		MarketType: types.MarketTypeSpot,
 		SpotOptions: &types.SpotMarketOptions{

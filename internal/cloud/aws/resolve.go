@@ -16,14 +16,15 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// choices are stored in launch intents, so later releases must read them.
+// choices are what Resolve chose. They are stored in launch records, so later releases must be able to
+// read them.
 type choices struct {
 	Image      string   `json:"image"`
 	RootDevice string   `json:"rootDevice,omitempty"`
 	Subnet     string   `json:"subnet"`
 	Zone       string   `json:"zone"`
 	Groups     []string `json:"groups,omitempty"`
-	// Carrier says that the zone is a wavelength zone, whose public addresses are a carrier's.
+	// Carrier is true in a Wavelength zone, where public addresses belong to a mobile carrier.
 	Carrier bool `json:"carrier,omitempty"`
 }
 
@@ -53,7 +54,8 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 			return nil, err
 		}
 	}
-	// The wait for this quota can be long. Here it costs no write, and no send window.
+	// Waiting for this quota can take long. It is done here, before the launch record is written and
+	// the send window opens.
 	if err := a.pacer.wait(ctx, instancesLaunched); err != nil {
 		return nil, err
 	}
@@ -108,7 +110,7 @@ func (a *account) findImage(ctx context.Context, c config) (image, error) {
 		}
 		images = slices.DeleteFunc(images, func(i types.Image) bool { return i.State != types.ImageStateAvailable })
 		if len(images) == 0 {
-			return image{}, sdkutil.WaitFor("ami", "no available image matches %s", q)
+			return image{}, sdkutil.BlockedField("ami", "no available image matches %s", q)
 		}
 		// Creation dates are all in UTC and of one length, so they sort as text.
 		newest := slices.MaxFunc(images, func(x, y types.Image) int {
@@ -139,7 +141,7 @@ func (a *account) findSubnet(ctx context.Context, c config) (subnet, error) {
 			return subnet{}, blame("subnet", err)
 		}
 		if len(subnets) == 0 {
-			return subnet{}, sdkutil.WaitFor("subnet", "no subnet matches %s", q)
+			return subnet{}, sdkutil.BlockedField("subnet", "no subnet matches %s", q)
 		}
 		first := slices.MinFunc(subnets, func(x, y types.Subnet) int {
 			return cmp.Compare(value(x.SubnetId), value(y.SubnetId))
@@ -148,8 +150,8 @@ func (a *account) findSubnet(ctx context.Context, c config) (subnet, error) {
 	})
 }
 
-// findGroups lets an entry match nothing while another matches, as the original
-// does: installers list the group names of several releases side by side.
+// findGroups returns the security groups' IDs. As in the original, an entry may match nothing as long
+// as another matches, because installers list the group names of several OpenShift versions together.
 func (a *account) findGroups(ctx context.Context, refs []machinev1.AWSResourceReference) ([]string, error) {
 	var queries []query
 	for _, ref := range refs {
@@ -165,7 +167,7 @@ func (a *account) findGroups(ctx context.Context, refs []machinev1.AWSResourceRe
 			ids = append(ids, found...)
 		}
 		if len(ids) == 0 && len(refs) > 0 {
-			return nil, sdkutil.WaitFor("securityGroups", "no security group matches any of %v", queries)
+			return nil, sdkutil.BlockedField("securityGroups", "no security group matches any of %v", queries)
 		}
 		slices.Sort(ids)
 		return slices.Compact(ids), nil
@@ -194,7 +196,7 @@ func (a *account) isWavelength(ctx context.Context, zone string) (bool, error) {
 			return false, err
 		}
 		if len(out.AvailabilityZones) == 0 {
-			return false, sdkutil.WaitFor("placement.availabilityZone", "AWS does not list the zone %s", zone)
+			return false, sdkutil.BlockedField("placement.availabilityZone", "AWS does not list the zone %s", zone)
 		}
 		return value(out.AvailabilityZones[0].ZoneType) == "wavelength-zone", nil
 	})

@@ -10,8 +10,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// requireSession turns a reply of STS that lacks part of a session into an error. The
-// SDK would dereference the part in a goroutine of its own, out of cloud.Guard's reach.
+// requireSession returns an error if a reply from STS lacks part of a session. Otherwise the SDK would
+// dereference the missing part in a goroutine of its own, where cloud.Guard cannot catch the panic.
 func requireSession(stack *middleware.Stack) error {
 	check := func(ctx context.Context, in middleware.InitializeInput,
 		next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
@@ -19,9 +19,9 @@ func requireSession(stack *middleware.Stack) error {
 		whole := true
 		switch reply := out.Result.(type) {
 		case *sts.AssumeRoleOutput:
-			whole = wholeSession(value(value(reply).Credentials))
+			whole = completeSession(value(value(reply).Credentials))
 		case *sts.AssumeRoleWithWebIdentityOutput:
-			whole = wholeSession(value(value(reply).Credentials))
+			whole = completeSession(value(value(reply).Credentials))
 		}
 		if err == nil && !whole {
 			err = cloud.Errorf(cloud.Unauthorised, "STS answered without a whole session")
@@ -31,6 +31,6 @@ func requireSession(stack *middleware.Stack) error {
 	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("RequireSession", check), middleware.Before)
 }
 
-func wholeSession(c ststypes.Credentials) bool {
+func completeSession(c ststypes.Credentials) bool {
 	return c.AccessKeyId != nil && c.SecretAccessKey != nil && c.SessionToken != nil && c.Expiration != nil
 }

@@ -11,38 +11,38 @@ import (
 )
 
 func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
-	// Faults elsewhere in the spec do not change the size of its type.
+	// Errors elsewhere in the spec do not change the size of its instance type.
 	c, err := parse(m)
 	if c.InstanceType == "" {
 		return cloud.Shape{}, err
 	}
-	return a.shapes.Load(ctx, c.InstanceType, func() (cloud.Shape, error) {
+	return a.sizes.Load(ctx, c.InstanceType, func() (cloud.Shape, error) {
 		in := &ec2.DescribeInstanceTypesInput{InstanceTypes: []types.InstanceType{types.InstanceType(c.InstanceType)}}
 		out, err := call(ctx, a, a.ec2.DescribeInstanceTypes, in)
 		if err != nil {
 			return cloud.Shape{}, blame("instanceType", err)
 		}
 		if len(out.InstanceTypes) == 0 {
-			return cloud.Shape{}, sdkutil.WaitFor("instanceType", "region %s does not offer %s", a.region,
+			return cloud.Shape{}, sdkutil.BlockedField("instanceType", "region %s does not offer %s", a.region,
 				c.InstanceType)
 		}
-		return shapeOf(out.InstanceTypes[0]), nil
+		return sizeOf(out.InstanceTypes[0]), nil
 	})
 }
 
-func shapeOf(info types.InstanceTypeInfo) cloud.Shape {
-	shape := cloud.Shape{
+func sizeOf(info types.InstanceTypeInfo) cloud.Shape {
+	size := cloud.Shape{
 		VCPUs:     int64(value(value(info.VCpuInfo).DefaultVCpus)),
 		MemoryMiB: value(value(info.MemoryInfo).SizeInMiB),
 		Arch:      "amd64",
 	}
 	for _, gpu := range value(info.GpuInfo).Gpus {
-		shape.GPUs += int64(value(gpu.Count))
+		size.GPUs += int64(value(gpu.Count))
 	}
 	for _, arch := range value(info.ProcessorInfo).SupportedArchitectures {
 		if arch == types.ArchitectureTypeArm64 || arch == types.ArchitectureTypeArm64Mac {
-			shape.Arch = "arm64"
+			size.Arch = "arm64"
 		}
 	}
-	return shape
+	return size
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// Sync tries every step, so that one broken balancer keeps the instance out of no other.
+// Sync tries every step, so that one broken load balancer does not keep the instance out of the others.
 func (a *account) Sync(ctx context.Context, m cloud.Machine, i cloud.Instance) error {
 	c, err := parse(m)
 	if err != nil {
@@ -23,8 +23,8 @@ func (a *account) Sync(ctx context.Context, m cloud.Machine, i cloud.Instance) e
 		return ok && got == want
 	})
 	var failures []error
-	if len(lacking) > 0 && unnamed(i) {
-		failures = append(failures, a.name(ctx, c, i, lacking))
+	if len(lacking) > 0 && hasOnlyBatchTags(i) {
+		failures = append(failures, a.tagBatchInstance(ctx, c, i, lacking))
 	} else if len(lacking) > 0 {
 		failures = append(failures, a.tag(ctx, lacking, i.ID))
 	}
@@ -35,7 +35,7 @@ func (a *account) Sync(ctx context.Context, m cloud.Machine, i cloud.Instance) e
 			failures = append(failures, a.joinNetwork(ctx, name, i))
 		}
 	}
-	return together(failures)
+	return joinErrors(failures)
 }
 
 func (a *account) Leave(ctx context.Context, _ cloud.Machine, i cloud.Instance, memberships []string) error {
@@ -46,7 +46,7 @@ func (a *account) Leave(ctx context.Context, _ cloud.Machine, i cloud.Instance, 
 		if classic {
 			leave = a.leaveClassic
 		}
-		// A balancer that does not or cannot exist has no members.
+		// An instance cannot be in a load balancer that does not or cannot exist.
 		if !balancerName.MatchString(name) {
 			continue
 		}
@@ -54,11 +54,11 @@ func (a *account) Leave(ctx context.Context, _ cloud.Machine, i cloud.Instance, 
 			failures = append(failures, err)
 		}
 	}
-	return together(failures)
+	return joinErrors(failures)
 }
 
-// together reports every failure on one line, under the class of the first.
-func together(failures []error) error {
+// joinErrors returns one error that lists every failure on one line, and has the class of the first.
+func joinErrors(failures []error) error {
 	e := cloud.Classify(errors.Join(failures...))
 	if e == nil {
 		return nil

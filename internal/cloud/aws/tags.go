@@ -17,26 +17,29 @@ const (
 	clusterTagPrefix = "kubernetes.io/cluster/"
 	owned            = "owned"
 	shared           = "shared"
-	// hostTag holds the ID of the host that was allocated for an instance. Nothing
-	// else about an instance tells that host from one that its user supplied.
+	// hostTag has the ID of the dedicated host that was allocated for an instance. Nothing else about
+	// an instance distinguishes that host from one that the user supplied.
 	hostTag = "muster-host"
 
 	maxTags = 50
 )
 
-// isMark reports whether a tag says that Muster created a resource.
-func isMark(key string) bool {
-	return key == cloud.OwnerTag || key == cloud.TokenTag || key == hostTag || strings.HasPrefix(key, rosterTagPrefix)
+// isMusterTag reports whether a key belongs to one of the tags that Muster puts on what it creates.
+func isMusterTag(key string) bool {
+	return key == cloud.OwnerTag || key == cloud.TokenTag || key == hostTag || strings.HasPrefix(key, batchTagPrefix)
 }
 
-// isIdentity reports whether a tag says which Machine or cluster a resource is for.
-func isIdentity(key string) bool { return key == nameTag || strings.HasPrefix(key, clusterTagPrefix) }
+// isIdentityTag reports whether a key belongs to a tag that names a resource's Machine or cluster.
+func isIdentityTag(key string) bool {
+	return key == nameTag || strings.HasPrefix(key, clusterTagPrefix)
+}
 
-// tags returns what must stay on the instance. It holds none of Muster's marks,
-// so that adopting an instance changes nothing in the cloud.
+// tags returns the tags that must stay on the instance. Muster's own tags are not among them, so that
+// adopting an instance changes nothing in the cloud.
 func (c config) tags() map[string]string { return c.tagsWith(c.Tags) }
 
-// tagsWith lays the given tags over the platform's, and the Machine's identity over both.
+// tagsWith merges the platform's tags, the given tags and the Machine's identity tags. Later ones
+// override earlier ones.
 func (c config) tagsWith(own []machinev1.TagSpecification) map[string]string {
 	tags := map[string]string{}
 	for _, t := range c.platform().ResourceTags {
@@ -46,13 +49,13 @@ func (c config) tagsWith(own []machinev1.TagSpecification) map[string]string {
 	for _, t := range slices.Backward(own) {
 		tags[t.Name] = t.Value
 	}
-	maps.DeleteFunc(tags, func(key, _ string) bool { return isMark(key) || isIdentity(key) })
+	maps.DeleteFunc(tags, func(key, _ string) bool { return isMusterTag(key) || isIdentityTag(key) })
 	tags[nameTag] = c.machine.Name
 	tags[clusterTagPrefix+c.machine.ClusterID] = owned
 	return tags
 }
 
-// launchTags returns what an instance and its volumes are born with.
+// launchTags returns the tags that an instance and its volumes are created with.
 func (c config) launchTags(token, host string) map[string]string {
 	tags := c.tags()
 	tags[cloud.OwnerTag] = c.machine.Owner
@@ -63,7 +66,7 @@ func (c config) launchTags(token, host string) map[string]string {
 	return tags
 }
 
-// hostTags returns what an allocated host is born with.
+// hostTags returns the tags that a dedicated host is allocated with.
 func (c config) hostTags() map[string]string {
 	tags := c.tagsWith(c.ownHostTags())
 	tags[cloud.OwnerTag] = c.machine.Owner
@@ -74,7 +77,7 @@ func (c config) ownHostTags() []machinev1.TagSpecification {
 	return value(value(c.dedicatedHost().DynamicHostAllocation).Tags)
 }
 
-// tagList is sorted, so that a replayed request is identical.
+// tagList sorts the tags, so that a replayed request is identical.
 func tagList(tags map[string]string) []types.Tag {
 	var list []types.Tag
 	for _, key := range slices.Sorted(maps.Keys(tags)) {

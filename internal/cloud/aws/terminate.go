@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const (
@@ -19,18 +20,19 @@ const (
 	// Four calls a second stay within the quota.
 	terminationWindow = 250 * time.Millisecond
 	maxTerminations   = 200
-	// maxSplits bounds the search for bad IDs, for a missing permission makes them all bad.
+	// maxSplits limits the search for the IDs that EC2 refuses, because without the permission it
+	// refuses them all.
 	maxSplits = 32
 )
 
-// terminations gathers the instances that are to end at about the same time.
+// terminations groups the instances that are terminated at about the same time.
 type terminations struct {
 	mu   sync.Mutex
 	open *terminationGroup
 }
 
-// A terminationGroup is one call. Its first member makes it, and so it leaves within
-// the deadline of every member.
+// A terminationGroup is the instances that share one TerminateInstances call. The first caller to join
+// makes the call, so it is sent before the deadline of every caller.
 type terminationGroup struct {
 	ids []string
 	// outcomes has an entry for each ID that was answered, once done is closed.
@@ -39,7 +41,7 @@ type terminationGroup struct {
 	splits   int
 }
 
-// Terminate reports "not found" as Blocked: a new instance may not be readable yet.
+// Terminate reports "not found" as Blocked, because a new instance may not be visible yet.
 func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	if err := a.pacer.wait(ctx, instancesTerminated); err != nil {
 		return err
@@ -49,7 +51,7 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	}
 	g, first := a.terminations.join(i.ID)
 	if first {
-		a.lead(ctx, g)
+		a.sendAfterWindow(ctx, g)
 	}
 	select {
 	case <-g.done:
@@ -58,18 +60,19 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 		}
 		return cloud.Errorf(cloud.Unknown, "TerminateInstances: the answer does not name the instance")
 	case <-ctx.Done():
-		return cloud.TransportError("TerminateInstances", ctx.Err())
+		return sdkutil.TransportError("TerminateInstances", ctx.Err())
 	}
 }
 
-// terminateMissed shares no call, for EC2's "not found" refuses a whole list.
+// terminateMissed makes a call of its own, because one unknown ID makes EC2 refuse a whole list.
 func (a *account) terminateMissed(ctx context.Context, id string) error {
 	out, err := call(ctx, a, a.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: []string{id}})
 	terminated := func(c types.InstanceStateChange) bool {
 		return c.PreviousState != nil && c.PreviousState.Name == types.InstanceStateNameTerminated
 	}
 	unknown := codeOf(err) == "InvalidInstanceID.NotFound" || codeOf(err) == "InvalidInstanceID.Malformed"
-	if unknown || err == nil && slices.ContainsFunc(out.TerminatingInstances, terminated) {
+	alreadyTerminated := err == nil && slices.ContainsFunc(out.TerminatingInstances, terminated)
+	if unknown || alreadyTerminated {
 		return cloud.Errorf(cloud.NoSuchInstance, "TerminateInstances: instance %s is terminated or unknown", id)
 	}
 	return err
@@ -78,7 +81,8 @@ func (a *account) terminateMissed(ctx context.Context, id string) error {
 func (t *terminations) join(id string) (g *terminationGroup, first bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if first = t.open == nil || len(t.open.ids) == maxTerminations; first {
+	first = t.open == nil || len(t.open.ids) == maxTerminations
+	if first {
 		t.open = &terminationGroup{outcomes: map[string]error{}, done: make(chan struct{})}
 	}
 	if !slices.Contains(t.open.ids, id) {
@@ -87,7 +91,8 @@ func (t *terminations) join(id string) (g *terminationGroup, first bool) {
 	return t.open, first
 }
 
-func (a *account) lead(ctx context.Context, g *terminationGroup) {
+// sendAfterWindow waits for other callers to join the group, and then terminates all its instances.
+func (a *account) sendAfterWindow(ctx context.Context, g *terminationGroup) {
 	defer close(g.done)
 	select {
 	case <-time.After(terminationWindow):
@@ -101,12 +106,12 @@ func (a *account) lead(ctx context.Context, g *terminationGroup) {
 	a.terminateAll(ctx, g, g.ids)
 }
 
-// terminateAll halves a refused list until the instances at fault stand alone. One that
-// is unknown, protected or forbidden by a policy makes EC2 refuse the others too.
+// terminateAll terminates the instances. If one of them is unknown, protected or forbidden by a
+// policy, EC2 refuses them all. So a refused list is halved until each instance at fault is alone in
+// its call.
 func (a *account) terminateAll(ctx context.Context, g *terminationGroup, ids []string) {
 	out, err := call(ctx, a, a.ec2.TerminateInstances, &ec2.TerminateInstancesInput{InstanceIds: ids})
-	if len(ids) > 1 && g.splits < maxSplits && codeOf(err) != "" &&
-		(denied(err) || cloud.Classify(err).Class == cloud.Blocked) {
+	if len(ids) > 1 && g.splits < maxSplits && mayConcernOneInstance(err) {
 		g.splits++
 		a.terminateAll(ctx, g, ids[:len(ids)/2])
 		a.terminateAll(ctx, g, ids[len(ids)/2:])
@@ -118,4 +123,12 @@ func (a *account) terminateAll(ctx context.Context, g *terminationGroup, ids []s
 			g.outcomes[id] = err
 		}
 	}
+}
+
+// mayConcernOneInstance reports whether a single instance in a list could have caused EC2's refusal.
+func mayConcernOneInstance(err error) bool {
+	if codeOf(err) == "" {
+		return false
+	}
+	return denied(err) || cloud.Classify(err).Class == cloud.Blocked
 }

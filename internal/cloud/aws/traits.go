@@ -6,13 +6,16 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// The optional parts of the contract that this provider serves. A mistyped method would turn one off silently.
+// These are the optional interfaces that this provider implements. Without this check, a mistyped
+// method would silently turn a feature off.
 var _ interface {
 	cloud.Admitter
 	cloud.Varier
 	cloud.Converter
 	cloud.Notifier
 } = provider{}
+
+var _ cloud.Batcher = (*account)(nil)
 
 func (provider) Traits() cloud.Traits {
 	return cloud.Traits{

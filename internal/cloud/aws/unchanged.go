@@ -12,34 +12,39 @@ import (
 // A fingerprint identifies the exact text that describes one instance.
 type fingerprint [sha256.Size]byte
 
-// A sieve takes out of DescribeInstances' answers the instances that read exactly as they
-// did before. Decoding XML is most of the cost of a list, and a settled fleet's is the
-// same each time. Whatever the sieve does not understand goes to the SDK as it came.
-type sieve struct {
+// An unchangedFilter is an HTTP client that removes, from the answers of DescribeInstances, the
+// instances whose XML is exactly as it was in the last list. Decoding XML is most of the cost of a
+// list, and most instances do not change. Any XML that the filter does not understand is passed to the
+// SDK as it is.
+type unchangedFilter struct {
 	next  ec2.HTTPClient
 	known func(fingerprint) bool
 
-	// held are the instances that were taken out; passed, by ID, those that were not.
-	held   []fingerprint
-	passed map[string]fingerprint
-	// page is reused, for the SDK has finished with one before it asks for the next.
+	// unchanged lists the instances that were removed. changed has the others, by ID.
+	unchanged []fingerprint
+	changed   map[string]fingerprint
+	// page is reused, because the SDK finishes with one page before it asks for the next.
 	page bytes.Buffer
 }
 
-func (s *sieve) install(o *ec2.Options) { s.next, o.HTTPClient = o.HTTPClient, s }
+func (u *unchangedFilter) install(o *ec2.Options) {
+	u.next = o.HTTPClient
+	o.HTTPClient = u
+}
 
-func (s *sieve) Do(r *http.Request) (*http.Response, error) {
-	response, err := s.next.Do(r)
+func (u *unchangedFilter) Do(r *http.Request) (*http.Response, error) {
+	response, err := u.next.Do(r)
 	if err != nil || response.StatusCode != http.StatusOK {
 		return response, err
 	}
-	s.page.Reset()
-	_, err = s.page.ReadFrom(response.Body)
-	_ = response.Body.Close() // it has been read to its end, or has failed
+	u.page.Reset()
+	_, err = u.page.ReadFrom(response.Body)
+	_ = response.Body.Close() // The body has been read to its end, or has failed.
 	if err != nil {
 		return nil, err
 	}
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(s.sift(s.page.Bytes()))), -1
+	response.Body = io.NopCloser(bytes.NewReader(u.removeKnown(u.page.Bytes())))
+	response.ContentLength = -1
 	return response, nil
 }
 
@@ -49,9 +54,9 @@ var (
 	idBegin            = []byte("<instanceId>")
 )
 
-// sift returns the page without the known instances, in the page's own memory.
-func (s *sieve) sift(page []byte) []byte {
-	// Only in a comment or a CDATA section can what looks like a tag be text.
+// removeKnown returns the page without the known instances. It overwrites the page's own memory.
+func (u *unchangedFilter) removeKnown(page []byte) []byte {
+	// In a comment or a CDATA section, text can look like a tag, so a page that has one is left alone.
 	if bytes.Contains(page, []byte("<!")) {
 		return page
 	}
@@ -64,12 +69,12 @@ func (s *sieve) sift(page []byte) []byte {
 		at += len(instancesBegin)
 		kept, rest = append(kept, rest[:at]...), rest[at:]
 		for item, after := cutItem(rest); item != nil; item, after = cutItem(rest) {
-			if f := fingerprint(sha256.Sum256(item)); s.known(f) {
-				s.held = append(s.held, f)
+			if f := fingerprint(sha256.Sum256(item)); u.known(f) {
+				u.unchanged = append(u.unchanged, f)
 			} else {
 				_, id, _ := bytes.Cut(item, idBegin)
 				id, _, _ = bytes.Cut(id, []byte("<"))
-				s.passed[string(id)] = f
+				u.changed[string(id)] = f
 				kept = append(kept, item...)
 			}
 			rest = after
@@ -92,7 +97,8 @@ func cutItem(text []byte) (item, rest []byte) {
 		if bytes.Contains(inside, []byte("<item ")) {
 			return nil, nil
 		}
-		depth, end = depth+bytes.Count(inside, itemBegin)-1, end+n+len(itemEnd)
+		depth += bytes.Count(inside, itemBegin) - 1
+		end += n + len(itemEnd)
 		if depth == 0 {
 			return text[:end], text[end:]
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/test/conformance"
 )
 
-func TestTheSieveTakesOutOnlyWholeKnownInstances(t *testing.T) {
+func TestTheFilterTakesOutOnlyWholeKnownInstances(t *testing.T) {
 	const known = "<item><instanceId>i-1</instanceId><tagSet><item><key>a</key></item><item/></tagSet></item>"
 	const other = "<item><instanceId>i-2</instanceId></item>"
 	set := func(items string) string { return "<item><instancesSet>" + items + "</instancesSet></item>" }
@@ -28,9 +28,9 @@ func TestTheSieveTakesOutOnlyWholeKnownInstances(t *testing.T) {
 		if want == "" {
 			want = page
 		}
-		s := &sieve{known: func(f fingerprint) bool { return f == sha256.Sum256([]byte(known)) },
-			passed: map[string]fingerprint{}}
-		if got := string(s.sift([]byte(page))); got != want {
+		s := &unchangedFilter{known: func(f fingerprint) bool { return f == sha256.Sum256([]byte(known)) },
+			changed: map[string]fingerprint{}}
+		if got := string(s.removeKnown([]byte(page))); got != want {
 			t.Errorf("%s\nbecame %s\n  want %s", page, got, want)
 		}
 	}
@@ -55,14 +55,14 @@ func TestAListAfterAnyChangeEqualsAFirstList(t *testing.T) {
 	} {
 		change()
 		r.Advance(conformance.Step)
-		sifted, err := r.list()
+		filtered, err := r.list()
 		must(t, err)
 		warm := r.account
 		r.restart()
 		whole, err := r.list()
 		must(t, err)
 		r.account = warm
-		if diff := cmp.Diff(whole, sifted); diff != "" {
+		if diff := cmp.Diff(whole, filtered); diff != "" {
 			t.Errorf("after change %d (-first list +later list):\n%s", n, diff)
 		}
 	}

@@ -23,24 +23,25 @@ var (
 	decimal      = regexp.MustCompile(`^\d*\.?\d+$`)
 )
 
-// findings gives the checks a receiver.
+// findings wraps cloud.Findings, so that the checks can be its methods.
 type findings struct{ cloud.Findings }
 
-// oneOf refuses a value that is set and not allowed.
-func oneOf[T ~string](f *findings, path string, v T, allowed ...T) {
+// checkOneOf refuses a value that is set and not allowed.
+func checkOneOf[T ~string](f *findings, path string, v T, allowed ...T) {
 	if v != "" && !slices.Contains(allowed, v) {
 		f.Refuse(path, "want one of %v, got %q", allowed, v)
 	}
 }
 
-// within refuses a number that is set and out of range.
-func (f *findings) within(path string, v, least, most int64) {
-	if v != 0 && (v < least || v > most) {
+// checkRange refuses a number that is set and out of range.
+func (f *findings) checkRange(path string, v, least, most int64) {
+	inRange := v >= least && v <= most
+	if v != 0 && !inRange {
 		f.Refuse(path, "want %d to %d, got %d", least, most, v)
 	}
 }
 
-func (f *findings) prefixed(path, id, prefix string) {
+func (f *findings) checkPrefix(path, id, prefix string) {
 	if id != "" && !strings.HasPrefix(id, prefix) {
 		f.Refuse(path, "want an ID that starts with %q, got %q", prefix, id)
 	}
@@ -60,7 +61,7 @@ func validate(c config) cloud.Findings {
 }
 
 func (f *findings) checkBasics(c config) {
-	oneOf(f, "kind", c.Kind, specKind)
+	checkOneOf(f, "kind", c.Kind, specKind)
 	if !reflect.DeepEqual(c.ObjectMeta, metav1.ObjectMeta{}) {
 		f.Warn("metadata", "has no effect")
 	}
@@ -68,13 +69,13 @@ func (f *findings) checkBasics(c config) {
 		f.Refuse("instanceType", "required")
 	}
 	f.checkNamed("iamInstanceProfile", value(c.IAMInstanceProfile))
-	oneOf(f, "metadataServiceOptions.authentication", c.MetadataServiceOptions.Authentication,
+	checkOneOf(f, "metadataServiceOptions.authentication", c.MetadataServiceOptions.Authentication,
 		machinev1.MetadataServiceAuthenticationRequired, machinev1.MetadataServiceAuthenticationOptional)
-	oneOf(f, "cpuOptions.confidentialCompute", value(value(c.CPUOptions).ConfidentialCompute),
+	checkOneOf(f, "cpuOptions.confidentialCompute", value(value(c.CPUOptions).ConfidentialCompute),
 		machinev1.AWSConfidentialComputePolicyDisabled, machinev1.AWSConfidentialComputePolicySEVSNP)
 }
 
-// checkNamed checks a reference that goes by ID or ARN.
+// checkNamed checks a reference that takes an ID or an ARN.
 func (f *findings) checkNamed(path string, ref machinev1.AWSResourceReference) {
 	if len(ref.Filters) > 0 {
 		f.Refuse(path+".filters", "not supported; use id or arn")
@@ -84,10 +85,9 @@ func (f *findings) checkNamed(path string, ref machinev1.AWSResourceReference) {
 	}
 }
 
-// checkSearchable checks a reference that goes by ID or filters, and reports
-// whether it is set at all.
+// checkSearchable checks a reference that takes an ID or filters, and reports whether it is set at all.
 func (f *findings) checkSearchable(path string, ref machinev1.AWSResourceReference, prefix string) bool {
-	f.prefixed(path+".id", idOf(ref), prefix)
+	f.checkPrefix(path+".id", idOf(ref), prefix)
 	usable := idOf(ref) != "" || len(ref.Filters) > 0
 	switch {
 	case value(ref.ARN) == "":
@@ -113,7 +113,7 @@ func (f *findings) checkImage(ami machinev1.AWSResourceReference) {
 	if !f.checkSearchable("ami", ami, "ami-") {
 		f.Refuse("ami", "needs id or filters")
 	}
-	// Only the account itself can set the tags that it sees.
+	// A filter on tags is safe, because an account sees only the tags that it set itself.
 	trusted := func(filter machinev1.Filter) bool {
 		return strings.HasPrefix(filter.Name, "owner-") || strings.HasPrefix(filter.Name, "tag") ||
 			filter.Name == "image-id"
@@ -138,7 +138,7 @@ func (f *findings) checkNetwork(c config) {
 	if c.DeviceIndex != 0 {
 		f.Refuse("deviceIndex", "must be 0, because EC2 needs an instance's only interface there")
 	}
-	oneOf(f, "networkInterfaceType", c.NetworkInterfaceType,
+	checkOneOf(f, "networkInterfaceType", c.NetworkInterfaceType,
 		machinev1.AWSENANetworkInterfaceType, machinev1.AWSEFANetworkInterfaceType)
 	for n, lb := range c.LoadBalancers {
 		path := fmt.Sprintf("loadBalancers[%d]", n)
@@ -148,7 +148,7 @@ func (f *findings) checkNetwork(c config) {
 		if lb.Type == "" {
 			f.Refuse(path+".type", "required")
 		}
-		oneOf(f, path+".type", lb.Type, machinev1.ClassicLoadBalancerType, machinev1.NetworkLoadBalancerType)
+		checkOneOf(f, path+".type", lb.Type, machinev1.ClassicLoadBalancerType, machinev1.NetworkLoadBalancerType)
 	}
 }
 
@@ -157,7 +157,7 @@ func (f *findings) checkDevices(devices []machinev1.BlockDeviceMappingSpec) {
 	for n, d := range devices {
 		path, name := fmt.Sprintf("blockDevices[%d]", n), value(d.DeviceName)
 		switch {
-		case skipped(d):
+		case isEmptyDevice(d):
 			f.Warn(path, "has no effect without ebs, noDevice or virtualName")
 			continue
 		case name == "" && d.EBS == nil:
@@ -171,7 +171,8 @@ func (f *findings) checkDevices(devices []machinev1.BlockDeviceMappingSpec) {
 		if d.EBS != nil && d.NoDevice != nil {
 			f.Warn(path+".noDevice", "has no effect beside ebs")
 		}
-		if value(d.VirtualName) != "" && (d.EBS != nil || d.NoDevice != nil) {
+		overridden := d.EBS != nil || d.NoDevice != nil
+		if value(d.VirtualName) != "" && overridden {
 			f.Warn(path+".virtualName", "has no effect beside ebs or noDevice")
 		}
 		if d.EBS != nil {
@@ -182,22 +183,23 @@ func (f *findings) checkDevices(devices []machinev1.BlockDeviceMappingSpec) {
 
 func (f *findings) checkVolume(path string, ebs machinev1.EBSBlockDeviceSpec) {
 	kind := types.VolumeType(value(ebs.VolumeType))
-	oneOf(f, path+".volumeType", kind, kind.Values()...)
-	f.within(path+".volumeSize", value(ebs.VolumeSize), 1, math.MaxInt32)
-	f.within(path+".iops", value(ebs.Iops), 1, math.MaxInt32)
-	f.within(path+".throughputMib", int64(value(ebs.ThroughputMib)), 125, 2000)
+	checkOneOf(f, path+".volumeType", kind, kind.Values()...)
+	f.checkRange(path+".volumeSize", value(ebs.VolumeSize), 1, math.MaxInt32)
+	f.checkRange(path+".iops", value(ebs.Iops), 1, math.MaxInt32)
+	f.checkRange(path+".throughputMib", int64(value(ebs.ThroughputMib)), 125, 2000)
 	f.checkNamed(path+".kmsKey", ebs.KMSKey)
+	needsIOPS := kind == types.VolumeTypeIo1 || kind == types.VolumeTypeIo2
 	switch iops := value(ebs.Iops); {
 	case iops != 0 && !takesIOPS(kind):
 		f.Warn(path+".iops", "has no effect unless volumeType is io1, io2 or gp3")
-	case iops == 0 && (kind == types.VolumeTypeIo1 || kind == types.VolumeTypeIo2):
+	case iops == 0 && needsIOPS:
 		f.Refuse(path+".iops", "required for %s", kind)
 	}
 	if value(ebs.ThroughputMib) != 0 && kind != types.VolumeTypeGp3 {
 		f.Warn(path+".throughputMib", "has no effect unless volumeType is gp3")
 	}
-	if deletes := ebs.DeprecatedDeleteOnTermination; deletes != nil &&
-		!*deletes { //nolint:staticcheck // read only to warn
+	deletes := ebs.DeprecatedDeleteOnTermination //nolint:staticcheck // read only to warn
+	if deletes != nil && !*deletes {
 		f.Warn(path+".deleteOnTermination", "has no effect; volumes are always deleted with the instance")
 	}
 }
@@ -212,10 +214,10 @@ func (f *findings) checkPlacement(c config) {
 	case zone != "" && !strings.HasPrefix(zone, region) && idOf(c.Subnet) == "":
 		f.Refuse("placement.availabilityZone", "%q is not in region %s", zone, region)
 	}
-	oneOf(f, "placement.tenancy", c.Placement.Tenancy, machinev1.DefaultTenancy, machinev1.DedicatedTenancy,
+	checkOneOf(f, "placement.tenancy", c.Placement.Tenancy, machinev1.DefaultTenancy, machinev1.DedicatedTenancy,
 		machinev1.HostTenancy)
 	partition := value(c.PlacementGroupPartition)
-	f.within("placementGroupPartition", int64(partition), 1, 7)
+	f.checkRange("placementGroupPartition", int64(partition), 1, 7)
 	if partition != 0 && c.PlacementGroupName == "" {
 		f.Refuse("placementGroupPartition", "needs placementGroupName")
 	}
@@ -229,7 +231,7 @@ func (f *findings) checkHost(c config) {
 	if c.Placement.Tenancy != machinev1.HostTenancy {
 		f.Refuse("placement.host", "needs placement.tenancy host")
 	}
-	oneOf(f, "placement.host.affinity", value(host.Affinity), machinev1.HostAffinityAnyAvailable,
+	checkOneOf(f, "placement.host.affinity", value(host.Affinity), machinev1.HostAffinityAnyAvailable,
 		machinev1.HostAffinityDedicatedHost)
 	const path = "placement.host.dedicatedHost"
 	dedicated := c.dedicatedHost()
@@ -246,15 +248,15 @@ func (f *findings) checkHost(c config) {
 	case dedicated.ID == "":
 		f.Refuse(path+".id", "required unless allocationStrategy is Dynamic")
 	}
-	f.prefixed(path+".id", dedicated.ID, "h-")
-	oneOf(f, path+".allocationStrategy", value(dedicated.AllocationStrategy),
+	f.checkPrefix(path+".id", dedicated.ID, "h-")
+	checkOneOf(f, path+".allocationStrategy", value(dedicated.AllocationStrategy),
 		machinev1.AllocationStrategyUserProvided, machinev1.AllocationStrategyDynamic)
 }
 
 func (f *findings) checkMarket(c config) {
-	oneOf(f, "marketType", c.MarketType, machinev1.MarketTypeOnDemand, machinev1.MarketTypeSpot,
+	checkOneOf(f, "marketType", c.MarketType, machinev1.MarketTypeOnDemand, machinev1.MarketTypeSpot,
 		machinev1.MarketTypeCapacityBlock)
-	f.prefixed("capacityReservationId", c.CapacityReservationID, "cr-")
+	f.checkPrefix("capacityReservationId", c.CapacityReservationID, "cr-")
 	switch {
 	case c.SpotMarketOptions != nil && c.MarketType != "" && c.MarketType != machinev1.MarketTypeSpot:
 		f.Refuse("spotMarketOptions", "not allowed when marketType is %s", c.MarketType)
@@ -285,10 +287,10 @@ func (f *findings) checkTags(path string, asked []machinev1.TagSpecification, se
 			f.Refuse(at+".name", "want 1 to 128 characters")
 		case utf8.RuneCountInString(t.Value) > 256:
 			f.Refuse(at+".value", "want at most 256 characters")
-		case isMark(t.Name) || strings.HasPrefix(strings.ToLower(t.Name), "aws:"):
+		case isMusterTag(t.Name) || strings.HasPrefix(strings.ToLower(t.Name), "aws:"):
 			f.Refuse(at+".name", "%q is reserved", t.Name)
 		case kept && got == t.Value:
-		case isIdentity(t.Name):
+		case isIdentityTag(t.Name):
 			f.Warn(at, "has no effect; Name and cluster tags come from the Machine")
 		default:
 			f.Warn(at, "has no effect; an earlier tag has the same name")

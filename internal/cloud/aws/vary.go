@@ -9,15 +9,13 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const nameFilter = "tag:" + nameTag
 
-var (
-
-	// subnetID tells an ID from a Name tag such as subnet-private-a.
-	subnetID = regexp.MustCompile(`^subnet-[0-9a-f]+$`)
-)
+// subnetID tells an ID from a Name tag such as subnet-private-a.
+var subnetID = regexp.MustCompile(`^subnet-[0-9a-f]+$`)
 
 func (provider) WarnsEarly() bool { return true }
 
@@ -51,16 +49,17 @@ func (p provider) Vary(m cloud.Machine, v cloud.Variant) (json.RawMessage, error
 	var changes cloud.Defaults
 	changes.Change("instanceType", c.InstanceType, v.InstanceType)
 	changes.Change("placement.availabilityZone", c.Placement.AvailabilityZone, v.Zone)
-	if v.Subnet != "" && (v.Subnet != c.subnetName() || c.moves(v)) {
-		changes.Set("subnet", c.subnetCalled(v.Subnet))
+	placementChanges := v.Subnet != c.subnetName() || c.changesZone(v)
+	if v.Subnet != "" && placementChanges {
+		changes.Set("subnet", c.subnetReference(v.Subnet))
 	}
 	if v.OnDemand && c.spot() {
 		changes.Remove("spotMarketOptions", "marketType")
 	}
-	return cloud.Edit(p, m, changes)
+	return sdkutil.Edit(p, m, changes)
 }
 
-func (c config) moves(v cloud.Variant) bool {
+func (c config) changesZone(v cloud.Variant) bool {
 	return v.Zone != "" && v.Zone != c.Placement.AvailabilityZone
 }
 
@@ -70,7 +69,7 @@ func (c config) checkVariant(v cloud.Variant) error {
 	case c.CapacityReservationID != "" && v.InstanceType != "" && v.InstanceType != c.InstanceType:
 		return cloud.InvalidField("capacityReservationId",
 			"a reservation is for one instance type, so %s cannot use it", v.InstanceType)
-	case !c.moves(v):
+	case !c.changesZone(v):
 	case !strings.HasPrefix(v.Zone, c.region()) || v.Zone == c.region():
 		return cloud.InvalidField("placement.region", "%q is not a zone of %s", v.Zone, c.region())
 	case c.CapacityReservationID != "":
@@ -82,15 +81,16 @@ func (c config) checkVariant(v cloud.Variant) error {
 	case v.Subnet != "":
 	case idOf(c.Subnet) != "":
 		return cloud.InvalidField("subnet.id", "a subnet is in one zone, "+needsSubnet, v.Zone)
-	case slices.ContainsFunc(c.Subnet.Filters, func(f machinev1.Filter) bool { return c.excludes(f, v.Zone) }):
+	case slices.ContainsFunc(c.Subnet.Filters,
+		func(f machinev1.Filter) bool { return c.filterExcludesZone(f, v.Zone) }):
 		return cloud.InvalidField("subnet.filters", "they are particular to another zone, "+needsSubnet, v.Zone)
 	}
 	return nil
 }
 
-// excludes reports whether a subnet filter plainly matches nothing in a zone that
-// is not the spec's own.
-func (c config) excludes(f machinev1.Filter, zone string) bool {
+// filterExcludesZone reports whether a subnet filter clearly matches nothing in a zone other than the
+// spec's own.
+func (c config) filterExcludesZone(f machinev1.Filter, zone string) bool {
 	some := func(is func(value string) bool) bool { return slices.ContainsFunc(f.Values, is) }
 	own := c.Placement.AvailabilityZone
 	switch {
@@ -111,8 +111,9 @@ func (c config) excludes(f machinev1.Filter, zone string) bool {
 	return false
 }
 
-// subnetCalled keeps a filter on the VPC, because names repeat between VPCs.
-func (c config) subnetCalled(name string) machinev1.AWSResourceReference {
+// subnetReference returns a reference to the subnet with that ID or Name tag. It keeps the spec's
+// filter on the VPC, because names repeat between VPCs.
+func (c config) subnetReference(name string) machinev1.AWSResourceReference {
 	if subnetID.MatchString(name) {
 		return machinev1.AWSResourceReference{ID: &name}
 	}

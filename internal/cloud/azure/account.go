@@ -24,7 +24,7 @@ import (
 // An account is one principal in one subscription.
 type account struct {
 	subscription string
-	// region and group stand in for what a spec leaves out.
+	// region and group are the defaults for a spec that leaves them out.
 	region, group string
 	pacer         *pacer
 
@@ -37,13 +37,16 @@ type account struct {
 	subnets   *armnetwork.SubnetsClient
 	balancers *armnetwork.LoadBalancersClient
 
-	catalogues     *sdkutil.Cache[catalogue]
+	regions        *sdkutil.Cache[regionSKUs]
 	knownSubnets   *sdkutil.Cache[subnet]
 	knownBalancers *sdkutil.Cache[balancer]
-	fleets         *sdkutil.Cache[*fleet]
-	powerless      *sdkutil.Cache[struct{}]
-	sightings      *sdkutil.Cache[sighting]
-	deletions      *sdkutil.Cache[*deletion]
+	// listings is keyed by cluster ID.
+	listings *sdkutil.Cache[*listing]
+	// confirmedBroken has the failures after which a direct read confirmed that the VM has no power state.
+	confirmedBroken *sdkutil.Cache[struct{}]
+	lastReads       *sdkutil.Cache[lastRead]
+	// deletions is keyed by the VM's ID, and also by its token.
+	deletions *sdkutil.Cache[*deletion]
 }
 
 func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account, error) {
@@ -81,15 +84,16 @@ func (p provider) connect(access cloud.Access) (*account, error) {
 		pacer:        pace,
 		group:        cmp.Or(who.group, of(access.Platform.Status.Azure).ResourceGroupName),
 
-		catalogues:     sdkutil.NewCache[catalogue](time.Hour, time.Now),
-		knownSubnets:   sdkutil.NewCache[subnet](time.Minute, time.Now),
-		knownBalancers: sdkutil.NewCache[balancer](time.Minute, time.Now),
-		fleets:         sdkutil.NewCache[*fleet](time.Minute, time.Now),
-		powerless:      sdkutil.NewCache[struct{}](10*time.Minute, time.Now),
-		sightings:      sdkutil.NewCache[sighting](3*time.Minute, time.Now),
-		deletions:      sdkutil.NewCache[*deletion](time.Hour, time.Now),
+		regions:         sdkutil.NewCache[regionSKUs](time.Hour, time.Now),
+		knownSubnets:    sdkutil.NewCache[subnet](time.Minute, time.Now),
+		knownBalancers:  sdkutil.NewCache[balancer](time.Minute, time.Now),
+		listings:        sdkutil.NewCache[*listing](time.Minute, time.Now),
+		confirmedBroken: sdkutil.NewCache[struct{}](10*time.Minute, time.Now),
+		lastReads:       sdkutil.NewCache[lastRead](3*time.Minute, time.Now),
+		deletions:       sdkutil.NewCache[*deletion](time.Hour, time.Now),
 	}
-	// The factories would link every client of both modules into the binary.
+	// Each client is built by itself, because the SDK's factories would link every client of both
+	// modules into the binary.
 	var errs [8]error
 	a.vms, errs[0] = armcompute.NewVirtualMachinesClient(a.subscription, credential, armOptions)
 	a.disks, errs[1] = armcompute.NewDisksClient(a.subscription, credential, armOptions)

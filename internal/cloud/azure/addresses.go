@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// A network holds the NICs and public IPs of some VMs, by folded location.
+// A network has the NICs and public IPs of some VMs, keyed by location in lower case.
 type network struct {
 	nics map[location]*armnetwork.Interface
 	ips  map[location]*armnetwork.PublicIPAddress
@@ -17,23 +17,24 @@ type network struct {
 
 func nicsOf(vm *armcompute.VirtualMachine) []location {
 	var nics []location
-	for ref := range present(of(of(vm.Properties).NetworkProfile).NetworkInterfaces) {
-		nics = append(nics, locate(of(ref.ID)).folded())
+	for ref := range nonNil(of(of(vm.Properties).NetworkProfile).NetworkInterfaces) {
+		nics = append(nics, locate(of(ref.ID)).lower())
 	}
 	return nics
 }
 
 func publicIPsOf(nic *armnetwork.Interface) []location {
 	var ips []location
-	for config := range present(of(of(nic).Properties).IPConfigurations) {
+	for config := range nonNil(of(of(nic).Properties).IPConfigurations) {
 		if ip := of(config.Properties).PublicIPAddress; ip != nil {
-			ips = append(ips, locate(of(ip.ID)).folded())
+			ips = append(ips, locate(of(ip.ID)).lower())
 		}
 	}
 	return ips
 }
 
-// addresses also reports whether nothing that the VM refers to was missing.
+// addresses returns a VM's addresses. complete is false if the network lacks a NIC or public IP that
+// the VM refers to.
 func (n network) addresses(vm *armcompute.VirtualMachine) (all []corev1.NodeAddress, complete bool) {
 	add := func(kind corev1.NodeAddressType, value string) {
 		if address := (corev1.NodeAddress{Type: kind, Address: value}); value != "" && !slices.Contains(all, address) {
@@ -50,7 +51,7 @@ func (n network) addresses(vm *armcompute.VirtualMachine) (all []corev1.NodeAddr
 		if suffix := of(of(nic.DNSSettings).InternalDomainNameSuffix); suffix != "" && host != "" {
 			add(corev1.NodeInternalDNS, host+"."+suffix)
 		}
-		for config := range present(nic.IPConfigurations) {
+		for config := range nonNil(nic.IPConfigurations) {
 			add(corev1.NodeInternalIP, of(of(config.Properties).PrivateIPAddress))
 		}
 		for _, at := range publicIPsOf(n.nics[at]) {
@@ -69,7 +70,7 @@ func (a *account) listNetwork(ctx context.Context, vms []*armcompute.VirtualMach
 	for _, vm := range vms {
 		nics = append(nics, nicsOf(vm)...)
 	}
-	n.nics, err = byGroup(nics, func(nic *armnetwork.Interface) *string { return nic.ID },
+	n.nics, err = listByGroup(nics, func(nic *armnetwork.Interface) *string { return nic.ID },
 		func(group string) ([]*armnetwork.Interface, error) {
 			return readAll(ctx, "list network interfaces", a.nics.NewListPager(group, nil),
 				func(p armnetwork.InterfacesClientListResponse) []*armnetwork.Interface { return p.Value })
@@ -80,7 +81,7 @@ func (a *account) listNetwork(ctx context.Context, vms []*armcompute.VirtualMach
 	for _, at := range nics {
 		ips = append(ips, publicIPsOf(n.nics[at])...)
 	}
-	n.ips, err = byGroup(ips, func(ip *armnetwork.PublicIPAddress) *string { return ip.ID },
+	n.ips, err = listByGroup(ips, func(ip *armnetwork.PublicIPAddress) *string { return ip.ID },
 		func(group string) ([]*armnetwork.PublicIPAddress, error) {
 			return readAll(ctx, "list public IPs", a.ips.NewListPager(group, nil),
 				func(p armnetwork.PublicIPAddressesClientListResponse) []*armnetwork.PublicIPAddress { return p.Value })
@@ -88,8 +89,8 @@ func (a *account) listNetwork(ctx context.Context, vms []*armcompute.VirtualMach
 	return n, err
 }
 
-// byGroup lists each resource group that holds something wanted, once.
-func byGroup[T any](
+// listByGroup lists, once each, the resource groups of the wanted resources.
+func listByGroup[T any](
 	wanted []location, id func(*T) *string, list func(group string) ([]*T, error),
 ) (map[location]*T, error) {
 	found, listed := map[location]*T{}, map[string]bool{}
@@ -103,7 +104,7 @@ func byGroup[T any](
 			return nil, err
 		}
 		for _, item := range items {
-			found[locate(of(id(item))).folded()] = item
+			found[locate(of(id(item))).lower()] = item
 		}
 	}
 	return found, nil
@@ -114,13 +115,13 @@ func (a *account) readNetwork(ctx context.Context, vm *armcompute.VirtualMachine
 	n := network{nics: map[location]*armnetwork.Interface{}, ips: map[location]*armnetwork.PublicIPAddress{}}
 	for _, at := range nicsOf(vm) {
 		nic, err := a.nics.Get(ctx, at.group, at.name, nil)
-		if err != nil && !absent(err) {
+		if err != nil && !isNotFound(err) {
 			return n, readError("get network interface "+at.name, err)
 		}
 		n.nics[at] = &nic.Interface
 		for _, at := range publicIPsOf(&nic.Interface) {
 			ip, err := a.ips.Get(ctx, at.group, at.name, nil)
-			if err != nil && !absent(err) {
+			if err != nil && !isNotFound(err) {
 				return n, readError("get public IP "+at.name, err)
 			}
 			n.ips[at] = &ip.PublicIPAddress

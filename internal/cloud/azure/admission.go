@@ -42,7 +42,7 @@ func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 		d.Set("image.sku", m.ForArch("aro_420", "420-arm"))
 		d.Set("image.version", "9.6.20251015")
 	case cluster != "":
-		// A security profile needs the second generation, which the installer puts in a gallery.
+		// A security profile needs a second-generation image, which the installer puts in a gallery.
 		d.Set("image.resourceID", fmt.Sprintf(
 			"/resourceGroups/%s-rg/providers/Microsoft.Compute/galleries/gallery_%s/images/%[1]s-gen2/versions/latest",
 			cluster, strings.ReplaceAll(cluster, "-", "_")))
@@ -62,16 +62,16 @@ func (provider) Review(m cloud.Candidate) cloud.Findings {
 	}
 	s, image := c.spec, c.spec.Image
 	c.found.CheckAPIVersion(s.APIVersion, "azureproviderconfig.openshift.io")
-	c.refuse(image.ResourceID != "" && image != machinev1.Image{ResourceID: image.ResourceID}, "image.resourceID",
+	c.refuseIf(image.ResourceID != "" && image != machinev1.Image{ResourceID: image.ResourceID}, "image.resourceID",
 		"cannot be combined with image's other fields")
-	c.refuse(s.OSDisk.DiskSizeGB == 0, "osDisk.diskSizeGB", "is required")
-	c.refuse(s.OSDisk.DiskSettings.EphemeralStorageLocation != "" &&
-		s.OSDisk.CachingType == "", "osDisk.cachingType", "must be ReadOnly for an ephemeral disk")
+	c.refuseIf(s.OSDisk.DiskSizeGB == 0, "osDisk.diskSizeGB", "is required")
+	ephemeral := s.OSDisk.DiskSettings.EphemeralStorageLocation != ""
+	c.refuseIf(ephemeral && s.OSDisk.CachingType == "", "osDisk.cachingType", "must be ReadOnly for an ephemeral disk")
 	boot := of(s.Diagnostics.Boot)
-	c.refuse(boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage && boot.CustomerManaged != nil,
+	c.refuseIf(boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage && boot.CustomerManaged != nil,
 		"diagnostics.boot.customerManaged", "cannot be set when storageAccountType is AzureManaged")
-	if name := cmp.Or(of(m.Platform.Status.Azure).CloudName, configv1.AzurePublicCloud); s.SpotVMOptions != nil &&
-		name != configv1.AzurePublicCloud {
+	name := cmp.Or(of(m.Platform.Status.Azure).CloudName, configv1.AzurePublicCloud)
+	if s.SpotVMOptions != nil && name != configv1.AzurePublicCloud {
 		c.found.Warn("spotVMOptions", "%s may not offer spot VMs", name)
 	}
 	return c.found

@@ -10,26 +10,27 @@ import (
 // alignedSet is the SKU of an availability set for managed disks.
 const alignedSet = "Aligned"
 
-// availabilitySet is held by one of its members: by vm, if that is among them.
-func (a *account) availabilitySet(name string, vm location) side {
-	return side{
+// availabilitySet describes an availability set as a side resource. The set counts as attached to vm
+// if that VM is in it, and otherwise to any other VM in it.
+func (a *account) availabilitySet(name string, vm location) sideResource {
+	return sideResource{
 		label: "availability set " + name,
-		get: func(ctx context.Context) (sideState, error) {
+		get: func(ctx context.Context) (resourceState, error) {
 			set, err := a.sets.Get(ctx, vm.group, name, nil)
-			state := sideState{tags: set.Tags}
-			for member := range present(of(set.Properties).VirtualMachines) {
-				if id := of(member.ID); state.holder == "" || locate(id).folded() == vm.folded() {
-					state.holder = id
+			state := resourceState{tags: set.Tags}
+			for ref := range nonNil(of(set.Properties).VirtualMachines) {
+				if id := of(ref.ID); state.attachedTo == "" || locate(id).lower() == vm.lower() {
+					state.attachedTo = id
 				}
 			}
 			return state, err
 		},
-		del: func(ctx context.Context) error { return sent(a.sets.Delete(ctx, vm.group, name, nil)) },
+		del: func(ctx context.Context) error { return dropPoller(a.sets.Delete(ctx, vm.group, name, nil)) },
 	}
 }
 
-// provideSet creates the set that spreads a MachineSet where there are no zones.
-func (l *launch) provideSet(ctx context.Context) error {
+// ensureSet creates the availability set that spreads a MachineSet's VMs where there are no zones.
+func (l *launch) ensureSet(ctx context.Context) error {
 	if l.FaultDomains == 0 {
 		return nil
 	}
@@ -50,19 +51,19 @@ func (l *launch) provideSet(ctx context.Context) error {
 		},
 	}
 	put := func(ctx context.Context) error {
-		return sent(l.account.sets.CreateOrUpdate(ctx, l.Group, l.ownSetName(), request, nil))
+		return dropPoller(l.account.sets.CreateOrUpdate(ctx, l.Group, l.ownSetName(), request, nil))
 	}
-	return set.create(ctx, put, func(s sideState) bool { return s.exists })
+	return set.create(ctx, put, func(s resourceState) bool { return s.exists })
 }
 
-// releaseSet deletes the MachineSet's availability set after its last member,
-// whichever of its Machines, under whichever controller, created it.
-func (r release) releaseSet(ctx context.Context) error {
+// deleteSet deletes the MachineSet's availability set once it is empty. It does not matter which
+// Machine created the set, or under which controller.
+func (r cleanup) deleteSet(ctx context.Context) error {
 	name := r.ownSetName()
 	if name == "" || strings.EqualFold(name, r.spec.AvailabilitySet) {
 		return nil
 	}
-	return r.free(ctx, r.account.availabilitySet(name, r.vm), func(s sideState) (own, inherited bool) {
+	return r.deleteIfOurs(ctx, r.account.availabilitySet(name, r.vm), func(s resourceState) (own, inherited bool) {
 		return false, r.owns(s.tags) || r.inCluster(s.tags) || r.inherited(s.tags)
 	})
 }

@@ -8,12 +8,13 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// A culprit ties a word in a refusal to the providerSpec field behind it.
-type culprit struct{ word, field string }
+// A fieldHint maps a word in a refusal to the providerSpec field at fault. Azure uses the same few
+// codes for most bad parameters, so often only its text tells which one it means.
+type fieldHint struct{ word, field string }
 
-// culprits are tried in order. An empty field is a resource of our own making,
-// whose absence the next attempt repairs.
-var culprits = []culprit{
+// fieldHints are tried in order. An empty field stands for a resource that Muster creates itself. If
+// such a resource is missing, the next attempt creates it, so the spec is not at fault.
+var fieldHints = []fieldHint{
 	{"customdata", ""},
 	{"applicationsecuritygroups/", "applicationSecurityGroups"},
 	{"networksecuritygroups/", "securityGroup"},
@@ -44,33 +45,28 @@ var culprits = []culprit{
 	{"invalidtag", "tags"},
 }
 
-// blame is error for a creation, where a refusal may mean that the spec can never work.
-func (r refusal) blame(call string, first ...culprit) *cloud.Error {
+// blame classifies the refusal of a creation. The result is Invalid if the refusal shows that the spec
+// can never work. The hints in first are tried before fieldHints.
+func (r refusal) blame(call string, first ...fieldHint) *cloud.Error {
 	e := r.error(call)
-	lacksIdentity := r.is("FailedIdentityOperation") && strings.Contains(r.Message, "not found")
-	if e.Class != cloud.Blocked || !lacksIdentity && !r.is(
-		"InvalidParameter", "BadRequest", "NotFound", "InvalidResourceReference", "LinkedInvalidPropertyId",
-		"InvalidResourceName",
-		"ImageNotFound", "PlatformImageNotFound", "GalleryImageNotFound", "VMMarketplaceInvalidInput",
-		"ResourceGroupNotFound", "LocationNotAvailableForResourceType", "AvailabilityZoneNotSupported",
-		"InvalidDomainNameLabel", "InvalidTagNameCharacters", "VMSizeIsNotPermittedToEnableAcceleratedNetworking",
-	) {
+	if e.Class != cloud.Blocked || !r.concernsParameter() {
 		return e
 	}
-	// A group or a network resource may yet appear, and the Secret has a say in where it is looked for.
+	// A resource group or a network resource may yet appear. The credentials Secret, which can be
+	// corrected, also affects where it is looked for.
 	mayAppear := r.is("InvalidResourceReference", "ResourceGroupNotFound")
-	suspects := slices.Concat(first, culprits)
-	// Names that users chose appear only in the message, so it is asked last.
+	hints := slices.Concat(first, fieldHints)
+	// The message is searched last, because it quotes names that users chose, which may contain any word.
 	for _, text := range []string{r.Target, r.Code, r.Message} {
-		for _, suspect := range suspects {
+		for _, hint := range hints {
 			switch {
-			case !strings.Contains(strings.ToLower(text), suspect.word):
-			case suspect.field == "":
+			case !strings.Contains(strings.ToLower(text), hint.word):
+			case hint.field == "":
 				return e
 			case mayAppear:
-				return sdkutil.WaitFor(suspect.field, "%v", e)
+				return sdkutil.BlockedField(hint.field, "%v", e)
 			default:
-				return cloud.InvalidField(suspect.field, "%v", e)
+				return cloud.InvalidField(hint.field, "%v", e)
 			}
 		}
 	}
@@ -78,4 +74,19 @@ func (r refusal) blame(call string, first ...culprit) *cloud.Error {
 		return e
 	}
 	return cloud.Errorf(cloud.Invalid, "providerSpec.value: %v", e)
+}
+
+// concernsParameter reports whether Azure refused one of the request's parameters.
+func (r refusal) concernsParameter() bool {
+	if r.is("FailedIdentityOperation") {
+		// Azure has no code for a missing identity, so only its text shows that.
+		return strings.Contains(r.Message, "not found")
+	}
+	return r.is(
+		"InvalidParameter", "BadRequest", "NotFound", "InvalidResourceReference", "LinkedInvalidPropertyId",
+		"InvalidResourceName", "ImageNotFound", "PlatformImageNotFound", "GalleryImageNotFound",
+		"VMMarketplaceInvalidInput", "ResourceGroupNotFound", "LocationNotAvailableForResourceType",
+		"AvailabilityZoneNotSupported", "InvalidDomainNameLabel", "InvalidTagNameCharacters",
+		"VMSizeIsNotPermittedToEnableAcceleratedNetworking",
+	)
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// Canonical rewrites only the fields that have two spellings, so a field that it
-// does not know of counts as a difference.
+// Canonical rewrites only the fields in which two values can mean the same. Any other field is
+// compared as it is.
 func (provider) Canonical(m cloud.Machine) string {
 	c, _ := parse(m)
 	if !c.decoded {
-		return cloud.UnreadableForm(m.ProviderSpec)
+		return sdkutil.CanonicalUnreadable(m.ProviderSpec)
 	}
 	s, credentials := c.spec, of(c.spec.CredentialsSecret)
 	s.TypeMeta, s.ObjectMeta = metav1.TypeMeta{}, metav1.ObjectMeta{}
@@ -32,15 +32,15 @@ func (provider) Canonical(m cloud.Machine) string {
 	if s.PublicLoadBalancer == "" {
 		s.NatRule = nil
 	}
-	if boot := s.Diagnostics.Boot; boot != nil &&
-		boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage {
+	boot := s.Diagnostics.Boot
+	if boot != nil && boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage {
 		boot.CustomerManaged = nil
 	}
 	c.normaliseImage()
 	c.normaliseDisks()
 	c.normaliseSecurity()
 	c.normaliseNames()
-	return cloud.Form(s)
+	return sdkutil.Canonical(s)
 }
 
 func (c *config) normaliseImage() {
@@ -60,19 +60,20 @@ func (c *config) normaliseDisks() {
 	if os.DiskSettings.EphemeralStorageLocation != "" {
 		os.CachingType = cmp.Or(os.CachingType, string(armcompute.CachingTypesReadOnly))
 	}
-	unasked := machinev1.AzureUltraSSDCapabilityDisabled
+	ultraByDefault := machinev1.AzureUltraSSDCapabilityDisabled
 	for n, disk := range s.DataDisks {
 		s.DataDisks[n].ManagedDisk.DiskEncryptionSet = sdkutil.Optional(of(disk.ManagedDisk.DiskEncryptionSet))
 		if isUltra(disk) {
-			unasked, s.DataDisks[n].CachingType = machinev1.AzureUltraSSDCapabilityEnabled, cmp.Or(disk.CachingType,
-				machinev1.CachingTypeNone)
+			ultraByDefault = machinev1.AzureUltraSSDCapabilityEnabled
+			s.DataDisks[n].CachingType = cmp.Or(disk.CachingType, machinev1.CachingTypeNone)
 		}
 	}
-	s.UltraSSDCapability, s.DataDisks = cmp.Or(s.UltraSSDCapability, unasked), cloud.Unordered(s.DataDisks)
+	s.UltraSSDCapability = cmp.Or(s.UltraSSDCapability, ultraByDefault)
+	s.DataDisks = sdkutil.Unordered(s.DataDisks)
 }
 
 func (c *config) normaliseSecurity() {
-	plain := func(s machinev1.UEFISettings) machinev1.UEFISettings {
+	normal := func(s machinev1.UEFISettings) machinev1.UEFISettings {
 		s.SecureBoot = cmp.Or(s.SecureBoot, machinev1.SecureBootPolicyDisabled)
 		s.VirtualizedTrustedPlatformModule = cmp.Or(s.VirtualizedTrustedPlatformModule,
 			machinev1.VirtualizedTrustedPlatformModulePolicyDisabled)
@@ -84,29 +85,29 @@ func (c *config) normaliseSecurity() {
 		Settings: machinev1.SecuritySettings{
 			SecurityType: given.Settings.SecurityType,
 			ConfidentialVM: &machinev1.ConfidentialVM{
-				UEFISettings: plain(of(given.Settings.ConfidentialVM).UEFISettings),
+				UEFISettings: normal(of(given.Settings.ConfidentialVM).UEFISettings),
 			},
 			TrustedLaunch: &machinev1.TrustedLaunch{
-				UEFISettings: plain(of(given.Settings.TrustedLaunch).UEFISettings),
+				UEFISettings: normal(of(given.Settings.TrustedLaunch).UEFISettings),
 			},
 		},
 	}
 }
 
-// normaliseNames folds what Resource Manager reads in any case.
+// normaliseNames puts in lower case the names whose case Resource Manager ignores.
 func (c *config) normaliseNames() {
 	s := c.spec
-	s.Location, s.CapacityReservationGroupID = strings.ReplaceAll(s.Location, " ", ""), c.reservationGroup()
+	s.Location = strings.ReplaceAll(s.Location, " ", "")
+	s.CapacityReservationGroupID = c.reservationGroup()
 	for _, name := range []*string{
 		&s.Location, &s.VMSize, &s.ResourceGroup, &s.NetworkResourceGroup, &s.Vnet, &s.Subnet, &s.SecurityGroup,
-		&s.PublicLoadBalancer,
-		&s.InternalLoadBalancer, &s.ManagedIdentity, &s.AvailabilitySet, &s.CapacityReservationGroupID,
-		&s.Image.ResourceID, &s.Image.Publisher, &s.Image.Offer, &s.Image.SKU,
+		&s.PublicLoadBalancer, &s.InternalLoadBalancer, &s.ManagedIdentity, &s.AvailabilitySet,
+		&s.CapacityReservationGroupID, &s.Image.ResourceID, &s.Image.Publisher, &s.Image.Offer, &s.Image.SKU,
 	} {
 		*name = strings.ToLower(*name)
 	}
 	for n, group := range s.ApplicationSecurityGroups {
 		s.ApplicationSecurityGroups[n] = strings.ToLower(group)
 	}
-	s.ApplicationSecurityGroups = cloud.Unordered(s.ApplicationSecurityGroups)
+	s.ApplicationSecurityGroups = sdkutil.Unordered(s.ApplicationSecurityGroups)
 }

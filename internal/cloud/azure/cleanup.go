@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
@@ -11,93 +12,98 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-var errHidden = errors.New("the role may not read it")
+var errUnreadable = errors.New("the role may not read it")
 
-// A release is one pass over a Machine's side resources.
-type release struct {
+// A cleanup is one attempt to delete a Machine's side resources.
+type cleanup struct {
 	*config
 	account *account
 	vm      location
 }
 
-// Release goes by names that the spec has no part in, so a spec that was edited
-// or broken since the launch hides nothing.
+// DeleteSideResources finds resources by names that come from the Machine and not from the spec. A
+// spec that was edited or broken after the launch therefore hides nothing.
 func (a *account) Release(ctx context.Context, m cloud.Machine) error {
 	c, _ := parse(m)
 	group, err := a.groupOr(c.place())
 	if err != nil {
 		return err
 	}
-	if err := sdkutil.TakeTurn(ctx, "Resource Manager", a.pacer.errands); err != nil {
+	if err := sdkutil.TakeTurn(ctx, "Resource Manager", a.pacer.launchesAndCleanups); err != nil {
 		return err
 	}
-	r := release{config: c, account: a, vm: location{group, c.Name}}
+	r := cleanup{config: c, account: a, vm: location{group, c.Name}}
 
-	// One resource that is busy does not hold up the others.
-	var waits []string
-	pending := blocked("")
-	for _, step := range []func(context.Context) error{r.releaseDisks, r.releaseNetwork, r.releaseSet} {
+	// One resource that is busy does not delay the deletion of the others.
+	var remaining []string
+	var retryAfter time.Duration
+	for _, step := range []func(context.Context) error{r.deleteDisks, r.deleteNetwork, r.deleteSet} {
 		switch e := cloud.Classify(step(ctx)); {
 		case e == nil:
 		case e.Class != cloud.Blocked:
 			return e
 		default:
-			waits, pending.RetryAfter = append(waits, e.Message), max(pending.RetryAfter, e.RetryAfter)
+			remaining = append(remaining, e.Message)
+			retryAfter = max(retryAfter, e.RetryAfter)
 		}
 	}
-	if pending.Message = strings.Join(waits, "; "); pending.Message != "" {
-		return pending
+	if len(remaining) > 0 {
+		return &cloud.Error{Class: cloud.Blocked, Message: strings.Join(remaining, "; "), RetryAfter: retryAfter}
 	}
 	return nil
 }
 
-// releaseDisks confirms what deleteOption should already have done.
-func (r release) releaseDisks(ctx context.Context) error {
-	disks := []side{r.account.disk(r.vm.group, r.osDiskName())}
+// deleteDisks makes sure that the disks are gone. Their deleteOption should already have deleted them.
+func (r cleanup) deleteDisks(ctx context.Context) error {
+	disks := []sideResource{r.account.disk(r.vm.group, r.osDiskName())}
 	for _, disk := range r.spec.DataDisks {
 		if disk.DeletionPolicy == machinev1.DiskDeletionPolicyTypeDelete && nameSuffix.MatchString(disk.NameSuffix) {
 			disks = append(disks, r.account.disk(r.vm.group, r.dataDiskName(disk)))
 		}
 	}
-	err := r.freeInOrder(ctx, disks)
-	if errors.Is(err, errHidden) {
-		return r.freeHiddenOSDisk(ctx)
+	err := r.deleteInOrder(ctx, disks)
+	if errors.Is(err, errUnreadable) {
+		return r.deleteUnreadableOSDisk(ctx)
 	}
 	return err
 }
 
-func (r release) releaseNetwork(ctx context.Context) error {
-	sides := []side{r.account.nic(r.vm.group, r.nicName())}
+func (r cleanup) deleteNetwork(ctx context.Context) error {
+	resources := []sideResource{r.account.nic(r.vm.group, r.nicName())}
 	for _, cluster := range r.clusterNames() {
-		sides = append(sides, r.account.publicIP(r.vm.group, r.publicIPName(cluster)))
+		resources = append(resources, r.account.publicIP(r.vm.group, r.publicIPName(cluster)))
 	}
-	return r.freeInOrder(ctx, sides)
+	return r.deleteInOrder(ctx, resources)
 }
 
-func (r release) freeInOrder(ctx context.Context, sides []side) error {
-	for _, s := range sides {
-		if err := r.free(ctx, s,
-			func(s sideState) (own, inherited bool) { return r.owns(s.tags), r.inherited(s.tags) }); err != nil {
+func (r cleanup) deleteInOrder(ctx context.Context, resources []sideResource) error {
+	ownership := func(s resourceState) (own, inherited bool) { return r.owns(s.tags), r.inherited(s.tags) }
+	for _, s := range resources {
+		if err := r.deleteIfOurs(ctx, s, ownership); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// free succeeds when the resource is gone or is someone else's. What is our own
-// stays ours whoever attaches it; what is inherited is ours only while unattached.
-func (r release) free(ctx context.Context, s side, title func(sideState) (own, inherited bool)) error {
+// deleteIfOurs succeeds when the resource is gone or belongs to someone else. A resource with the
+// Machine's owner tag is the Machine's, whatever it is attached to. A resource inherited from the
+// original is the Machine's only while nothing else uses it.
+func (r cleanup) deleteIfOurs(
+	ctx context.Context, s sideResource, ownership func(resourceState) (own, inherited bool),
+) error {
 	state, err := s.read(ctx)
-	own, inherited := title(state)
+	own, inherited := ownership(state)
+	ours := own || inherited
 	switch {
-	case state.hidden:
-		return errHidden
-	case err != nil || !state.exists || !own && !inherited:
+	case state.unreadable:
+		return errUnreadable
+	case err != nil || !state.exists || !ours:
 		return err
-	case state.holder != "" && own:
-		return stillAttached(s, state.holder)
-	case state.holder != "":
-		return r.awaitDetachment(ctx, s, state.holder)
+	case state.attachedTo != "" && own:
+		return stillAttached(s, state.attachedTo)
+	case state.attachedTo != "":
+		return r.checkAttachment(ctx, s, state.attachedTo)
 	}
 	if state, err = s.remove(ctx, state); err == nil && state.exists {
 		return blocked("%s is being deleted", s.label)
@@ -105,17 +111,18 @@ func (r release) free(ctx context.Context, s side, title func(sideState) (own, i
 	return err
 }
 
-// awaitDetachment tells the Machine's own VM and NIC, which may be named as holders
-// for a while after they have gone, from any other.
-func (r release) awaitDetachment(ctx context.Context, s side, holder string) error {
+// checkAttachment decides about an inherited resource that is attached to something. Azure may show it
+// as attached to the Machine's own VM or NIC for a while after that has gone, and the result is then
+// Blocked. In any other case someone else uses the resource, and the result is nil.
+func (r cleanup) checkAttachment(ctx context.Context, s sideResource, attachedID string) error {
 	var live bool
 	switch {
-	case locate(holder).folded() == r.vm.folded():
+	case locate(attachedID).lower() == r.vm.lower():
 		var err error
-		if live, err = r.vmLives(ctx); err != nil {
+		if live, err = r.vmExists(ctx); err != nil {
 			return err
 		}
-	case hasPrefixFold(holder, r.account.id(r.vm.group, nicType, r.nicName())+"/"):
+	case hasPrefixFold(attachedID, r.account.id(r.vm.group, nicType, r.nicName())+"/"):
 		nic, err := r.account.nic(r.vm.group, r.nicName()).read(ctx)
 		if err != nil {
 			return err
@@ -125,17 +132,17 @@ func (r release) awaitDetachment(ctx context.Context, s side, holder string) err
 		return nil
 	}
 	if live {
-		return nil // a namesake's
+		return nil // A newer VM or NIC has the same name.
 	}
-	return stillAttached(s, holder)
+	return stillAttached(s, attachedID)
 }
 
-// vmLives reports whether a VM has the Machine's name, and is not on its way out.
-func (r release) vmLives(ctx context.Context) (bool, error) {
+// vmExists reports whether a VM has the Machine's name and is not being deleted.
+func (r cleanup) vmExists(ctx context.Context) (bool, error) {
 	vm, err := r.account.readVM(ctx, r.vm)
 	return vm != nil && statusOf(vm).provisioning != deleting, err
 }
 
-func stillAttached(s side, holder string) error {
-	return blocked("%s is still attached to %s", s.label, strings.ToLower(holder))
+func stillAttached(s sideResource, attachedID string) error {
+	return blocked("%s is still attached to %s", s.label, strings.ToLower(attachedID))
 }

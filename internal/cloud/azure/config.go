@@ -23,35 +23,36 @@ type config struct {
 func parse(m cloud.Machine) (*config, error) {
 	c := &config{Machine: m}
 	c.spec, c.found = cloud.Read[machinev1.AzureMachineProviderSpec](m.ProviderSpec)
-	if c.decoded = c.found.Err() == nil; c.decoded {
+	c.decoded = c.found.Err() == nil
+	if c.decoded {
 		c.validate()
 	}
 	return c, c.found.Err()
 }
 
-// refuse records a mistake in a field when bad is true.
-func (c *config) refuse(bad bool, path, format string, args ...any) {
+// refuseIf records an error in a field if bad is true.
+func (c *config) refuseIf(bad bool, path, format string, args ...any) {
 	if bad {
 		c.found.Refuse(path, format, args...)
 	}
 }
 
-// ignore warns that a field has no effect when idle is true.
-func (c *config) ignore(idle bool, path, why string) {
-	if idle {
+// warnIgnoredIf warns that a field has no effect, if ignored is true.
+func (c *config) warnIgnoredIf(ignored bool, path, why string) {
+	if ignored {
 		c.found.Warn(path, "has no effect %s", why)
 	}
 }
 
-// oneOf refuses a value that is set and is none of the allowed.
-func oneOf[T, Allowed ~string](c *config, path string, value T, allowed ...Allowed) {
-	c.refuse(value != "" && !slices.Contains(allowed, Allowed(value)), path, "%q is not one of %v", value, allowed)
+// checkOneOf refuses a value that is set and not allowed.
+func checkOneOf[T, Allowed ~string](c *config, path string, value T, allowed ...Allowed) {
+	c.refuseIf(value != "" && !slices.Contains(allowed, Allowed(value)), path, "%q is not one of %v", value, allowed)
 }
 
 // place is the VM's resource group, or "" when the account implies it.
 func (c *config) place() string {
 	if strings.EqualFold(c.Place, c.spec.ResourceGroup) {
-		return c.spec.ResourceGroup // in the case that its author gave it
+		return c.spec.ResourceGroup // This keeps the author's upper and lower case.
 	}
 	return cmp.Or(c.Place, c.spec.ResourceGroup)
 }
@@ -67,8 +68,8 @@ func (c *config) osDiskName() string { return c.Name + "_OSDisk" }
 
 func (c *config) dataDiskName(d machinev1.DataDisk) string { return c.Name + "_" + d.NameSuffix }
 
-// clusterNames holds the infrastructure name and then the cluster ID. They are
-// nearly always one and the same.
+// clusterNames returns the infrastructure name and then the cluster ID, without a duplicate. The two
+// are nearly always equal.
 func (c *config) clusterNames() []string {
 	return slices.Compact([]string{cmp.Or(c.Platform.InfrastructureName, c.ClusterID), c.ClusterID})
 }

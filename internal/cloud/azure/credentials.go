@@ -25,7 +25,7 @@ const defaultTokenFile = sdkutil.OpenShiftTokenDir + "/token"
 // project tokens. A Secret can name no other file.
 var tokenDirectories = []string{sdkutil.OpenShiftTokenDir, "/var/run/secrets/azure/tokens"}
 
-// An identity is a principal with either a secret or a token file.
+// An identity is a service principal with either a client secret or a token file.
 type identity struct {
 	subscription, tenant, client string
 	secret, tokenFile            string
@@ -63,7 +63,8 @@ func (p provider) readIdentity(secret map[string][]byte) (identity, error) {
 
 	file, ownFile := key("azure_federated_token_file"), p.getenv("AZURE_FEDERATED_TOKEN_FILE")
 	ownClient := p.getenv("AZURE_CLIENT_ID")
-	if who.secret == "" && file == "" && (ownClient == "" || ownClient == who.client) {
+	ownSecretApplies := ownClient == "" || ownClient == who.client
+	if who.secret == "" && file == "" && ownSecretApplies {
 		who.secret = p.getenv("AZURE_CLIENT_SECRET")
 	}
 	if who.secret != "" {
@@ -81,7 +82,7 @@ func (p provider) readIdentity(secret map[string][]byte) (identity, error) {
 
 // credential never falls back on another identity, and never asks the metadata service.
 func (who identity) credential(options azcore.ClientOptions) (azcore.TokenCredential, error) {
-	options.Transport = noting{options.Transport}
+	options.Transport = errorRecorder{options.Transport}
 	var inner azcore.TokenCredential
 	var err error
 	if who.secret != "" {
@@ -96,21 +97,22 @@ func (who identity) credential(options azcore.ClientOptions) (azcore.TokenCreden
 	return signIn{inner}, err
 }
 
-// noting passes a transport error to signIn, because azidentity reduces it to text.
-type noting struct{ policy.Transporter }
+// errorRecorder passes a transport error to signIn through the request's context, because azidentity
+// reduces the error to text.
+type errorRecorder struct{ policy.Transporter }
 
 type transportErrorKey struct{}
 
-func (t noting) Do(r *http.Request) (*http.Response, error) {
+func (t errorRecorder) Do(r *http.Request) (*http.Response, error) {
 	response, err := t.Transporter.Do(r)
-	if note, ok := r.Context().Value(transportErrorKey{}).(*error); ok {
-		*note = err
+	if recorded, ok := r.Context().Value(transportErrorKey{}).(*error); ok {
+		*recorded = err
 	}
 	return response, err
 }
 
-// signIn classifies a failure to get a token. The call that needed it was never
-// sent, so none is Unknown.
+// signIn classifies a failure to get a token. The class is never Unknown, because the call that needed
+// the token was not sent.
 type signIn struct{ azcore.TokenCredential }
 
 var entraCode = regexp.MustCompile(`AADSTS\d+`)
@@ -123,12 +125,12 @@ func (s signIn) GetToken(ctx context.Context, options policy.TokenRequestOptions
 		return token, nil
 	}
 	if cause := cmp.Or(transportErr, ctx.Err()); cause != nil {
-		return token, blocked("%v", cloud.TransportError(call, cause))
+		return token, blocked("%v", sdkutil.TransportError(call, cause))
 	}
 	failed, _ := errors.AsType[*azidentity.AuthenticationFailedError](err)
 	response := of(failed).RawResponse
 	if response == nil {
-		return token, cloud.Errorf(cloud.Unauthorised, "%s: %s", call, steady(err.Error()))
+		return token, cloud.Errorf(cloud.Unauthorised, "%s: %s", call, stableMessage(err.Error()))
 	}
 	class := cloud.Unauthorised
 	if response.StatusCode == http.StatusTooManyRequests {

@@ -8,48 +8,50 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 )
 
-// disk may be hidden: OpenShift's role for the Machine API can delete disks, but
-// not read them.
-func (a *account) disk(group, name string) side {
-	return side{
+// disk describes a disk as a side resource. The disk may be unreadable, because OpenShift's role for
+// the Machine API can delete disks but not read them.
+func (a *account) disk(group, name string) sideResource {
+	return sideResource{
 		label: "disk " + name,
-		get: func(ctx context.Context) (sideState, error) {
+		get: func(ctx context.Context) (resourceState, error) {
 			disk, err := a.disks.Get(ctx, group, name, nil)
 			if refusalIn(err).is("AuthorizationFailed") {
-				return sideState{hidden: true}, nil
+				return resourceState{unreadable: true}, nil
 			}
-			return sideState{
-				tags: disk.Tags, holder: of(disk.ManagedBy),
-				provisioning: of(of(disk.Properties).ProvisioningState), build: zoneOf(disk.Zones),
+			return resourceState{
+				tags: disk.Tags, attachedTo: of(disk.ManagedBy),
+				provisioning: of(of(disk.Properties).ProvisioningState), settings: zoneOf(disk.Zones),
 			}, err
 		},
-		del: func(ctx context.Context) error { return sent(a.disks.BeginDelete(ctx, group, name, nil)) },
+		del: func(ctx context.Context) error { return dropPoller(a.disks.BeginDelete(ctx, group, name, nil)) },
 	}
 }
 
-// freeHiddenOSDisk is free for an OS disk that cannot be read. Every other disk
-// that should go has a deleteOption, and went with its VM; the original sets none
-// on the OS disk. So only an adopted Machine deletes by name, and only when what
-// can be read shows no namesake.
-func (r release) freeHiddenOSDisk(ctx context.Context) error {
+// deleteUnreadableOSDisk deletes an OS disk whose tags cannot be read.
+//
+// Azure deletes a disk with its VM if the disk has a deleteOption. Only the OS disks of the original's
+// VMs lack that option when they should go. So a disk is deleted by name only for an adopted Machine,
+// and only if neither the VM nor the NIC shows that someone else now uses the name.
+func (r cleanup) deleteUnreadableOSDisk(ctx context.Context) error {
 	if !r.Adopted {
 		return nil
 	}
-	if live, err := r.vmLives(ctx); live || err != nil {
+	if live, err := r.vmExists(ctx); live || err != nil {
 		return err
 	}
 	nic, err := r.account.nic(r.vm.group, r.nicName()).read(ctx)
-	if err != nil || nic.exists && !r.owns(nic.tags) && !r.inherited(nic.tags) {
+	foreignNIC := nic.exists && !r.owns(nic.tags) && !r.inherited(nic.tags)
+	if err != nil || foreignNIC {
 		return err
 	}
 	disk := r.account.disk(r.vm.group, r.osDiskName())
-	gone, err := deleteUnread(ctx, disk)
+	gone, err := deleteWithoutReading(ctx, disk)
 	if err == nil && !gone {
-		gone, err = deleteUnread(ctx, disk)
+		gone, err = deleteWithoutReading(ctx, disk)
 	}
-	switch holder := attachedTo.FindStringSubmatch(refusalIn(err).Message); {
-	case holder != nil:
-		return r.awaitDetachment(ctx, disk, holder[1])
+	switch match := attachedVMPattern.FindStringSubmatch(refusalIn(err).Message); {
+	case match != nil:
+		return r.checkAttachment(ctx, disk, match[1])
 	case err != nil:
 		return changeError("delete "+disk.label, err)
 	case !gone:
@@ -58,16 +60,19 @@ func (r release) freeHiddenOSDisk(ctx context.Context) error {
 	return nil
 }
 
-// attachedTo finds the holder in Azure's refusal to delete an attached disk.
-var attachedTo = regexp.MustCompile(`is attached to VM (/\S*[^\s.])`)
+// attachedVMPattern finds the VM in Azure's refusal to delete an attached disk. The refusal has no
+// code of its own, and names the VM only in its text.
+var attachedVMPattern = regexp.MustCompile(`is attached to VM (/\S*[^\s.])`)
 
-// deleteUnread stands in for a read as well: Azure answers 204 when there is
-// nothing to delete.
-func deleteUnread(ctx context.Context, s side) (gone bool, err error) {
+// deleteWithoutReading sends a deletion and reports whether the resource was already gone. Azure
+// answers 204 when there is nothing to delete.
+func deleteWithoutReading(ctx context.Context, s sideResource) (gone bool, err error) {
 	var response *http.Response
-	if err := s.del(policy.WithCaptureResponse(ctx, &response)); absent(err) {
+	err = s.del(policy.WithCaptureResponse(ctx, &response))
+	if isNotFound(err) {
 		return true, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	return response.StatusCode == http.StatusNoContent, nil

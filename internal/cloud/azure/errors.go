@@ -16,6 +16,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // A refusal is an error in Azure's words, from a reply or from a VM's status.
@@ -26,7 +27,8 @@ type refusal struct {
 	retryAfter time.Duration
 }
 
-// refusalIn returns the zero refusal for an error that is not Azure's answer.
+// refusalIn returns Azure's answer in err. It returns the zero refusal if the error is not an answer
+// from Azure.
 func refusalIn(err error) refusal {
 	response, ok := errors.AsType[*azcore.ResponseError](err)
 	if !ok {
@@ -34,11 +36,12 @@ func refusalIn(err error) refusal {
 	}
 	var body struct{ Error refusal }
 	payload, _ := runtime.Payload(response.RawResponse)
-	_ = json.Unmarshal(payload, &body) // a gateway's error has no JSON; its status will do
+	_ = json.Unmarshal(payload, &body) // A gateway's error has no JSON, and its status is enough.
 	seconds, _ := strconv.Atoi(response.RawResponse.Header.Get("Retry-After"))
 	r := body.Error
 	r.Code = cmp.Or(r.Code, response.ErrorCode, "HTTP "+strconv.Itoa(response.StatusCode))
-	r.status, r.retryAfter = response.StatusCode, time.Duration(seconds)*time.Second
+	r.status = response.StatusCode
+	r.retryAfter = time.Duration(seconds) * time.Second
 	return r
 }
 
@@ -46,14 +49,14 @@ func (r refusal) is(codes ...string) bool {
 	return slices.ContainsFunc(codes, func(code string) bool { return strings.EqualFold(code, r.Code) })
 }
 
-// absent reports whether a read was told that the resource does not exist. Other
-// 404s, such as for the subscription, say nothing about it.
-func absent(err error) bool {
+// isNotFound reports whether Azure said that the resource does not exist. Other 404s, such as for the
+// subscription, say nothing about the resource.
+func isNotFound(err error) bool {
 	r := refusalIn(err)
 	return r.status == http.StatusNotFound && r.is("ResourceNotFound", "NotFound", "ResourceGroupNotFound")
 }
 
-// class is never Invalid: only the caller knows whether the spec was involved.
+// class is never Invalid, because only the caller knows whether the request was built from the spec.
 func (r refusal) class() cloud.Class {
 	code := strings.ToLower(r.Code)
 	switch {
@@ -64,11 +67,13 @@ func (r refusal) class() cloud.Class {
 	case r.status == http.StatusTooManyRequests:
 		return cloud.Throttled
 	case r.is("AllocationFailed", "ZonalAllocationFailed", "OverconstrainedAllocationRequest",
-		"OverconstrainedZonalAllocationRequest",
-		"SkuNotAvailable", "SubnetIsFull", "SpotPriceGreaterThanProvidedMaxPrice"):
+		"OverconstrainedZonalAllocationRequest", "SkuNotAvailable", "SubnetIsFull",
+		"SpotPriceGreaterThanProvidedMaxPrice"):
 		return cloud.NoCapacity
-	case strings.Contains(code, "quota") || strings.HasSuffix(code, "limitreached"),
-		r.is("OperationNotAllowed") && strings.Contains(strings.ToLower(r.Message), "quota"):
+	case strings.Contains(code, "quota") || strings.HasSuffix(code, "limitreached"):
+		return cloud.Quota
+	case r.is("OperationNotAllowed") && strings.Contains(strings.ToLower(r.Message), "quota"):
+		// Azure uses this code for many refusals, and only its text shows that a quota is the cause.
 		return cloud.Quota
 	case r.status == http.StatusUnauthorized || r.status == http.StatusForbidden,
 		r.is("SubscriptionNotFound", "InvalidSubscriptionId", "ReadOnlyDisabledSubscription"):
@@ -84,8 +89,8 @@ func (r refusal) error(call string) *cloud.Error {
 		// The reservation lasts three minutes from a moment that Azure does not give.
 		e.RetryAfter = 10 * time.Second
 	}
-	// What Azure says of throttling and outages is counters and tracking IDs.
-	if detail := steady(r.Message); detail != "" && e.Class != cloud.Throttled && e.Class != cloud.Unknown {
+	// For throttling and outages, Azure's message is left out, because it is only counters and tracking IDs.
+	if detail := stableMessage(r.Message); detail != "" && e.Class != cloud.Throttled && e.Class != cloud.Unknown {
 		e.Message += ": " + detail
 	}
 	return e
@@ -99,18 +104,18 @@ func changeError(call string, err error) *cloud.Error {
 	if r := refusalIn(err); r.status != 0 {
 		return r.error(call)
 	}
-	return cloud.TransportError(call, err)
+	return sdkutil.TransportError(call, err)
 }
 
 // createError is changeError for a request that was built from the spec.
-func createError(call string, err error, first ...culprit) *cloud.Error {
+func createError(call string, err error, first ...fieldHint) *cloud.Error {
 	if r := refusalIn(err); r.status != 0 {
 		return r.blame(call, first...)
 	}
 	return changeError(call, err)
 }
 
-// readError classifies the failure of a read, which leaves nothing in doubt.
+// readError classifies the failure of a read. The class is never Unknown, because a read changes nothing.
 func readError(call string, err error) *cloud.Error {
 	e := *changeError(call, err)
 	if e.Class == cloud.Unknown {
@@ -123,12 +128,12 @@ func blocked(format string, args ...any) *cloud.Error {
 	return cloud.Errorf(cloud.Blocked, format, args...)
 }
 
-var unsteady = regexp.MustCompile(`(?is)` +
+var varyingText = regexp.MustCompile(`(?is)` +
 	`(tracking|trace|correlation|request|activity|operation)\W?id\W+[0-9a-f-]{32,36}'?\.?` +
 	`|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[\d.]+Z?` +
 	`|Additional details - .*`)
 
-// steady removes what differs between two identical failures: IDs, times and usage counts.
-func steady(message string) string {
-	return fmt.Sprintf("%.500s", strings.Join(strings.Fields(unsteady.ReplaceAllString(message, "")), " "))
+// stableMessage removes what differs between two identical failures: IDs, times and usage counts.
+func stableMessage(message string) string {
+	return fmt.Sprintf("%.500s", strings.Join(strings.Fields(varyingText.ReplaceAllString(message, "")), " "))
 }

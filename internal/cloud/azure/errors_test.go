@@ -60,8 +60,9 @@ func TestClassesOfARefusedLaunch(t *testing.T) {
 }
 
 func TestMessagesAreSteady(t *testing.T) {
-	got := steady("Denied at 2026-01-02T03:04:05.678Z in /subscriptions/4c059314-cd1a-b0c9-81b7-79f722b3c619.\r\n" +
-		"Correlation Id: '11111111-2222-3333-4444-555555555555'. Additional details - Current Usage: 7")
+	got := stableMessage(
+		"Denied at 2026-01-02T03:04:05.678Z in /subscriptions/4c059314-cd1a-b0c9-81b7-79f722b3c619.\r\n" +
+			"Correlation Id: '11111111-2222-3333-4444-555555555555'. Additional details - Current Usage: 7")
 	if want := "Denied at in /subscriptions/4c059314-cd1a-b0c9-81b7-79f722b3c619."; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

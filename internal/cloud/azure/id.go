@@ -22,7 +22,7 @@ const (
 // A location is where a resource of a known type is found in the subscription.
 type location struct{ group, name string }
 
-// locate returns the zero location for what is not a resource ID.
+// locate returns the location in a resource ID, or the zero location if the text is not a resource ID.
 func locate(id string) location {
 	parsed, err := arm.ParseResourceID(id)
 	if err != nil {
@@ -31,8 +31,9 @@ func locate(id string) location {
 	return location{parsed.ResourceGroupName, parsed.Name}
 }
 
-// folded is for comparing: Azure keeps the case of no part of an ID.
-func (l location) folded() location {
+// lower returns the location in lower case, for comparing. Azure does not preserve the case of any
+// part of an ID.
+func (l location) lower() location {
 	return location{strings.ToLower(l.group), strings.ToLower(l.name)}
 }
 
@@ -51,9 +52,8 @@ func (a *account) groupOr(place string) (string, error) {
 	if group := cmp.Or(place, a.group); group != "" {
 		return group, nil
 	}
-	return "", blocked(
-		"no resource group is known: set providerSpec.value.resourceGroup, or azure_resourcegroup in the credentials Secret",
-	)
+	return "", blocked("no resource group is known: set providerSpec.value.resourceGroup, " +
+		"or azure_resourcegroup in the credentials Secret")
 }
 
 // canonicalRegion turns "East US" into "eastus", as Azure does.

@@ -20,15 +20,15 @@ const (
 	failed    = "failed"
 )
 
-// creationWindow is how long after its birth a VM's failure counts as that of its
-// creation. Azure does not say which operation failed.
+// creationWindow is how long after a VM's creation a failure counts as a failure of that creation.
+// Azure does not say which operation failed.
 const creationWindow = time.Hour
 
 // A status is the part of a VM that changes by itself. It is comparable.
 type status struct {
 	vmID string
-	// provisioning is the outcome of the last operation, at since, and says
-	// nothing about power. Either may be empty.
+	// provisioning is the outcome of the last operation, which ended at since. It says nothing about
+	// the power state. Either state may be empty.
 	provisioning, power string
 	since               time.Time
 	failure             refusal
@@ -37,7 +37,7 @@ type status struct {
 
 func vmID(vm *armcompute.VirtualMachine) string { return of(of(vm.Properties).VMID) }
 
-// statusOf takes both states from the instance view, so that they are of one moment.
+// statusOf takes both states from the instance view, so that they describe the same moment.
 func statusOf(vm *armcompute.VirtualMachine) status {
 	p := of(vm.Properties)
 	view := of(p.InstanceView)
@@ -45,7 +45,7 @@ func statusOf(vm *armcompute.VirtualMachine) status {
 	if view.PlatformFaultDomain != nil {
 		s.faultDomain = strconv.Itoa(int(*view.PlatformFaultDomain))
 	}
-	for entry := range present(view.Statuses) {
+	for entry := range nonNil(view.Statuses) {
 		kind, rest, _ := strings.Cut(of(entry.Code), "/")
 		state, code, _ := strings.Cut(rest, "/")
 		switch kind {
@@ -67,40 +67,43 @@ var powerStates = map[string]cloud.State{
 
 func (s status) state() cloud.State {
 	byPower := cmp.Or(powerStates[s.power], cloud.Indeterminate)
+	notRunning := s.power == "" || byPower == cloud.Stopped
 	switch {
 	case s.provisioning == deleting:
 		return cloud.Terminating
 	case s.provisioning == creating:
 		// A VM shows as stopped for a moment before its first boot.
 		return cloud.Starting
-	case s.provisioning == failed && (s.power == "" || byPower == cloud.Stopped):
+	case s.provisioning == failed && notRunning:
 		return cloud.Broken
 	}
 	return byPower
 }
 
-// raw is the original's vmState.
+// raw returns the state as the original writes it in vmState.
 func (s status) raw() string {
 	word := s.provisioning
-	if settled := word == succeeded || word == failed || word == ""; settled && s.state() == cloud.Indeterminate {
+	noOperation := word == succeeded || word == failed || word == ""
+	if noOperation && s.state() == cloud.Indeterminate {
 		return string(machinev1.VMStateUnknown)
-	} else if settled && s.power != "" {
+	}
+	if noOperation && s.power != "" {
 		word = s.power
 	}
 	return strings.ToUpper(word[:1]) + word[1:]
 }
 
 func (a *account) instance(vm *armcompute.VirtualMachine, s status, net network) cloud.Instance {
-	p, marks := of(vm.Properties), tags(vm.Tags)
+	p, vmTags := of(vm.Properties), tags(vm.Tags)
 	group := strings.ToLower(locate(of(vm.ID)).group)
-	// The case of an ID differs from call to call. This is how a kubelet spells it.
+	// The case of an ID differs from call to call, so the ID is rebuilt as a kubelet spells it.
 	id := "/subscriptions/" + strings.ToLower(a.subscription) + "/resourceGroups/" + group + "/providers/" + vmType +
 		"/" + of(vm.Name)
 	addresses, _ := net.addresses(vm)
 	i := cloud.Instance{
 		ID: vmID(vm), ProviderID: providerIDPrefix + id, StatusID: id, Name: of(vm.Name), Place: group,
 		State: s.state(), RawState: s.raw(),
-		Clusters: marks.clusters(), Owner: marks.get(cloud.OwnerTag), Token: marks.get(cloud.TokenTag),
+		Clusters: vmTags.clusters(), Owner: vmTags.get(cloud.OwnerTag), Token: vmTags.get(cloud.TokenTag),
 		Region:    canonicalRegion(of(vm.Location)),
 		Zone:      cmp.Or(zoneOf(vm.Zones), s.faultDomain),
 		Type:      string(of(of(p.HardwareProfile).VMSize)),

@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A launch is one attempt at a VM.
+// A launch is one attempt to create a VM.
 type launch struct {
 	*config
 	choices
@@ -48,7 +48,7 @@ func (l *launch) run(ctx context.Context) (*armcompute.VirtualMachine, error) {
 	case err != nil:
 		return nil, err
 	case vm != nil:
-		return l.recognise(vm)
+		return l.acceptIfOurs(vm)
 	}
 	if err := l.prepare(ctx); err != nil {
 		return nil, err
@@ -58,8 +58,9 @@ func (l *launch) run(ctx context.Context) (*armcompute.VirtualMachine, error) {
 
 func (l *launch) at() location { return location{l.Group, l.Name} }
 
-// recognise returns the VM that has the name only if this launch made it.
-func (l *launch) recognise(vm *armcompute.VirtualMachine) (*armcompute.VirtualMachine, error) {
+// acceptIfOurs returns the VM that has the Machine's name if this launch created it, and otherwise a
+// Blocked error.
+func (l *launch) acceptIfOurs(vm *armcompute.VirtualMachine) (*armcompute.VirtualMachine, error) {
 	switch {
 	case tags(vm.Tags).get(cloud.TokenTag) == l.token:
 		return vm, nil
@@ -71,14 +72,14 @@ func (l *launch) recognise(vm *armcompute.VirtualMachine) (*armcompute.VirtualMa
 
 func (l *launch) createVM(ctx context.Context) (*armcompute.VirtualMachine, error) {
 	call := "create VM " + l.Name
-	sending, cancel := share(ctx)
+	sending, cancel := halfTimeLeft(ctx)
 	defer cancel()
 	var response *http.Response
 	_, err := l.account.vms.BeginCreateOrUpdate(policy.WithCaptureResponse(sending, &response), l.Group, l.Name,
 		l.vmRequest(),
 		&armcompute.VirtualMachinesClientBeginCreateOrUpdateOptions{IfNoneMatch: new("*")})
 
-	doubt := cloud.Errorf(cloud.Unknown, "%s: the reply names no VM", call)
+	failure := cloud.Errorf(cloud.Unknown, "%s: the reply names no VM", call)
 	refused := refusalIn(err)
 	taken := refused.status == http.StatusPreconditionFailed || refused.is("Conflict")
 	switch {
@@ -88,29 +89,31 @@ func (l *launch) createVM(ctx context.Context) (*armcompute.VirtualMachine, erro
 			return &vm, nil
 		}
 	case taken:
-		doubt = cloud.Errorf(cloud.Unknown, "%s: %s: the name is taken by a VM that cannot be read yet", call,
+		failure = cloud.Errorf(cloud.Unknown, "%s: %s: the name is taken by a VM that cannot be read yet", call,
 			refused.Code)
 	default:
-		if doubt = createError(call, err, l.ownSetCulprits()...); doubt.Class != cloud.Unknown {
-			return nil, doubt
+		failure = createError(call, err, l.ownSetHints()...)
+		if failure.Class != cloud.Unknown {
+			return nil, failure
 		}
 	}
 
-	// Reading it back now spares the Machine a settle period. Another VM proves
-	// nothing unless ours was refused: that read may be stale.
+	// The outcome is unknown, and finding the VM now saves the Machine a settle period. Finding
+	// another VM under the name proves nothing unless Azure refused ours, because the read may be
+	// stale.
 	if vm, _ := l.account.readVM(ctx, l.at()); vm != nil {
-		if ours, err := l.recognise(vm); err == nil || taken {
+		if ours, err := l.acceptIfOurs(vm); err == nil || taken {
 			return ours, err
 		}
 	}
-	return nil, doubt
+	return nil, failure
 }
 
-// ownSetCulprits excuses the spec when another Machine's Release has just
-// deleted the availability set, which was empty.
-func (l *launch) ownSetCulprits() []culprit {
+// ownSetHints keeps the spec from being blamed for a missing availability set that Muster manages. The
+// deletion of another Machine may have just removed the set, which was empty.
+func (l *launch) ownSetHints() []fieldHint {
 	if l.FaultDomains == 0 {
 		return nil
 	}
-	return []culprit{{"availabilitysets/", ""}}
+	return []fieldHint{{"availabilitysets/", ""}}
 }

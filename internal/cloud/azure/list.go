@@ -6,40 +6,40 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A fleet is one cluster's VMs and their networks, as read after the subscription
-// showed these statuses. Azure gives power states in one list and all else in
-// others, which are read again only when a status changes or the fleet expires.
-type fleet struct {
+// A listing has one cluster's VMs and their networks, and the statuses that the subscription showed
+// just before they were read. Azure gives power states in one list, and everything else in other
+// lists. The other lists are read again only when a status changes or the listing expires.
+type listing struct {
 	statuses map[location]status
 	vms      []*armcompute.VirtualMachine
 	network  network
 }
 
 func (a *account) List(ctx context.Context, clusterID string) ([]cloud.Instance, error) {
-	ctx = watching(ctx)
+	ctx = forInventory(ctx)
 	listed, err := a.listVMs(ctx, "list VM statuses", new("true"))
 	if err != nil {
 		return nil, err
 	}
 	statuses := make(map[location]status, len(listed))
 	for _, vm := range listed {
-		statuses[locate(of(vm.ID)).folded()] = statusOf(vm)
+		statuses[locate(of(vm.ID)).lower()] = statusOf(vm)
 	}
-	f, known := a.fleets.Get(clusterID)
-	if !known || !maps.Equal(f.statuses, statuses) {
-		if f, err = a.readFleet(ctx, clusterID, statuses); err != nil {
+	result, known := a.listings.Get(clusterID)
+	if !known || !maps.Equal(result.statuses, statuses) {
+		if result, err = a.readListing(ctx, clusterID, statuses); err != nil {
 			return nil, err
 		}
 	}
-	instances := make([]cloud.Instance, len(f.vms))
-	for n, vm := range f.vms {
-		instances[n] = a.instance(vm, a.listedStatus(ctx, vm, statuses), f.network)
+	instances := make([]cloud.Instance, len(result.vms))
+	for n, vm := range result.vms {
+		instances[n] = a.instance(vm, a.confirmStatus(ctx, vm, statuses), result.network)
 	}
 	return instances, nil
 }
@@ -50,44 +50,48 @@ func (a *account) listVMs(ctx context.Context, call string, statusOnly *string) 
 		func(p armcompute.VirtualMachinesClientListAllResponse) []*armcompute.VirtualMachine { return p.Value })
 }
 
-// readFleet keeps its result only if every list agreed: one that lagged must be asked again.
-func (a *account) readFleet(ctx context.Context, clusterID string, statuses map[location]status) (*fleet, error) {
-	a.fleets.Drop(clusterID)
+// readListing caches its result only if all the lists agree with each other. If one of them lagged,
+// they must all be read again next time.
+func (a *account) readListing(ctx context.Context, clusterID string, statuses map[location]status) (*listing, error) {
+	a.listings.Drop(clusterID)
 	all, err := a.listVMs(ctx, "list VMs", nil)
 	if err != nil {
 		return nil, err
 	}
-	f, agreed := &fleet{statuses: statuses}, len(all) == len(statuses)
+	result := &listing{statuses: statuses}
+	agreed := len(all) == len(statuses)
 	for _, vm := range all {
 		_, listed := listedFor(vm, statuses)
 		agreed = agreed && listed
 		if slices.Contains(tags(vm.Tags).clusters(), clusterID) {
-			f.vms = append(f.vms, vm)
+			result.vms = append(result.vms, vm)
 		}
 	}
-	if f.network, err = a.listNetwork(ctx, f.vms); err != nil {
+	if result.network, err = a.listNetwork(ctx, result.vms); err != nil {
 		return nil, err
 	}
-	for _, vm := range f.vms {
-		_, complete := f.network.addresses(vm)
+	for _, vm := range result.vms {
+		_, complete := result.network.addresses(vm)
 		agreed = agreed && complete
 	}
 	if agreed {
-		a.fleets.Put(clusterID, f)
+		a.listings.Put(clusterID, result)
 	}
-	return f, nil
+	return result, nil
 }
 
-// listedFor returns the status under the VM's name, unless it is a namesake's.
-// Azure does not promise a vmId in that list.
+// listedFor returns the status that is listed under the VM's name, and whether it belongs to this VM
+// rather than to another of the same name. Azure does not promise a vmId in that list, so an entry
+// without one counts as this VM's.
 func listedFor(vm *armcompute.VirtualMachine, statuses map[location]status) (status, bool) {
-	s, found := statuses[locate(of(vm.ID)).folded()]
+	s, found := statuses[locate(of(vm.ID)).lower()]
 	s.vmID = cmp.Or(s.vmID, vmID(vm))
 	return s, found && s.vmID == vmID(vm)
 }
 
-// listedStatus joins a VM with its status.
-func (a *account) listedStatus(
+// confirmStatus returns a VM's listed status. If that status would make the VM Broken, it is first
+// confirmed by a direct read.
+func (a *account) confirmStatus(
 	ctx context.Context, vm *armcompute.VirtualMachine, statuses map[location]status,
 ) status {
 	s, listed := listedFor(vm, statuses)
@@ -98,10 +102,10 @@ func (a *account) listedStatus(
 		return s
 	}
 
-	// A VM that was never allocated has no power state, but lists also drop that
-	// of a running one now and then. Only a direct read may call it broken.
+	// A VM that was never allocated has no power state, but lists sometimes omit the power state of a
+	// running VM too. So only a direct read can show that the VM is broken.
 	failure := vmID(vm) + " " + s.since.String()
-	if _, confirmed := a.powerless.Get(failure); confirmed && !s.since.IsZero() {
+	if _, confirmed := a.confirmedBroken.Get(failure); confirmed && !s.since.IsZero() {
 		return s
 	}
 	direct, _ := a.readVM(ctx, locate(of(vm.ID)))
@@ -109,7 +113,7 @@ func (a *account) listedStatus(
 		return status{faultDomain: s.faultDomain}
 	}
 	if statusOf(direct) == s {
-		a.powerless.Put(failure, struct{}{})
+		a.confirmedBroken.Put(failure, struct{}{})
 	}
 	return statusOf(direct)
 }
@@ -125,7 +129,7 @@ func readAll[Page, Item any](
 			return nil, readError(call, err)
 		}
 		if slices.Contains(items(page), nil) {
-			// To skip it could make an instance look absent.
+			// Skipping the entry could make an instance look absent.
 			return nil, blocked("%s: the reply has an empty entry", call)
 		}
 		all = append(all, items(page)...)

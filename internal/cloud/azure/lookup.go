@@ -37,13 +37,13 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	for n, at := range order {
 		reads.Go(func() error {
 			found[n], errs[n] = cloud.Guarded(func() ([]cloud.Instance, error) {
-				return a.lookUp(watching(ctx), at, wanted[at])
+				return a.lookUp(forInventory(ctx), at, wanted[at])
 			})
 			return nil
 		})
 	}
 	_ = reads.Wait()
-	// The first error in the refs' order, so that one outage has one message.
+	// The first error in the order of refs is returned, so that one outage always gives the same message.
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
@@ -54,33 +54,38 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 func (a *account) locateRef(ref cloud.Ref) (location, error) {
 	for _, id := range []string{strings.TrimPrefix(ref.ProviderID, providerIDPrefix), ref.StatusID} {
 		if isID(id, vmType) {
-			return locate(id).folded(), nil
+			return locate(id).lower(), nil
 		}
 	}
 	group, err := a.groupOr(ref.Place)
-	return location{group, ref.Name}.folded(), err
+	return location{group, ref.Name}.lower(), err
 }
 
-// lookUp returns the VM that has the name, and the wanted ones that Azure says it has deleted.
+// lookUp returns the VM that has the name. It adds a Terminated instance for each Ref whose VM Azure
+// has finished deleting.
 func (a *account) lookUp(ctx context.Context, at location, refs []cloud.Ref) ([]cloud.Instance, error) {
 	found, err := a.observe(ctx, at)
 	if err != nil {
 		return nil, err
 	}
 	for _, ref := range refs {
-		// Only an ID or a token tells a deleted VM from a namesake that reads miss.
-		if d, ok := a.deletions.Get(cmp.Or(ref.ID, ref.Token)); ok && !slices.ContainsFunc(found, ref.Matches) &&
-			d.finished(ctx) {
-			found = append(found, d.tombstone)
+		// Deletions are found by ID or token. A name could also belong to a newer VM that reads do not
+		// show yet.
+		d, ok := a.deletions.Get(cmp.Or(ref.ID, ref.Token))
+		if !ok || slices.ContainsFunc(found, ref.Matches) {
+			continue
+		}
+		if deleted := d.poll(ctx); deleted {
+			found = append(found, d.terminated)
 		}
 	}
 	return found, nil
 }
 
-// A sighting is the last direct read of a VM that exists. Compute allows twelve
-// such reads of one VM a minute, and the inventory asks for an untagged VM twenty
-// times, so an answer is repeated for up to six seconds once that quota runs low.
-type sighting struct {
+// A lastRead is the latest direct read of a VM that exists. Azure allows twelve such reads of one VM a
+// minute, but the inventory asks for an untagged VM twenty times a minute. So when that quota runs
+// low, the last answer is repeated for up to six seconds.
+type lastRead struct {
 	instance cloud.Instance
 	quota    *rate.Limiter
 }
@@ -88,15 +93,15 @@ type sighting struct {
 func (at location) key() string { return at.group + "/" + at.name }
 
 func (a *account) observe(ctx context.Context, at location) ([]cloud.Instance, error) {
-	last, seen := a.sightings.Get(at.key())
+	last, seen := a.lastReads.Get(at.key())
 	if !seen {
 		last.quota = rate.NewLimiter(rate.Every(6*time.Second), 28)
 	}
 	if !last.quota.Allow() && last.instance.ID != "" {
 		return []cloud.Instance{last.instance}, nil
 	}
-	// Neither an absence nor an error may be followed by an older answer.
-	a.sightings.Put(at.key(), sighting{quota: last.quota})
+	// The old answer is dropped first, so that it cannot be repeated after a "not found" or an error.
+	a.lastReads.Put(at.key(), lastRead{quota: last.quota})
 	vm, err := a.readVM(ctx, at)
 	if vm == nil {
 		return nil, err
@@ -106,7 +111,7 @@ func (a *account) observe(ctx context.Context, at location) ([]cloud.Instance, e
 		return nil, err
 	}
 	last.instance = a.instance(vm, statusOf(vm), net)
-	a.sightings.Put(at.key(), last)
+	a.lastReads.Put(at.key(), last)
 	return []cloud.Instance{last.instance}, nil
 }
 
@@ -114,7 +119,7 @@ func (a *account) observe(ctx context.Context, at location) ([]cloud.Instance, e
 func (a *account) readVM(ctx context.Context, at location) (*armcompute.VirtualMachine, error) {
 	reply, err := a.vms.Get(ctx, at.group, at.name,
 		&armcompute.VirtualMachinesClientGetOptions{Expand: new(armcompute.InstanceViewTypesInstanceView)})
-	if absent(err) {
+	if isNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, readError("get VM "+at.name, err)

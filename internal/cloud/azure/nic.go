@@ -30,7 +30,7 @@ func (l *launch) ipRequest() armnetwork.PublicIPAddress {
 func (l *launch) nicRequest() armnetwork.Interface {
 	primary := l.ipConfig("pipConfig", armnetwork.IPVersionIPv4, l.IPv4)
 	if l.spec.PublicIP {
-		primary.Properties.PublicIPAddress = &armnetwork.PublicIPAddress{ID: l.sibling(ipType, l.ipName())}
+		primary.Properties.PublicIPAddress = &armnetwork.PublicIPAddress{ID: l.idInGroup(ipType, l.ipName())}
 	}
 	p := &armnetwork.InterfacePropertiesFormat{
 		EnableAcceleratedNetworking: sdkutil.Optional(l.spec.AcceleratedNetworking),
@@ -40,13 +40,15 @@ func (l *launch) nicRequest() armnetwork.Interface {
 		p.IPConfigurations = append(p.IPConfigurations, l.ipConfig("pipConfig-v6", armnetwork.IPVersionIPv6, *l.IPv6))
 	}
 	if name := l.spec.SecurityGroup; name != "" {
-		p.NetworkSecurityGroup = &armnetwork.SecurityGroup{ID: l.sibling("Microsoft.Network/networkSecurityGroups",
+		p.NetworkSecurityGroup = &armnetwork.SecurityGroup{ID: l.idInGroup("Microsoft.Network/networkSecurityGroups",
 			name)}
 	}
 	return armnetwork.Interface{Location: &l.Region, Tags: l.tags(), Properties: p}
 }
 
-func (l *launch) ipConfig(name string, version armnetwork.IPVersion, j joins) *armnetwork.InterfaceIPConfiguration {
+func (l *launch) ipConfig(
+	name string, version armnetwork.IPVersion, j balancerRefs,
+) *armnetwork.InterfaceIPConfiguration {
 	p := &armnetwork.InterfaceIPConfigurationPropertiesFormat{
 		Primary:                   new(version == armnetwork.IPVersionIPv4),
 		Subnet:                    &armnetwork.Subnet{ID: &l.Subnet},
@@ -63,26 +65,27 @@ func (l *launch) ipConfig(name string, version armnetwork.IPVersion, j joins) *a
 	// Azure wants the same groups on every configuration of a NIC.
 	for _, group := range l.spec.ApplicationSecurityGroups {
 		p.ApplicationSecurityGroups = append(p.ApplicationSecurityGroups,
-			&armnetwork.ApplicationSecurityGroup{ID: l.sibling("Microsoft.Network/applicationSecurityGroups", group)})
+			&armnetwork.ApplicationSecurityGroup{ID: l.idInGroup("Microsoft.Network/applicationSecurityGroups", group)})
 	}
 	return &armnetwork.InterfaceIPConfiguration{Name: &name, Properties: p}
 }
 
-// wiring sums up what a spec decides about a NIC, alike for a request and a reply.
-func wiring(nic armnetwork.Interface) string {
+// nicSettings summarises the settings of a NIC that a spec decides. A request and the NIC that it
+// created have the same summary.
+func nicSettings(nic armnetwork.Interface) string {
 	p := of(nic.Properties)
 	facts := []string{canonicalRegion(of(nic.Location)), strconv.FormatBool(of(p.EnableAcceleratedNetworking)),
 		of(of(p.NetworkSecurityGroup).ID)}
-	for config := range present(p.IPConfigurations) {
+	for config := range nonNil(p.IPConfigurations) {
 		c := of(config.Properties)
 		facts = append(facts, of(config.Name), of(of(c.Subnet).ID), of(of(c.PublicIPAddress).ID))
-		for pool := range present(c.LoadBalancerBackendAddressPools) {
+		for pool := range nonNil(c.LoadBalancerBackendAddressPools) {
 			facts = append(facts, of(pool.ID))
 		}
-		for rule := range present(c.LoadBalancerInboundNatRules) {
+		for rule := range nonNil(c.LoadBalancerInboundNatRules) {
 			facts = append(facts, of(rule.ID))
 		}
-		for group := range present(c.ApplicationSecurityGroups) {
+		for group := range nonNil(c.ApplicationSecurityGroups) {
 			facts = append(facts, of(group.ID))
 		}
 	}

@@ -60,7 +60,8 @@ func (a scheduledEvents) notice(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// isAmong tells this VM's events from its neighbours', which Azure also delivers.
+// isAmong reports whether this VM is among an event's resources. Azure also delivers the events of
+// neighbouring VMs.
 func (a scheduledEvents) isAmong(ctx context.Context, resources []string) (bool, error) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(resources, func(r string) bool { return strings.EqualFold(r, name) })

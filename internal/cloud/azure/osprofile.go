@@ -30,9 +30,9 @@ func (l *launch) osProfile() *armcompute.OSProfile {
 		profile.WindowsConfiguration = windowsSetup(*profile.AdminPassword)
 		return profile
 	}
-	key, _ := base64.StdEncoding.DecodeString(l.spec.SSHPublicKey) // parse has checked it
+	key, _ := base64.StdEncoding.DecodeString(l.spec.SSHPublicKey) // parse has checked the encoding.
 	if len(key) == 0 {
-		key = keyOfNobody()
+		key = unusableKey()
 	}
 	profile.LinuxConfiguration = &armcompute.LinuxConfiguration{
 		DisablePasswordAuthentication: new(true),
@@ -43,20 +43,21 @@ func (l *launch) osProfile() *armcompute.OSProfile {
 	return profile
 }
 
-// keyOfNobody meets Azure's demand for some way to log in without giving one: the
-// public key is a hash, so its private key has never been computed. The text is one
-// whose hash is a point of the curve.
-func keyOfNobody() []byte {
+// unusableKey returns a public key that lets nobody log in, because Azure requires some way to log in.
+// The key is a hash, so its private key has never been computed. The hashed text was chosen so that
+// the hash is a point on the curve.
+func unusableKey() []byte {
 	point := sha256.Sum256([]byte("muster: no one holds the private key"))
-	key, _ := ssh.NewPublicKey(ed25519.PublicKey(point[:])) // only its length could be wrong
+	key, _ := ssh.NewPublicKey(ed25519.PublicKey(point[:])) // Only a wrong length could fail.
 	return ssh.MarshalAuthorizedKey(key)
 }
 
-// passwordKey never leaves the process. The token alone would not do, because
-// anyone who can read the VM's tags can read it.
+// passwordKey is a secret that never leaves the process. A password derived from the token alone would
+// not be secret, because the token is in the VM's tags.
 var passwordKey = sync.OnceValue(rand.Text)
 
-// password has every kind of character that Azure asks for, and none that XML escapes.
+// password derives a Windows password from the token. It has every kind of character that Azure
+// requires, and none that XML escapes.
 func password(token string) string {
 	mac := hmac.New(sha256.New, []byte(passwordKey()))
 	mac.Write([]byte(token))
@@ -68,8 +69,8 @@ const runUserData = `<FirstLogonCommands>` +
 	`<SynchronousCommand><Order>11</Order><Description>Save the user data as a script</Description>` +
 	`<CommandLine>cmd /c copy C:\AzureData\CustomData.bin C:\init.ps1</CommandLine></SynchronousCommand>` +
 	`<SynchronousCommand><Order>12</Order><Description>Run the user data</Description>` +
-	`<CommandLine>powershell.exe -ExecutionPolicy Bypass -NonInteractive -File C:\init.ps1</CommandLine></SynchronousCommand>` +
-	`</FirstLogonCommands>`
+	`<CommandLine>powershell.exe -ExecutionPolicy Bypass -NonInteractive -File C:\init.ps1</CommandLine>` +
+	`</SynchronousCommand></FirstLogonCommands>`
 
 func windowsSetup(password string) *armcompute.WindowsConfiguration {
 	setting := func(name armcompute.SettingNames, content string) *armcompute.AdditionalUnattendContent {

@@ -13,33 +13,34 @@ import (
 
 // A pacer keeps an account's requests a little under Azure's default quotas.
 type pacer struct {
-	// Resource Manager's quota for reads is split in two, so that a burst of
-	// launches cannot hold up the inventory.
-	watches, reads  *rate.Limiter
-	writes, deletes *rate.Limiter
-	// Compute and Network have quotas of their own behind it.
+	// Resource Manager's quota for reads is split in two, so that a burst of launches cannot delay the
+	// inventory.
+	inventoryReads, reads *rate.Limiter
+	writes, deletes       *rate.Limiter
+	// The Compute and Network services have quotas of their own, in addition to Resource Manager's.
 	vmLists, vmChanges, networkChanges *rate.Limiter
-	// errands admits as many launches and releases as the rest can carry, each of four
-	// reads. Any more would all get halfway, and be turned back together.
-	errands *rate.Limiter
+	// launchesAndCleanups admits only as many launches and cleanups as the other limiters can carry,
+	// at four reads each. If more were admitted, all of them would get halfway and then be throttled
+	// together.
+	launchesAndCleanups *rate.Limiter
 }
 
 const quotaScaleVariable = "MUSTER_AZURE_QUOTA_SCALE"
 
 func newPacer(s sdkutil.QuotaScale) *pacer {
 	return &pacer{
-		watches: s.Limiter(10, 100), reads: s.Limiter(13, 130),
+		inventoryReads: s.Limiter(10, 100), reads: s.Limiter(13, 130),
 		writes: s.Limiter(9, 180), deletes: s.Limiter(9, 180),
 		vmLists: s.Limiter(4.5, 800), vmChanges: s.Limiter(7.5, 1350),
-		networkChanges: s.Limiter(3, 900), errands: s.Limiter(3, 40),
+		networkChanges: s.Limiter(3, 900), launchesAndCleanups: s.Limiter(3, 40),
 	}
 }
 
-type watchingKey struct{}
+type inventoryKey struct{}
 
-// watching marks the reads under ctx as the inventory's.
-func watching(ctx context.Context) context.Context {
-	return context.WithValue(ctx, watchingKey{}, true)
+// forInventory returns a context whose reads count against the inventory's share of the quota.
+func forInventory(ctx context.Context) context.Context {
+	return context.WithValue(ctx, inventoryKey{}, true)
 }
 
 func (p *pacer) Do(request *policy.Request) (*http.Response, error) {
@@ -52,12 +53,12 @@ func (p *pacer) Do(request *policy.Request) (*http.Response, error) {
 func (p *pacer) limiters(r *http.Request) []*rate.Limiter {
 	if r.Method == http.MethodGet {
 		switch {
-		case r.Context().Value(watchingKey{}) == nil:
+		case r.Context().Value(inventoryKey{}) == nil:
 			return []*rate.Limiter{p.reads}
 		case strings.HasSuffix(r.URL.Path, vmType):
-			return []*rate.Limiter{p.vmLists, p.watches}
+			return []*rate.Limiter{p.vmLists, p.inventoryReads}
 		}
-		return []*rate.Limiter{p.watches}
+		return []*rate.Limiter{p.inventoryReads}
 	}
 	manager := p.writes
 	if r.Method == http.MethodDelete {

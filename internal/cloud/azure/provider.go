@@ -1,9 +1,9 @@
-// Package azure is the provider for Microsoft Azure.
+// Package azure is the provider for Microsoft Azure. Start with launch.go and cleanup.go.
 //
-// Resource Manager addresses everything by name and has no idempotency token. So
-// every creation is conditional on the name being free, every deletion follows a
-// read that shows whose the resource is, and a lost reply is settled by reading
-// back what it would have made.
+// Resource Manager addresses everything by name and has no idempotency token. So every creation is
+// conditional on the name being free, and every deletion follows a read that shows who owns the
+// resource. When a reply is lost, the provider reads the resource to learn whether the request took
+// effect.
 package azure
 
 import (
@@ -50,8 +50,8 @@ func of[T any](p *T) T {
 	return *p
 }
 
-// present yields the items of a list in a reply, but for the nulls that JSON allows.
-func present[T any](list []*T) iter.Seq[*T] {
+// nonNil yields the items of a list in a reply, and skips the nulls that JSON allows.
+func nonNil[T any](list []*T) iter.Seq[*T] {
 	return func(yield func(*T) bool) {
 		for _, item := range list {
 			if item != nil && !yield(item) {

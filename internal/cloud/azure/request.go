@@ -26,7 +26,7 @@ func (l *launch) vmRequest() armcompute.VirtualMachine {
 				DataDisks: l.dataDisks()},
 			OSProfile: l.osProfile(),
 			NetworkProfile: &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{
-				ID: l.sibling(nicType, l.nicName()),
+				ID: l.idInGroup(nicType, l.nicName()),
 				Properties: &armcompute.NetworkInterfaceReferenceProperties{
 					Primary: new(true), DeleteOption: new(armcompute.DeleteOptionsDelete),
 				},
@@ -40,8 +40,8 @@ func (l *launch) vmRequest() armcompute.VirtualMachine {
 	return vm
 }
 
-// sibling returns the ID of a resource in the VM's group.
-func (l *launch) sibling(kind, name string) *string { return new(l.account.id(l.Group, kind, name)) }
+// idInGroup returns the ID of a resource in the VM's resource group.
+func (l *launch) idInGroup(kind, name string) *string { return new(l.account.id(l.Group, kind, name)) }
 
 func (l *launch) place(vm *armcompute.VirtualMachine) {
 	spec, p := l.spec, vm.Properties
@@ -49,8 +49,8 @@ func (l *launch) place(vm *armcompute.VirtualMachine) {
 		vm.Zones = []*string{&spec.Zone}
 	}
 	if l.FaultDomains > 0 || spec.AvailabilitySet != "" {
-		p.AvailabilitySet = &armcompute.SubResource{ID: l.sibling(setType,
-			cmp.Or(spec.AvailabilitySet, l.ownSetName()))}
+		name := cmp.Or(spec.AvailabilitySet, l.ownSetName())
+		p.AvailabilitySet = &armcompute.SubResource{ID: l.idInGroup(setType, name)}
 	}
 	if id := l.reservationGroup(); id != "" {
 		p.CapacityReservation = &armcompute.CapacityReservationProfile{
@@ -94,7 +94,7 @@ func (l *launch) identity() *armcompute.VirtualMachineIdentity {
 		return nil
 	}
 	if !isID(id, identityType) {
-		id = *l.sibling(identityType, id)
+		id = *l.idInGroup(identityType, id)
 	}
 	return &armcompute.VirtualMachineIdentity{
 		Type:                   new(armcompute.ResourceIdentityTypeUserAssigned),
@@ -142,7 +142,7 @@ func (l *launch) dataDisks() []*armcompute.DataDisk {
 		}
 		if slices.Contains(l.keptDisks, name) {
 			disk.CreateOption, disk.DiskSizeGB = new(armcompute.DiskCreateOptionTypesAttach), nil
-			disk.ManagedDisk = &armcompute.ManagedDiskParameters{ID: l.sibling(diskType, name)}
+			disk.ManagedDisk = &armcompute.ManagedDiskParameters{ID: l.idInGroup(diskType, name)}
 		}
 		disks = append(disks, disk)
 	}
@@ -156,7 +156,7 @@ func managedDisk(storageType string, set *machinev1.DiskEncryptionSetParameters)
 	}
 }
 
-// encryptionSet takes the empty object that exported manifests carry as unset.
+// encryptionSet treats an empty object as unset, because exported manifests contain one.
 func encryptionSet(set *machinev1.DiskEncryptionSetParameters) *armcompute.DiskEncryptionSetParameters {
 	return sdkutil.Optional(armcompute.DiskEncryptionSetParameters{ID: sdkutil.Optional(of(set).ID)})
 }

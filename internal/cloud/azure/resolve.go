@@ -13,20 +13,20 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// choices are stored on the Machine, so their JSON only ever gains keys.
+// choices are what Resolve chose. They are stored on the Machine, so JSON keys may be added but never changed.
 type choices struct {
 	Region string `json:"region"`
 	Group  string `json:"resourceGroup"`
 	Subnet string `json:"subnet"`
 	// IPv6 is nil unless the subnet is dual-stack.
-	IPv4 joins  `json:"ipv4"`
-	IPv6 *joins `json:"ipv6,omitempty"`
+	IPv4 balancerRefs  `json:"ipv4"`
+	IPv6 *balancerRefs `json:"ipv6,omitempty"`
 	// FaultDomains is set when the VM goes into its MachineSet's own availability set.
 	FaultDomains int32 `json:"faultDomains,omitempty"`
 }
 
-// joins are the parts of load balancers that one IP configuration belongs to.
-type joins struct {
+// balancerRefs are the parts of load balancers that one IP configuration belongs to.
+type balancerRefs struct {
 	Pools   []string `json:"pools,omitempty"`
 	NATRule string   `json:"natRule,omitempty"`
 }
@@ -40,32 +40,32 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 	if chosen.Group, err = a.groupOr(c.place()); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context, *config, *choices) error{a.choosePlacement, a.chooseSubnet,
-		a.choosePools} {
+	steps := []func(context.Context, *config, *choices) error{a.choosePlacement, a.chooseSubnet, a.choosePools}
+	for _, step := range steps {
 		if err := step(ctx, c, &chosen); err != nil {
 			return nil, err
 		}
 	}
-	// To wait here costs no write, and no send window.
-	if err := sdkutil.TakeTurn(ctx, "create VM", a.pacer.errands); err != nil {
+	// Waiting for the quota is done here, before the launch record is written and the send window opens.
+	if err := sdkutil.TakeTurn(ctx, "create VM", a.pacer.launchesAndCleanups); err != nil {
 		return nil, err
 	}
 	return json.Marshal(chosen)
 }
 
 func (a *account) choosePlacement(ctx context.Context, c *config, chosen *choices) error {
-	offer, s, err := a.size(ctx, c)
+	skus, s, err := a.size(ctx, c)
 	switch spec := c.spec; {
 	case err != nil:
 		return err
 	case spec.AcceleratedNetworking && !s.accelerated:
 		return cloud.InvalidField("acceleratedNetworking", "size %s does not support it", spec.VMSize)
-	case spec.Zone != "" && !slices.Contains(offer.zones, spec.Zone):
-		return cloud.InvalidField("zone", "%s has no zone %q", offer.region, spec.Zone)
+	case spec.Zone != "" && !slices.Contains(skus.zones, spec.Zone):
+		return cloud.InvalidField("zone", "%s has no zone %q", skus.region, spec.Zone)
 	case !s.zonal && c.Set != "" && spec.Zone == "" && spec.AvailabilitySet == "" && spec.SpotVMOptions == nil:
-		chosen.FaultDomains = offer.faultDomains
+		chosen.FaultDomains = skus.faultDomains
 	}
-	chosen.Region = offer.region
+	chosen.Region = skus.region
 	return nil
 }
 
@@ -79,9 +79,10 @@ func (a *account) chooseSubnet(ctx context.Context, c *config, chosen *choices) 
 
 	found, err := a.knownSubnets.Load(ctx, chosen.Subnet, func() (subnet, error) {
 		reply, err := a.subnets.Get(ctx, group, vnet, name, nil)
-		if absent(err) {
-			return subnet{}, sdkutil.WaitFor("subnet", "there is no subnet %s in vnet %s of networkResourceGroup %s",
-				name, vnet, group)
+		if isNotFound(err) {
+			return subnet{},
+				sdkutil.BlockedField("subnet", "there is no subnet %s in vnet %s of networkResourceGroup %s",
+					name, vnet, group)
 		} else if err != nil {
 			return subnet{}, readError("get subnet "+name, err)
 		}
@@ -90,15 +91,15 @@ func (a *account) chooseSubnet(ctx context.Context, c *config, chosen *choices) 
 		return subnet{dualStack: isIPv6(p.AddressPrefix) || slices.ContainsFunc(p.AddressPrefixes, isIPv6)}, nil
 	})
 	if found.dualStack {
-		chosen.IPv6 = &joins{}
+		chosen.IPv6 = &balancerRefs{}
 	}
 	return err
 }
 
-type balancer struct{ pools, natRules []member }
+type balancer struct{ pools, natRules []balancerPart }
 
-// A member is a backend pool or a NAT rule.
-type member struct {
+// A balancerPart is a backend pool or a NAT rule.
+type balancerPart struct {
 	id   string
 	ipv6 bool
 }
@@ -133,7 +134,7 @@ func (a *account) choosePools(ctx context.Context, c *config, chosen *choices) e
 	return nil
 }
 
-func (chosen *choices) configFor(m member) *joins {
+func (chosen *choices) configFor(m balancerPart) *balancerRefs {
 	if m.ipv6 {
 		return chosen.IPv6
 	}
@@ -146,8 +147,9 @@ func (a *account) balancer(ctx context.Context, field, group, name string) (bala
 	}
 	return a.knownBalancers.Load(ctx, field+" "+group+"/"+name, func() (balancer, error) {
 		reply, err := a.balancers.Get(ctx, group, name, nil)
-		if absent(err) {
-			return balancer{}, sdkutil.WaitFor(field, "there is no load balancer %s in resourceGroup %s", name, group)
+		if isNotFound(err) {
+			return balancer{}, sdkutil.BlockedField(field, "there is no load balancer %s in resourceGroup %s", name,
+				group)
 		} else if err != nil {
 			return balancer{}, readError("get load balancer "+name, err)
 		}
@@ -155,16 +157,16 @@ func (a *account) balancer(ctx context.Context, field, group, name string) (bala
 	})
 }
 
-// balancerOf goes by the installer's convention that IPv6 parts end in -v6: neither
-// a pool nor a public frontend states its IP version.
+// balancerOf relies on the installer's convention that the names of IPv6 parts end in -v6, because
+// neither a pool nor a public frontend states its IP version.
 func balancerOf(p armnetwork.LoadBalancerPropertiesFormat) balancer {
 	var b balancer
-	for pool := range present(p.BackendAddressPools) {
-		b.pools = append(b.pools, member{id: of(pool.ID), ipv6: strings.HasSuffix(of(pool.ID), "-v6")})
+	for pool := range nonNil(p.BackendAddressPools) {
+		b.pools = append(b.pools, balancerPart{id: of(pool.ID), ipv6: strings.HasSuffix(of(pool.ID), "-v6")})
 	}
-	for rule := range present(p.InboundNatRules) {
+	for rule := range nonNil(p.InboundNatRules) {
 		frontend := of(of(of(rule.Properties).FrontendIPConfiguration).ID)
-		b.natRules = append(b.natRules, member{id: of(rule.ID), ipv6: strings.HasSuffix(frontend, "-v6")})
+		b.natRules = append(b.natRules, balancerPart{id: of(rule.ID), ipv6: strings.HasSuffix(frontend, "-v6")})
 	}
 	return b
 }

@@ -22,9 +22,9 @@ func uefi(s machinev1.UEFISettings) (secureBoot, vTPM bool) {
 
 func (c *config) validateSecurity() {
 	settings, disk := of(c.spec.SecurityProfile).Settings, c.spec.OSDisk.ManagedDisk.SecurityProfile
-	oneOf(c, securityTypePath, settings.SecurityType, machinev1.SecurityTypesTrustedLaunch,
+	checkOneOf(c, securityTypePath, settings.SecurityType, machinev1.SecurityTypesTrustedLaunch,
 		machinev1.SecurityTypesConfidentialVM)
-	oneOf(c, encryptionTypePath, disk.SecurityEncryptionType, machinev1.SecurityEncryptionTypesVMGuestStateOnly,
+	checkOneOf(c, encryptionTypePath, disk.SecurityEncryptionType, machinev1.SecurityEncryptionTypesVMGuestStateOnly,
 		machinev1.SecurityEncryptionTypesDiskWithVMGuestState)
 	c.validateUEFI(confidentialPath, of(settings.ConfidentialVM).UEFISettings, machinev1.SecurityTypesConfidentialVM)
 	c.validateUEFI(trustedPath, of(settings.TrustedLaunch).UEFISettings, machinev1.SecurityTypesTrustedLaunch)
@@ -33,43 +33,41 @@ func (c *config) validateSecurity() {
 		c.validateConfidential()
 		return
 	}
-	c.refuse(disk.SecurityEncryptionType != "", securityTypePath, "must be ConfidentialVM when %s is set",
+	c.refuseIf(disk.SecurityEncryptionType != "", securityTypePath, "must be ConfidentialVM when %s is set",
 		encryptionTypePath)
-	c.ignore(disk.DiskEncryptionSet.ID != "", "osDisk.managedDisk.securityProfile.diskEncryptionSet.id",
+	c.warnIgnoredIf(disk.DiskEncryptionSet.ID != "", "osDisk.managedDisk.securityProfile.diskEncryptionSet.id",
 		"on a VM that is not confidential")
 	if settings.SecurityType == machinev1.SecurityTypesTrustedLaunch {
 		secureBoot, vTPM := uefi(of(settings.TrustedLaunch).UEFISettings)
-		c.refuse(settings.TrustedLaunch == nil, trustedPath, "is required for TrustedLaunch")
-		c.ignore(!secureBoot && !vTPM, securityTypePath, "unless secure boot or the vTPM is enabled")
+		c.refuseIf(settings.TrustedLaunch == nil, trustedPath, "is required for TrustedLaunch")
+		c.warnIgnoredIf(!secureBoot && !vTPM, securityTypePath, "unless secure boot or the vTPM is enabled")
 	}
 }
 
 // validateUEFI refuses protection that is asked for and would not be given.
 func (c *config) validateUEFI(path string, s machinev1.UEFISettings, needs machinev1.SecurityTypes) {
-	oneOf(c, path+".secureBoot", s.SecureBoot, machinev1.SecureBootPolicyEnabled, machinev1.SecureBootPolicyDisabled)
-	oneOf(
-		c,
-		path+".virtualizedTrustedPlatformModule",
-		s.VirtualizedTrustedPlatformModule,
+	checkOneOf(c, path+".secureBoot", s.SecureBoot, machinev1.SecureBootPolicyEnabled,
+		machinev1.SecureBootPolicyDisabled)
+	checkOneOf(c, path+".virtualizedTrustedPlatformModule", s.VirtualizedTrustedPlatformModule,
 		machinev1.VirtualizedTrustedPlatformModulePolicyEnabled,
-		machinev1.VirtualizedTrustedPlatformModulePolicyDisabled,
-	)
+		machinev1.VirtualizedTrustedPlatformModulePolicyDisabled)
 	secureBoot, vTPM := uefi(s)
 	has := of(c.spec.SecurityProfile).Settings.SecurityType
-	if (secureBoot || vTPM) && has != needs {
-		c.refuse(has == "", securityTypePath, "must be %s when %s enables anything", needs, path)
-		c.ignore(has != "", path, "when securityType is "+string(has))
+	anyEnabled := secureBoot || vTPM
+	if anyEnabled && has != needs {
+		c.refuseIf(has == "", securityTypePath, "must be %s when %s enables anything", needs, path)
+		c.warnIgnoredIf(has != "", path, "when securityType is "+string(has))
 	}
 }
 
 func (c *config) validateConfidential() {
 	profile, encryption := c.spec.SecurityProfile, c.spec.OSDisk.ManagedDisk.SecurityProfile.SecurityEncryptionType
 	secureBoot, vTPM := uefi(of(profile.Settings.ConfidentialVM).UEFISettings)
-	c.refuse(encryption == "", encryptionTypePath, "is required for a ConfidentialVM")
-	c.refuse(!vTPM, confidentialPath+".virtualizedTrustedPlatformModule", "must be Enabled for a ConfidentialVM")
+	c.refuseIf(encryption == "", encryptionTypePath, "is required for a ConfidentialVM")
+	c.refuseIf(!vTPM, confidentialPath+".virtualizedTrustedPlatformModule", "must be Enabled for a ConfidentialVM")
 	if encryption == machinev1.SecurityEncryptionTypesDiskWithVMGuestState {
-		c.refuse(!secureBoot, confidentialPath+".secureBoot", "must be Enabled for DiskWithVMGuestState")
-		c.refuse(of(profile.EncryptionAtHost), "securityProfile.encryptionAtHost",
+		c.refuseIf(!secureBoot, confidentialPath+".secureBoot", "must be Enabled for DiskWithVMGuestState")
+		c.refuseIf(of(profile.EncryptionAtHost), "securityProfile.encryptionAtHost",
 			"cannot be combined with DiskWithVMGuestState")
 	}
 }

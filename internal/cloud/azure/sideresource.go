@@ -10,101 +10,108 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A side is the place of one side resource: a NIC, a public IP or a disk. Its
-// operations are followed by reading it, which needs no handle and so survives a
-// restart.
-type side struct {
-	// label names it in messages.
+// A sideResource is the means to read and delete one NIC, public IP, disk or availability set, which
+// need not exist. The progress of an operation is followed by reading the resource. Unlike the SDK's
+// poller, that still works after a restart.
+type sideResource struct {
+	// label names the resource in messages.
 	label string
-	get   func(context.Context) (sideState, error)
+	get   func(context.Context) (resourceState, error)
 	del   func(context.Context) error
 }
 
-type sideState struct {
+// A resourceState is the result of reading a sideResource.
+type resourceState struct {
 	exists bool
-	// hidden says that the role may not read it, so that it may exist even so.
-	hidden bool
-	tags   tags
-	// holder is the ID of what it is attached to.
-	holder       string
+	// unreadable is true if the role may not read the resource, which may therefore exist although
+	// exists is false.
+	unreadable bool
+	tags       tags
+	// attachedTo is the ID of whatever the resource is attached to.
+	attachedTo   string
 	provisioning string
-	// build is equal for two resources of which either would do.
-	build string
+	// settings summarises how the resource was built. Two resources with equal settings are interchangeable.
+	settings string
 }
 
-func (s sideState) deleting() bool { return s.provisioning == "Deleting" }
-func (s sideState) failed() bool   { return s.provisioning == "Failed" }
-func (s sideState) ready() bool    { return s.provisioning == "Succeeded" }
+func (s resourceState) deleting() bool { return s.provisioning == "Deleting" }
+func (s resourceState) failed() bool   { return s.provisioning == "Failed" }
+func (s resourceState) ready() bool    { return s.provisioning == "Succeeded" }
 
-func (a *account) nic(group, name string) side {
-	return side{
+func (a *account) nic(group, name string) sideResource {
+	return sideResource{
 		label: "network interface " + name,
-		get: func(ctx context.Context) (sideState, error) {
+		get: func(ctx context.Context) (resourceState, error) {
 			nic, err := a.nics.Get(ctx, group, name, nil)
 			p := of(nic.Properties)
-			return sideState{
-				tags: nic.Tags, holder: of(of(p.VirtualMachine).ID),
-				provisioning: string(of(p.ProvisioningState)), build: wiring(nic.Interface),
+			return resourceState{
+				tags: nic.Tags, attachedTo: of(of(p.VirtualMachine).ID),
+				provisioning: string(of(p.ProvisioningState)), settings: nicSettings(nic.Interface),
 			}, err
 		},
-		del: func(ctx context.Context) error { return sent(a.nics.BeginDelete(ctx, group, name, nil)) },
+		del: func(ctx context.Context) error { return dropPoller(a.nics.BeginDelete(ctx, group, name, nil)) },
 	}
 }
 
-func (a *account) publicIP(group, name string) side {
-	return side{
+func (a *account) publicIP(group, name string) sideResource {
+	return sideResource{
 		label: "public IP " + name,
-		get: func(ctx context.Context) (sideState, error) {
+		get: func(ctx context.Context) (resourceState, error) {
 			ip, err := a.ips.Get(ctx, group, name, nil)
 			p := of(ip.Properties)
-			return sideState{
-				tags: ip.Tags, holder: of(of(p.IPConfiguration).ID),
-				provisioning: string(of(p.ProvisioningState)), build: canonicalRegion(of(ip.Location)),
+			return resourceState{
+				tags: ip.Tags, attachedTo: of(of(p.IPConfiguration).ID),
+				provisioning: string(of(p.ProvisioningState)), settings: canonicalRegion(of(ip.Location)),
 			}, err
 		},
-		del: func(ctx context.Context) error { return sent(a.ips.BeginDelete(ctx, group, name, nil)) },
+		del: func(ctx context.Context) error { return dropPoller(a.ips.BeginDelete(ctx, group, name, nil)) },
 	}
 }
 
-// sent drops the handle of an operation that is followed by reading.
-func sent[Handle any](_ Handle, err error) error { return err }
+// dropPoller returns only the error of a call that starts an operation.
+func dropPoller[Poller any](_ Poller, err error) error { return err }
 
-func (s side) read(ctx context.Context) (sideState, error) {
+func (s sideResource) read(ctx context.Context) (resourceState, error) {
 	state, err := s.get(ctx)
-	if absent(err) {
-		return sideState{}, nil
+	if isNotFound(err) {
+		return resourceState{}, nil
 	} else if err != nil {
-		return sideState{}, readError("get "+s.label, err)
+		return resourceState{}, readError("get "+s.label, err)
 	}
-	state.exists = !state.hidden
+	state.exists = !state.unreadable
 	return state, nil
 }
 
 // remove asks for the deletion of a resource that the caller may delete, and
 // returns its state afterwards.
-func (s side) remove(ctx context.Context, state sideState) (sideState, error) {
+func (s sideResource) remove(ctx context.Context, state resourceState) (resourceState, error) {
 	if state.deleting() {
 		return state, nil
 	}
-	sending, cancel := share(ctx)
+	sending, cancel := halfTimeLeft(ctx)
 	defer cancel()
 	var failure *cloud.Error
-	if err := s.del(sending); err != nil && !absent(err) {
-		if failure = changeError("delete "+s.label, err); failure.Class != cloud.Unknown {
+	if err := s.del(sending); err != nil && !isNotFound(err) {
+		failure = changeError("delete "+s.label, err)
+		if failure.Class != cloud.Unknown {
 			return state, failure
 		}
 	}
 	state, err := s.read(ctx)
-	if failure != nil && (err != nil || state.exists && !state.deleting()) {
+	untouched := state.exists && !state.deleting()
+	unconfirmed := err != nil || untouched
+	if failure != nil && unconfirmed {
 		return state, failure
 	}
 	return state, err
 }
 
-// create sends put, on condition that the name is free. When the reply is lost,
-// landed says whether a resource that is then found came from it.
-func (s side) create(ctx context.Context, put func(context.Context) error, landed func(sideState) bool) error {
-	sending, cancel := share(ctx)
+// create sends put, on condition that the name is free. If the reply is lost, it reads the resource,
+// and created says whether what it finds came from this request.
+func (s sideResource) create(
+	ctx context.Context, put func(context.Context) error, created func(resourceState) bool,
+) error {
+	sending, cancel := halfTimeLeft(ctx)
 	defer cancel()
 	err := put(policy.WithHTTPHeader(sending, http.Header{"If-None-Match": {"*"}}))
 	if err == nil {
@@ -112,17 +119,17 @@ func (s side) create(ctx context.Context, put func(context.Context) error, lande
 	}
 	failure := createError("create "+s.label, err)
 	if failure.Class == cloud.Unknown {
-		if state, _ := s.read(ctx); landed(state) {
+		if state, _ := s.read(ctx); created(state) {
 			return nil
 		}
 	}
 	return failure
 }
 
-// await reads the resource until done accepts it, for a share of the time left.
-// A network resource usually needs a second or two.
-func (s side) await(ctx context.Context, what string, done func(sideState) bool) (sideState, error) {
-	waiting, cancel := share(ctx)
+// await reads the resource until done accepts it, for at most half of the time left. A network
+// resource usually needs a second or two.
+func (s sideResource) await(ctx context.Context, what string, done func(resourceState) bool) (resourceState, error) {
+	waiting, cancel := halfTimeLeft(ctx)
 	defer cancel()
 	for pause := 250 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		state, err := s.read(ctx)
@@ -137,9 +144,9 @@ func (s side) await(ctx context.Context, what string, done func(sideState) bool)
 	}
 }
 
-// share gives one step half of the time left, so that a reply that never comes
-// leaves time to find out what happened.
-func share(ctx context.Context) (context.Context, context.CancelFunc) {
+// halfTimeLeft returns a context with half of the time left. If a reply never comes, the other half
+// remains for finding out what happened.
+func halfTimeLeft(ctx context.Context) (context.Context, context.CancelFunc) {
 	left := 30 * time.Second
 	if deadline, ok := ctx.Deadline(); ok {
 		left = time.Until(deadline)

@@ -12,8 +12,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A catalogue is what one region offers.
-type catalogue struct {
+// A regionSKUs is what Azure's list of resource SKUs says about one region.
+type regionSKUs struct {
 	region string
 	// sizes is keyed by lower-case name.
 	sizes        map[string]size
@@ -22,7 +22,7 @@ type catalogue struct {
 }
 
 type size struct {
-	shape              cloud.Shape
+	hardware           cloud.Shape
 	zonal, accelerated bool
 }
 
@@ -33,81 +33,81 @@ func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, erro
 		return cloud.Shape{}, err
 	}
 	_, s, err := a.size(ctx, c)
-	return s.shape, err
+	return s.hardware, err
 }
 
-func (a *account) size(ctx context.Context, c *config) (catalogue, size, error) {
+func (a *account) size(ctx context.Context, c *config) (regionSKUs, size, error) {
 	region := canonicalRegion(c.spec.Location)
 	if region == "" {
 		region = canonicalRegion(a.region)
 	}
 	if region == "" {
-		return catalogue{}, size{}, blocked(
+		return regionSKUs{}, size{}, blocked(
 			"no region is known: set providerSpec.value.location, or azure_region in the credentials Secret")
 	}
-	offer, err := a.catalogues.Load(ctx, "the sizes in "+region, func() (catalogue, error) {
-		return a.readCatalogue(ctx, region)
+	skus, err := a.regions.Load(ctx, "the sizes in "+region, func() (regionSKUs, error) {
+		return a.readRegionSKUs(ctx, region)
 	})
-	s, known := offer.sizes[strings.ToLower(c.spec.VMSize)]
+	s, known := skus.sizes[strings.ToLower(c.spec.VMSize)]
 	if err == nil && !known {
 		err = cloud.InvalidField("vmSize", "Azure has no size %s in %s", c.spec.VMSize, region)
 	}
-	return offer, s, err
+	return skus, s, err
 }
 
-func (a *account) readCatalogue(ctx context.Context, region string) (catalogue, error) {
-	offer := catalogue{region: region, sizes: map[string]size{}, faultDomains: 2}
+func (a *account) readRegionSKUs(ctx context.Context, region string) (regionSKUs, error) {
+	skus := regionSKUs{region: region, sizes: map[string]size{}, faultDomains: 2}
 	pager := a.skus.NewListPager(&armcompute.ResourceSKUsClientListOptions{Filter: new("location eq '" + region + "'")})
-	skus, err := readAll(ctx, "list resource SKUs", pager,
+	listed, err := readAll(ctx, "list resource SKUs", pager,
 		func(p armcompute.ResourceSKUsClientListResponse) []*armcompute.ResourceSKU { return p.Value })
 	if err != nil {
-		return offer, err
+		return skus, err
 	}
-	for _, sku := range skus {
-		offer.add(sku)
+	for _, sku := range listed {
+		skus.add(sku)
 	}
-	if len(offer.sizes) == 0 {
-		return offer, blocked("providerSpec.value.location: Azure lists no VM size in %q", region)
+	if len(skus.sizes) == 0 {
+		return skus, blocked("providerSpec.value.location: Azure lists no VM size in %q", region)
 	}
-	return offer, nil
+	return skus, nil
 }
 
-func (offer *catalogue) add(sku *armcompute.ResourceSKU) {
+func (skus *regionSKUs) add(sku *armcompute.ResourceSKU) {
 	capabilities := map[string]string{}
-	for capability := range present(sku.Capabilities) {
+	for capability := range nonNil(sku.Capabilities) {
 		capabilities[of(capability.Name)] = of(capability.Value)
 	}
 	number := func(name string) float64 {
-		n, _ := strconv.ParseFloat(capabilities[name], 64) // an absent capability is none
+		n, _ := strconv.ParseFloat(capabilities[name], 64) // A missing capability counts as zero.
 		return n
 	}
 	if domains := number("MaximumPlatformFaultDomainCount"); of(sku.Name) == alignedSet && domains > 0 {
-		offer.faultDomains = int32(domains)
+		skus.faultDomains = int32(domains)
 	}
 	if of(sku.ResourceType) != "virtualMachines" {
 		return
 	}
 	s := size{
 		accelerated: strings.EqualFold(capabilities["AcceleratedNetworkingEnabled"], "True"),
-		shape: cloud.Shape{
+		hardware: cloud.Shape{
 			VCPUs: int64(number("vCPUs")), MemoryMiB: int64(math.Round(number("MemoryGB") * 1024)),
 			GPUs: int64(number("GPUs")), Arch: "amd64",
 		},
 	}
-	// A constrained size has fewer vCPUs than the size that it is cut from.
+	// A constrained size has fewer usable vCPUs than the size that it is based on.
 	if available := number("vCPUsAvailable"); available > 0 {
-		s.shape.VCPUs = int64(available)
+		s.hardware.VCPUs = int64(available)
 	}
 	if strings.EqualFold(capabilities["CpuArchitectureType"], "Arm64") {
-		s.shape.Arch = "arm64"
+		s.hardware.Arch = "arm64"
 	}
-	for info := range present(sku.LocationInfo) {
-		for zone := range present(info.Zones) {
+	for info := range nonNil(sku.LocationInfo) {
+		for zone := range nonNil(info.Zones) {
 			s.zonal = true
-			if !slices.Contains(offer.zones, of(zone)) {
-				offer.zones = append(offer.zones, of(zone))
+			if !slices.Contains(skus.zones, of(zone)) {
+				skus.zones = append(skus.zones, of(zone))
 			}
 		}
 	}
-	offer.sizes[strings.ToLower(of(sku.Name))] = s
+	skus.sizes[strings.ToLower(of(sku.Name))] = s
 }

@@ -11,11 +11,11 @@ import (
 
 const (
 	clusterTagPrefix = "kubernetes.io_cluster."
-	// Early releases of the original wrote this prefix, and their VMs still run.
+	// Early versions of the original wrote this prefix, and their VMs still run.
 	oldClusterTagPrefix = "kubernetes.io-cluster-"
 	owned               = "owned"
 
-	// maxUserTags leaves room for the marks among Azure's 50.
+	// maxUserTags leaves room for the ownership tags within Azure's limit of 50.
 	maxUserTags = 45
 )
 
@@ -62,8 +62,8 @@ func (c *config) userTags() tags {
 	return t
 }
 
-// marks are the tags of everything that is created for the Machine.
-func (c *config) marks() tags {
+// ownershipTags returns the tags that Muster puts on everything that it creates for the Machine.
+func (c *config) ownershipTags() tags {
 	t := tags{cloud.OwnerTag: &c.Owner}
 	for _, cluster := range c.clusterNames() {
 		t.set(clusterTagPrefix+cluster, owned)
@@ -73,25 +73,27 @@ func (c *config) marks() tags {
 
 func (c *config) tags() tags {
 	t := c.userTags()
-	for key, value := range c.marks() {
+	for key, value := range c.ownershipTags() {
 		t.set(key, *value)
 	}
 	return t
 }
 
 func (c *config) validateTags() {
-	seen, marks := map[string]bool{}, c.marks()
+	seen := map[string]bool{}
+	ownership := c.ownershipTags()
 	for _, key := range slices.Sorted(maps.Keys(c.spec.Tags)) {
 		path, value, folded := "tags["+key+"]", c.spec.Tags[key], strings.ToLower(key)
-		c.refuse(key == "" || utf8.RuneCountInString(key) > 512 ||
-			strings.ContainsAny(key, `<>%&\?/`), path, `a key has 1 to 512 characters, and none of <>%%&\?/`)
-		c.refuse(utf8.RuneCountInString(value) > 256, path, "a value has at most 256 characters")
-		c.refuse(seen[folded], path, "differs from another key only in case, which Azure ignores")
-		mark := marks.get(key)
-		c.ignore(folded == cloud.TokenTag || mark != "" && mark != value, path, "(Muster sets this tag)")
+		badKey := key == "" || utf8.RuneCountInString(key) > 512 || strings.ContainsAny(key, `<>%&\?/`)
+		c.refuseIf(badKey, path, `a key has 1 to 512 characters, and none of <>%%&\?/`)
+		c.refuseIf(utf8.RuneCountInString(value) > 256, path, "a value has at most 256 characters")
+		c.refuseIf(seen[folded], path, "differs from another key only in case, which Azure ignores")
+		ours := ownership.get(key)
+		overridden := ours != "" && ours != value
+		c.warnIgnoredIf(folded == cloud.TokenTag || overridden, path, "(Muster sets this tag)")
 		seen[folded] = true
 	}
-	c.refuse(len(c.userTags()) > maxUserTags, "tags", "there are more than %d, counting those from Infrastructure",
+	c.refuseIf(len(c.userTags()) > maxUserTags, "tags", "there are more than %d, counting those from Infrastructure",
 		maxUserTags)
 }
 
@@ -100,10 +102,13 @@ func (c *config) inCluster(t tags) bool {
 	return slices.ContainsFunc(t.clusters(), func(id string) bool { return slices.Contains(c.clusterNames(), id) })
 }
 
-// inherited reports whether the original could have made a resource with these
-// tags for this Machine. Its early releases tagged no side resource at all.
+// inherited reports whether the original could have created a resource with these tags for this
+// Machine. Early versions of the original tagged no side resource at all.
 func (c *config) inherited(t tags) bool {
-	return c.Adopted && t.get(cloud.OwnerTag) == "" && (len(t.clusters()) == 0 || c.inCluster(t))
+	if !c.Adopted || t.get(cloud.OwnerTag) != "" {
+		return false
+	}
+	return len(t.clusters()) == 0 || c.inCluster(t)
 }
 
 func (c *config) owns(t tags) bool { return c.Owner != "" && t.get(cloud.OwnerTag) == c.Owner }

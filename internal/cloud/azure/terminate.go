@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// Terminate reads the VM first: a deletion goes by name and takes no precondition.
+// Terminate reads the VM first to check its ID, because Azure deletes by name and takes no precondition.
 func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	group, err := a.groupOr(i.Place)
 	if err != nil {
@@ -34,8 +34,9 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	var reply *http.Response
 	poller, err := a.vms.BeginDelete(policy.WithCaptureResponse(ctx, &reply), group, i.Name, nil)
 	// Azure answers 204 for a VM that it does not have, and 404 when the group is gone too.
-	if i.Missed && reply != nil &&
-		(reply.StatusCode == http.StatusNoContent || reply.StatusCode == http.StatusNotFound) {
+	code := of(reply).StatusCode
+	noSuchVM := code == http.StatusNoContent || code == http.StatusNotFound
+	if i.Missed && noSuchVM {
 		return cloud.Errorf(cloud.NoSuchInstance, "there is no VM %s", i.Name)
 	}
 	if err != nil {
@@ -45,9 +46,10 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	if i.ID == "" {
 		return nil
 	}
-	d := &deletion{poller: poller, tombstone: i}
-	d.tombstone.Missed = false
-	d.tombstone.State, d.tombstone.RawState, d.tombstone.Addresses = cloud.Terminated, "Deleted", nil
+	d := &deletion{poller: poller, terminated: i}
+	d.terminated.Missed = false
+	d.terminated.State, d.terminated.RawState = cloud.Terminated, stateDeleted
+	d.terminated.Addresses = nil
 	a.deletions.Put(i.ID, d)
 	if i.Token != "" {
 		a.deletions.Put(i.Token, d)
@@ -55,17 +57,18 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	return nil
 }
 
-// A deletion is an operation whose success is the only proof that a VM is gone.
-// A restart loses it, and the core then waits on the VM's absence instead.
+// A deletion is Azure's operation that deletes a VM. Its success is the only proof that the VM is
+// gone. A restart forgets the operation, and the core then relies on the VM's absence instead.
 type deletion struct {
-	tombstone cloud.Instance
+	// terminated is what Lookup reports once the operation has succeeded.
+	terminated cloud.Instance
 
 	mu     sync.Mutex
 	poller *runtime.Poller[armcompute.VirtualMachinesClientDeleteResponse]
 }
 
-// finished is false as well when the operation failed or cannot be read.
-func (d *deletion) finished(ctx context.Context) bool {
+// poll asks Azure about the operation, and reports whether it is known to have succeeded.
+func (d *deletion) poll(ctx context.Context) (deleted bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if _, err := d.poller.Poll(ctx); err != nil || !d.poller.Done() {

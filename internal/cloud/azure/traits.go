@@ -8,7 +8,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// The optional parts of the contract that this provider serves. A mistyped method would turn one off silently.
+// These are the optional interfaces that this provider implements. Without this check, a mistyped
+// method would silently turn a feature off.
 var _ interface {
 	cloud.Admitter
 	cloud.Varier
@@ -30,11 +31,17 @@ func (provider) Traits() cloud.Traits {
 	}
 }
 
+// stateDeleted is Muster's word for a VM whose deletion has finished, because Azure has none.
+const stateDeleted = "Deleted"
+
 // vmStates are the values of vmState in providerStatus, which mixes power states and provisioning states.
 var vmStates = map[string]cloud.State{
 	"Creating": cloud.Starting, "Starting": cloud.Starting, "Running": cloud.Running,
 	"Stopping": cloud.Stopped, "Stopped": cloud.Stopped, "Deallocating": cloud.Stopped, "Deallocated": cloud.Stopped,
-	"Failed": cloud.Broken, "Deleting": cloud.Terminating, "Deleted": cloud.Terminated, "Unknown": cloud.Indeterminate,
+	"Failed": cloud.Broken, "Deleting": cloud.Terminating, stateDeleted: cloud.Terminated,
+	"Unknown": cloud.Indeterminate,
+	// These provisioning states hide the power state, so the VM may be running or stopped.
+	"Updating": "", "Migrating": "", "Succeeded": "",
 }
 
 func removalCommand(i cloud.Instance) cloud.Command {

@@ -5,11 +5,10 @@ import (
 	"regexp"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-var (
-	zoneName = regexp.MustCompile(`^[1-9]$`)
-)
+var zoneName = regexp.MustCompile(`^[1-9]$`)
 
 // WarnsEarly is false: as in the original, a rebalance recommendation counts as the notice itself.
 func (provider) WarnsEarly() bool { return false }
@@ -44,5 +43,5 @@ func (p provider) Vary(m cloud.Machine, v cloud.Variant) (json.RawMessage, error
 	if v.OnDemand && s.SpotVMOptions != nil {
 		changes.Remove("spotVMOptions")
 	}
-	return cloud.Edit(p, m, changes)
+	return sdkutil.Edit(p, m, changes)
 }

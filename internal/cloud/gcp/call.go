@@ -17,14 +17,14 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// once turns off the library's retries. Every call takes it.
-var once = gax.WithRetry(nil)
+// noRetry turns off the library's retries. Every call passes it.
+var noRetry = gax.WithRetry(nil)
 
 // pageSize is the most that Compute Engine allows.
 const pageSize = 500
 
-// How a change to a load balancer is followed. One that takes longer is found
-// done by the next attempt.
+// These say how often and for how long a change to a load balancer is polled. If the change takes
+// longer, the next attempt finds it done.
 const (
 	pollInterval = time.Second
 	pollTimeout  = 10 * time.Second
@@ -33,11 +33,10 @@ const (
 // A constructor is one of the library's NewXRESTClient functions.
 type constructor[Client any] func(context.Context, ...option.ClientOption) (Client, error)
 
-// call makes one request, and classifies its failure.
+// call makes one rate-limited request, and classifies its failure.
 //
-// Each request has a client of its own over the shared connections. The library
-// sends list requests without their context, so only a transport that is bound
-// to it can hold them to a deadline.
+// Each request has a client of its own, over shared connections. The library sends list requests
+// without their context, so only a transport that is bound to the context can enforce the deadline.
 func call[Client, Reply any](
 	ctx context.Context, a *account, name string, limiter *rate.Limiter,
 	newClient constructor[Client],
@@ -85,8 +84,8 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// list reads every page, with one paced call each. Its fetch uses an iterator's
-// InternalFetch, the only way to ask the library for exactly one page.
+// list reads every page, with one rate-limited call for each. fetch should use the iterator's
+// InternalFetch, which is the only way to ask the library for exactly one page.
 func list[Client, Item any](
 	ctx context.Context, a *account, name string, limiter *rate.Limiter,
 	newClient constructor[Client],
@@ -101,7 +100,8 @@ func list[Client, Item any](
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, items...); token == "" {
+		all = append(all, items...)
+		if token == "" {
 			return all, nil
 		}
 	}
@@ -112,14 +112,15 @@ func change[Client any](
 	ctx context.Context, a *account, name string, newClient constructor[Client],
 	send func(Client) (*compute.Operation, error),
 ) error {
-	op, err := call(ctx, a, name, a.pace.writes, newClient, send)
+	op, err := call(ctx, a, name, a.pacer.writes, newClient, send)
 	if err != nil {
 		return err
 	}
 	err = wait.PollUntilContextTimeout(ctx, pollInterval, pollTimeout, true, func(ctx context.Context) (bool, error) {
-		if !op.Done() && a.pace.operationReads.Wait(ctx) == nil {
-			// Poll also reports a failed operation, which is worded better below.
-			if err := op.Poll(ctx, once); err != nil && !op.Done() {
+		if !op.Done() && a.pacer.operationReads.Wait(ctx) == nil {
+			// Poll also returns an error for a failed operation. That is ignored here, because
+			// operationFailure gives a better message.
+			if err := op.Poll(ctx, noRetry); err != nil && !op.Done() {
 				return false, classify("cannot read its operation", err)
 			}
 		}

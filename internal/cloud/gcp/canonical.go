@@ -14,17 +14,17 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// Canonical rewrites only the fields that have two spellings, so a field that it
-// does not know of counts as a difference.
+// Canonical rewrites only the fields in which two values can mean the same. Any other field is
+// compared as it is.
 func (provider) Canonical(m cloud.Machine) string {
-	m.Owner, m.ClusterID = "", "" // They would show in the labels.
+	m.Owner, m.ClusterID = "", "" // These would otherwise appear in the labels.
 	s, err := decode(m)
 	if err != nil {
-		return cloud.UnreadableForm(m.ProviderSpec)
+		return sdkutil.CanonicalUnreadable(m.ProviderSpec)
 	}
 	s.TypeMeta, s.ObjectMeta, s.Region = metav1.TypeMeta{}, metav1.ObjectMeta{}, ""
-	s.CredentialsSecret = &corev1.LocalObjectReference{Name: cmp.Or(ptr.Deref(s.CredentialsSecret,
-		corev1.LocalObjectReference{}).Name, usualCredentials)}
+	credentials := ptr.Deref(s.CredentialsSecret, corev1.LocalObjectReference{})
+	s.CredentialsSecret = &corev1.LocalObjectReference{Name: cmp.Or(credentials.Name, usualCredentials)}
 	s.UserDataSecret = cmp.Or(s.UserDataSecret, &corev1.LocalObjectReference{})
 	s.Labels = s.labels(s.Labels)
 	s.normaliseLists()
@@ -34,10 +34,10 @@ func (provider) Canonical(m cloud.Machine) string {
 			s.normaliseDisk(disk)
 		}
 	}
-	return cloud.Form(s.GCPMachineProviderSpec)
+	return sdkutil.Canonical(s.GCPMachineProviderSpec)
 }
 
-// normaliseLists leaves disks and interfaces in their order, which names the devices.
+// normaliseLists keeps the order of disks and interfaces, because it decides the devices' names.
 func (s spec) normaliseLists() {
 	for _, item := range s.Metadata {
 		if item != nil {
@@ -50,31 +50,25 @@ func (s spec) normaliseLists() {
 		}
 	}
 	for n, account := range s.ServiceAccounts {
-		s.ServiceAccounts[n].Scopes = cloud.Unordered(account.Scopes)
+		s.ServiceAccounts[n].Scopes = sdkutil.Unordered(account.Scopes)
 	}
-	s.Tags, s.TargetPools, s.Metadata = cloud.Unordered(
-		s.Tags,
-	), cloud.Unordered(
-		s.TargetPools,
-	), cloud.Unordered(
-		s.Metadata,
-	)
-	s.ServiceAccounts, s.ResourceManagerTags = cloud.Unordered(
-		s.ServiceAccounts,
-	), cloud.Unordered(
-		s.ResourceManagerTags,
-	)
+	s.Tags = sdkutil.Unordered(s.Tags)
+	s.TargetPools = sdkutil.Unordered(s.TargetPools)
+	s.Metadata = sdkutil.Unordered(s.Metadata)
+	s.ServiceAccounts = sdkutil.Unordered(s.ServiceAccounts)
+	s.ResourceManagerTags = sdkutil.Unordered(s.ResourceManagerTags)
 }
 
 func (s spec) normaliseHardware() {
 	maintenance, restart := machinev1.MigrateHostMaintenanceType, machinev1.RestartPolicyAlways
-	if s.cannotMigrate() != "" || slices.Contains(gpuSeries, s.series()) {
+	if s.migrationBlocker() != "" || slices.Contains(gpuSeries, s.series()) {
 		maintenance = machinev1.TerminateHostMaintenanceType
 	}
 	if s.interruptible() {
 		restart = machinev1.RestartPolicyNever
 	}
-	s.OnHostMaintenance, s.RestartPolicy = cmp.Or(s.OnHostMaintenance, maintenance), cmp.Or(s.RestartPolicy, restart)
+	s.OnHostMaintenance = cmp.Or(s.OnHostMaintenance, maintenance)
+	s.RestartPolicy = cmp.Or(s.RestartPolicy, restart)
 	s.ProvisioningModel = sdkutil.Optional(ptr.Deref(s.ProvisioningModel, ""))
 	if len(s.GPUs) > 0 {
 		s.GPUs[0].Count = s.gpuCount()

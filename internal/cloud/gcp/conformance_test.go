@@ -64,7 +64,8 @@ func TestCorpusLaunchesAsWritten(t *testing.T) {
 				image = "projects/" + s.ProjectID + "/global/images/" + image
 			}
 			marks := fmt.Sprintf("kubernetes-io-cluster-%s: owned, muster-owner: %q", m.ClusterID, m.Owner)
-			want := strings.NewReplacer("PROJECT", s.ProjectID, "ZONE", s.Zone, "REGION", s.Zone[:len(s.Zone)-2], "MARKS", marks).
+			want := strings.NewReplacer("PROJECT", s.ProjectID, "ZONE", s.Zone, "REGION", s.Zone[:len(s.Zone)-2],
+				"MARKS", marks).
 				Replace(`
 name: %s
 machineType: zones/ZONE/machineTypes/%s

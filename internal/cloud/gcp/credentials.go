@@ -27,18 +27,18 @@ var tokenDirs = []string{
 	"/var/run/service-account",
 }
 
-// googleAuthHost matches the token services, with their regional and Private
-// Service Connect names. The rest of googleapis.com includes anybody's bucket.
+// googleAuthHost matches Google's token services, with their regional and Private Service Connect
+// names. It must not match all of googleapis.com, where anybody can have a bucket.
 var googleAuthHost = regexp.MustCompile(
 	`^(accounts\.google\.com|(www|oauth2|sts|iamcredentials)(\.[a-z0-9-]+\.rep|-[a-z0-9]+\.p)?\.googleapis\.com)$`)
 
-// googleAuthPath matches their methods. The host is not enough: www.googleapis.com
-// also takes uploads to anybody's bucket.
+// googleAuthPath matches the methods of the token services. Checking the host is not enough, because
+// www.googleapis.com also takes uploads to anybody's bucket.
 var googleAuthPath = regexp.MustCompile(
 	`^((/o/oauth2|/oauth2/v[34]|/v1|/v1beta)?/token|/v1/projects/-/serviceAccounts/[\w@.-]+:generateAccessToken)$`)
 
-// A credentialsFile is all that a Secret may say. The library is given this type
-// encoded again, never the Secret, so it cannot read what was not checked.
+// A credentialsFile has every field that a Secret may set. The library is given this struct encoded
+// again, never the Secret itself, so it cannot act on a field that was not checked.
 type credentialsFile struct {
 	Type           credentials.CredType `json:"type"`
 	ProjectID      string               `json:"project_id,omitempty"`
@@ -60,7 +60,7 @@ type credentialsFile struct {
 	Source map[string]json.RawMessage `json:"credential_source,omitempty"`
 }
 
-// parseCredentials never quotes the data, which is secret.
+// parseCredentials decodes a credentials file. Its error never quotes the data, which is secret.
 func parseCredentials(data []byte) (credentialsFile, error) {
 	var f credentialsFile
 	if json.Unmarshal(data, &f) != nil {
@@ -69,9 +69,8 @@ func parseCredentials(data []byte) (credentialsFile, error) {
 	return f, nil
 }
 
-// vet refuses whatever would lend the Secret's author the controller's host or
-// its place in the network.
-func (f credentialsFile) vet(authEndpoint *url.URL, dirs []string) error {
+// check refuses any setting that would let the Secret's author use the controller's host or reach its network.
+func (f credentialsFile) check(authEndpoint *url.URL, dirs []string) error {
 	if f.UniverseDomain != "" && f.UniverseDomain != "googleapis.com" {
 		return errors.New("universe_domain: only googleapis.com is supported")
 	}
@@ -89,7 +88,7 @@ func (f credentialsFile) vet(authEndpoint *url.URL, dirs []string) error {
 		}
 		return nil
 	case credentials.ExternalAccount:
-		return vetSource(f.Source, dirs)
+		return checkSource(f.Source, dirs)
 	}
 	return fmt.Errorf("type: want %s or %s", credentials.ServiceAccount, credentials.ExternalAccount)
 }
@@ -101,18 +100,19 @@ func trusted(link string, authEndpoint *url.URL) bool {
 	if err != nil || u.User != nil || !googleAuthPath.MatchString(u.RequestURI()) {
 		return false
 	}
-	return u.Scheme == "https" && googleAuthHost.MatchString(u.Host) ||
-		authEndpoint != nil && u.Scheme == authEndpoint.Scheme && u.Host == authEndpoint.Host
+	isGoogle := u.Scheme == "https" && googleAuthHost.MatchString(u.Host)
+	isConfigured := authEndpoint != nil && u.Scheme == authEndpoint.Scheme && u.Host == authEndpoint.Host
+	return isGoogle || isConfigured
 }
 
-func vetSource(source map[string]json.RawMessage, dirs []string) error {
+func checkSource(source map[string]json.RawMessage, dirs []string) error {
 	for _, key := range slices.Sorted(maps.Keys(source)) {
 		if key != "file" && key != "format" {
 			return fmt.Errorf("credential_source.%s: not allowed in a Secret: only a projected token file is", key)
 		}
 	}
 	var file string
-	_ = json.Unmarshal(source["file"], &file) // anything but a string is in no directory
+	_ = json.Unmarshal(source["file"], &file) // Anything but a string leaves file empty, which is refused.
 	if !sdkutil.InTokenDir(file, dirs) {
 		return fmt.Errorf("credential_source.file: must be in one of %s", strings.Join(dirs, ", "))
 	}

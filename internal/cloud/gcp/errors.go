@@ -14,10 +14,11 @@ import (
 	"google.golang.org/api/googleapi"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// classes gives the class of a reply's reason or of an operation's error code.
-// The HTTP status does not tell: throttling, quota and permissions share 403.
+// classes gives the class of a reply's reason or of an operation's error code. The HTTP status is not
+// enough, because throttling, quotas and permissions all use 403.
 var classes = map[string]cloud.Class{
 	"rateLimitExceeded":                cloud.Throttled,
 	"userRateLimitExceeded":            cloud.Throttled,
@@ -44,17 +45,18 @@ var classes = map[string]cloud.Class{
 type refusal struct {
 	classified *cloud.Error
 	status     int
-	code       string
+	// code and message are Compute Engine's own.
+	code, message string
 }
 
 func (r *refusal) Error() string { return r.classified.Message }
 func (r *refusal) Unwrap() error { return r.classified }
 
-// supportCode differs between two identical failures.
+// supportCode matches the part of a message that differs between two identical failures.
 var supportCode = regexp.MustCompile(`\s*\(Code: '[^']*'\)`)
 
-// newRefusal never gives Invalid: only a caller that sent the spec may, through
-// blameSpec.
+// newRefusal classifies the cloud's answer. The class is never Invalid, because only the caller knows
+// whether the request was built from the spec (see blameSpec).
 func newRefusal(name string, status int, code, message string) *refusal {
 	class, known := classes[code]
 	switch {
@@ -71,7 +73,7 @@ func newRefusal(name string, status int, code, message string) *refusal {
 	message = strings.Join(strings.Fields(supportCode.ReplaceAllString(message, "")), " ")
 	text := fmt.Sprintf("%s: %s: %s", name, cmp.Or(code, "HTTP "+strconv.Itoa(status)),
 		cmp.Or(message, http.StatusText(status)))
-	return &refusal{&cloud.Error{Class: class, Message: text}, status, code}
+	return &refusal{&cloud.Error{Class: class, Message: text}, status, code, message}
 }
 
 func classify(name string, err error) error {
@@ -80,7 +82,7 @@ func classify(name string, err error) error {
 		if e, ok := errors.AsType[*cloud.Error](err); ok {
 			return cloud.Errorf(e.Class, "%s: %v", name, e)
 		}
-		return cloud.TransportError(name, err)
+		return sdkutil.TransportError(name, err)
 	}
 	var code string
 	if len(reply.Errors) > 0 {
@@ -97,7 +99,8 @@ func classify(name string, err error) error {
 // mean success.
 func operationFailure(name string, op *computepb.Operation) error {
 	status := int(op.GetHttpErrorStatusCode())
-	if !finished(op) || op.GetError() == nil && status < http.StatusMultipleChoices {
+	noError := op.GetError() == nil && status < http.StatusMultipleChoices
+	if !finished(op) || noError {
 		return nil
 	}
 	code, message := "", op.GetHttpErrorMessage()
@@ -106,7 +109,7 @@ func operationFailure(name string, op *computepb.Operation) error {
 	}
 	r := newRefusal(name, status, code, message)
 	if r.classified.Class == cloud.Unknown {
-		// Whatever went wrong, it is over.
+		// The operation has finished, so its outcome is not unknown.
 		r.classified.Class = cloud.Blocked
 	}
 	return r
@@ -117,9 +120,9 @@ func hasStatus(err error, status int) bool {
 	return ok && r.status == status
 }
 
-// absent reports whether Compute Engine said that something does not exist. A
-// bare 404, such as a proxy's, says nothing.
-func absent(err error) bool { return hasStatus(err, http.StatusNotFound) && badParameter(err) }
+// isNotFound reports whether Compute Engine said that something does not exist. A 404 without a
+// reason, such as a proxy's, does not count.
+func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) && badParameter(err) }
 
 // badParameter reports whether the cloud said that the request itself is wrong.
 func badParameter(err error) bool {
@@ -135,8 +138,16 @@ func badParameter(err error) bool {
 	return false
 }
 
-// unknownZone reports whether the call named a zone that does not exist, and
-// which therefore holds nothing.
+// cloudMessage returns the text of Compute Engine's answer in err, or "".
+func cloudMessage(err error) string {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r.message
+	}
+	return ""
+}
+
+// unknownZone reports whether the call named a zone that does not exist, and which therefore has no
+// instances. Compute Engine has no code for that, so only its text shows it.
 func unknownZone(err error) bool {
-	return badParameter(err) && strings.Contains(err.Error(), "field 'zone'")
+	return badParameter(err) && strings.Contains(cloudMessage(err), "field 'zone'")
 }

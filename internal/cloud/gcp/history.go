@@ -21,7 +21,7 @@ const (
 	termsPerFilter = 20
 )
 
-// stopCauses words the system events that stop an instance.
+// stopCauses describes the system events that stop an instance.
 var stopCauses = map[string]string{
 	"compute.instances.preempted":                  "preempted by Compute Engine",
 	"compute.instances.hostError":                  "stopped by a host error",
@@ -29,8 +29,8 @@ var stopCauses = map[string]string{
 	"compute.instances.guestTerminate":             "shut down from inside",
 }
 
-// A history is the operations on one incarnation of an instance, oldest first.
-// Finished operations expire, so a gap in it proves nothing.
+// A history is the operations on the instance with one ID, oldest first. Finished operations expire,
+// so a missing operation proves nothing.
 type history []*computepb.Operation
 
 func finished(op *computepb.Operation) bool { return op.GetStatus() == computepb.Operation_DONE }
@@ -45,7 +45,7 @@ func (h history) latest(kind string) *computepb.Operation {
 	return nil
 }
 
-// deletion returns the delete that has succeeded, or else one that still may, or nil.
+// deletion returns the delete operation that has succeeded, or else one that is still running, or nil.
 func (h history) deletion() *computepb.Operation {
 	var best *computepb.Operation
 	for _, op := range h {
@@ -61,13 +61,14 @@ func (h history) launching() bool {
 	return insert != nil && !finished(insert)
 }
 
-// explain adds to an instance that does no work what its operations say, and
-// reports whether they show it to be merely stopped.
-func (h history) explain(i *cloud.Instance, started time.Time) bool {
-	deletion, failure := h.deletion(), blameSpec(operationFailure(insertCall, h.latest("insert")))
+// applyTo updates the state and reason of an instance that is not running, from its operations. It
+// reports whether they show neither a deletion nor a failed launch.
+func (h history) applyTo(i *cloud.Instance, started time.Time) (onlyStopped bool) {
+	deletion := h.deletion()
+	failure := blameSpec(operationFailure(insertCall, h.latest("insert")))
 	switch {
 	case deletion != nil:
-		// This comes first, because deleting an instance early also fails its insert.
+		// A deletion is checked first, because deleting an instance early also makes its insert fail.
 		i.State, i.Reason = cloud.Terminating, "deleted by "+cmp.Or(deletion.GetUser(), "an unknown user")
 	case failure != nil && started.IsZero():
 		i.State, i.Reason, i.LaunchFailure = cloud.Broken, failure.Error(), cloud.Classify(failure)
@@ -78,14 +79,16 @@ func (h history) explain(i *cloud.Instance, started time.Time) bool {
 	return false
 }
 
-// standIn fills in the state of an instance that cannot be read. It returns
-// false when the operations prove nothing about the present.
-func (h history) standIn(i cloud.Instance) (cloud.Instance, bool) {
+// inferState fills in the state of an instance that cannot be read, from its operations. It returns
+// false if they prove nothing about the instance's present state.
+func (h history) inferState(i cloud.Instance) (cloud.Instance, bool) {
 	if insert := h.latest("insert"); insert != nil {
-		i.Token, i.Created = cmp.Or(i.Token, insert.GetClientOperationId()), parseTime(insert.GetInsertTime())
+		i.Token = cmp.Or(i.Token, insert.GetClientOperationId())
+		i.Created = parseTime(insert.GetInsertTime())
 	}
+	onlyStopped := h.applyTo(&i, time.Time{})
 	switch {
-	case h.explain(&i, time.Time{}):
+	case onlyStopped:
 		return i, h.launching()
 	case i.LaunchFailure != nil || finished(h.deletion()):
 		i.State, i.RawState = cloud.Terminated, statusDeleted
@@ -150,9 +153,9 @@ func (a *account) operations(ctx context.Context, zone string, terms []string) (
 	for chunk := range slices.Chunk(terms, termsPerFilter) {
 		request := &computepb.ListZoneOperationsRequest{Project: a.project, Zone: zone,
 			Filter: new(strings.Join(chunk, " OR "))}
-		ops, err := list(ctx, a, "zoneOperations.list", a.pace.operationReads, compute.NewZoneOperationsRESTClient,
+		ops, err := list(ctx, a, "zoneOperations.list", a.pacer.operationReads, compute.NewZoneOperationsRESTClient,
 			func(c *compute.ZoneOperationsClient, page string) ([]*computepb.Operation, string, error) {
-				return c.List(ctx, request, once).InternalFetch(pageSize, page)
+				return c.List(ctx, request, noRetry).InternalFetch(pageSize, page)
 			})
 		if err != nil && !unknownZone(err) {
 			return nil, err

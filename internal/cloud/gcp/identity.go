@@ -17,6 +17,7 @@ import (
 	"cloud.google.com/go/auth/credentials"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const (
@@ -25,13 +26,13 @@ const (
 	maxTokenError      = 64 << 10
 )
 
-// An identity is who the calls are made as.
+// An identity is the principal that makes the calls.
 type identity struct {
 	project, quotaProject string
 
 	options *credentials.DetectOptions
-	// turn guards tokens. It is a channel so that a waiter can meet its deadline.
-	turn chan struct{}
+	// lock guards tokens. It is a channel and not a mutex, so that a caller can stop waiting at its deadline.
+	lock chan struct{}
 	// tokens is nil until the controller's default credentials have been found.
 	tokens auth.TokenProvider
 }
@@ -41,7 +42,7 @@ func (p provider) identify(secret map[string][]byte, transport http.RoundTripper
 	if err != nil {
 		return nil, err
 	}
-	id := &identity{turn: make(chan struct{}, 1), options: &credentials.DetectOptions{
+	id := &identity{lock: make(chan struct{}, 1), options: &credentials.DetectOptions{
 		Scopes: []string{cloudPlatformScope},
 		Client: &http.Client{Transport: tokenTransport{transport, authEndpoint}},
 		// A refresh in the background would have no deadline.
@@ -54,11 +55,9 @@ func (p provider) identify(secret map[string][]byte, transport http.RoundTripper
 			return nil, cloud.Errorf(cloud.Unauthorised, "the credentials Secret's %s: %v", credentialsKey, err)
 		}
 	case p.getenv(envDefaultCredentials) == "off":
-		return nil, cloud.Errorf(
-			cloud.Unauthorised,
+		return nil, cloud.Errorf(cloud.Unauthorised,
 			"providerSpec.value.credentialsSecret is unset, and %s=off forbids the controller's own identity",
-			envDefaultCredentials,
-		)
+			envDefaultCredentials)
 	case file != "":
 		if err := id.fromFile(file); err != nil {
 			return nil, cloud.Errorf(cloud.Unauthorised, "%s: %v", envCredentialsFile, err)
@@ -75,11 +74,11 @@ func (id *identity) fromSecret(data []byte, authEndpoint *url.URL, dirs []string
 	if err != nil {
 		return err
 	}
-	if err := f.vet(authEndpoint, dirs); err != nil {
+	if err := f.check(authEndpoint, dirs); err != nil {
 		return err
 	}
-	vetted, _ := json.Marshal(f) // it was just decoded
-	return id.load(f, vetted)
+	checked, _ := json.Marshal(f) // The struct was just decoded from JSON.
+	return id.load(f, checked)
 }
 
 // fromFile trusts the file, because it belongs to whoever runs the controller.
@@ -108,13 +107,14 @@ func (id *identity) load(f credentialsFile, data []byte) error {
 // that needed the token was not sent.
 func (id *identity) token(ctx context.Context) (string, error) {
 	select {
-	case id.turn <- struct{}{}:
-		defer func() { <-id.turn }()
+	case id.lock <- struct{}{}:
+		defer func() { <-id.lock }()
 	case <-ctx.Done():
 		return "", tokenError(ctx.Err())
 	}
 	if id.tokens == nil {
-		// This may ask the metadata service, so Connect cannot do it.
+		// DetectDefault may call the metadata service, so it cannot be done in Connect, which makes no
+		// network call.
 		creds, err := credentials.DetectDefault(id.options)
 		if err != nil {
 			return "", tokenError(err)
@@ -132,16 +132,15 @@ func tokenError(err error) error {
 	if e, ok := errors.AsType[*cloud.Error](err); ok {
 		return e
 	}
-	if _, ok := errors.AsType[*url.Error](err); ok || errors.Is(err, context.DeadlineExceeded) ||
-		errors.Is(err, context.Canceled) {
-		return cloud.Errorf(cloud.Blocked, "%v", cloud.TransportError(tokenCall, err))
+	_, unreachable := errors.AsType[*url.Error](err)
+	if unreachable || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return cloud.Errorf(cloud.Blocked, "%v", sdkutil.TransportError(tokenCall, err))
 	}
 	return cloud.Errorf(cloud.Unauthorised, "%s: %v", tokenCall, err)
 }
 
-// tokenTransport carries token requests to the configured endpoint, if there is
-// one. It classifies refusals, which the library would flatten into text, and
-// counts a redirect as one.
+// tokenTransport sends token requests to the configured endpoint, if there is one. It also classifies
+// refusals, which the library would reduce to text. A redirect counts as a refusal.
 type tokenTransport struct {
 	base     http.RoundTripper
 	endpoint *url.URL
@@ -166,7 +165,7 @@ func (t tokenTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return nil, cloud.Errorf(cloud.Unauthorised, "%s: %s", tokenCall, tokenDenial(reply))
 }
 
-// tokenDenial reads an error in OAuth's form or in that of Google's APIs.
+// tokenDenial returns the text of an error in OAuth's format or in the format of Google's APIs.
 func tokenDenial(reply *http.Response) string {
 	body, _ := io.ReadAll(io.LimitReader(reply.Body, maxTokenError))
 	var oauth struct {

@@ -20,25 +20,26 @@ func (a *account) Launch(ctx context.Context, r cloud.Request) (cloud.Instance, 
 		return cloud.Instance{}, err
 	}
 	ref := cloud.Ref{Token: r.Token, Name: r.Machine.Name, Place: request.GetZone()}
-	reply, err := call(ctx, a, insertCall, a.pace.writes, compute.NewInstancesRESTClient,
-		func(c *compute.InstancesClient) (*compute.Operation, error) { return c.Insert(ctx, request, once) })
+	reply, err := call(ctx, a, insertCall, a.pacer.writes, compute.NewInstancesRESTClient,
+		func(c *compute.InstancesClient) (*compute.Operation, error) { return c.Insert(ctx, request, noRetry) })
 	if err == nil {
 		err = operationFailure(insertCall, reply.Proto())
 	}
 	switch {
 	case hasStatus(err, http.StatusConflict):
-		return a.claim(ctx, ref, err)
+		return a.resolveConflict(ctx, ref, err)
 	case err != nil:
 		return cloud.Instance{}, blameSpec(err)
 	case reply.Proto().GetTargetId() == 0:
 		return cloud.Instance{}, cloud.Errorf(cloud.Unknown, "%s: the operation does not name its instance", insertCall)
 	}
 	ref.ID = strconv.FormatUint(reply.Proto().GetTargetId(), 10)
-	i := a.sketch(ref)
+	i := a.startingInstance(ref)
 	if finished(reply.Proto()) {
-		// This is an earlier request's operation, and anything may have happened since.
+		// The finished operation belongs to an earlier request with this token, so the instance may be
+		// in any state by now.
 		i.State, i.RawState = cloud.Indeterminate, ""
-		found, _ := a.Lookup(ctx, []cloud.Ref{ref}) // without an answer, the ID is still certain
+		found, _ := a.Lookup(ctx, []cloud.Ref{ref}) // Even if this fails, the ID is known.
 		for _, f := range found {
 			if ref.Matches(f) {
 				return f, nil
@@ -56,7 +57,7 @@ func (a *account) insertRequest(r cloud.Request) (*computepb.InsertInstanceReque
 	if err != nil {
 		return nil, err
 	}
-	b := blueprint{spec: s}
+	b := insertBuilder{spec: s}
 	if json.Unmarshal(r.Choices, &b.choices) != nil || len(b.Images) != len(s.Disks) {
 		return nil, cloud.Errorf(cloud.Blocked, "the launch's stored choices do not fit the providerSpec")
 	}
@@ -70,15 +71,15 @@ func (a *account) insertRequest(r cloud.Request) (*computepb.InsertInstanceReque
 		InstanceResource: body}, err
 }
 
-// claim settles a conflict. The name may be held by this very launch, if the
-// cloud has forgotten its request ID.
-func (a *account) claim(ctx context.Context, ref cloud.Ref, conflict error) (cloud.Instance, error) {
-	holder, err := a.get(ctx, ref.Place, ref.Name)
+// resolveConflict decides what it means that the name is taken. The instance with that name may come
+// from this same launch, if the cloud has forgotten the request ID.
+func (a *account) resolveConflict(ctx context.Context, ref cloud.Ref, conflict error) (cloud.Instance, error) {
+	existing, err := a.get(ctx, ref.Place, ref.Name)
 	switch {
 	case err != nil:
 		return cloud.Instance{}, cloud.Errorf(cloud.Unknown, "%v, and its holder cannot be read: %v", conflict, err)
-	case holder.GetLabels()[cloud.TokenTag] == ref.Token:
-		return a.observe(holder), nil
+	case existing.GetLabels()[cloud.TokenTag] == ref.Token:
+		return a.observe(existing), nil
 	}
 	return cloud.Instance{}, cloud.Errorf(cloud.Blocked, "the name %s is taken in zone %s: %v", ref.Name, ref.Place,
 		conflict)

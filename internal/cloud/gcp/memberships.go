@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// A membership is one of these prefixes and a name. They are stored on Machines,
-// so they never change.
+// A membership's name is one of these prefixes and a resource's name. Machines store these names, so
+// the prefixes never change.
 const (
 	poolPrefix  = "targetPools/"
 	groupPrefix = "instanceGroups/"
@@ -31,195 +31,198 @@ func (a *account) Leave(ctx context.Context, m cloud.Machine, i cloud.Instance, 
 	return a.setMemberships(ctx, m, i, memberships, false)
 }
 
-// setMemberships tries every membership, so that one in trouble does not hold
-// up the rest, and returns the first error.
+// setMemberships joins or leaves every membership, even if some fail, and returns the first error.
 func (a *account) setMemberships(
 	ctx context.Context, m cloud.Machine, i cloud.Instance, memberships []string, join bool,
 ) error {
 	if len(memberships) == 0 {
 		return nil
 	}
-	// Members are listed by name, and a namesake's place is not ours to change.
-	holder, err := a.get(ctx, i.Place, i.Name)
+	// Pools and groups list instances by name. If another instance now has the name, the entry is that
+	// instance's and must be left alone.
+	existing, err := a.get(ctx, i.Place, i.Name)
+	unreadable := existing == nil || isOtherInstance(existing, i)
 	switch {
 	case err != nil:
 		return err
-	case join && (holder == nil || isNamesake(holder, i)):
+	case join && unreadable:
 		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it cannot join %s", i.Name,
 			strings.Join(memberships, ", "))
-	case isNamesake(holder, i):
+	case isOtherInstance(existing, i):
 		return nil
 	}
-	who := member{a, i.Place, fmt.Sprintf("projects/%s/zones/%s/instances/%s", a.project, i.Place, i.Name)}
+	instance := target{a, i.Place, fmt.Sprintf("projects/%s/zones/%s/instances/%s", a.project, i.Place, i.Name)}
 	var first error
 	for _, membership := range memberships {
 		switch name := lastSegment(membership); {
 		case membership == poolPrefix+name:
-			err = who.setPool(ctx, name, join)
+			err = instance.setPool(ctx, name, join)
 		case membership == groupPrefix+name && join:
-			err = who.joinGroup(ctx, name, m.ClusterID+"-api-internal")
+			err = instance.joinGroup(ctx, name, m.ClusterID+"-api-internal")
 		case membership == groupPrefix+name:
-			err = who.leaveGroup(ctx, name)
+			err = instance.leaveGroup(ctx, name)
 		default:
 			err = cloud.Errorf(cloud.Blocked, "%q is neither a target pool nor an instance group", membership)
 		}
-		if first == nil && (join || !absent(err)) {
+		nothingToLeave := !join && isNotFound(err)
+		if first == nil && !nothingToLeave {
 			first = err
 		}
 	}
 	return first
 }
 
-// A member is an instance as load balancers know it.
-type member struct {
+// A target is an instance as load balancers refer to it.
+type target struct {
 	*account
 	zone string
-	// path is its relative name.
+	// path is the instance's relative resource name.
 	path string
 }
 
-// leadsTo compares by relative name, because a link's host depends on the endpoint.
-func leadsTo(link, path string) bool { return link == path || strings.HasSuffix(link, "/"+path) }
+// linksTo reports whether a link names the resource at path. It ignores the link's host, which depends
+// on the endpoint.
+func linksTo(link, path string) bool { return link == path || strings.HasSuffix(link, "/"+path) }
 
-func (m member) is(link string) bool { return leadsTo(link, m.path) }
+func (t target) is(link string) bool { return linksTo(link, t.path) }
 
-func (m member) references() []*computepb.InstanceReference {
-	return []*computepb.InstanceReference{{Instance: &m.path}}
+func (t target) references() []*computepb.InstanceReference {
+	return []*computepb.InstanceReference{{Instance: &t.path}}
 }
 
-func (m member) setPool(ctx context.Context, name string, join bool) error {
-	region := regionOf(m.zone)
-	pool, err := call(ctx, m.account, "targetPools.get", m.pace.reads, compute.NewTargetPoolsRESTClient,
+func (t target) setPool(ctx context.Context, name string, join bool) error {
+	region := regionOf(t.zone)
+	pool, err := call(ctx, t.account, "targetPools.get", t.pacer.reads, compute.NewTargetPoolsRESTClient,
 		func(c *compute.TargetPoolsClient) (*computepb.TargetPool, error) {
-			return c.Get(ctx, &computepb.GetTargetPoolRequest{Project: m.project, Region: region, TargetPool: name},
-				once)
+			return c.Get(ctx, &computepb.GetTargetPoolRequest{Project: t.project, Region: region, TargetPool: name},
+				noRetry)
 		})
 	switch {
-	case err != nil || slices.ContainsFunc(pool.GetInstances(), m.is) == join:
+	case err != nil || slices.ContainsFunc(pool.GetInstances(), t.is) == join:
 		return err
 	case join:
-		return change(ctx, m.account, "targetPools.addInstance", compute.NewTargetPoolsRESTClient,
+		return change(ctx, t.account, "targetPools.addInstance", compute.NewTargetPoolsRESTClient,
 			func(c *compute.TargetPoolsClient) (*compute.Operation, error) {
 				return c.AddInstance(ctx, &computepb.AddInstanceTargetPoolRequest{
-					Project:    m.project,
+					Project:    t.project,
 					Region:     region,
 					TargetPool: name,
 					TargetPoolsAddInstanceRequestResource: &computepb.TargetPoolsAddInstanceRequest{
-						Instances: m.references(),
+						Instances: t.references(),
 					},
-				}, once)
+				}, noRetry)
 			})
 	}
-	return change(ctx, m.account, "targetPools.removeInstance", compute.NewTargetPoolsRESTClient,
+	return change(ctx, t.account, "targetPools.removeInstance", compute.NewTargetPoolsRESTClient,
 		func(c *compute.TargetPoolsClient) (*compute.Operation, error) {
 			return c.RemoveInstance(ctx, &computepb.RemoveInstanceTargetPoolRequest{
-				Project:    m.project,
+				Project:    t.project,
 				Region:     region,
 				TargetPool: name,
 				TargetPoolsRemoveInstanceRequestResource: &computepb.TargetPoolsRemoveInstanceRequest{
-					Instances: m.references(),
+					Instances: t.references(),
 				},
-			}, once)
+			}, noRetry)
 		})
 }
 
-// inGroup counts stopped members too.
-func (m member) inGroup(ctx context.Context, group string) (bool, error) {
-	request := &computepb.ListInstancesInstanceGroupsRequest{Project: m.project, Zone: m.zone, InstanceGroup: group}
-	members, err := list(ctx, m.account, "instanceGroups.listInstances", m.pace.reads,
+// inGroup reports whether the instance is in the group, even if the instance is stopped.
+func (t target) inGroup(ctx context.Context, group string) (bool, error) {
+	request := &computepb.ListInstancesInstanceGroupsRequest{Project: t.project, Zone: t.zone, InstanceGroup: group}
+	instances, err := list(ctx, t.account, "instanceGroups.listInstances", t.pacer.reads,
 		compute.NewInstanceGroupsRESTClient,
 		func(c *compute.InstanceGroupsClient, page string) ([]*computepb.InstanceWithNamedPorts, string, error) {
-			return c.ListInstances(ctx, request, once).InternalFetch(pageSize, page)
+			return c.ListInstances(ctx, request, noRetry).InternalFetch(pageSize, page)
 		})
-	return slices.ContainsFunc(members,
-		func(i *computepb.InstanceWithNamedPorts) bool { return m.is(i.GetInstance()) }), err
+	return slices.ContainsFunc(instances,
+		func(i *computepb.InstanceWithNamedPorts) bool { return t.is(i.GetInstance()) }), err
 }
 
-// joinGroup creates the zone's group if this is its first control-plane Machine.
-// The instance joins before the group is put behind the backend service, because
-// a group takes its network from its first member.
-func (m member) joinGroup(ctx context.Context, group, service string) error {
-	present, err := m.inGroup(ctx, group)
-	if absent(err) {
-		err = m.createGroup(ctx, group)
+// joinGroup adds the instance to its zone's group, and creates the group for the zone's first
+// control-plane Machine. The instance joins before the group is added to the backend service, because
+// a group takes its network from its first instance.
+func (t target) joinGroup(ctx context.Context, group, service string) error {
+	present, err := t.inGroup(ctx, group)
+	if isNotFound(err) {
+		err = t.createGroup(ctx, group)
 	}
 	if err == nil && !present {
-		err = change(ctx, m.account, "instanceGroups.addInstances", compute.NewInstanceGroupsRESTClient,
+		err = change(ctx, t.account, "instanceGroups.addInstances", compute.NewInstanceGroupsRESTClient,
 			func(c *compute.InstanceGroupsClient) (*compute.Operation, error) {
 				return c.AddInstances(ctx, &computepb.AddInstancesInstanceGroupRequest{
-					Project:       m.project,
-					Zone:          m.zone,
+					Project:       t.project,
+					Zone:          t.zone,
 					InstanceGroup: group,
 					InstanceGroupsAddInstancesRequestResource: &computepb.InstanceGroupsAddInstancesRequest{
-						Instances: m.references(),
+						Instances: t.references(),
 					},
-				}, once)
+				}, noRetry)
 			})
 	}
 	if err != nil {
 		return err
 	}
-	return m.addBackend(ctx, group, service)
+	return t.addBackend(ctx, group, service)
 }
 
-func (m member) createGroup(ctx context.Context, group string) error {
-	err := change(ctx, m.account, "instanceGroups.insert", compute.NewInstanceGroupsRESTClient,
+func (t target) createGroup(ctx context.Context, group string) error {
+	err := change(ctx, t.account, "instanceGroups.insert", compute.NewInstanceGroupsRESTClient,
 		func(c *compute.InstanceGroupsClient) (*compute.Operation, error) {
 			return c.Insert(ctx, &computepb.InsertInstanceGroupRequest{
-				Project: m.project, Zone: m.zone, InstanceGroupResource: &computepb.InstanceGroup{Name: &group},
-			}, once)
+				Project: t.project, Zone: t.zone, InstanceGroupResource: &computepb.InstanceGroup{Name: &group},
+			}, noRetry)
 		})
 	if hasStatus(err, http.StatusConflict) {
-		// Another Machine of the zone was quicker.
+		// Another Machine in the zone created the group first.
 		return nil
 	}
 	return err
 }
 
-// addBackend sends the fingerprint that it read, so that it cannot drop a
-// backend that somebody added meanwhile.
-func (m member) addBackend(ctx context.Context, group, name string) error {
-	region, path := regionOf(m.zone), fmt.Sprintf("projects/%s/zones/%s/instanceGroups/%s", m.project, m.zone, group)
-	service, err := call(ctx, m.account, "regionBackendServices.get", m.pace.reads,
+// addBackend adds the group to the backend service. It sends the fingerprint that it read, so that it
+// cannot drop a backend that somebody added meanwhile.
+func (t target) addBackend(ctx context.Context, group, name string) error {
+	region, path := regionOf(t.zone), fmt.Sprintf("projects/%s/zones/%s/instanceGroups/%s", t.project, t.zone, group)
+	service, err := call(ctx, t.account, "regionBackendServices.get", t.pacer.reads,
 		compute.NewRegionBackendServicesRESTClient,
 		func(c *compute.RegionBackendServicesClient) (*computepb.BackendService, error) {
-			return c.Get(ctx, &computepb.GetRegionBackendServiceRequest{Project: m.project, Region: region,
-				BackendService: name}, once)
+			return c.Get(ctx, &computepb.GetRegionBackendServiceRequest{Project: t.project, Region: region,
+				BackendService: name}, noRetry)
 		})
-	if err != nil || slices.ContainsFunc(service.GetBackends(), func(b *computepb.Backend) bool {
-		return leadsTo(b.GetGroup(), path)
-	}) {
+	isGroup := func(b *computepb.Backend) bool { return linksTo(b.GetGroup(), path) }
+	if err != nil || slices.ContainsFunc(service.GetBackends(), isGroup) {
 		return err
 	}
-	// A backend's group must be a full link, on the host that the service's own has.
+	// A backend's group must be a full link, with the same host as the service's own link.
 	host, _, _ := strings.Cut(service.GetSelfLink(), "projects/")
 	patch := &computepb.BackendService{
 		Fingerprint: service.Fingerprint,
 		Backends: append(service.GetBackends(),
 			&computepb.Backend{Group: new(host + path), BalancingMode: new("CONNECTION")}),
 	}
-	return change(ctx, m.account, "regionBackendServices.patch", compute.NewRegionBackendServicesRESTClient,
+	return change(ctx, t.account, "regionBackendServices.patch", compute.NewRegionBackendServicesRESTClient,
 		func(c *compute.RegionBackendServicesClient) (*compute.Operation, error) {
 			return c.Patch(ctx, &computepb.PatchRegionBackendServiceRequest{
-				Project: m.project, Region: region, BackendService: name, BackendServiceResource: patch,
-			}, once)
+				Project: t.project, Region: region, BackendService: name, BackendServiceResource: patch,
+			}, noRetry)
 		})
 }
 
-// leaveGroup leaves the group and its backend in place: they are the cluster's.
-func (m member) leaveGroup(ctx context.Context, group string) error {
-	if present, err := m.inGroup(ctx, group); err != nil || !present {
+// leaveGroup takes the instance out of the group. The group and its backend remain, because they
+// belong to the cluster.
+func (t target) leaveGroup(ctx context.Context, group string) error {
+	if present, err := t.inGroup(ctx, group); err != nil || !present {
 		return err
 	}
-	return change(ctx, m.account, "instanceGroups.removeInstances", compute.NewInstanceGroupsRESTClient,
+	return change(ctx, t.account, "instanceGroups.removeInstances", compute.NewInstanceGroupsRESTClient,
 		func(c *compute.InstanceGroupsClient) (*compute.Operation, error) {
 			return c.RemoveInstances(ctx, &computepb.RemoveInstancesInstanceGroupRequest{
-				Project:       m.project,
-				Zone:          m.zone,
+				Project:       t.project,
+				Zone:          t.zone,
 				InstanceGroup: group,
 				InstanceGroupsRemoveInstancesRequestResource: &computepb.InstanceGroupsRemoveInstancesRequest{
-					Instances: m.references(),
+					Instances: t.references(),
 				},
-			}, once)
+			}, noRetry)
 		})
 }

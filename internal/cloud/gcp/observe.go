@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// The statuses that mean more than their entry in states.
+// These are the statuses that the code refers to by name.
 const (
 	statusProvisioning = "PROVISIONING"
 	// statusStopping is also what a deletion looks like.
@@ -52,8 +52,8 @@ func interruptible(i *computepb.Instance) bool {
 	return i.GetScheduling().GetPreemptible() || i.GetScheduling().GetProvisioningModel() == "SPOT"
 }
 
-// sketch returns what is known of an instance that was just asked for.
-func (a *account) sketch(ref cloud.Ref) cloud.Instance {
+// startingInstance returns what is known about an instance whose launch was just accepted.
+func (a *account) startingInstance(ref cloud.Ref) cloud.Instance {
 	return cloud.Instance{
 		ID:         ref.ID,
 		Token:      ref.Token,
@@ -70,14 +70,17 @@ func (a *account) sketch(ref cloud.Ref) cloud.Instance {
 
 func (a *account) observe(in *computepb.Instance) cloud.Instance {
 	labels := in.GetLabels()
-	i := a.sketch(cloud.Ref{
+	i := a.startingInstance(cloud.Ref{
 		ID: strconv.FormatUint(in.GetId(), 10), Token: labels[cloud.TokenTag],
 		Name: in.GetName(), Place: lastSegment(in.GetZone()),
 	})
-	i.State, i.RawState, i.Reason = cmp.Or(states[in.GetStatus()],
-		cloud.Indeterminate), in.GetStatus(), in.GetStatusMessage()
+	i.State = cmp.Or(states[in.GetStatus()], cloud.Indeterminate)
+	i.RawState = in.GetStatus()
+	i.Reason = in.GetStatusMessage()
 	i.Type, i.Spot = lastSegment(in.GetMachineType()), interruptible(in)
-	i.Owner, i.Created, i.Addresses = labels[cloud.OwnerTag], parseTime(in.GetCreationTimestamp()), a.addresses(in)
+	i.Owner = labels[cloud.OwnerTag]
+	i.Created = parseTime(in.GetCreationTimestamp())
+	i.Addresses = a.addresses(in)
 	for key, value := range labels {
 		if id, ok := strings.CutPrefix(key, clusterLabelPrefix); ok && value == clusterLabelValue {
 			i.Clusters = append(i.Clusters, id)
@@ -87,8 +90,8 @@ func (a *account) observe(in *computepb.Instance) cloud.Instance {
 	return i
 }
 
-// addresses are those of the first interface, and every name that the instance
-// may go by: a project's age decides between the zonal and the global one.
+// addresses returns the first interface's addresses and every DNS name that the instance may have.
+// Whether it has the zonal or the global name depends on the project's age.
 func (a *account) addresses(in *computepb.Instance) []corev1.NodeAddress {
 	var out []corev1.NodeAddress
 	add := func(kind corev1.NodeAddressType, address string) {

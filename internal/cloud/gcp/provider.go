@@ -1,9 +1,9 @@
-// Package gcp is the provider for Google Compute Engine.
+// Package gcp is the provider for Google Compute Engine. Start with launch.go and read.go.
 //
-// Compute Engine addresses an instance by zone and name, and a name can be used
-// again, so identity rests on the numeric id. It keeps no record of an instance
-// that is gone, but it does keep the operations that created and deleted it:
-// those are the proof of a failed launch or a finished deletion.
+// Compute Engine addresses an instance by zone and name. A name can be used again, so only the numeric
+// id identifies an instance. Compute Engine keeps no record of an instance that is gone, but it does
+// keep the operations that created and deleted the instance. Those operations are the proof of a
+// failed launch or a finished deletion (see history.go).
 package gcp
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// The controller's environment.
+// These are the environment variables that the provider reads.
 const (
 	envEndpoint           = "MUSTER_GCP_ENDPOINT"
 	envAuthEndpoint       = "MUSTER_GCP_AUTH_ENDPOINT"
@@ -51,7 +51,7 @@ type account struct {
 	endpoint  string
 	transport http.RoundTripper
 	identity  *identity
-	pace      pace
+	pacer     pacer
 
 	machineTypes *sdkutil.Cache[*computepb.MachineType]
 	images       *sdkutil.Cache[*computepb.Image]
@@ -80,7 +80,7 @@ func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account
 		endpoint:  defaultEndpoint,
 		transport: client.Transport,
 		identity:  id,
-		pace:      newPace(scale),
+		pacer:     newPacer(scale),
 
 		machineTypes: sdkutil.NewCache[*computepb.MachineType](cacheTTL, time.Now),
 		images:       sdkutil.NewCache[*computepb.Image](cacheTTL, time.Now),
@@ -107,8 +107,14 @@ func (p provider) origin(name string) (*url.URL, error) {
 		return nil, nil
 	}
 	u, err := url.Parse(value)
-	if err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || u.Path != "" && u.Path != "/" {
+	if err != nil || !isOrigin(u) {
 		return nil, cloud.Errorf(cloud.Blocked, "%s: want a URL without a path, such as https://HOST", name)
 	}
 	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
+}
+
+func isOrigin(u *url.URL) bool {
+	isHTTP := u.Scheme == "https" || u.Scheme == "http"
+	noPath := u.Path == "" || u.Path == "/"
+	return isHTTP && u.Host != "" && noPath
 }

@@ -22,20 +22,20 @@ const parallelReads = 8
 func (a *account) List(ctx context.Context, clusterID string) ([]cloud.Instance, error) {
 	label := clusterLabelPrefix + clusterID
 	if !isLabelKey(label) {
-		// No instance can carry it.
+		// No instance can have a label with an invalid key.
 		return nil, nil
 	}
 	request := &computepb.AggregatedListInstancesRequest{
 		Project: a.project, Filter: new(fmt.Sprintf("labels.%s = %s", label, clusterLabelValue)),
 	}
-	found, err := list(ctx, a, "instances.aggregatedList", a.pace.heavyReads, compute.NewInstancesRESTClient,
+	found, err := list(ctx, a, "instances.aggregatedList", a.pacer.heavyReads, compute.NewInstancesRESTClient,
 		func(c *compute.InstancesClient, page string) ([]*computepb.Instance, string, error) {
-			it := c.AggregatedList(ctx, request, once)
+			it := c.AggregatedList(ctx, request, noRetry)
 			_, next, err := it.InternalFetch(pageSize, page)
 			if err != nil {
 				return nil, "", err
 			}
-			instances, err := whole(it.Response.(*computepb.InstanceAggregatedList))
+			instances, err := completePage(it.Response.(*computepb.InstanceAggregatedList))
 			return instances, next, err
 		})
 	if err != nil {
@@ -44,8 +44,8 @@ func (a *account) List(ctx context.Context, clusterID string) ([]cloud.Instance,
 	return a.observeAll(ctx, found), nil
 }
 
-// whole returns a page's instances, unless the cloud left a zone out of it.
-func whole(page *computepb.InstanceAggregatedList) ([]*computepb.Instance, error) {
+// completePage returns a page's instances, or an error if the cloud left a zone out of the page.
+func completePage(page *computepb.InstanceAggregatedList) ([]*computepb.Instance, error) {
 	var instances []*computepb.Instance
 	unreachable := page.GetUnreachables()
 	for _, scope := range slices.Sorted(maps.Keys(page.GetItems())) {
@@ -63,15 +63,15 @@ func whole(page *computepb.InstanceAggregatedList) ([]*computepb.Instance, error
 		cmp.Or(strings.Join(slices.Compact(unreachable), ", "), "every zone"))
 }
 
-// observeAll adds what only operations tell: whether STOPPING is a deletion, and
-// why an instance stopped. A finished stop is asked about only now and then, so
-// a settled fleet costs next to nothing here.
+// observeAll converts instances, and adds what only their operations tell: whether STOPPING is a
+// deletion, and why an instance stopped. The reason for a finished stop is cached, so instances that
+// do not change cause hardly any requests.
 func (a *account) observeAll(ctx context.Context, found []*computepb.Instance) []cloud.Instance {
 	stopKey := func(in *computepb.Instance) string {
 		return strconv.FormatUint(in.GetId(), 10) + in.GetLastStopTimestamp()
 	}
 	out := make([]cloud.Instance, len(found))
-	// unexplained holds, for each zone, positions in out by ID.
+	// unexplained maps a zone and an ID to the index in out of an instance whose operations must be read.
 	unexplained := map[string]map[string]int{}
 	for n, in := range found {
 		i := a.observe(in)
@@ -88,12 +88,14 @@ func (a *account) observeAll(ctx context.Context, found []*computepb.Instance) [
 	for zone, positions := range unexplained {
 		histories, err := a.histories(ctx, zone, slices.Sorted(maps.Keys(positions)))
 		if err != nil {
-			// Stopped is still true, so one zone's operations need not cost the whole list.
+			// The state Stopped is correct even without the operations, so one zone's failure need not
+			// fail the whole list.
 			continue
 		}
 		for id, n := range positions {
 			i, in := &out[n], found[n]
-			if histories[id].explain(i, parseTime(in.GetLastStartTimestamp())) && i.RawState == statusTerminated {
+			onlyStopped := histories[id].applyTo(i, parseTime(in.GetLastStartTimestamp()))
+			if onlyStopped && i.RawState == statusTerminated {
 				a.stopReasons.Put(stopKey(in), i.Reason)
 			}
 		}
@@ -103,11 +105,11 @@ func (a *account) observeAll(ctx context.Context, found []*computepb.Instance) [
 
 // get returns whichever instance has the name, or nil.
 func (a *account) get(ctx context.Context, zone, name string) (*computepb.Instance, error) {
-	in, err := call(ctx, a, "instances.get", a.pace.reads, compute.NewInstancesRESTClient,
+	in, err := call(ctx, a, "instances.get", a.pacer.reads, compute.NewInstancesRESTClient,
 		func(c *compute.InstancesClient) (*computepb.Instance, error) {
-			return c.Get(ctx, &computepb.GetInstanceRequest{Project: a.project, Zone: zone, Instance: name}, once)
+			return c.Get(ctx, &computepb.GetInstanceRequest{Project: a.project, Zone: zone, Instance: name}, noRetry)
 		})
-	if absent(err) || unknownZone(err) {
+	if isNotFound(err) || unknownZone(err) {
 		return nil, nil
 	}
 	return in, err
@@ -115,12 +117,12 @@ func (a *account) get(ctx context.Context, zone, name string) (*computepb.Instan
 
 func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instance, error) {
 	refs = a.addressable(refs)
-	holders := make([]*computepb.Instance, len(refs))
+	existing := make([]*computepb.Instance, len(refs))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReads)
 	for n, ref := range refs {
 		group.Go(func() (err error) {
-			holders[n], err = cloud.Guarded(func() (*computepb.Instance, error) {
+			existing[n], err = cloud.Guarded(func() (*computepb.Instance, error) {
 				return a.get(groupCtx, ref.Place, ref.Name)
 			})
 			return err
@@ -129,34 +131,35 @@ func (a *account) Lookup(ctx context.Context, refs []cloud.Ref) ([]cloud.Instanc
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	found := a.observeAll(ctx, slices.DeleteFunc(holders, func(in *computepb.Instance) bool { return in == nil }))
+	found := a.observeAll(ctx, slices.DeleteFunc(existing, func(in *computepb.Instance) bool { return in == nil }))
 
 	// Operations are read after instances, so that an insert which fails in
 	// between is seen by one read or the other.
 	unseen := map[string][]cloud.Ref{}
 	for _, ref := range refs {
-		if (ref.ID != "" || ref.Token != "") && !slices.ContainsFunc(found, ref.Matches) {
+		identified := ref.ID != "" || ref.Token != ""
+		if identified && !slices.ContainsFunc(found, ref.Matches) {
 			unseen[ref.Place] = append(unseen[ref.Place], ref)
 		}
 	}
 	for _, zone := range slices.Sorted(maps.Keys(unseen)) {
-		standIns, err := a.standIns(ctx, zone, unseen[zone])
+		inferred, err := a.inferInstances(ctx, zone, unseen[zone])
 		if err != nil {
 			return nil, err
 		}
-		found = append(found, standIns...)
+		found = append(found, inferred...)
 	}
 	slices.SortStableFunc(found, func(x, y cloud.Instance) int { return cmp.Compare(x.ID, y.ID) })
 	return slices.CompactFunc(found, func(x, y cloud.Instance) bool { return x.ID == y.ID }), nil
 }
 
-// addressable drops the refs that no instance could answer to. A providerID
-// knows better than the spec where its instance is.
+// addressable drops the refs whose zone or name no instance could have. For a Ref that is identified
+// by its providerID, it takes the zone and name from the providerID and not from the spec.
 func (a *account) addressable(refs []cloud.Ref) []cloud.Ref {
 	var out []cloud.Ref
 	for _, ref := range refs {
-		if where, ok := strings.CutPrefix(ref.ProviderID, "gce://"+a.project+"/"); ok && ref.ID == "" &&
-			ref.Token == "" {
+		where, ok := strings.CutPrefix(ref.ProviderID, "gce://"+a.project+"/")
+		if ok && ref.ID == "" && ref.Token == "" {
 			ref.Place, ref.Name, _ = strings.Cut(where, "/")
 		}
 		if namePattern.MatchString(ref.Place) && namePattern.MatchString(ref.Name) {
@@ -166,9 +169,9 @@ func (a *account) addressable(refs []cloud.Ref) []cloud.Ref {
 	return out
 }
 
-// standIns returns what operations prove about instances that cannot be read.
-// Only an ID or a token will do: the operations on a name may be a namesake's.
-func (a *account) standIns(ctx context.Context, zone string, refs []cloud.Ref) ([]cloud.Instance, error) {
+// inferInstances returns what operations prove about instances that cannot be read. It finds the
+// operations by ID or token, because the operations on a name may concern another instance.
+func (a *account) inferInstances(ctx context.Context, zone string, refs []cloud.Ref) ([]cloud.Instance, error) {
 	var tokens, ids []string
 	for _, ref := range refs {
 		if ref.ID == "" {
@@ -189,7 +192,7 @@ func (a *account) standIns(ctx context.Context, zone string, refs []cloud.Ref) (
 	}
 	var out []cloud.Instance
 	for _, ref := range refs {
-		if i, proven := histories[ref.ID].standIn(a.sketch(ref)); proven {
+		if i, proven := histories[ref.ID].inferState(a.startingInstance(ref)); proven {
 			out = append(out, i)
 		}
 	}

@@ -21,8 +21,8 @@ const (
 	windowsUserDataKey = "sysprep-specialize-script-ps1"
 )
 
-// powershell matches user data in the wrapping that EC2 wants, which Windows
-// Machines share across clouds. Compute Engine wants the bare script.
+// powershell matches user data in the wrapper that EC2 needs, which Windows Machines use on every
+// cloud. Compute Engine needs the script without the wrapper.
 var powershell = regexp.MustCompile(`(?s)^\s*<powershell>(.*)</powershell>\s*(?:<persist>true</persist>\s*)?$`)
 
 var confidentialTypes = map[machinev1.ConfidentialComputePolicy]string{
@@ -31,13 +31,13 @@ var confidentialTypes = map[machinev1.ConfidentialComputePolicy]string{
 	machinev1.ConfidentialComputePolicyTDX:    "TDX",
 }
 
-// A blueprint builds the body of an insert, and reads nothing else to do so.
-type blueprint struct {
+// An insertBuilder builds the body of an insert request from the spec and the stored choices alone.
+type insertBuilder struct {
 	spec
 	choices
 }
 
-func (b blueprint) instance(token string, userData []byte) (*computepb.Instance, error) {
+func (b insertBuilder) instance(token string, userData []byte) (*computepb.Instance, error) {
 	metadata, err := b.metadata(userData)
 	if err != nil {
 		return nil, err
@@ -80,15 +80,15 @@ func (b blueprint) instance(token string, userData []byte) (*computepb.Instance,
 	return i, nil
 }
 
-// zonal returns the link to a named member of a zone's collection, or nil.
-func (b blueprint) zonal(collection, name string) *string {
+// zonal returns the link to a named resource in one of the zone's collections, or nil if name is empty.
+func (b insertBuilder) zonal(collection, name string) *string {
 	if name == "" {
 		return nil
 	}
 	return new(fmt.Sprintf("zones/%s/%s/%s", b.zone(), collection, name))
 }
 
-func (b blueprint) disk(d *machinev1.GCPDisk, image string) *computepb.AttachedDisk {
+func (b insertBuilder) disk(d *machinev1.GCPDisk, image string) *computepb.AttachedDisk {
 	out := &computepb.AttachedDisk{
 		Boot:       &d.Boot,
 		AutoDelete: &d.AutoDelete,
@@ -111,7 +111,7 @@ func (b blueprint) disk(d *machinev1.GCPDisk, image string) *computepb.AttachedD
 	return out
 }
 
-func (b blueprint) networkInterface(nic *machinev1.GCPNetworkInterface) *computepb.NetworkInterface {
+func (b insertBuilder) networkInterface(nic *machinev1.GCPNetworkInterface) *computepb.NetworkInterface {
 	// In a shared VPC the network belongs to the host project.
 	project := cmp.Or(nic.ProjectID, b.Project)
 	out := &computepb.NetworkInterface{}
@@ -128,9 +128,9 @@ func (b blueprint) networkInterface(nic *machinev1.GCPNetworkInterface) *compute
 	return out
 }
 
-// metadata lets an entry of the spec replace the user data. Unusable user data
-// is not Invalid, because its Secret can be put right.
-func (b blueprint) metadata(userData []byte) (*computepb.Metadata, error) {
+// metadata returns the instance's metadata. An entry in the spec overrides the user data. Unusable
+// user data is Blocked and not Invalid, because its Secret can be corrected.
+func (b insertBuilder) metadata(userData []byte) (*computepb.Metadata, error) {
 	key, script := userDataKey, string(userData)
 	if m := powershell.FindStringSubmatch(script); m != nil {
 		key, script = windowsUserDataKey, m[1]
@@ -156,9 +156,9 @@ func (b blueprint) metadata(userData []byte) (*computepb.Metadata, error) {
 	return out, nil
 }
 
-func (b blueprint) scheduling() *computepb.Scheduling {
+func (b insertBuilder) scheduling() *computepb.Scheduling {
 	maintenance := b.OnHostMaintenance
-	if b.cannotMigrate() != "" || b.BuiltInGPUs {
+	if b.migrationBlocker() != "" || b.BuiltInGPUs {
 		maintenance = cmp.Or(maintenance, machinev1.TerminateHostMaintenanceType)
 	}
 	out := &computepb.Scheduling{
@@ -176,7 +176,7 @@ func (b blueprint) scheduling() *computepb.Scheduling {
 
 // shielding turns the vTPM and integrity monitoring on by default wherever they
 // can work.
-func (b blueprint) shielding() *computepb.ShieldedInstanceConfig {
+func (b insertBuilder) shielding() *computepb.ShieldedInstanceConfig {
 	c := b.ShieldedInstanceConfig
 	vtpm := isOn(c.VirtualizedTrustedPlatformModule, b.UEFI)
 	return &computepb.ShieldedInstanceConfig{
@@ -187,5 +187,8 @@ func (b blueprint) shielding() *computepb.ShieldedInstanceConfig {
 }
 
 func isOn[T ~string](policy T, byDefault bool) bool {
-	return policy == enabled || policy == "" && byDefault
+	if policy == "" {
+		return byDefault
+	}
+	return policy == enabled
 }

@@ -15,16 +15,15 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-// choices is stored on the Machine: fields may be added, never changed.
+// choices are what Resolve chose. They are stored on the Machine, so JSON keys may be added but never changed.
 type choices struct {
 	Project string `json:"project"`
-	// Images has each disk's image, with a family narrowed to its current
-	// member. It is "" for a blank disk.
+	// Images has each disk's image, or "" for a blank disk. An image family is replaced by its current image.
 	Images []string `json:"images"`
 	// UEFI and Windows describe the boot image.
 	UEFI    bool `json:"uefi,omitempty"`
 	Windows bool `json:"windows,omitempty"`
-	// BuiltInGPUs says that the machine type comes with accelerators.
+	// BuiltInGPUs is true if the machine type comes with accelerators.
 	BuiltInGPUs bool `json:"builtInGPUs,omitempty"`
 }
 
@@ -57,7 +56,7 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 			c.UEFI, c.Windows = hasFeature(image, "UEFI_COMPATIBLE"), m.Windows || hasFeature(image, "WINDOWS")
 		}
 	}
-	if err := sdkutil.TakeTurn(ctx, insertCall, a.pace.launches); err != nil {
+	if err := sdkutil.TakeTurn(ctx, insertCall, a.pacer.launches); err != nil {
 		return nil, err
 	}
 	out, _ := json.Marshal(c) // strings and booleans always encode
@@ -70,19 +69,20 @@ func hasFeature(image *computepb.Image, feature string) bool {
 	})
 }
 
-// image asks for a family by zone, because a new member reaches zones one by one.
+// image reads an image. It asks for a family's current image by zone, because a new image reaches the
+// zones one by one.
 func (a *account) image(ctx context.Context, ref imageRef, zone string) (*computepb.Image, error) {
 	return a.images.Load(ctx, fmt.Sprint(ref, zone), func() (*computepb.Image, error) {
 		if !ref.family {
-			return call(ctx, a, "images.get", a.pace.reads, compute.NewImagesRESTClient,
+			return call(ctx, a, "images.get", a.pacer.reads, compute.NewImagesRESTClient,
 				func(c *compute.ImagesClient) (*computepb.Image, error) {
-					return c.Get(ctx, &computepb.GetImageRequest{Project: ref.project, Image: ref.name}, once)
+					return c.Get(ctx, &computepb.GetImageRequest{Project: ref.project, Image: ref.name}, noRetry)
 				})
 		}
-		view, err := call(ctx, a, "imageFamilyViews.get", a.pace.reads, compute.NewImageFamilyViewsRESTClient,
+		view, err := call(ctx, a, "imageFamilyViews.get", a.pacer.reads, compute.NewImageFamilyViewsRESTClient,
 			func(c *compute.ImageFamilyViewsClient) (*computepb.ImageFamilyView, error) {
 				return c.Get(ctx,
-					&computepb.GetImageFamilyViewRequest{Project: ref.project, Zone: zone, Family: ref.name}, once)
+					&computepb.GetImageFamilyViewRequest{Project: ref.project, Zone: zone, Family: ref.name}, noRetry)
 			})
 		return view.GetImage(), err
 	})
@@ -90,14 +90,15 @@ func (a *account) image(ctx context.Context, ref imageRef, zone string) (*comput
 
 func (a *account) machineType(ctx context.Context, s spec) (*computepb.MachineType, error) {
 	t, err := a.machineTypes.Load(ctx, s.zone()+"/"+s.MachineType, func() (*computepb.MachineType, error) {
-		return call(ctx, a, "machineTypes.get", a.pace.reads, compute.NewMachineTypesRESTClient,
+		return call(ctx, a, "machineTypes.get", a.pacer.reads, compute.NewMachineTypesRESTClient,
 			func(c *compute.MachineTypesClient) (*computepb.MachineType, error) {
 				return c.Get(ctx, &computepb.GetMachineTypeRequest{Project: a.project, Zone: s.zone(),
-					MachineType: s.MachineType}, once)
+					MachineType: s.MachineType}, noRetry)
 			})
 	})
-	if absent(err) && s.ProjectID == "" && !strings.Contains(err.Error(), "/machineTypes/") {
-		// The project came from the credentials, which can be put right.
+	// A missing project and a missing machine type have the same code, so only the cloud's text tells them apart.
+	if isNotFound(err) && s.ProjectID == "" && !strings.Contains(cloudMessage(err), "/machineTypes/") {
+		// The missing project came from the credentials, which can be corrected.
 		return nil, cloud.Errorf(cloud.Unauthorised, "%v", err)
 	}
 	return t, blameSpec(err)

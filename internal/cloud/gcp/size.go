@@ -8,7 +8,8 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// armSeries decides for a machine type that does not state its architecture.
+// armSeries are the arm64 machine series. The list is needed for machine types that do not state their
+// architecture.
 var armSeries = []string{"t2a", "c4a", "n4a", "a4x"}
 
 func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
@@ -25,14 +26,14 @@ func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, erro
 	for _, gpus := range t.GetAccelerators() {
 		builtIn += gpus.GetGuestAcceleratorCount()
 	}
-	shape := cloud.Shape{
+	size := cloud.Shape{
 		VCPUs:     int64(t.GetGuestCpus()),
 		MemoryMiB: int64(t.GetMemoryMb()),
 		GPUs:      int64(cmp.Or(s.gpuCount(), builtIn)),
 		Arch:      "amd64",
 	}
 	if t.GetArchitecture() == "ARM64" || slices.Contains(armSeries, s.series()) {
-		shape.Arch = "arm64"
+		size.Arch = "arm64"
 	}
-	return shape, nil
+	return size, nil
 }

@@ -22,7 +22,7 @@ const (
 type spec struct {
 	*machinev1.GCPMachineProviderSpec
 	machine cloud.Machine
-	// found is shared by the copies that its methods receive.
+	// found is a pointer, so that methods with a value receiver can add to it.
 	found *cloud.Findings
 	// decoded is false when the providerSpec could be read only in part.
 	decoded bool
@@ -35,7 +35,7 @@ func decode(m cloud.Machine) (spec, error) {
 	return spec{value, m, &found, err == nil}, err
 }
 
-// parse also checks that an instance can be built from it.
+// parse decodes the providerSpec, and checks that an instance can be built from it.
 func parse(m cloud.Machine) (spec, error) {
 	s, _ := decode(m)
 	if s.decoded {
@@ -79,8 +79,8 @@ func (s spec) confidential() bool {
 	return s.ConfidentialCompute != "" && s.ConfidentialCompute != machinev1.ConfidentialComputePolicyDisabled
 }
 
-// cannotMigrate returns what rules out live migration, or "".
-func (s spec) cannotMigrate() string {
+// migrationBlocker returns the field that rules out live migration, or "".
+func (s spec) migrationBlocker() string {
 	switch {
 	case len(s.GPUs) > 0:
 		return "gpus"
@@ -102,8 +102,8 @@ func (s spec) gpuCount() int32 {
 	return cmp.Or(s.GPUs[0].Count, 1)
 }
 
-// labels returns the labels of an instance or a disk. Its own beat the
-// platform's, and the marks of ownership beat both.
+// labels returns the labels of an instance or a disk. Its own labels override the platform's, and the
+// ownership labels override both.
 func (s spec) labels(own map[string]string) map[string]string {
 	all := map[string]string{}
 	for _, label := range platformOf(s.machine.Platform).ResourceLabels {
@@ -115,8 +115,8 @@ func (s spec) labels(own map[string]string) map[string]string {
 	return all
 }
 
-// resourceTags returns the resource manager tags by namespaced name, which
-// Compute Engine resolves itself. The spec's beat the platform's.
+// resourceTags returns the resource manager tags by namespaced name, which Compute Engine resolves
+// itself. The spec's tags override the platform's.
 func (s spec) resourceTags() map[string]string {
 	all := map[string]string{}
 	for _, tag := range platformOf(s.machine.Platform).ResourceTags {

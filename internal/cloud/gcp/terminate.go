@@ -10,14 +10,14 @@ import (
 	"github.com/muster/muster/internal/cloud"
 )
 
-// Terminate deletes by name, which takes no precondition. So it first makes sure
-// that the name's holder has the instance's ID and, in case that read was stale,
-// that no deletion has freed the name for a namesake.
+// Terminate must take care, because Compute Engine deletes by name and takes no precondition. It first
+// checks that the instance with the name has the expected ID. That read may be stale, so it also
+// checks that no deletion has freed the name for another instance.
 func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	if i.State == cloud.Terminated {
 		return nil
 	}
-	holder, err := a.get(ctx, i.Place, i.Name)
+	existing, err := a.get(ctx, i.Place, i.Name)
 	if err != nil {
 		return err
 	}
@@ -29,39 +29,37 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 		}
 		past = histories[i.ID]
 	}
-	unreadable := holder == nil || isNamesake(holder, i)
+	unreadable := existing == nil || isOtherInstance(existing, i)
+	// A Missed instance is deleted although it cannot be read, but only if no other instance has its name.
+	deleteUnread := i.Missed && existing == nil
 	gone := cloud.Errorf(cloud.NoSuchInstance, "instance %s is gone", i.Name)
 	switch {
-	case i.ID == "" && holder != nil:
+	case i.ID == "" && existing != nil:
 		return cloud.Errorf(cloud.Blocked, "instance %s can be read again, and is checked before it is deleted", i.Name)
-	case i.Missed && isNamesake(holder, i) && !past.launching():
+	case i.Missed && isOtherInstance(existing, i) && !past.launching():
 		return gone
 	case past.deletion() != nil,
 		unreadable && operationFailure(insertCall, past.latest("insert")) != nil,
-		isNamesake(holder, i) && !past.launching():
+		isOtherInstance(existing, i) && !past.launching():
 		return nil
-	case unreadable && (holder != nil || !i.Missed):
+	case unreadable && !deleteUnread:
 		return cloud.Errorf(cloud.Blocked, "instance %s cannot be read just now, so it is not safe to delete by name",
 			i.Name)
-	case holder.GetDeletionProtection():
-		return cloud.Errorf(
-			cloud.Blocked,
-			"instance %[1]s has deletionProtection; lift it with: gcloud compute instances update %[1]s --project %[2]s --zone %[3]s --no-deletion-protection",
-			i.Name,
-			a.project,
-			i.Place,
-		)
+	case existing.GetDeletionProtection():
+		return cloud.Errorf(cloud.Blocked, "instance %[1]s has deletionProtection; lift it with: "+
+			"gcloud compute instances update %[1]s --project %[2]s --zone %[3]s --no-deletion-protection",
+			i.Name, a.project, i.Place)
 	}
-	// There is no request ID: a repeat would replay a failed deletion instead of trying again.
-	reply, err := call(ctx, a, deleteCall, a.pace.writes, compute.NewInstancesRESTClient,
+	// The request has no ID, because with one a retry would replay a failed deletion instead of trying again.
+	reply, err := call(ctx, a, deleteCall, a.pacer.writes, compute.NewInstancesRESTClient,
 		func(c *compute.InstancesClient) (*compute.Operation, error) {
 			return c.Delete(ctx, &computepb.DeleteInstanceRequest{Project: a.project, Zone: i.Place, Instance: i.Name},
-				once)
+				noRetry)
 		})
 	switch earlier := operationFailure(deleteCall, past.latest("delete")); {
-	case absent(err) && i.Missed:
+	case isNotFound(err) && i.Missed:
 		return gone
-	case absent(err):
+	case isNotFound(err):
 		return nil
 	case err != nil:
 		return err
@@ -71,11 +69,11 @@ func (a *account) Terminate(ctx context.Context, i cloud.Instance) error {
 	return operationFailure(deleteCall, reply.Proto())
 }
 
-// isNamesake reports whether the name is held by another instance than i.
-func isNamesake(holder *computepb.Instance, i cloud.Instance) bool {
-	return holder != nil && strconv.FormatUint(holder.GetId(), 10) != i.ID
+// isOtherInstance reports whether the instance that has i's name is a different instance.
+func isOtherInstance(existing *computepb.Instance, i cloud.Instance) bool {
+	return existing != nil && strconv.FormatUint(existing.GetId(), 10) != i.ID
 }
 
-// Release has nothing to do. Disks are created by the insert, and go with the
+// DeleteSideResources has nothing to do. Disks are created by the insert, and are deleted with the
 // instance unless the spec asks to keep them.
 func (*account) Release(context.Context, cloud.Machine) error { return nil }

@@ -1,12 +1,14 @@
 package gcp
 
 import (
+	"maps"
 	"strings"
 
 	"github.com/muster/muster/internal/cloud"
 )
 
-// The optional parts of the contract that this provider serves. A mistyped method would turn one off silently.
+// These are the optional interfaces that this provider implements. Without this check, a mistyped
+// method would silently turn a feature off.
 var _ interface {
 	cloud.Admitter
 	cloud.Varier
@@ -22,15 +24,22 @@ func (provider) Traits() cloud.Traits {
 		Status:     cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreated"},
 		Fields: cloud.SpecFields{
 			InstanceType: "machineType", Region: "region", Zone: "zone",
-			// The guest reads the instance's metadata, so any entry may be a secret.
+			// The instance's software reads its metadata, so any entry may be a secret.
 			Secret: []string{"gcpMetadata"},
 		},
-		States:         states,
+		States:         reportedStates,
 		Scheme:         "gce",
 		Lease:          "cluster-api-provider-gcp-leader",
 		RemovalCommand: removalCommand,
 	}
 }
+
+// reportedStates are Compute Engine's statuses, and the one that Muster adds.
+var reportedStates = func() map[string]cloud.State {
+	all := maps.Clone(states)
+	all[statusDeleted] = cloud.Terminated
+	return all
+}()
 
 func removalCommand(i cloud.Instance) cloud.Command {
 	_, location, _ := strings.Cut(i.ProviderID, "://")

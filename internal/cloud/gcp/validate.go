@@ -37,7 +37,7 @@ var (
 	metadataKeyPattern = regexp.MustCompile(`^[\w-]{1,128}$`)
 )
 
-// A counted repetition of these classes would compile to megabytes, so length is checked apart.
+// Lengths are checked separately, because a counted repetition of these classes would compile to megabytes.
 var (
 	labelText  = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	labelStart = regexp.MustCompile(`^[\p{Ll}\p{Lo}]`)
@@ -47,7 +47,7 @@ func isLabelValue(s string) bool { return utf8.RuneCountInString(s) <= 63 && lab
 
 func isLabelKey(s string) bool { return isLabelValue(s) && labelStart.MatchString(s) }
 
-// validate finds all that is wrong and can be known offline.
+// validate records every problem that can be found without calling the cloud.
 func (s spec) validate() {
 	s.checkMachine()
 	s.checkSize()
@@ -117,13 +117,14 @@ func (s spec) checkMachine() {
 	}
 }
 
-// checkSize covers what Shape needs.
+// checkSize checks the fields that InstanceSize needs.
 func (s spec) checkSize() {
 	s.checkName("zone", s.zone())
 	s.checkName("machineType", s.MachineType)
 	s.require(len(s.GPUs) <= 1, "gpus", "an instance takes one type of GPU")
-	s.require(len(s.GPUs) == 0 || s.series() != "a2" &&
-		s.series() != "a3", "gpus", "machine type %s comes with its own GPUs and takes no more", s.MachineType)
+	hasOwnGPUs := s.series() == "a2" || s.series() == "a3"
+	s.require(len(s.GPUs) == 0 || !hasOwnGPUs, "gpus",
+		"machine type %s comes with its own GPUs and takes no more", s.MachineType)
 	each("gpus", s.GPUs, func(field string, gpu machinev1.GCPGPUConfig) {
 		s.checkName(field+".type", gpu.Type)
 		s.require(gpu.Count >= 0, field+".count", "must not be negative")
@@ -151,8 +152,8 @@ func (s spec) checkDisk(field string, d *machinev1.GCPDisk) {
 	}
 	_, isImage := parseImage(d.Image)
 	s.require(d.Image != "" || !d.Boot, field+".image", "is required on the boot disk")
-	s.require(d.Image == "" ||
-		isImage, field+".image", "%q is not NAME or projects/PROJECT/global/images/[family/]NAME", d.Image)
+	s.require(d.Image == "" || isImage, field+".image",
+		"%q is not NAME or projects/PROJECT/global/images/[family/]NAME", d.Image)
 	s.require(d.SizeGB >= 0 && d.SizeGB <= maxDiskGB, field+".sizeGb", "must be between 0 and %d", maxDiskGB)
 	s.checkOptionalName(field+".type", d.Type)
 	s.checkLabels(field+".labels", d.Labels)
@@ -182,8 +183,8 @@ func (s spec) checkNetworks() {
 		s.checkOptionalName(field+".network", nic.Network)
 		s.checkOptionalName(field+".subnetwork", nic.Subnetwork)
 		s.checkProject(field+".projectID", nic.ProjectID)
-		s.require(nic.ProjectID == "" ||
-			nic.Network+nic.Subnetwork != "", field+".projectID", "needs network or subnetwork")
+		s.require(nic.ProjectID == "" || nic.Network+nic.Subnetwork != "", field+".projectID",
+			"needs network or subnetwork")
 	})
 }
 
@@ -193,7 +194,7 @@ func (s spec) checkLabels(field string, labels map[string]string) {
 		s.require(isLabelKey(key), field, "key %q: want %s, starting with a letter", key, labelRule)
 		s.require(isLabelValue(labels[key]), field, "value %q of %s: want %s", labels[key], key, labelRule)
 	}
-	// One more is the launch token.
+	// The launch token is one more label.
 	count := len(s.labels(labels)) + 1
 	s.require(count <= maxLabels, field, "%d labels, with the cluster's and Muster's, are more than %d", count,
 		maxLabels)
@@ -208,8 +209,8 @@ func (s spec) checkMetadata() {
 		s.require(metadataKeyPattern.MatchString(item.Key), field+".key",
 			"%q: want 1 to 128 letters, digits, hyphens or underscores", item.Key)
 		s.require(!seen[item.Key], field+".key", "%q is given twice", item.Key)
-		s.require(item.Value == nil ||
-			len(*item.Value) <= maxMetadataValue, field+".value", "is longer than %d bytes", maxMetadataValue)
+		s.require(item.Value == nil || len(*item.Value) <= maxMetadataValue, field+".value",
+			"is longer than %d bytes", maxMetadataValue)
 		seen[item.Key] = true
 	})
 }
@@ -228,14 +229,14 @@ func (s spec) checkScheduling() {
 	checkOneOf(s, "restartPolicy", s.RestartPolicy, machinev1.RestartPolicyAlways, machinev1.RestartPolicyNever)
 	checkOneOf(s, "confidentialCompute", s.ConfidentialCompute,
 		machinev1.ConfidentialComputePolicyDisabled, machinev1.ConfidentialComputePolicyEnabled,
-		machinev1.ConfidentialComputePolicySEV,
-		machinev1.ConfidentialComputePolicySEVSNP, machinev1.ConfidentialComputePolicyTDX)
+		machinev1.ConfidentialComputePolicySEV, machinev1.ConfidentialComputePolicySEVSNP,
+		machinev1.ConfidentialComputePolicyTDX)
 	s.require(!s.Preemptible || !s.spot(), "provisioningModel", "cannot be combined with preemptible")
-	s.require(s.RestartPolicy != machinev1.RestartPolicyAlways || !s.Preemptible && !s.spot(),
+	s.require(s.RestartPolicy != machinev1.RestartPolicyAlways || !s.interruptible(),
 		"restartPolicy", "a preemptible or Spot instance cannot restart by itself")
-	pinnedBy := s.cannotMigrate()
-	s.require(s.OnHostMaintenance != machinev1.MigrateHostMaintenanceType || pinnedBy == "",
-		"onHostMaintenance", "must be Terminate, because %s rules out live migration", pinnedBy)
+	blocker := s.migrationBlocker()
+	s.require(s.OnHostMaintenance != machinev1.MigrateHostMaintenanceType || blocker == "",
+		"onHostMaintenance", "must be Terminate, because %s rules out live migration", blocker)
 }
 
 // The values of every shielding policy.

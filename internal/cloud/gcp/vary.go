@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 var (
-
 	// gpuSeries come with GPUs, and so never migrate.
 	gpuSeries = []string{"a2", "a3", "a4", "g2", "g4"}
 	// standardDiskSeries get pd-standard when a disk names no type.
@@ -50,11 +50,12 @@ func (p provider) Vary(m cloud.Machine, v cloud.Variant) (json.RawMessage, error
 		changes.Set("networkInterfaces.0.network", cloud.Candidate{Machine: m}.ClusterName()+"-network")
 	}
 	if v.OnDemand && s.interruptible() {
-		// The spot market left no choice of these, and an on-demand E2 refuses Terminate.
+		// A spot instance needs particular values in these fields, and an on-demand E2 instance
+		// refuses onHostMaintenance Terminate.
 		changes.Remove("preemptible", "provisioningModel", "restartPolicy")
 		if len(s.GPUs) == 0 && !s.confidential() {
 			changes.Remove("onHostMaintenance")
 		}
 	}
-	return cloud.Edit(p, m, changes)
+	return sdkutil.Edit(p, m, changes)
 }

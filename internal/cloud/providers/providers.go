@@ -1,4 +1,4 @@
-// Package providers registers the clouds that Muster serves.
+// Package providers lists the clouds that Muster serves. A new cloud adds one line to All.
 package providers
 
 import (

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 	"github.com/muster/muster/test/conformance"
 )
 
@@ -37,7 +38,7 @@ func machine(t *testing.T, name, fields string) cloud.Machine {
 			t.Fatal(err)
 		}
 	}
-	return cloud.Machine{Namespace: "ns", ClusterID: "c", ProviderSpec: json.RawMessage(cloud.Form(spec))}
+	return cloud.Machine{Namespace: "ns", ClusterID: "c", ProviderSpec: json.RawMessage(sdkutil.Canonical(spec))}
 }
 
 func TestVaryChangesOnlyWhatItIsAskedTo(t *testing.T) {
@@ -51,17 +52,21 @@ func TestVaryChangesOnlyWhatItIsAskedTo(t *testing.T) {
 		{"aws", "spotMarketOptions: {}, marketType: Spot, SpotMarketOptions: {}", cloud.Variant{OnDemand: true}, ""},
 		{"aws", "", cloud.Variant{Zone: "us-east-1b"}, zoneB},
 		{"aws", "subnet: {id: subnet-a}", cloud.Variant{Zone: "us-east-1a"}, "subnet: {id: subnet-a}"},
-		{"aws", "subnet: {id: subnet-a}", cloud.Variant{Zone: "us-east-1b", Subnet: "subnet-b"}, zoneB + "subnet: {id: subnet-b}"},
+		{"aws", "subnet: {id: subnet-a}", cloud.Variant{Zone: "us-east-1b", Subnet: "subnet-b"},
+			zoneB + "subnet: {id: subnet-b}"},
 		{"aws", "subnet: {filters: [{name: 'tag:Name', values: ['private-*']}]}", cloud.Variant{Zone: "us-east-1b"},
 			zoneB + "subnet: {filters: [{name: 'tag:Name', values: ['private-*']}]}"},
 		{"aws", "subnet: {filters: [{name: availability-zone, values: [us-east-1a]}, {name: vpc-id, values: [vpc-1]}]}",
 			cloud.Variant{Zone: "us-east-1b", Subnet: "subnet-private-b"},
 			zoneB + "subnet: {filters: [{name: vpc-id, values: [vpc-1]}, {name: 'tag:Name', values: [subnet-private-b]}]}"},
-		{"azure", "spotVMOptions: {maxPrice: '1'}", cloud.Variant{InstanceType: "big", Zone: "2", Subnet: "t", OnDemand: true}, "vmSize: big, zone: '2', subnet: t"},
+		{"azure", "spotVMOptions: {maxPrice: '1'}", cloud.Variant{InstanceType: "big", Zone: "2", Subnet: "t",
+			OnDemand: true}, "vmSize: big, zone: '2', subnet: t"},
 		{"gcp", "", cloud.Variant{InstanceType: "e2-small", Zone: "us-central1-b", Subnet: "t"},
 			"machineType: e2-small, zone: us-central1-b, networkInterfaces: [{network: net, subnetwork: t}]"},
-		{"gcp", "preemptible: true, onHostMaintenance: Terminate, restartPolicy: Never", cloud.Variant{OnDemand: true}, ""},
-		{"gcp", "provisioningModel: Spot, onHostMaintenance: Terminate, gpus: [{type: t4}]", cloud.Variant{OnDemand: true}, "onHostMaintenance: Terminate, gpus: [{type: t4}]"},
+		{"gcp", "preemptible: true, onHostMaintenance: Terminate, restartPolicy: Never", cloud.Variant{OnDemand: true},
+			""},
+		{"gcp", "provisioningModel: Spot, onHostMaintenance: Terminate, gpus: [{type: t4}]",
+			cloud.Variant{OnDemand: true}, "onHostMaintenance: Terminate, gpus: [{type: t4}]"},
 		{"gcp", "restartPolicy: Never", cloud.Variant{OnDemand: true}, "restartPolicy: Never"},
 	} {
 		got, err := varier(c.cloud).Vary(machine(t, c.cloud, c.from), c.variant)
@@ -88,7 +93,8 @@ func TestVariantThatCannotWorkNamesTheCause(t *testing.T) {
 		{"azure", "availabilitySet: s", cloud.Variant{Zone: "1"}, "availability set"},
 		{"azure", "", cloud.Variant{Zone: "eastus-1"}, "numbers"},
 		{"gcp", "", cloud.Variant{Zone: "us-east1-b"}, "not a zone of us-central1"},
-		{"gcp", "machineType: n2d-standard-4, confidentialCompute: Enabled", cloud.Variant{InstanceType: "e2-small"}, "confidentialCompute"},
+		{"gcp", "machineType: n2d-standard-4, confidentialCompute: Enabled", cloud.Variant{InstanceType: "e2-small"},
+			"confidentialCompute"},
 	} {
 		_, err := varier(c.cloud).Vary(machine(t, c.cloud, c.from), c.variant)
 		if err == nil || cloud.Classify(err).Class != cloud.Invalid || !strings.Contains(err.Error(), c.want) {

@@ -12,8 +12,7 @@ import (
 
 const cacheSize = 4096
 
-// A Cache holds a bounded number of values, each for a fixed time. It is safe for
-// concurrent use.
+// A Cache keeps a bounded number of values, each for a fixed time. It is safe for concurrent use.
 type Cache[V any] struct {
 	ttl     time.Duration
 	now     func() time.Time
@@ -46,7 +45,7 @@ func (c *Cache[V]) Put(key string, value V) { c.entries.Add(key, entry[V]{value,
 // Drop forgets a value.
 func (c *Cache[V]) Drop(key string) { c.entries.Remove(key) }
 
-// Load fetches a missing value once, however many ask. It keeps no failure.
+// Load returns the cached value, or fetches it. Concurrent callers share one fetch. A failure is not cached.
 func (c *Cache[V]) Load(ctx context.Context, key string, fetch func() (V, error)) (V, error) {
 	value, ok := c.Get(key)
 	if ok {

@@ -8,17 +8,21 @@ import (
 	"net/netip"
 )
 
-// LoopbackOnlyVariable keeps every client of HTTPClient on this machine when it is "true".
+// LoopbackOnlyVariable names an environment variable. If it is "true", the clients that HTTPClient
+// returns connect only to this machine.
 const LoopbackOnlyVariable = "MUSTER_LOOPBACK_ONLY"
 
 // IsLoopback reports whether a host is this machine, without asking a name server.
 func IsLoopback(host string) bool {
+	if host == "localhost" {
+		return true
+	}
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
+	return err == nil && address.IsLoopback()
 }
 
-// confine makes a transport refuse any other host before it is looked up. It also
-// turns proxies off, for one on loopback could lead anywhere.
+// confine makes a transport refuse every host but this machine, before any name lookup. It also turns
+// proxies off, because a proxy on loopback could forward a request anywhere.
 func confine(t *http.Transport) {
 	dial := t.DialContext
 	t.Proxy = nil

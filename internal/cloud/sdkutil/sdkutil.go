@@ -1,13 +1,18 @@
-// Package sdkutil holds what every provider needs around its SDK, and the core does not.
+// Package sdkutil has the helpers that providers need and the controllers do not: an HTTP client
+// (http.go), rate limits (pace.go), a cache (cache.go), and the means to edit and compare
+// providerSpecs (vary.go). Whatever the controllers also use is in package cloud.
 package sdkutil
 
-import "github.com/muster/muster/internal/cloud"
+import (
+	"fmt"
 
-// WaitFor returns a Blocked error for a field that names something which may yet appear.
-func WaitFor(field, format string, args ...any) *cloud.Error {
-	e := cloud.InvalidField(field, format, args...)
-	e.Class = cloud.Blocked
-	return e
+	"github.com/muster/muster/internal/cloud"
+)
+
+// BlockedField returns a Blocked error for a path below providerSpec.value. Use it in place of
+// cloud.InvalidField when the field names something that may yet appear.
+func BlockedField(path, format string, args ...any) *cloud.Error {
+	return cloud.Errorf(cloud.Blocked, "%s.%s: %s", cloud.SpecPath, path, fmt.Sprintf(format, args...))
 }
 
 // Optional returns nil for the zero value, which leaves a field out of a request.
