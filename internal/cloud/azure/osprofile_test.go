@@ -10,7 +10,7 @@ import (
 )
 
 // Half of all hashes are no point of the curve, and a strict parser refuses those.
-func TestTheKeyOfNobodyIsAValidKey(t *testing.T) {
+func TestTheUnusableKeyIsAValidKey(t *testing.T) {
 	parsed, _, _, _, err := ssh.ParseAuthorizedKey(unusableKey())
 	must(t, err)
 	encoded := slices.Clone(parsed.(ssh.CryptoPublicKey).CryptoPublicKey().(ed25519.PublicKey))
