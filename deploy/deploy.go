@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// Each generated file starts with a document separator.
+// Each generated file starts with a document separator, so the files can simply be concatenated.
 var (
 	//go:embed crds/machine.openshift.io_machines.yaml
 	machines []byte
@@ -29,7 +29,7 @@ var (
 // multi-document YAML. OpenShift needs only MusterCRDs.
 func CRDs() []byte { return slices.Concat(machines, machineSets, healthChecks, policies) }
 
-// MusterCRDs returns those of CRDs that are Muster's own.
+// MusterCRDs returns only the CRDs of Muster's own API group, muster.dev.
 func MusterCRDs() []byte { return bytes.Clone(policies) }
 
 // RBAC returns the controller's ServiceAccount, roles and bindings, as

@@ -1,4 +1,5 @@
-// Command muster-sandbox runs Muster in a local cluster with simulated clouds.
+// Command muster-sandbox runs Muster in a local cluster with simulated clouds. This file has only the
+// flags: package internal/sandbox does the work.
 package main
 
 import (
@@ -50,7 +51,9 @@ Starting again with the same --dir resumes; deleting that directory starts afres
 			return cobra.NoArgs(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Dir, options.Out, options.CRDs = client.Dir, cmd.OutOrStdout(), append(options.CRDs, args...)
+			options.Dir = client.Dir
+			options.Out = cmd.OutOrStdout()
+			options.CRDs = append(options.CRDs, args...)
 			if options.Cloud.Boot < 0 || options.Cloud.Shutdown < 0 {
 				return errors.New("--boot-time and --shutdown-time cannot be negative")
 			}

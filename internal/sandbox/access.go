@@ -21,8 +21,8 @@ import (
 	"github.com/muster/muster/internal/sandbox/statedir"
 )
 
-// writeAccess writes the files that let users in. It comes last, so that a script
-// may take a new sandbox's kubeconfig as the sign that it is ready.
+// writeAccess starts the control API, and writes the files that give users access. It is the last step of
+// a start, so that a script may take a new sandbox's kubeconfig as the sign that the sandbox is ready.
 func (s *sandbox) writeAccess() (err error) {
 	address := control.Address{Token: rand.Text()}
 	if address.URL, err = s.serve("control", s.clouds.Handler(address.Token), false); err != nil {
@@ -32,29 +32,23 @@ func (s *sandbox) writeAccess() (err error) {
 	for _, name := range slices.Sorted(maps.Keys(s.env)) {
 		fmt.Fprintf(&env, "export %s=%s\n", name, shellQuote(s.env[name]))
 	}
-	admin := s.plane.Admin
 	return errors.Join(
 		statedir.WriteFile(s.Dir.Env(), []byte(env.String())),
 		control.Publish(s.Dir, address),
-		s.writeKubeconfig(
-			s.Dir.Kubeconfig(),
-			"admin",
-			&clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData},
-		),
+		s.writeAdminKubeconfig(s.Dir.Kubeconfig()),
 	)
 }
 
-// writeMusterKubeconfig names the administrator once Muster's namespace has been deleted,
-// so that Muster can still end that namespace's instances.
+// writeMusterKubeconfig writes the kubeconfig of Muster's ServiceAccount. Once Muster's namespace has been
+// deleted, it writes the administrator's instead, so that Muster can still terminate that namespace's
+// instances.
 func (s *sandbox) writeMusterKubeconfig(ctx context.Context) error {
-	if gone, err := s.serviceAccountGone(ctx); err != nil {
+	gone, err := s.serviceAccountGone(ctx)
+	if err != nil {
 		return err
-	} else if admin := s.plane.Admin; gone {
-		return s.writeKubeconfig(
-			s.Dir.MusterKubeconfig(),
-			"admin",
-			&clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData},
-		)
+	}
+	if gone {
+		return s.writeAdminKubeconfig(s.Dir.MusterKubeconfig())
 	}
 	client, err := s.plane.Client()
 	if err != nil {
@@ -70,11 +64,14 @@ func (s *sandbox) writeMusterKubeconfig(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("get a token for Muster: %w", err)
 	}
-	return s.writeKubeconfig(
-		s.Dir.MusterKubeconfig(),
-		manifest.ServiceAccount,
-		&clientcmdapi.AuthInfo{Token: granted.Status.Token},
-	)
+	auth := &clientcmdapi.AuthInfo{Token: granted.Status.Token}
+	return s.writeKubeconfig(s.Dir.MusterKubeconfig(), manifest.ServiceAccount, auth)
+}
+
+func (s *sandbox) writeAdminKubeconfig(path string) error {
+	admin := s.plane.Admin
+	auth := &clientcmdapi.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData}
+	return s.writeKubeconfig(path, "admin", auth)
 }
 
 func (s *sandbox) writeKubeconfig(path, user string, auth *clientcmdapi.AuthInfo) error {
@@ -95,8 +92,8 @@ func (s *sandbox) writeKubeconfig(path, user string, auth *clientcmdapi.AuthInfo
 	return statedir.WriteFile(path, encoded)
 }
 
-// advice is the next things to try.
-func (s *sandbox) advice() string {
+// nextSteps returns the commands that the user might try next.
+func (s *sandbox) nextSteps() string {
 	var text strings.Builder
 	try := func(command string, args ...any) { fmt.Fprintf(&text, "  "+command+"\n", args...) }
 	text.WriteString("In another terminal, try:\n\n")
@@ -116,16 +113,15 @@ func (s *sandbox) advice() string {
 	if !s.Empty {
 		text.WriteString("\nTo see a rollout that meets a shortage, and falls back:\n\n")
 		try("%s cloud fault add no-capacity --type m7i.xlarge --dir %s", invocation(), dir)
-		try(
-			`kubectl patch machineset worker-aws --type merge -p '{"spec":{"template":{"spec":{"providerSpec":{"value":{"instanceType":"m7i.xlarge"}}}}}}'`,
-		)
+		try(`kubectl patch machineset worker-aws --type merge -p ` +
+			`'{"spec":{"template":{"spec":{"providerSpec":{"value":{"instanceType":"m7i.xlarge"}}}}}}'`)
 		try("kubectl get machinesetpolicies --watch")
 	}
 	fmt.Fprintf(&text, "\nThe logs are in %s. Ctrl-C stops the sandbox.", s.Dir.Logs())
 	return text.String()
 }
 
-// invocation is how the user runs this program.
+// invocation returns the command with which the user runs this program.
 func invocation() string {
 	if strings.Contains(os.Args[0], "go-build") {
 		return "go run ./cmd/muster-sandbox"

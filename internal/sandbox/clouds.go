@@ -26,22 +26,22 @@ func (s *sandbox) startClouds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.clouds = control.Server{Model: model, Fronts: fronts(model)}
+	s.clouds = control.Server{Model: model, Fronts: simulators(model)}
 	s.env = map[string]string{}
-	for _, front := range s.clouds.Fronts {
-		address, err := s.serve(string(front.Cloud()), front, front.NeedsTLS())
+	for _, simulator := range s.clouds.Fronts {
+		address, err := s.serve(string(simulator.Cloud()), simulator, simulator.NeedsTLS())
 		if err != nil {
 			return err
 		}
-		maps.Copy(s.env, front.Env(address, s.ca.CertFile))
+		maps.Copy(s.env, simulator.Env(address, s.ca.CertFile))
 	}
 	if s.Cloud.Unlimited {
-		// As the owner of an account with raised quotas would.
+		// Muster is told of the higher quotas, as the owner of a real account would tell it.
 		for _, cloud := range []string{"AWS", "AZURE", "GCP"} {
 			s.env["MUSTER_"+cloud+"_QUOTA_SCALE"] = "1000"
 		}
 	}
-	// The key behind the credentials is stored before any Secret holds them.
+	// The key from which credentials are derived is saved before any Secret holds those credentials.
 	saved := model.Revision()
 	if err := s.saveClouds(); err != nil {
 		return err
@@ -50,9 +50,9 @@ func (s *sandbox) startClouds(ctx context.Context) error {
 	return nil
 }
 
-// announcement tells each command of Muster that connects that this cluster is a
-// sandbox, and where its clouds are.
-func (s *sandbox) announcement() http.Header {
+// sandboxHeader returns the header that tells each Muster command that connects that this cluster is a
+// sandbox, and where the simulated clouds are.
+func (s *sandbox) sandboxHeader() http.Header {
 	env := url.Values{}
 	for name, value := range s.env {
 		env.Set(name, value)
@@ -86,8 +86,8 @@ func (s *sandbox) saveClouds() error {
 	return nil
 }
 
-// keepSaving stores each change promptly, but spends no more than a tenth of its
-// time on that, however large the fleet.
+// keepSaving saves each change of the clouds promptly, but spends no more than a tenth of its time on
+// saving, however large the fleet.
 func (s *sandbox) keepSaving(ctx context.Context, saved uint64) {
 	var cost time.Duration
 	for sleep(ctx, max(50*time.Millisecond, 9*cost)) {
@@ -102,7 +102,7 @@ func (s *sandbox) keepSaving(ctx context.Context, saved uint64) {
 	}
 }
 
-// serve returns the URL of a new loopback server.
+// serve starts a loopback server, and returns its URL.
 func (s *sandbox) serve(name string, handler http.Handler, secure bool) (string, error) {
 	listener, err := s.state.listen(name)
 	if err != nil {
@@ -118,15 +118,15 @@ func (s *sandbox) serve(name string, handler http.Handler, secure bool) (string,
 		if err != nil {
 			return "", err
 		}
-		scheme, listener = "https://", tls.NewListener(listener,
-			&tls.Config{Certificates: []tls.Certificate{certificate}})
+		scheme = "https://"
+		listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}})
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
 	go func() { s.fail(fmt.Errorf("the %s server stopped: %w", name, server.Serve(listener))) }()
 	return scheme + listener.Addr().String(), nil
 }
 
-// sleep returns false as soon as ctx ends.
+// sleep waits for d and returns true, or returns false as soon as ctx ends.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):

@@ -30,7 +30,7 @@ func (s *sandbox) startConsole(ctx context.Context) (string, error) {
 	}
 	c := console.New(console.Options{
 		Client: admin, Namespace: manifest.Namespace, Cluster: "muster-sandbox", Listener: listener,
-		Sandbox:   levers{s.clouds.Model},
+		Sandbox:   cloudControls{s.clouds.Model},
 		Providers: providers.All(func(name string) string { return s.env[name] }),
 	})
 	s.running.Go(func() {
@@ -41,46 +41,48 @@ func (s *sandbox) startConsole(ctx context.Context) (string, error) {
 	return c.URL(), nil
 }
 
-// levers are what the console's buttons pull.
-type levers struct{ model *cloudsim.Model }
+// cloudControls lets the console's buttons change the simulated clouds.
+type cloudControls struct{ model *cloudsim.Model }
 
-// instance returns the latest with that providerID, which Azure and GCP reuse.
-func (l levers) instance(providerID string) (cloudsim.Instance, bool) {
-	found := l.model.Instances(func(i *cloudsim.Instance) bool { return strings.EqualFold(i.ProviderID, providerID) })
+// instance returns the latest instance with that providerID. There can be several, because Azure and GCP
+// reuse provider IDs.
+func (c cloudControls) instance(providerID string) (cloudsim.Instance, bool) {
+	found := c.model.Instances(func(i *cloudsim.Instance) bool { return strings.EqualFold(i.ProviderID, providerID) })
 	if len(found) == 0 {
 		return cloudsim.Instance{}, false
 	}
 	return found[len(found)-1], true
 }
 
-func (l levers) InstanceState(providerID string) string {
-	i, _ := l.instance(providerID)
-	return string(i.State(l.model.Now()))
+func (c cloudControls) InstanceState(providerID string) string {
+	i, _ := c.instance(providerID)
+	return string(i.State(c.model.Now()))
 }
 
-func (l levers) Act(providerID, verb string) error {
+func (c cloudControls) Act(providerID, verb string) error {
 	act, ok := map[string]func(string, cloudsim.Cause) error{
-		"stop": l.model.Stop, "start": l.model.Start, "terminate": l.model.Terminate,
+		"stop": c.model.Stop, "start": c.model.Start, "terminate": c.model.Terminate,
 	}[verb]
 	if !ok {
 		return fmt.Errorf("unknown verb %q", verb)
 	}
-	i, ok := l.instance(providerID)
+	i, ok := c.instance(providerID)
 	if !ok {
 		return cloudsim.ErrNotFound
 	}
 	return act(i.ID, cloudsim.ByConsole)
 }
 
-var leverClouds = []cloudsim.Cloud{cloudsim.AWS, cloudsim.Azure, cloudsim.GCP}
+var allClouds = []cloudsim.Cloud{cloudsim.AWS, cloudsim.Azure, cloudsim.GCP}
 
-type faultLever struct {
+// A faultSwitch is a fault that the console can turn on and off for each cloud.
+type faultSwitch struct {
 	kind   cloudsim.FaultKind
 	delay  time.Duration
 	effect string
 }
 
-var faultLevers = []faultLever{
+var faultSwitches = []faultSwitch{
 	{cloudsim.Outage, 0, "Every call gets a server error"},
 	{cloudsim.Revoked, 0, "The credentials are rejected"},
 	{cloudsim.Throttle, 0, "Calls are refused for their rate"},
@@ -95,52 +97,60 @@ var faultLevers = []faultLever{
 	{cloudsim.LateFailure, 0, "A launch is accepted, and then fails"},
 }
 
-// Faults includes those of the command line, however narrow.
-func (l levers) Faults() []console.Fault {
-	active := l.model.Faults()
+// Faults returns the state of each switch. A fault that was added on the command line also shows as on,
+// however narrow its selectors are.
+func (c cloudControls) Faults() []console.Fault {
+	active := c.model.Faults()
 	var faults []console.Fault
-	for _, lever := range faultLevers {
+	for _, sw := range faultSwitches {
 		on := map[string]bool{}
-		for _, cloud := range leverClouds {
-			on[string(cloud)] = slices.ContainsFunc(active, lever.on(cloud))
+		for _, cloud := range allClouds {
+			on[string(cloud)] = slices.ContainsFunc(active, sw.matcher(cloud))
 		}
-		faults = append(faults, console.Fault{Kind: string(lever.kind), Effect: lever.effect, On: on})
+		faults = append(faults, console.Fault{Kind: string(sw.kind), Effect: sw.effect, On: on})
 	}
 	return faults
 }
 
-// on selects the lever's faults that reach the sandbox's own account on a cloud.
-func (lever faultLever) on(cloud cloudsim.Cloud) func(cloudsim.Fault) bool {
+// matcher returns a test for the faults of this switch's kind that reach the sandbox's own account on a
+// cloud.
+func (sw faultSwitch) matcher(cloud cloudsim.Cloud) func(cloudsim.Fault) bool {
 	return func(f cloudsim.Fault) bool {
-		return f.Kind == lever.kind && (f.Cloud == "" || f.Cloud == cloud) &&
-			(f.Account == "" || f.Account == cloudsim.DefaultAccount)
+		onCloud := f.Cloud == "" || f.Cloud == cloud
+		onAccount := f.Account == "" || f.Account == cloudsim.DefaultAccount
+		return f.Kind == sw.kind && onCloud && onAccount
 	}
 }
 
-func (l levers) SwitchFault(kind, cloudName string, on bool) error {
+func (c cloudControls) SwitchFault(kind, cloudName string, on bool) error {
 	cloud := cloudsim.Cloud(cloudName)
-	n := slices.IndexFunc(faultLevers, func(lever faultLever) bool { return string(lever.kind) == kind })
-	if n < 0 || !slices.Contains(leverClouds, cloud) {
+	n := slices.IndexFunc(faultSwitches, func(sw faultSwitch) bool { return string(sw.kind) == kind })
+	if n < 0 || !slices.Contains(allClouds, cloud) {
 		return fmt.Errorf("there is no fault %q on cloud %q", kind, cloud)
 	}
-	lever := faultLevers[n]
+	sw := faultSwitches[n]
 	var add []cloudsim.Fault
 	if on {
 		add = append(add,
-			cloudsim.Fault{Kind: lever.kind, Cloud: cloud, Account: cloudsim.DefaultAccount, Delay: lever.delay})
+			cloudsim.Fault{Kind: sw.kind, Cloud: cloud, Account: cloudsim.DefaultAccount, Delay: sw.delay})
 	}
-	// A fault of all clouds stays on for the others.
-	for _, f := range l.model.Faults() {
-		for _, other := range leverClouds {
-			if narrowed := f; lever.on(cloud)(f) && f.Cloud == "" && other != cloud {
+	// A fault that applies to all clouds is cleared below, so it is added again for each of the other
+	// clouds.
+	for _, f := range c.model.Faults() {
+		if f.Cloud != "" || !sw.matcher(cloud)(f) {
+			continue
+		}
+		for _, other := range allClouds {
+			if other != cloud {
+				narrowed := f
 				narrowed.Cloud = other
 				add = append(add, narrowed)
 			}
 		}
 	}
-	l.model.Clear(lever.on(cloud))
+	c.model.Clear(sw.matcher(cloud))
 	for _, f := range add {
-		if err := l.model.Inject(f); err != nil {
+		if err := c.model.Inject(f); err != nil {
 			return err
 		}
 	}

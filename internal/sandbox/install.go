@@ -26,7 +26,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/manifest"
 )
 
-// readCRDs refuses files that hold anything else.
+// readCRDs reads the files of --crds, and refuses a file that holds anything but CRDs.
 func readCRDs(files []string) ([]*unstructured.Unstructured, error) {
 	var crds []*unstructured.Unstructured
 	for _, file := range files {
@@ -47,7 +47,7 @@ func readCRDs(files []string) ([]*unstructured.Unstructured, error) {
 	return crds, nil
 }
 
-// install brings the CRDs and roles up to date, and seeds a new sandbox.
+// install brings the CRDs and roles up to date, and creates the Secrets and the example in a new sandbox.
 func (s *sandbox) install(ctx context.Context) error {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
@@ -60,21 +60,25 @@ func (s *sandbox) install(ctx context.Context) error {
 	if err := create(ctx, c, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: manifest.Namespace}}); err != nil {
 		return err
 	}
-	ours, crdErr := manifest.Decode(deploy.CRDs())
-	own, ownErr := manifest.Decode(deploy.MusterCRDs())
+	shipped, crdErr := manifest.Decode(deploy.CRDs())
+	musterOnly, ownErr := manifest.Decode(deploy.MusterCRDs())
 	roles, roleErr := manifest.Decode(deploy.RBAC())
 	if err := errors.Join(crdErr, ownErr, roleErr); err != nil {
 		return err
 	}
-	crds := ours
-	if s.state.UserCRDs = s.state.UserCRDs || len(s.userCRDs) > 0; s.state.UserCRDs {
+	crds := shipped
+	if len(s.userCRDs) > 0 {
+		s.state.UserCRDs = true
+	}
+	if s.state.UserCRDs {
 		// As on OpenShift, Muster's own CRD goes beside the cluster's.
-		crds = slices.Concat(own, s.userCRDs)
+		crds = slices.Concat(musterOnly, s.userCRDs)
 	}
 	for _, object := range slices.Concat(crds, roles) {
 		err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("muster-sandbox"),
 			client.ForceOwnership)
-		// A sandbox that was stopped while its namespace was being deleted must start, to finish that.
+		// A sandbox that was stopped while its namespace was being deleted must still start, so that the
+		// deletion can finish.
 		if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return fmt.Errorf("install %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
@@ -98,9 +102,11 @@ func awaitServed(ctx context.Context, c client.Client, name string) error {
 	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true,
 		func(ctx context.Context) (bool, error) {
 			var crd apiextensionsv1.CustomResourceDefinition
-			if err := c.Get(ctx, client.ObjectKey{Name: name}, &crd); err != nil ||
-				!apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
+			if err := c.Get(ctx, client.ObjectKey{Name: name}, &crd); err != nil {
 				return false, err
+			}
+			if !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
+				return false, nil
 			}
 			_, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
 			if meta.IsNoMatchError(err) {
@@ -122,8 +128,8 @@ func (s *sandbox) seed(ctx context.Context, c client.Client) error {
 	}
 	// The policy comes before its set, so that the first Machines are spread too.
 	files := []string{"workload.yaml", "policy.yaml"}
-	for _, front := range s.clouds.Fronts {
-		files = append(files, string(front.Cloud())+".yaml")
+	for _, simulator := range s.clouds.Fronts {
+		files = append(files, string(simulator.Cloud())+".yaml")
 	}
 	for _, file := range files {
 		if err := createExample(ctx, c, file); err != nil {
@@ -150,7 +156,7 @@ func createExample(ctx context.Context, c client.Client, file string) error {
 	return nil
 }
 
-// create leaves an existing object as it is.
+// create creates the object, and leaves an existing object as it is.
 func create(ctx context.Context, c client.Client, object client.Object) error {
 	if err := client.IgnoreAlreadyExists(c.Create(ctx, object)); err != nil {
 		return fmt.Errorf("create %s: %w", object.GetName(), err)

@@ -16,13 +16,12 @@ import (
 	"github.com/muster/muster/internal/sandbox/manifest"
 )
 
-// ChildCommand as this program's first argument must make it call ExitWithParent
-// and then act as muster on the other arguments.
+// ChildCommand is the first argument with which the sandbox starts its own executable as Muster. On seeing
+// that argument, main must call ExitWithParent and then run the muster command on the other arguments.
 const ChildCommand = "muster"
 
-// ExitWithParent ends a child of the sandbox as soon as the sandbox has gone. The
-// sandbox holds the other end of its standard input, and every operating system
-// closes that however the sandbox dies.
+// ExitWithParent ends a child process as soon as the sandbox has exited. The sandbox holds the other end
+// of the child's standard input, and every operating system closes that pipe however the sandbox dies.
 func ExitWithParent() {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -59,7 +58,7 @@ func (s *sandbox) startMuster(ctx context.Context) error {
 	return nil
 }
 
-// replicaName tells the sandbox's Muster from a user's own in the Leases.
+// replicaName distinguishes the sandbox's Muster from a user's own in the leader election Leases.
 const replicaName = "muster-sandbox"
 
 // prepareMuster readies the cluster for one run of Muster, and returns that run's further flags.
@@ -68,7 +67,7 @@ func (s *sandbox) prepareMuster(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The last run is over however it ended, so the next need not wait out its Lease.
+	// The previous Muster process has exited, so the next need not wait for the old Lease to expire.
 	if err := election.Release(ctx, client.CoordinationV1(), manifest.Namespace, replicaName); err != nil {
 		return nil, err
 	}
@@ -78,10 +77,8 @@ func (s *sandbox) prepareMuster(ctx context.Context) ([]string, error) {
 	case !gone:
 		return s.configureWebhooks(ctx)
 	}
-	s.say(
-		"Namespace %s was deleted, and Muster's ServiceAccount with it. Muster goes on as the administrator, without webhooks.",
-		manifest.Namespace,
-	)
+	s.say("Namespace %s was deleted, and Muster's ServiceAccount with it. "+
+		"Muster goes on as the administrator, without webhooks.", manifest.Namespace)
 	return nil, errors.Join(s.removeWebhooks(ctx), s.writeMusterKubeconfig(ctx))
 }
 
@@ -108,25 +105,16 @@ func (s *sandbox) runMuster(ctx context.Context, self string, logFile *os.File) 
 	if err != nil {
 		return err.Error()
 	}
-	cmd := exec.CommandContext(
-		ctx,
-		self,
-		ChildCommand,
-		"run",
-		"--namespace",
-		manifest.Namespace,
-		"--kubeconfig",
-		s.Dir.MusterKubeconfig(),
-		"--metrics-bind-address",
-		"0",
-		"--health-addr",
-		"0",
-		"--leader-elect-replica-name",
-		replicaName,
+	cmd := exec.CommandContext(ctx, self, ChildCommand, "run",
+		"--namespace", manifest.Namespace,
+		"--kubeconfig", s.Dir.MusterKubeconfig(),
+		"--metrics-bind-address", "0",
+		"--health-addr", "0",
+		"--leader-elect-replica-name", replicaName,
 	)
 	cmd.Args = append(cmd.Args, flags...)
-	// Nothing is inherited, so no real credential, profile or proxy is in reach.
-	// Without HOME, the SDKs would ask the system for the real one.
+	// The child inherits no environment, so no real credential, profile or proxy is in reach. HOME is set
+	// because the SDKs would otherwise ask the system for the user's real home directory.
 	cmd.Env = []string{"HOME=" + s.Dir.Home()}
 	for name, value := range s.env {
 		cmd.Env = append(cmd.Env, name+"="+value)

@@ -1,5 +1,6 @@
-// Package sandbox runs a local cluster: a real Kubernetes control plane, simulated
-// clouds and kubelets, and Muster. Everything listens on loopback.
+// Package sandbox runs a local cluster: a real Kubernetes control plane, simulated clouds and kubelets,
+// and Muster. Everything listens on loopback. Start with sandbox.go, whose start method lists the parts in
+// the order in which they come up.
 package sandbox
 
 import (
@@ -28,7 +29,7 @@ type Options struct {
 	Dir statedir.Dir
 	// Empty leaves the example out of a new sandbox.
 	Empty bool
-	// NoController leaves running Muster to the user.
+	// NoController keeps the sandbox from starting Muster, so that the user can run their own.
 	NoController bool
 	// CRDs are files to install in place of Muster's CRDs.
 	CRDs  []string
@@ -56,9 +57,9 @@ type sandbox struct {
 	env   map[string]string
 	plane *controlplane.ControlPlane
 
-	// fail stops the sandbox.
+	// fail stops the sandbox, with the error as the cause.
 	fail context.CancelCauseFunc
-	// running is the work that must end before the process does.
+	// running tracks the goroutines that must end before the process does.
 	running sync.WaitGroup
 }
 
@@ -84,7 +85,7 @@ func Run(ctx context.Context, options Options) error {
 	return errors.Join(err, s.stop())
 }
 
-// open checks the options and takes the directory.
+// open checks the options and locks the directory.
 func (s *sandbox) open() error {
 	dir, err := filepath.Abs(string(s.Dir))
 	if err != nil {
@@ -97,7 +98,7 @@ func (s *sandbox) open() error {
 	if s.state, err = openState(s.Dir); err != nil {
 		return err
 	}
-	// An earlier sandbox that was killed has left its address behind.
+	// An earlier sandbox that was killed has left the address file of its control API behind.
 	control.Withdraw(s.Dir)
 	s.ca, err = pki.Open(s.Dir.Path("pki"))
 	return err
@@ -135,7 +136,7 @@ func (s *sandbox) start(ctx context.Context) error {
 	if err := s.writeAccess(); err != nil {
 		return err
 	}
-	s.say("Ready in %.1f s.\n\nThe console is at %s\n\n%s", time.Since(began).Seconds(), consoleURL, s.advice())
+	s.say("Ready in %.1f s.\n\nThe console is at %s\n\n%s", time.Since(began).Seconds(), consoleURL, s.nextSteps())
 	return nil
 }
 
@@ -168,7 +169,7 @@ func (s *sandbox) startControlPlane(ctx context.Context) error {
 		return err
 	}
 	config := controlplane.Config{Dir: s.Dir, CA: s.ca, Listener: listener, Log: logFile,
-		VersionHeader: s.announcement(), Fail: s.fail}
+		VersionHeader: s.sandboxHeader(), Fail: s.fail}
 	if s.Audit {
 		config.Audited = "system:serviceaccount:" + manifest.Namespace + ":" + manifest.ServiceAccount
 	}
@@ -191,7 +192,7 @@ func (s *sandbox) startNodes(ctx context.Context) error {
 	})
 }
 
-// stop saves the clouds after Muster has gone, so that its last calls are kept.
+// stop saves the clouds after Muster has exited, so that the effects of Muster's last calls are kept.
 func (s *sandbox) stop() error {
 	control.Withdraw(s.Dir)
 	s.running.Wait()

@@ -8,8 +8,9 @@ import (
 	"github.com/muster/muster/internal/sandbox/control"
 )
 
-// fronts returns the simulated clouds. Each has an example named after it.
-func fronts(model *cloudsim.Model) []control.Front {
+// simulators returns the simulator of each cloud. Each cloud must have a file in examples/ that is named after
+// it.
+func simulators(model *cloudsim.Model) []control.Front {
 	return []control.Front{
 		{Front: ec2sim.New(model), LaunchAsOriginal: launchOnAWS},
 		{Front: armsim.New(model), LaunchAsOriginal: launchOnAzure},
@@ -21,8 +22,8 @@ func launchOnAWS(model *cloudsim.Model, account, clusterID, name string) (clouds
 	return ec2sim.LaunchOriginal(model, ec2sim.Original{Name: name, ClusterID: clusterID, Account: account})
 }
 
-// launchOnAzure uses the resource group that the installer, and so the example,
-// names after the cluster.
+// launchOnAzure launches in the resource group "<clusterID>-rg". OpenShift's installer names the group in
+// that way, and so does the example.
 func launchOnAzure(model *cloudsim.Model, account, clusterID, name string) (cloudsim.Instance, error) {
 	return armsim.LaunchOriginal(model,
 		armsim.Original{Name: name, ClusterID: clusterID, Account: account, Group: clusterID + "-rg"})

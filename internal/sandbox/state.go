@@ -15,17 +15,19 @@ import (
 
 // state is what a restart must know, besides the cluster and the clouds.
 type state struct {
-	// Ports are those of the last run, by server.
+	// Ports holds the port that each server had in the last run.
 	Ports map[string]int `json:"ports"`
-	// Seeded says that the Secrets and the example are the user's from now on.
+	// Seeded is set once the Secrets and the example have been created. A restart then leaves them as the
+	// user has made them.
 	Seeded bool `json:"seeded"`
-	// UserCRDs keeps a restart without --crds from replacing them with ours.
+	// UserCRDs is set once --crds has been used, so that a restart without the flag does not replace the
+	// user's CRDs with Muster's.
 	UserCRDs bool `json:"userCRDs"`
 
-	// mu guards Ports: each run of Muster asks for one, from its own goroutine.
+	// mu guards Ports, because each run of Muster asks for a port from its own goroutine.
 	mu   *sync.Mutex
 	path string
-	// lock would be released if it were collected.
+	// lock is kept here because garbage collection would close the file and so unlock the directory.
 	lock *fileutil.LockedFile
 }
 
@@ -54,7 +56,7 @@ func openState(dir statedir.Dir) (*state, error) {
 
 func (s *state) save() error { return statedir.Save(s.path, s) }
 
-// listen opens a loopback port for a server: the one it had before, if that is free.
+// listen opens a loopback port for a server. It reuses the server's previous port if that port is free.
 func (s *state) listen(server string) (net.Listener, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -24,7 +24,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/manifest"
 )
 
-// ownLabel tells the sandbox's webhook configurations from those that a user installs.
+// ownLabel distinguishes the sandbox's webhook configurations from those that a user installs.
 var ownLabel = map[string]string{"app.kubernetes.io/managed-by": "muster-sandbox"}
 
 func (s *sandbox) adminClient() (client.Client, error) {
@@ -47,27 +47,26 @@ func (s *sandbox) configureWebhooks(ctx context.Context) ([]string, error) {
 
 	mutating := registration.MutatingWebhookConfiguration(webhook.ConfigurationName).WithLabels(ownLabel)
 	validating := registration.ValidatingWebhookConfiguration(webhook.ConfigurationName).WithLabels(ownLabel)
+	baseURL := "https://" + address
 	served := meta.LabelSelector().WithMatchLabels(map[string]string{corev1.LabelMetadataName: manifest.Namespace})
 	for _, kind := range []admissionrules.Kind{admissionrules.Machine, admissionrules.MachineSet} {
 		name := strings.ToLower(string(kind))
 		on := func(operations ...registrationv1.OperationType) *registration.RuleWithOperationsApplyConfiguration {
 			return registration.RuleWithOperations().WithOperations(operations...).
-				WithAPIGroups(machinev1.GroupName).WithAPIVersions(machinev1.GroupVersion.Version).WithResources(name +
-				"s")
+				WithAPIGroups(machinev1.GroupName).WithAPIVersions(machinev1.GroupVersion.Version).
+				WithResources(name + "s")
 		}
 		validated := on(registrationv1.Create, registrationv1.Update)
 		if kind == admissionrules.MachineSet {
 			validated.WithResources(name + "s/scale")
 		}
 		mutating.WithWebhooks(registration.MutatingWebhook().WithName("default." + name + ".muster.dev").
-			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address +
-				webhook.MutatePath(kind))).
+			WithClientConfig(registration.WebhookClientConfig().WithURL(baseURL + webhook.MutatePath(kind))).
 			WithRules(on(registrationv1.Create)).WithNamespaceSelector(served).
 			WithFailurePolicy(registrationv1.Ignore).
 			WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
 		validating.WithWebhooks(registration.ValidatingWebhook().WithName("validation." + name + ".muster.dev").
-			WithClientConfig(registration.WebhookClientConfig().WithURL("https://" + address +
-				webhook.ValidatePath(kind))).
+			WithClientConfig(registration.WebhookClientConfig().WithURL(baseURL + webhook.ValidatePath(kind))).
 			WithRules(validated).WithNamespaceSelector(served).
 			WithFailurePolicy(registrationv1.Ignore).
 			WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
@@ -104,6 +103,7 @@ func (s *sandbox) awaitWebhooks(ctx context.Context) error {
 			probe := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: manifest.Namespace,
 				GenerateName: "probe-"}}
 			err := c.Create(ctx, probe, client.DryRunAll)
+			// Only the message tells a webhook's refusal from the schema's: both have the reason Invalid.
 			if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "admission webhook") {
 				return true, nil
 			}

@@ -1,14 +1,14 @@
 package cloudsim
 
-// A Tally counts the calls of one action. Unlike the ledger, it forgets none.
+// A Tally counts the calls of one action. Unlike the log of calls, it never drops old calls.
 type Tally struct {
 	Calls int `json:"calls"`
-	// Mutating and Throttled count some of Calls again.
+	// Mutating and Throttled are subsets of Calls.
 	Mutating  int `json:"mutating"`
 	Throttled int `json:"throttled"`
 }
 
-// Plus returns the sum of two tallies.
+// Plus returns the sum of two counts.
 func (t Tally) Plus(u Tally) Tally {
 	return Tally{t.Calls + u.Calls, t.Mutating + u.Mutating, t.Throttled + u.Throttled}
 }
@@ -18,14 +18,14 @@ func (t Tally) Minus(u Tally) Tally {
 	return Tally{t.Calls - u.Calls, t.Mutating - u.Mutating, t.Throttled - u.Throttled}
 }
 
-type tallyKey struct {
+type callCountKey struct {
 	account Account
 	action  string
 }
 
 func (m *Model) count(c Call) {
-	key := tallyKey{c.Account, c.Action}
-	t := m.tallies[key]
+	key := callCountKey{c.Account, c.Action}
+	t := m.callCounts[key]
 	t.Calls++
 	if c.Mutating {
 		t.Mutating++
@@ -33,7 +33,7 @@ func (m *Model) count(c Call) {
 	if c.Fault == Throttle {
 		t.Throttled++
 	}
-	m.tallies[key] = t
+	m.callCounts[key] = t
 }
 
 // Tallies counts, by action, the calls to the accounts that keep accepts.
@@ -41,7 +41,7 @@ func (m *Model) Tallies(keep func(Account) bool) map[string]Tally {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	out := map[string]Tally{}
-	for key, t := range m.tallies {
+	for key, t := range m.callCounts {
 		if keep(key.account) {
 			out[key.action] = out[key.action].Plus(t)
 		}

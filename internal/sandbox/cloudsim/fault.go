@@ -15,7 +15,7 @@ const (
 	Lag FaultKind = "lag"
 	// SearchLag hides each change from lists and tag searches for Delay.
 	SearchLag FaultKind = "search-lag"
-	// Latency holds each call for Delay before it is handled.
+	// Latency delays each call by Delay before the call is handled.
 	Latency FaultKind = "latency"
 	// Throttle refuses calls for their rate.
 	Throttle FaultKind = "throttle"
@@ -29,8 +29,8 @@ const (
 	LoseReply FaultKind = "lose-reply"
 	// HoldReply handles a mutating call and then says nothing until the caller leaves.
 	HoldReply FaultKind = "hold-reply"
-	// NoCapacity and NoQuota refuse launches. Each instance of a batch is one
-	// match, so Skip leaves room for that many more.
+	// NoCapacity and NoQuota refuse launches. Each instance of a batch is one match, so Skip lets that
+	// many more instances launch.
 	NoCapacity FaultKind = "no-capacity"
 	NoQuota    FaultKind = "no-quota"
 	// LateFailure accepts a launch that then fails for lack of capacity.
@@ -69,7 +69,8 @@ func (m *Model) Inject(f Fault) error {
 	if !slices.Contains(FaultKinds, f.Kind) {
 		return fmt.Errorf("unknown fault %q: want one of %v", f.Kind, FaultKinds)
 	}
-	if needsDelay := f.Kind == Lag || f.Kind == SearchLag || f.Kind == Latency; needsDelay && f.Delay <= 0 {
+	needsDelay := f.Kind == Lag || f.Kind == SearchLag || f.Kind == Latency
+	if needsDelay && f.Delay <= 0 {
 		return fmt.Errorf("fault %s needs a delay", f.Kind)
 	}
 	m.mu.Lock()
@@ -79,7 +80,7 @@ func (m *Model) Inject(f Fault) error {
 	return nil
 }
 
-// Clear turns off the faults that drop accepts, or all of them when it is nil.
+// Clear turns off the faults that drop accepts. A nil drop turns off all faults.
 func (m *Model) Clear(drop func(Fault) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -92,24 +93,26 @@ func (m *Model) Faults() []Fault {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.Now()
-	m.data.Faults = slices.DeleteFunc(m.data.Faults, func(f Fault) bool { return f.over(now) })
+	m.data.Faults = slices.DeleteFunc(m.data.Faults, func(f Fault) bool { return f.expired(now) })
 	return slices.Clone(m.data.Faults)
 }
 
-// subject is a call or a launch that a fault may apply to.
+// A subject is a call or a launch that a fault may apply to.
 type subject struct {
 	account  Account
 	action   string
 	instance *Instance
 }
 
-func (f Fault) over(now time.Time) bool { return !f.Until.IsZero() && !now.Before(f.Until) }
+func (f Fault) expired(now time.Time) bool { return !f.Until.IsZero() && !now.Before(f.Until) }
 
 func (f Fault) selects(s subject) bool {
 	is := func(selector, value string) bool { return selector == "" || selector == value }
-	if s.instance != nil &&
-		(!is(f.Type, s.instance.Type) || !is(f.Zone, s.instance.Zone) || f.Spot && !s.instance.Spot) {
-		return false
+	if i := s.instance; i != nil {
+		marketMatches := !f.Spot || i.Spot
+		if !is(f.Type, i.Type) || !is(f.Zone, i.Zone) || !marketMatches {
+			return false
+		}
 	}
 	return is(string(f.Cloud), string(s.account.Cloud)) && is(f.Account, s.account.Name) && is(f.Action, s.action)
 }
@@ -118,7 +121,7 @@ func (f Fault) selects(s subject) bool {
 func (m *Model) trigger(kind FaultKind, s subject, now time.Time) *Fault {
 	for n := range m.data.Faults {
 		f := &m.data.Faults[n]
-		if f.Kind != kind || f.over(now) || !f.selects(s) {
+		if f.Kind != kind || f.expired(now) || !f.selects(s) {
 			continue
 		}
 		if f.Skip > 0 {
@@ -130,7 +133,7 @@ func (m *Model) trigger(kind FaultKind, s subject, now time.Time) *Fault {
 	return nil
 }
 
-// hit counts a hit of the nth fault, which may end it.
+// hit counts a hit of the nth fault, and removes the fault if that uses up its Count.
 func (m *Model) hit(n int) Fault {
 	f := m.data.Faults[n]
 	if f.Count == 1 {
@@ -142,7 +145,9 @@ func (m *Model) hit(n int) Fault {
 	return f
 }
 
-func (m *Model) lags(account Account, now time.Time) (read, search time.Duration) {
+// triggerLags returns how late reads by ID and searches will show a change that is made now. It counts a hit of
+// each lag fault that applies.
+func (m *Model) triggerLags(account Account, now time.Time) (read, search time.Duration) {
 	if f := m.trigger(Lag, subject{account: account}, now); f != nil {
 		read = f.Delay
 	}

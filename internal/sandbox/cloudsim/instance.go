@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// State is where an instance is in its life. Each front has its own words for these.
+// State is an instance's lifecycle state. Each simulator translates the states into its cloud's words.
 type State string
 
 // The states of an instance.
@@ -41,28 +41,28 @@ type Change struct {
 	State State     `json:"state"`
 	Cause Cause     `json:"cause"`
 	At    time.Time `json:"at"`
-	// Readable is when reads by ID show the change; Searchable, when lists do.
+	// Readable is when reads by ID first show the change, and Searchable is when lists first show it.
 	Readable   time.Time `json:"readable"`
 	Searchable time.Time `json:"searchable"`
 }
 
-// Instance is a simulated machine. The model hands out copies that share their
-// maps and slices, and replaces these rather than changing them.
+// Instance is a simulated virtual machine. The model hands out copies that share their maps and slices, so
+// the model replaces those maps and slices and never modifies them.
 type Instance struct {
 	// ID is unique for all time and across clouds.
 	ID      string  `json:"id"`
 	Account Account `json:"account"`
 	Region  string  `json:"region"`
 	Zone    string  `json:"zone"`
-	// Name is the name of the Machine it was launched for.
+	// Name is the name of the Machine that the instance was launched for.
 	Name string `json:"name"`
 	Type string `json:"type"`
 	Spot bool   `json:"spot,omitempty"`
-	// Warned is when the cloud recommended moving off it, if it has.
+	// Warned is when the cloud recommended moving off this spot instance, or zero.
 	Warned time.Time `json:"warned,omitzero"`
-	// Protected makes EC2 refuse to terminate it.
+	// Protected makes EC2 refuse to terminate the instance.
 	Protected bool `json:"protected,omitempty"`
-	// Token is the idempotency token that it was launched with.
+	// Token is the idempotency token of the instance's launch.
 	Token string            `json:"token,omitempty"`
 	Tags  map[string]string `json:"tags,omitempty"`
 
@@ -72,18 +72,19 @@ type Instance struct {
 	PrivateIP  string `json:"privateIP"`
 	UserData   []byte `json:"userData,omitempty"`
 
-	// Detail belongs to the front.
+	// Detail is the simulator's own data. The model only stores it.
 	Detail json.RawMessage `json:"detail,omitempty"`
 	// Timeline is in order of time, and may reach into the future.
 	Timeline []Change `json:"timeline"`
-	// Edits counts the changes of Tags and Detail in this process, for Renderings.
+	// Edits counts the changes of Tags and Detail in this process, so that cached encodings can be
+	// invalidated.
 	Edits int `json:"-"`
 }
 
-// A View is one way of looking at a timeline.
+// A View returns the time from which one kind of read shows a change.
 type View func(Change) time.Time
 
-// Truth is the view of the instance itself.
+// Truth is the view without lag: what the instance is really doing.
 func Truth(c Change) time.Time { return c.At }
 
 // ByID is the view of a read that names the instance.
@@ -122,15 +123,15 @@ var (
 	ErrWrongState = errors.New("the instance's state does not allow it")
 )
 
-// CheckRoom refuses, as Launch would, unless count instances like i can start. A
-// refusal uses up none of the room.
+// CheckRoom returns the error that Launch would return, unless count instances like i can start. A refusal
+// does not use up the fault's Skip.
 func (m *Model) CheckRoom(i Instance, count int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.Now()
 	for n, f := range m.data.Faults {
 		refusal := shortages[f.Kind]
-		if refusal != nil && f.Skip < count && !f.over(now) && f.selects(subject{account: i.Account, instance: &i}) {
+		if refusal != nil && f.Skip < count && !f.expired(now) && f.selects(subject{account: i.Account, instance: &i}) {
 			m.hit(n)
 			return refusal
 		}
@@ -140,8 +141,8 @@ func (m *Model) CheckRoom(i Instance, count int) error {
 
 var shortages = map[FaultKind]error{NoCapacity: ErrNoCapacity, NoQuota: ErrQuota}
 
-// Launch starts i, which the front has named and addressed, and fills in its
-// timeline. Idempotency is the front's business: every success is a new instance.
+// Launch starts i and fills in its timeline. The simulator has already given i its names and addresses.
+// Idempotency is up to the simulator too: every successful call makes a new instance.
 func (m *Model) Launch(i Instance) (Instance, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -242,8 +243,8 @@ func (m *Model) Rebalance(id string) error {
 	})
 }
 
-// Tag adds or overwrites tags. An instance that was launched without a name, as in
-// a batch, takes that of its first Name tag.
+// Tag adds or overwrites tags. An instance that was launched without a name, as in a batch, is named after
+// the first Name tag that it gets.
 func (m *Model) Tag(id string, tags map[string]string) error {
 	return m.change(id, func(i *Instance, _ State) error {
 		merged := map[string]string{}
@@ -255,7 +256,7 @@ func (m *Model) Tag(id string, tags map[string]string) error {
 	})
 }
 
-// SetDetail replaces the front's own data.
+// SetDetail replaces the simulator's own data about an instance.
 func (m *Model) SetDetail(id string, detail json.RawMessage) error {
 	return m.change(id, func(i *Instance, _ State) error {
 		i.Detail = detail
@@ -264,7 +265,7 @@ func (m *Model) SetDetail(id string, detail json.RawMessage) error {
 	})
 }
 
-// Instance returns one instance, however long gone.
+// Instance returns one instance, even if it was terminated long ago.
 func (m *Model) Instance(id string) (Instance, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -274,9 +275,8 @@ func (m *Model) Instance(id string) (Instance, bool) {
 	return Instance{}, false
 }
 
-// Instances returns every instance ever launched that keep accepts, oldest
-// first: it is the ledger of launches. A nil keep accepts all. It must not call
-// the model.
+// Instances returns every instance ever launched that keep accepts, oldest first, so the result is a full
+// history of launches. A nil keep accepts all. keep must not call the model.
 func (m *Model) Instances(keep func(*Instance) bool) []Instance {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -300,11 +300,11 @@ func (m *Model) change(id string, edit func(*Instance, State) error) error {
 	return edit(i, i.State(m.Now()))
 }
 
-// schedule replaces the instance's future with one state now and another later.
-// The lag in force now decides when reads show them.
+// schedule replaces the instance's future with one state now and another later. The lag faults that are on
+// now decide when reads show the two changes.
 func (m *Model) schedule(i *Instance, cause Cause, first, then State, after time.Duration) {
 	now := m.Now()
-	readLag, searchLag := m.lags(i.Account, now)
+	readLag, searchLag := m.triggerLags(i.Account, now)
 	timeline := slices.DeleteFunc(slices.Clone(i.Timeline), func(c Change) bool { return c.At.After(now) })
 	add := func(state State, at time.Time) {
 		timeline = append(timeline, Change{

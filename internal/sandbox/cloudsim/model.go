@@ -1,10 +1,10 @@
-// Package cloudsim is the one model of a cloud behind every simulator.
+// Package cloudsim is the one model of a cloud behind every simulator. Start with model.go, then
+// instance.go and fault.go.
 //
-// The model knows instances, side resources, faults and a ledger of calls, and
-// no wire protocol: the packages below it speak EC2, Azure Resource Manager and
-// Compute Engine on its behalf. It starts no goroutine and reads time only from
-// its clock. An instance's future is written into its timeline in advance, so
-// the same calls at the same times always give the same cloud.
+// The model has instances, side resources, faults and a log of calls. It knows no wire protocol: the
+// simulators in the packages below serve the APIs of EC2, Azure Resource Manager and Compute Engine from
+// it. The model starts no goroutine and reads time only from its clock. An instance's future is written
+// into its timeline in advance, so the same calls at the same times always give the same cloud.
 package cloudsim
 
 import (
@@ -39,8 +39,8 @@ type Account struct {
 type Config struct {
 	// Now is the clock. It defaults to time.Now.
 	Now func() time.Time
-	// Boot is the time from launch or start to running; Shutdown, from a stop or
-	// terminate request to its end.
+	// Boot is how long an instance takes from a launch or start request to running. Shutdown is how long
+	// it takes to stop or terminate.
 	Boot, Shutdown time.Duration
 	// Unlimited lifts the request quotas.
 	Unlimited bool
@@ -50,12 +50,12 @@ type Config struct {
 type Model struct {
 	config Config
 
-	mu      sync.Mutex
-	data    data
-	byID    map[string]*Instance
-	buckets map[bucketKey]bucketLevel
-	calls   ledger
-	tallies map[tallyKey]Tally
+	mu         sync.Mutex
+	data       data
+	byID       map[string]*Instance
+	buckets    map[bucketKey]bucketLevel
+	calls      ledger
+	callCounts map[callCountKey]Tally
 	// revision counts changes to data, so that an idle model is not saved again.
 	revision uint64
 }
@@ -66,11 +66,11 @@ func New(config Config, key string) *Model {
 		config.Now = time.Now
 	}
 	return &Model{
-		config:  config,
-		data:    data{Version: dataVersion, Key: key},
-		byID:    map[string]*Instance{},
-		buckets: map[bucketKey]bucketLevel{},
-		tallies: map[tallyKey]Tally{},
+		config:     config,
+		data:       data{Version: dataVersion, Key: key},
+		byID:       map[string]*Instance{},
+		buckets:    map[bucketKey]bucketLevel{},
+		callCounts: map[callCountKey]Tally{},
 	}
 }
 
@@ -86,7 +86,7 @@ func (m *Model) Secret(account Account) string {
 	return hex.EncodeToString(mac.Sum(nil)[:20])
 }
 
-// Serial returns a number that it never returns again, for making IDs.
+// Serial returns a new number on each call, for making IDs.
 func (m *Model) Serial() uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -95,15 +95,15 @@ func (m *Model) Serial() uint64 {
 	return m.data.Serial
 }
 
-// A Front speaks one cloud's wire protocol for the model. It keeps whatever must
-// survive a restart in the model, and serialises its own read-then-write steps.
+// A Front serves one cloud's API from the model. It keeps in the model whatever must survive a restart,
+// and does its own locking around steps that read the model and then change it.
 type Front interface {
 	http.Handler
 	Cloud() Cloud
 	// NeedsTLS says that the cloud's SDK refuses plain HTTP.
 	NeedsTLS() bool
-	// Env returns the environment that points Muster at this front, served at url
-	// with a certificate from caFile, and at nothing else.
+	// Env returns the environment that points Muster at this simulator and at nothing else. The simulator
+	// is served at url, with a certificate from the CA in caFile.
 	Env(url, caFile string) map[string]string
 	// Credentials returns the data of a credentials Secret for the named account.
 	Credentials(account string) map[string][]byte

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Page returns the first instances that keep accepts, up to limit, of those whose
-// provider ID sorts later than after. keep must not call the model.
+// Page returns up to limit instances that keep accepts, in order of provider ID, starting after the
+// provider ID after. keep must not call the model.
 func (m *Model) Page(after string, limit int, keep func(*Instance) bool) []Instance {
 	m.mu.Lock()
 	defer m.mu.Unlock()

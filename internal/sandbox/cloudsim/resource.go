@@ -8,24 +8,23 @@ import (
 	"time"
 )
 
-// A Resource is anything besides an instance that a front must remember: a NIC,
-// a disk, a host, a load balancer's members, an operation.
+// A Resource is anything besides an instance that a simulator must remember: a NIC, a disk, a host, a load
+// balancer's target, an operation.
 type Resource struct {
 	Account Account `json:"account"`
 	Kind    string  `json:"kind"`
 	ID      string  `json:"id"`
-	// Side marks what was created for one Machine, and so is a leak if it
-	// outlives that Machine.
+	// Side marks a side resource: one that was created for one Machine, and so is a leak if it outlives
+	// that Machine.
 	Side bool `json:"side,omitempty"`
-	// Instance, when set, is the ID of an instance that takes the resource with
-	// it when it ends.
+	// Instance, when set, is the ID of an instance whose termination also removes the resource.
 	Instance string            `json:"instance,omitempty"`
 	Tags     map[string]string `json:"tags,omitempty"`
-	// Searchable is when lists first show it. Put sets it.
+	// Searchable is when lists first show the resource. Put sets this field.
 	Searchable time.Time `json:"searchable"`
 	// Gone is when a deletion in progress finishes, or zero.
 	Gone time.Time `json:"gone,omitzero"`
-	// Detail belongs to the front.
+	// Detail is the simulator's own data. The model only stores it.
 	Detail json.RawMessage `json:"detail,omitempty"`
 }
 
@@ -42,7 +41,7 @@ func (m *Model) Put(r Resource) {
 	if old, ok := m.data.Resources[key]; ok && m.exists(old, now) {
 		r.Searchable = old.Searchable
 	} else {
-		_, lag := m.lags(r.Account, now)
+		_, lag := m.triggerLags(r.Account, now)
 		r.Searchable = now.Add(lag)
 	}
 	if m.data.Resources == nil {
@@ -71,8 +70,7 @@ func (m *Model) Delete(account Account, kind, id string) {
 	m.revision++
 }
 
-// Resources returns the existing resources that keep accepts, ordered by ID. It
-// must not call the model.
+// Resources returns the existing resources that keep accepts, ordered by ID. keep must not call the model.
 func (m *Model) Resources(keep func(Resource) bool) []Resource {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -104,6 +102,6 @@ func (m *Model) exists(r Resource, now time.Time) bool {
 	if !r.Gone.IsZero() && !r.Gone.After(now) {
 		return false
 	}
-	holder, held := m.byID[r.Instance]
-	return !held || holder.State(now) != Terminated
+	owner, owned := m.byID[r.Instance]
+	return !owned || owner.State(now) != Terminated
 }

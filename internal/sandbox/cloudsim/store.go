@@ -17,7 +17,7 @@ type data struct {
 	Faults    []Fault             `json:"faults"`
 }
 
-// Revision changes whenever Save would give something new.
+// Revision returns a number that changes whenever the model has something new to save.
 func (m *Model) Revision() uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,4 +1,5 @@
-// Package command is the `muster-sandbox cloud` command: the person at the cloud's console.
+// Package command is the `muster-sandbox cloud` command, which does to the simulated clouds what a person
+// could do in a real cloud's console. Start with cloud.go.
 package command
 
 import (
@@ -17,7 +18,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/control"
 )
 
-// console is what the flags that every subcommand shares have chosen.
+// console holds the values of the flags that every subcommand shares.
 type console struct {
 	client *control.Client
 	scope  control.Scope
@@ -43,8 +44,8 @@ func Cloud(client *control.Client) *cobra.Command {
 	return cmd
 }
 
-// group returns a command that only holds others. Being runnable makes it refuse
-// a misspelt subcommand, where cobra would print help and succeed.
+// group returns a command that only has subcommands. The command is runnable so that it refuses a misspelt
+// subcommand, where cobra would otherwise print help and succeed.
 func group(use, short string) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Args: cobra.NoArgs,
@@ -60,7 +61,7 @@ func (c *console) list() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			instances, err := c.client.Instances(cmd.Context(), c.scope)
 			if err == nil && len(args) == 1 {
-				instances, err = named(instances, args[0])
+				instances, err = instancesNamed(instances, args[0])
 			}
 			if err != nil {
 				return err
@@ -84,13 +85,13 @@ func (c *console) act(verb control.Verb, short, doing string) *cobra.Command {
 		Use:   string(verb) + " MACHINE",
 		Short: short,
 		Long:  short + ". MACHINE may also be an instance's ID or a Node's name.",
-		Args:  needs("a Machine's name; `cloud list` shows them"),
+		Args:  oneArgument("a Machine's name; `cloud list` shows them"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			instances, err := c.client.Instances(cmd.Context(), c.scope)
 			if err != nil {
 				return err
 			}
-			i, err := only(instances, args[0], time.Now())
+			i, err := onlyLiveInstance(instances, args[0], time.Now())
 			if err != nil {
 				return err
 			}
@@ -103,8 +104,8 @@ func (c *console) act(verb control.Verb, short, doing string) *cobra.Command {
 	}
 }
 
-// needs requires one argument, and says what it is.
-func needs(what string) cobra.PositionalArgs {
+// oneArgument requires exactly one argument, and names that argument in the error.
+func oneArgument(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return fmt.Errorf("%s takes one argument: %s", cmd.Name(), what)
@@ -122,7 +123,7 @@ func machineName(i cloudsim.Instance) string {
 	return i.Name
 }
 
-func named(instances []cloudsim.Instance, name string) ([]cloudsim.Instance, error) {
+func instancesNamed(instances []cloudsim.Instance, name string) ([]cloudsim.Instance, error) {
 	instances = slices.DeleteFunc(instances, func(i cloudsim.Instance) bool {
 		return name != machineName(i) && name != i.ID && name != i.NodeName
 	})
@@ -132,9 +133,9 @@ func named(instances []cloudsim.Instance, name string) ([]cloudsim.Instance, err
 	return instances, nil
 }
 
-// only returns the one instance of that name that still exists.
-func only(instances []cloudsim.Instance, name string, now time.Time) (cloudsim.Instance, error) {
-	instances, err := named(instances, name)
+// onlyLiveInstance returns the one instance of that name that still exists.
+func onlyLiveInstance(instances []cloudsim.Instance, name string, now time.Time) (cloudsim.Instance, error) {
+	instances, err := instancesNamed(instances, name)
 	if err != nil {
 		return cloudsim.Instance{}, err
 	}

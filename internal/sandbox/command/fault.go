@@ -64,7 +64,7 @@ func (c *console) addFault() *cobra.Command {
   muster-sandbox cloud fault add lose-reply --action RunInstances --count 1
   muster-sandbox cloud fault add no-capacity --skip 3
   muster-sandbox cloud fault add outage --cloud azure --for 1m`,
-		Args: needs(fmt.Sprint("one of ", cloudsim.FaultKinds)),
+		Args: oneArgument(fmt.Sprint("one of ", cloudsim.FaultKinds)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			fault.Kind, fault.Cloud, fault.Account = cloudsim.FaultKind(args[0]), c.scope.Cloud, c.scope.Account
 			if cmd.Flags().Changed("for") {

@@ -32,7 +32,7 @@ func (c Client) Act(ctx context.Context, verb Verb, id string) error {
 	return err
 }
 
-// LaunchAsOriginal returns a new instance.
+// LaunchAsOriginal launches an instance as the original would, and returns it.
 func (c Client) LaunchAsOriginal(ctx context.Context, launch Launch) (cloudsim.Instance, error) {
 	return opLaunch.call(ctx, c, launch)
 }
@@ -44,7 +44,7 @@ func (c Client) Calls(ctx context.Context, scope Scope) ([]cloudsim.Call, error)
 
 // Tallies counts every call since the sandbox started, by action.
 func (c Client) Tallies(ctx context.Context, scope Scope) (map[string]cloudsim.Tally, error) {
-	return opTallies.call(ctx, c, scope)
+	return opCallCounts.call(ctx, c, scope)
 }
 
 // LiftQuotas lifts every account's request quotas, or brings them back.
@@ -69,13 +69,13 @@ func (c Client) Inject(ctx context.Context, fault cloudsim.Fault) error {
 	return err
 }
 
-// Clear turns off the faults that Faults returns, or only those of the given kinds.
+// Clear turns off the scope's faults of the given kinds, or all of the scope's faults if no kind is given.
 func (c Client) Clear(ctx context.Context, scope Scope, kinds ...cloudsim.FaultKind) error {
-	_, err := opClear.call(ctx, c, clearing{Scope: scope, Kinds: kinds})
+	_, err := opClear.call(ctx, c, clearRequest{Scope: scope, Kinds: kinds})
 	return err
 }
 
-// Credentials returns those of an account. Any name is an account.
+// Credentials returns the credentials of an account. An account exists for every name.
 func (c Client) Credentials(ctx context.Context, account string) (Credentials, error) {
 	return opCredentials.call(ctx, c, account)
 }
@@ -98,7 +98,7 @@ func (op operation[In, Out]) call(ctx context.Context, c Client, in In) (out Out
 		return out, err
 	}
 	request.Header.Set("Authorization", "Bearer "+address.Token)
-	// Without a kept connection, a request cannot meet one to an earlier sandbox.
+	// Connections are not reused, so a request cannot go out on a connection to an earlier sandbox.
 	request.Close = true
 	response, err := httpClient.Do(request)
 	if err != nil {

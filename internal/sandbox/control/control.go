@@ -1,6 +1,6 @@
-// Package control is the API through which a person or a test plays the cloud's
-// console: it reads the truth of a running sandbox's clouds, changes instances
-// behind Muster's back and turns faults on.
+// Package control is the API through which a person or a test acts on a running sandbox's clouds: it reads
+// their true state, changes instances without Muster's knowledge and turns faults on. Start with
+// control.go, which lists the operations.
 //
 // Each operation is a POST of JSON to a loopback port. The port and a bearer
 // token are in a file in the sandbox's directory that only its owner can read.
@@ -23,12 +23,12 @@ const (
 	opAct           operation[action, nothing]                  = "/v1/instances/act"
 	opLaunch        operation[Launch, cloudsim.Instance]        = "/v1/instances/launch"
 	opCalls         operation[Scope, []cloudsim.Call]           = "/v1/calls"
-	opTallies       operation[Scope, map[string]cloudsim.Tally] = "/v1/calls/tallies"
+	opCallCounts    operation[Scope, map[string]cloudsim.Tally] = "/v1/calls/tallies"
 	opLiftQuotas    operation[bool, nothing]                    = "/v1/quotas/lift"
 	opSideResources operation[Scope, []cloudsim.Resource]       = "/v1/side-resources"
 	opFaults        operation[Scope, []cloudsim.Fault]          = "/v1/faults"
 	opInject        operation[cloudsim.Fault, nothing]          = "/v1/faults/inject"
-	opClear         operation[clearing, nothing]                = "/v1/faults/clear"
+	opClear         operation[clearRequest, nothing]            = "/v1/faults/clear"
 	opCredentials   operation[string, Credentials]              = "/v1/credentials"
 )
 
@@ -38,19 +38,21 @@ type Scope struct {
 	Account string         `json:"account,omitempty"`
 }
 
-func (s Scope) holds(a cloudsim.Account) bool {
-	return (s.Cloud == "" || s.Cloud == a.Cloud) && (s.Account == "" || s.Account == a.Name)
+func (s Scope) includes(a cloudsim.Account) bool {
+	cloudMatches := s.Cloud == "" || s.Cloud == a.Cloud
+	accountMatches := s.Account == "" || s.Account == a.Name
+	return cloudMatches && accountMatches
 }
 
-func (s Scope) holdsFault(f cloudsim.Fault) bool {
-	return s.holds(cloudsim.Account{Cloud: f.Cloud, Name: f.Account})
+func (s Scope) includesFault(f cloudsim.Fault) bool {
+	return s.includes(cloudsim.Account{Cloud: f.Cloud, Name: f.Account})
 }
 
 // A Verb is something to do to an instance.
 type Verb string
 
-// The verbs. Interrupt reclaims a spot instance, and Protect makes EC2 refuse to
-// terminate one.
+// The verbs. Interrupt reclaims a spot instance, Rebalance warns that a spot instance is at risk, and
+// Protect makes EC2 refuse to terminate an instance.
 const (
 	Stop      Verb = "stop"
 	Start     Verb = "start"
@@ -66,15 +68,15 @@ type action struct {
 	ID   string `json:"id"`
 }
 
-// A Launch asks for the instance that the original would launch for a Machine of
-// the cloud's example: it has the cluster's tag and no mark of Muster's.
+// A Launch asks for the instance that the original would launch for a Machine of the cloud's example. That
+// instance has the cluster's tag and none of Muster's tags.
 type Launch struct {
 	Account   cloudsim.Account `json:"account"`
 	ClusterID string           `json:"clusterID"`
 	Name      string           `json:"name"`
 }
 
-type clearing struct {
+type clearRequest struct {
 	Scope
 	Kinds []cloudsim.FaultKind `json:"kinds,omitempty"`
 }
@@ -95,5 +97,5 @@ func Publish(dir statedir.Dir, address Address) error {
 	return statedir.Save(addressFile(dir), address)
 }
 
-// Withdraw undoes Publish.
+// Withdraw removes the address file that Publish wrote.
 func Withdraw(dir statedir.Dir) { _ = os.Remove(addressFile(dir)) }

@@ -11,13 +11,13 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// Server answers the API for a model and its fronts.
+// Server answers the API for a model and its simulators.
 type Server struct {
 	Model  *cloudsim.Model
 	Fronts []Front
 }
 
-// A Front is one cloud's simulator.
+// A Front is one cloud's simulator, with a way to launch an instance as the original does.
 type Front struct {
 	cloudsim.Front
 	// LaunchAsOriginal carries out a Launch.
@@ -31,7 +31,7 @@ func (s Server) Handler(token string) http.Handler {
 	opAct.serve(mux, s.act)
 	opLaunch.serve(mux, s.launch)
 	opCalls.serve(mux, s.calls)
-	opTallies.serve(mux, s.tallies)
+	opCallCounts.serve(mux, s.callCounts)
 	opLiftQuotas.serve(mux, s.liftQuotas)
 	opSideResources.serve(mux, s.sideResources)
 	opFaults.serve(mux, s.faults)
@@ -64,25 +64,26 @@ func (op operation[In, Out]) serve(mux *http.ServeMux, answer func(In) (Out, err
 	})
 }
 
-// Credentials returns those of an account.
+// Credentials returns an account's credentials on each cloud.
 func (s Server) Credentials(account string) Credentials {
 	credentials := Credentials{}
-	for _, front := range s.Fronts {
-		credentials[front.Cloud()] = front.Credentials(account)
+	for _, simulator := range s.Fronts {
+		credentials[simulator.Cloud()] = simulator.Credentials(account)
 	}
 	return credentials
 }
 
 func (s Server) instances(scope Scope) ([]cloudsim.Instance, error) {
-	return s.Model.Instances(func(i *cloudsim.Instance) bool { return scope.holds(i.Account) }), checkCloud(scope.Cloud)
+	inScope := func(i *cloudsim.Instance) bool { return scope.includes(i.Account) }
+	return s.Model.Instances(inScope), checkCloud(scope.Cloud)
 }
 
 func (s Server) calls(scope Scope) ([]cloudsim.Call, error) {
-	return s.Model.Calls(func(c cloudsim.Call) bool { return scope.holds(c.Account) }), checkCloud(scope.Cloud)
+	return s.Model.Calls(func(c cloudsim.Call) bool { return scope.includes(c.Account) }), checkCloud(scope.Cloud)
 }
 
-func (s Server) tallies(scope Scope) (map[string]cloudsim.Tally, error) {
-	return s.Model.Tallies(scope.holds), checkCloud(scope.Cloud)
+func (s Server) callCounts(scope Scope) (map[string]cloudsim.Tally, error) {
+	return s.Model.Tallies(scope.includes), checkCloud(scope.Cloud)
 }
 
 func (s Server) liftQuotas(lifted bool) (nothing, error) {
@@ -91,13 +92,13 @@ func (s Server) liftQuotas(lifted bool) (nothing, error) {
 }
 
 func (s Server) sideResources(scope Scope) ([]cloudsim.Resource, error) {
-	return slices.DeleteFunc(s.Model.SideResources(),
-		func(r cloudsim.Resource) bool { return !scope.holds(r.Account) }), checkCloud(scope.Cloud)
+	outOfScope := func(r cloudsim.Resource) bool { return !scope.includes(r.Account) }
+	return slices.DeleteFunc(s.Model.SideResources(), outOfScope), checkCloud(scope.Cloud)
 }
 
 func (s Server) faults(scope Scope) ([]cloudsim.Fault, error) {
-	return slices.DeleteFunc(s.Model.Faults(),
-		func(f cloudsim.Fault) bool { return !scope.holdsFault(f) }), checkCloud(scope.Cloud)
+	outOfScope := func(f cloudsim.Fault) bool { return !scope.includesFault(f) }
+	return slices.DeleteFunc(s.Model.Faults(), outOfScope), checkCloud(scope.Cloud)
 }
 
 func (s Server) act(a action) (nothing, error) {
@@ -119,9 +120,9 @@ func (s Server) act(a action) (nothing, error) {
 }
 
 func (s Server) launch(l Launch) (cloudsim.Instance, error) {
-	for _, front := range s.Fronts {
-		if front.Cloud() == l.Account.Cloud {
-			return front.LaunchAsOriginal(s.Model, l.Account.Name, l.ClusterID, l.Name)
+	for _, simulator := range s.Fronts {
+		if simulator.Cloud() == l.Account.Cloud {
+			return simulator.LaunchAsOriginal(s.Model, l.Account.Name, l.ClusterID, l.Name)
 		}
 	}
 	return cloudsim.Instance{}, fmt.Errorf("unknown cloud %q", l.Account.Cloud)
@@ -137,14 +138,15 @@ func (s Server) inject(f cloudsim.Fault) (nothing, error) {
 	return nothing{}, s.Model.Inject(f)
 }
 
-func (s Server) clear(c clearing) (nothing, error) {
+func (s Server) clear(c clearRequest) (nothing, error) {
 	err := checkCloud(c.Cloud)
 	for _, kind := range c.Kinds {
 		err = errors.Join(err, checkKind(kind))
 	}
 	if err == nil {
 		s.Model.Clear(func(f cloudsim.Fault) bool {
-			return c.holdsFault(f) && (len(c.Kinds) == 0 || slices.Contains(c.Kinds, f.Kind))
+			kindMatches := len(c.Kinds) == 0 || slices.Contains(c.Kinds, f.Kind)
+			return kindMatches && c.includesFault(f)
 		})
 	}
 	return nothing{}, err
@@ -168,10 +170,12 @@ func checkKind(kind cloudsim.FaultKind) error {
 func checkSettings(f cloudsim.Fault) error {
 	lag := f.Kind == cloudsim.Lag || f.Kind == cloudsim.SearchLag
 	launch := f.Kind == cloudsim.NoCapacity || f.Kind == cloudsim.NoQuota || f.Kind == cloudsim.LateFailure
+	affectsCalls := !lag && !launch
+	selectsTypeOrZone := f.Type != "" || f.Zone != ""
 	switch {
-	case f.Action != "" && (lag || launch):
+	case f.Action != "" && !affectsCalls:
 		return fmt.Errorf("fault %s cannot select an action", f.Kind)
-	case (f.Type != "" || f.Zone != "") && !launch:
+	case selectsTypeOrZone && !launch:
 		return fmt.Errorf("fault %s cannot select a type or a zone", f.Kind)
 	case f.Spot && !launch:
 		return fmt.Errorf("fault %s cannot select spot launches", f.Kind)

@@ -47,9 +47,9 @@ func runAPIServer(ctx context.Context, o options.CompletedOptions, versionHeader
 	if err != nil {
 		return err
 	}
-	front := config.Aggregator.GenericConfig
-	withFilters := front.BuildHandlerChainFunc
-	front.BuildHandlerChainFunc = func(api http.Handler, c *genericserver.Config) http.Handler {
+	generic := config.Aggregator.GenericConfig
+	withFilters := generic.BuildHandlerChainFunc
+	generic.BuildHandlerChainFunc = func(api http.Handler, c *genericserver.Config) http.Handler {
 		return withFilters(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/version" {
 				maps.Copy(w.Header(), versionHeader)
@@ -87,8 +87,8 @@ func apiServerOptions(config Config, etcdURL string) (*options.ServerRunOptions,
 		return nil, err
 	}
 	registry := basecompatibility.NewComponentGlobalsRegistry()
-	release := releaseVersion{compatibility.DefaultBuildEffectiveVersion()}
-	if err := registry.Register(basecompatibility.DefaultKubeComponent, release,
+	effective := linkedVersion{compatibility.DefaultBuildEffectiveVersion()}
+	if err := registry.Register(basecompatibility.DefaultKubeComponent, effective,
 		feature.DefaultMutableFeatureGate); err != nil {
 		return nil, err
 	}
@@ -117,8 +117,9 @@ func apiServerOptions(config Config, etcdURL string) (*options.ServerRunOptions,
 	o.Admission.GenericAdmission.DisablePlugins = []string{"StorageObjectInUseProtection"}
 	if config.Audited != "" {
 		// A size of zero never rotates the log, so that a reader misses nothing.
-		o.Audit.PolicyFile, o.Audit.LogOptions.Path, o.Audit.LogOptions.MaxSize = config.Dir.Path(
-			"audit-policy.yaml"), config.Dir.AuditLog(), 0
+		o.Audit.LogOptions.MaxSize = 0
+		o.Audit.LogOptions.Path = config.Dir.AuditLog()
+		o.Audit.PolicyFile = config.Dir.Path("audit-policy.yaml")
 		if err := statedir.WriteFile(o.Audit.PolicyFile, fmt.Appendf(nil, auditPolicy, config.Audited)); err != nil {
 			return nil, err
 		}
@@ -126,7 +127,7 @@ func apiServerOptions(config Config, etcdURL string) (*options.ServerRunOptions,
 	return o, registry.Set()
 }
 
-// auditPolicy logs one line for each of a user's requests but watches, without bodies.
+// auditPolicy logs one line, without bodies, for each request of one user. Watches are left out.
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -135,7 +136,7 @@ rules:
 - {level: Metadata, users: [%q]}
 `
 
-// Version is the release of Kubernetes that is linked in.
+// Version returns the version of Kubernetes that is linked in.
 func Version() string {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range build.Deps {
@@ -147,13 +148,13 @@ func Version() string {
 	return "v" + baseversion.DefaultKubeBinaryVersion + ".0"
 }
 
-// releaseVersion serves Version at /version. Kubernetes expects linker flags to
-// set it, and without them serves a placeholder that kubectl cannot parse.
-type releaseVersion struct {
+// linkedVersion serves Version at /version. Kubernetes expects linker flags to set its version, and
+// without them serves a placeholder that kubectl cannot parse.
+type linkedVersion struct {
 	basecompatibility.MutableEffectiveVersion
 }
 
-func (v releaseVersion) Info() *version.Info {
+func (v linkedVersion) Info() *version.Info {
 	info := v.MutableEffectiveVersion.Info()
 	info.GitVersion, info.GitCommit = Version(), ""
 	return info

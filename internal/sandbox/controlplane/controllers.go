@@ -66,8 +66,8 @@ func (c *ControlPlane) StartControllers(ctx context.Context, nodeGrace time.Dura
 		informers: informers.NewSharedInformerFactory(client, 0),
 		started:   make(chan struct{}),
 	}
-	err := errors.Join(s.nodes(ctx, nodeGrace), s.certificates(ctx, c.ca),
-		s.workloads(ctx), s.budgets(ctx), s.namespaces(ctx), s.garbage(ctx), s.scheduler(ctx))
+	err := errors.Join(s.startNodes(ctx, nodeGrace), s.startCertificates(ctx, c.ca), s.startWorkloads(ctx),
+		s.startBudgets(ctx), s.startNamespaces(ctx), s.startGarbageCollector(ctx), s.startScheduler(ctx))
 	if err != nil {
 		return fmt.Errorf("start Kubernetes' controllers: %w", err)
 	}
@@ -76,7 +76,7 @@ func (c *ControlPlane) StartControllers(ctx context.Context, nodeGrace time.Dura
 	return nil
 }
 
-// controllers is what the controllers share. Each method starts some of them.
+// controllers holds the clients and informers that Kubernetes' controllers share.
 type controllers struct {
 	config    *rest.Config
 	client    kubernetes.Interface
@@ -87,7 +87,7 @@ type controllers struct {
 	started chan struct{}
 }
 
-func (s *controllers) nodes(ctx context.Context, grace time.Duration) error {
+func (s *controllers) startNodes(ctx context.Context, grace time.Duration) error {
 	// These are kube-controller-manager's defaults.
 	const (
 		startupGrace                      = time.Minute
@@ -96,10 +96,10 @@ func (s *controllers) nodes(ctx context.Context, grace time.Duration) error {
 		terminatedPods                    = 12500
 	)
 	pods, nodes := s.informers.Core().V1().Pods(), s.informers.Core().V1().Nodes()
+	monitorPeriod := min(grace/10, 5*time.Second)
 	lifecycle, err := nodelifecycle.NewNodeLifecycleController(ctx,
 		s.informers.Coordination().V1().Leases(), pods, nodes, s.informers.Apps().V1().DaemonSets(), s.client,
-		min(grace/10,
-			5*time.Second), startupGrace, grace, evictionQPS, secondaryEvictionQPS, largeCluster, unhealthyZone)
+		monitorPeriod, startupGrace, grace, evictionQPS, secondaryEvictionQPS, largeCluster, unhealthyZone)
 	if err != nil {
 		return err
 	}
@@ -107,16 +107,17 @@ func (s *controllers) nodes(ctx context.Context, grace time.Duration) error {
 	if err != nil {
 		return err
 	}
-	// Pods of a deleted Node go after the same grace as its heartbeats get.
-	orphans := podgc.NewPodGCInternal(ctx, s.client, pods, nodes, terminatedPods, min(grace/2, 20*time.Second), grace)
+	// The pods of a deleted Node are removed after the same grace period that a silent Node gets.
+	collectPeriod := min(grace/2, 20*time.Second)
+	podCollector := podgc.NewPodGCInternal(ctx, s.client, pods, nodes, terminatedPods, collectPeriod, grace)
 	go lifecycle.Run(ctx)
 	go eviction.Run(ctx)
-	go orphans.Run(ctx)
+	go podCollector.Run(ctx)
 	return nil
 }
 
-// certificates signs what has been approved for kubelets. It approves nothing.
-func (s *controllers) certificates(ctx context.Context, ca *pki.CA) error {
+// startCertificates starts the signers of approved kubelet certificate requests. It starts no approver.
+func (s *controllers) startCertificates(ctx context.Context, ca *pki.CA) error {
 	const validity = 365 * 24 * time.Hour
 	requests := s.informers.Certificates().V1().CertificateSigningRequests()
 	clients, clientErr := signer.NewKubeletClientCSRSigningController(ctx, s.client, requests, ca.CertFile, ca.KeyFile,
@@ -132,7 +133,7 @@ func (s *controllers) certificates(ctx context.Context, ca *pki.CA) error {
 	return nil
 }
 
-func (s *controllers) workloads(ctx context.Context) error {
+func (s *controllers) startWorkloads(ctx context.Context) error {
 	apps, core := s.informers.Apps().V1(), s.informers.Core().V1()
 	deployments, err := deployment.NewDeploymentController(ctx, apps.Deployments(), apps.ReplicaSets(), core.Pods(),
 		s.client)
@@ -140,8 +141,7 @@ func (s *controllers) workloads(ctx context.Context) error {
 		return err
 	}
 	daemons, err := daemon.NewDaemonSetsController(ctx, apps.DaemonSets(), apps.ControllerRevisions(), core.Pods(),
-		core.Nodes(),
-		s.client, flowcontrol.NewBackOff(time.Second, 15*time.Minute))
+		core.Nodes(), s.client, flowcontrol.NewBackOff(time.Second, 15*time.Minute))
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (s *controllers) workloads(ctx context.Context) error {
 	return nil
 }
 
-func (s *controllers) budgets(ctx context.Context) error {
+func (s *controllers) startBudgets(ctx context.Context) error {
 	scales, err := scale.NewForConfig(rest.CopyConfig(s.config), s.mapper, dynamic.LegacyAPIPathResolverFunc,
 		scale.NewDiscoveryScaleKindResolver(s.client.Discovery()))
 	if err != nil {
@@ -167,11 +167,10 @@ func (s *controllers) budgets(ctx context.Context) error {
 	return nil
 }
 
-func (s *controllers) namespaces(ctx context.Context) error {
+func (s *controllers) startNamespaces(ctx context.Context) error {
 	core := s.informers.Core().V1()
 	accounts, err := serviceaccount.NewServiceAccountsController(klog.FromContext(ctx), core.ServiceAccounts(),
-		core.Namespaces(),
-		s.client, serviceaccount.DefaultServiceAccountsControllerOptions())
+		core.Namespaces(), s.client, serviceaccount.DefaultServiceAccountsControllerOptions())
 	if err != nil {
 		return err
 	}
@@ -183,8 +182,8 @@ func (s *controllers) namespaces(ctx context.Context) error {
 	return nil
 }
 
-func (s *controllers) garbage(ctx context.Context) error {
-	// A CRD installed later is collected within this time.
+func (s *controllers) startGarbageCollector(ctx context.Context) error {
+	// The collector discovers a newly installed CRD within this time.
 	const rediscover = 5 * time.Second
 	all := informerfactory.NewInformerFactory(s.informers, metadatainformer.NewSharedInformerFactory(s.metadata, 0))
 	collector, err := garbagecollector.NewGarbageCollector(ctx, s.client, s.metadata, s.mapper,
@@ -197,7 +196,7 @@ func (s *controllers) garbage(ctx context.Context) error {
 	return nil
 }
 
-func (s *controllers) scheduler(ctx context.Context) error {
+func (s *controllers) startScheduler(ctx context.Context) error {
 	// The scheduler's own informers leave out finished pods.
 	own := scheduler.NewInformerFactory(s.client, 0, nil)
 	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: s.client.EventsV1()})

@@ -1,9 +1,9 @@
-// Package controlplane runs Kubernetes inside this process: etcd, kube-apiserver,
-// the scheduler, and the controllers that a machine's life meets.
+// Package controlplane runs Kubernetes inside this process: etcd, kube-apiserver, the scheduler, and the
+// Kubernetes controllers that matter to a Machine's lifecycle. Start with controlplane.go.
 //
-// Kubernetes keeps global state, so a process holds one control plane, and it
-// lasts until the process exits. Exiting is as safe as a graceful stop, because
-// etcd logs every write before it answers, and it spares the wait for watches.
+// Kubernetes keeps global state, so a process has one control plane, which lasts until the process exits.
+// Exiting is as safe as a graceful stop, because etcd logs every write before it answers, and exiting
+// avoids the wait for watches to end.
 package controlplane
 
 import (
@@ -30,7 +30,7 @@ import (
 type Config struct {
 	Dir statedir.Dir
 	CA  *pki.CA
-	// Listener is the API server's.
+	// Listener is where the API server listens.
 	Listener net.Listener
 	// Log receives the logs of everything but etcd.
 	Log io.Writer
@@ -51,10 +51,11 @@ type ControlPlane struct {
 	ca  *pki.CA
 }
 
-// Start returns when the API server is ready. Only that wait ends with ctx.
+// Start returns when the API server is ready. Cancelling ctx ends that wait, and does not stop the
+// servers.
 func Start(ctx context.Context, config Config) (*ControlPlane, error) {
 	klog.SetLogger(textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(config.Log))))
-	// Kubernetes would exit with no word on the terminal, and no clean-up.
+	// On a fatal error, Kubernetes would otherwise exit with no message on the terminal and no clean-up.
 	klog.OsExit = func(int) {
 		config.Fail(errors.New("the control plane hit a fatal error"))
 		select {}
@@ -106,5 +107,5 @@ func (c *ControlPlane) awaitReady(ctx context.Context) error {
 	return nil
 }
 
-// Close removes what should not outlast the process.
+// Close removes etcd's socket directory, which should not outlast the process.
 func (c *ControlPlane) Close() { removeSocketDir(c.dir) }

@@ -21,8 +21,8 @@ var usableForSocket = regexp.MustCompile(`^[\w./-]{1,90}$`)
 
 const socketName = "etcd.sock"
 
-// makeSocketDir returns an empty directory that only this user can enter, which
-// is all that guards etcd.
+// makeSocketDir returns an empty directory that only this user can enter. That permission is etcd's only
+// access control.
 func makeSocketDir(dir statedir.Dir) (string, error) {
 	removeSocketDir(dir)
 	path := socketDirIn(dir)
@@ -55,7 +55,7 @@ func startEtcd(ctx context.Context, config Config) (string, error) {
 		return "", err
 	}
 	socket := url.URL{Scheme: "unix", Path: filepath.Join(socketDir, socketName)}
-	// A member must advertise addresses, although nobody dials them.
+	// etcd must advertise addresses, although nobody dials them.
 	nowhere := []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 
 	log, err := config.Dir.OpenLog("etcd")

@@ -29,7 +29,8 @@ const nodesGroup = "system:nodes"
 func connectBootstrapper(
 	ctx context.Context, admin kubernetes.Interface, server *rest.Config,
 ) (certificatesclient.CertificatesV1Interface, error) {
-	accounts, create := admin.CoreV1().ServiceAccounts(bootstrapNamespace), metav1.CreateOptions{}
+	accounts := admin.CoreV1().ServiceAccounts(bootstrapNamespace)
+	create := metav1.CreateOptions{}
 	binding := &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: "sandbox-kubelets"},
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:node-bootstrapper"},
@@ -38,12 +39,12 @@ func connectBootstrapper(
 			{Kind: rbacv1.GroupKind, Name: nodesGroup},
 		},
 	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: bootstrapNamespace}}
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: bootstrapAccount}}
 	err := errors.Join(
-		present(admin.RbacV1().ClusterRoleBindings().Create(ctx, binding, create)),
-		present(admin.CoreV1().Namespaces().Create(ctx,
-			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: bootstrapNamespace}}, create)),
-		present(accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: bootstrapAccount}},
-			create)),
+		ignoreAlreadyExists(admin.RbacV1().ClusterRoleBindings().Create(ctx, binding, create)),
+		ignoreAlreadyExists(admin.CoreV1().Namespaces().Create(ctx, namespace, create)),
+		ignoreAlreadyExists(accounts.Create(ctx, account, create)),
 	)
 	if err != nil {
 		return nil, err
@@ -61,8 +62,8 @@ func connectBootstrapper(
 	return certificatesclient.NewForConfig(config)
 }
 
-// present takes the result of a create, and accepts that the object was there before.
-func present(_ runtime.Object, err error) error {
+// ignoreAlreadyExists takes the results of a Create call, and returns the error unless the object already existed.
+func ignoreAlreadyExists(_ runtime.Object, err error) error {
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}

@@ -28,12 +28,12 @@ import (
 // requestTimeout is how long a real kubelet waits for a certificate before it asks again.
 const requestTimeout = 15 * time.Minute
 
-// disk is what an instance keeps across boots. The cloud model holds it, outside
-// any account, so it also outlasts a restart of the sandbox.
+// disk is what an instance keeps across boots. The cloud model stores the disk outside any account, so the
+// disk also outlasts a restart of the sandbox.
 type disk struct {
 	// Certificate is the client certificate, until it has been used.
 	Certificate []byte `json:"certificate,omitempty"`
-	// Joined says that the serving request has been made.
+	// Joined is set once the kubelet has asked for its serving certificate.
 	Joined bool `json:"joined,omitempty"`
 }
 
@@ -51,21 +51,23 @@ func (f *fleet) writeDisk(k *kubelet, d disk) {
 	f.Cloud.Put(cloudsim.Resource{Kind: diskKind, ID: k.instance.ID, Instance: k.instance.ID, Detail: detail})
 }
 
-// key is derived from the model's secret, which spares storing thousands.
+// key derives a kubelet's private key from the model's secret, which avoids storing thousands of keys.
 func (f *fleet) key(k *kubelet, signer string) (*ecdsa.PrivateKey, error) {
 	seed := sha256.Sum256([]byte(f.Cloud.Secret(k.instance.Account) + k.instance.ID + signer))
 	return ecdsa.ParseRawPrivateKey(elliptic.P256(), seed[:])
 }
 
-// bootstrap returns the kubelet's client certificate once it has been issued, and
-// until then keeps a request open. Waiting costs no call.
+// bootstrap returns the kubelet's client certificate once it has been issued. Until then it returns nil
+// and keeps a request open. It reads requests from the cache, so waiting costs no API call.
 func (f *fleet) bootstrap(ctx context.Context, k *kubelet) ([]byte, error) {
 	const signer = certificatesv1.KubeAPIServerClientKubeletSignerName
 	requests, err := f.requests.ByIndex(byInstance, k.instance.ID)
 	if err != nil {
 		return nil, err
 	}
-	name, open := k.requestName(signer, int(f.Cloud.Now().Sub(k.booted)/requestTimeout)), false
+	attempt := int(f.Cloud.Now().Sub(k.booted) / requestTimeout)
+	name := k.requestName(signer, attempt)
+	open := false
 	for _, object := range requests {
 		csr := object.(*certificatesv1.CertificateSigningRequest)
 		if csr.Spec.SignerName == signer && len(csr.Status.Certificate) > 0 {
@@ -84,10 +86,12 @@ func (f *fleet) bootstrap(ctx context.Context, k *kubelet) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, present(f.bootstrapper.CertificateSigningRequests().Create(ctx, csr, metav1.CreateOptions{}))
+	api := f.bootstrapper.CertificateSigningRequests()
+	return nil, ignoreAlreadyExists(api.Create(ctx, csr, metav1.CreateOptions{}))
 }
 
-// requestServing asks as the Node, over a connection that its own certificate opens.
+// requestServing asks for a serving certificate as the Node, authenticated by the kubelet's client
+// certificate.
 func (f *fleet) requestServing(ctx context.Context, k *kubelet, certificate []byte) error {
 	const signer = certificatesv1.KubeletServingSignerName
 	csr, err := f.newRequest(k, k.requestName(signer, 0), signer, certificatesv1.UsageServerAuth,
@@ -106,7 +110,7 @@ func (f *fleet) requestServing(ctx context.Context, k *kubelet, certificate []by
 	if err != nil {
 		return err
 	}
-	return present(client.CertificateSigningRequests().Create(ctx, csr, metav1.CreateOptions{}))
+	return ignoreAlreadyExists(client.CertificateSigningRequests().Create(ctx, csr, metav1.CreateOptions{}))
 }
 
 func (f *fleet) identity(k *kubelet, certificate []byte) (*tls.Config, error) {
@@ -122,7 +126,7 @@ func (f *fleet) identity(k *kubelet, certificate []byte) (*tls.Config, error) {
 	return rest.TLSConfigFor(config)
 }
 
-// requestName is the same after a restart of the sandbox, so that none is made twice.
+// requestName gives the same name after a restart of the sandbox, so that no request is made twice.
 func (k *kubelet) requestName(signer string, attempt int) string {
 	sum := sha256.Sum256(fmt.Append(nil, k.bootID(), signer, attempt))
 	return fmt.Sprintf("csr-%x", sum[:6])

@@ -1,11 +1,11 @@
-// Package kubelet plays the kubelet of every running instance in the cloud model.
+// Package kubelet simulates the kubelet of every running instance in the cloud model. Start with syncNode
+// in node.go.
 //
-// A kubelet asks for a client certificate and does nothing until it has one. Then
-// it registers its Node once per boot, asks for a serving certificate, renews its
-// Lease, reports its pods as running and finishes their deletion. It acts on the
-// instance's true state, whatever the cloud's reads show, and writes only the fields
-// that a real kubelet owns. All kubelets share one set of informers and workers and,
-// for all but their certificate requests, one administrator's connection.
+// A kubelet asks for a client certificate and does nothing until it has one. Then it registers its Node
+// once per boot, asks for a serving certificate, renews its Lease, reports its pods as running and
+// finishes their deletion. It acts on the instance's true state, whatever the cloud's reads show, and
+// writes only the fields that a real kubelet owns. All kubelets share one set of informers and workers.
+// They also share the administrator's connection for everything but their certificate requests.
 package kubelet
 
 import (
@@ -48,14 +48,16 @@ type Config struct {
 	Cloud  *cloudsim.Model
 	// Heartbeat is the time between renewals of a Lease.
 	Heartbeat time.Duration
-	// JoinTime is the time from an instance's running to its kubelet's start.
+	// JoinTime is how long a running instance takes to start its kubelet.
 	JoinTime time.Duration
-	// SkipCertificates lets kubelets register with no request for anyone to approve.
+	// SkipCertificates lets kubelets register without asking for certificates, so that no approver is
+	// needed.
 	SkipCertificates bool
 	// Version is the kubelet version that Nodes report.
 	Version string
 }
 
+// fleet runs all the simulated kubelets.
 type fleet struct {
 	Config
 	nodes     corelisters.NodeLister
@@ -66,13 +68,13 @@ type fleet struct {
 
 	bootstrapper certificatesclient.CertificatesV1Interface
 
-	// scanned is the model's revision at the last scan, and due the next change of
-	// state that it foresaw. Until either is passed, a scan would find nothing new.
+	// scanned is the model's revision at the last scan, and due is the time of the next scheduled change
+	// of an instance's state. A scan finds nothing new until the revision changes or that time comes.
 	scanned uint64
 	due     time.Time
 
 	mu sync.RWMutex
-	// kubelets are the running ones, by Node name.
+	// kubelets holds the running kubelets, by Node name.
 	kubelets map[string]*kubelet
 }
 
@@ -160,18 +162,20 @@ func work(
 	}
 }
 
-// scan starts a kubelet for each instance that has booted, and drops the rest. Of
-// two instances with one Node name, the older has it.
+// scan starts a kubelet for each instance that has booted, and drops the other kubelets. If two running
+// instances have the same Node name, the older instance gets the kubelet.
 func (f *fleet) scan() {
 	now, revision := f.Cloud.Now(), f.Cloud.Revision()
 	// A resumed model starts at revision zero, so the first scan is never skipped.
-	if f.kubelets != nil && revision == f.scanned && (f.due.IsZero() || now.Before(f.due)) {
+	changeDue := !f.due.IsZero() && !now.Before(f.due)
+	if f.kubelets != nil && revision == f.scanned && !changeDue {
 		return
 	}
 	f.scanned, f.due = revision, time.Time{}
 	running := f.Cloud.Instances(func(i *cloudsim.Instance) bool {
 		for _, c := range i.Timeline {
-			if c.At.After(now) && (f.due.IsZero() || c.At.Before(f.due)) {
+			earliestSoFar := f.due.IsZero() || c.At.Before(f.due)
+			if c.At.After(now) && earliestSoFar {
 				f.due = c.At
 			}
 		}
@@ -200,8 +204,8 @@ func (f *fleet) scan() {
 	f.kubelets = next
 }
 
-// running returns the kubelet of a Node, or nil. It asks the cloud again, so that
-// a kubelet goes silent with its instance and not a scan later.
+// running returns the kubelet of a Node, or nil. It checks the instance's state again, so that a kubelet
+// goes silent as soon as its instance stops, and not at the next scan.
 func (f *fleet) running(node string) *kubelet {
 	f.mu.RLock()
 	k := f.kubelets[node]

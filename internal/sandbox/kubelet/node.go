@@ -22,13 +22,14 @@ import (
 type kubelet struct {
 	instance cloudsim.Instance
 	booted   time.Time
-	// lease is the latest that it wrote. Only the worker that holds its Node uses it.
+	// lease is the Lease as this kubelet last wrote it. Only the worker that is syncing the Node uses this
+	// field.
 	lease *coordinationv1.Lease
 }
 
 func (k *kubelet) bootID() string { return fmt.Sprintf("%s-%d", k.instance.ID, k.booted.UnixMilli()) }
 
-// syncNode takes a kubelet as far as it can go towards joining, and is one heartbeat.
+// syncNode takes a kubelet as far as it can go towards joining the cluster, and sends one heartbeat.
 func (f *fleet) syncNode(ctx context.Context, name string) error {
 	k := f.running(name)
 	if k == nil {
@@ -69,14 +70,15 @@ func (f *fleet) heartbeat(ctx context.Context, k *kubelet) (registered bool, _ e
 		return true, err
 	}
 	i, _ := f.Cloud.Instance(k.instance.ID)
-	unheard := !i.Warned.IsZero() && conditions.Node(node, conditions.RebalanceRecommended).Type == ""
-	if node.Status.NodeInfo.BootID == k.bootID() && isReady(node) && !unheard {
+	warningUnreported := !i.Warned.IsZero() && conditions.Node(node, conditions.RebalanceRecommended).Type == ""
+	if node.Status.NodeInfo.BootID == k.bootID() && conditions.NodeIsReady(node) && !warningUnreported {
 		return true, nil
 	}
 	node = node.DeepCopy()
 	f.report(k, &node.Status)
-	if unheard {
-		// No pod really runs here, so the kubelet stands in for the termination handler.
+	if warningUnreported {
+		// No pod really runs here, so the kubelet sets the condition that the termination handler would
+		// set.
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
 			Type: conditions.RebalanceRecommended, Status: corev1.ConditionTrue, Reason: "SpotInstanceAtRisk",
 			Message:            "The simulated cloud recommends moving off this spot instance",
@@ -90,8 +92,8 @@ func (f *fleet) heartbeat(ctx context.Context, k *kubelet) (registered bool, _ e
 // register returns the kubelet's Node, or nil if it has been deleted since this
 // boot registered it.
 func (f *fleet) register(ctx context.Context, k *kubelet) (*corev1.Node, error) {
-	// The cloud model remembers this, outside any account, so that restarting the
-	// sandbox does not count as a reboot.
+	// The cloud model remembers the registration, outside any account, so that restarting the sandbox does
+	// not count as a reboot.
 	done := cloudsim.Resource{Kind: "kubelet-registration", ID: k.bootID(), Instance: k.instance.ID}
 	if _, registered := f.Cloud.Get(done.Account, done.Kind, done.ID); registered {
 		if node, err := f.nodes.Get(k.instance.NodeName); err == nil && k.owns(node) {
@@ -105,7 +107,7 @@ func (f *fleet) register(ctx context.Context, k *kubelet) (*corev1.Node, error) 
 	f.report(k, &node.Status)
 	node, err := nodes.Create(ctx, node, metav1.CreateOptions{})
 	if err == nil {
-		// A new Node is unlikely to have a Lease, so the first renewal does not look.
+		// A new Node is unlikely to have a Lease, so the first renewal does not read the Lease first.
 		k.lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
 	} else if apierrors.IsAlreadyExists(err) {
 		node, err = nodes.Get(ctx, k.instance.NodeName, metav1.GetOptions{})
@@ -191,12 +193,6 @@ func (f *fleet) report(k *kubelet, status *corev1.NodeStatus) {
 			status.Conditions[n] = c
 		}
 	}
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // renewLease costs one request, except after a restart or a failure.

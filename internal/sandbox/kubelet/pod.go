@@ -70,7 +70,7 @@ func containerStatuses(containers []corev1.Container, state corev1.ContainerStat
 	return statuses
 }
 
-// readiness is true unless a readiness gate holds the pod back.
+// readiness returns True unless one of the pod's readiness gates is not met.
 func readiness(pod *corev1.Pod) corev1.ConditionStatus {
 	for _, gate := range pod.Spec.ReadinessGates {
 		open := func(c corev1.PodCondition) bool {
@@ -96,7 +96,7 @@ func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, value 
 // stopPod confirms a graceful deletion once the pod has had its time to stop.
 func (f *fleet) stopPod(ctx context.Context, key string, pod *corev1.Pod) error {
 	if pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0 {
-		return nil // Only finalizers hold it.
+		return nil // Only finalizers keep the pod.
 	}
 	if value, slow := pod.Annotations[marker.TerminationTime]; slow {
 		takes, err := time.ParseDuration(value)

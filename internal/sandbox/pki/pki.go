@@ -28,7 +28,7 @@ const day = 24 * time.Hour
 // A Pair is a certificate and its key, in PEM.
 type Pair struct{ Cert, Key []byte }
 
-// Write stores the pair, the certificate last: where it exists, its key does.
+// Write stores the key and then the certificate, so that a certificate file never exists without its key.
 func (p Pair) Write(certFile, keyFile string) error {
 	if err := statedir.WriteFile(keyFile, p.Key); err != nil {
 		return err
@@ -39,9 +39,9 @@ func (p Pair) Write(certFile, keyFile string) error {
 // CA is the cluster's authority. It lasts as long as its directory, so that
 // certificates from before a restart stay valid.
 type CA struct {
-	// CertFile and KeyFile are where it is stored.
+	// CertFile and KeyFile are where the CA is stored.
 	CertFile, KeyFile string
-	// PEM is its certificate.
+	// PEM is the CA's certificate.
 	PEM []byte
 
 	pair tls.Certificate
@@ -105,7 +105,7 @@ func (ca *CA) leaf(template *x509.Certificate) (Pair, error) {
 	return issue(template, ca.pair.Leaf, ca.pair.PrivateKey)
 }
 
-// issue certifies a new key. With no parent the key signs for itself.
+// issue creates a key and its certificate. With no parent, the certificate is self-signed.
 func issue(template, parent *x509.Certificate, signer crypto.PrivateKey) (Pair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 // Dir is the path of a sandbox's directory.
 type Dir string
 
-// Default is the directory of a sandbox that names none.
+// Default is the directory that is used when --dir is not given.
 const Default Dir = ".muster-sandbox"
 
 // Path returns the path of something in the directory.
@@ -27,7 +27,8 @@ func (d Dir) MusterKubeconfig() string { return d.Path("muster.kubeconfig") }
 // Env is the shell script that points Muster at the simulated clouds.
 func (d Dir) Env() string { return d.Path("env") }
 
-// Home stands in for Muster's home directory, where SDKs look for real credentials.
+// Home is the home directory that Muster is given, so that the SDKs do not find real credentials in the
+// user's.
 func (d Dir) Home() string { return d.Path("home") }
 
 // Logs is the directory of log files.
@@ -83,7 +84,9 @@ func Load[T any](path string) (T, error) {
 		return file.Data, err
 	}
 	err = json.Unmarshal(encoded, &file)
-	if file.Version != formatVersion && (err == nil || file.Version != 0) {
+	// A file of another format may fail to decode, and its version is then the more useful error.
+	versionKnown := err == nil || file.Version != 0
+	if versionKnown && file.Version != formatVersion {
 		return file.Data, fmt.Errorf("%s has format %d, and this release reads format %d", path, file.Version,
 			formatVersion)
 	}

@@ -49,8 +49,8 @@ func parseAddress(path string) address {
 
 // sibling is the address of another resource in the same group.
 func (a address) sibling(kind, name string) address {
-	return parseAddress("/subscriptions/" + a.subscription + "/resourceGroups/" + a.group + "/providers/" + kind + "/" +
-		name)
+	group := "/subscriptions/" + a.subscription + "/resourceGroups/" + a.group
+	return parseAddress(group + "/providers/" + kind + "/" + name)
 }
 
 func (a address) key() string { return strings.ToLower(a.path) }
@@ -60,13 +60,13 @@ func (a address) is(kind string) bool {
 	return a.subscription != "" && a.group != "" && a.name != "" && strings.EqualFold(a.kind, kind)
 }
 
-// covers reports whether a list at a includes the resource.
+// covers reports whether a list request for the collection a includes the resource.
 func (a address) covers(resource address) bool {
 	return a.group == "" || strings.EqualFold(a.group, resource.group)
 }
 
-// shouted is the ID as Compute's lists give it, with the group in upper case.
-func (a address) shouted() string {
+// withUpperCaseGroup returns the ID as Compute's lists give it, with the resource group in upper case.
+func (a address) withUpperCaseGroup() string {
 	a.group = strings.ToUpper(a.group)
 	return a.sibling(a.kind, a.name).path
 }

@@ -1,5 +1,5 @@
-// Package armsim speaks Azure Resource Manager, and the token endpoint of
-// Microsoft Entra ID, for the shared cloud model.
+// Package armsim simulates Azure Resource Manager, and the token endpoint of Microsoft Entra ID, on the
+// shared cloud model. Start with routes.go, which lists the calls that it serves.
 //
 // Every subscription holds whatever resource group, network, subnet, load
 // balancer, security group, identity or image a request names, unless the name
@@ -20,50 +20,51 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// The places that Credentials implies, and a region without zones.
+// DefaultRegion and DefaultGroup are the region and resource group in the Secret that Credentials returns.
+// ZonelessRegion is a region without availability zones.
 const (
 	DefaultRegion  = "eastus"
 	DefaultGroup   = "sandbox-rg"
 	ZonelessRegion = "westcentralus"
 )
 
-// Options set what Azure leaves undocumented or takes minutes over.
+// Options set the sizes and delays that Azure leaves undocumented, or that are minutes long on Azure.
 type Options struct {
 	// PageSize is the length of a page of any list. It defaults to 100.
 	PageSize int
-	// SideDelay is how long a NIC, public IP or disk takes to come or go.
+	// SideDelay is how long a NIC, public IP or disk takes to be created or deleted.
 	SideDelay time.Duration
-	// NICReservation is how long a refused VM keeps hold of its NIC. It is three
-	// minutes on Azure, and defaults to one second.
+	// NICReservation is how long a NIC stays reserved for a VM whose creation was refused. The reservation
+	// lasts three minutes on Azure, and one second here by default.
 	NICReservation time.Duration
 }
 
-type front struct {
+type simulator struct {
 	model   *cloudsim.Model
 	options Options
-	// mu makes each change a single step.
+	// mu makes each mutating call atomic.
 	mu sync.Mutex
-	// listed and statuses are the two forms of a VM in a list.
+	// listed and statuses cache the two forms that a VM has in a list.
 	listed, statuses cloudsim.Renderings[json.RawMessage]
-	// nics belongs to listedNIC.
+	// nics is the cache of listedNIC.
 	nics sync.Map
 }
 
-// New returns the front with the default Options.
+// New returns the Azure simulator with the default Options.
 func New(model *cloudsim.Model) cloudsim.Front { return NewWith(model, Options{}) }
 
-// NewWith returns the front.
+// NewWith returns the Azure simulator with the given Options.
 func NewWith(model *cloudsim.Model, options Options) cloudsim.Front {
 	options.PageSize = cmp.Or(options.PageSize, 100)
 	options.NICReservation = cmp.Or(options.NICReservation, time.Second)
-	return &front{model: model, options: options}
+	return &simulator{model: model, options: options}
 }
 
-func (*front) Cloud() cloudsim.Cloud { return cloudsim.Azure }
+func (*simulator) Cloud() cloudsim.Cloud { return cloudsim.Azure }
 
-func (*front) NeedsTLS() bool { return true }
+func (*simulator) NeedsTLS() bool { return true }
 
-func (*front) Env(url, caFile string) map[string]string {
+func (*simulator) Env(url, caFile string) map[string]string {
 	return map[string]string{
 		"MUSTER_AZURE_ENDPOINT":  url,
 		"MUSTER_AZURE_CA_BUNDLE": caFile,
@@ -71,12 +72,12 @@ func (*front) Env(url, caFile string) map[string]string {
 	}
 }
 
-func (f *front) Credentials(name string) map[string][]byte {
+func (sim *simulator) Credentials(name string) map[string][]byte {
 	return map[string][]byte{
 		"azure_subscription_id": []byte(Subscription(name)),
 		"azure_tenant_id":       []byte(tenant),
 		"azure_client_id":       []byte(name),
-		"azure_client_secret":   []byte(f.model.Secret(account(name))),
+		"azure_client_secret":   []byte(sim.model.Secret(account(name))),
 		"azure_region":          []byte(DefaultRegion),
 		"azure_resourcegroup":   []byte(DefaultGroup),
 	}
@@ -93,8 +94,8 @@ type request struct {
 	url     url.URL
 	header  http.Header
 	body    []byte
-	// blind hides every VM.
-	blind bool
+	// emptyReads hides every VM from this request.
+	emptyReads bool
 }
 
 // A reply is an answer that has not been written yet.
@@ -121,12 +122,12 @@ func (r *reply) write(w http.ResponseWriter) {
 
 const maxBody = 4 << 20
 
-func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (sim *simulator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !strings.HasPrefix(strings.ToLower(r.URL.Path), "/subscriptions/") {
-		f.serveEntra(r).write(w)
+		sim.serveEntra(r).write(w)
 		return
 	}
-	q, refusal := f.read(w, r)
+	q, refusal := sim.read(w, r)
 	if refusal != nil {
 		refusal.write(w)
 		return
@@ -136,14 +137,14 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal.write(w)
 		return
 	}
-	call := f.call(r.Method, route, q)
-	f.model.Serve(w, r, call, func(w http.ResponseWriter, fault cloudsim.FaultKind) {
-		f.answer(route, q, call.Mutating, fault).write(w)
+	call := sim.call(r.Method, route, q)
+	sim.model.Serve(w, r, call, func(w http.ResponseWriter, fault cloudsim.FaultKind) {
+		sim.answer(route, q, call.Mutating, fault).write(w)
 	})
 }
 
-func (f *front) read(w http.ResponseWriter, r *http.Request) (*request, *reply) {
-	caller, known := f.authenticate(r)
+func (sim *simulator) read(w http.ResponseWriter, r *http.Request) (*request, *reply) {
+	caller, known := sim.authenticate(r)
 	if !known {
 		return nil, invalidToken()
 	}
@@ -160,29 +161,29 @@ func (f *front) read(w http.ResponseWriter, r *http.Request) (*request, *reply) 
 	return q, nil
 }
 
-func (f *front) answer(route route, q *request, mutating bool, fault cloudsim.FaultKind) *reply {
+func (sim *simulator) answer(route route, q *request, mutating bool, fault cloudsim.FaultKind) *reply {
 	switch fault {
 	case cloudsim.Outage:
 		return fail(http.StatusServiceUnavailable, "ServiceUnavailable", "The service is unavailable. Tracking ID: %s.",
-			guid(f.model.Now().String()))
+			guid(sim.model.Now().String()))
 	case cloudsim.Revoked:
 		return invalidToken()
 	case cloudsim.Throttle:
 		return throttled(q)
 	}
-	if missing(q.group) {
+	if namedMissing(q.group) {
 		return fail(http.StatusNotFound, "ResourceGroupNotFound", "Resource group '%s' could not be found.", q.group)
 	}
-	q.blind = fault == cloudsim.EmptyReads
+	q.emptyReads = fault == cloudsim.EmptyReads
 	if mutating {
-		f.mu.Lock()
-		defer f.mu.Unlock()
+		sim.mu.Lock()
+		defer sim.mu.Unlock()
 	}
-	return route.handle(f, q)
+	return route.handle(sim, q)
 }
 
-// of returns what p points to, or the zero value: the SDK's types are all pointers.
-func of[T any](p *T) T {
+// deref returns what p points to, or the zero value if p is nil. Every field of the SDK's types is a pointer.
+func deref[T any](p *T) T {
 	if p == nil {
 		var zero T
 		return zero

@@ -24,18 +24,18 @@ var (
 	vmPath = group + vmType + "/a"
 )
 
-// A wire calls the front's handler as the default account.
+// A wire calls the simulator's handler as the default account.
 type wire struct {
-	t     *testing.T
-	model *cloudsim.Model
-	front cloudsim.Front
-	now   time.Time
+	t         *testing.T
+	model     *cloudsim.Model
+	simulator cloudsim.Front
+	now       time.Time
 }
 
 func newWire(t *testing.T) *wire {
 	w := &wire{t: t, now: time.Unix(1e9, 0).UTC()}
 	w.model = cloudsim.New(w.config(), "key")
-	w.front = NewWith(w.model, Options{PageSize: 2})
+	w.simulator = NewWith(w.model, Options{PageSize: 2})
 	w.want(http.StatusCreated, "Microsoft.Network", put, group+nicType+"/a-nic", nicBody)
 	return w
 }
@@ -56,7 +56,7 @@ func (w *wire) want(status int, text, method, path, body string, header ...strin
 		r.Header.Set(header[0], header[1])
 	}
 	reply := httptest.NewRecorder()
-	w.front.ServeHTTP(reply, r)
+	w.simulator.ServeHTTP(reply, r)
 	if reply.Code != status || !strings.Contains(reply.Body.String(), text) {
 		w.t.Fatalf("%s %s gave %d %s; want %d and %q", method, path, reply.Code, reply.Body, status, text)
 	}
@@ -103,7 +103,7 @@ func TestALifeAcrossARestart(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.front, w.now = New(w.model), w.now.Add(time.Minute)
+	w.simulator, w.now = New(w.model), w.now.Add(time.Minute)
 	w.want(http.StatusOK, "Succeeded", get, creation, "")
 	w.want(http.StatusConflict, "is attached", del, group+diskType+"/a-os", "")
 
@@ -149,7 +149,7 @@ func TestListsPageAndChangeTheCaseOfIDs(t *testing.T) {
 		}
 	}
 	all := subscription + "/providers/" + vmType
-	first := restore[struct{ NextLink string }](w.want(http.StatusOK, "/SANDBOX-RG/", get, all, "").Body.Bytes())
+	first := decodeStored[struct{ NextLink string }](w.want(http.StatusOK, "/SANDBOX-RG/", get, all, "").Body.Bytes())
 	w.want(http.StatusOK, `"name":"d"`, get, first.NextLink, "")
 	if body := w.want(http.StatusOK, "PowerState/", get, all+"?api-version=1&statusOnly=true",
 		"").Body.String(); strings.Contains(body, "tags") {

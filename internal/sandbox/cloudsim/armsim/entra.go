@@ -24,14 +24,14 @@ func sign(model *cloudsim.Model, name, purpose string) string {
 
 func equal(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
 
-func (f *front) authenticate(r *http.Request) (cloudsim.Account, bool) {
+func (sim *simulator) authenticate(r *http.Request) (cloudsim.Account, bool) {
 	token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	subject, _, _ := strings.Cut(token, ".")
-	name, err := hex.DecodeString(subject)
-	return account(string(name)), isBearer && err == nil && equal(token, sign(f.model, string(name), "access"))
+	encodedName, _, _ := strings.Cut(token, ".")
+	name, err := hex.DecodeString(encodedName)
+	return account(string(name)), isBearer && err == nil && equal(token, sign(sim.model, string(name), "access"))
 }
 
-func (f *front) serveEntra(r *http.Request) *reply {
+func (sim *simulator) serveEntra(r *http.Request) *reply {
 	asked, endpoint, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	authority := "https://" + r.Host + "/" + tenant
 	switch {
@@ -44,12 +44,12 @@ func (f *front) serveEntra(r *http.Request) *reply {
 			"token_endpoint":         authority + "/oauth2/v2.0/token",
 		})
 	case endpoint == "oauth2/v2.0/token" && r.Method == http.MethodPost:
-		return f.issueToken(r)
+		return sim.issueToken(r)
 	}
 	return &reply{status: http.StatusNotFound}
 }
 
-func (f *front) issueToken(r *http.Request) *reply {
+func (sim *simulator) issueToken(r *http.Request) *reply {
 	client, assertion := r.PostFormValue("client_id"), r.PostFormValue("client_assertion")
 	switch {
 	case r.PostFormValue("grant_type") != "client_credentials":
@@ -58,17 +58,17 @@ func (f *front) issueToken(r *http.Request) *reply {
 	case !strings.Contains(r.PostFormValue("scope"), "/.default"):
 		return entraError(http.StatusBadRequest, "invalid_scope",
 			"AADSTS1002012: The provided value for scope is not valid.")
-	case assertion != "" && !equal(assertion, FederatedToken(f.model, client)):
+	case assertion != "" && !equal(assertion, FederatedToken(sim.model, client)):
 		return entraError(http.StatusUnauthorized, "invalid_client",
 			"AADSTS700211: No matching federated identity record found for presented assertion.")
-	case assertion == "" && !equal(r.PostFormValue("client_secret"), f.model.Secret(account(client))):
+	case assertion == "" && !equal(r.PostFormValue("client_secret"), sim.model.Secret(account(client))):
 		return entraError(http.StatusUnauthorized, "invalid_client", "AADSTS7000215: Invalid client secret provided.")
 	}
 	return ok(struct {
 		Type      string `json:"token_type"`
 		ExpiresIn int    `json:"expires_in"`
 		Token     string `json:"access_token"`
-	}{"Bearer", 3599, sign(f.model, client, "access")})
+	}{"Bearer", 3599, sign(sim.model, client, "access")})
 }
 
 func entraError(status int, code, description string) *reply {

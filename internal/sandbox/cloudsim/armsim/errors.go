@@ -24,8 +24,8 @@ func fail(status int, code, format string, args ...any) *reply {
 }
 
 func invalidParameter(target, format string, args ...any) *reply {
-	return armError{Code: "InvalidParameter", Target: target,
-		Message: fmt.Sprintf(format, args...)}.reply(http.StatusBadRequest)
+	e := armError{Code: "InvalidParameter", Target: target, Message: fmt.Sprintf(format, args...)}
+	return e.reply(http.StatusBadRequest)
 }
 
 func notFound(a address) *reply {
@@ -37,15 +37,16 @@ func invalidToken() *reply {
 	return fail(http.StatusUnauthorized, "InvalidAuthenticationToken", "The access token is invalid.")
 }
 
-// throttled words a 429 as the resource provider does: Compute's has the same
-// code as its quota errors.
+// throttled returns a 429 in the resource provider's words. Compute's 429 has the same code as its quota
+// errors.
 func throttled(q *request) *reply {
 	e := armError{Code: "TooManyRequests",
 		Message: "The request is being throttled. Please try again after '1' seconds."}
 	if strings.HasPrefix(q.kind, "Microsoft.Compute/") {
 		e = armError{
-			Code:    "OperationNotAllowed",
-			Message: "The server rejected the request because too many requests have been received for this subscription.",
+			Code: "OperationNotAllowed",
+			Message: "The server rejected the request because " +
+				"too many requests have been received for this subscription.",
 			Details: []armError{e},
 		}
 	}
@@ -54,8 +55,8 @@ func throttled(q *request) *reply {
 	return r
 }
 
-// decode reads a body with the SDK's own type. That type skips keys that it does
-// not know, so the body must also survive a round trip unchanged.
+// decode reads a body with the SDK's own type. That type silently skips unknown keys, so decode encodes
+// the value again and refuses the body if anything was dropped.
 func decode[T any](body []byte) (T, *reply) {
 	var value T
 	var sent, understood any
@@ -70,21 +71,21 @@ func decode[T any](body []byte) (T, *reply) {
 		return value, fail(http.StatusBadRequest, "InvalidRequestContent",
 			"The request content was invalid and could not be deserialized: %v.", err)
 	}
-	if member := lost(sent, understood); member != "" {
+	if member := droppedPath(sent, understood); member != "" {
 		return value, fail(http.StatusBadRequest, "BadRequest", "Could not find member '%s' on the object.",
 			strings.Trim(member, "."))
 	}
 	return value, nil
 }
 
-// lost returns the path of something in sent that understood lacks, or "".
-func lost(sent, understood any) string {
+// droppedPath returns the path of something in sent that understood lacks, or "".
+func droppedPath(sent, understood any) string {
 	switch sent := sent.(type) {
 	case nil:
 	case map[string]any:
 		other, _ := understood.(map[string]any)
 		for key, value := range sent {
-			if path := lost(value, other[key]); path != "" {
+			if path := droppedPath(value, other[key]); path != "" {
 				return "." + key + path
 			}
 		}
@@ -94,7 +95,7 @@ func lost(sent, understood any) string {
 			return "."
 		}
 		for n := range sent {
-			if path := lost(sent[n], other[n]); path != "" {
+			if path := droppedPath(sent[n], other[n]); path != "" {
 				return path
 			}
 		}
@@ -115,9 +116,9 @@ func encode(value any) json.RawMessage {
 	return out
 }
 
-// restore reads back what encode stored in the model. What another writer left
-// there reads as the zero value.
-func restore[T any](stored json.RawMessage) T {
+// decodeStored decodes what encode stored in the model. Data that other code put there decodes as the zero
+// value.
+func decodeStored[T any](stored json.RawMessage) T {
 	var value T
 	_ = json.Unmarshal(stored, &value)
 	return value

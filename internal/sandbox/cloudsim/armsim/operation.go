@@ -9,8 +9,8 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// An operation's name says what it waits for, so it needs no storage and
-// survives a restart.
+// An operation's name says what the operation waits for, so operations need no storage and survive a
+// restart.
 const (
 	awaitCreation = "create"
 	awaitDeletion = "delete"
@@ -18,11 +18,11 @@ const (
 )
 
 // operation returns the headers of an accepted request.
-func operation(q *request, awaits, subject string) map[string]string {
+func operation(q *request, awaits, target string) map[string]string {
 	namespace, _, _ := strings.Cut(q.kind, "/")
 	link := q.url
 	link.Path = "/subscriptions/" + q.subscription + "/providers/" + namespace + "/locations/" + DefaultRegion +
-		"/operations/" + awaits + "." + subject
+		"/operations/" + awaits + "." + target
 	link.RawPath, link.RawQuery = "", "api-version="+q.url.Query().Get("api-version")
 	return map[string]string{"Azure-AsyncOperation": link.String(), "Retry-After": "1"}
 }
@@ -43,13 +43,13 @@ func finished(done bool) *reply {
 	return ok(operationStatus{Status: "InProgress"})
 }
 
-func (f *front) getOperation(q *request) *reply {
-	now := f.model.Now()
-	awaits, subject, _ := strings.Cut(q.name, ".")
-	if end, err := strconv.ParseInt(subject, 10, 64); awaits == awaitTime && err == nil {
+func (sim *simulator) getOperation(q *request) *reply {
+	now := sim.model.Now()
+	awaits, target, _ := strings.Cut(q.name, ".")
+	if end, err := strconv.ParseInt(target, 10, 64); awaits == awaitTime && err == nil {
 		return finished(now.UnixNano() >= end)
 	}
-	vm, found := f.model.Instance(subject)
+	vm, found := sim.model.Instance(target)
 	switch {
 	case !found || vm.Account != q.account:
 		return fail(http.StatusNotFound, "NotFound", "The operation was not found.")
@@ -71,7 +71,7 @@ func (f *front) getOperation(q *request) *reply {
 
 func allocationFailure(vm cloudsim.Instance) armError {
 	code := "AllocationFailed"
-	if vm.Zone != "" && restore[vmDetail](vm.Detail).Set == "" {
+	if vm.Zone != "" && decodeStored[vmDetail](vm.Detail).Set == "" {
 		code = "Zonal" + code
 	}
 	if vm.Spot {

@@ -13,19 +13,20 @@ import (
 // Original describes a VM that OpenShift's own controller launched.
 type Original struct {
 	Name string
-	// ClusterID goes into the ownership tag. Without one the VM is a stranger's.
+	// ClusterID goes into the ownership tag. If it is empty, the VM belongs to no cluster.
 	ClusterID string
 	// Account, Group and Region default to the sandbox's.
 	Account, Group, Region string
 }
 
-// LaunchOriginal creates a VM as the original does: with the cluster's tag and
-// no other mark, and with a NIC and an OS disk that stay behind when it goes.
+// LaunchOriginal creates a VM as the original does: with only the cluster's tag, and with a NIC and an OS
+// disk that stay behind when the VM is deleted.
 func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error) {
-	f := &front{model: model}
-	owner, region := account(cmp.Or(o.Account, cloudsim.DefaultAccount)), cmp.Or(o.Region, DefaultRegion)
+	sim := &simulator{model: model}
+	owner := account(cmp.Or(o.Account, cloudsim.DefaultAccount))
+	region := cmp.Or(o.Region, DefaultRegion)
 	at := address{subscription: Subscription(owner.Name), group: cmp.Or(o.Group, DefaultGroup)}.sibling(vmType, o.Name)
-	if _, _, taken := f.findVM(&request{address: at, account: owner}, cloudsim.Truth); taken {
+	if _, _, taken := sim.findVM(&request{address: at, account: owner}, cloudsim.Truth); taken {
 		return cloudsim.Instance{}, fmt.Errorf("VM %s already exists", o.Name)
 	}
 	tags := map[string]*string{}
@@ -33,10 +34,10 @@ func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error
 		tags["kubernetes.io_cluster."+o.ClusterID] = new("owned")
 	}
 
-	subnet := at.sibling("Microsoft.Network/virtualNetworks", o.ClusterID+"-vnet").path + "/subnets/" + o.ClusterID +
-		"-worker-subnet"
+	network := at.sibling("Microsoft.Network/virtualNetworks", o.ClusterID+"-vnet")
+	subnet := network.path + "/subnets/" + o.ClusterID + "-worker-subnet"
 	nic := newSide(owner, nicType, at.sibling(nicType, o.Name+"-nic"))
-	f.connect(&nic,
+	sim.connect(&nic,
 		armnetwork.Interface{Location: &region, Tags: tags, Properties: &armnetwork.InterfacePropertiesFormat{
 			IPConfigurations: []*armnetwork.InterfaceIPConfiguration{
 				{
@@ -59,5 +60,5 @@ func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error
 	if zones := zonesOf(region); len(zones) > 0 {
 		vm.Zones = []*string{&zones[0]}
 	}
-	return f.launch(at, vm, nic)
+	return sim.launch(at, vm, nic)
 }

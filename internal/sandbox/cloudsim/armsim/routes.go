@@ -21,33 +21,33 @@ type route struct {
 	verb, kind string
 	// action is the operation ID in Azure's API specification.
 	action string
-	handle func(*front, *request) *reply
+	handle func(*simulator, *request) *reply
 }
 
 var routes = []route{
-	{put, vmType, "VirtualMachines_CreateOrUpdate", (*front).putVM},
-	{get, vmType, "VirtualMachines_Get", (*front).getVM},
-	{list, vmType, "VirtualMachines_ListAll", (*front).listVMs},
-	{del, vmType, "VirtualMachines_Delete", (*front).deleteVM},
-	{get, diskType, "Disks_Get", (*front).getDisk},
-	{del, diskType, "Disks_Delete", (*front).deleteDisk},
-	{put, setType, "AvailabilitySets_CreateOrUpdate", (*front).putSet},
-	{get, setType, "AvailabilitySets_Get", (*front).getSet},
-	{del, setType, "AvailabilitySets_Delete", (*front).deleteSet},
-	{list, "Microsoft.Compute/skus", "ResourceSkus_List", (*front).listSKUs},
-	{get, "Microsoft.Compute/locations/operations", "Operations_Get", (*front).getOperation},
+	{put, vmType, "VirtualMachines_CreateOrUpdate", (*simulator).putVM},
+	{get, vmType, "VirtualMachines_Get", (*simulator).getVM},
+	{list, vmType, "VirtualMachines_ListAll", (*simulator).listVMs},
+	{del, vmType, "VirtualMachines_Delete", (*simulator).deleteVM},
+	{get, diskType, "Disks_Get", (*simulator).getDisk},
+	{del, diskType, "Disks_Delete", (*simulator).deleteDisk},
+	{put, setType, "AvailabilitySets_CreateOrUpdate", (*simulator).putSet},
+	{get, setType, "AvailabilitySets_Get", (*simulator).getSet},
+	{del, setType, "AvailabilitySets_Delete", (*simulator).deleteSet},
+	{list, "Microsoft.Compute/skus", "ResourceSkus_List", (*simulator).listSKUs},
+	{get, "Microsoft.Compute/locations/operations", "Operations_Get", (*simulator).getOperation},
 
-	{put, nicType, "NetworkInterfaces_CreateOrUpdate", (*front).putNIC},
-	{get, nicType, "NetworkInterfaces_Get", (*front).getNIC},
-	{list, nicType, "NetworkInterfaces_List", (*front).listNICs},
-	{del, nicType, "NetworkInterfaces_Delete", (*front).deleteNIC},
-	{put, ipType, "PublicIPAddresses_CreateOrUpdate", (*front).putIP},
-	{get, ipType, "PublicIPAddresses_Get", (*front).getIP},
-	{list, ipType, "PublicIPAddresses_List", (*front).listIPs},
-	{del, ipType, "PublicIPAddresses_Delete", (*front).deleteIP},
-	{get, subnetType, "Subnets_Get", (*front).getSubnet},
-	{get, balancerType, "LoadBalancers_Get", (*front).getBalancer},
-	{get, "Microsoft.Network/locations/operations", "Operations_Get", (*front).getOperation},
+	{put, nicType, "NetworkInterfaces_CreateOrUpdate", (*simulator).putNIC},
+	{get, nicType, "NetworkInterfaces_Get", (*simulator).getNIC},
+	{list, nicType, "NetworkInterfaces_List", (*simulator).listNICs},
+	{del, nicType, "NetworkInterfaces_Delete", (*simulator).deleteNIC},
+	{put, ipType, "PublicIPAddresses_CreateOrUpdate", (*simulator).putIP},
+	{get, ipType, "PublicIPAddresses_Get", (*simulator).getIP},
+	{list, ipType, "PublicIPAddresses_List", (*simulator).listIPs},
+	{del, ipType, "PublicIPAddresses_Delete", (*simulator).deleteIP},
+	{get, subnetType, "Subnets_Get", (*simulator).getSubnet},
+	{get, balancerType, "LoadBalancers_Get", (*simulator).getBalancer},
+	{get, "Microsoft.Network/locations/operations", "Operations_Get", (*simulator).getOperation},
 }
 
 func findRoute(method string, q *request) (route, *reply) {
@@ -56,8 +56,10 @@ func findRoute(method string, q *request) (route, *reply) {
 			"The api-version query parameter (?api-version=) is required for all requests.")
 	}
 	for _, r := range routes {
-		wanted := r.verb == method && q.name != "" || r.verb == list && method == get && q.name == ""
-		if wanted && strings.EqualFold(r.kind, q.kind) {
+		onResource := r.verb == method && q.name != ""
+		onCollection := r.verb == list && method == get && q.name == ""
+		verbMatches := onResource || onCollection
+		if verbMatches && strings.EqualFold(r.kind, q.kind) {
 			return r, nil
 		}
 	}
@@ -65,16 +67,16 @@ func findRoute(method string, q *request) (route, *reply) {
 		"The simulator does not serve %s on the resource type '%s'.", method, q.kind)
 }
 
-// tokenTag is where a caller keeps its launch token. Azure has none of its own.
+// tokenTag is the tag in which a caller keeps its launch token. Azure has no idempotency token of its own.
 const tokenTag = "muster-token"
 
-func (f *front) call(method string, r route, q *request) cloudsim.Call {
+func (sim *simulator) call(method string, r route, q *request) cloudsim.Call {
 	c := cloudsim.Call{
 		Account:        q.account,
 		Action:         r.action,
 		Mutating:       method != get,
 		ReadsInstances: method == get && r.kind == vmType,
-		Buckets:        f.buckets(r, q),
+		Buckets:        sim.buckets(r, q),
 	}
 	if r.verb == put && r.kind == vmType {
 		var vm struct{ Tags map[string]string }
@@ -89,7 +91,7 @@ func perMinute(name string, size, refill float64) cloudsim.Bucket {
 }
 
 // buckets returns Resource Manager's quota for a call, and the resource provider's.
-func (f *front) buckets(r route, q *request) []cloudsim.Bucket {
+func (sim *simulator) buckets(r route, q *request) []cloudsim.Bucket {
 	reading := r.verb == get || r.verb == list
 	manager := cloudsim.Bucket{Name: r.verb, Size: 200, PerSecond: 10}
 	if reading {
@@ -108,9 +110,9 @@ func (f *front) buckets(r route, q *request) []cloudsim.Bucket {
 	case r.verb == list:
 		return append(all, perMinute("vm list", 900, 300))
 	}
-	// Resource Manager answers for a VM that does not exist, so only one that
-	// does has a quota of its own.
-	vm, _, exists := f.findVM(q, cloudsim.Truth)
+	// Resource Manager itself answers for a VM that does not exist, so only an existing VM has a quota of
+	// its own.
+	vm, _, exists := sim.findVM(q, cloudsim.Truth)
 	shared, own := perMinute("vm "+r.verb, 1500, 500), perMinute(r.verb+" "+vm.ID, 12, 4)
 	if reading {
 		shared, own = perMinute("vm get", 24000, 8000), perMinute("get "+vm.ID, 36, 12)
@@ -121,9 +123,9 @@ func (f *front) buckets(r route, q *request) []cloudsim.Bucket {
 	return append(all, shared)
 }
 
-// page answers one page of a list. The link to the next names the last key
-// given, so that a deletion between pages hides nothing else.
-func page[T, View any](f *front, q *request, sorted []T, key func(T) string, view func(T) View) *reply {
+// page answers one page of a list. The link to the next page holds this page's last key, so that a
+// deletion between pages makes the list skip nothing.
+func page[T, View any](sim *simulator, q *request, sorted []T, key func(T) string, view func(T) View) *reply {
 	body := struct {
 		Value    []View `json:"value"`
 		NextLink string `json:"nextLink,omitempty"`
@@ -134,7 +136,7 @@ func page[T, View any](f *front, q *request, sorted []T, key func(T) string, vie
 		if key(item) <= last {
 			continue
 		}
-		if len(body.Value) == f.options.PageSize {
+		if len(body.Value) == sim.options.PageSize {
 			next := q.url
 			query.Set("$skiptoken", last)
 			next.RawQuery = query.Encode()
@@ -146,12 +148,13 @@ func page[T, View any](f *front, q *request, sorted []T, key func(T) string, vie
 	return ok(body)
 }
 
-// precondition applies the conditional headers of a PUT. etag is empty when
+// checkPrecondition applies the conditional headers of a PUT. etag is empty when
 // the resource does not exist.
-func precondition(q *request, etag string) *reply {
+func checkPrecondition(q *request, etag string) *reply {
 	match := q.header.Get("If-Match")
 	taken := q.header.Get("If-None-Match") == "*" && etag != ""
-	changed := match != "" && match != etag && (match != "*" || etag == "")
+	wildcardMet := match == "*" && etag != ""
+	changed := match != "" && match != etag && !wildcardMet
 	if taken || changed {
 		return fail(http.StatusPreconditionFailed, "PreconditionFailed",
 			"The condition given in the request headers is not met by resource '%s'.", q.name)

@@ -19,9 +19,9 @@ func BenchmarkListAFleet(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
-	f, _ := New(model).(*front)
+	f, _ := New(model).(*simulator)
 	skipToken := regexp.MustCompile(`skiptoken=([^"\\]*)`)
-	lists := map[string]func(*front, *request) *reply{"VMs": (*front).listVMs, "NICs": (*front).listNICs}
+	lists := map[string]func(*simulator, *request) *reply{"VMs": (*simulator).listVMs, "NICs": (*simulator).listNICs}
 	for name, list := range lists {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

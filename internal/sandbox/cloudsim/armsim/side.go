@@ -9,109 +9,114 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// A side is a stored NIC, public IP, disk or availability set.
-type side struct {
+// A sideResource is a stored NIC, public IP, disk or availability set.
+type sideResource struct {
 	cloudsim.Resource
 	sideDetail
 }
 
 type sideDetail struct {
-	// Path is the ID as its creator wrote it, and Body the SDK's type.
+	// Path is the ID as the resource's creator wrote it. Body is the resource in the SDK's JSON.
 	Path     string          `json:"path"`
 	Body     json.RawMessage `json:"body"`
 	Revision int             `json:"revision"`
-	// Ready is when its last PUT finishes.
+	// Ready is when the resource's last PUT finishes.
 	Ready time.Time `json:"ready,omitzero"`
-	// Holder is the instance that a NIC or disk was last attached to, or the NIC
-	// that a public IP was.
-	Holder string `json:"holder,omitempty"`
-	// A NIC is kept for a while for a VM whose creation was refused.
+	// AttachedTo is the instance that a NIC or disk was last attached to, or the NIC that a public IP was last
+	// attached to.
+	AttachedTo string `json:"holder,omitempty"`
+	// A NIC stays reserved for a while for a VM whose creation was refused.
 	ReservedFor   string    `json:"reservedFor,omitempty"`
 	ReservedUntil time.Time `json:"reservedUntil,omitzero"`
 }
 
-func newSide(owner cloudsim.Account, kind string, a address) side {
-	return side{
+func newSide(owner cloudsim.Account, kind string, a address) sideResource {
+	return sideResource{
 		Resource:   cloudsim.Resource{Account: owner, Kind: kind, ID: a.key(), Side: true},
 		sideDetail: sideDetail{Path: a.path},
 	}
 }
 
-func sideOf(r cloudsim.Resource) side { return side{r, restore[sideDetail](r.Detail)} }
+func sideOf(r cloudsim.Resource) sideResource {
+	return sideResource{r, decodeStored[sideDetail](r.Detail)}
+}
 
 // load returns the stored resource, or a blank one for that address.
-func (f *front) load(owner cloudsim.Account, kind string, a address) (side, bool) {
-	r, found := f.model.Get(owner, kind, a.key())
+func (sim *simulator) load(owner cloudsim.Account, kind string, a address) (sideResource, bool) {
+	r, found := sim.model.Get(owner, kind, a.key())
 	if !found {
 		return newSide(owner, kind, a), false
 	}
 	return sideOf(r), true
 }
 
-func (f *front) store(s side) {
+func (sim *simulator) store(s sideResource) {
 	s.Revision++
 	s.Detail = encode(s.sideDetail)
-	f.model.Put(s.Resource)
+	sim.model.Put(s.Resource)
 }
 
-func (s side) name() *string { return new(parseAddress(s.Path).name) }
+func (s sideResource) name() *string { return new(parseAddress(s.Path).name) }
 
-func (s side) etag() string {
+func (s sideResource) etag() string {
 	if s.Revision == 0 {
 		return ""
 	}
 	return etag(s.Revision)
 }
 
-func (f *front) provisioningState(s side) string {
+func (sim *simulator) provisioningState(s sideResource) string {
 	switch {
 	case !s.Gone.IsZero():
 		return "Deleting"
-	case s.Ready.After(f.model.Now()):
+	case s.Ready.After(sim.model.Now()):
 		return "Updating"
 	}
 	return "Succeeded"
 }
 
-// attachedVM returns the resource ID of the VM that holds a NIC or disk, or "".
-func (f *front) attachedVM(s side) string {
-	vm, found := f.model.Instance(s.Holder)
-	if !found || vm.State(f.model.Now()) == cloudsim.Terminated {
+// attachedVM returns the resource ID of the VM that a NIC or disk is attached to, or "".
+func (sim *simulator) attachedVM(s sideResource) string {
+	vm, found := sim.model.Instance(s.AttachedTo)
+	if !found || vm.State(sim.model.Now()) == cloudsim.Terminated {
 		return ""
 	}
 	return addressOf(vm).path
 }
 
-func getSide[View any](f *front, q *request, kind string, view func(side) View) *reply {
-	s, found := f.load(q.account, kind, q.address)
+func getSide[View any](sim *simulator, q *request, kind string, view func(sideResource) View) *reply {
+	s, found := sim.load(q.account, kind, q.address)
 	if !found {
 		return notFound(q.address)
 	}
 	return ok(view(s))
 }
 
-func listSides[View any](f *front, q *request, kind string, view func(side) View) *reply {
-	now, after := f.model.Now(), q.url.Query().Get("$skiptoken")
+func listSides[View any](sim *simulator, q *request, kind string, view func(sideResource) View) *reply {
+	now := sim.model.Now()
+	after := q.url.Query().Get("$skiptoken")
 	group := "/resourcegroups/" + strings.ToLower(q.group) + "/"
-	all := f.model.Resources(func(r cloudsim.Resource) bool {
-		return r.Account == q.account && r.Kind == kind && r.ID > after && !r.Searchable.After(now) &&
-			(q.group == "" || strings.Contains(r.ID, group))
+	all := sim.model.Resources(func(r cloudsim.Resource) bool {
+		if r.Account != q.account || r.Kind != kind || r.ID <= after || r.Searchable.After(now) {
+			return false
+		}
+		return q.group == "" || strings.Contains(r.ID, group)
 	})
-	return page(f, q, all,
+	return page(sim, q, all,
 		func(r cloudsim.Resource) string { return r.ID },
 		func(r cloudsim.Resource) View { return view(sideOf(r)) })
 }
 
-// writable refuses a PUT that the headers or an operation in progress forbid.
-func (f *front) writable(q *request, s side) *reply {
-	if refusal := precondition(q, s.etag()); refusal != nil {
+// checkWritable refuses a PUT that the headers or an operation in progress forbid.
+func (sim *simulator) checkWritable(q *request, s sideResource) *reply {
+	if refusal := checkPrecondition(q, s.etag()); refusal != nil {
 		return refusal
 	}
-	return f.busy(s)
+	return sim.checkIdle(s)
 }
 
-func (f *front) busy(s side) *reply {
-	if f.provisioningState(s) == "Succeeded" {
+func (sim *simulator) checkIdle(s sideResource) *reply {
+	if sim.provisioningState(s) == "Succeeded" {
 		return nil
 	}
 	return fail(http.StatusTooManyRequests, "RetryableErrorDueToAnotherOperation",
@@ -119,19 +124,19 @@ func (f *front) busy(s side) *reply {
 }
 
 // accept stores a network resource, and answers with its operation.
-func accept[View any](f *front, q *request, s side, view func(side) View) *reply {
+func accept[View any](sim *simulator, q *request, s sideResource, view func(sideResource) View) *reply {
 	status := http.StatusOK
 	if s.Revision == 0 {
 		status = http.StatusCreated
 	}
-	s.Ready = f.model.Now().Add(f.options.SideDelay)
-	f.store(s)
+	s.Ready = sim.model.Now().Add(sim.options.SideDelay)
+	sim.store(s)
 	return &reply{status: status, header: operationUntil(q, s.Ready), body: view(s)}
 }
 
 // remove starts a deletion, unless the resource is absent or inUse refuses.
-func (f *front) remove(q *request, kind string, inUse func(side) *reply) *reply {
-	s, found := f.load(q.account, kind, q.address)
+func (sim *simulator) remove(q *request, kind string, inUse func(sideResource) *reply) *reply {
+	s, found := sim.load(q.account, kind, q.address)
 	if !found {
 		return &reply{status: http.StatusNoContent}
 	}
@@ -139,11 +144,11 @@ func (f *front) remove(q *request, kind string, inUse func(side) *reply) *reply 
 		return refusal
 	}
 	if s.Gone.IsZero() {
-		if refusal := f.busy(s); refusal != nil {
+		if refusal := sim.checkIdle(s); refusal != nil {
 			return refusal
 		}
-		s.Gone = f.model.Now().Add(f.options.SideDelay)
-		f.store(s)
+		s.Gone = sim.model.Now().Add(sim.options.SideDelay)
+		sim.store(s)
 	}
 	return &reply{status: http.StatusAccepted, header: operationUntil(q, s.Gone)}
 }
@@ -151,7 +156,7 @@ func (f *front) remove(q *request, kind string, inUse func(side) *reply) *reply 
 func plainTags(tags map[string]*string) map[string]string {
 	out := make(map[string]string, len(tags))
 	for key, value := range tags {
-		out[key] = of(value)
+		out[key] = deref(value)
 	}
 	return out
 }

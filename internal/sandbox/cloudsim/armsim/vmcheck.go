@@ -12,22 +12,22 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// checkVM refuses what Compute refuses of a new VM, whatever else exists.
+// checkVM makes those of Compute's checks of a new VM that do not depend on any stored resource.
 func checkVM(vm armcompute.VirtualMachine) *reply {
-	p := of(vm.Properties)
-	nics := of(p.NetworkProfile).NetworkInterfaces
+	p := deref(vm.Properties)
+	nics := deref(p.NetworkProfile).NetworkInterfaces
 	switch {
 	case p.OSProfile == nil:
 		return required("osProfile")
-	case of(p.StorageProfile).OSDisk == nil || of(p.StorageProfile.OSDisk.Name) == "":
+	case deref(p.StorageProfile).OSDisk == nil || deref(p.StorageProfile.OSDisk.Name) == "":
 		return required("osDisk")
 	case len(nics) == 0 || nics[0] == nil:
 		return required("networkProfile")
 	case slices.Contains(p.StorageProfile.DataDisks, nil):
 		return required("dataDisk")
 	}
-	return first(checkPlacement(vm), checkImage(vm), checkOS(p), checkOSDisk(p), checkDataDisks(p), checkSecurity(p),
-		checkIdentity(vm.Identity))
+	return firstRefusal(checkPlacement(vm), checkImage(vm), checkOS(p), checkOSDisk(p), checkDataDisks(p),
+		checkSecurity(p), checkIdentity(vm.Identity))
 }
 
 func required(target string) *reply {
@@ -43,11 +43,11 @@ func oneOf[T ~string](target string, value *T, allowed []T) *reply {
 }
 
 func checkLink(target string, id *string, kind string) *reply {
-	switch a := parseAddress(of(id)); {
+	switch a := parseAddress(deref(id)); {
 	case !a.is(kind):
 		return fail(http.StatusBadRequest, "LinkedInvalidPropertyId", "Property id '%s' at path '%s' is invalid.",
 			a.path, target)
-	case missing(a.path):
+	case namedMissing(a.path):
 		return fail(http.StatusNotFound, "NotFound", "The resource %s was not found.", a.path)
 	}
 	return nil
@@ -55,80 +55,86 @@ func checkLink(target string, id *string, kind string) *reply {
 
 func checkPlacement(vm armcompute.VirtualMachine) *reply {
 	p, zone := vm.Properties, zoneOf(vm.Zones)
-	name := string(of(of(p.HardwareProfile).VMSize))
+	name := string(deref(deref(p.HardwareProfile).VMSize))
 	_, known := findSize(name)
+	hasSpotSettings := p.EvictionPolicy != nil || p.BillingProfile != nil
 	switch {
 	case !known:
 		return invalidParameter("vmSize", "The value %s provided for the VM size is not valid.", name)
-	case len(vm.Zones) > 0 && !slices.Contains(zonesOf(of(vm.Location)), zone):
+	case len(vm.Zones) > 0 && !slices.Contains(zonesOf(deref(vm.Location)), zone):
 		return fail(http.StatusBadRequest, "AvailabilityZoneNotSupported",
-			"The zone '%s' is not supported in location '%s'.", zone, of(vm.Location))
-	case !isSpot(vm) && (p.EvictionPolicy != nil || p.BillingProfile != nil):
+			"The zone '%s' is not supported in location '%s'.", zone, deref(vm.Location))
+	case !isSpot(vm) && hasSpotSettings:
 		return invalidParameter("evictionPolicy",
 			"Eviction policy and billing profile can be set only on Azure Spot Virtual Machines.")
 	case p.CapacityReservation != nil && isSpot(vm):
 		return invalidParameter("capacityReservation",
 			"Capacity Reservation is not supported for Azure Spot Virtual Machines.")
 	case p.CapacityReservation != nil:
-		return checkLink("capacityReservation", of(p.CapacityReservation.CapacityReservationGroup).ID,
+		return checkLink("capacityReservation", deref(p.CapacityReservation.CapacityReservationGroup).ID,
 			"Microsoft.Compute/capacityReservationGroups")
 	}
-	return first(
+	return firstRefusal(
 		oneOf("priority", p.Priority, armcompute.PossibleVirtualMachinePriorityTypesValues()),
 		oneOf("evictionPolicy", p.EvictionPolicy, armcompute.PossibleVirtualMachineEvictionPolicyTypesValues()),
 	)
 }
 
 func checkImage(vm armcompute.VirtualMachine) *reply {
-	image := of(vm.Properties.StorageProfile.ImageReference)
-	urn := []string{of(image.Publisher), of(image.Offer), of(image.SKU), of(image.Version)}
-	id := parseAddress(of(image.ID))
+	image := deref(vm.Properties.StorageProfile.ImageReference)
+	urn := []string{deref(image.Publisher), deref(image.Offer), deref(image.SKU), deref(image.Version)}
+	id := parseAddress(deref(image.ID))
 	const gallery = "Microsoft.Compute/galleries/images"
+	isImageID := id.is("Microsoft.Compute/images") || id.is(gallery) || id.is(gallery+"/versions")
 	switch {
 	case image.ID == nil && slices.Contains(urn, ""):
 		return required("imageReference")
-	case image.ID == nil && slices.ContainsFunc(urn, missing):
+	case image.ID == nil && slices.ContainsFunc(urn, namedMissing):
 		return fail(http.StatusNotFound, "PlatformImageNotFound", "The platform image '%s' is not available.",
 			strings.Join(urn, ":"))
 	case image.ID == nil:
 		return nil
-	case strings.Join(urn, "") != "" ||
-		!id.is("Microsoft.Compute/images") && !id.is(gallery) && !id.is(gallery+"/versions"):
+	case strings.Join(urn, "") != "" || !isImageID:
 		return invalidParameter("imageReference", "The value of parameter imageReference.id is invalid.")
-	case missing(id.path):
+	case namedMissing(id.path):
 		return fail(http.StatusNotFound, "ImageNotFound", "The image %s was not found.", id.path)
 	}
 	return nil
 }
 
 func checkOS(p armcompute.VirtualMachineProperties) *reply {
-	os, windows := p.OSProfile, of(p.StorageProfile.OSDisk.OSType) == armcompute.OperatingSystemTypesWindows
-	linux := of(os.LinuxConfiguration)
-	keys := of(linux.SSH).PublicKeys
-	data, err := base64.StdEncoding.DecodeString(of(os.CustomData))
-	name := of(os.ComputerName)
+	os := p.OSProfile
+	windows := deref(p.StorageProfile.OSDisk.OSType) == armcompute.OperatingSystemTypesWindows
+	linux := deref(os.LinuxConfiguration)
+	keys := deref(linux.SSH).PublicKeys
+	data, err := base64.StdEncoding.DecodeString(deref(os.CustomData))
+	name := deref(os.ComputerName)
+	maxName := 64
+	configuresOtherOS := os.WindowsConfiguration != nil
+	if windows {
+		maxName = 15
+		configuresOtherOS = os.LinuxConfiguration != nil
+	}
 	switch {
-	case name == "" || len(name) > 64 || windows && len(name) > 15:
+	case name == "" || len(name) > maxName:
 		return invalidParameter("computerName", "The computer name is empty or too long.")
-	case of(os.AdminUsername) == "":
+	case deref(os.AdminUsername) == "":
 		return required("adminUsername")
 	case err != nil || len(data) > 65535:
 		return invalidParameter("customData",
 			"Custom data in OSProfile must be in Base64 encoding and with a maximum length of 87380 characters.")
-	case windows && os.LinuxConfiguration != nil || !windows && os.WindowsConfiguration != nil:
+	case configuresOtherOS:
 		return invalidParameter("osProfile", "The OS configuration does not match the OS type.")
-	case of(linux.DisablePasswordAuthentication) && len(keys) == 0:
+	case deref(linux.DisablePasswordAuthentication) && len(keys) == 0:
 		return invalidParameter("linuxConfiguration",
 			"Authentication using either SSH or by user name and password must be enabled in Linux profile.")
-	case !of(linux.DisablePasswordAuthentication) && !complexEnough(of(os.AdminPassword)):
-		return invalidParameter(
-			"adminPassword",
-			"The supplied password must be between 8-123 characters long and must satisfy at least 3 of password complexity requirements.",
-		)
+	case !deref(linux.DisablePasswordAuthentication) && !complexEnough(deref(os.AdminPassword)):
+		return invalidParameter("adminPassword", "The supplied password must be between 8-123 characters long "+
+			"and must satisfy at least 3 of password complexity requirements.")
 	}
 	for _, key := range keys {
-		_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(of(of(key).KeyData)))
-		if err != nil || of(key.Path) != "/home/"+*os.AdminUsername+"/.ssh/authorized_keys" {
+		_, _, _, _, err := ssh.ParseAuthorizedKey([]byte(deref(deref(key).KeyData)))
+		if err != nil || deref(key.Path) != "/home/"+*os.AdminUsername+"/.ssh/authorized_keys" {
 			return invalidParameter("linuxConfiguration.ssh.publicKeys.keyData",
 				"The value of parameter linuxConfiguration.ssh.publicKeys.keyData is invalid.")
 		}
@@ -148,17 +154,18 @@ func complexEnough(password string) bool {
 
 func checkOSDisk(p armcompute.VirtualMachineProperties) *reply {
 	disk := p.StorageProfile.OSDisk
+	sizeInRange := deref(disk.DiskSizeGB) >= 1 && deref(disk.DiskSizeGB) <= 4095
 	switch {
-	case of(disk.CreateOption) != armcompute.DiskCreateOptionTypesFromImage:
+	case deref(disk.CreateOption) != armcompute.DiskCreateOptionTypesFromImage:
 		return invalidParameter("osDisk.createOption",
 			"The OS disk of a VM with an image reference must be created from the image.")
-	case disk.DiskSizeGB != nil && (*disk.DiskSizeGB < 1 || *disk.DiskSizeGB > 4095):
+	case disk.DiskSizeGB != nil && !sizeInRange:
 		return invalidParameter("osDisk.diskSizeGB", "The value '%d' of parameter 'osDisk.diskSizeGB' is out of range.",
 			*disk.DiskSizeGB)
-	case disk.DiffDiskSettings != nil && of(disk.Caching) != armcompute.CachingTypesReadOnly:
+	case disk.DiffDiskSettings != nil && deref(disk.Caching) != armcompute.CachingTypesReadOnly:
 		return invalidParameter("osDisk.caching", "Ephemeral OS disk is supported only with ReadOnly caching.")
 	}
-	return first(
+	return firstRefusal(
 		oneOf("osDisk.osType", disk.OSType, armcompute.PossibleOperatingSystemTypesValues()),
 		checkManagedDisk("osDisk", disk.ManagedDisk, disk.Caching, disk.DeleteOption),
 	)
@@ -167,14 +174,15 @@ func checkOSDisk(p armcompute.VirtualMachineProperties) *reply {
 func checkDataDisks(p armcompute.VirtualMachineProperties) *reply {
 	luns := map[int32]bool{}
 	for _, disk := range p.StorageProfile.DataDisks {
-		ultra := of(of(disk.ManagedDisk).StorageAccountType) == armcompute.StorageAccountTypesUltraSSDLRS
+		ultra := deref(deref(disk.ManagedDisk).StorageAccountType) == armcompute.StorageAccountTypesUltraSSDLRS
+		isNew := deref(disk.CreateOption) != armcompute.DiskCreateOptionTypesAttach
+		hasSizeAndName := deref(disk.DiskSizeGB) >= 1 && deref(disk.Name) != ""
 		switch {
 		case disk.Lun == nil || luns[*disk.Lun]:
 			return invalidParameter("dataDisk.lun", "Each data disk needs a LUN of its own.")
-		case of(disk.CreateOption) != armcompute.DiskCreateOptionTypesAttach &&
-			(of(disk.DiskSizeGB) < 1 || of(disk.Name) == ""):
+		case isNew && !hasSizeAndName:
 			return required("dataDisk.diskSizeGB")
-		case ultra && !of(of(p.AdditionalCapabilities).UltraSSDEnabled):
+		case ultra && !deref(deref(p.AdditionalCapabilities).UltraSSDEnabled):
 			return invalidParameter("dataDisk.managedDisk.storageAccountType",
 				"UltraSSD_LRS disks need additionalCapabilities.ultraSSDEnabled.")
 		}
@@ -190,7 +198,7 @@ func checkManagedDisk(
 	target string, disk *armcompute.ManagedDiskParameters, caching *armcompute.CachingTypes,
 	deletion *armcompute.DiskDeleteOptionTypes,
 ) *reply {
-	managed := of(disk)
+	managed := deref(disk)
 	refusals := []*reply{
 		oneOf(target+".caching", caching, armcompute.PossibleCachingTypesValues()),
 		oneOf(target+".deleteOption", deletion, armcompute.PossibleDiskDeleteOptionTypesValues()),
@@ -198,35 +206,36 @@ func checkManagedDisk(
 			armcompute.PossibleStorageAccountTypesValues()),
 	}
 	for _, set := range []*armcompute.DiskEncryptionSetParameters{managed.DiskEncryptionSet,
-		of(managed.SecurityProfile).DiskEncryptionSet} {
+		deref(managed.SecurityProfile).DiskEncryptionSet} {
 		if set != nil {
 			refusals = append(refusals,
 				checkLink(target+".managedDisk.diskEncryptionSet", set.ID, "Microsoft.Compute/diskEncryptionSets"))
 		}
 	}
-	return first(refusals...)
+	return firstRefusal(refusals...)
 }
 
 func checkSecurity(p armcompute.VirtualMachineProperties) *reply {
-	profile := of(p.SecurityProfile)
-	encryption := of(of(p.StorageProfile.OSDisk.ManagedDisk).SecurityProfile).SecurityEncryptionType
-	confidential := of(profile.SecurityType) == armcompute.SecurityTypesConfidentialVM
+	profile := deref(p.SecurityProfile)
+	encryption := deref(deref(p.StorageProfile.OSDisk.ManagedDisk).SecurityProfile).SecurityEncryptionType
+	confidential := deref(profile.SecurityType) == armcompute.SecurityTypesConfidentialVM
+	lacksVTPM := confidential && !deref(deref(profile.UefiSettings).VTpmEnabled)
 	switch {
 	case profile.UefiSettings != nil && profile.SecurityType == nil:
 		return invalidParameter("securityProfile.securityType", "UEFI settings need a security type.")
-	case confidential != (encryption != nil) || confidential && !of(of(profile.UefiSettings).VTpmEnabled):
+	case confidential != (encryption != nil) || lacksVTPM:
 		return invalidParameter("securityProfile.securityType",
 			"A confidential VM, and no other, has a security encryption type and needs a vTPM.")
 	}
-	return first(
+	return firstRefusal(
 		oneOf("securityProfile.securityType", profile.SecurityType, armcompute.PossibleSecurityTypesValues()),
 		oneOf("osDisk.managedDisk.securityProfile", encryption, armcompute.PossibleSecurityEncryptionTypesValues()),
 	)
 }
 
 func checkIdentity(identity *armcompute.VirtualMachineIdentity) *reply {
-	for id := range of(identity).UserAssignedIdentities {
-		if missing(id) || !parseAddress(id).is("Microsoft.ManagedIdentity/userAssignedIdentities") {
+	for id := range deref(identity).UserAssignedIdentities {
+		if namedMissing(id) || !parseAddress(id).is("Microsoft.ManagedIdentity/userAssignedIdentities") {
 			return fail(http.StatusBadRequest, "FailedIdentityOperation",
 				"Identity operation failed: the resource '%s' was not found.", id)
 		}
@@ -234,15 +243,15 @@ func checkIdentity(identity *armcompute.VirtualMachineIdentity) *reply {
 	return nil
 }
 
-// checkPairing refuses a NIC that does not suit the VM.
-func checkPairing(vm armcompute.VirtualMachine, s side) *reply {
-	nic := restore[armnetwork.Interface](s.Body)
+// checkNICFitsVM refuses a NIC that does not suit the VM.
+func checkNICFitsVM(vm armcompute.VirtualMachine, s sideResource) *reply {
+	nic := decodeStored[armnetwork.Interface](s.Body)
 	size, _ := findSize(string(*vm.Properties.HardwareProfile.VMSize))
 	switch {
 	case !strings.EqualFold(*nic.Location, *vm.Location):
 		return fail(http.StatusBadRequest, "InvalidResourceReference", "Resource %s is not in the region of the VM.",
 			s.Path)
-	case of(nic.Properties.EnableAcceleratedNetworking) && !size.accelerated:
+	case deref(nic.Properties.EnableAcceleratedNetworking) && !size.accelerated:
 		return fail(http.StatusBadRequest, "VMSizeIsNotPermittedToEnableAcceleratedNetworking",
 			"VM size %s is not compatible with enabling Accelerated Networking.", size.name)
 	}

@@ -15,21 +15,22 @@ import (
 
 // Quirks are states of a VM that only Azure has.
 type Quirks struct {
-	// FailedUpdate is when an operation after its creation failed.
+	// FailedUpdate is when an operation failed on a VM that had been created successfully.
 	FailedUpdate time.Time `json:"failedUpdate,omitzero"`
-	// NoListedPower leaves its power state out of lists.
+	// NoListedPower leaves the VM's power state out of lists.
 	NoListedPower bool `json:"noListedPower,omitempty"`
 }
 
 // SetQuirks replaces the quirks of an instance.
 func SetQuirks(model *cloudsim.Model, id string, quirks Quirks) error {
 	i, _ := model.Instance(id)
-	detail := restore[vmDetail](i.Detail)
+	detail := decodeStored[vmDetail](i.Detail)
 	detail.Quirks = quirks
 	return model.SetDetail(id, encode(detail))
 }
 
-// states returns the outcome of the VM's last operation and, apart from it, its power.
+// states returns the VM's provisioning state, which is the outcome of its last operation, and its power
+// state.
 func states(i cloudsim.Instance, change cloudsim.Change, quirks Quirks) (provisioning, power string) {
 	settled := "Succeeded"
 	if !quirks.FailedUpdate.IsZero() {
@@ -38,8 +39,8 @@ func states(i cloudsim.Instance, change cloudsim.Change, quirks Quirks) (provisi
 	switch change.State {
 	case cloudsim.Pending:
 		if change == i.Timeline[0] {
-			// Azure shows this only for a moment. Here it lasts, so that no caller
-			// escapes it by luck.
+			// Azure shows a new VM as stopped only for a moment. Here that state lasts for the whole boot,
+			// so that every caller has to handle it.
 			return "Creating", "stopped"
 		}
 		return "Updating", "starting"
@@ -60,18 +61,20 @@ func vmETag(i cloudsim.Instance, change cloudsim.Change) string {
 }
 
 func viewVM(i cloudsim.Instance, change cloudsim.Change) armcompute.VirtualMachine {
-	detail := restore[vmDetail](i.Detail)
-	vm := restore[armcompute.VirtualMachine](detail.Body)
+	detail := decodeStored[vmDetail](i.Detail)
+	vm := decodeStored[armcompute.VirtualMachine](detail.Body)
 	provisioning, _ := states(i, change, detail.Quirks)
 	vm.ID, vm.Name, vm.Type, vm.Tags = new(addressOf(i).path), &i.Name, new(vmType), wireTags(i.Tags)
 	vm.Etag = new(vmETag(i, change))
 	vm.Properties = cmp.Or(vm.Properties, &armcompute.VirtualMachineProperties{})
-	vm.Properties.VMID, vm.Properties.ProvisioningState, vm.Properties.TimeCreated = &i.ID, &provisioning, &i.Timeline[0].At
+	vm.Properties.VMID = &i.ID
+	vm.Properties.ProvisioningState = &provisioning
+	vm.Properties.TimeCreated = &i.Timeline[0].At
 	return vm
 }
 
 func instanceView(i cloudsim.Instance, change cloudsim.Change, listed bool) *armcompute.VirtualMachineInstanceView {
-	detail := restore[vmDetail](i.Detail)
+	detail := decodeStored[vmDetail](i.Detail)
 	provisioning, power := states(i, change, detail.Quirks)
 	status := &armcompute.InstanceViewStatus{Code: new("ProvisioningState/" + strings.ToLower(provisioning)),
 		Time: &change.At}
@@ -86,7 +89,8 @@ func instanceView(i cloudsim.Instance, change cloudsim.Change, listed bool) *arm
 		status.Level = new(armcompute.StatusLevelTypesError)
 	}
 	view := &armcompute.VirtualMachineInstanceView{Statuses: []*armcompute.InstanceViewStatus{status}}
-	if hidden := listed && detail.Quirks.NoListedPower; power != "" && !hidden {
+	hidden := listed && detail.Quirks.NoListedPower
+	if power != "" && !hidden {
 		view.Statuses = append(view.Statuses, &armcompute.InstanceViewStatus{Code: new("PowerState/" + power)})
 	}
 	if domain, err := strconv.ParseInt(i.Zone, 10, 32); err == nil && detail.Set != "" {
@@ -95,9 +99,9 @@ func instanceView(i cloudsim.Instance, change cloudsim.Change, listed bool) *arm
 	return view
 }
 
-func (f *front) getVM(q *request) *reply {
-	i, change, found := f.findVM(q, cloudsim.ByID)
-	if !found || q.blind {
+func (sim *simulator) getVM(q *request) *reply {
+	i, change, found := sim.findVM(q, cloudsim.ByID)
+	if !found || q.emptyReads {
 		return notFound(q.address)
 	}
 	vm := viewVM(i, change)
@@ -108,32 +112,32 @@ func (f *front) getVM(q *request) *reply {
 	return ok(vm)
 }
 
-func (f *front) listVMs(q *request) *reply {
+func (sim *simulator) listVMs(q *request) *reply {
 	if q.url.Query().Has("$expand") {
 		return invalidParameter("$expand",
 			"Expand Instance View is only supported when Virtual Machine Scale Set resource filter is applied.")
 	}
-	now := f.model.Now()
-	// One more than a page tells whether another follows.
-	all := f.model.Page(q.url.Query().Get("$skiptoken"), f.options.PageSize+1, func(i *cloudsim.Instance) bool {
+	now := sim.model.Now()
+	// Asking for one VM more than a page holds shows whether another page follows.
+	all := sim.model.Page(q.url.Query().Get("$skiptoken"), sim.options.PageSize+1, func(i *cloudsim.Instance) bool {
 		change, seen := i.Seen(cloudsim.BySearch, now)
-		return i.Account == q.account && !q.blind && seen && change.State != cloudsim.Terminated &&
+		return i.Account == q.account && !q.emptyReads && seen && change.State != cloudsim.Terminated &&
 			q.covers(addressOf(*i))
 	})
-	kept, view := &f.listed, listedVM
+	cache, view := &sim.listed, listedVM
 	if q.url.Query().Get("statusOnly") == "true" && q.group == "" {
-		kept, view = &f.statuses, listedStatus
+		cache, view = &sim.statuses, listedStatus
 	}
-	return page(f, q, all, func(i cloudsim.Instance) string { return i.ProviderID },
+	return page(sim, q, all, func(i cloudsim.Instance) string { return i.ProviderID },
 		func(i cloudsim.Instance) json.RawMessage {
 			change, _ := i.Seen(cloudsim.BySearch, now)
-			return kept.Of(i, change, func() json.RawMessage { return encode(view(i, change)) })
+			return cache.Of(i, change, func() json.RawMessage { return encode(view(i, change)) })
 		})
 }
 
 func listedVM(i cloudsim.Instance, change cloudsim.Change) armcompute.VirtualMachine {
 	vm := viewVM(i, change)
-	vm.ID = new(addressOf(i).shouted())
+	vm.ID = new(addressOf(i).withUpperCaseGroup())
 	return vm
 }
 

@@ -19,7 +19,8 @@ const (
 	natRules     = 3
 )
 
-func missing(name string) bool { return strings.Contains(strings.ToLower(name), "missing") }
+// namedMissing reports whether a name asks the simulator to treat its resource as absent.
+func namedMissing(name string) bool { return strings.Contains(strings.ToLower(name), "missing") }
 
 func dualStack(subnetID string) bool { return strings.Contains(parseAddress(subnetID).name, "dual") }
 
@@ -69,19 +70,19 @@ func findSize(name string) (size, bool) {
 
 var locationFilter = regexp.MustCompile(`^location eq '(\w+)'$`)
 
-func (f *front) listSKUs(q *request) *reply {
+func (sim *simulator) listSKUs(q *request) *reply {
 	filter := locationFilter.FindStringSubmatch(q.url.Query().Get("$filter"))
 	if filter == nil {
 		return fail(http.StatusBadRequest, "BadRequest",
 			"The simulator lists SKUs only with the filter location eq '{location}'.")
 	}
 	var skus []armcompute.ResourceSKU
-	if region := filter[1]; !missing(region) {
+	if region := filter[1]; !namedMissing(region) {
 		skus = skusOf(region)
 	}
 	name := func(s armcompute.ResourceSKU) string { return *s.Name }
 	slices.SortFunc(skus, func(a, b armcompute.ResourceSKU) int { return strings.Compare(name(a), name(b)) })
-	return page(f, q, skus, name, func(s armcompute.ResourceSKU) armcompute.ResourceSKU { return s })
+	return page(sim, q, skus, name, func(s armcompute.ResourceSKU) armcompute.ResourceSKU { return s })
 }
 
 func skusOf(region string) []armcompute.ResourceSKU {
@@ -119,8 +120,8 @@ func skusOf(region string) []armcompute.ResourceSKU {
 	return skus
 }
 
-func (*front) getSubnet(q *request) *reply {
-	if missing(q.path) {
+func (*simulator) getSubnet(q *request) *reply {
+	if namedMissing(q.path) {
 		return fail(http.StatusNotFound, "NotFound", "Resource %s not found.", q.path)
 	}
 	properties := &armnetwork.SubnetPropertiesFormat{AddressPrefix: new("10.0.0.0/8")}
@@ -131,8 +132,8 @@ func (*front) getSubnet(q *request) *reply {
 }
 
 // getBalancer gives every load balancer a pool for each IP version, and a few NAT rules.
-func (*front) getBalancer(q *request) *reply {
-	if missing(q.name) {
+func (*simulator) getBalancer(q *request) *reply {
+	if namedMissing(q.name) {
 		return notFound(q.address)
 	}
 	frontend := q.path + "/frontendIPConfigurations/public-lb-ip-v4"
@@ -156,12 +157,12 @@ func (*front) getBalancer(q *request) *reply {
 	return ok(armnetwork.LoadBalancer{ID: &q.path, Name: &q.name, Properties: properties})
 }
 
-// checkEnvelope refuses what Resource Manager refuses of any resource.
-func checkEnvelope(q *request, location *string, tags map[string]*string) *reply {
+// checkLocationAndTags makes the checks that Resource Manager applies to every type of resource.
+func checkLocationAndTags(q *request, location *string, tags map[string]*string) *reply {
 	switch {
-	case of(location) == "":
+	case deref(location) == "":
 		return fail(http.StatusBadRequest, "LocationRequired", "The location property is required for this definition.")
-	case missing(*location):
+	case namedMissing(*location):
 		return fail(http.StatusBadRequest, "LocationNotAvailableForResourceType",
 			"The provided location '%s' is not available for resource type '%s'.", *location, q.kind)
 	case len(tags) > 50:

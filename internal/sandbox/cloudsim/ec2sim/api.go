@@ -13,10 +13,10 @@ import (
 
 // An api is one version of one service that uses the query protocol.
 type api struct {
-	// service is its name in a signature.
+	// service is the service's name in a request signature.
 	service string
 	actions map[string]action
-	// The services differ in how they word the same trouble.
+	// Each service has its own errors for bad credentials, throttling and an outage.
 	rejected, throttled, down *apiError
 }
 
@@ -101,8 +101,8 @@ func write[In, Out any](handle func(region, In) (Out, *apiError), size, perSecon
 	return a
 }
 
-// buckets returns the quota of requests and, where EC2 has one, that of instances.
-// A launch is charged for all that it asks for.
+// buckets returns an action's quota of requests and, where EC2 has one, its quota of instances. A launch
+// is charged for every instance that it asks for.
 func (a action) buckets(region, name string, form url.Values) []cloudsim.Bucket {
 	const actionAndVersion = 2
 	requests := cloudsim.Bucket{Name: region + "/" + name, Size: a.size, PerSecond: a.perSecond}
@@ -118,7 +118,8 @@ func (a action) buckets(region, name string, form url.Values) []cloudsim.Bucket 
 	default:
 		return []cloudsim.Bucket{requests}
 	}
-	// A request for more than the bucket holds is invalid, and not merely early.
+	// A request for more instances than the bucket can ever hold must be refused as invalid, not
+	// throttled.
 	if instances.Cost > instances.Size {
 		return []cloudsim.Bucket{requests}
 	}

@@ -38,8 +38,8 @@ func awsAccount(name string) cloudsim.Account {
 	return cloudsim.Account{Cloud: cloudsim.AWS, Name: name}
 }
 
-func (f *front) keys(prefix, account string) aws.Credentials {
-	return region{model: f.model, account: awsAccount(account)}.keys(prefix)
+func (sim *simulator) keys(prefix, account string) aws.Credentials {
+	return region{model: sim.model, account: awsAccount(account)}.keys(prefix)
 }
 
 func (r region) keys(prefix string) aws.Credentials {
@@ -59,32 +59,32 @@ func WebIdentity(model *cloudsim.Model, account string) (role, token string) {
 }
 
 // authenticate returns the account and region that a request is signed for.
-func (f *front) authenticate(r *http.Request, body []byte, form url.Values, api api) (region, bool) {
+func (sim *simulator) authenticate(r *http.Request, body []byte, form url.Values, api api) (region, bool) {
 	if form.Get("Action") == webIdentityAction {
 		role := roleARN.FindStringSubmatch(form.Get("RoleArn"))
 		if role == nil {
 			return region{}, false
 		}
-		return region{model: f.model, account: awsAccount(role[1])}, true
+		return region{model: sim.model, account: awsAccount(role[1])}, true
 	}
-	claim := authorization.FindStringSubmatch(r.Header.Get("Authorization"))
-	if claim == nil {
+	fields := authorization.FindStringSubmatch(r.Header.Get("Authorization"))
+	if fields == nil {
 		return region{}, false
 	}
-	prefix, encodedName, regionName, headers, signature := claim[1], claim[2], claim[3], claim[4], claim[5]
+	prefix, encodedName, regionName, headers, signature := fields[1], fields[2], fields[3], fields[4], fields[5]
 	name, err := keyEncoding.DecodeString(encodedName)
 	if err != nil {
 		return region{}, false
 	}
-	where := region{model: f.model, account: awsAccount(string(name)), name: regionName}
+	where := region{model: sim.model, account: awsAccount(string(name)), name: regionName}
 	keys := where.keys(prefix)
 	want, ok := sign(r, body, strings.Split(headers, ";"), keys, api.service, regionName)
 	return where, ok && hmac.Equal([]byte(signature), []byte(want)) &&
 		r.Header.Get("X-Amz-Security-Token") == keys.SessionToken
 }
 
-// sign returns the signature that r would carry had keys signed those headers.
-// Its age is not checked, because the model's clock need not be the caller's.
+// sign returns the signature that r would carry if keys had signed those headers. The request's age is not
+// checked, because the model's clock need not be the caller's.
 func sign(r *http.Request, body []byte, headers []string, keys aws.Credentials, service, region string) (string, bool) {
 	at, err := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date"))
 	if err != nil {
@@ -149,7 +149,7 @@ func (r region) session(in roleInput) (sessionReply, *apiError) {
 	switch {
 	case role == nil || in.RoleSessionName == "":
 		return sessionReply{}, refuse("ValidationError", "A role ARN and a session name are required")
-	case missing(role[2]):
+	case namedMissing(role[2]):
 		return sessionReply{}, &apiError{http.StatusForbidden, "AccessDenied", "Not authorized to assume " + in.RoleARN}
 	}
 	r.account = awsAccount(role[1])

@@ -8,12 +8,12 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// MemberKind is the model's kind for one target's place in a load balancer: a
-// side resource with the ID "region/classic|instance|ip/balancer/target". An
-// instance's place goes when the instance does; an address's stays.
+// MemberKind is the model's kind for one target's registration with a load balancer. A registration is a
+// side resource with the ID "region/classic|instance|ip/balancer/target". An instance's registration is
+// removed when the instance is terminated, but an IP address's registration stays.
 const MemberKind = "balancer-member"
 
-// The ways of being a member: a classic balancer's, and the two target types.
+// The kinds of pool: a classic balancer, and a target group of each target type.
 const (
 	classic    = "classic"
 	byInstance = "instance"
@@ -53,7 +53,7 @@ func checkBalancers(names ...string) *apiError {
 		switch {
 		case name == "" || len(name) > 32:
 			return refuse("ValidationError", "The load balancer name '%s' must have 1 to 32 characters", name)
-		case missing(name):
+		case namedMissing(name):
 			return refuse("LoadBalancerNotFound", "Load balancers '[%s]' not found", name)
 		}
 	}
@@ -164,7 +164,8 @@ func (r region) describeTargetGroups(in targetGroupsInput) (out targetGroupsRepl
 func (r region) targetGroup(arn string) (pool, *apiError) {
 	rest, ok := strings.CutPrefix(arn, r.arn("targetgroup/"))
 	name, kind, _ := strings.Cut(rest, "/")
-	if !ok || missing(name) || (kind != byInstance && kind != byIP) {
+	knownKind := kind == byInstance || kind == byIP
+	if !ok || namedMissing(name) || !knownKind {
 		return pool{}, refuse("TargetGroupNotFound", "Target groups '%s' not found", arn)
 	}
 	return pool{kind, name}, nil

@@ -56,7 +56,7 @@ var typeName = regexp.MustCompile(`^([cgimprtxz])\d([a-z-]*)\.(nano|micro|small|
 // gibPerVCPU is by class.
 var gibPerVCPU = map[string]int{"c": 2, "m": 4, "t": 4, "g": 4, "i": 8, "p": 8, "r": 8, "z": 8, "x": 16}
 
-// smallMiB is the memory of the sizes that have less than their share.
+// smallMiB is the memory of the small sizes, which gibPerVCPU does not give.
 var smallMiB = map[string]int{"nano": 512, "micro": 1024, "small": 2048, "medium": 4096}
 
 type gpuXML struct {
@@ -71,10 +71,11 @@ type typeXML struct {
 	GPU       *gpuXML `xml:"gpuInfo"`
 }
 
-// instanceType sizes a type by EC2's naming rules, which the common ones follow exactly.
+// instanceType derives a type's size from its name by EC2's naming rules, which the common types follow
+// exactly.
 func instanceType(name string) (typeXML, bool) {
 	m := typeName.FindStringSubmatch(name)
-	if m == nil || missing(name) {
+	if m == nil || namedMissing(name) {
 		return typeXML{}, false
 	}
 	class, features, size := m[1], m[2], m[3]

@@ -1,5 +1,5 @@
-// Package ec2sim speaks EC2, Elastic Load Balancing and STS for the cloud model,
-// all at one endpoint, so that the real AWS SDK can drive it.
+// Package ec2sim simulates EC2, Elastic Load Balancing and STS on the shared cloud model, all at one
+// endpoint, so that the real AWS SDK can call it. Start with api.go, which lists the actions.
 //
 // Every account and region has whatever image, subnet, security group, key,
 // profile, reservation, supplied host or load balancer a request names, unless
@@ -7,9 +7,9 @@
 // zone, and one named by an ID from elsewhere is in zone "a". A network load
 // balancer has two target groups, one of instances and one of addresses.
 //
-// Where EC2 promises little, the simulator gives the least: an instance loses
-// its tags the moment it is terminated, it shows no volumes while it is pending,
-// and a page may be empty and not the last.
+// Where EC2 guarantees little, the simulator behaves in the least helpful way allowed: an instance loses
+// its tags the moment it is terminated, a pending instance shows no volumes, and a page may be empty
+// without being the last.
 package ec2sim
 
 import (
@@ -25,25 +25,25 @@ import (
 // maxRequest is far above the largest valid request.
 const maxRequest = 1 << 20
 
-type front struct {
+type simulator struct {
 	model *cloudsim.Model
-	// writes makes each mutating action one step, so that two requests with one
-	// client token cannot both launch.
-	writes     sync.Mutex
-	renderings cloudsim.Renderings[rendering]
+	// writes makes each mutating action atomic, so that two requests with one client token cannot both
+	// launch.
+	writes   sync.Mutex
+	xmlCache cloudsim.Renderings[encodedInstance]
 }
 
-// New returns the AWS front of a model.
-func New(model *cloudsim.Model) cloudsim.Front { return &front{model: model} }
+// New returns the AWS simulator of a model.
+func New(model *cloudsim.Model) cloudsim.Front { return &simulator{model: model} }
 
-func (*front) Cloud() cloudsim.Cloud { return cloudsim.AWS }
+func (*simulator) Cloud() cloudsim.Cloud { return cloudsim.AWS }
 
-func (*front) NeedsTLS() bool { return false }
+func (*simulator) NeedsTLS() bool { return false }
 
-// Env also replaces the controller's own identity with the default account's,
-// so that a Machine without a Secret uses nothing of the user's.
-func (f *front) Env(url, caFile string) map[string]string {
-	own := f.keys(longTermPrefix, cloudsim.DefaultAccount)
+// Env also replaces the controller's own identity with the default account's, so that a Machine without a
+// Secret never uses the user's real credentials.
+func (sim *simulator) Env(url, caFile string) map[string]string {
+	own := sim.keys(longTermPrefix, cloudsim.DefaultAccount)
 	return map[string]string{
 		"AWS_ENDPOINT_URL":                           url,
 		"AWS_ENDPOINT_URL_EC2":                       "",
@@ -61,15 +61,15 @@ func (f *front) Env(url, caFile string) map[string]string {
 	}
 }
 
-func (f *front) Credentials(account string) map[string][]byte {
-	keys := f.keys(longTermPrefix, account)
+func (sim *simulator) Credentials(account string) map[string][]byte {
+	keys := sim.keys(longTermPrefix, account)
 	return map[string][]byte{
 		"aws_access_key_id":     []byte(keys.AccessKeyID),
 		"aws_secret_access_key": []byte(keys.SecretAccessKey),
 	}
 }
 
-func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (sim *simulator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, form, err := readForm(w, r)
 	if err != nil {
 		ec2API.fail(w, refuse("MalformedQueryString", "The query string contains a syntax error."))
@@ -86,7 +86,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		api.fail(w, refuse("InvalidAction", "The action %s is not valid for this web service.", name))
 		return
 	}
-	where, ok := f.authenticate(r, body, form, api)
+	where, ok := sim.authenticate(r, body, form, api)
 	if !ok {
 		api.fail(w, api.rejected)
 		return
@@ -101,13 +101,14 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if name == "RunInstances" {
 		call.Token = form.Get("ClientToken")
 	}
-	f.model.Serve(w, r, call, func(w http.ResponseWriter, fault cloudsim.FaultKind) {
+	sim.model.Serve(w, r, call, func(w http.ResponseWriter, fault cloudsim.FaultKind) {
 		if refusal := api.refusalFor(fault); refusal != nil {
 			api.fail(w, refusal)
 			return
 		}
-		where.emptyReads, where.renderings = fault == cloudsim.EmptyReads, &f.renderings
-		reply, refusal := f.run(act, where, form)
+		where.emptyReads = fault == cloudsim.EmptyReads
+		where.xmlCache = &sim.xmlCache
+		reply, refusal := sim.run(act, where, form)
 		if refusal != nil {
 			api.fail(w, refusal)
 			return
@@ -116,10 +117,10 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (f *front) run(act action, where region, form url.Values) (any, *apiError) {
+func (sim *simulator) run(act action, where region, form url.Values) (any, *apiError) {
 	if act.mutating {
-		f.writes.Lock()
-		defer f.writes.Unlock()
+		sim.writes.Lock()
+		defer sim.writes.Unlock()
 	}
 	return act.run(where, form)
 }

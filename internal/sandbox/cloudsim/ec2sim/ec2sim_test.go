@@ -24,14 +24,14 @@ import (
 
 const step = 10 * time.Second
 
-// A world is a front, on a clock that the test moves, and the real SDK.
+// A world is a simulator, on a clock that the test moves, and the real SDK.
 type world struct {
-	t       *testing.T
-	model   *cloudsim.Model
-	front   cloudsim.Front
-	server  *httptest.Server
-	client  *ec2.Client
-	elapsed atomic.Int64
+	t         *testing.T
+	model     *cloudsim.Model
+	simulator cloudsim.Front
+	server    *httptest.Server
+	client    *ec2.Client
+	elapsed   atomic.Int64
 }
 
 func newWorld(t *testing.T) *world {
@@ -52,14 +52,14 @@ func (w *world) config(unlimited bool) cloudsim.Config {
 }
 
 func (w *world) serve(model *cloudsim.Model) {
-	w.model, w.front = model, ec2sim.New(model)
-	w.server = httptest.NewServer(w.front)
+	w.model, w.simulator = model, ec2sim.New(model)
+	w.server = httptest.NewServer(w.simulator)
 	w.t.Cleanup(w.server.Close)
 	w.client = ec2.NewFromConfig(w.sdkConfig("us-east-1", w.keys(cloudsim.DefaultAccount)))
 }
 
 func (w *world) keys(account string) aws.Credentials {
-	secret := w.front.Credentials(account)
+	secret := w.simulator.Credentials(account)
 	return aws.Credentials{
 		AccessKeyID:     string(secret["aws_access_key_id"]),
 		SecretAccessKey: string(secret["aws_secret_access_key"]),

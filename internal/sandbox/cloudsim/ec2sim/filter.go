@@ -43,10 +43,10 @@ func (fs filters) values(names ...string) []string {
 	return out
 }
 
-// wantMissing reports whether some filter asks only for what does not exist.
-func (fs filters) wantMissing() bool {
+// askOnlyForMissing reports whether some filter asks only for what does not exist.
+func (fs filters) askOnlyForMissing() bool {
 	return slices.ContainsFunc(fs, func(f filter) bool {
-		return !slices.ContainsFunc(f.Value, func(v string) bool { return !missing(v) })
+		return !slices.ContainsFunc(f.Value, func(v string) bool { return !namedMissing(v) })
 	})
 }
 
@@ -104,8 +104,8 @@ type search struct {
 	NextToken  string
 }
 
-// page cuts the next page from items, in order of their IDs. The token is the
-// last ID given, so items that come and go between pages displace no other.
+// page returns the next page of items, in order of their IDs. The page token is the last ID returned, so
+// an item that comes or goes between pages makes the list skip or repeat no other item.
 func page[T any](s search, limit int, items []T, id func(T) string) ([]T, string, *apiError) {
 	after, err := base64.RawURLEncoding.DecodeString(s.NextToken)
 	if err != nil {

@@ -7,11 +7,11 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// HostKind is the model's kind for a dedicated host. One that was allocated and
-// is not yet released is a side resource.
+// HostKind is the model's kind for a dedicated host. A host is a side resource from AllocateHosts until
+// ReleaseHosts.
 const HostKind = "dedicated-host"
 
-// A host that the account already had has only an ID, and fits any instance.
+// A host is a dedicated host. A host that the account already had has only an ID, and fits any instance.
 type host struct {
 	ID       string `json:"id"`
 	Zone     string `json:"zone,omitempty"`
@@ -46,12 +46,13 @@ func (r region) checkHostFits(in runInput, zone string) *apiError {
 		return nil
 	}
 	h, err := r.host(in.Placement.HostID)
+	sameZoneAndType := h.Zone == zone && h.Type == in.InstanceType
 	switch {
 	case err != nil:
 		return err
 	case h.Released:
 		return refuse("InvalidHostState", "The host %s is not in the available state.", h.ID)
-	case h.Request != "" && (h.Zone != zone || h.Type != in.InstanceType):
+	case h.Request != "" && !sameZoneAndType:
 		return refuse("InvalidHostConfiguration", "The host %s holds %s instances in %s.", h.ID, h.Type, h.Zone)
 	}
 	return nil
@@ -72,8 +73,9 @@ type allocateReply struct {
 
 // allocateHosts answers a replay with the first host, even if that was released since.
 func (r region) allocateHosts(in allocateInput) (allocateReply, *apiError) {
-	tags, err := tagsAtBirth(in.TagSpecification, "dedicated-host")
-	switch err = cmp.Or(err, r.checkZone(in.AvailabilityZone), checkInstanceType(in.InstanceType)); {
+	tags, err := tagsAtCreation(in.TagSpecification, "dedicated-host")
+	err = cmp.Or(err, r.checkZone(in.AvailabilityZone), checkInstanceType(in.InstanceType))
+	switch {
 	case err != nil:
 		return allocateReply{}, err
 	case in.Quantity == 0:
@@ -186,9 +188,10 @@ func (r region) releaseHost(id string) *apiError {
 		return hostIDs.absent(id)
 	}
 	now := r.model.Now()
-	if slices.ContainsFunc(r.instances(func(*cloudsim.Instance) bool { return true }), func(i cloudsim.Instance) bool {
+	occupiesHost := func(i cloudsim.Instance) bool {
 		return i.State(now) != cloudsim.Terminated && i.State(now) != cloudsim.Stopped && detailOf(i).Host == id
-	}) {
+	}
+	if slices.ContainsFunc(r.instances(func(*cloudsim.Instance) bool { return true }), occupiesHost) {
 		return refuse("InvalidHost.Occupied", "Dedicated host '%s' cannot be released as it is occupied", id)
 	}
 	h.Released = true

@@ -8,11 +8,11 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// tombstoneLife is how long a terminated instance stays visible.
-const tombstoneLife = time.Hour
+// terminatedVisibleFor is how long a terminated instance stays visible.
+const terminatedVisibleFor = time.Hour
 
-// A sighting is an instance as one view shows it.
-type sighting struct {
+// A seenInstance is an instance as one view shows it.
+type seenInstance struct {
 	cloudsim.Instance
 	change cloudsim.Change
 }
@@ -23,33 +23,33 @@ func (r region) instances(keep func(*cloudsim.Instance) bool) []cloudsim.Instanc
 	})
 }
 
-func (r region) sight(i cloudsim.Instance, view cloudsim.View) (sighting, bool) {
+func (r region) seenIn(i cloudsim.Instance, view cloudsim.View) (seenInstance, bool) {
 	now := r.model.Now()
 	change, ok := i.Seen(view, now)
 	if change.State == cloudsim.Terminated {
 		i.Tags = nil
-		ok = now.Sub(change.At) < tombstoneLife
+		ok = now.Sub(change.At) < terminatedVisibleFor
 	}
-	return sighting{i, change}, ok && !r.emptyReads
+	return seenInstance{i, change}, ok && !r.emptyReads
 }
 
-// instance finds an instance for a request that names it. Even a write misses
-// one that reads do not show yet.
-func (r region) instance(id string) (sighting, *apiError) {
+// instance finds an instance for a request that names it. Even a mutating request does not find an
+// instance that reads do not show yet.
+func (r region) instance(id string) (seenInstance, *apiError) {
 	if err := instanceIDs.check(id); err != nil {
-		return sighting{}, err
+		return seenInstance{}, err
 	}
 	if i, ok := r.model.Instance(id); ok && i.Account == r.account && i.Region == r.name {
-		if s, ok := r.sight(i, cloudsim.ByID); ok {
+		if s, ok := r.seenIn(i, cloudsim.ByID); ok {
 			return s, nil
 		}
 	}
-	return sighting{}, instanceIDs.absent(id)
+	return seenInstance{}, instanceIDs.absent(id)
 }
 
-// named finds all of the instances, or none.
-func (r region) named(ids []string) ([]sighting, *apiError) {
-	var found []sighting
+// instancesByID returns the instances with those IDs, or an error if any of them is unknown.
+func (r region) instancesByID(ids []string) ([]seenInstance, *apiError) {
+	var found []seenInstance
 	for _, id := range ids {
 		s, err := r.instance(id)
 		if err != nil {
@@ -84,30 +84,31 @@ func (r region) describeInstances(in describeInput) (out describeReply, _ *apiEr
 	reservations := map[string]int{}
 	for _, id := range ids {
 		i, _ := r.model.Instance(id)
-		s, shown := r.sight(i, view)
+		s, shown := r.seenIn(i, view)
 		if !shown || !in.Filter.match(s.attributes(), s.Tags) {
 			continue
 		}
-		rendering := r.rendered(s)
-		n, ok := reservations[rendering.reservation]
+		encoded := r.encodeInstance(s)
+		n, ok := reservations[encoded.reservation]
 		if !ok {
 			n = len(out.Reservations)
-			reservations[rendering.reservation] = n
-			out.Reservations = append(out.Reservations, reservationXML{ID: rendering.reservation})
+			reservations[encoded.reservation] = n
+			out.Reservations = append(out.Reservations, reservationXML{ID: encoded.reservation})
 		}
-		out.Reservations[n].Instances = append(out.Reservations[n].Instances, rendering.xml)
+		out.Reservations[n].Instances = append(out.Reservations[n].Instances, encoded.xml)
 	}
 	return out, err
 }
 
-// candidates returns the IDs of what a request could match, and how it sees them.
+// candidates returns the IDs of the instances that a request could match, and the view in which the
+// request sees them.
 func (r region) candidates(in describeInput) ([]string, cloudsim.View, *apiError) {
 	if len(in.InstanceID) > 0 {
 		if in.MaxResults != nil {
 			return nil, nil, refuse("InvalidParameterCombination",
 				"The parameter instancesSet cannot be used with the parameter maxResults")
 		}
-		_, err := r.named(in.InstanceID)
+		_, err := r.instancesByID(in.InstanceID)
 		return in.InstanceID, cloudsim.ByID, err
 	}
 	if ids := in.Filter.values("instance-id"); len(ids) > 0 {
@@ -119,15 +120,15 @@ func (r region) candidates(in describeInput) ([]string, cloudsim.View, *apiError
 	}
 	var ids []string
 	r.instances(func(i *cloudsim.Instance) bool {
-		if _, ok := r.sight(*i, cloudsim.BySearch); ok {
+		if _, ok := r.seenIn(*i, cloudsim.BySearch); ok {
 			ids = append(ids, i.ID)
 		}
-		return false // spares copying the fleet for each page
+		return false // Collecting only the IDs avoids copying every instance for each page.
 	})
 	return ids, cloudsim.BySearch, nil
 }
 
-func (s sighting) attributes() map[string]string {
+func (s seenInstance) attributes() map[string]string {
 	return map[string]string{
 		"instance-id":         s.ID,
 		"client-token":        s.Token,
@@ -149,26 +150,23 @@ type terminateReply struct {
 	Changes []stateChangeXML `xml:"instancesSet>item"`
 }
 
-// terminateInstances ends nothing if an ID is unknown, and nothing in the zone of a
-// protected instance. It ends those of other zones, although the call fails.
+// terminateInstances terminates nothing if an ID is unknown. If an instance is protected, the call fails
+// and terminates nothing in that instance's zone, but still terminates the instances in other zones.
 func (r region) terminateInstances(in terminateInput) (out terminateReply, _ *apiError) {
 	if len(in.InstanceID) == 0 {
 		return out, refuse("InvalidParameterCombination", "No instances specified")
 	}
-	found, err := r.named(in.InstanceID)
-	spared := map[string]bool{}
+	found, err := r.instancesByID(in.InstanceID)
+	protectedZones := map[string]bool{}
 	for _, s := range found {
 		if s.Protected && s.change.State != cloudsim.Terminated {
-			spared[s.Zone] = true
-			err = cmp.Or(err, refuse(
-				"OperationNotPermitted",
-				"The instance '%s' may not be terminated. Modify its 'disableApiTermination' instance attribute and try again.",
-				s.ID,
-			))
+			protectedZones[s.Zone] = true
+			err = cmp.Or(err, refuse("OperationNotPermitted", "The instance '%s' may not be terminated. "+
+				"Modify its 'disableApiTermination' instance attribute and try again.", s.ID))
 		}
 	}
 	for _, s := range found {
-		if spared[s.Zone] {
+		if protectedZones[s.Zone] {
 			continue
 		}
 		previous := s.State(r.model.Now())

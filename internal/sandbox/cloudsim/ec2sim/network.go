@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// A subnet ID of ours ends in five zeros and the index of its zone.
+// A subnet ID that the simulator made ends in five zeros and the index of the subnet's zone.
 var zonedSubnet = regexp.MustCompile(`00000(\d\d)$`)
 
 func (r region) subnetID(name, zone string) string {
@@ -27,7 +27,8 @@ func (r region) zoneOfSubnet(id string) string {
 	return r.name + zoneSuffixes[index%len(zoneSuffixes)]
 }
 
-// zonesOfSubnets returns the zones that have a subnet of that name, among the wanted.
+// zonesOfSubnets returns those of the wanted zones that have a subnet of that name. An empty wanted does
+// not narrow the result.
 func (r region) zonesOfSubnets(name string, wanted []string) []string {
 	if at := strings.LastIndex(name, r.name); at >= 0 && r.zoneIndex(name[at:]) >= 0 {
 		if len(wanted) > 0 && !slices.Contains(wanted, name[at:]) {
@@ -36,18 +37,19 @@ func (r region) zonesOfSubnets(name string, wanted []string) []string {
 		return []string{name[at:]}
 	}
 	if len(wanted) == 0 {
-		return r.usualZones()
+		return r.defaultZones()
 	}
 	return slices.DeleteFunc(slices.Clone(wanted), func(zone string) bool { return r.zoneIndex(zone) < 0 })
 }
 
-// namesIn returns the names of what a search finds: those that it asks for.
+// namesIn returns the names of the resources that a search finds. Whatever name the filters ask for
+// exists, unless it contains "missing".
 func namesIn(fs filters, nameFilters ...string) []string {
-	if fs.wantMissing() {
+	if fs.askOnlyForMissing() {
 		return nil
 	}
 	if names := fs.values(nameFilters...); len(names) > 0 {
-		return slices.DeleteFunc(names, missing)
+		return slices.DeleteFunc(names, namedMissing)
 	}
 	return []string{"default"}
 }

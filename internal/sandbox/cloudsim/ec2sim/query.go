@@ -12,9 +12,9 @@ import (
 // maxList is the longest list that any action takes.
 const maxList = 1000
 
-// decode fills a struct from parameters such as "Filter.1.Value.2", and refuses
-// any that the struct has no place for. Fields are named as on the wire, in any
-// case; the tag `enum` lists the values that one accepts.
+// decode fills a struct from parameters such as "Filter.1.Value.2", and refuses a parameter that the
+// struct has no field for. Fields are named as on the wire, ignoring case. The tag `enum` lists the values
+// that a field accepts.
 func decode(form url.Values, into any) *apiError {
 	for _, key := range slices.Sorted(maps.Keys(form)) {
 		if key == "Action" || key == "Version" {
@@ -25,7 +25,8 @@ func decode(form url.Values, into any) *apiError {
 			return refuse("UnknownParameter", "The parameter %s is not recognized", key)
 		}
 		value := form.Get(key)
-		if (enum != "" && !slices.Contains(strings.Fields(enum), value)) || !assign(field, value) {
+		allowed := enum == "" || slices.Contains(strings.Fields(enum), value)
+		if !allowed || !assign(field, value) {
 			return invalidValue(key, value)
 		}
 	}
@@ -35,7 +36,8 @@ func decode(form url.Values, into any) *apiError {
 // locate returns the scalar at path, growing lists and pointers on the way.
 func locate(v reflect.Value, path []string) (field reflect.Value, enum string, ok bool) {
 	for _, step := range path {
-		switch v = allocated(v); v.Kind() {
+		v = allocated(v)
+		switch v.Kind() {
 		case reflect.Struct:
 			f, found := v.Type().FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, step) })
 			if !found || !f.IsExported() {
@@ -84,7 +86,7 @@ func assign(v reflect.Value, text string) bool {
 	}
 }
 
-// members is a list outside EC2: "Names.member.1".
+// members is a list as the services other than EC2 write it: "Names.member.1".
 type members[T any] struct {
 	Member []T `xml:"member"`
 }

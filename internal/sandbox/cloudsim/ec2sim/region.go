@@ -18,24 +18,24 @@ type region struct {
 	name    string
 	// emptyReads hides every instance from this request.
 	emptyReads bool
-	renderings *cloudsim.Renderings[rendering]
+	xmlCache   *cloudsim.Renderings[encodedInstance]
 }
 
-// missing reports whether a name is one that no account has.
-func missing(name string) bool { return strings.Contains(name, "missing") }
+// namedMissing reports whether a name asks the simulator to treat its resource as absent.
+func namedMissing(name string) bool { return strings.Contains(name, "missing") }
 
 func digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return hex.EncodeToString(sum[:])
 }
 
-// idFor returns the lasting ID of a part of the fixed world.
+// idFor returns the stable ID of a resource that every account has, such as a VPC, subnet or image.
 func (r region) idFor(prefix string, name ...string) string {
 	return prefix + "-0" + digest(append([]string{r.account.Name, r.name, prefix}, name...)...)[:16]
 }
 
-// serialID scatters serial numbers, so that the order of IDs says nothing. An odd
-// multiplier keeps them distinct.
+// serialID makes an ID from a serial number, scrambled so that IDs do not sort in order of creation. An
+// odd multiplier keeps the IDs distinct.
 func serialID(prefix string, serial uint64) string {
 	return fmt.Sprintf("%s-0%016x", prefix, serial*0x9e3779b97f4a7c15)
 }
@@ -78,8 +78,8 @@ const (
 // index into them, so they are only ever appended to.
 var zoneSuffixes = append(strings.Split("abcdefghijklmnopqrstuvwxyz", ""), wavelengthSuffix, localSuffix)
 
-// usualZones are those that show when a request names none.
-func (r region) usualZones() []string { return []string{r.name + "a", r.name + "b", r.name + "c"} }
+// defaultZones returns the zones that a request sees when it names none.
+func (r region) defaultZones() []string { return []string{r.name + "a", r.name + "b", r.name + "c"} }
 
 // zoneIndex returns -1 for a zone that is not in the region.
 func (r region) zoneIndex(zone string) int {
@@ -123,7 +123,7 @@ type zonesReply struct {
 
 func (r region) describeZones(in zonesInput) (out zonesReply, _ *apiError) {
 	if len(in.ZoneName) == 0 {
-		in.ZoneName = r.usualZones()
+		in.ZoneName = r.defaultZones()
 	}
 	for _, zone := range in.ZoneName {
 		if err := r.checkZone(zone); err != nil {
@@ -153,7 +153,7 @@ func (k idKind) check(ids ...string) *apiError {
 		if !strings.HasPrefix(id, k.prefix) {
 			return refuse(k.malformed, "Invalid id: %q (expecting \"%s...\")", id, k.prefix)
 		}
-		if missing(id) {
+		if namedMissing(id) {
 			return k.absent(id)
 		}
 	}

@@ -93,8 +93,8 @@ func reasonFor(change cloudsim.Change) *reasonXML {
 	return &reasonXML{code, code + ": " + text}
 }
 
-// A rendering is an instance's XML, and the reservation that it goes in.
-type rendering struct {
+// An encodedInstance is an instance's XML, and the ID of the reservation that the instance belongs to.
+type encodedInstance struct {
 	reservation string
 	xml         encodedXML
 }
@@ -103,16 +103,16 @@ type encodedXML struct {
 	Content []byte `xml:",innerxml"`
 }
 
-func (r region) rendered(s sighting) rendering {
-	return r.renderings.Of(s.Instance, s.change, func() rendering {
+func (r region) encodeInstance(s seenInstance) encodedInstance {
+	return r.xmlCache.Of(s.Instance, s.change, func() encodedInstance {
 		detail := detailOf(s.Instance)
 		whole, _ := xml.Marshal(r.render(s, detail)) // plain data always encodes
 		content := whole[bytes.IndexByte(whole, '>')+1 : bytes.LastIndexByte(whole, '<')]
-		return rendering{detail.Reservation, encodedXML{bytes.Clone(content)}}
+		return encodedInstance{detail.Reservation, encodedXML{bytes.Clone(content)}}
 	})
 }
 
-func (r region) render(s sighting, detail launchDetail) instanceXML {
+func (r region) render(s seenInstance, detail launchDetail) instanceXML {
 	x := instanceXML{
 		ID:          s.ID,
 		Image:       detail.Image,
@@ -141,7 +141,7 @@ func (r region) render(s sighting, detail launchDetail) instanceXML {
 }
 
 // lastBoot is EC2's launch time, which moves with every start.
-func (s sighting) lastBoot() (at time.Time) {
+func (s seenInstance) lastBoot() (at time.Time) {
 	for _, c := range s.Timeline {
 		if c.State == cloudsim.Pending && !c.At.After(s.change.At) {
 			at = c.At
@@ -150,7 +150,7 @@ func (s sighting) lastBoot() (at time.Time) {
 	return at
 }
 
-func (r region) renderNetwork(x *instanceXML, s sighting, detail launchDetail) {
+func (r region) renderNetwork(x *instanceXML, s seenInstance, detail launchDetail) {
 	x.VPC, x.Subnet = r.idFor("vpc"), detail.Subnet
 	x.PrivateIP, x.PrivateDNS = s.PrivateIP, s.NodeName
 	x.Interface = &interfaceXML{Status: "in-use", PrivateIP: s.PrivateIP, Address: s.PrivateIP, Primary: true}

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// launchDetail is what the model keeps of a launch besides its own fields.
+// launchDetail is what the simulator keeps of a launch, in the instance's Detail.
 type launchDetail struct {
 	// Request is a digest of the parameters, for telling a replay from a mismatch.
 	Request     string `json:"request"`
@@ -43,12 +43,12 @@ func (r region) runInstances(in runInput) (reservationXML, *apiError) {
 	out := reservationXML{ID: detailOf(instances[0]).Reservation}
 	for _, i := range instances {
 		change, _ := i.Seen(cloudsim.Truth, r.model.Now())
-		out.Instances = append(out.Instances, r.rendered(sighting{i, change}).xml)
+		out.Instances = append(out.Instances, r.encodeInstance(seenInstance{i, change}).xml)
 	}
 	return out, nil
 }
 
-// launchOnce returns the instances of the request's token, launching them if it is new.
+// launchOnce returns the instances of the request's token, and launches them if the token is new.
 func (r region) launchOnce(in runInput) ([]cloudsim.Instance, *apiError) {
 	zone, err := r.zoneFor(in)
 	if err != nil {
@@ -58,31 +58,31 @@ func (r region) launchOnce(in runInput) ([]cloudsim.Instance, *apiError) {
 		if detailOf(earlier[0]).Request != in.digest() {
 			return nil, errTokenMismatch
 		}
-		if !slices.ContainsFunc(earlier, func(i cloudsim.Instance) bool {
-			return i.State(r.model.Now()) != cloudsim.Terminated
-		}) {
-			return nil, refuse(
-				"IdempotentInstanceTerminated",
-				"The client token you have provided is associated with a terminated instance. Please provide a different client token.",
-			)
+		live := func(i cloudsim.Instance) bool { return i.State(r.model.Now()) != cloudsim.Terminated }
+		if !slices.ContainsFunc(earlier, live) {
+			return nil, refuse("IdempotentInstanceTerminated",
+				"The client token you have provided is associated with a terminated instance. "+
+					"Please provide a different client token.")
 		}
 		return earlier, nil
 	}
-	tags, err := tagsAtBirth(in.TagSpecification, "instance", "volume", "network-interface", "spot-instances-request")
+	tags, err := tagsAtCreation(in.TagSpecification,
+		"instance", "volume", "network-interface", "spot-instances-request")
 	if err := cmp.Or(err, in.check(zone), r.checkHostFits(in, zone)); err != nil {
 		return nil, err
 	}
 	return r.launch(in, zone, tags)
 }
 
-// launchedWith looks within one zone only: the same token launches again in another.
+// launchedWith returns the instances that a token has launched in one zone. The same token launches again
+// in another zone.
 func (r region) launchedWith(token, zone string) []cloudsim.Instance {
 	return r.instances(func(i *cloudsim.Instance) bool {
 		return token != "" && i.Token == token && i.Zone == zone
 	})
 }
 
-// launch starts as many instances as it can up to MaxCount, or none.
+// launch starts as many instances as it can up to MaxCount, or none if MinCount do not fit.
 func (r region) launch(in runInput, zone string, tags map[string]string) ([]cloudsim.Instance, *apiError) {
 	detail := launchDetail{
 		Request:     in.digest(),
@@ -92,15 +92,15 @@ func (r region) launch(in runInput, zone string, tags map[string]string) ([]clou
 		Host:        in.Placement.HostID,
 		Volumes:     in.volumes(),
 	}
-	if err := r.model.CheckRoom(cloudsim.Instance{Account: r.account, Zone: zone, Type: in.InstanceType},
-		in.MinCount); err != nil {
-		return nil, in.shortage(err, zone)
+	wanted := cloudsim.Instance{Account: r.account, Zone: zone, Type: in.InstanceType}
+	if err := r.model.CheckRoom(wanted, in.MinCount); err != nil {
+		return nil, in.launchRefusal(err, zone)
 	}
 	var started []cloudsim.Instance
 	for detail.Index = range in.MaxCount {
 		i, err := r.model.Launch(r.newInstance(in, zone, tags, detail))
 		if err != nil && len(started) == 0 {
-			return nil, in.shortage(err, zone)
+			return nil, in.launchRefusal(err, zone)
 		}
 		if err != nil {
 			break
@@ -112,7 +112,7 @@ func (r region) launch(in runInput, zone string, tags map[string]string) ([]clou
 
 func (in runInput) spot() bool { return in.InstanceMarketOptions.MarketType == "spot" }
 
-func (in runInput) shortage(err error, zone string) *apiError {
+func (in runInput) launchRefusal(err error, zone string) *apiError {
 	switch {
 	case errors.Is(err, cloudsim.ErrNoCapacity):
 		return &apiError{http.StatusInternalServerError, "InsufficientInstanceCapacity",
@@ -121,14 +121,13 @@ func (in runInput) shortage(err error, zone string) *apiError {
 	case in.spot():
 		return refuse("MaxSpotInstanceCountExceeded", "Max spot instance count exceeded")
 	}
-	return refuse(
-		"VcpuLimitExceeded",
-		"You have requested more vCPU capacity than your current vCPU limit allows for the instance bucket that the specified instance type belongs to.",
-	)
+	return refuse("VcpuLimitExceeded", "You have requested more vCPU capacity than your current vCPU limit allows "+
+		"for the instance bucket that the specified instance type belongs to.")
 }
 
 func (r region) newInstance(in runInput, zone string, tags map[string]string, detail launchDetail) cloudsim.Instance {
-	serial, nic := r.model.Serial(), in.primary()
+	serial := r.model.Serial()
+	nic := in.primary()
 	id, ip := serialID("i", serial), cloudsim.PrivateIP(serial)
 	hostname := "ip-" + strings.ReplaceAll(ip, ".", "-")
 	if in.PrivateDNSNameOptions.HostnameType == "resource-name" {
@@ -170,8 +169,8 @@ type Original struct {
 	Tags map[string]string
 }
 
-// LaunchOriginal launches an instance with the cluster's tag, a Name tag, a
-// random client token and none of Muster's marks.
+// LaunchOriginal launches an instance with the cluster's tag, a Name tag, a random client token and none
+// of Muster's tags.
 func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error) {
 	r := region{model: model, account: awsAccount(cmp.Or(o.Account, cloudsim.DefaultAccount)),
 		name: cmp.Or(o.Region, "us-east-1")}
@@ -182,10 +181,11 @@ func LaunchOriginal(model *cloudsim.Model, o Original) (cloudsim.Instance, error
 		ImageID:      r.idFor("ami"),
 		InstanceType: cmp.Or(o.Type, "m6i.xlarge"),
 	}
-	zone := cmp.Or(o.Zone, r.usualZones()[0])
+	zone := cmp.Or(o.Zone, r.defaultZones()[0])
 	tags, refusal := withTags(o.Tags, []tag{{"Name", o.Name}, {"kubernetes.io/cluster/" + o.ClusterID, "owned"}})
 	var started []cloudsim.Instance
-	if refusal = cmp.Or(refusal, r.checkZone(zone)); refusal == nil {
+	refusal = cmp.Or(refusal, r.checkZone(zone))
+	if refusal == nil {
 		started, refusal = r.launch(in, zone, tags)
 	}
 	if refusal != nil {

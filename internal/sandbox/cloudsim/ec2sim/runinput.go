@@ -99,7 +99,7 @@ func (in runInput) primary() interfaceInput {
 func (r region) zoneFor(in runInput) (string, *apiError) {
 	asked, subnet := in.Placement.AvailabilityZone, in.primary().SubnetID
 	if subnet == "" {
-		zone := cmp.Or(asked, r.usualZones()[0])
+		zone := cmp.Or(asked, r.defaultZones()[0])
 		return zone, r.checkZone(zone)
 	}
 	if err := subnetIDs.check(subnet); err != nil {
@@ -107,13 +107,9 @@ func (r region) zoneFor(in runInput) (string, *apiError) {
 	}
 	zone := r.zoneOfSubnet(subnet)
 	if asked != "" && asked != zone {
-		return "", refuse(
-			"InvalidParameterValue",
+		return "", refuse("InvalidParameterValue",
 			"Value (%s) for parameter availabilityZone is invalid. Subnet '%s' is in the availability zone %s",
-			asked,
-			subnet,
-			zone,
-		)
+			asked, subnet, zone)
 	}
 	return zone, nil
 }
@@ -137,26 +133,28 @@ func (in runInput) checkBasics() *apiError {
 		return refuse("InvalidParameterValue", "Invalid BASE64 encoding of user data.")
 	case len(userData) > maxUserData:
 		return refuse("InvalidParameterValue", "User data is limited to %d bytes", maxUserData)
-	case in.KeyName != nil && (*in.KeyName == "" || missing(*in.KeyName)):
+	case in.KeyName != nil && !keyPairExists(*in.KeyName):
 		return refuse("InvalidKeyPair.NotFound", "The key pair '%s' does not exist", *in.KeyName)
 	case in.IamInstanceProfile.Name != "" && in.IamInstanceProfile.ARN != "":
 		return refuse("InvalidParameterCombination",
 			"The parameter 'iamInstanceProfile.name' may not be used in combination with 'iamInstanceProfile.arn'")
-	case missing(profile):
+	case namedMissing(profile):
 		return refuse("InvalidParameterValue",
 			"Value (%s) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name", profile)
 	}
 	return nil
 }
 
+func keyPairExists(name string) bool { return name != "" && !namedMissing(name) }
+
 func (in runInput) checkNetwork(zone string) *apiError {
-	nic, wavelength := in.primary(), zoneType(zone) == "wavelength-zone"
+	nic := in.primary()
+	wavelength := zoneType(zone) == "wavelength-zone"
+	hasInstanceLevelNetwork := in.SubnetID != "" || len(in.SecurityGroupID) > 0
 	switch {
-	case len(in.NetworkInterface) > 0 && (in.SubnetID != "" || len(in.SecurityGroupID) > 0):
-		return refuse(
-			"InvalidParameterCombination",
-			"Network interfaces and an instance-level subnet ID or security groups may not be specified on the same request",
-		)
+	case len(in.NetworkInterface) > 0 && hasInstanceLevelNetwork:
+		return refuse("InvalidParameterCombination", "Network interfaces and an instance-level subnet ID "+
+			"or security groups may not be specified on the same request")
 	case nic.DeviceIndex == nil || *nic.DeviceIndex != 0:
 		return refuse("InvalidParameterValue",
 			"When specifying network interfaces, you must include a device at index 0.")
@@ -196,10 +194,12 @@ func (d deviceInput) check() *apiError {
 		return nil
 	}
 	provisioned := ebs.VolumeType == "io1" || ebs.VolumeType == "io2"
+	sizeInRange := ebs.VolumeSize != nil && *ebs.VolumeSize >= 1 && *ebs.VolumeSize <= 65536
+	keyUsable := ebs.KMSKeyID != nil && *ebs.KMSKeyID != "" && ebs.Encrypted
 	switch {
 	case ebs.VolumeSize == nil && d.DeviceName != rootDevice:
 		return required("size or snapshotId")
-	case ebs.VolumeSize != nil && (*ebs.VolumeSize < 1 || *ebs.VolumeSize > 65536):
+	case ebs.VolumeSize != nil && !sizeInRange:
 		return refuse("InvalidBlockDeviceMapping", "Volume of size %dGB is out of range", *ebs.VolumeSize)
 	case ebs.IOPS == nil && provisioned:
 		return refuse("InvalidParameterCombination", "The parameter iops must be specified for %s volumes.",
@@ -212,7 +212,7 @@ func (d deviceInput) check() *apiError {
 	case ebs.Throughput != nil && ebs.VolumeType != "gp3":
 		return refuse("InvalidParameterCombination", "The throughput parameter is not supported for %s volumes.",
 			ebs.VolumeType)
-	case ebs.KMSKeyID != nil && (*ebs.KMSKeyID == "" || !ebs.Encrypted):
+	case ebs.KMSKeyID != nil && !keyUsable:
 		return refuse("InvalidParameterDependency",
 			"The parameter KmsKeyId requires a value, and the parameter Encrypted to be set.")
 	}
@@ -221,28 +221,31 @@ func (d deviceInput) check() *apiError {
 
 func (in runInput) checkPlacement() *apiError {
 	p := in.Placement
+	hasHostSettings := p.HostID != "" || p.Affinity != ""
 	switch {
-	case missing(p.GroupName):
+	case namedMissing(p.GroupName):
 		return refuse("InvalidPlacementGroup.Unknown", "The placement group '%s' is unknown.", p.GroupName)
 	case p.PartitionNumber != 0 && p.GroupName == "":
 		return refuse("InvalidParameterCombination", "A partition number needs a placement group")
-	case p.Tenancy != "host" && (p.HostID != "" || p.Affinity != ""):
+	case p.Tenancy != "host" && hasHostSettings:
 		return refuse("InvalidParameterCombination", "A host ID or affinity needs the tenancy 'host'")
 	}
 	return nil
 }
 
 func (in runInput) checkMarket() *apiError {
-	market, reservation := in.InstanceMarketOptions, in.CapacityReservationSpecification.CapacityReservationTarget
+	market := in.InstanceMarketOptions
+	reservation := in.CapacityReservationSpecification.CapacityReservationTarget
 	if spot := market.SpotOptions; spot != nil && spot.MaxPrice != nil {
 		if price, err := strconv.ParseFloat(*spot.MaxPrice, 64); err != nil || price <= 0 {
 			return invalidValue("MaxPrice", *spot.MaxPrice)
 		}
 	}
+	usesReservationOrHost := reservation != nil || in.Placement.Tenancy == "host"
 	switch {
 	case market.SpotOptions != nil && market.MarketType != "spot":
 		return refuse("InvalidParameterCombination", "Spot options need the market type 'spot'")
-	case market.MarketType == "spot" && (reservation != nil || in.Placement.Tenancy == "host"):
+	case market.MarketType == "spot" && usesReservationOrHost:
 		return refuse("InvalidParameterCombination",
 			"Spot Instances cannot use a Capacity Reservation or a Dedicated Host")
 	case market.MarketType == "capacity-block" && reservation == nil:

@@ -54,9 +54,9 @@ func withTags(old map[string]string, list []tag) (map[string]string, *apiError) 
 	return tags, nil
 }
 
-// tagsAtBirth checks the specifications, and returns the tags for the first of
-// the resource types that the action creates.
-func tagsAtBirth(specs []tagSpecification, creates ...string) (map[string]string, *apiError) {
+// tagsAtCreation checks the tag specifications of an action that creates the resource types in creates, and
+// returns the tags for the first of those types.
+func tagsAtCreation(specs []tagSpecification, creates ...string) (map[string]string, *apiError) {
 	var own map[string]string
 	for _, spec := range specs {
 		if !slices.Contains(creates, spec.ResourceType) {

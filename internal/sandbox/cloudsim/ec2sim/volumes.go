@@ -8,13 +8,13 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// A Volume comes and goes with its instance.
+// A Volume is an EBS volume, which is created and deleted with its instance.
 type Volume struct {
 	Device string            `json:"device"`
 	Tags   map[string]string `json:"tags,omitempty"`
 }
 
-// Volumes returns those that an instance was launched with, the root first.
+// Volumes returns the volumes that an instance was launched with, the root volume first.
 func Volumes(i cloudsim.Instance) []Volume { return detailOf(i).Volumes }
 
 func (in runInput) volumes() []Volume {
@@ -33,7 +33,7 @@ func (in runInput) volumes() []Volume {
 	return volumes
 }
 
-// serialDigits is how much of an instance's ID its volumes' IDs end with.
+// serialDigits is how many characters at the end of a volume's ID come from its instance's ID.
 const serialDigits = 16
 
 func volumeID(instance string, n int) string {

@@ -52,9 +52,9 @@ func accountNamed(name string) cloudsim.Account {
 	return cloudsim.Account{Cloud: cloudsim.GCP, Name: name}
 }
 
-func (f *front) Credentials(account string) map[string][]byte {
-	private := f.privateKey(account)
-	issuedKeys.Store(f.model.Secret(accountNamed(account)), private)
+func (sim *simulator) Credentials(account string) map[string][]byte {
+	private := sim.privateKey(account)
+	issuedKeys.Store(sim.model.Secret(accountNamed(account)), private)
 	der, _ := x509.MarshalPKCS8PrivateKey(private) // it is a valid RSA key
 	key, _ := json.Marshal(map[string]string{
 		"type":         "service_account",
@@ -66,21 +66,21 @@ func (f *front) Credentials(account string) map[string][]byte {
 	return map[string][]byte{"service_account.json": key}
 }
 
-// issuedKeys saves deriving a key again, by account secret. Only Credentials
-// adds to it, so requests cannot make it grow.
+// issuedKeys caches the derived keys by account secret. Only Credentials adds to the cache, so requests
+// cannot make it grow.
 var issuedKeys sync.Map
 
-func (f *front) privateKey(account string) *rsa.PrivateKey {
-	secret := f.model.Secret(accountNamed(account))
+func (sim *simulator) privateKey(account string) *rsa.PrivateKey {
+	secret := sim.model.Secret(accountNamed(account))
 	if key, ok := issuedKeys.Load(secret); ok {
 		return key.(*rsa.PrivateKey)
 	}
 	return deriveKey(secret)
 }
 
-// deriveKey gives the same key for the same secret, which crypto/rsa will not, so
-// that the model need not store it. It is the shortest key that Go accepts,
-// because it guards nothing real.
+// deriveKey always gives the same key for the same secret, so that the model need not store keys.
+// crypto/rsa cannot generate keys deterministically. The key is the shortest that Go accepts, because it
+// guards nothing real.
 func deriveKey(secret string) *rsa.PrivateKey {
 	const exponent, primeBytes = 65537, 64
 	random := rand.NewChaCha8(sha256.Sum256([]byte(secret)))
@@ -106,26 +106,27 @@ func deriveKey(secret string) *rsa.PrivateKey {
 	return key
 }
 
-// sign returns a token that needs no record, so it outlives a restart.
+// sign returns a token that can be verified without a stored record, so the token stays valid after a
+// restart.
 func sign(model *cloudsim.Model, kind, account string) string {
 	mac := hmac.New(sha256.New, []byte(model.Secret(accountNamed(account))))
 	mac.Write([]byte(kind))
 	return base64.RawURLEncoding.EncodeToString([]byte(account)) + "." + hex.EncodeToString(mac.Sum(nil))
 }
 
-func (f *front) verify(token, kind string) (cloudsim.Account, bool) {
+func (sim *simulator) verify(token, kind string) (cloudsim.Account, bool) {
 	encoded, _, _ := strings.Cut(token, ".")
 	name, err := base64.RawURLEncoding.DecodeString(encoded)
-	ok := err == nil && hmac.Equal([]byte(token), []byte(sign(f.model, kind, string(name))))
+	ok := err == nil && hmac.Equal([]byte(token), []byte(sign(sim.model, kind, string(name))))
 	return accountNamed(string(name)), ok
 }
 
-func (f *front) authenticate(r *http.Request) (cloudsim.Account, bool) {
-	return f.verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), accessToken)
+func (sim *simulator) authenticate(r *http.Request) (cloudsim.Account, bool) {
+	return sim.verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), accessToken)
 }
 
-// grantToken trades an assertion signed by a service account's key.
-func (f *front) grantToken(w http.ResponseWriter, r *http.Request) {
+// grantToken issues an access token for an assertion that a service account's key has signed.
+func (sim *simulator) grantToken(w http.ResponseWriter, r *http.Request) {
 	if r.PostFormValue("grant_type") != "urn:ietf:params:oauth:grant-type:jwt-bearer" {
 		denyToken(w, "unsupported_grant_type", "Invalid grant_type.")
 		return
@@ -142,7 +143,7 @@ func (f *front) grantToken(w http.ResponseWriter, r *http.Request) {
 		if Email(account) != claims.Issuer {
 			return nil, errors.New("account not found")
 		}
-		return &f.privateKey(account).PublicKey, nil
+		return &sim.privateKey(account).PublicKey, nil
 	}, jwt.WithValidMethods([]string{"RS256"}), jwt.WithExpirationRequired())
 	switch {
 	case err != nil:
@@ -150,13 +151,13 @@ func (f *front) grantToken(w http.ResponseWriter, r *http.Request) {
 	case claims.Scope == "":
 		denyToken(w, "invalid_scope", "Invalid OAuth scope or ID token audience provided.")
 	default:
-		f.issueToken(w, account)
+		sim.issueToken(w, account)
 	}
 }
 
 // exchangeToken is the Security Token Service.
-func (f *front) exchangeToken(w http.ResponseWriter, r *http.Request) {
-	account, ok := f.verify(r.PostFormValue("subject_token"), subjectToken)
+func (sim *simulator) exchangeToken(w http.ResponseWriter, r *http.Request) {
+	account, ok := sim.verify(r.PostFormValue("subject_token"), subjectToken)
 	switch {
 	case r.PostFormValue("grant_type") != "urn:ietf:params:oauth:grant-type:token-exchange":
 		denyToken(w, "unsupported_grant_type", "Invalid grant_type.")
@@ -165,13 +166,13 @@ func (f *front) exchangeToken(w http.ResponseWriter, r *http.Request) {
 	case !ok:
 		denyToken(w, "invalid_grant", "Unable to verify the ID Token signature.")
 	default:
-		f.issueToken(w, account.Name)
+		sim.issueToken(w, account.Name)
 	}
 }
 
 // impersonate is the IAM Credentials API's generateAccessToken.
-func (f *front) impersonate(w http.ResponseWriter, r *http.Request) {
-	account, ok := f.authenticate(r)
+func (sim *simulator) impersonate(w http.ResponseWriter, r *http.Request) {
+	account, ok := sim.authenticate(r)
 	switch {
 	case !ok:
 		unauthenticated().write(w)
@@ -181,18 +182,18 @@ func (f *front) impersonate(w http.ResponseWriter, r *http.Request) {
 	default:
 		// The caller compares the expiry with its own clock, not the model's.
 		writeJSON(w, http.StatusOK, map[string]string{
-			"accessToken": sign(f.model, accessToken, account.Name),
+			"accessToken": sign(sim.model, accessToken, account.Name),
 			"expireTime":  time.Now().Add(tokenLifetime).UTC().Format(time.RFC3339),
 		})
 	}
 }
 
-func (f *front) issueToken(w http.ResponseWriter, account string) {
+func (sim *simulator) issueToken(w http.ResponseWriter, account string) {
 	writeJSON(w, http.StatusOK, struct {
 		Token     string  `json:"access_token"`
 		Type      string  `json:"token_type"`
 		ExpiresIn float64 `json:"expires_in"`
-	}{sign(f.model, accessToken, account), "Bearer", tokenLifetime.Seconds()})
+	}{sign(sim.model, accessToken, account), "Bearer", tokenLifetime.Seconds()})
 }
 
 func denyToken(w http.ResponseWriter, code, description string) {

@@ -17,8 +17,8 @@ import (
 
 // The Kinds of the model's resources that make up load balancers.
 const (
-	// MemberKind is an instance's place in a target pool or an instance group.
-	// Its ID is the relative names of the two, joined by a slash.
+	// MemberKind is an instance's membership of a target pool or an instance group. Its ID is the relative
+	// name of the pool or group, a slash, and the relative name of the instance.
 	MemberKind = "member"
 	// GroupKind is an instance group.
 	GroupKind = "instance-group"
@@ -30,31 +30,32 @@ const (
 var instancePath = regexp.MustCompile(`^projects/[^/]+/zones/([^/]+)-[a-z]/instances/[^/]+$`)
 
 // members returns the links of the instances in a pool or a group.
-func (f *front) members(s scope, holder string) []string {
+func (sim *simulator) members(s scope, poolOrGroup string) []string {
 	var links []string
-	for _, r := range f.children(s, MemberKind, holder) {
-		links = append(links, linkPrefix+strings.TrimPrefix(r.ID, holder+"/"))
+	for _, r := range sim.children(s, MemberKind, poolOrGroup) {
+		links = append(links, linkPrefix+strings.TrimPrefix(r.ID, poolOrGroup+"/"))
 	}
 	return links
 }
 
-// standing returns the relative name of something that every region has.
-func (r *request) standing(collection string) (string, *refusal) {
+// implicitResource returns the relative name of the addressed resource, in a collection where every name exists
+// without being created.
+func (r *request) implicitResource(collection string) (string, *refusal) {
 	name := r.path(collection, r.PathValue("name"))
-	if missing(name) {
+	if namedMissing(name) {
 		return "", notFound(name)
 	}
 	return name, nil
 }
 
-func (f *front) getPool(r *request) (proto.Message, *refusal) {
-	pool, refused := r.standing("targetPools")
+func (sim *simulator) getPool(r *request) (proto.Message, *refusal) {
+	pool, refused := r.implicitResource("targetPools")
 	if refused != nil {
 		return nil, refused
 	}
 	return &computepb.TargetPool{
 		Kind: new("compute#targetPool"), Name: new(path.Base(pool)), SelfLink: new(linkPrefix + pool),
-		Instances: f.members(r.scope, pool),
+		Instances: sim.members(r.scope, pool),
 	}, nil
 }
 
@@ -69,8 +70,8 @@ type referenceList interface {
 type memberEdit func(instance, memberID string) *refusal
 
 // editMembers applies an edit to each instance that the body names.
-func (f *front) editMembers(
-	r *request, holder, kind string, body referenceList, edit memberEdit,
+func (sim *simulator) editMembers(
+	r *request, poolOrGroup, kind string, body referenceList, edit memberEdit,
 ) (proto.Message, *refusal) {
 	if refused := r.decode(body); refused != nil {
 		return nil, refused
@@ -81,41 +82,41 @@ func (f *front) editMembers(
 			return nil, invalid("resource.instances[0].instance", ref.GetInstance(),
 				"Must be an instance in the same region.")
 		}
-		if refused := edit(instance, holder+"/"+instance); refused != nil {
+		if refused := edit(instance, poolOrGroup+"/"+instance); refused != nil {
 			return nil, refused
 		}
 	}
-	return f.accepted(r.scope, kind, holder), nil
+	return sim.recordAccepted(r.scope, kind, poolOrGroup), nil
 }
 
-// addToPool stores links, whether or not they lead anywhere. A link outlives its
-// instance, so it is a side resource.
-func (f *front) addToPool(r *request) (proto.Message, *refusal) {
-	return f.editPool(r, "AddInstance", &computepb.TargetPoolsAddInstanceRequest{}, func(id string) {
-		f.model.Put(cloudsim.Resource{Account: r.account, Kind: MemberKind, ID: id, Side: true})
+// addToPool stores links to instances, whether or not those instances exist. A link outlives its instance,
+// so the link is a side resource.
+func (sim *simulator) addToPool(r *request) (proto.Message, *refusal) {
+	return sim.editPool(r, "AddInstance", &computepb.TargetPoolsAddInstanceRequest{}, func(id string) {
+		sim.model.Put(cloudsim.Resource{Account: r.account, Kind: MemberKind, ID: id, Side: true})
 	})
 }
 
-func (f *front) removeFromPool(r *request) (proto.Message, *refusal) {
-	return f.editPool(r, "RemoveInstance", &computepb.TargetPoolsRemoveInstanceRequest{}, func(id string) {
-		f.model.Delete(r.account, MemberKind, id)
+func (sim *simulator) removeFromPool(r *request) (proto.Message, *refusal) {
+	return sim.editPool(r, "RemoveInstance", &computepb.TargetPoolsRemoveInstanceRequest{}, func(id string) {
+		sim.model.Delete(r.account, MemberKind, id)
 	})
 }
 
-func (f *front) editPool(
+func (sim *simulator) editPool(
 	r *request, kind string, body referenceList, edit func(memberID string),
 ) (proto.Message, *refusal) {
-	pool, refused := r.standing("targetPools")
+	pool, refused := r.implicitResource("targetPools")
 	if refused != nil {
 		return nil, refused
 	}
-	return f.editMembers(r, pool, kind, body, func(_, memberID string) *refusal {
+	return sim.editMembers(r, pool, kind, body, func(_, memberID string) *refusal {
 		edit(memberID)
 		return nil
 	})
 }
 
-func (f *front) insertGroup(r *request) (proto.Message, *refusal) {
+func (sim *simulator) insertGroup(r *request) (proto.Message, *refusal) {
 	body := &computepb.InstanceGroup{}
 	if refused := r.decode(body); refused != nil {
 		return nil, refused
@@ -124,24 +125,24 @@ func (f *front) insertGroup(r *request) (proto.Message, *refusal) {
 		return nil, refused
 	}
 	group := r.path("instanceGroups", body.GetName())
-	if _, taken := f.model.Get(r.account, GroupKind, group); taken {
+	if _, taken := sim.model.Get(r.account, GroupKind, group); taken {
 		return nil, alreadyExists(group)
 	}
-	f.model.Put(cloudsim.Resource{Account: r.account, Kind: GroupKind, ID: group, Detail: encode(body)})
-	return f.accepted(r.scope, "compute.instanceGroups.insert", group), nil
+	sim.model.Put(cloudsim.Resource{Account: r.account, Kind: GroupKind, ID: group, Detail: encode(body)})
+	return sim.recordAccepted(r.scope, "compute.instanceGroups.insert", group), nil
 }
 
 // group returns the relative name of the group that the request addresses.
-func (f *front) group(r *request) (string, *refusal) {
+func (sim *simulator) group(r *request) (string, *refusal) {
 	group := r.path("instanceGroups", r.PathValue("name"))
-	if _, ok := f.model.Get(r.account, GroupKind, group); !ok {
+	if _, ok := sim.model.Get(r.account, GroupKind, group); !ok {
 		return "", notFound(group)
 	}
 	return group, nil
 }
 
-func (f *front) listGroup(r *request) (proto.Message, *refusal) {
-	group, refused := f.group(r)
+func (sim *simulator) listGroup(r *request) (proto.Message, *refusal) {
+	group, refused := sim.group(r)
 	if refused != nil {
 		return nil, refused
 	}
@@ -150,9 +151,10 @@ func (f *front) listGroup(r *request) (proto.Message, *refusal) {
 		return nil, refused
 	}
 	var all []*computepb.InstanceWithNamedPorts
-	for _, link := range f.members(r.scope, group) {
-		i, _ := f.find(r.scope, path.Base(link), cloudsim.Truth)
-		if status := statuses[i.State(f.model.Now())]; body.GetInstanceState() != "RUNNING" || status == "RUNNING" {
+	for _, link := range sim.members(r.scope, group) {
+		i, _ := sim.find(r.scope, path.Base(link), cloudsim.Truth)
+		status := statuses[i.State(sim.model.Now())]
+		if body.GetInstanceState() != "RUNNING" || status == "RUNNING" {
 			all = append(all, &computepb.InstanceWithNamedPorts{Instance: &link, Status: &status})
 		}
 	}
@@ -160,69 +162,72 @@ func (f *front) listGroup(r *request) (proto.Message, *refusal) {
 	return &computepb.InstanceGroupsListInstances{Items: items, NextPageToken: next}, refused
 }
 
-func (f *front) addToGroup(r *request) (proto.Message, *refusal) {
-	return f.editGroup(r, "addInstances", &computepb.InstanceGroupsAddInstancesRequest{},
+func (sim *simulator) addToGroup(r *request) (proto.Message, *refusal) {
+	return sim.editGroup(r, "addInstances", &computepb.InstanceGroupsAddInstancesRequest{},
 		func(member cloudsim.Resource, present bool) *refusal {
 			if present {
 				return refuse(http.StatusBadRequest, "memberAlreadyExists",
 					"The resource is already a member of the instance group.")
 			}
-			f.model.Put(member)
+			sim.model.Put(member)
 			return nil
 		})
 }
 
-func (f *front) removeFromGroup(r *request) (proto.Message, *refusal) {
-	return f.editGroup(r, "removeInstances", &computepb.InstanceGroupsRemoveInstancesRequest{},
+func (sim *simulator) removeFromGroup(r *request) (proto.Message, *refusal) {
+	return sim.editGroup(r, "removeInstances", &computepb.InstanceGroupsRemoveInstancesRequest{},
 		func(member cloudsim.Resource, present bool) *refusal {
 			if !present {
 				return refuse(http.StatusBadRequest, "memberNotFound",
 					"The resource is not a member of the instance group.")
 			}
-			f.model.Delete(r.account, MemberKind, member.ID)
+			sim.model.Delete(r.account, MemberKind, member.ID)
 			return nil
 		})
 }
 
-// editGroup takes only instances that exist. Unlike a pool, a group forgets an
-// instance that is deleted.
-func (f *front) editGroup(
+// editGroup accepts only instances that exist. Unlike a pool, a group drops an instance when the instance
+// is deleted.
+func (sim *simulator) editGroup(
 	r *request, kind string, body referenceList, edit func(member cloudsim.Resource, present bool) *refusal,
 ) (proto.Message, *refusal) {
-	group, refused := f.group(r)
+	group, refused := sim.group(r)
 	if refused != nil {
 		return nil, refused
 	}
-	return f.editMembers(r, group, kind, body, func(instance, memberID string) *refusal {
-		i, ok := f.find(r.scope, path.Base(instance), cloudsim.Truth)
+	return sim.editMembers(r, group, kind, body, func(instance, memberID string) *refusal {
+		i, ok := sim.find(r.scope, path.Base(instance), cloudsim.Truth)
 		if !ok || instance != r.path("instances", i.Name) {
 			return notFound(instance)
 		}
-		_, present := f.model.Get(r.account, MemberKind, memberID)
+		_, present := sim.model.Get(r.account, MemberKind, memberID)
 		return edit(cloudsim.Resource{Account: r.account, Kind: MemberKind, ID: memberID, Instance: i.ID}, present)
 	})
 }
 
-func (f *front) backendService(r *request) (*computepb.BackendService, *refusal) {
-	name, refused := r.standing("backendServices")
+func (sim *simulator) backendService(r *request) (*computepb.BackendService, *refusal) {
+	name, refused := r.implicitResource("backendServices")
 	if refused != nil {
 		return nil, refused
 	}
-	stored, _ := f.model.Get(r.account, BackendServiceKind, name)
+	stored, _ := sim.model.Get(r.account, BackendServiceKind, name)
 	service := &computepb.BackendService{}
 	_ = protojson.Unmarshal(stored.Detail, service) // one that nobody changed has no record
 	sum := sha256.Sum256(stored.Detail)
-	service.Kind, service.Name, service.SelfLink = new(
-		"compute#backendService"), new(path.Base(name)), new(linkPrefix+name)
-	service.LoadBalancingScheme, service.Fingerprint = new("INTERNAL"), new(base64.StdEncoding.EncodeToString(sum[:8]))
+	service.Kind = new("compute#backendService")
+	service.Name, service.SelfLink = new(path.Base(name)), new(linkPrefix+name)
+	service.LoadBalancingScheme = new("INTERNAL")
+	service.Fingerprint = new(base64.StdEncoding.EncodeToString(sum[:8]))
 	return service, nil
 }
 
-func (f *front) getBackendService(r *request) (proto.Message, *refusal) { return f.backendService(r) }
+func (sim *simulator) getBackendService(r *request) (proto.Message, *refusal) {
+	return sim.backendService(r)
+}
 
 // patchBackendService replaces the whole list of backends, as a merge patch does.
-func (f *front) patchBackendService(r *request) (proto.Message, *refusal) {
-	service, refused := f.backendService(r)
+func (sim *simulator) patchBackendService(r *request) (proto.Message, *refusal) {
+	service, refused := sim.backendService(r)
 	if refused != nil {
 		return nil, refused
 	}
@@ -235,7 +240,7 @@ func (f *front) patchBackendService(r *request) (proto.Message, *refusal) {
 	}
 	for _, backend := range patch.GetBackends() {
 		group := r.relative(backend.GetGroup())
-		if _, ok := f.model.Get(r.account, GroupKind, group); !ok {
+		if _, ok := sim.model.Get(r.account, GroupKind, group); !ok {
 			return nil, notFound(group)
 		}
 		if mode := backend.GetBalancingMode(); mode != "CONNECTION" {
@@ -246,6 +251,6 @@ func (f *front) patchBackendService(r *request) (proto.Message, *refusal) {
 	}
 	service.Backends = patch.GetBackends()
 	name := r.relative(service.GetSelfLink())
-	f.model.Put(cloudsim.Resource{Account: r.account, Kind: BackendServiceKind, ID: name, Detail: encode(service)})
-	return f.accepted(r.scope, "patch", name), nil
+	sim.model.Put(cloudsim.Resource{Account: r.account, Kind: BackendServiceKind, ID: name, Detail: encode(service)})
+	return sim.recordAccepted(r.scope, "patch", name), nil
 }

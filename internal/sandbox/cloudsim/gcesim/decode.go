@@ -29,8 +29,8 @@ func (r *request) decode(into proto.Message) *refusal {
 	return refused
 }
 
-// fitsEnum checks a string that stands for an enumeration. The API declares
-// these as strings, each beside an enum of the field's name.
+// fitsEnum reports whether a field's value is allowed, if the field stands for an enumeration. The API
+// declares such a field as a string, beside an enum that has the field's name.
 func fitsEnum(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 	if field.Kind() != protoreflect.StringKind || field.IsList() {
 		return true

@@ -1,5 +1,5 @@
-// Package gcesim speaks Compute Engine's REST protocol, and Google's token
-// endpoints, on behalf of the cloud model.
+// Package gcesim simulates Compute Engine's REST API, and Google's token endpoints, on the shared cloud
+// model. Start with routes in gcesim.go, which lists the methods that it serves.
 //
 // Every account has every project, zone, network, image, target pool and
 // backend service that a manifest can name, except those with "missing" in the
@@ -36,7 +36,7 @@ func perMinute(name string, limit float64) cloudsim.Bucket {
 
 const maxBody = 1 << 20
 
-type front struct {
+type simulator struct {
 	*http.ServeMux
 	model *cloudsim.Model
 	// writing serialises the calls that read the model and then change it.
@@ -48,7 +48,7 @@ type front struct {
 type route struct {
 	action, method, path string
 	bucket               cloudsim.Bucket
-	// query lists the parameters that it takes.
+	// query lists the query parameters that the method accepts.
 	query          []string
 	readsInstances bool
 	handle         func(*request) (proto.Message, *refusal)
@@ -59,29 +59,29 @@ type request struct {
 	*http.Request
 	scope
 	body []byte
-	// blind says that it must see no instance.
-	blind bool
+	// emptyReads hides every instance from this request.
+	emptyReads bool
 }
 
-// A scope is where a call acts. A regional or global one has no zone.
+// A scope is where a call acts. A regional or global scope has no zone.
 type scope struct {
 	account               cloudsim.Account
 	project, region, zone string
 }
 
-// New returns the Compute Engine front of the model.
+// New returns the Compute Engine simulator of a model.
 func New(model *cloudsim.Model) cloudsim.Front {
-	f := &front{ServeMux: http.NewServeMux(), model: model}
-	for _, r := range f.routes() {
-		f.HandleFunc(r.method+" /compute/v1/projects/{project}/"+r.path, f.serve(r))
+	sim := &simulator{ServeMux: http.NewServeMux(), model: model}
+	for _, r := range sim.routes() {
+		sim.HandleFunc(r.method+" /compute/v1/projects/{project}/"+r.path, sim.serve(r))
 	}
-	f.HandleFunc("POST /token", f.grantToken)
-	f.HandleFunc("POST /v1/token", f.exchangeToken)
-	f.HandleFunc("POST /v1/projects/-/serviceAccounts/{call}", f.impersonate)
-	return f
+	sim.HandleFunc("POST /token", sim.grantToken)
+	sim.HandleFunc("POST /v1/token", sim.exchangeToken)
+	sim.HandleFunc("POST /v1/projects/-/serviceAccounts/{call}", sim.impersonate)
+	return sim
 }
 
-func (f *front) routes() []route {
+func (sim *simulator) routes() []route {
 	const (
 		get, post = http.MethodGet, http.MethodPost
 		zone      = "zones/{zone}/"
@@ -89,40 +89,40 @@ func (f *front) routes() []route {
 	)
 	paged, once := []string{"filter", "maxResults", "pageToken"}, []string{"requestId"}
 	return []route{
-		{"instances.insert", post, zone + "instances", writes, once, false, f.insertInstance},
-		{"instances.delete", http.MethodDelete, zone + "instances/{name}", writes, nil, false, f.deleteInstance},
-		{"instances.get", get, zone + "instances/{name}", reads, nil, true, f.getInstance},
-		{"instances.aggregatedList", get, "aggregated/instances", heavyReads, paged, true, f.listInstances},
-		{"zoneOperations.list", get, zone + "operations", operationReads, paged, true, f.listOperations},
-		{"zoneOperations.get", get, zone + "operations/{name}", operationReads, nil, false, f.getOperation},
-		{"regionOperations.get", get, region + "operations/{name}", operationReads, nil, false, f.getOperation},
+		{"instances.insert", post, zone + "instances", writes, once, false, sim.insertInstance},
+		{"instances.delete", http.MethodDelete, zone + "instances/{name}", writes, nil, false, sim.deleteInstance},
+		{"instances.get", get, zone + "instances/{name}", reads, nil, true, sim.getInstance},
+		{"instances.aggregatedList", get, "aggregated/instances", heavyReads, paged, true, sim.listInstances},
+		{"zoneOperations.list", get, zone + "operations", operationReads, paged, true, sim.listOperations},
+		{"zoneOperations.get", get, zone + "operations/{name}", operationReads, nil, false, sim.getOperation},
+		{"regionOperations.get", get, region + "operations/{name}", operationReads, nil, false, sim.getOperation},
 		{"machineTypes.get", get, zone + "machineTypes/{name}", reads, nil, false, getMachineType},
 		{"images.get", get, "global/images/{name}", reads, nil, false, getImage},
 		{"imageFamilyViews.get", get, zone + "imageFamilyViews/{name}", reads, nil, false, getImageFamily},
-		{"targetPools.get", get, region + "targetPools/{name}", reads, nil, false, f.getPool},
-		{"targetPools.addInstance", post, region + "targetPools/{name}/addInstance", writes, nil, false, f.addToPool},
+		{"targetPools.get", get, region + "targetPools/{name}", reads, nil, false, sim.getPool},
+		{"targetPools.addInstance", post, region + "targetPools/{name}/addInstance", writes, nil, false, sim.addToPool},
 		{"targetPools.removeInstance", post, region + "targetPools/{name}/removeInstance", writes, nil, false,
-			f.removeFromPool},
-		{"instanceGroups.insert", post, zone + "instanceGroups", writes, nil, false, f.insertGroup},
+			sim.removeFromPool},
+		{"instanceGroups.insert", post, zone + "instanceGroups", writes, nil, false, sim.insertGroup},
 		{"instanceGroups.listInstances", post, zone + "instanceGroups/{name}/listInstances", lists, paged, false,
-			f.listGroup},
+			sim.listGroup},
 		{"instanceGroups.addInstances", post, zone + "instanceGroups/{name}/addInstances", writes, nil, false,
-			f.addToGroup},
+			sim.addToGroup},
 		{"instanceGroups.removeInstances", post, zone + "instanceGroups/{name}/removeInstances", writes, nil, false,
-			f.removeFromGroup},
-		{"regionBackendServices.get", get, region + "backendServices/{name}", reads, nil, false, f.getBackendService},
+			sim.removeFromGroup},
+		{"regionBackendServices.get", get, region + "backendServices/{name}", reads, nil, false, sim.getBackendService},
 		{"regionBackendServices.patch", http.MethodPatch, region + "backendServices/{name}", writes, nil, false,
-			f.patchBackendService},
+			sim.patchBackendService},
 	}
 }
 
-func (*front) Cloud() cloudsim.Cloud { return cloudsim.GCP }
+func (*simulator) Cloud() cloudsim.Cloud { return cloudsim.GCP }
 
-func (*front) NeedsTLS() bool { return false }
+func (*simulator) NeedsTLS() bool { return false }
 
-// Env also turns the controller's own identity off, because the search for one
-// ends at the metadata service.
-func (*front) Env(url, caFile string) map[string]string {
+// Env also turns the controller's default credentials off, because the search for them ends at the
+// metadata service.
+func (*simulator) Env(url, caFile string) map[string]string {
 	env := map[string]string{
 		"MUSTER_GCP_ENDPOINT":            url,
 		"MUSTER_GCP_AUTH_ENDPOINT":       url,
@@ -134,9 +134,9 @@ func (*front) Env(url, caFile string) map[string]string {
 	return env
 }
 
-func (f *front) serve(rt route) http.HandlerFunc {
+func (sim *simulator) serve(rt route) http.HandlerFunc {
 	return func(w http.ResponseWriter, hr *http.Request) {
-		account, ok := f.authenticate(hr)
+		account, ok := sim.authenticate(hr)
 		if !ok {
 			unauthenticated().write(w)
 			return
@@ -155,8 +155,8 @@ func (f *front) serve(rt route) http.HandlerFunc {
 			Token:          hr.URL.Query().Get("requestId"),
 			Buckets:        []cloudsim.Bucket{rt.bucket},
 		}
-		f.model.Serve(w, hr, call, func(w http.ResponseWriter, fault cloudsim.FaultKind) {
-			reply, refused := f.answer(rt, r, fault)
+		sim.model.Serve(w, hr, call, func(w http.ResponseWriter, fault cloudsim.FaultKind) {
+			reply, refused := sim.answer(rt, r, fault)
 			if refused != nil {
 				refused.write(w)
 				return
@@ -167,10 +167,10 @@ func (f *front) serve(rt route) http.HandlerFunc {
 	}
 }
 
-func (f *front) answer(rt route, r *request, fault cloudsim.FaultKind) (proto.Message, *refusal) {
+func (sim *simulator) answer(rt route, r *request, fault cloudsim.FaultKind) (proto.Message, *refusal) {
 	switch fault {
 	case cloudsim.Outage:
-		return nil, backendError(f.model.Now())
+		return nil, backendError(sim.model.Now())
 	case cloudsim.Revoked:
 		return nil, unauthenticated()
 	case cloudsim.Throttle:
@@ -184,10 +184,10 @@ func (f *front) answer(rt route, r *request, fault cloudsim.FaultKind) (proto.Me
 	if refused := r.check(); refused != nil {
 		return nil, refused
 	}
-	r.blind = fault == cloudsim.EmptyReads
+	r.emptyReads = fault == cloudsim.EmptyReads
 	if rt.bucket == writes {
-		f.writing.Lock()
-		defer f.writing.Unlock()
+		sim.writing.Lock()
+		defer sim.writing.Unlock()
 	}
 	return rt.handle(r)
 }

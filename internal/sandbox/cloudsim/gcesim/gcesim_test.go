@@ -35,17 +35,17 @@ type reply struct {
 func (r reply) String() string { return fmt.Sprint(r.Code, " ", r.Status, r.Error.Errors) }
 
 type client struct {
-	t     *testing.T
-	now   time.Time
-	model *cloudsim.Model
-	front cloudsim.Front
-	token string
+	t         *testing.T
+	now       time.Time
+	model     *cloudsim.Model
+	simulator cloudsim.Front
+	token     string
 }
 
 func newClient(t *testing.T) *client {
 	c := &client{t: t, now: time.Unix(1_800_000_000, 0)}
 	c.model = cloudsim.New(c.config(), "key")
-	c.front = gcesim.New(c.model)
+	c.simulator = gcesim.New(c.model)
 	c.signIn(cloudsim.DefaultAccount)
 	return c
 }
@@ -74,7 +74,7 @@ func (c *client) signIn(account string) {
 func (c *client) serve(r *http.Request) reply {
 	c.t.Helper()
 	w := httptest.NewRecorder()
-	c.front.ServeHTTP(w, r)
+	c.simulator.ServeHTTP(w, r)
 	out := reply{Code: w.Code}
 	c.must(json.Unmarshal(w.Body.Bytes(), &out))
 	return out
@@ -147,7 +147,7 @@ func TestARequestIDReplaysItsOutcomeAcrossARestart(t *testing.T) {
 		c.must(err)
 		c.model, err = cloudsim.Load(c.config(), saved)
 		c.must(err)
-		c.front = gcesim.New(c.model)
+		c.simulator = gcesim.New(c.model)
 		if again := c.insert(outcome, requestID, ""); again.Name != first.Name || again.TargetID != first.TargetID {
 			t.Errorf("%s: the replay is %s, want %s", fault, again.Name, first.Name)
 		}

@@ -31,9 +31,10 @@ func Inserted(i cloudsim.Instance) *computepb.Instance {
 	return body
 }
 
-func (f *front) insertInstance(r *request) (proto.Message, *refusal) {
+func (sim *simulator) insertInstance(r *request) (proto.Message, *refusal) {
 	token := r.URL.Query().Get("requestId")
-	if token != "" && (!uuidPattern.MatchString(token) || strings.Trim(token, "0-") == "") {
+	validToken := uuidPattern.MatchString(token) && strings.Trim(token, "0-") != ""
+	if token != "" && !validToken {
 		return nil, invalid("requestId", token, "Must be a valid UUID other than zero.")
 	}
 	in := insertion{r.scope, &computepb.Instance{}}
@@ -41,46 +42,45 @@ func (f *front) insertInstance(r *request) (proto.Message, *refusal) {
 		return nil, refused
 	}
 	if token != "" {
-		for _, op := range f.operations(r.scope, cloudsim.Truth, func(i *cloudsim.Instance) bool {
-			return i.Token == token
-		}) {
+		hasToken := func(i *cloudsim.Instance) bool { return i.Token == token }
+		for _, op := range sim.operations(r.scope, cloudsim.Truth, hasToken) {
 			if op.GetClientOperationId() == token {
 				return op, nil
 			}
 		}
 	}
-	i, err := f.launch(in, token)
+	i, err := sim.launch(in, token)
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return nil, refused
 	}
 	if err != nil {
-		op := f.finishedOperation(r.scope, "insert", r.link("instances", in.GetName()))
-		op.TargetId = new(firstID + f.model.Serial())
+		op := sim.finishedOperation(r.scope, "insert", r.link("instances", in.GetName()))
+		op.TargetId = new(firstID + sim.model.Serial())
 		if token != "" {
 			op.ClientOperationId = &token
 		}
 		failLaunch(op, r.scope, err)
-		return f.record(r.scope, op), nil
+		return sim.record(r.scope, op), nil
 	}
 	return instanceOperation(i, "insert", 0), nil
 }
 
 // launch returns a *refusal, or the model's reason for failing the operation.
-func (f *front) launch(in insertion, token string) (cloudsim.Instance, error) {
+func (sim *simulator) launch(in insertion, token string) (cloudsim.Instance, error) {
 	if refused := in.validate(); refused != nil {
 		return cloudsim.Instance{}, refused
 	}
-	if _, taken := f.find(in.scope, in.GetName(), cloudsim.Truth); taken {
+	if _, taken := sim.find(in.scope, in.GetName(), cloudsim.Truth); taken {
 		return cloudsim.Instance{}, alreadyExists(in.path("instances", in.GetName()))
 	}
 	for n := range in.GetDisks() {
 		disk := in.path("disks", diskName(in.GetName(), n))
-		if _, taken := f.model.Get(in.account, DiskKind, disk); taken {
+		if _, taken := sim.model.Get(in.account, DiskKind, disk); taken {
 			return cloudsim.Instance{}, alreadyExists(disk)
 		}
 	}
-	serial := f.model.Serial()
-	i, err := f.model.Launch(cloudsim.Instance{
+	serial := sim.model.Serial()
+	i, err := sim.model.Launch(cloudsim.Instance{
 		ID:         strconv.FormatUint(firstID+serial, 10),
 		Account:    in.account,
 		Region:     in.region,
@@ -97,24 +97,26 @@ func (f *front) launch(in insertion, token string) (cloudsim.Instance, error) {
 		Detail:     encode(in.Instance),
 	})
 	if err == nil {
-		f.createDisks(in, i)
+		sim.createDisks(in, i)
 	}
 	return i, err
 }
 
-// createDisks ties a disk to the instance unless it is to be kept. A failed
-// insert takes back every disk.
-func (f *front) createDisks(in insertion, i cloudsim.Instance) {
-	doomed := slices.ContainsFunc(i.Timeline, func(c cloudsim.Change) bool { return c.Cause == cloudsim.ByLateFault })
+// createDisks creates the instance's disks. A disk is deleted with the instance if it has autoDelete, or
+// if the insert is going to fail.
+func (sim *simulator) createDisks(in insertion, i cloudsim.Instance) {
+	failsLate := slices.ContainsFunc(i.Timeline, func(c cloudsim.Change) bool {
+		return c.Cause == cloudsim.ByLateFault
+	})
 	for n, disk := range in.GetDisks() {
 		r := cloudsim.Resource{
 			Account: in.account, Kind: DiskKind, ID: in.path("disks", diskName(i.Name, n)),
 			Tags: disk.GetInitializeParams().GetLabels(),
 		}
-		if disk.GetAutoDelete() || doomed {
+		if disk.GetAutoDelete() || failsLate {
 			r.Side, r.Instance = true, i.ID
 		}
-		f.model.Put(r)
+		sim.model.Put(r)
 	}
 }
 
@@ -125,13 +127,13 @@ func diskName(instance string, index int) string {
 	return fmt.Sprintf("%s-%d", instance, index)
 }
 
-// LaunchAsOriginal creates a Machine's instance as OpenShift's own controller
-// would have: with the cluster's label, and no request ID or mark of Muster's.
-// It is in the account's own project and in us-central1-a, like examples/gcp.yaml.
+// LaunchAsOriginal creates a Machine's instance as the original would: with the cluster's label, no
+// request ID and none of Muster's labels. The instance is in the account's own project and in
+// us-central1-a, like examples/gcp.yaml.
 func LaunchAsOriginal(model *cloudsim.Model, account, clusterID, name string) (cloudsim.Instance, error) {
 	s := zoneScope(accountNamed(account), Project(account), "us-central1-a")
 	labels := map[string]string{"kubernetes-io-cluster-" + clusterID: "owned"}
-	return (&front{model: model}).launch(insertion{s, &computepb.Instance{
+	return (&simulator{model: model}).launch(insertion{s, &computepb.Instance{
 		Name:        &name,
 		MachineType: s.link("machineTypes", "n2-standard-4"),
 		Labels:      labels,

@@ -15,8 +15,8 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
-// statuses are Compute Engine's words. It has none for a deleted instance, and
-// one word for stopping and for being deleted.
+// statuses are Compute Engine's names for the states. A deleted instance has no status, and an instance
+// that is being deleted has the same status as one that is stopping.
 var statuses = map[cloudsim.State]string{
 	cloudsim.Pending:     "STAGING",
 	cloudsim.Running:     "RUNNING",
@@ -38,15 +38,15 @@ func scopeOfInstance(i cloudsim.Instance) scope {
 }
 
 // instances returns every instance that the scope ever held, and that keep accepts.
-func (f *front) instances(s scope, keep func(*cloudsim.Instance) bool) []cloudsim.Instance {
+func (sim *simulator) instances(s scope, keep func(*cloudsim.Instance) bool) []cloudsim.Instance {
 	prefix := "gce://" + s.project + "/"
-	return f.model.Instances(func(i *cloudsim.Instance) bool {
-		return keep(i) && i.Account == s.account && strings.HasPrefix(i.ProviderID, prefix) &&
-			(s.zone == "" || i.Zone == s.zone)
+	return sim.model.Instances(func(i *cloudsim.Instance) bool {
+		inZone := s.zone == "" || i.Zone == s.zone
+		return keep(i) && i.Account == s.account && strings.HasPrefix(i.ProviderID, prefix) && inZone
 	})
 }
 
-func every(*cloudsim.Instance) bool { return true }
+func anyInstance(*cloudsim.Instance) bool { return true }
 
 func shown(i cloudsim.Instance, view cloudsim.View, now time.Time) bool {
 	c, ok := i.Seen(view, now)
@@ -54,9 +54,9 @@ func shown(i cloudsim.Instance, view cloudsim.View, now time.Time) bool {
 }
 
 // find returns the latest instance of that name that the view shows.
-func (f *front) find(s scope, name string, view cloudsim.View) (cloudsim.Instance, bool) {
-	all := f.instances(s, func(i *cloudsim.Instance) bool { return i.Name == name })
-	now := f.model.Now()
+func (sim *simulator) find(s scope, name string, view cloudsim.View) (cloudsim.Instance, bool) {
+	all := sim.instances(s, func(i *cloudsim.Instance) bool { return i.Name == name })
+	now := sim.model.Now()
 	for _, i := range slices.Backward(all) {
 		if shown(i, view, now) {
 			return i, true
@@ -65,30 +65,30 @@ func (f *front) find(s scope, name string, view cloudsim.View) (cloudsim.Instanc
 	return cloudsim.Instance{}, false
 }
 
-func (f *front) getInstance(r *request) (proto.Message, *refusal) {
+func (sim *simulator) getInstance(r *request) (proto.Message, *refusal) {
 	name := r.PathValue("name")
 	if refused := checkName("instance", name); refused != nil {
 		return nil, refused
 	}
 	// The time is taken first, so that it cannot be later than the instance's end.
-	now := f.model.Now()
-	i, ok := f.find(r.scope, name, cloudsim.ByID)
-	if !ok || r.blind || !shown(i, cloudsim.ByID, now) {
+	now := sim.model.Now()
+	i, ok := sim.find(r.scope, name, cloudsim.ByID)
+	if !ok || r.emptyReads || !shown(i, cloudsim.ByID, now) {
 		return nil, notFound(r.path("instances", name))
 	}
 	return render(i, cloudsim.ByID, now), nil
 }
 
-func (f *front) listInstances(r *request) (proto.Message, *refusal) {
+func (sim *simulator) listInstances(r *request) (proto.Message, *refusal) {
 	var all []*computepb.Instance
 	scopes := map[string]*computepb.InstancesScopedList{}
-	now := f.model.Now()
+	now := sim.model.Now()
 	zones := map[string]bool{}
-	for _, i := range f.instances(r.scope, every) {
+	for _, i := range sim.instances(r.scope, anyInstance) {
 		zones[i.Zone] = true
-		if !r.blind && shown(i, cloudsim.BySearch, now) {
+		if !r.emptyReads && shown(i, cloudsim.BySearch, now) {
 			seen, _ := i.Seen(cloudsim.BySearch, now)
-			all = append(all, f.listed.Of(i, seen, func() *computepb.Instance {
+			all = append(all, sim.listed.Of(i, seen, func() *computepb.Instance {
 				return render(i, cloudsim.BySearch, now)
 			}))
 		}
@@ -108,17 +108,17 @@ func (f *front) listInstances(r *request) (proto.Message, *refusal) {
 		NextPageToken: next}, refused
 }
 
-func (f *front) deleteInstance(r *request) (proto.Message, *refusal) {
+func (sim *simulator) deleteInstance(r *request) (proto.Message, *refusal) {
 	name := r.PathValue("name")
-	i, ok := f.find(r.scope, name, cloudsim.Truth)
+	i, ok := sim.find(r.scope, name, cloudsim.Truth)
 	if ok && Inserted(i).GetDeletionProtection() {
 		return nil, refuse(http.StatusBadRequest, "invalidResourceUsage",
 			"Invalid resource usage: 'Resource cannot be deleted if it's protected against deletion.'.")
 	}
-	if ok && f.model.Terminate(i.ID, cloudsim.ByAPI) == nil {
-		i, _ = f.model.Instance(i.ID)
-		if step := slices.IndexFunc(i.Timeline,
-			func(c cloudsim.Change) bool { return c.State == cloudsim.Terminating }); step >= 0 {
+	if ok && sim.model.Terminate(i.ID, cloudsim.ByAPI) == nil {
+		i, _ = sim.model.Instance(i.ID)
+		terminating := func(c cloudsim.Change) bool { return c.State == cloudsim.Terminating }
+		if step := slices.IndexFunc(i.Timeline, terminating); step >= 0 {
 			return instanceOperation(i, "delete", step), nil
 		}
 	}

@@ -33,14 +33,15 @@ func page[T proto.Message](r *request, items []T, key func(T) string) ([]T, *str
 	}
 	items = slices.DeleteFunc(items, func(item T) bool { return key(item) <= string(after) || !keep.matches(item) })
 	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
-	if size = cmp.Or(size, maxResults); len(items) > size {
+	size = cmp.Or(size, maxResults)
+	if len(items) > size {
 		return items[:size], new(base64.RawURLEncoding.EncodeToString([]byte(key(items[size-1])))), nil
 	}
 	return items, nil, nil
 }
 
-// A filter holds when each of its groups has a term that does: in Google's
-// grammar OR binds tighter than AND.
+// A filter matches when each of its groups has a term that matches: in Google's grammar, OR binds tighter
+// than AND.
 type filter [][]term
 
 // A term compares a field, or one key of a map field, with a value.
@@ -80,8 +81,8 @@ func parseFilter(text string, of protoreflect.MessageDescriptor) (filter, bool) 
 }
 
 func (f filter) matches(item proto.Message) bool {
-	holds := func(t term) bool { return (t.read(item.ProtoReflect()) == t.value) != t.negated }
-	return !slices.ContainsFunc(f, func(group []term) bool { return !slices.ContainsFunc(group, holds) })
+	satisfied := func(t term) bool { return (t.read(item.ProtoReflect()) == t.value) != t.negated }
+	return !slices.ContainsFunc(f, func(group []term) bool { return !slices.ContainsFunc(group, satisfied) })
 }
 
 func (t term) read(m protoreflect.Message) string {

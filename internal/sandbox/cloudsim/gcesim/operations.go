@@ -46,7 +46,7 @@ func fail(op *computepb.Operation, status int, code, message string) {
 	op.Error = &computepb.Error{Errors: []*computepb.Errors{{Code: &code, Message: &message}}}
 }
 
-// failLaunch words one of the model's refusals.
+// failLaunch fails the operation with Compute Engine's error for one of the model's refusals.
 func failLaunch(op *computepb.Operation, s scope, err error) {
 	if errors.Is(err, cloudsim.ErrQuota) {
 		fail(op, http.StatusForbidden, "QUOTA_EXCEEDED",
@@ -54,13 +54,12 @@ func failLaunch(op *computepb.Operation, s scope, err error) {
 		return
 	}
 	fail(op, http.StatusServiceUnavailable, "ZONE_RESOURCE_POOL_EXHAUSTED", fmt.Sprintf(
-		"The zone '%s' does not have enough resources available to fulfill the request.  Try a different zone, or try again later.",
-		s.path(),
-	))
+		"The zone '%s' does not have enough resources available to fulfill the request.  "+
+			"Try a different zone, or try again later.", s.path()))
 }
 
-// instanceOperation returns, still running, the operation that one step of an
-// instance's timeline began.
+// instanceOperation returns the operation that one step of an instance's timeline began, with the status
+// RUNNING.
 func instanceOperation(i cloudsim.Instance, kind string, step int) *computepb.Operation {
 	s, began := scopeOfInstance(i), i.Timeline[step]
 	op := newOperation(s, fmt.Sprintf("operation-%s-%d", i.ID, step), kind, s.link("instances", i.Name), began.At)
@@ -93,9 +92,9 @@ func operationType(step int, c cloudsim.Change) string {
 	return ""
 }
 
-// operationsOf reads an instance's operations off its timeline, so that they
-// also tell of what was done straight on the model. An operation exists as soon
-// as it is accepted, and ends when the view shows the next step.
+// operationsOf derives an instance's operations from its timeline, so that they also cover changes that
+// were made directly on the model. An operation exists as soon as it is accepted, and ends when the view
+// shows the next step.
 func operationsOf(i cloudsim.Instance, view cloudsim.View, now time.Time) []*computepb.Operation {
 	var ops []*computepb.Operation
 	for step, began := range i.Timeline[:len(i.Timeline)-1] {
@@ -119,18 +118,20 @@ func operationsOf(i cloudsim.Instance, view cloudsim.View, now time.Time) []*com
 	return ops
 }
 
-// operations returns those of one zone or one region. Of instances' operations it
-// returns only those of the instances that of accepts.
-func (f *front) operations(s scope, view cloudsim.View, of func(*cloudsim.Instance) bool) []*computepb.Operation {
+// operations returns the operations of one zone or one region. It leaves out the operations on the
+// timelines of instances that keep rejects.
+func (sim *simulator) operations(
+	s scope, view cloudsim.View, keep func(*cloudsim.Instance) bool,
+) []*computepb.Operation {
 	var ops []*computepb.Operation
 	if s.zone != "" {
-		all := f.instances(s, of)
-		now := f.model.Now()
+		all := sim.instances(s, keep)
+		now := sim.model.Now()
 		for _, i := range all {
 			ops = append(ops, operationsOf(i, view, now)...)
 		}
 	}
-	for _, r := range f.children(s, operationKind, s.path("operations")) {
+	for _, r := range sim.children(s, operationKind, s.path("operations")) {
 		op := &computepb.Operation{}
 		_ = protojson.Unmarshal(r.Detail, op) // record wrote it
 		ops = append(ops, op)
@@ -139,68 +140,69 @@ func (f *front) operations(s scope, view cloudsim.View, of func(*cloudsim.Instan
 }
 
 // children returns the account's resources of one kind whose ID is below parent.
-func (f *front) children(s scope, kind, parent string) []cloudsim.Resource {
+func (sim *simulator) children(s scope, kind, parent string) []cloudsim.Resource {
 	parent += "/"
-	return f.model.Resources(func(r cloudsim.Resource) bool {
+	return sim.model.Resources(func(r cloudsim.Resource) bool {
 		return r.Account == s.account && r.Kind == kind && strings.HasPrefix(r.ID, parent)
 	})
 }
 
 // finishedOperation returns an operation that no instance's timeline holds.
-func (f *front) finishedOperation(s scope, kind string, target *string) *computepb.Operation {
-	now := f.model.Now()
-	op := newOperation(s, fmt.Sprintf("operation-%d", firstID+f.model.Serial()), kind, target, now)
+func (sim *simulator) finishedOperation(s scope, kind string, target *string) *computepb.Operation {
+	now := sim.model.Now()
+	op := newOperation(s, fmt.Sprintf("operation-%d", firstID+sim.model.Serial()), kind, target, now)
 	finish(op, now)
 	return op
 }
 
-func (f *front) record(s scope, op *computepb.Operation) *computepb.Operation {
-	f.model.Put(cloudsim.Resource{
+func (sim *simulator) record(s scope, op *computepb.Operation) *computepb.Operation {
+	sim.model.Put(cloudsim.Resource{
 		Account: s.account, Kind: operationKind, ID: s.path("operations", op.GetName()),
-		Gone: f.model.Now().Add(OperationRetention), Detail: encode(op),
+		Gone: sim.model.Now().Add(OperationRetention), Detail: encode(op),
 	})
 	return op
 }
 
-// accepted records a change that is already made, and answers that it is under
-// way: the caller learns the outcome only by asking.
-func (f *front) accepted(s scope, kind, target string) *computepb.Operation {
-	op := f.record(s, f.finishedOperation(s, kind, new(linkPrefix+target)))
+// recordAccepted records a change that is already made, and answers that the change is under way. The
+// caller learns the outcome only by polling the operation.
+func (sim *simulator) recordAccepted(s scope, kind, target string) *computepb.Operation {
+	op := sim.record(s, sim.finishedOperation(s, kind, new(linkPrefix+target)))
 	op.Status, op.EndTime, op.Progress = computepb.Operation_RUNNING.Enum(), nil, nil
 	return op
 }
 
-// couldMatch spares building a whole fleet's operations for a filter that names a
-// few targets or requests. It accepts at least the instances that the filter would.
+// couldMatch returns a test that accepts at least the instances whose operations the filter could match.
+// The test avoids building a whole fleet's operations for a filter that names a few targets or requests.
 func couldMatch(text string) func(*cloudsim.Instance) bool {
 	groups, _ := parseFilter(text, new(computepb.Operation).ProtoReflect().Descriptor())
 	if len(groups) == 0 {
-		return every
+		return anyInstance
 	}
 	named := map[string]bool{}
 	for _, t := range groups[0] {
-		if field := t.field.JSONName(); t.negated || t.value == "" ||
-			field != "targetId" && field != "clientOperationId" {
-			return every
+		field := t.field.JSONName()
+		identifiesInstance := field == "targetId" || field == "clientOperationId"
+		if t.negated || t.value == "" || !identifiesInstance {
+			return anyInstance
 		}
 		named[t.value] = true
 	}
 	return func(i *cloudsim.Instance) bool { return named[i.ID] || named[i.Token] }
 }
 
-func (f *front) listOperations(r *request) (proto.Message, *refusal) {
+func (sim *simulator) listOperations(r *request) (proto.Message, *refusal) {
 	var all []*computepb.Operation
-	if !r.blind {
-		all = f.operations(r.scope, cloudsim.ByID, couldMatch(r.URL.Query().Get("filter")))
+	if !r.emptyReads {
+		all = sim.operations(r.scope, cloudsim.ByID, couldMatch(r.URL.Query().Get("filter")))
 	}
 	items, next, refused := page(r, all, (*computepb.Operation).GetName)
 	return &computepb.OperationList{Kind: new("compute#operationList"), Items: items, NextPageToken: next}, refused
 }
 
-func (f *front) getOperation(r *request) (proto.Message, *refusal) {
+func (sim *simulator) getOperation(r *request) (proto.Message, *refusal) {
 	name := r.PathValue("name")
 	named := func(i *cloudsim.Instance) bool { return strings.Contains(name, i.ID) }
-	for _, op := range f.operations(r.scope, cloudsim.ByID, named) {
+	for _, op := range sim.operations(r.scope, cloudsim.ByID, named) {
 		if op.GetName() == name {
 			return op, nil
 		}

@@ -64,13 +64,9 @@ func backendError(now time.Time) *refusal {
 
 // rateLimited is a 403, not a 429.
 func rateLimited(b cloudsim.Bucket, project string) *refusal {
-	r := refuse(
-		http.StatusForbidden,
-		"rateLimitExceeded",
-		"Quota exceeded for quota metric '%[1]s' and limit '%[1]s per minute' of service 'compute.googleapis.com' for consumer 'project:%[2]s'.",
-		b.Name,
-		project,
-	)
+	r := refuse(http.StatusForbidden, "rateLimitExceeded",
+		"Quota exceeded for quota metric '%[1]s' and limit '%[1]s per minute' "+
+			"of service 'compute.googleapis.com' for consumer 'project:%[2]s'.", b.Name, project)
 	r.Domain = "usageLimits"
 	return r
 }

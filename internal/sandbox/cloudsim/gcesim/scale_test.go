@@ -22,7 +22,7 @@ func BenchmarkListAFleet(b *testing.B) {
 		}
 		where = scopeOfInstance(i)
 	}
-	f, _ := New(model).(*front)
+	f, _ := New(model).(*simulator)
 	for b.Loop() {
 		for token, more := "", true; more; more = token != "" {
 			page, refused := f.listInstances(&request{Request: httptest.NewRequest(http.MethodGet, "/?pageToken="+token,

@@ -31,7 +31,7 @@ var (
 	tagKey      = regexp.MustCompile(`^[^/]+/[^/]+$`)
 )
 
-// An insertion is an instance that somebody asks for.
+// An insertion is a request to create an instance, with the request's scope.
 type insertion struct {
 	scope
 	*computepb.Instance
@@ -60,7 +60,7 @@ func (in insertion) spot() bool {
 	return in.GetScheduling().GetPreemptible() || in.GetScheduling().GetProvisioningModel() == "SPOT"
 }
 
-// inZone reports whether link names a member of a collection of the instance's zone.
+// inZone reports whether link names a resource in that collection of the instance's zone.
 func (in insertion) inZone(link, collection string) bool {
 	return in.relative(link) == in.path(collection, path.Base(link))
 }
@@ -95,17 +95,14 @@ func (in insertion) checkDisks() *refusal {
 			return invalid(field+".boot", strconv.FormatBool(disk.GetBoot()),
 				"The first disk, and no other, must be a boot disk.")
 		}
-		if key := disk.GetDiskEncryptionKey(); key != nil &&
-			(!kmsKeyPath.MatchString(key.GetKmsKeyName()) || missing(key.GetKmsKeyName())) {
-			return refuse(
-				http.StatusBadRequest,
-				"kmsPermissionDenied",
-				"Cloud KMS error when using key %s: Permission denied on resource (or it may not exist).",
-				key.GetKmsKeyName(),
-			)
+		keyName := disk.GetDiskEncryptionKey().GetKmsKeyName()
+		keyExists := kmsKeyPath.MatchString(keyName) && !namedMissing(keyName)
+		if disk.GetDiskEncryptionKey() != nil && !keyExists {
+			return refuse(http.StatusBadRequest, "kmsPermissionDenied",
+				"Cloud KMS error when using key %s: Permission denied on resource (or it may not exist).", keyName)
 		}
-		if refused := in.checkDiskParams(field+".initializeParams", disk.GetInitializeParams(),
-			disk.GetBoot()); refused != nil {
+		refused := in.checkDiskParams(field+".initializeParams", disk.GetInitializeParams(), disk.GetBoot())
+		if refused != nil {
 			return refused
 		}
 	}
@@ -117,15 +114,21 @@ func (in insertion) checkDiskParams(field string, p *computepb.AttachedDiskIniti
 		return invalid(field, "", "Either a source or initializeParams must be specified.")
 	}
 	source := p.GetSourceImage()
+	typeExists := in.inZone(p.GetDiskType(), "diskTypes") && slices.Contains(diskTypes, path.Base(p.GetDiskType()))
+	needsImage := boot || p.SourceImage != nil
+	imageExists := imagePath.MatchString(in.relative(source)) && !namedMissing(source)
+	minSizeGB := int64(1)
+	if source != "" {
+		minSizeGB = imageSizeGB
+	}
 	switch {
-	case p.DiskType != nil &&
-		(!in.inZone(p.GetDiskType(), "diskTypes") || !slices.Contains(diskTypes, path.Base(p.GetDiskType()))):
+	case p.DiskType != nil && !typeExists:
 		return invalid(field+".diskType", p.GetDiskType(), "The referenced diskType resource cannot be found.")
-	case (boot || p.SourceImage != nil) && (!imagePath.MatchString(in.relative(source)) || missing(source)):
+	case needsImage && !imageExists:
 		return invalid(field+".sourceImage", source, "The referenced image resource cannot be found.")
 	case boot && imageArchitecture(source) != typeArchitecture(in.machineType()):
 		return invalid(field+".sourceImage", source, "The boot disk's architecture is not that of the machine type.")
-	case p.DiskSizeGb != nil && (p.GetDiskSizeGb() < 1 || source != "" && p.GetDiskSizeGb() < imageSizeGB):
+	case p.DiskSizeGb != nil && p.GetDiskSizeGb() < minSizeGB:
 		return invalid(field+".diskSizeGb", strconv.FormatInt(p.GetDiskSizeGb(), 10),
 			fmt.Sprintf("Requested disk size cannot be smaller than the image size (%d GB)", imageSizeGB))
 	}
@@ -139,13 +142,15 @@ func (in insertion) checkNetworks() *refusal {
 	}
 	for n, nic := range in.GetNetworkInterfaces() {
 		field := fmt.Sprintf("resource.networkInterfaces[%d]", n)
-		if network := nic.GetNetwork(); nic.Network != nil &&
-			(!networkPath.MatchString(in.relative(network)) || missing(network)) {
+		network := nic.GetNetwork()
+		networkExists := networkPath.MatchString(in.relative(network)) && !namedMissing(network)
+		if nic.Network != nil && !networkExists {
 			return invalid(field+".network", network, "The referenced network resource cannot be found.")
 		}
 		subnet := nic.GetSubnetwork()
 		m := subnetPath.FindStringSubmatch(in.relative(subnet))
-		if nic.Subnetwork != nil && (m == nil || m[1] != in.region || missing(subnet)) {
+		subnetExists := m != nil && m[1] == in.region && !namedMissing(subnet)
+		if nic.Subnetwork != nil && !subnetExists {
 			return invalid(field+".subnetwork", subnet, "The referenced subnetwork resource cannot be found.")
 		}
 	}
@@ -169,7 +174,7 @@ func checkResourceTags(field string, tags map[string]string) *refusal {
 		if !tagKey.MatchString(key) {
 			return invalid(field, key, "A tag key is tagKeys/ID or PARENT/SHORT_NAME.")
 		}
-		if name := key + "/" + tags[key]; missing(name) {
+		if name := key + "/" + tags[key]; namedMissing(name) {
 			return refuse(http.StatusForbidden, "forbidden",
 				"Permission denied on tag value '%s' (or it may not exist).", name)
 		}
@@ -236,13 +241,14 @@ func (in insertion) checkScheduling() *refusal {
 	const field = "resource.scheduling"
 	s := in.GetScheduling()
 	builtIn, _ := sizeOf(in.machineType())
-	pinned := len(in.GetGuestAccelerators()) > 0 || builtIn.gpus > 0 || in.confidential() != ""
-	migrates := s.GetOnHostMaintenance() == "MIGRATE" || s.GetOnHostMaintenance() == "" && !in.spot()
+	cannotMigrate := len(in.GetGuestAccelerators()) > 0 || builtIn.gpus > 0 || in.confidential() != "" || in.spot()
+	migratesByDefault := s.GetOnHostMaintenance() == "" && !in.spot()
+	migrates := s.GetOnHostMaintenance() == "MIGRATE" || migratesByDefault
 	switch {
 	case in.spot() && s.GetAutomaticRestart():
 		return invalid(field+".preemptible", "true",
 			"Scheduling must have preemptible be false when AutomaticRestart is true.")
-	case migrates && (pinned || in.spot()):
+	case migrates && cannotMigrate:
 		return invalid(field+".onHostMaintenance", "MIGRATE", "This instance does not support live migration.")
 	}
 	return nil
@@ -269,7 +275,8 @@ func (in insertion) checkSecurity() *refusal {
 	bios := slices.ContainsFunc(in.GetDisks(), func(d *computepb.AttachedDisk) bool {
 		return d.GetBoot() && !bootsByUEFI(d.GetInitializeParams().GetSourceImage())
 	})
-	if bios && (s.GetEnableSecureBoot() || s.GetEnableVtpm() || s.GetEnableIntegrityMonitoring()) {
+	shielded := s.GetEnableSecureBoot() || s.GetEnableVtpm() || s.GetEnableIntegrityMonitoring()
+	if bios && shielded {
 		return invalid(field, "", "Shielded VM Config can only be set when using a UEFI-compatible disk.")
 	}
 	return nil

@@ -47,16 +47,18 @@ type size struct {
 	gpu                  string
 }
 
-func missing(name string) bool { return strings.Contains(name, "missing") }
+// namedMissing reports whether a name asks the simulator to treat its resource as absent.
+func namedMissing(name string) bool { return strings.Contains(name, "missing") }
 
 func (s scope) check() *refusal {
-	known := regionPattern.MatchString(s.region) && !missing(s.region)
+	regionExists := regionPattern.MatchString(s.region) && !namedMissing(s.region)
+	zoneExists := regionExists && zonePattern.MatchString(s.zone)
 	switch {
-	case missing(s.project):
+	case namedMissing(s.project):
 		return notFound("projects/" + s.project)
-	case s.zone != "" && (!known || !zonePattern.MatchString(s.zone)):
+	case s.zone != "" && !zoneExists:
 		return invalid("zone", s.zone, "Unknown zone.")
-	case s.region != "" && !known:
+	case s.region != "" && !regionExists:
 		return invalid("region", s.region, "Unknown region.")
 	}
 	return nil
@@ -145,7 +147,7 @@ func image(project, name string) *computepb.Image {
 
 func getImage(r *request) (proto.Message, *refusal) {
 	name := r.PathValue("name")
-	if missing(name) {
+	if namedMissing(name) {
 		return nil, notFound(r.path("images", name))
 	}
 	return image(r.project, name), nil
@@ -153,7 +155,7 @@ func getImage(r *request) (proto.Message, *refusal) {
 
 func getImageFamily(r *request) (proto.Message, *refusal) {
 	name := r.PathValue("name")
-	if missing(name) {
+	if namedMissing(name) {
 		return nil, notFound(r.path("imageFamilyViews", name))
 	}
 	return &computepb.ImageFamilyView{Image: image(r.project, name+"-v1")}, nil

@@ -1,6 +1,5 @@
-// Package metasim simulates the metadata service that one instance of the cloud
-// model sees, as far as spot notices go. The notice appears when the model begins to
-// reclaim the instance, and lasts until the instance is started again.
+// Package metasim simulates the part of an instance's metadata service that gives spot notices. The notice
+// appears when the model begins to reclaim the instance, and lasts until the instance is started again.
 package metasim
 
 import (
@@ -56,7 +55,8 @@ func requiring(header, value string, refusal int, next http.HandlerFunc) http.Ha
 	}
 }
 
-// reclaim returns the instance, and when its reclaim ends if one has begun.
+// reclaim returns the instance, whether the cloud has begun to reclaim it, and if so when the reclaim
+// ends.
 func (s *service) reclaim() (i cloudsim.Instance, end time.Time, begun bool) {
 	i, _ = s.model.Instance(s.id)
 	if now, _ := i.Seen(cloudsim.Truth, s.model.Now()); now.Cause != cloudsim.BySpot {
@@ -78,7 +78,7 @@ func (s *service) issueToken(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, token)
 }
 
-// withToken requires IMDSv2, as an instance may.
+// withToken refuses a request without a valid IMDSv2 token, as an instance can be configured to do.
 func (s *service) withToken(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
@@ -116,7 +116,7 @@ type event struct {
 	Resources                                       []string
 }
 
-// scheduledEvents plays a host that lacks the newest version of the API.
+// scheduledEvents answers as a host that lacks the newest version of the API.
 func (s *service) scheduledEvents(w http.ResponseWriter, r *http.Request) {
 	if !slices.Contains([]string{"2019-08-01", "2020-07-01"}, r.URL.Query().Get("api-version")) {
 		http.Error(w, `{"error":"api-version is invalid or missing"}`, http.StatusBadRequest)
