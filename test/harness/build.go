@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"testing"
 
@@ -82,13 +83,30 @@ func build(root, module, pkg string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = lock.Close() }()
+	// Even finding that a binary is up to date takes seconds, so each run of go test does that once.
+	run, stamp := goTestRun(), path+".run"
+	if last, _ := os.ReadFile(stamp); run != "" && string(last) == run {
+		return path, nil
+	}
 	// Leaving out debug information halves the time to link.
 	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, pkg)
 	cmd.Dir = filepath.Join(root, module)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, out)
 	}
-	return path, nil
+	return path, os.WriteFile(stamp, []byte(run), 0o600)
+}
+
+var goWorkDir = regexp.MustCompile(`^go-build\d+$`)
+
+// goTestRun returns a name that the test processes of one run of go test share, or "" if go test did not
+// start this process. The name is that of the temporary directory that holds the run's test binaries.
+func goTestRun() string {
+	work := filepath.Dir(filepath.Dir(os.Args[0]))
+	if !goWorkDir.MatchString(filepath.Base(work)) {
+		return ""
+	}
+	return work
 }
 
 // dependOnSources looks at the binaries' sources, which is how `go test` learns

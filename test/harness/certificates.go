@@ -7,6 +7,8 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
@@ -40,6 +42,24 @@ func (tn *Tenant) AwaitRequest(i cloudsim.Instance, signer string) *certificates
 		return nil
 	})
 	return &requests[0]
+}
+
+// deleteRequests deletes the requests of the instances' kubelets. Requests belong to no namespace, so
+// the controller of every later tenant would read and judge each one that stayed.
+func (tn *Tenant) deleteRequests(ctx context.Context, instances []cloudsim.Instance) error {
+	if len(instances) == 0 {
+		return nil
+	}
+	var ids []string
+	for _, i := range instances {
+		ids = append(ids, i.ID)
+	}
+	theirs, err := labels.NewRequirement(marker.Instance, selection.In, ids)
+	if err != nil {
+		return err
+	}
+	return tn.Client.DeleteAllOf(ctx, &certificatesv1.CertificateSigningRequest{},
+		client.MatchingLabelsSelector{Selector: labels.NewSelector().Add(*theirs)})
 }
 
 // Approve approves a request as an administrator would.

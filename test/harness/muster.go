@@ -24,12 +24,17 @@ type Muster struct {
 // StartMuster runs a controller for the tenant's namespace. It does not wait for it.
 func (tn *Tenant) StartMuster(flags ...string) *Muster {
 	tn.t.Helper()
-	return tn.StartMusterAsShipped(slices.Concat(hasteFlags, flags)...)
+	return tn.startMuster(slices.Concat(hasteFlags, flags), rareCollections)
 }
 
 // StartMusterAsShipped is StartMuster with the default of every flag that a test does not
-// give, but for the listeners' addresses.
+// give, but for the listeners' addresses. The garbage collector runs as shipped too.
 func (tn *Tenant) StartMusterAsShipped(flags ...string) *Muster {
+	tn.t.Helper()
+	return tn.startMuster(flags)
+}
+
+func (tn *Tenant) startMuster(flags []string, env ...string) *Muster {
 	tn.t.Helper()
 	// The controller starts as the manual says that a user's own does.
 	viaEnv := []string{"-c", `. "$0" && exec "$@"`, tn.Dir.Env(), Binary(tn.t, "muster")}
@@ -37,7 +42,7 @@ func (tn *Tenant) StartMusterAsShipped(flags ...string) *Muster {
 	m := &Muster{t: tn.t, process: &process{
 		program: "/bin/sh",
 		args:    slices.Concat(viaEnv, run, listenerFlags, flags),
-		env:     []string{"HOME=" + tn.Dir.Home()},
+		env:     append(env, "HOME="+tn.Dir.Home()),
 		logFile: tn.Dir.Log(fmt.Sprintf("%s-muster%d", tn.Namespace, len(tn.musters)+1)),
 	}}
 	tn.musters = append(tn.musters, m)

@@ -35,6 +35,9 @@ var sandboxFlags = []string{
 	"--boot-time=300ms", "--shutdown-time=300ms", "--node-monitor-grace-period=8s",
 }
 
+// rareCollections makes a Go program spend memory in place of CPU time, which is what limits the tests.
+const rareCollections = "GOGC=400"
+
 // Sandbox is a running muster-sandbox.
 type Sandbox struct {
 	*process
@@ -70,8 +73,9 @@ func NewIn(t testing.TB, dir string, flags ...string) *Sandbox {
 func newSandbox(program, path string, flags []string) *Sandbox {
 	dir := statedir.Dir(path)
 	args := slices.Concat([]string{"--dir", path}, sandboxFlags, flags)
+	env := append(os.Environ(), rareCollections, "GOMEMLIMIT=1GiB")
 	return &Sandbox{
-		process: &process{program: program, args: args, logFile: dir.Path("output.log")},
+		process: &process{program: program, args: args, env: env, logFile: dir.Path("output.log")},
 		Dir:     dir,
 		Cloud:   control.Client{Dir: dir},
 	}
@@ -118,6 +122,7 @@ func (s *Sandbox) connect() error {
 		return err
 	}
 	config.QPS = -1
+	config.DisableCompression = true // On loopback, compression only costs CPU time.
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, machinev1.Install,
 		configv1.Install, clusterv1.AddToScheme, v1alpha1.AddToScheme)

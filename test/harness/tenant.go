@@ -21,8 +21,8 @@ import (
 )
 
 // A Tenant is one test's share of a sandbox: a namespace, an account on each cloud
-// and a cluster ID. Only Nodes are common to all tenants. Its methods fail the
-// test on an error, so only the test's own goroutine may call them.
+// and a cluster ID. Only Nodes and certificate requests are common to all tenants. Its methods
+// fail the test on an error, so only the test's own goroutine may call them.
 type Tenant struct {
 	*Sandbox
 	// Namespace, Account and ClusterID are all different from other tenants'.
@@ -33,7 +33,7 @@ type Tenant struct {
 }
 
 // Tenant returns a new tenant, with Secrets for every cloud and the shipped Role.
-// When the test ends, its controllers, instances and Nodes go.
+// When the test ends, its controllers, instances, Nodes and certificate requests go.
 func (s *Sandbox) Tenant(t testing.TB) *Tenant {
 	t.Helper()
 	return s.NamedTenant(t, fmt.Sprintf("tenant%d", s.tenants.Add(1)))
@@ -112,7 +112,7 @@ func (tn *Tenant) cleanUp() {
 		err = errors.Join(err, tn.Cloud.Act(ctx, control.Terminate, i.ID),
 			client.IgnoreNotFound(tn.Client.Delete(ctx, Node(i.NodeName))))
 	}
-	if err := errors.Join(err, tn.Cloud.Clear(ctx, tn.scope())); err != nil {
+	if err := errors.Join(err, tn.deleteRequests(ctx, instances), tn.Cloud.Clear(ctx, tn.scope())); err != nil {
 		tn.t.Errorf("clean up %s: %v", tn.Namespace, err)
 	}
 }

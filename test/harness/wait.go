@@ -25,7 +25,9 @@ const pollInterval = 100 * time.Millisecond
 // Timeout, or as soon as a controller or the sandbox crashes.
 func (tn *Tenant) Eventually(what string, check func() error) {
 	tn.t.Helper()
-	for deadline := time.Now().Add(Timeout); ; time.Sleep(pollInterval) {
+	deadline := time.Now().Add(Timeout)
+	for {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -34,7 +36,14 @@ func (tn *Tenant) Eventually(what string, check func() error) {
 		if time.Now().After(deadline) {
 			tn.t.Fatalf("timed out waiting for %s: %v", what, err)
 		}
+		time.Sleep(pauseAfter(time.Since(began)))
 	}
+}
+
+// pauseAfter returns the pause that follows a check. A slow check means a large list or a busy
+// sandbox, and frequent checks would then take CPU time from the work that the test waits for.
+func pauseAfter(check time.Duration) time.Duration {
+	return min(max(pollInterval, 4*check), time.Second)
 }
 
 // Consistently requires check to return nil throughout a period.
@@ -64,7 +73,7 @@ func (tn *Tenant) Await(object client.Object, what string, done func() bool) {
 		if err := tn.read(object); err != nil || done() {
 			return err
 		}
-		return fmt.Errorf("it is\n%s", toYAML(object))
+		return unmet{object}
 	})
 }
 
@@ -115,10 +124,16 @@ func (tn *Tenant) AwaitGone(objects ...client.Object) {
 			case err != nil:
 				return err
 			}
-			return fmt.Errorf("it is\n%s", toYAML(object))
+			return unmet{object}
 		})
 	}
 }
+
+// unmet is the error for an object that is not yet as a test wants it. The object is encoded
+// only if the wait times out.
+type unmet struct{ object client.Object }
+
+func (u unmet) Error() string { return "it is\n" + toYAML(u.object) }
 
 func toYAML(object client.Object) string {
 	object = object.DeepCopyObject().(client.Object)

@@ -145,5 +145,11 @@ func (l *ledger) add(c Call) {
 func (m *Model) Calls(keep func(Call) bool) []Call {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(m.calls), func(c Call) bool { return keep != nil && !keep(c) })
+	var kept []Call
+	for _, c := range m.calls {
+		if keep == nil || keep(c) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
