@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func parse(t *testing.T, args ...string) options {
@@ -24,6 +25,7 @@ func parse(t *testing.T, args ...string) options {
 // tiny is a run of a few Machines on a quick cloud.
 func tiny(t *testing.T, args ...string) options {
 	t.Helper()
+	testenv.SkipUnlessLong(t)
 	if runtime.GOOS != "linux" {
 		t.Skip("the benchmark needs Linux")
 	}

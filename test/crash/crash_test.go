@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 var (
@@ -26,7 +27,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 // The periods are short, and still longer than the lag that the test injects.
 var musterFlags = []string{
-	"--leader-elect", "--poll-interval=1s",
+	"--leader-elect", "--poll-interval=1s", "--delete-window=1ms",
 	"--send-window=10s", "--settle-period=5s", "--absence-hold=3s", "--blind-hold=20s",
 }
 
@@ -44,13 +45,26 @@ type run struct {
 	unrecorded []string
 }
 
-func TestFleetSurvivesCrashes(t *testing.T) {
-	r := &run{Tenant: harness.New(t, "--node-monitor-grace-period=2m").Tenant(t), t: t,
-		rand: rand.New(rand.NewPCG(*seed, 0)), largest: 70}
-	period := 24 * time.Second
+func TestSmallFleetSurvivesCrashes(t *testing.T) {
 	if *soak > 0 {
-		period, r.largest = *soak/2, 100
+		t.Skip("-soak is for the large fleet")
 	}
+	surviveCrashes(t, 6, 12*time.Second)
+}
+
+func TestFleetSurvivesCrashes(t *testing.T) {
+	if *soak > 0 {
+		surviveCrashes(t, 100, *soak/2)
+		return
+	}
+	testenv.SkipUnlessLong(t)
+	surviveCrashes(t, 70, 24*time.Second)
+}
+
+// surviveCrashes churns one set on each cloud for a period, and kills the controllers meanwhile.
+func surviveCrashes(t *testing.T, largest int32, period time.Duration) {
+	r := &run{Tenant: harness.New(t, "--node-monitor-grace-period=2m").Tenant(t), t: t,
+		rand: rand.New(rand.NewPCG(*seed, 0)), largest: largest}
 	for _, cloud := range harness.Clouds {
 		r.sets = append(r.sets, r.MachineSet(cloud, string(cloud), r.largest))
 		r.Create(r.sets[len(r.sets)-1])
@@ -101,7 +115,7 @@ func (r *run) move() {
 	switch r.rand.IntN(6) {
 	case 0, 1:
 		set := pick(r.rand, r.sets)
-		r.Update(set, func() { set.Spec.Replicas = new(r.largest - r.rand.Int32N(20)) })
+		r.Update(set, func() { set.Spec.Replicas = new(r.largest - r.rand.Int32N(min(20, r.largest))) })
 	case 2, 3:
 		if machines := r.Machines(); len(machines) > 0 {
 			r.discard(new(pick(r.rand, machines)))

@@ -26,7 +26,9 @@ func (r *run) startReplica(flags []string) replica {
 	}
 	address := listener.Addr().String()
 	_ = listener.Close()
-	muster := r.StartMuster(slices.Concat(musterFlags, flags, []string{"--metrics-bind-address=" + address})...)
+	flags = slices.Concat(musterFlags, flags, []string{"--metrics-bind-address=" + address})
+	// The soak measures the heap goal, so the garbage collector must run as shipped.
+	muster := r.StartMusterAsShipped(flags...)
 	muster.MayExit()
 	return replica{muster, address}
 }

@@ -1,5 +1,7 @@
 // Package testenv finds what tests need from outside the module. A test whose
 // need is not met is skipped, unless MUSTER_TEST_STRICT is set: then it fails.
+//
+// The package also reads MUSTER_TEST_LONG, which turns on the long tests. CI sets both variables.
 package testenv
 
 import (
@@ -9,6 +11,17 @@ import (
 	"strings"
 	"testing"
 )
+
+// Long reports whether MUSTER_TEST_LONG is set. A test that has a short and a long form asks it which to run.
+func Long() bool { return os.Getenv("MUSTER_TEST_LONG") != "" }
+
+// SkipUnlessLong skips a test that has only a long form.
+func SkipUnlessLong(t testing.TB) {
+	t.Helper()
+	if !Long() {
+		t.Skip("this test is long: set MUSTER_TEST_LONG=1 to run it")
+	}
+}
 
 // Program returns the path of a program on PATH.
 func Program(t testing.TB, name string) string {
