@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/muster/muster/internal/cloud"
@@ -78,6 +79,10 @@ func checkWrongCredentials(t *testing.T, s Subject) {
 // checkFaultAtEveryCall lives one life for each call that a life makes, with that
 // call alone going wrong.
 func checkFaultAtEveryCall(t *testing.T, s Subject) {
+	// The walks are long, and mostly wait for a provider's pacing. With t.Parallel, only as many
+	// would run at once as there are cores.
+	var walks sync.WaitGroup
+	defer walks.Wait()
 	for name, walk := range map[string]faultWalk{
 		"lost reply":               {kind: cloudsim.LoseReply},
 		"lost reply and restarts":  {kind: cloudsim.LoseReply, forgetful: true},
@@ -86,16 +91,7 @@ func checkFaultAtEveryCall(t *testing.T, s Subject) {
 		"lost reply and list lag":  {kind: cloudsim.LoseReply, lag: cloudsim.SearchLag},
 		"server error":             {kind: cloudsim.Outage},
 	} {
-		parallel(t, name, func(t *testing.T) {
-			skip := 0
-			for hit := true; hit; skip++ {
-				hit = false
-				t.Run(fmt.Sprint("call ", skip+1), func(t *testing.T) { hit = walk.live(t, s, skip) })
-			}
-			if skip < 3 && !t.Failed() {
-				t.Error("a life has a launch and a termination, and the fault did not hit both")
-			}
-		})
+		walks.Go(func() { t.Run(name, func(t *testing.T) { walk.atEveryCall(t, s) }) })
 	}
 }
 
@@ -104,6 +100,17 @@ type faultWalk struct {
 	// lag keeps a provider from settling the doubt by reading back at once.
 	lag                cloudsim.FaultKind
 	forgetful, abandon bool
+}
+
+func (f faultWalk) atEveryCall(t *testing.T, s Subject) {
+	skip := 0
+	for hit := true; hit; skip++ {
+		hit = false
+		t.Run(fmt.Sprint("call ", skip+1), func(t *testing.T) { hit = f.live(t, s, skip) })
+	}
+	if skip < 3 && !t.Failed() {
+		t.Error("a life has a launch and a termination, and the fault did not hit both")
+	}
 }
 
 // live reports whether the life was long enough to meet the fault.

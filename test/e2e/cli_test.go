@@ -50,7 +50,8 @@ func (o *cliOutput) has(word string) error {
 }
 
 func TestCLISaysThatAStoppedInstanceIsStopped(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	// The CLI reads only the Machine. TestStoppedInstanceIsShownAsStopped has each cloud's states.
+	onOneCloud(t, cloudsim.GCP, func(w world, cloud cloudsim.Cloud) {
 		w.StartMuster()
 		m := w.Machine(cloud, "a")
 		w.running(m)

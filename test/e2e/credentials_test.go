@@ -63,7 +63,7 @@ func TestDeletingTheNamespaceEndsItsInstancesAfterASlowDrain(t *testing.T) {
 	for name, interrupt := range map[string]func(*harness.Muster){"undisturbed": func(*harness.Muster) {},
 		"with a crash": (*harness.Muster).Restart} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newSlowWorld(t)
 			muster := w.StartMuster(w.AsAdministrator(), "--leader-elect")
 			var finishes []func()
 			for _, cloud := range harness.Clouds {
@@ -90,7 +90,7 @@ func TestDeletingTheNamespaceEndsItsInstancesAfterASlowDrain(t *testing.T) {
 }
 
 func TestAMusterFromElsewhereFinishesANamespaceThatTookItsOwn(t *testing.T) {
-	w := newWorld(t)
+	w := newSlowWorld(t)
 	inside := w.StartMuster("--leader-elect")
 	m := w.Machine(cloudsim.AWS, "a")
 	w.running(m)

@@ -62,7 +62,8 @@ func (w world) cordoned(m *machinev1.Machine) bool {
 }
 
 func TestDeletionFollowsItsHooks(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	// Hooks and drains involve only the cluster.
+	onOneCloud(t, cloudsim.Azure, func(w world, cloud cloudsim.Cloud) {
 		w.StartMuster("--absence-hold=2s")
 		m := w.Machine(cloud, "a")
 		m.Spec.LifecycleHooks = machinev1.LifecycleHooks{

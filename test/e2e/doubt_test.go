@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
+	"github.com/muster/muster/test/testenv"
 )
 
 func (w world) all(want string) func() error {
@@ -28,7 +29,9 @@ func (w world) all(want string) func() error {
 }
 
 func TestEmptyReadsAfterARestartFailNothing(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	// The controller decides what an empty read proves. TestAnInstanceThatReadsMissIsDrainedAndTerminated
+	// has each cloud's empty reads.
+	onOneCloud(t, cloudsim.Azure, func(w world, cloud cloudsim.Cloud) {
 		// The empty reads outlast the hold that applies when there are witnesses.
 		muster := w.StartMuster("--absence-hold=1s")
 		machines := []*machinev1.Machine{w.Machine(cloud, "a"), w.Machine(cloud, "b"), w.Machine(cloud, "c")}
@@ -101,7 +104,12 @@ func TestOneAccountsOutageDelaysNoOther(t *testing.T) {
 
 func TestSteadyFleetReadsByThePageAndSurvivesThrottling(t *testing.T) {
 	t.Parallel()
-	const machines = 500
+	// A call or a write for each Machine would break the limits below with either fleet. The
+	// large one takes more CPU time than any other test by far.
+	machines := 50
+	if testenv.Long() {
+		machines = 500
+	}
 	// Instances that stay pending spare the sandbox as many kubelets.
 	w := world{harness.New(t, "--boot-time=1h").Tenant(t), t}
 	template := w.Machine(cloudsim.AWS, "m")

@@ -20,7 +20,7 @@ import (
 	"github.com/muster/muster/test/harness"
 )
 
-// The five reports that Muster was founded on, on every cloud.
+// The five reports that Muster was founded on.
 
 func TestStateFieldsAgreeAfterACrashOrAnEdit(t *testing.T) {
 	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
@@ -154,7 +154,8 @@ func TestEarlierDuplicateIsReportedAndDeletedWithItsMachine(t *testing.T) {
 }
 
 func TestClusterAPIMachineIsPausedAndOthersAreProvisioned(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	// Authority is decided before any cloud is asked.
+	onOneCloud(t, cloudsim.GCP, func(w world, cloud cloudsim.Cloud) {
 		w.StartMuster()
 		theirs, theirSet := w.MachineSet(cloud, "theirs", 3), w.MachineSet(cloud, "paused", 3)
 		theirs.Spec.Template.Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI

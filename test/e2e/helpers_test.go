@@ -3,11 +3,9 @@ package e2e
 import (
 	"cmp"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"slices"
 	"strings"
-	"testing"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,31 +20,6 @@ import (
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
 )
-
-func TestMain(m *testing.M) {
-	// The tests mostly wait, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "8")
-	harness.Main(m)
-}
-
-// world is one test's tenant of the shared sandbox.
-type world struct {
-	*harness.Tenant
-	t *testing.T
-}
-
-func newWorld(t *testing.T) world {
-	t.Helper()
-	t.Parallel()
-	return world{harness.Shared(t).Tenant(t), t}
-}
-
-func onEachCloud(t *testing.T, test func(w world, cloud cloudsim.Cloud)) {
-	t.Parallel()
-	for _, cloud := range harness.Clouds {
-		t.Run(string(cloud), func(t *testing.T) { test(newWorld(t), cloud) })
-	}
-}
 
 // words are a cloud's names for things.
 type words struct{ running, stopped, launch string }

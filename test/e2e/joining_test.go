@@ -216,10 +216,9 @@ func TestApprovalFollowsItsFlags(t *testing.T) {
 }
 
 func TestStaleRequestsAndARestartDelayNoJoin(t *testing.T) {
-	t.Parallel()
 	const stale, machines = 700, 20
 	// Other tenants' controllers would each have a word for so many requests.
-	w := world{harness.New(t).Tenant(t), t}
+	w := newPrivateWorld(t)
 	for n := range stale {
 		w.askAs(asBootstrapper, fmt.Sprint("gone-", n))
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
-	"github.com/muster/muster/test/harness"
 )
 
 func (w world) ledgerObject() *corev1.ConfigMap {
@@ -59,8 +58,7 @@ func TestLedgerHoldsRepairsUntilAReplacementJoins(t *testing.T) {
 }
 
 func TestLedgerIsKeptWithoutTheCRDsOfChecksAndPolicies(t *testing.T) {
-	t.Parallel()
-	w := world{harness.New(t).Tenant(t), t}
+	w := newPrivateWorld(t)
 	w.removePolicyCRD()
 	w.Kubectl("delete", "crd", "machinehealthchecks.machine.openshift.io")
 	set, object := w.MachineSet(cloudsim.AWS, "set", 1), w.ledgerObject()

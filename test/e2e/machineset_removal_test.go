@@ -14,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
-	"github.com/muster/muster/test/harness"
 )
 
 func (w world) awaitSetReason(set *machinev1.MachineSet, reason, mention string) {
@@ -140,9 +139,8 @@ func TestSetThatComesBeforeItsZonesPolicyIsSpread(t *testing.T) {
 }
 
 func TestSetsThatShrinkTogetherLeaveOneControlPlaneMachine(t *testing.T) {
-	t.Parallel()
 	// The control plane is the whole cluster's, so no other test may add to it.
-	w := world{harness.New(t).Tenant(t), t}
+	w := newPrivateWorld(t)
 	muster := w.StartMuster()
 	sets := []*machinev1.MachineSet{w.MachineSet(cloudsim.AWS, "a", 1), w.MachineSet(cloudsim.AWS, "b", 2)}
 	for _, set := range sets {

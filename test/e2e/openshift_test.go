@@ -8,7 +8,6 @@ import (
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
-	"github.com/muster/muster/test/harness"
 	"github.com/muster/muster/test/testenv"
 )
 
@@ -26,7 +25,7 @@ func TestWorksUnderOpenShiftsOwnCRDs(t *testing.T) {
 				"machinehealthchecks"} {
 				flags = append(flags, "--crds", filepath.Join(dir, "0000_10_machine-api_01_"+kind+".crd.yaml"))
 			}
-			w := world{harness.New(t, flags...).Tenant(t), t}
+			w := newPrivateWorld(t, flags...)
 			w.removePolicyCRD()
 			w.StartMuster()
 			set := w.MachineSet(cloudsim.AWS, "set", 2)

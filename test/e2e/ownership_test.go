@@ -57,7 +57,9 @@ func TestOriginalsLaunchInFlightIsWaitedFor(t *testing.T) {
 }
 
 func TestCopiedManifestNeverTouchesTheInstanceItNames(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	// The controller settles which of two Machines an instance belongs to. The conformance suite has
+	// each cloud's marks of ownership.
+	onOneCloud(t, cloudsim.AWS, func(w world, cloud cloudsim.Cloud) {
 		w.StartMuster()
 		m := w.Machine(cloud, "a")
 		w.running(m)

@@ -18,8 +18,7 @@ import (
 )
 
 func TestAPolicyThatCannotBeReadIsNotTakenForNoneUntilItsCRDGoes(t *testing.T) {
-	t.Parallel()
-	w := world{harness.New(t).Tenant(t), t}
+	w := newPrivateWorld(t)
 	coversPolicies := func(r rbacv1.PolicyRule) bool { return r.APIGroups[0] == v1alpha1.GroupVersion.Group }
 	set := w.MachineSet(cloudsim.AWS, "set", 1)
 	awaitPolicy := func() {

@@ -62,7 +62,8 @@ func (g governed) watchBounds() func() (most, fewest int) {
 }
 
 func TestTemplateChangeRollsWithinBoundsAndABrokenOneCostsNothing(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	// Each cloud compares templates, and refuses an unknown instance type, in its own way.
+	onClouds(t, harness.Clouds, newSlowWorld, func(w world, cloud cloudsim.Cloud) {
 		offers, replicas := catalogueOf[cloud], 2
 		if cloud == cloudsim.AWS {
 			replicas = 5

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,11 @@ import (
 	"github.com/muster/muster/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so all of them can run at once.
+	_ = flag.Set("test.parallel", "20")
+	harness.Main(m)
+}
 
 // joined returns a tenant with one instance that has become a Node, and no controller.
 func joined(t *testing.T, cloud cloudsim.Cloud) (*harness.Tenant, cloudsim.Instance, *corev1.Node) {

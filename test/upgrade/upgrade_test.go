@@ -4,6 +4,7 @@ import (
 	"flag"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/muster/muster/test/harness"
@@ -13,8 +14,8 @@ var writeWith = flag.String("write-with", "",
 	"write a fixture with the muster and muster-sandbox in this `directory`, and name it after that")
 
 func TestMain(m *testing.M) {
-	// The stories mostly wait, so more can run at once than there are cores.
-	_ = flag.Set("test.parallel", "8")
+	// The stories mostly wait, so all of them can run at once, beside the example.
+	_ = flag.Set("test.parallel", strconv.Itoa(len(stories)+1))
 	harness.Main(m)
 }
 
