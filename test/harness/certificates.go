@@ -88,7 +88,10 @@ func (tn *Tenant) admit(i cloudsim.Instance) {
 		for event := range requests.ResultChan() {
 			// A write that conflicts, with Muster's own approval for one, is followed by another event.
 			csr, ok := event.Object.(*certificatesv1.CertificateSigningRequest)
-			if ok && (len(csr.Status.Conditions) > 0 || Approve(ctx, c, csr) == nil) {
+			if !ok {
+				continue
+			}
+			if len(csr.Status.Conditions) > 0 || Approve(ctx, c, csr) == nil {
 				return
 			}
 		}

@@ -76,8 +76,8 @@ func (tn *Tenant) applyRole() {
 	shipped, err := manifest.Decode(deploy.RBAC())
 	must(tn.t, err)
 	for _, object := range shipped {
-		if kind := object.GetKind(); object.GetNamespace() == manifest.Namespace &&
-			(kind == "Role" || kind == "RoleBinding") {
+		grants := object.GetKind() == "Role" || object.GetKind() == "RoleBinding"
+		if grants && object.GetNamespace() == manifest.Namespace {
 			object.SetNamespace(tn.Namespace)
 			must(tn.t, tn.Client.Apply(tn.t.Context(), client.ApplyConfigurationFromUnstructured(object),
 				client.FieldOwner("harness"), client.ForceOwnership))
