@@ -86,7 +86,9 @@ func (r *run) requireOneInstanceEach() {
 				return c.State == cloudsim.Running
 			})
 			traceless := before.Account.Cloud == cloudsim.Azure && slices.Contains(r.unrecorded, before.ID)
-			if launched := i.Timeline[0].At; ran && !traceless || before.State(launched) != cloudsim.Terminated {
+			ranAndLeftATrace := ran && !traceless
+			launched := i.Timeline[0].At
+			if ranAndLeftATrace || before.State(launched) != cloudsim.Terminated {
 				r.t.Errorf("%s got %s at %s, after %s: %+v", cmp.Or(i.Name, owner), i.ID,
 					launched.Format(time.StampMilli), before.ID, before.Timeline)
 			}

@@ -1,7 +1,6 @@
 package crash
 
 import (
-	"flag"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -15,15 +14,7 @@ import (
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
 	"github.com/muster/muster/test/harness"
-	"github.com/muster/muster/test/testenv"
 )
-
-var (
-	soak = flag.Duration("soak", 0, "churn a larger fleet for this long, and require flat memory and goroutine counts")
-	seed = flag.Uint64("seed", 1, "seed of the order of events")
-)
-
-func TestMain(m *testing.M) { harness.Main(m) }
 
 // The periods are short, and still longer than the lag that the test injects.
 var musterFlags = []string{
@@ -45,26 +36,22 @@ type run struct {
 	unrecorded []string
 }
 
-func TestSmallFleetSurvivesCrashes(t *testing.T) {
-	if *soak > 0 {
-		t.Skip("-soak is for the large fleet")
-	}
-	surviveCrashes(t, 6, 12*time.Second)
+// Options say how large and how long a run is.
+type Options struct {
+	// Largest is the most replicas that each cloud's set is given.
+	Largest int32
+	// Period is the time for which the fleet is churned while controllers are killed.
+	Period time.Duration
+	// Soak adds a second period without kills, in which memory and goroutine counts must stay flat.
+	Soak bool
+	// Seed decides the order of events.
+	Seed uint64
 }
 
-func TestFleetSurvivesCrashes(t *testing.T) {
-	if *soak > 0 {
-		surviveCrashes(t, 100, *soak/2)
-		return
-	}
-	testenv.SkipUnlessLong(t)
-	surviveCrashes(t, 70, 24*time.Second)
-}
-
-// surviveCrashes churns one set on each cloud for a period, and kills the controllers meanwhile.
-func surviveCrashes(t *testing.T, largest int32, period time.Duration) {
+// Run churns a fleet in a sandbox of its own, and then requires that nothing was lost or launched twice.
+func Run(t *testing.T, o Options) {
 	r := &run{Tenant: harness.New(t, "--node-monitor-grace-period=2m").Tenant(t), t: t,
-		rand: rand.New(rand.NewPCG(*seed, 0)), largest: largest}
+		rand: rand.New(rand.NewPCG(o.Seed, 0)), largest: o.Largest}
 	for _, cloud := range harness.Clouds {
 		r.sets = append(r.sets, r.MachineSet(cloud, string(cloud), r.largest))
 		r.Create(r.sets[len(r.sets)-1])
@@ -73,14 +60,14 @@ func surviveCrashes(t *testing.T, largest int32, period time.Duration) {
 	// A short lease makes for many fail-overs.
 	r.replaceReplicas("--leader-elect-lease-duration=4s")
 
-	r.churn(period/2, r.killReplicas)
+	r.churn(o.Period/2, r.killReplicas)
 	r.Restart(t)
-	r.churn(period/2, r.killReplicas)
+	r.churn(o.Period/2, r.killReplicas)
 	r.replaceReplicas()
-	if *soak > 0 {
+	if o.Soak {
 		// Growth shows only in a process that is left alive.
 		var samples []usage
-		r.churn(period, func() { samples = append(samples, r.leaderUsage()) })
+		r.churn(o.Period, func() { samples = append(samples, r.leaderUsage()) })
 		requireFlat(t, samples)
 	}
 

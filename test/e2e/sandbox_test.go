@@ -1,4 +1,4 @@
-package sandbox
+package e2e
 
 import (
 	"errors"
@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/test/harness"
 )
 
+// This test is not in test/sandbox because it waits for a minute, and here other tests use that time.
 func TestTheSandboxsMusterLeadsAtOnceAfterACrashAndOutlastsItsNamespace(t *testing.T) {
 	t.Parallel()
 	s := harness.New(t, "--no-controller=false")
