@@ -20,7 +20,7 @@ import (
 var consoleAddress = regexp.MustCompile(`The console is at (http://127\.0\.0\.1:\d+/#token=\w+)`)
 
 func TestConsole(t *testing.T) {
-	takeTurn(t)
+	ordinary.enter(t)
 	sandbox, browser := harness.Shared(t), browsertest.Start(t)
 	t.Run("a stopped instance is shown as stopped", func(t *testing.T) {
 		consoleShowsStopped(world{sandbox.Example(t), t}, browser)

@@ -17,7 +17,7 @@ import (
 )
 
 func TestABudgetHoldsForPodsThatTolerateTheCordon(t *testing.T) {
-	w := newSlowWorld(t)
+	w := newWorld(t)
 	w.StartMuster()
 	set, pool := w.MachineSet(cloudsim.AWS, "set", 2), map[string]string{"pool": w.Namespace}
 	set.Spec.Template.Spec.Labels = pool

@@ -103,7 +103,7 @@ func TestOneAccountsOutageDelaysNoOther(t *testing.T) {
 }
 
 func TestSteadyFleetReadsByThePageAndSurvivesThrottling(t *testing.T) {
-	t.Parallel()
+	slow.enter(t)
 	// A call or a write for each Machine would break the limits below with either fleet. The
 	// large one takes more CPU time than any other test by far.
 	machines := 50

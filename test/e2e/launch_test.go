@@ -115,7 +115,7 @@ func TestLateFailureIsReportedAndRetried(t *testing.T) {
 }
 
 func TestRefusedLaunchesBackOffAndRecover(t *testing.T) {
-	w := newSlowWorld(t)
+	w := newWorld(t)
 	const machines, rounds = 50, 4
 	w.Inject(cloudsim.Fault{Kind: cloudsim.NoCapacity})
 	w.StartMuster()

@@ -18,7 +18,7 @@ import (
 
 // This test is not in test/sandbox because it waits for a minute, and here other tests use that time.
 func TestTheSandboxsMusterLeadsAtOnceAfterACrashAndOutlastsItsNamespace(t *testing.T) {
-	t.Parallel()
+	slow.enter(t)
 	s := harness.New(t, "--no-controller=false")
 	tn := s.Example(t)
 	tn.Create(tn.MachineSet(cloudsim.AWS, "set", 2))

@@ -63,7 +63,7 @@ func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {
 }
 
 func TestDefaultFlagsLaunchNothingBesideTheOriginal(t *testing.T) {
-	w := newSlowWorld(t)
+	w := newWorld(t)
 	lease := w.originalsLease(w.Namespace, "cluster-api-provider-aws-leader")
 	renew := func(term int32) {
 		w.Update(lease, func() {

@@ -11,21 +11,29 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The channel turns limits the tests in place of this flag, which cannot let the slow tests start first.
+	// The lanes limit the tests in place of this flag, which cannot let the slow tests start early.
 	_ = flag.Set("test.parallel", "1000")
 	harness.Main(m)
 }
 
-// turns has one element for each test that is running, apart from the slow ones. The tests mostly wait,
-// so several can run on each core. Too many would starve the sandbox, whose kubelets would then fall silent.
-var turns = make(chan struct{}, min(6*runtime.GOMAXPROCS(0), 24))
+// A lane limits how many tests run at once. It holds one element for each running test.
+type lane chan struct{}
 
-// takeTurn makes a test parallel, and waits until there is room for the test. The duration that
-// go test reports includes this wait.
-func takeTurn(t *testing.T) {
+// The tests mostly wait, so several can run on each core. Twice as many would starve the shared
+// sandbox: its kubelets would fall silent, and leaders would lose their Leases.
+var (
+	ordinary = make(lane, min(4*runtime.GOMAXPROCS(0), 16))
+	// slow is for tests that wait for half a minute or more, and use little CPU time. In a lane of
+	// their own they start early, and their waits overlap the other tests' work.
+	slow = make(lane, min(2*runtime.GOMAXPROCS(0), 8))
+)
+
+// enter makes a test parallel, and waits until the lane has room. The duration that go test
+// reports includes this wait.
+func (l lane) enter(t *testing.T) {
 	t.Parallel()
-	turns <- struct{}{}
-	t.Cleanup(func() { <-turns })
+	l <- struct{}{}
+	t.Cleanup(func() { <-l })
 }
 
 // world is one test's tenant of a sandbox.
@@ -37,22 +45,21 @@ type world struct {
 // newWorld returns a tenant of the shared sandbox.
 func newWorld(t *testing.T) world {
 	t.Helper()
-	takeTurn(t)
+	ordinary.enter(t)
 	return world{harness.Shared(t).Tenant(t), t}
 }
 
-// newSlowWorld is newWorld for a test that waits for half a minute or more, and uses little CPU time.
-// Such a test starts at once, so that its waits overlap the other tests' work.
+// newSlowWorld is newWorld for a test that belongs in the slow lane.
 func newSlowWorld(t *testing.T) world {
 	t.Helper()
-	t.Parallel()
+	slow.enter(t)
 	return world{harness.Shared(t).Tenant(t), t}
 }
 
 // newPrivateWorld returns the only tenant of a new sandbox, for a test that changes what all tenants share.
 func newPrivateWorld(t *testing.T, flags ...string) world {
 	t.Helper()
-	takeTurn(t)
+	ordinary.enter(t)
 	return world{harness.New(t, flags...).Tenant(t), t}
 }
 

@@ -24,8 +24,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so all of them can run at once.
-	_ = flag.Set("test.parallel", "20")
+	// The tests mostly wait, so more can run at once than there are cores.
+	_ = flag.Set("test.parallel", "8")
 	harness.Main(m)
 }
 
