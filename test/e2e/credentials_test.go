@@ -164,7 +164,7 @@ func TestARoleThatCannotKeepSecretsIsReportedAndStopsNothingElse(t *testing.T) {
 
 func TestTheManualsCommandReleasesEverySecret(t *testing.T) {
 	w := newWorld(t)
-	manual, err := os.ReadFile("../../docs/install.md")
+	manual, err := os.ReadFile("../../docs/guides/install.md")
 	w.must(err)
 	command := regexp.MustCompile("```sh\n(for secret in [^`]*)```").FindSubmatch(manual)
 	if command == nil {

@@ -142,7 +142,7 @@ func TestAStandbyLeadsAfterACrashAndAfterAStop(t *testing.T) {
 
 func TestTheManualsCommandShowsUnsettledMachines(t *testing.T) {
 	w := newWorld(t)
-	manual, err := os.ReadFile("../../docs/takeover.md")
+	manual, err := os.ReadFile("../../docs/guides/takeover.md")
 	w.must(err)
 	command := regexp.MustCompile("(?s)```sh\n +(kubectl [^`]*launch-intent[^`]*)```").FindSubmatch(manual)
 	if command == nil {
