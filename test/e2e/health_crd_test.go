@@ -9,12 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
-	"github.com/muster/muster/test/harness"
 )
 
 func TestHealthChecksFollowTheirCRDWithoutARestart(t *testing.T) {
-	t.Parallel()
-	w := world{harness.New(t).Tenant(t), t}
+	w := newPrivateWorld(t)
 	name := metav1.ObjectMeta{Name: "machinehealthchecks.machine.openshift.io"}
 	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: name}
 	w.Get(crd)

@@ -115,7 +115,8 @@ func TestLateFailureIsReportedAndRetried(t *testing.T) {
 }
 
 func TestRefusedLaunchesBackOffAndRecover(t *testing.T) {
-	w := newWorld(t)
+	// In the shared sandbox, the writes to fifty Machines would delay other tests' Leases.
+	w := newPrivateWorld(t)
 	const machines, rounds = 50, 4
 	w.Inject(cloudsim.Fault{Kind: cloudsim.NoCapacity})
 	w.StartMuster()

@@ -108,7 +108,8 @@ func TestScaleDownTakesStoppedMachinesAndThenThoseWithoutPods(t *testing.T) {
 }
 
 func TestMistypedReplicasAreRefusedOrWarnedOf(t *testing.T) {
-	w := newWorld(t)
+	// In the shared sandbox, the writes to fifty Machines would delay other tests' Leases.
+	w := newPrivateWorld(t)
 	w.StartMuster()
 	set := w.MachineSet(cloudsim.AWS, "set", 2)
 	w.Create(set)

@@ -56,7 +56,7 @@ func newSlowWorld(t *testing.T) world {
 	return world{harness.Shared(t).Tenant(t), t}
 }
 
-// newPrivateWorld returns the only tenant of a new sandbox, for a test that changes what all tenants share.
+// newPrivateWorld returns the only tenant of a new sandbox, for a test that would disturb other tenants.
 func newPrivateWorld(t *testing.T, flags ...string) world {
 	t.Helper()
 	ordinary.enter(t)
