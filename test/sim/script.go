@@ -83,11 +83,16 @@ const (
 	quietPeriod = 40 * time.Second
 )
 
-// run plays a script, ends the faults, and requires the world to come to rest, to
-// stay there through a restart, and to leave nothing when everything is deleted.
+// run plays a script to its end.
 func (w *world) run() *violation {
 	defer w.close()
 	w.play()
+	return w.finish()
+}
+
+// finish ends the faults, and requires the world to come to rest, to stay there
+// through a restart, and to leave nothing when everything is deleted.
+func (w *world) finish() *violation {
 	w.take(relent)
 	for w.now < w.lastFault && w.violation == nil {
 		w.runFor(w.lastFault - w.now)

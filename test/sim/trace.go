@@ -69,7 +69,7 @@ func summary(m *machinev1.Machine) []string {
 	record := recordOf(m)
 	return []string{
 		mark("finalizer", hasFinalizer(m)),
-		"intent=" + string(record.Stage) + strings.Repeat("+", max(record.Launch.Sends-1, 0)),
+		"record=" + string(record.Stage) + strings.Repeat("+", max(record.Launch.Sends-1, 0)),
 		"instance=" + record.Instance.ID,
 		"end=" + string(record.Instance.End),
 		"providerID=" + providerIDOf(m),
