@@ -30,6 +30,7 @@ func expectMissing(name string) action {
 }
 
 func TestALivingKubeletOutweighsAnyAbsence(t *testing.T) {
+	t.Parallel()
 	for _, role := range []action{act(func(*world) {}, "Muster may read Leases"), forbidLeases} {
 		story(t, flavours,
 			at(0, role),
@@ -44,6 +45,7 @@ func TestALivingKubeletOutweighsAnyAbsence(t *testing.T) {
 }
 
 func TestAMissedInstanceIsDrainedAndTerminatedByItsID(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, loseSight("a", 5*time.Minute)),
@@ -57,6 +59,7 @@ func TestAMissedInstanceIsDrainedAndTerminatedByItsID(t *testing.T) {
 }
 
 func TestAStoppedInstanceThatReadsMissIsStillTerminated(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, inConsole(stopInstance, "a")),
@@ -69,6 +72,7 @@ func TestAStoppedInstanceThatReadsMissIsStillTerminated(t *testing.T) {
 }
 
 func TestAFailedMachineWhoseKubeletReturnsIsDrained(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, inConsole(stopInstance, "a")),
@@ -82,6 +86,7 @@ func TestAFailedMachineWhoseKubeletReturnsIsDrained(t *testing.T) {
 }
 
 func TestTheWrongAccountFailsAndLaunchesNothing(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(0, create("stopped")),
@@ -102,6 +107,7 @@ func TestTheWrongAccountFailsAndLaunchesNothing(t *testing.T) {
 }
 
 func TestADeletionWaitsForAnAcceptedLaunchToBecomeReadable(t *testing.T) {
+	t.Parallel()
 	story(t, on(aws),
 		at(0, create("witness")),
 		at(10*sec, lagReads(cloudsim.Lag, 2*periods.SettlePeriod, sec)),
@@ -114,6 +120,7 @@ func TestADeletionWaitsForAnAcceptedLaunchToBecomeReadable(t *testing.T) {
 }
 
 func TestAnAcceptedLaunchThatStaysUnreadableIsTerminated(t *testing.T) {
+	t.Parallel()
 	story(t, on(aws),
 		at(0, create("witness")),
 		at(10*sec, hideByName("a", 20*time.Minute)),
@@ -128,6 +135,7 @@ func TestAnAcceptedLaunchThatStaysUnreadableIsTerminated(t *testing.T) {
 }
 
 func TestAFleetThatVanishesWholeIsReplacedAfterTheShortWait(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure),
 		at(0, create("a")),
 		at(0, create("b")),
@@ -140,6 +148,7 @@ func TestAFleetThatVanishesWholeIsReplacedAfterTheShortWait(t *testing.T) {
 }
 
 func TestALoneInstanceThatNoCredentialsShowedWaitsForAPerson(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure),
 		at(0, crash(10*sec)),
 		at(0, inherit("a", legacyRunning)),
@@ -151,6 +160,7 @@ func TestALoneInstanceThatNoCredentialsShowedWaitsForAPerson(t *testing.T) {
 }
 
 func TestADeletionThatOvertakesTheFinalizerFindsNothingLaunched(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, createBare("a")),
 		at(0, deleteSlowly("a", periods.DeleteWindow-sec)),
@@ -169,6 +179,7 @@ func hideByName(name string, d time.Duration) action {
 }
 
 func TestAMissedInstanceAndItsMissedDuplicateBothEnd(t *testing.T) {
+	t.Parallel()
 	story(t, on(aws),
 		at(0, create("witness")),
 		at(0, inherit("a", legacyDuplicate)),
@@ -180,6 +191,7 @@ func TestAMissedInstanceAndItsMissedDuplicateBothEnd(t *testing.T) {
 }
 
 func TestAnInheritedInstanceThatNoReadShowedIsStillTerminated(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("witness")),
 		at(10*sec, crash(20*sec)),
@@ -193,6 +205,7 @@ func TestAnInheritedInstanceThatNoReadShowedIsStillTerminated(t *testing.T) {
 }
 
 func TestAMachineThatNamesAnotherAccountHoldsNoLaunchBackThere(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, editSpec("a", emigrate)),
@@ -202,6 +215,7 @@ func TestAMachineThatNamesAnotherAccountHoldsNoLaunchBackThere(t *testing.T) {
 }
 
 func TestAContestedCopyOfAGoneInstanceHoldsNoLaunchBack(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure),
 		at(0, create("a")),
 		at(10*sec, copyManifest("a", true)),

@@ -13,18 +13,9 @@ import (
 
 var healthSeeds = flag.Uint64("health-seeds", 150, "how many seeds to run with health checks")
 
-func runFleets(t *testing.T, count uint64, scriptOf func(seed uint64) script) {
-	t.Helper()
-	for seed := *first; seed < *first+count; seed++ {
-		s := scriptOf(seed)
-		if v := newWorld(s).run(); v != nil {
-			t.Fatalf("replay with -run=%s -first=%d\n%s", t.Name(), seed, s.explain(v))
-		}
-	}
-}
-
 func TestHealthSeeds(t *testing.T) {
-	runFleets(t, *healthSeeds, func(seed uint64) script {
+	t.Parallel()
+	runSeeds(t, *healthSeeds, func(seed uint64) script {
 		return generateFleet(seed, 1+int32(seed%6), func(*dice) []step { return nil }, healthMoves, healthMoves,
 			faultMoves)
 	})
@@ -32,7 +23,10 @@ func TestHealthSeeds(t *testing.T) {
 
 var outageSeeds = flag.Uint64("outage-seeds", 40, "how many seeds to run with Nodes that are cut off")
 
-func TestOutageSeeds(t *testing.T) { runFleets(t, *outageSeeds, generateOutage) }
+func TestOutageSeeds(t *testing.T) {
+	t.Parallel()
+	runSeeds(t, *outageSeeds, generateOutage)
+}
 
 func expectLosses(atLeast, atMost int) action {
 	return act(func(w *world) {
@@ -43,7 +37,8 @@ func expectLosses(atLeast, atMost int) action {
 }
 
 func TestHealthBlackoutCostsAtMostTwoMachinesWhateverElseFails(t *testing.T) {
-	runFleets(t, *healthSeeds/25, func(seed uint64) script {
+	t.Parallel()
+	runSeeds(t, *healthSeeds/25, func(seed uint64) script {
 		return generateFleet(seed, 10+10*int32(seed%2), func(d *dice) []step {
 			return []step{
 				at(fleetReady, blackout(d.upTo(time.Second), time.Minute)),
@@ -55,6 +50,7 @@ func TestHealthBlackoutCostsAtMostTwoMachinesWhateverElseFails(t *testing.T) {
 }
 
 func TestHealthFewSickMachinesAreReplacedAtTheBrakesPace(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(8)), at(0, addCheck("check", 0)),
 		at(fleetReady, darken("set-1")), at(fleetReady, darken("set-2")), at(fleetReady, darken("set-3")),
 		after(opDeleteMachine, 0, crash(0)),
@@ -62,12 +58,14 @@ func TestHealthFewSickMachinesAreReplacedAtTheBrakesPace(t *testing.T) {
 }
 
 func TestHealthSlowOutageCostsTwoMachinesUntilAReplacementJoins(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(8)), at(0, addOtherSet(4)), at(0, addCheck("check", 0)),
 		at(fleetReady, refuseJoins(150*sec)), at(fleetReady, cutOffSlowly(25*sec, 150*sec)),
 		at(160*sec, expectLosses(2, 2)))
 }
 
 func TestHealthReplacementsLeaveAZoneThatIsCutOff(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, applyPolicy(policySpec{Zones: threeZones})), at(0, scale(6)),
 		at(0, addCheck("check", 2*sec)),
 		at(20*sec, cutOffZone("west", 2*time.Minute)),
@@ -75,6 +73,7 @@ func TestHealthReplacementsLeaveAZoneThatIsCutOff(t *testing.T) {
 }
 
 func TestHealthNodesThatReturnWithTheCloudAreKept(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(6)), at(0, addCheck("check", 10*sec)),
 		at(fleetReady, refuseCalls(cloudsim.Outage, time.Minute)), at(20*sec, cutOff("set-1", 65*sec)),
 		at(20*sec, cutOff("set-2", 65*sec)),
@@ -82,6 +81,7 @@ func TestHealthNodesThatReturnWithTheCloudAreKept(t *testing.T) {
 }
 
 func TestHealthHandOverDuringAPassSavesTheMachine(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(1)), at(0, addCheck("check", 0)), at(fleetReady, darken("set-1")),
 		before(opDeleteMachine, 0, handOver(it, machinev1.MachineAuthorityClusterAPI)), at(40*sec, expectLosses(0, 0)))
 }

@@ -14,7 +14,10 @@ import (
 
 var mirrorSeeds = flag.Uint64("mirror-seeds", 100, "how many seeds to run with Cluster API")
 
-func TestMirrorSeeds(t *testing.T) { runFleets(t, *mirrorSeeds, generateMirrored) }
+func TestMirrorSeeds(t *testing.T) {
+	t.Parallel()
+	runSeeds(t, *mirrorSeeds, generateMirrored)
+}
 
 func expectWith(api machinev1.MachineAuthority, count int) action {
 	return act(func(w *world) {
@@ -29,12 +32,14 @@ func expectWith(api machinev1.MachineAuthority, count int) action {
 }
 
 func TestMirrorASetOfMachinesForClusterAPIRunsWithoutALaunchOfOurs(t *testing.T) {
+	t.Parallel()
 	story(t, on(mirrored), at(0, createSet(5, machineAPI, theirAPI)), at(15*sec, expectWith(theirAPI, 5)),
 		at(15*sec, expectLaunches(5)),
 		at(15*sec, expect("set-1", machinev1.PhaseRunning, conditions.ClusterAPIReady)))
 }
 
 func TestMirrorASetGoesThereAndBackAndStillScales(t *testing.T) {
+	t.Parallel()
 	story(t, on(mirrored), at(0, createSet(2, machineAPI, machineAPI)),
 		at(10*sec, askAll(theirAPI)), at(15*sec, expectWith(theirAPI, 2)), at(15*sec, rescale(3)),
 		at(30*sec, expectWith(theirAPI, 3)),
@@ -44,12 +49,14 @@ func TestMirrorASetGoesThereAndBackAndStillScales(t *testing.T) {
 }
 
 func TestMirrorAnUnansweredLaunchIsSettledFirst(t *testing.T) {
+	t.Parallel()
 	story(t, on(mirrored), at(0, create("a")), before(opLaunch, 0, landLate(maxLateness)),
 		before(opLaunch, 0, askAll(theirAPI)),
 		at(20*sec, expectWith(theirAPI, 1)), at(20*sec, expectLaunches(1)))
 }
 
 func TestMirrorARefusedMachineIsLaunchedByClusterAPIAndAdoptedOnItsReturn(t *testing.T) {
+	t.Parallel()
 	story(t, on(mirrored), at(0, create("a")), at(0, refuseLaunches(cloudsim.NoCapacity, 6*sec)),
 		at(2*sec, askAll(theirAPI)),
 		at(20*sec, expectWith(theirAPI, 1)), at(20*sec, askAll(machineAPI)), at(25*sec, expectRunning("a")), at(25*sec,
@@ -57,6 +64,7 @@ func TestMirrorARefusedMachineIsLaunchedByClusterAPIAndAdoptedOnItsReturn(t *tes
 }
 
 func TestMirrorDeletingAMirrorSetSparesTheMachines(t *testing.T) {
+	t.Parallel()
 	for _, foreground := range []bool{false, true} {
 		for _, api := range []machinev1.MachineAuthority{machineAPI, theirAPI} {
 			story(t, on(mirrored), at(0, createSet(2, machineAPI, api)), at(15*sec, deleteSetIn(theirAPI, foreground)),
@@ -69,6 +77,7 @@ func TestMirrorDeletingAMirrorSetSparesTheMachines(t *testing.T) {
 
 // Each departure is tried at every write of a hand-over, there and back.
 func TestMirrorAHandOverSurvivesAnythingAtEveryStep(t *testing.T) {
+	t.Parallel()
 	for opening, first := range map[string]action{"a": create("a"), "set-1": createSet(1, machineAPI, machineAPI)} {
 		orderly := script{flavour: mirrored,
 			steps: []step{at(0, first), at(8*sec, askAll(theirAPI)), at(12*sec, askAll(machineAPI))}}
@@ -98,7 +107,7 @@ func TestMirrorAHandOverSurvivesAnythingAtEveryStep(t *testing.T) {
 			departures = append(departures, contrary, paint(opening, "red"), condemn(opening, machineAPI),
 				condemn(opening, theirAPI))
 		}
-		runs := 0
+		var schedules []script
 		for n := len(prelude.points); n < len(w.points); n++ {
 			if !beforeChange(w.points[n]) {
 				continue
@@ -106,17 +115,20 @@ func TestMirrorAHandOverSurvivesAnythingAtEveryStep(t *testing.T) {
 			for _, a := range departures {
 				s := orderly
 				s.steps = append(slices.Clip(s.steps), step{action: a, point: n + 1})
-				runs++
-				if v := newWorld(s).run(); v != nil {
-					t.Fatal(s.explain(v))
-				}
+				schedules = append(schedules, s)
 			}
 		}
-		t.Logf("%s: %d schedules", opening, runs)
+		for n, v := range runAll(schedules) {
+			if v != nil {
+				t.Fatal(schedules[n].explain(v))
+			}
+		}
+		t.Logf("%s: %d schedules", opening, len(schedules))
 	}
 }
 
 func TestMirrorANewMachineNeverMeetsTheTwinOfAnEarlierNamesake(t *testing.T) {
+	t.Parallel()
 	for _, api := range []machinev1.MachineAuthority{machineAPI, theirAPI} {
 		story(t, on(mirrored), at(0, createForClusterAPI("a")), at(8*sec, replace("a", machineAPI, api)),
 			at(40*sec, expectWith(api, 1)))
@@ -124,6 +136,7 @@ func TestMirrorANewMachineNeverMeetsTheTwinOfAnEarlierNamesake(t *testing.T) {
 }
 
 func TestMirrorAnUnlaunchedMachineThatChangesHandsKeepsNoFinalizer(t *testing.T) {
+	t.Parallel()
 	const ms = sec / 1000
 	story(t, on(mirrored), at(0, createSet(1, machineAPI, machineAPI)), at(0, refuseCalls(cloudsim.Outage, 200*ms)),
 		after(opWriteTwin, 300*ms, rescale(0)), at(1300*ms, askAll(theirAPI)), at(30*sec, expectGone("set-1")))

@@ -17,7 +17,10 @@ import (
 
 var policySeeds = flag.Uint64("policy-seeds", 100, "how many seeds to run with policies")
 
-func TestPolicySeeds(t *testing.T) { runFleets(t, *policySeeds, generatePolicy) }
+func TestPolicySeeds(t *testing.T) {
+	t.Parallel()
+	runSeeds(t, *policySeeds, generatePolicy)
+}
 
 // expectFleet counts the working Machines by type, zone and market.
 func expectFleet(want map[string]int) action {
@@ -50,6 +53,7 @@ func noCapacity(f cloudsim.Fault) action {
 var orMedium = &v1alpha1.Fallback{InstanceTypes: []string{"medium"}}
 
 func TestPolicyRollsStallsAndRecovers(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(5)), at(fleetReady, applyPolicy(policySpec{Rollout: rolling(1, 0)})),
 		at(20*sec, expectLaunches(5)), at(20*sec, editTemplate(resize)),
 		at(90*sec, expectFleet(map[string]int{"large east": 5})),
@@ -62,6 +66,7 @@ func TestPolicyRollsStallsAndRecovers(t *testing.T) {
 }
 
 func TestPolicyKeepsWhatWorksWhenTheAutoscalerRemovesABrokenSurge(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(3)), at(0, applyPolicy(policySpec{Rollout: rolling(1, 0)})),
 		at(fleetReady, editTemplate(breakSpec)), at(40*sec, autoscaleDown("set-4", sec)),
 		at(80*sec, expectGone("set-4")), at(80*sec, expectFleet(map[string]int{"small east": 3})),
@@ -70,6 +75,7 @@ func TestPolicyKeepsWhatWorksWhenTheAutoscalerRemovesABrokenSurge(t *testing.T) 
 }
 
 func TestPolicyFallsBackWhetherTheCloudRefusesAtOnceOrLate(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []cloudsim.FaultKind{cloudsim.NoCapacity, cloudsim.LateFailure} {
 		story(t, flavours, at(0, runShort(cloudsim.Fault{Kind: kind, Type: "small"}, 2*time.Minute)),
 			at(0, applyPolicy(policySpec{Fallback: orMedium, Rollout: rolling(1, 0)})), at(0, scale(1)),
@@ -79,12 +85,14 @@ func TestPolicyFallsBackWhetherTheCloudRefusesAtOnceOrLate(t *testing.T) {
 }
 
 func TestPolicyFallsBackForNothingButCapacity(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, runShort(cloudsim.Fault{Kind: cloudsim.NoQuota, Type: "small"}, 30*sec)),
 		at(0, applyPolicy(policySpec{Fallback: orMedium})), at(0, scale(1)),
 		at(29*sec, expectLaunches(0)), at(100*sec, expectFleet(map[string]int{"small east": 1})))
 }
 
 func TestPolicyGoesOnDemandOnlyWithConsent(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, noCapacity(cloudsim.Fault{Spot: true})),
 		at(0, applyPolicy(policySpec{Fallback: orMedium})), at(0, scale(1)), at(0, editTemplate(goSpot)),
 		at(30*sec, expectLaunches(0)), at(30*sec, expectPolicy(v1alpha1.CapacityAvailable, v1alpha1.ReasonNoCapacity)),
@@ -93,6 +101,7 @@ func TestPolicyGoesOnDemandOnlyWithConsent(t *testing.T) {
 }
 
 func TestPolicySendsOneScoutForManyMachines(t *testing.T) {
+	t.Parallel()
 	// A second launch of the template's type would succeed.
 	story(t, flavours, at(0, noCapacity(cloudsim.Fault{Type: "small", Count: 1})),
 		at(0, applyPolicy(policySpec{Fallback: orMedium})), at(0, scale(20)),
@@ -100,6 +109,7 @@ func TestPolicySendsOneScoutForManyMachines(t *testing.T) {
 }
 
 func TestPolicySpreadsUpAndDownAndRoundAShortZone(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, applyPolicy(policySpec{Zones: threeZones})), at(0, scale(6)),
 		at(20*sec, expectFleet(map[string]int{"small east": 2, "small west": 2, "small south": 2})),
 		at(20*sec, scale(3)),
@@ -109,6 +119,7 @@ func TestPolicySpreadsUpAndDownAndRoundAShortZone(t *testing.T) {
 }
 
 func TestPolicyReplacesAWarnedMachineBeforeItsDrain(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, applyPolicy(policySpec{ReplaceOnRebalance: true})), at(0, scale(2)),
 		at(0, editTemplate(goSpot)),
 		at(fleetReady, warnEarly("set-1")), at(50*sec, expectGone("set-1")), at(50*sec,
@@ -116,12 +127,14 @@ func TestPolicyReplacesAWarnedMachineBeforeItsDrain(t *testing.T) {
 }
 
 func TestPolicyThatTheCacheHasNotSeenStillHolds(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, scale(1)), at(fleetReady, breakWatch("machinesetpolicies", time.Minute)),
 		at(fleetReady, applyPolicy(policySpec{Zones: threeZones})), at(fleetReady, scale(3)),
 		at(30*sec, expectFleet(map[string]int{"small east": 1, "small west": 1, "small south": 1})))
 }
 
 func TestPolicyStalledRolloutIsNotChurnedByAHealthCheck(t *testing.T) {
+	t.Parallel()
 	attempts := act(func(w *world) {
 		if created := len(slices.DeleteFunc(slices.Clone(w.api.Machines.History),
 			func(c machineChange) bool { return c.Old != nil })); created > 2+8 {

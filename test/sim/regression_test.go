@@ -13,6 +13,7 @@ import (
 // Each story here pins the fix of a bug, and most are the shrunk form of a failing run.
 
 func TestMachinesHearOfAnOutageWhileReadsBackOff(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, refuseCalls(cloudsim.Throttle, 60*sec)),
@@ -23,6 +24,7 @@ func TestMachinesHearOfAnOutageWhileReadsBackOff(t *testing.T) {
 }
 
 func TestThrottledLookupsDoNotBlindTheRestOfTheFleet(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure),
 		at(0, create("a")),
 		at(0, create("b")),
@@ -35,6 +37,7 @@ func TestThrottledLookupsDoNotBlindTheRestOfTheFleet(t *testing.T) {
 }
 
 func TestARefusedMachineLeavesNoNICWhenItMovesToAnotherAccount(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure),
 		at(0, refuseLaunches(cloudsim.NoQuota, 10*sec)),
 		at(0, create("a")),
@@ -44,6 +47,7 @@ func TestARefusedMachineLeavesNoNICWhenItMovesToAnotherAccount(t *testing.T) {
 }
 
 func TestARefusedMachineFollowsCredentialsThatReplaceRejectedOnes(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, refuseLaunches(cloudsim.NoQuota, 10*sec)),
 		at(0, create("a")),
@@ -59,6 +63,7 @@ func revoke(secret string) action {
 }
 
 func TestALaunchReplyDoesNotVouchForAnInstanceForLong(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure),
 		at(0, create("a")),
 		after(opLaunch, 0, inConsole(terminateInstance, "a")),
@@ -69,6 +74,7 @@ func TestALaunchReplyDoesNotVouchForAnInstanceForLong(t *testing.T) {
 }
 
 func TestAFailedCopyLeavesTheNodeOfALaterNamesake(t *testing.T) {
+	t.Parallel()
 	story(t, on(azure, gcp),
 		at(0, create("a")),
 		at(10*sec, copyManifest("a", true)),
@@ -82,6 +88,7 @@ func TestAFailedCopyLeavesTheNodeOfALaterNamesake(t *testing.T) {
 }
 
 func TestASetReplacesAMachineThatItsCacheNeverSaw(t *testing.T) {
+	t.Parallel()
 	story(t, on(aws),
 		at(0, breakWatch("machines", 8*sec)),
 		at(0, scale(1)),
@@ -91,6 +98,7 @@ func TestASetReplacesAMachineThatItsCacheNeverSaw(t *testing.T) {
 }
 
 func TestAJoinThatLandsDuringDeletionIsUndone(t *testing.T) {
+	t.Parallel()
 	story(t, on(gcp),
 		at(0, create("a")),
 		before(opJoin, 0, landLate(sec)),
@@ -100,6 +108,7 @@ func TestAJoinThatLandsDuringDeletionIsUndone(t *testing.T) {
 }
 
 func TestAnUnreadableCloudDoesNotHandAnInstanceToAnOlderCopy(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, inherit("a", legacyRunning)),
 		at(0, refuseCalls(cloudsim.Outage, 30*sec)),
@@ -112,6 +121,7 @@ func TestAnUnreadableCloudDoesNotHandAnInstanceToAnOlderCopy(t *testing.T) {
 }
 
 func TestARestoredMachineDoesNotAdoptAFailedLaunchFromALaggingList(t *testing.T) {
+	t.Parallel()
 	story(t, on(gcp),
 		at(0, lagReads(cloudsim.SearchLag, maxLag, sec)),
 		at(0, refuseLaunches(cloudsim.LateFailure, sec)),
@@ -123,6 +133,7 @@ func TestARestoredMachineDoesNotAdoptAFailedLaunchFromALaggingList(t *testing.T)
 }
 
 func TestANewMachineDoesNotAdoptItsPredecessorFromALaggingList(t *testing.T) {
+	t.Parallel()
 	story(t, on(gcp),
 		at(0, create("a")),
 		at(10*sec, lagReads(cloudsim.SearchLag, maxLag, 10*sec)),
@@ -134,6 +145,7 @@ func TestANewMachineDoesNotAdoptItsPredecessorFromALaggingList(t *testing.T) {
 }
 
 func TestAReplayThatAnswersWithAnEndedInstanceIsNotShownAsStarting(t *testing.T) {
+	t.Parallel()
 	story(t, on(gcp),
 		at(0, create("a")),
 		after(opLaunch, 0, crash(10*sec)),
@@ -144,6 +156,7 @@ func TestAReplayThatAnswersWithAnEndedInstanceIsNotShownAsStarting(t *testing.T)
 }
 
 func TestARestoredMachineIsNotPausedWhileItsPredecessorsCallIsInFlight(t *testing.T) {
+	t.Parallel()
 	story(t, on(gcp),
 		at(0, create("a")),
 		before(opReadFresh, 0, slowReply(10*sec)),
@@ -155,6 +168,7 @@ func TestARestoredMachineIsNotPausedWhileItsPredecessorsCallIsInFlight(t *testin
 }
 
 func TestAnAbsenceEndsWhenAnotherLeaderSeesTheInstance(t *testing.T) {
+	t.Parallel()
 	story(t, on(aws),
 		at(0, create("a")),
 		before(opList, 0, emptyReads(maxEmptyReads)),
@@ -165,6 +179,7 @@ func TestAnAbsenceEndsWhenAnotherLeaderSeesTheInstance(t *testing.T) {
 }
 
 func TestANodeThatTheCacheHasNeverShownIsStillDrained(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, breakWatch("nodes", 30*sec)),
 		at(0, create("a")),
@@ -174,6 +189,7 @@ func TestANodeThatTheCacheHasNeverShownIsStillDrained(t *testing.T) {
 }
 
 func TestAnOperationDoesNotVouchForAnEmptyRead(t *testing.T) {
+	t.Parallel()
 	enact(t, script{flavour: gcp, cacheLag: 200 * time.Millisecond, steps: []step{
 		at(0, scale(2)),
 		at(0, create("a")),
@@ -187,6 +203,7 @@ func TestAnOperationDoesNotVouchForAnEmptyRead(t *testing.T) {
 }
 
 func TestAContestedCopyStillLeavesForItsGoneInstance(t *testing.T) {
+	t.Parallel()
 	enact(t, script{flavour: gcp, cacheLag: 200 * time.Millisecond, steps: []step{
 		at(0, create("a")),
 		before(opLookup, 0, slowReply(800*time.Millisecond)),
@@ -199,6 +216,7 @@ func TestAContestedCopyStillLeavesForItsGoneInstance(t *testing.T) {
 }
 
 func TestARestoredMachineLeavesWhatItJoinedAfterTheBackup(t *testing.T) {
+	t.Parallel()
 	enact(t, script{flavour: gcp, jitter: 850, steps: []step{
 		at(0, create("a")),
 		before(opJoin, 0, inConsole(terminateInstance, "a")),

@@ -11,9 +11,13 @@ import (
 
 var setSeeds = flag.Uint64("set-seeds", 200, "how many seeds to run with labels that drift, and restores")
 
-func TestSetSeeds(t *testing.T) { runFleets(t, *setSeeds, generateSet) }
+func TestSetSeeds(t *testing.T) {
+	t.Parallel()
+	runSeeds(t, *setSeeds, generateSet)
+}
 
 func TestSetWhoseSelectorHoldsTheInstanceTypeKeepsCount(t *testing.T) {
+	t.Parallel()
 	story(t, flavours, at(0, judgeSets),
 		at(0, createSelecting(1, "", map[string]string{mapi.InstanceTypeLabel: "small"})),
 		at(fleetReady, editTemplate(resize)), at(fleetReady, setReplicas(2)),
@@ -21,6 +25,7 @@ func TestSetWhoseSelectorHoldsTheInstanceTypeKeepsCount(t *testing.T) {
 }
 
 func TestSetRestoredBeforeItsMachinesKeepsTheirInstances(t *testing.T) {
+	t.Parallel()
 	for _, deletePolicy := range []string{"", "Newest", "Oldest"} {
 		for _, nodesLost := range []bool{false, true} {
 			story(t, flavours, at(0, judgeSets), at(0, createSelecting(3, deletePolicy, nil)),
@@ -34,6 +39,7 @@ func TestSetRestoredBeforeItsMachinesKeepsTheirInstances(t *testing.T) {
 }
 
 func TestSetEndsEvenHoweverSoonItsPolicyFollows(t *testing.T) {
+	t.Parallel()
 	for delay := time.Duration(0); delay < bootTime; delay += 250 * time.Millisecond {
 		story(t, flavours, at(0, scale(6)), at(delay, applyPolicy(policySpec{Zones: threeZones})),
 			at(60*sec, expectFleet(map[string]int{"small east": 2, "small west": 2, "small south": 2})),

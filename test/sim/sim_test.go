@@ -24,37 +24,28 @@ func TestMain(m *testing.M) {
 	// A run's heap is tiny, so at the default pace the collector would never rest.
 	debug.SetGCPercent(800)
 	if *seed != 0 {
+		*first, *seeds = *seed, 1
 		must(flag.Set("test.run", "^TestSeeds$"))
 	}
 	os.Exit(m.Run())
 }
 
 func TestSeeds(t *testing.T) {
+	t.Parallel()
 	if *seed != 0 {
-		*first, *seeds = *seed, 1
 		w := newWorld(generate(*seed))
 		w.tracing = true
 		w.run()
 		fmt.Printf("%s\n\n%s\n", w.script, strings.Join(w.trace, "\n"))
 	}
-	began, failed := time.Now(), 0
-	for n := range *seeds {
-		s := generate(*first + n)
-		if v := newWorld(s).run(); v != nil {
-			t.Errorf("replay with -seed=%d\n%s", *first+n, s.explain(v))
-			if failed++; failed == *failures {
-				return
-			}
-		}
-		if done := n + 1; done%10_000 == 0 || done == *seeds {
-			t.Logf("%d seeds run, %d failed, %.0f a second", done, failed, float64(done)/time.Since(began).Seconds())
-		}
-	}
+	runSeeds(t, *seeds, generate)
 }
 
 func TestSearch(t *testing.T) {
+	t.Parallel()
 	for _, f := range flavours {
 		t.Run(f.Name, func(t *testing.T) {
+			t.Parallel()
 			s := search{states: map[uint64]struct{}{}}
 			if s.explore(life(f), 1, *depth); s.violation != nil {
 				t.Fatal(s.failed.explain(s.violation))
@@ -65,6 +56,7 @@ func TestSearch(t *testing.T) {
 }
 
 func TestASeedFixesTheWholeRun(t *testing.T) {
+	t.Parallel()
 	trace := func(seed uint64) []string {
 		w := newWorld(generate(seed))
 		w.tracing = true
@@ -79,6 +71,7 @@ func TestASeedFixesTheWholeRun(t *testing.T) {
 }
 
 func TestAJumpMovesOnlyTheWallClock(t *testing.T) {
+	t.Parallel()
 	before, after := clockReading(epoch, 0), clockReading(epoch.Add(-time.Hour), time.Second)
 	if elapsed, wall := after.Sub(before), after.Round(0).Sub(epoch); elapsed != time.Second || wall != -time.Hour {
 		t.Errorf("%s passed and the wall clock moved by %s, want 1s and -1h", elapsed, wall)

@@ -63,6 +63,7 @@ func expectLaunches(want int) action {
 }
 
 func TestACrashBetweenTheTwoWritesIsRepaired(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		after(opPatch, 2*sec, crash(sec)),
@@ -72,6 +73,7 @@ func TestACrashBetweenTheTwoWritesIsRepaired(t *testing.T) {
 }
 
 func TestATerminatedInstanceFailsItsMachine(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(0, create("witness")),
@@ -82,6 +84,7 @@ func TestATerminatedInstanceFailsItsMachine(t *testing.T) {
 }
 
 func TestAStoppedInstanceShowsAsStopped(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, inConsole(stopInstance, "a")),
@@ -92,6 +95,7 @@ func TestAStoppedInstanceShowsAsStopped(t *testing.T) {
 }
 
 func TestACrashAsTheLaunchLandsCostsNoSecondInstance(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, lagReads(cloudsim.Lag, maxLag, 10*sec)),
 		at(0, create("a")),
@@ -102,6 +106,7 @@ func TestACrashAsTheLaunchLandsCostsNoSecondInstance(t *testing.T) {
 }
 
 func TestAMachineDeletedAsItsLaunchLandsTakesTheInstanceWithIt(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, lagReads(cloudsim.Lag, maxLag, 10*sec)),
 		at(0, create("a")),
@@ -113,6 +118,7 @@ func TestAMachineDeletedAsItsLaunchLandsTakesTheInstanceWithIt(t *testing.T) {
 }
 
 func TestAClusterAPIMachineGetsNoPhaseAndNoInstance(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, createForClusterAPI("a")),
 		at(60*sec, expect("a", "", conditions.NotAuthoritative)),
@@ -121,6 +127,7 @@ func TestAClusterAPIMachineGetsNoPhaseAndNoInstance(t *testing.T) {
 }
 
 func TestARestartIntoEmptyReadsFailsNobody(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, scale(3)),
 		at(10*sec, emptyReads(maxEmptyReads)),
@@ -131,6 +138,7 @@ func TestARestartIntoEmptyReadsFailsNobody(t *testing.T) {
 }
 
 func TestDeletingACopyLeavesTheInstance(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		at(10*sec, copyManifest("a", true)),
@@ -142,6 +150,7 @@ func TestDeletingACopyLeavesTheInstance(t *testing.T) {
 }
 
 func TestARestoredMachineFindsItsInstance(t *testing.T) {
+	t.Parallel()
 	story(t, flavours,
 		at(0, create("a")),
 		after(opPatch, 0, backUp("a")),
@@ -152,6 +161,7 @@ func TestARestoredMachineFindsItsInstance(t *testing.T) {
 }
 
 func TestALaunchThatLandsAfterTheSettlePeriodIsTerminated(t *testing.T) {
+	t.Parallel()
 	breakAssumption := act(func(w *world) { w.waived = []string{oneInstance, doubt} },
 		"the cloud breaks the assumption")
 	story(t, on(aws),
