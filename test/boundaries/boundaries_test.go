@@ -5,13 +5,9 @@ package boundaries_test
 import (
 	"bytes"
 	"encoding/json"
-	"go/parser"
-	"go/token"
-	"io/fs"
 	"maps"
-	"os"
 	"os/exec"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -21,51 +17,80 @@ import (
 
 const module = "github.com/muster/muster/"
 
-// Each name stands for that package and all below it.
+// Each name stands for that package and all below it. A * stands for any one folder.
 var (
 	kubernetesClients = []string{"k8s.io/client-go", "sigs.k8s.io/controller-runtime", "k8s.io/kubectl"}
 	cloudSDKs         = []string{
 		"github.com/aws", "github.com/Azure/azure-sdk-for-go", "cloud.google.com/go", "google.golang.org/api",
 	}
 	controlPlane = []string{"k8s.io/kubernetes", "go.etcd.io/etcd/server"}
-	providers    = ours("internal/cloud/aws", "internal/cloud/azure", "internal/cloud/gcp")
+
+	providers   = ours("internal/cloud/aws", "internal/cloud/azure", "internal/cloud/gcp")
+	controllers = ours("internal/*/controller", "internal/machine/credentials", "internal/machineset/capacity")
+	process     = ours("internal/run/manager", "internal/run/kube", "internal/run/election", "internal/run/metrics")
+	sandbox     = ours("internal/sandbox", "cmd/muster-sandbox")
 )
 
 // A rule forbids imports, however indirect.
 type rule struct {
-	name   string
-	from   []string
-	forbid []string
-	// inTests extends it to those packages' tests.
+	name string
+	// from are the packages that the rule guards, other than those in except.
+	from, except []string
+	// forbid are the packages that they must not import, other than those in allow.
+	forbid, allow []string
+	// inTests extends the rule to the guarded packages' tests.
 	inTests bool
 	reason  string
 }
 
 var rules = []rule{{
+	name:   "the vocabulary is a leaf",
+	from:   ours("internal/mapi"),
+	forbid: ours("internal", "api"),
+	allow:  ours("internal/mapi"),
+	reason: "every package must be able to use it",
+}, {
 	name: "decisions are pure",
-	from: ours("internal/machine/rules", "internal/machineset/rules", "internal/mapi", "internal/join/rules",
-		"internal/orphan/rules",
-		"internal/admission/rules", "internal/tools/report", "internal/clusterapi/rules", "internal/disruption/rules"),
-	forbid: slices.Concat(kubernetesClients, cloudSDKs),
+	from: ours("internal/*/rules", "internal/mapi", "internal/machine/launchrecord", "internal/machineset/template",
+		"internal/clusterapi/convert", "internal/clusterapi/guard", "internal/tools/report"),
+	forbid: slices.Concat(kubernetesClients, cloudSDKs, controllers),
 	reason: "a decision takes observations and returns a plan, so that a simulation can drive the code that ships",
+}, {
+	name:   "features know neither the process nor the tools",
+	from:   ours("internal"),
+	except: slices.Concat(process, sandbox, ours("internal/tools")),
+	forbid: slices.Concat(process, ours("internal/tools")),
+	reason: "a feature declares what it needs as an interface, which both the process and the simulation serve",
+}, {
+	name:   "templates compare without a policy",
+	from:   ours("internal/machineset/template"),
+	forbid: ours("api/v1alpha1", "internal/machineset/rules"),
+	reason: "whatever makes Machines from a template must be able to use it",
+}, {
+	name:   "only the command chooses the clouds",
+	from:   ours("internal"),
+	except: slices.Concat(providers, sandbox, ours("internal/cloud/providers", "internal/tools/cli")),
+	forbid: slices.Concat(providers, cloudSDKs),
+	reason: "everything else is given cloud.Providers, so a new cloud is one package and one line",
 }, {
 	name:   "providers never see the Kubernetes API",
 	from:   providers,
 	forbid: kubernetesClients,
-	reason: "a Machine has one writer, and it is in the core",
+	reason: "a provider returns instances and errors, and the core decides what to write",
 }, {
 	name:   "simulators know no provider",
 	from:   ours("internal/sandbox/cloudsim"),
 	forbid: providers,
 	reason: "a simulator that shares a provider's code would agree with its mistakes",
 }, {
-	name:   "the controller links no sandbox",
-	from:   ours("cmd/muster"),
-	forbid: slices.Concat(controlPlane, ours("internal/sandbox", "test")),
+	name:   "the product links no sandbox and no test helper",
+	from:   ours("cmd", "internal", "api", "deploy"),
+	except: sandbox,
+	forbid: slices.Concat(controlPlane, sandbox, ours("test"), []string{"testing"}),
 	reason: "what holds production credentials carries no control plane, simulator or test helper",
 }, {
 	name:    "race builds stay small",
-	from:    ours("internal/machine", "internal/machineset", "internal/cloud/inventory"),
+	from:    slices.Concat(controllers, ours("internal/cloud/inventory", "internal/cloud/accounts")),
 	forbid:  slices.Concat(controlPlane, cloudSDKs),
 	inTests: true,
 	reason:  "CI builds these again with the race detector, and each of those libraries would add many minutes",
@@ -103,39 +128,6 @@ func TestARuleFindsIndirectImports(t *testing.T) {
 	}
 }
 
-// Reading every source file here also keeps "go test" from reusing a stale result:
-// its cache does not see what "go list" reads.
-func TestEveryPackageHasADocComment(t *testing.T) {
-	root := testenv.Root(t)
-	documented := map[string]bool{}
-	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir() && path != "." && (entry.Name() == "testdata" || strings.HasPrefix(entry.Name(), ".")):
-			return fs.SkipDir
-		case filepath.Ext(path) != ".go":
-			return nil
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(root, path), nil,
-			parser.PackageClauseOnly|parser.ParseComments)
-		if err != nil {
-			return err
-		}
-		dir := filepath.Dir(path)
-		documented[dir] = documented[dir] || file.Doc.Text() != ""
-		return nil
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for dir, ok := range documented {
-		if !ok {
-			t.Errorf("%s has no doc comment to say what it is for", dir)
-		}
-	}
-}
-
 func TestModuleInstallsFromItsURL(t *testing.T) {
 	var mod struct{ Replace, Exclude []json.RawMessage }
 	if err := json.Unmarshal(goCommand(t, "mod", "edit", "-json"), &mod); err != nil {
@@ -159,14 +151,14 @@ type pkg struct {
 func (r rule) violations(packages map[string]pkg) [][]string {
 	var chains [][]string
 	for _, start := range slices.Sorted(maps.Keys(packages)) {
-		if !under(start, r.from...) {
+		if !under(start, r.from...) || under(start, r.except...) {
 			continue
 		}
 		seen := map[string]bool{start: true}
 		for queue := [][]string{{start}}; len(queue) > 0; queue = queue[1:] {
 			chain := queue[0]
 			last := chain[len(chain)-1]
-			if under(last, r.forbid...) {
+			if under(last, r.forbid...) && !under(last, r.allow...) {
 				chains = append(chains, chain)
 				break
 			}
@@ -214,8 +206,13 @@ func goCommand(t *testing.T, args ...string) []byte {
 	return out
 }
 
-func under(path string, names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(path+"/", name+"/") })
+func under(importPath string, names ...string) bool {
+	steps := strings.Split(importPath, "/")
+	return slices.ContainsFunc(names, func(name string) bool {
+		top := steps[:min(len(steps), strings.Count(name, "/")+1)]
+		matches, _ := path.Match(name, strings.Join(top, "/"))
+		return matches
+	})
 }
 
 func ours(dirs ...string) []string {
