@@ -20,6 +20,22 @@ func HasJoined(m *machinev1.Machine, node *corev1.Node) bool {
 	return node != nil || m.Status.NodeRef != nil
 }
 
+// IsNodeOf reports whether a Node, which may be nil, is the Machine's. Names are reused, so a
+// Node that has the referenced name, a new UID and another providerID is not.
+func IsNodeOf(m *machinev1.Machine, node *corev1.Node) bool {
+	if node == nil {
+		return false
+	}
+	id, ref := node.Spec.ProviderID, m.Status.NodeRef
+	if id != "" && strings.EqualFold(id, ProviderID(m)) {
+		return true
+	}
+	if ref == nil || ref.Name != node.Name {
+		return false
+	}
+	return ref.UID == "" || ref.UID == node.UID || id == ""
+}
+
 // A NodeIndex answers "which is its Node?" for any number of Machines. The Machine controller
 // writes status.nodeRef from what it knows of the instance; everything else asks here.
 type NodeIndex struct{ byName, byProviderID map[string]*corev1.Node }
@@ -43,19 +59,12 @@ func IndexNodes(nodes ...*corev1.Node) NodeIndex {
 // NodeOf returns a Machine's Node, or nil. That is the Node in status.nodeRef or, because
 // the reference lags behind a Node that has just registered, the Node with its providerID.
 func (index NodeIndex) NodeOf(m *machinev1.Machine) *corev1.Node {
-	if ref := m.Status.NodeRef; ref != nil {
-		if node := index.byName[ref.Name]; node != nil && refersTo(ref, node) {
-			return node
-		}
+	if node := index.byName[NodeName(m)]; IsNodeOf(m, node) {
+		return node
 	}
 	return index.OfInstance(ProviderID(m))
 }
 
-// refersTo reports whether a Node of the referenced name is still the referenced one. Names are
-// reused, so a Node with a new UID and a providerID is left to be matched by that providerID.
-func refersTo(ref *corev1.ObjectReference, node *corev1.Node) bool {
-	return ref.UID == "" || ref.UID == node.UID || node.Spec.ProviderID == ""
-}
 
 // OfInstance returns the newest Node with the providerID, or nil.
 func (index NodeIndex) OfInstance(providerID string) *corev1.Node {

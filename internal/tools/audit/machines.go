@@ -31,7 +31,7 @@ func (a *auditor) checkMachines() {
 				Advice: "Either may be stale. `muster audit --cloud` asks the cloud which is true.",
 			})
 		}
-		s := a.reporter.Machine(m, a.nodes[mapi.NodeName(m)])
+		s := a.reporter.Machine(m, a.nodes.Of(m))
 		if nodesComplete[machineRole(m)] {
 			s = a.reporter.MachineAmong(a.nodes, m)
 		}

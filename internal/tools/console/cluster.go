@@ -104,7 +104,10 @@ func (c *cluster) sources() sources {
 }
 
 func (c *cluster) nodeOf(m *machinev1.Machine) *corev1.Node {
-	return c.nodes.find(client.ObjectKey{Name: mapi.NodeName(m)})
+	if node := c.nodes.find(client.ObjectKey{Name: mapi.NodeName(m)}); mapi.IsNodeOf(m, node) {
+		return node
+	}
+	return nil
 }
 
 // allNodesKnown reports whether a Node that the feed lacks is certainly gone.

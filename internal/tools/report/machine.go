@@ -30,9 +30,17 @@ func (r *Reporter) Machine(m *machinev1.Machine, node *corev1.Node) Summary {
 // cannot be read.
 type Nodes map[string]*corev1.Node
 
+// Of returns the Node that a Machine refers to, or nil if that Node is gone.
+func (nodes Nodes) Of(m *machinev1.Machine) *corev1.Node {
+	if node := nodes[mapi.NodeName(m)]; mapi.IsNodeOf(m, node) {
+		return node
+	}
+	return nil
+}
+
 // MachineAmong is like Machine, and can also tell that the Machine's Node is gone.
 func (r *Reporter) MachineAmong(nodes Nodes, m *machinev1.Machine) Summary {
-	node := nodes[mapi.NodeName(m)]
+	node := nodes.Of(m)
 	return facts{m: m, node: node, nodeGone: nodes != nil && node == nil, instance: r.InstanceOf(m)}.summary()
 }
 

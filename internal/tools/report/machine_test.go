@@ -273,3 +273,11 @@ func TestTimeline(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAnotherInstancesNodeOfTheSameNameIsNotTheMachines(t *testing.T) {
+	m, other := machine(saysReady), node(corev1.ConditionTrue, time.Minute)
+	m.Status.NodeRef.UID, other.UID, other.Spec.ProviderID = "old", "new", "aws:///zone/i-2"
+	if got := reporter.MachineAmong(Nodes{other.Name: other}, m).Headline; got != "Node gone" {
+		t.Errorf("the headline is %q", got)
+	}
+}

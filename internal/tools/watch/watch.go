@@ -107,20 +107,25 @@ func (f *Feed[T]) Load(ctx context.Context) error {
 	return nil
 }
 
-// A Backoff returns the pause before Follow lists again. failures counts the attempts in a row that have
+// shortestTimeout tells a watch that timed out from one that something closed at once.
+const shortestTimeout = 10 * time.Second
+
+// A Backoff returns the pause before Follow tries again. failures counts the attempts in a row that have
 // failed, and is zero after a watch that ended normally.
 type Backoff func(status Status, failures int) time.Duration
 
 // Follow keeps the Feed up to date until ctx ends, and calls changed after each change to the objects or
-// the state. It starts from the list of an earlier Load, if there was one. Whenever a watch ends, Follow
-// lists again, which finds whatever happened in between.
+// the state. It starts from the list of an earlier Load, if there was one. A watch that times out is
+// resumed where it ended, because listing a large fleet is costly. After anything else Follow lists again.
 func (f *Feed[T]) Follow(ctx context.Context, backoff Backoff, changed func()) {
 	failures := 0
-	for mustList := !f.loaded; ; mustList = true {
+	for mustList := !f.loaded; ; {
+		began := time.Now()
 		status, err := f.listAndWatch(ctx, mustList, changed)
 		if ctx.Err() != nil {
 			return
 		}
+		mustList = err != nil || time.Since(began) < shortestTimeout
 		if err == nil || apierrors.IsResourceExpired(err) {
 			failures = 0
 		} else {
@@ -178,6 +183,7 @@ func (f *Feed[T]) apply(event apiwatch.Event) {
 		return
 	}
 	f.trim(object)
+	f.resourceVersion = object.GetResourceVersion()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	key := client.ObjectKeyFromObject(object)

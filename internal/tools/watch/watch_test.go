@@ -151,6 +151,21 @@ func TestAWatchThatEndsNormallyIsNoFailure(t *testing.T) {
 	})
 }
 
+func TestAWatchThatTimesOutIsResumedWithoutAList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(t, "a")
+		s.follow()
+		added := node("b")
+		added.ResourceVersion = "7"
+		s.then(time.Minute, func() { s.watcher.Add(added) })
+		s.then(pause, func() { s.watcher.Stop() })
+		s.require(Live, nil, "a b")
+		if s.lists != 1 || !slices.Equal(s.watchedFrom, []string{"list-1", "7"}) {
+			t.Errorf("%d lists, and watches from %q", s.lists, s.watchedFrom)
+		}
+	})
+}
+
 func TestAnOutageIsReportedUntilItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newServer(t, "a")
