@@ -200,3 +200,11 @@ func TestADrainThatTheOriginalSkippedIsMadeIfThereIsANode(t *testing.T) {
 		t.Errorf("the calls are %v", r.plan.Calls)
 	}
 }
+
+func TestAFinishedDrainWithoutAReasonIsCheckedOnceMore(t *testing.T) {
+	r := running(t)
+	r.Nodes[0].Status.VolumesAttached = []corev1.AttachedVolume{{Name: "driver^volume"}}
+	finished := conditions.True(machinev1.MachineDrained, "", "Drain finished successfully")
+	conditions.Set(&r.m.Status.Conditions, finished, r.Now)
+	r.delete().answer(Drain, Outcome{Drain: DrainReport{Cordoned: true}}).reports(conditions.WaitingForVolumes)
+}

@@ -47,8 +47,11 @@ const (
 	drainSkippedMessage  = "Node drain skipped"
 )
 
-// timedOutReason is the reason of Drained=True after a drain was given up.
-const timedOutReason = "DrainTimedOut"
+// The reasons of Drained=True. A skipped drain has none.
+const (
+	finishedReason = "DrainSucceeded"
+	timedOutReason = "DrainTimedOut"
+)
 
 // A drainResult is what a Machine's Drained condition says.
 type drainResult int
@@ -60,19 +63,18 @@ const (
 	drainGivenUp
 )
 
-// drainResult decodes the Drained condition. Muster writes that condition as the original does, so that either can
-// continue the other's deletion. That format has no reason for a skipped or a finished drain, and its two fixed
-// messages are all that tells them apart. So they are compared here, and nowhere else.
+// drainResult decodes the Drained condition. The original sets no reason, whether it drained or not. So a condition
+// without a reason counts as skipped: draining an empty Node again is harmless, and leaving a Node undrained is not.
 func (p *pass) drainResult() drainResult {
 	switch drained := p.condition(machinev1.MachineDrained); {
 	case drained.Status != corev1.ConditionTrue:
 		return drainPending
-	case drained.Message == drainSkippedMessage:
-		return drainSkipped
-	case drained.Message == drainFinishedMessage:
+	case drained.Reason == finishedReason:
 		return drainFinished
+	case drained.Reason == timedOutReason:
+		return drainGivenUp
 	}
-	return drainGivenUp
+	return drainSkipped
 }
 
 const (
@@ -297,9 +299,9 @@ func (p *pass) markDrainSkipped() {
 }
 
 func (p *pass) markDrainFinished() {
-	if p.setCondition(conditions.True(machinev1.MachineDrained, "", drainFinishedMessage)) {
+	if p.setCondition(conditions.True(machinev1.MachineDrained, finishedReason, drainFinishedMessage)) {
 		// The original records the event Deleted when a Node has been drained.
 		p.emit(normal("Deleted"), "Node drained")
-		p.emit(normal("DrainSucceeded"), drainFinishedMessage)
+		p.emit(normal(finishedReason), drainFinishedMessage)
 	}
 }
