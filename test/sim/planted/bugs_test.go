@@ -87,7 +87,7 @@ var machineBugs = []bug{
 		replace("launch-accepted", "$$_", "$0\n$recorded = $wanted"),
 	}},
 	{"absence alone releases the finalizer", []edit{
-		replace("absence-confirmed", "(!", "(true || !"),
+		always("absence-confirmed"),
 		never("terminate-missed"),
 	}},
 	{"a launch follows its finalizer at once", []edit{always("delete-window")}},
@@ -128,7 +128,7 @@ var policyBugs = []bug{
 
 var setBugs = []bug{
 	{"a scale-down does not ask which Machines work", []edit{replace("least-active", "return", "return 0 *")}},
-	{"a restored Machine is as good as its stand-in", []edit{remove("restored-stays")}},
+	{"a restored Machine is as good as its substitute", []edit{remove("restored-stays")}},
 	{"a set counts only what its selector matches", []edit{
 		read("selected-member", "$$selected"),
 		replace("owned-member", "$$_", "$selected"),
