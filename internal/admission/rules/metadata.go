@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/internal/cloud"
 	machinerules "github.com/muster/muster/internal/machine/rules"
@@ -56,8 +55,7 @@ func (o *object) metadataFaults() []metadataFault {
 
 // LabelProblem says why Kubernetes refuses a label, or is empty.
 func LabelProblem(key, value string) string {
-	return firstProblem("not a valid label",
-		slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(value)))
+	return firstProblem("not a valid label", machinerules.LabelProblems(key, value))
 }
 
 func firstProblem(what string, problems []string) string {
@@ -81,7 +79,7 @@ func labelFaults(path string, labels map[string]string) (faults []metadataFault)
 
 func annotationFaults(path string, annotations map[string]string) (faults []metadataFault) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		problem := firstProblem("not a valid annotation key", validation.IsQualifiedName(strings.ToLower(key)))
+		problem := firstProblem("not a valid annotation key", machinerules.AnnotationKeyProblems(key))
 		if problem != "" {
 			at := keyPath(path, key)
 			faults = append(faults, metadataFault{at, problem, at})
@@ -108,9 +106,10 @@ func taintFaults(path string, taints []corev1.Taint) (faults []metadataFault) {
 				faults = append(faults, metadataFault{at, problem, taint.ToString() + " " + problem})
 			}
 		}
-		add("key", firstProblem("not a valid taint key", validation.IsQualifiedName(taint.Key)))
-		add("value", firstProblem("not a valid taint value", validation.IsValidLabelValue(taint.Value)))
-		if !slices.Contains(machinerules.TaintEffects, taint.Effect) {
+		key, value, effect := machinerules.TaintProblems(taint)
+		add("key", firstProblem("not a valid taint key", key))
+		add("value", firstProblem("not a valid taint value", value))
+		if len(effect) > 0 {
 			add("effect", fmt.Sprintf("%q is not NoSchedule, PreferNoSchedule or NoExecute", taint.Effect))
 		}
 	}

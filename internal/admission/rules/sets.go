@@ -1,9 +1,9 @@
 package rules
 
 import (
+	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -32,9 +32,9 @@ func (r Rules) checkSet(o, before *object) (found cloud.Findings) {
 		had = min(mapi.Replicas(o.set), machinesetrules.MaxReplicas)
 	}
 	found = append(found, checkReplicas(mapi.Replicas(o.set), had)...)
-	if _, err := machinesetrules.Selector(o.set); err != nil {
-		path, message, _ := strings.Cut(err.Error(), ": ")
-		found.Add(severity, path, "%s", message)
+	_, err := machinesetrules.Selector(o.set)
+	if invalid, ok := errors.AsType[mapi.FieldError](err); ok {
+		found.Add(severity, invalid.Path, "%s", invalid.Problem)
 	}
 	if before == nil || !equality.Semantic.DeepEqual(o.set.Spec.Template, before.set.Spec.Template) {
 		found = append(found, checkSelectorKeys(o.set.Spec.Selector)...)

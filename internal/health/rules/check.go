@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/mapi"
 )
 
 // PausedAnnotation pauses a health check, whatever its value.
@@ -72,13 +73,13 @@ func compile(from Check) *check {
 
 func (c *check) parse() (err error) {
 	if c.selector, err = metav1.LabelSelectorAsSelector(&c.Spec.Selector); err != nil {
-		return fmt.Errorf("spec.selector: %w", err)
+		return mapi.InvalidField("spec.selector", "%v", err)
 	}
 	if c.limit, err = parseLimit(ptr.Deref(c.Spec.MaxUnhealthy, intstr.FromString("100%"))); err != nil {
-		return fmt.Errorf("spec.maxUnhealthy: %w", err)
+		return mapi.InvalidField("spec.maxUnhealthy", "%v", err)
 	}
 	if c.startupTimeout() < 0 {
-		return errors.New("spec.nodeStartupTimeout: must not be negative")
+		return mapi.InvalidField("spec.nodeStartupTimeout", "must not be negative")
 	}
 	if ref := c.Spec.RemediationTemplate; ref != nil {
 		_, _, err = remediationKinds(ref)

@@ -54,9 +54,9 @@ func remediationKinds(ref *corev1.ObjectReference) (template, request schema.Gro
 	request = requestKind(template)
 	switch {
 	case template.Version == "" || ref.Name == "":
-		err = errors.New("spec.remediationTemplate: needs an apiVersion and a name")
+		err = mapi.InvalidField("spec.remediationTemplate", "needs an apiVersion and a name")
 	case request.Kind == "" || request == template:
-		err = fmt.Errorf("spec.remediationTemplate.kind: %q is not a kind followed by Template", ref.Kind)
+		err = mapi.InvalidField("spec.remediationTemplate.kind", "%q is not a kind followed by Template", ref.Kind)
 	}
 	return template, request, err
 }

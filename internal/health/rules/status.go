@@ -9,6 +9,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -67,8 +68,12 @@ func (p *pass) reportCheck(c *check) {
 	if c.invalid == nil && c.Spec.RemediationTemplate != nil {
 		want = append(want, c.externalConditions()...)
 	}
-	if ignored := strings.Join(c.ignoredFields(), "; "); ignored != "" {
-		want = append(want, conditions.False(conditions.SpecHonoured, "FieldsIgnored", ignored))
+	var ignored []string
+	for _, field := range c.ignoredFields() {
+		ignored = append(ignored, field.Error())
+	}
+	if len(ignored) > 0 {
+		want = append(want, conditions.False(conditions.SpecHonoured, "FieldsIgnored", strings.Join(ignored, "; ")))
 	}
 	if len(c.waits) > 0 {
 		want = append(want, remediationHeld(c.waits))
@@ -103,27 +108,28 @@ func (p *pass) remediationAllowed(c *check) machinev1.Condition {
 }
 
 // ReviewCheck returns what a check's conditions would say of its spec: the fields that
-// have no effect, and why it cannot be used. Each is worded "path: problem".
-func ReviewCheck(spec *machinev1.MachineHealthCheck) (ignored []string, invalid error) {
+// have no effect, and why it cannot be used. That error is a mapi.FieldError.
+func ReviewCheck(spec *machinev1.MachineHealthCheck) (ignored []mapi.FieldError, invalid error) {
 	c := compile(Check{MachineHealthCheck: spec})
 	return c.ignoredFields(), c.invalid
 }
 
-func (c *check) ignoredFields() []string {
-	var ignored []string
+func (c *check) ignoredFields() []mapi.FieldError {
+	var ignored []mapi.FieldError
 	if strategy, ok := c.Annotations[StrategyAnnotation]; ok && strategy != BareMetalStrategy {
-		ignored = append(ignored,
-			fmt.Sprintf("annotation %s: %q is not %s", StrategyAnnotation, strategy, BareMetalStrategy))
+		problem := fmt.Sprintf("%q is not %s", strategy, BareMetalStrategy)
+		ignored = append(ignored, mapi.FieldError{Path: StrategyAnnotation, Annotation: true, Problem: problem})
 	}
 	if ref := c.Spec.RemediationTemplate; ref != nil && ref.Namespace != "" && ref.Namespace != c.Namespace {
 		ignored = append(ignored,
-			"spec.remediationTemplate.namespace: the template is read from the check's own namespace")
+			mapi.InvalidField("spec.remediationTemplate.namespace",
+				"the template is read from the check's own namespace"))
 	}
 	statuses := []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown}
 	for n, u := range c.Spec.UnhealthyConditions {
 		if !slices.Contains(statuses, u.Status) {
-			ignored = append(ignored,
-				fmt.Sprintf("spec.unhealthyConditions[%d].status: %q is not True, False or Unknown", n, u.Status))
+			path := fmt.Sprintf("spec.unhealthyConditions[%d].status", n)
+			ignored = append(ignored, mapi.InvalidField(path, "%q is not True, False or Unknown", u.Status))
 		}
 	}
 	return ignored

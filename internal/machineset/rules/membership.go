@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -20,26 +18,27 @@ import (
 const MaxReplicas = 10000
 
 // Selector returns the set's selector, or why the set cannot be scaled.
+// The error is a mapi.FieldError.
 func Selector(set *machinev1.MachineSet) (labels.Selector, error) {
 	selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("spec.selector: %w", err)
+		return nil, mapi.InvalidField("spec.selector", "%v", err)
 	case selector.Empty():
-		return nil, errors.New("spec.selector: must not be empty, or the set would take every Machine")
+		return nil, mapi.InvalidField("spec.selector", "must not be empty, or the set would take every Machine")
 	case !selector.Matches(labels.Set(set.Spec.Template.Labels)):
-		return nil, errors.New("spec.template.metadata.labels: must match spec.selector, " +
+		return nil, mapi.InvalidField("spec.template.metadata.labels", "must match spec.selector, "+
 			"or the selector would miss the set's own Machines")
 	case mapi.Replicas(set) < 0:
-		return nil, errors.New("spec.replicas: must not be negative")
+		return nil, mapi.InvalidField("spec.replicas", "must not be negative")
 	case mapi.Replicas(set) > MaxReplicas:
-		return nil, fmt.Errorf("spec.replicas: must be at most %d, and is %d", MaxReplicas, mapi.Replicas(set))
+		return nil, mapi.InvalidField("spec.replicas", "must be at most %d, and is %d", MaxReplicas, mapi.Replicas(set))
 	case ptr.Deref(set.Spec.Template.Spec.ProviderID, "") != "":
-		return nil, errors.New(
-			"spec.template.spec.providerID: must be unset, or every Machine would claim one instance")
+		return nil, mapi.InvalidField("spec.template.spec.providerID",
+			"must be unset, or every Machine would claim one instance")
 	}
 	if _, ok := deletePolicies[set.Spec.DeletePolicy]; !ok {
-		return nil, fmt.Errorf("spec.deletePolicy: %q is not Random, Newest or Oldest", set.Spec.DeletePolicy)
+		return nil, mapi.InvalidField("spec.deletePolicy", "%q is not Random, Newest or Oldest", set.Spec.DeletePolicy)
 	}
 	return selector, nil
 }

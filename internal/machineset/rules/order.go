@@ -17,11 +17,11 @@ type Candidate struct {
 	// annotated is true if the Machine has the delete annotation.
 	annotated bool
 	activity  activity
-	// duplicatesRestored is true if the set may have created the Machine in the place of one
+	// substitute is true if the set may have created the Machine in the place of one
 	// that was missing, and that a restore has since brought back.
-	duplicatesRestored bool
-	fallback           bool
-	policy             policyCriteria
+	substitute bool
+	fallback   bool
+	policy     policyCriteria
 }
 
 // activity is how much work a Machine does. The least valuable comes first.
@@ -98,7 +98,7 @@ var removalCriteria = []criterion{
 	first(func(c *Candidate) bool { return c.policy.notReady }),
 	first(func(c *Candidate) bool { return c.policy.replaced }),
 	//plant:restored-stays
-	duplicatesFirst,
+	substitutesFirst,
 	first(func(c *Candidate) bool { return c.policy.outdated }),
 	first(func(c *Candidate) bool { return c.policy.outsideZones }),
 	first(func(c *Candidate) bool { return c.fallback }),
@@ -115,12 +115,12 @@ var deletePolicies = map[string][]criterion{
 //plant:least-active
 func leastActiveFirst(a, b *Candidate) int { return cmp.Compare(a.activity, b.activity) }
 
-// duplicatesFirst takes the youngest duplicate first, because the older ones may have been in the set all along.
-func duplicatesFirst(a, b *Candidate) int {
-	if a.duplicatesRestored && b.duplicatesRestored {
+// substitutesFirst takes the youngest substitute first, because the older ones may have been in the set all along.
+func substitutesFirst(a, b *Candidate) int {
+	if a.substitute && b.substitute {
 		return oldestFirst(b.Machine, a.Machine)
 	}
-	return first(func(c *Candidate) bool { return c.duplicatesRestored })(a, b)
+	return first(func(c *Candidate) bool { return c.substitute })(a, b)
 }
 
 func fullestZoneFirst(a, b *Candidate) int {

@@ -18,9 +18,9 @@ import (
 const (
 	// restoreTimeout is how long a restored Machine has to show that it works.
 	restoreTimeout = 10 * time.Minute
-	// duplicateLifetime is how long after a restore the Machines that duplicate the restored ones go
+	// substituteLifetime is how long after a restore the substitutes for the restored Machines go
 	// first. It outlasts an outage of the controller. After that, deletePolicy decides again.
-	duplicateLifetime = 24 * time.Hour
+	substituteLifetime = 24 * time.Hour
 	// restoreOverlap allows for a pass that counted the members before the restore, and is still creating Machines.
 	restoreOverlap = time.Minute
 )
@@ -53,7 +53,7 @@ func markRestores(candidates []*Candidate, now time.Time) {
 			others = append(others, c)
 			continue
 		}
-		if now.Before(created.Add(duplicateLifetime)) {
+		if now.Before(created.Add(substituteLifetime)) {
 			lastRestore = sched.Later(lastRestore, created)
 		}
 		if now.Before(created.Add(restoreTimeout)) && c.unconfirmed() {
@@ -62,7 +62,7 @@ func markRestores(candidates []*Candidate, now time.Time) {
 	}
 	for _, c := range others {
 		created := c.Machine.CreationTimestamp.Time
-		c.duplicatesRestored = !lastRestore.IsZero() && created.Before(lastRestore.Add(restoreOverlap))
+		c.substitute = !lastRestore.IsZero() && created.Before(lastRestore.Add(restoreOverlap))
 	}
 }
 
@@ -93,7 +93,7 @@ func unconfirmedRestores(set *machinev1.MachineSet, candidates []*Candidate) (pe
 }
 
 // delay reports whether the rest of the surplus, starting with next, must wait. Each restored Machine
-// accounts for one of the surplus: if it works its duplicate goes, and otherwise it goes itself.
+// accounts for one of the surplus: if it works its substitute goes, and otherwise it goes itself.
 func (pending pendingRestores) delay(next *Candidate, surplus int) bool {
 	return surplus <= len(pending) && !next.annotated && next.activity != instanceLost
 }

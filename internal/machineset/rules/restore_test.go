@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// lose takes every Machine away, and lets the set create duplicates.
-func (r removal) lose(duplicatesJoin bool) (backup []Member) {
+// lose takes every Machine away, and lets the set create substitutes.
+func (r removal) lose(substitutesJoin bool) (backup []Member) {
 	for _, m := range r.Members {
 		r.record(m.Machine.Name, func(i *launchrecord.Intent) {
 			i.Machine.Name, i.Stage, i.Number, i.Instance.ID = m.Machine.Name, launchrecord.Born, 1, m.Machine.Name
@@ -22,7 +22,7 @@ func (r removal) lose(duplicatesJoin bool) (backup []Member) {
 	}
 	backup, r.Members = r.Members, nil
 	r.step()
-	if r.wait(10 * time.Second); duplicatesJoin {
+	if r.wait(10 * time.Second); substitutesJoin {
 		for _, name := range r.starting() {
 			r.join(name)
 			r.member(name).RunsWorkloads = true
@@ -47,7 +47,7 @@ func (r removal) readopt(name string, ready machinev1.Condition) {
 
 var nodeIsReady = conditions.True(conditions.Ready, conditions.NodeReady, "")
 
-func TestRestoredMachinesOutlastTheirDuplicates(t *testing.T) {
+func TestRestoredMachinesOutlastTheirSubstitutes(t *testing.T) {
 	for name, joined := range map[string]bool{"starting": false, "working": true} {
 		t.Run(name, func(t *testing.T) {
 			inEveryWay(t, 3, func(_ *testing.T, r removal) {
@@ -136,7 +136,7 @@ func TestANodeThatOutrunsTheCloudsReadsIsFoundByTheLaunchRecord(t *testing.T) {
 	}
 }
 
-func TestRestoredMachinesOutlastTheirDuplicatesUnderAPausedRollout(t *testing.T) {
+func TestRestoredMachinesOutlastTheirSubstitutesUnderAPausedRollout(t *testing.T) {
 	r := removal{newFixture(t, 3, policySpec{Rollout: rollout("1", "0")}), true}
 	r.Policy.Spec.Rollout.Paused = true
 	newImage(r.fixture)

@@ -78,9 +78,9 @@ func rollOut(p *policyPass) {
 	if p.paused() || p.abandoned() || !p.rollingOut() {
 		return
 	}
-	isDuplicate := func(c *Candidate) bool { return c.duplicatesRestored }
-	if p.beyondMaxSurge() && slices.ContainsFunc(p.appraise(p.staying), isDuplicate) {
-		// A restore caused the surplus. removeSurplus deletes the duplicates first, and then the
+	isSubstitute := func(c *Candidate) bool { return c.substitute }
+	if p.beyondMaxSurge() && slices.ContainsFunc(p.appraise(p.staying), isSubstitute) {
+		// A restore caused the surplus. removeSurplus deletes the substitutes first, and then the
 		// rollout can keep its bounds.
 		return
 	}

@@ -57,18 +57,11 @@ func ClaimsOf(machines []*machinev1.Machine, providers cloud.Providers) Claims {
 				c.add(byStatusID, provider.Traits().Status.Read(status.Raw).ID)
 			}
 		}
-		if record, ok := recordOf(m); ok {
+		if record, ok := launchrecord.OwnedBy(m); ok {
 			c.addRecord(record)
 		}
 	}
 	return c
-}
-
-// recordOf returns a Machine's launch record. It ignores another Machine's record, which a
-// copied manifest brings along.
-func recordOf(m *machinev1.Machine) (launchrecord.Intent, bool) {
-	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
-	return record, err == nil && record.Machine.Namespace == m.Namespace && record.Machine.Name == m.Name
 }
 
 func (c Claims) addRecord(record launchrecord.Intent) {
@@ -107,7 +100,7 @@ func (c Claims) Unclaimed(cluster string, instances []cloud.Instance) []cloud.In
 // Duplicates returns the further instances that a Machine has recorded as its own,
 // and that are not gone. They are not orphans, because deleting the Machine terminates them.
 func Duplicates(m *machinev1.Machine) []launchrecord.Held {
-	record, ok := recordOf(m)
+	record, ok := launchrecord.OwnedBy(m)
 	if !ok {
 		return nil
 	}

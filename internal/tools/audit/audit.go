@@ -17,8 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
-	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
 // Options say what to report on.
@@ -120,7 +120,7 @@ func (a *auditor) addFinding(about metav1.Object, f Finding) {
 	}
 	f.Namespace, f.Name, f.Since = about.GetNamespace(), about.GetName(), f.Since.UTC()
 	// A message quotes other objects, so without a limit one long value could be repeated for every Machine.
-	f.Message, f.Advice = yamlfile.Clip(f.Message), yamlfile.Clip(f.Advice)
+	f.Message, f.Advice = conditions.Clip(f.Message), conditions.Clip(f.Advice)
 	f.File, f.Line = a.origins[about].file, a.origins[about].line
 	a.report.Findings = append(a.report.Findings, f)
 }

@@ -58,7 +58,8 @@ func deletionConsequences(m *machinev1.Machine, node *corev1.Node, set *machinev
 		c.say(
 			"The instance that it names belongs to another Machine, so neither that instance nor its Node is touched.")
 	default:
-		c.teardown(m, recordOf(m))
+		record, _ := launchrecord.OwnedBy(m)
+		c.teardown(m, record)
 	}
 	c.replacement(m, set)
 	return c

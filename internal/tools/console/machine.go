@@ -71,16 +71,6 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 	return page, err
 }
 
-// recordOf returns the Machine's launch record. It returns the zero record if there is none, or if the record
-// was copied from another Machine.
-func recordOf(m *machinev1.Machine) launchrecord.Intent {
-	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
-	if err != nil || record.Machine.Namespace != m.Namespace || record.Machine.Name != m.Name {
-		return launchrecord.Intent{}
-	}
-	return record
-}
-
 func instanceFacts(m *machinev1.Machine, row machineRow) []fact {
 	facts := []fact{
 		{"Provider state", row.State}, {"ID", row.Instance}, {"Type", row.Type}, {"Zone", row.Zone},
@@ -89,7 +79,8 @@ func instanceFacts(m *machinev1.Machine, row machineRow) []fact {
 	if _, spot := m.Labels[mapi.InterruptibleLabel]; spot {
 		facts = append(facts, fact{"Spot", "The cloud may reclaim it"})
 	}
-	for _, d := range recordOf(m).Duplicates {
+	record, _ := launchrecord.OwnedBy(m)
+	for _, d := range record.Duplicates {
 		if !d.Gone() {
 			facts = append(facts, fact{"Duplicate", d.ID})
 		}

@@ -2,6 +2,7 @@ package lint
 
 import (
 	"encoding/json"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	admissionrules "github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
@@ -100,20 +102,19 @@ func (c *checker) checkHealthCheck(object yamlfile.Value) {
 		return // The earlier checks name the values that cannot be decoded.
 	}
 	var found cloud.Findings
-	add := func(severity cloud.Severity, finding string) {
-		path, message, _ := strings.Cut(finding, ": ")
-		if key, ok := strings.CutPrefix(path, "annotation "); ok {
-			path = yamlfile.FieldPath("metadata.annotations", key)
+	add := func(severity cloud.Severity, field mapi.FieldError) {
+		if field.Annotation {
+			field.Path = yamlfile.FieldPath("metadata.annotations", field.Path)
 		}
-		found.Add(severity, path, "%s", message)
+		found.Add(severity, field.Path, "%s", field.Problem)
 	}
 	// A file that names no namespace may be applied to any.
 	if ref := check.Spec.RemediationTemplate; ref != nil && check.Namespace == "" {
 		check.Namespace = ref.Namespace
 	}
-	ignored, invalid := healthrules.ReviewCheck(&check)
-	if invalid != nil {
-		add(cloud.SeverityError, invalid.Error())
+	ignored, err := healthrules.ReviewCheck(&check)
+	if invalid, ok := errors.AsType[mapi.FieldError](err); ok {
+		add(cloud.SeverityError, invalid)
 	}
 	for _, field := range ignored {
 		add(cloud.SeverityWarning, field)

@@ -149,9 +149,6 @@ func (v Value) Duplicates() []Duplicate {
 	return found[:min(len(found), maxDuplicates)]
 }
 
-// Clip shortens text from a file to a length that suits a message.
-func Clip(text string) string { return conditions.Clip(text) }
-
 // ownDuplicates returns the duplicates among a Map's own keys, without those of nested Maps.
 func (v Value) ownDuplicates() []Duplicate {
 	if v.Type != Map || len(v.Children) < 2 {
