@@ -45,9 +45,9 @@ func (ps Providers) Names() string {
 
 // ForProviderID returns the provider whose instances have providerIDs of that scheme, or nil.
 func (ps Providers) ForProviderID(providerID string) Provider {
-	scheme, _, _ := strings.Cut(providerID, "://")
+	scheme, _, found := strings.Cut(providerID, "://")
 	for _, p := range ps {
-		if scheme != "" && p.Traits().Scheme == scheme {
+		if found && p.Traits().Scheme == scheme {
 			return p
 		}
 	}

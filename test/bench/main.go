@@ -1,5 +1,5 @@
 // Command bench measures Muster, or any controller of the Machine API, against the
-// sandbox, and prints the figures as Markdown. docs/performance.md has the method.
+// sandbox, and prints the figures as Markdown. docs/contributing/benchmark.md has the method.
 //
 // Every figure is taken from outside the controller: from the API server's watch
 // and audit log, the simulator's count of calls, and the kernel.

@@ -25,7 +25,7 @@ func checkParse(t *testing.T, s Subject) {
 		return parsed, failure
 	}
 	traits := w.Provider.Traits()
-	if traits.Name == "" || traits.SpecKind != cloud.KindOf(toJSON(t, s.Plain)) ||
+	if traits.Name == "" || traits.SpecKind != (cloud.Providers{w.Provider}).KindOf(toJSON(t, s.Plain)) ||
 		traits.Status.IDKey == "" || traits.Status.StateKey == "" || traits.Status.Condition == "" {
 		t.Errorf("the traits are incomplete or name another kind than the plain spec: %+v", traits)
 	}

@@ -26,18 +26,18 @@ type Manifest struct {
 	Machine cloud.Machine
 }
 
-// Corpus returns users' manifests whose providerSpec is of that kind, in a stable
+// Corpus returns users' manifests whose providerSpec the provider reads, in a stable
 // order. It skips the test when the corpus is absent, and fails it when none match.
-func Corpus(t *testing.T, kind string) []Manifest {
+func Corpus(t *testing.T, p cloud.Provider) []Manifest {
 	t.Helper()
-	manifests := readManifests(t, testenv.Shared(t, "corpus"), kind)
+	manifests := readManifests(t, testenv.Shared(t, "corpus"), p)
 	if len(manifests) == 0 {
-		t.Fatalf("the corpus has no %s", kind)
+		t.Fatalf("the corpus has no %s", p.Traits().SpecKind)
 	}
 	return manifests
 }
 
-func readManifests(t *testing.T, dir, kind string) []Manifest {
+func readManifests(t *testing.T, dir string, p cloud.Provider) []Manifest {
 	t.Helper()
 	files, err := os.ReadDir(dir)
 	must(t, err)
@@ -56,7 +56,7 @@ func readManifests(t *testing.T, dir, kind string) []Manifest {
 				t.Fatalf("%s: %v", file.Name(), err)
 			}
 			for _, m := range o.machines() {
-				if cloud.KindOf(m.ProviderSpec) == kind {
+				if (cloud.Providers{p}).ForSpec(m.ProviderSpec) != nil {
 					manifests = append(manifests, Manifest{File: file.Name(), Machine: m})
 				}
 			}

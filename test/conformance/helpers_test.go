@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/providers"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -38,8 +40,11 @@ type toy struct {
 	url string
 }
 
+func (toy) Traits() cloud.Traits { return cloud.Traits{Name: "toy", SpecKind: "Toy"} }
+
 func (toy) Parse(m cloud.Machine) (cloud.Spec, error) {
-	spec, _, err := cloud.Decode[toySpec](m.ProviderSpec)
+	spec, found := cloud.Read[toySpec](m.ProviderSpec)
+	err := found.Err()
 	parsed := cloud.Spec{Scope: spec.Region}
 	if spec.Warned != "" {
 		parsed.Warnings = []string{"warned has no effect"}
@@ -60,7 +65,7 @@ func (c toy) Connect(context.Context, cloud.Access) (cloud.Account, error) { ret
 func (toy) Resolve(context.Context, cloud.Machine) (json.RawMessage, error) { return nil, nil }
 
 func (c toy) Launch(ctx context.Context, r cloud.Request) (cloud.Instance, error) {
-	spec, _, _ := cloud.Decode[toySpec](r.Machine.ProviderSpec)
+	spec, _ := cloud.Read[toySpec](r.Machine.ProviderSpec)
 	spec.Dropped = ""
 	for _, disk := range spec.Disks {
 		disk.Notes = nil
@@ -70,7 +75,7 @@ func (c toy) Launch(ctx context.Context, r cloud.Request) (cloud.Instance, error
 	request.Header.Set("Authorization", "toy")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return cloud.Instance{}, cloud.TransportError("launch", err)
+		return cloud.Instance{}, sdkutil.TransportError("launch", err)
 	}
 	_ = response.Body.Close()
 	return cloud.Instance{ID: "1"}, nil
@@ -132,7 +137,7 @@ spec: {providerSpec: {value: {kind: Other}}}
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	var got []string
-	for _, m := range readManifests(t, dir, "Toy") {
+	for _, m := range readManifests(t, dir, toy{}) {
 		got = append(got, m.File+" "+m.Machine.Name+" "+m.Machine.ClusterID)
 	}
 	if diff := cmp.Diff([]string{"list.json listed ", "many.yaml set prod"}, got); diff != "" {
@@ -141,8 +146,8 @@ spec: {providerSpec: {value: {kind: Other}}}
 }
 
 func TestTheCorpusCoversEveryCloud(t *testing.T) {
-	for _, kind := range []string{"AWSMachineProviderConfig", "AzureMachineProviderSpec", "GCPMachineProviderSpec"} {
-		for _, m := range Corpus(t, kind) {
+	for _, p := range providers.All(os.Getenv) {
+		for _, m := range Corpus(t, p) {
 			if m.Machine.Name == "" || m.Machine.ClusterID == "" {
 				t.Errorf("%s gave a Machine without a name or a cluster: %+v", m.File, m.Machine)
 			}

@@ -27,7 +27,7 @@ spec:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
-// remediationGrant is what docs/health-checks.md tells users to grant.
+// remediationGrant is what docs/reference/health-checks.md tells users to grant.
 const remediationGrant = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -43,7 +43,7 @@ func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {
 	w.Update(approver, func() { approver.Spec.LeaseDurationSeconds = new(int32(1)) })
 	w.awaitReason(m, conditions.NodeReady)
 	leader := w.holderOf(w.Namespace, election.OwnLease)
-	for _, key := range append(election.Replaced(w.Namespace),
+	for _, key := range append(originalsLeases(w.Namespace),
 		types.NamespacedName{Namespace: approverHome, Name: approver.Name}) {
 		if holder := w.holderOf(key.Namespace, key.Name); holder != leader {
 			t.Errorf("%s is held by %q, want %q", key, holder, leader)
@@ -104,7 +104,7 @@ func TestOneMusterLeadsWhereTheNamespaceOfTheLeasesDoesNotExist(t *testing.T) {
 	// An original that is installed there later finds its Leases taken.
 	w.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: absent}})
 	leader := w.holderOf(spare.Namespace, spare.Name)
-	for _, key := range election.Replaced(absent) {
+	for _, key := range originalsLeases(absent) {
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 		w.Await(lease, "to be the leader's", func() bool { return *lease.Spec.HolderIdentity == leader })
 	}
@@ -237,4 +237,13 @@ func (w world) approverNamespace() string {
 			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}})
 	})
 	return name
+}
+
+// originalsLeases are spelt out here, so that these tests need not link the providers.
+func originalsLeases(namespace string) (keys []types.NamespacedName) {
+	for _, controller := range []string{"aws", "azure", "gcp", "machineset", "healthcheck", "nodelink"} {
+		name := "cluster-api-provider-" + controller + "-leader"
+		keys = append(keys, types.NamespacedName{Namespace: namespace, Name: name})
+	}
+	return keys
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/internal/clusterapi/convert"
 	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -117,7 +118,7 @@ func pauseFacts(o metav1.Object, reported metav1.ConditionStatus) []string {
 		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[clusterapirules.HeldAnnotation],
 		"Paused=" + string(reported),
 		mark("sync", slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)),
-		"set=" + clusterapirules.ControllingSet(o),
+		"set=" + mapi.SetName(o),
 	}
 }
 

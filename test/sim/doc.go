@@ -5,7 +5,7 @@
 // A run is a pure function of its script, a list of things that users and faults
 // do. Scripts come from a seed (generate.go), from the search of one Machine's
 // schedules (search.go), or from a story in a test. A failing script is shrunk and
-// replayed with a trace. See docs/guarantees.md.
+// replayed with a trace. See docs/contributing/simulation.md.
 //
 // A feature joins by adding to four lists:
 //

@@ -7,7 +7,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
-	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
@@ -75,7 +75,7 @@ func (w *world) unfaithful(m *machinev1.Machine) string {
 	case annotatedPaused(t) != machineIsOurs(m) || annotatedPaused(infra) != machineIsOurs(m):
 		return "is run by neither API"
 	case colour != anyColour && t.Labels[colourLabel] != m.Labels[colourLabel],
-		clusterapirules.ControllingSet(t) != clusterapirules.ControllingSet(m) && w.setIsMirrored(),
+		mapi.SetName(t) != mapi.SetName(m) && w.setIsMirrored(),
 		decode[infraSpec](infra.Spec) != infraSpec{decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type, providerIDOf(m)}:
 		return "differs from its twin"
 	case t.Status.Phase != phaseOf(m) || t.Status.NodeRef.Name != nodeNameOf(m) ||

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 // The methods in this file make the simulated providers a cloud.Varier.
@@ -14,7 +15,9 @@ func (provider) Review(cloud.Candidate) cloud.Findings   { return nil }
 func (provider) Schema() cloud.Schema                    { return cloud.Schema{} }
 func (provider) WarnsEarly() bool                        { return true }
 
-func (provider) Canonical(m cloud.Machine) string { return cloud.Form(decodeSpec(m.ProviderSpec)) }
+func (provider) Canonical(m cloud.Machine) string {
+	return sdkutil.Canonical(decodeSpec(m.ProviderSpec))
+}
 
 func (provider) VariantOf(m cloud.Machine) cloud.Variant {
 	s := decodeSpec(m.ProviderSpec)

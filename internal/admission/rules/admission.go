@@ -64,7 +64,7 @@ func (r Rules) fill(kind Kind, raw []byte, placeholderCluster string) []byte {
 	if provider := r.provider(o); provider != nil {
 		c := r.candidate(o)
 		c.ClusterID = cmp.Or(c.ClusterID, placeholderCluster)
-		if wanted := provider.Defaults(c); len(wanted) > 0 && cloud.Misspelt(provider, c) == nil {
+		if wanted := provider.Defaults(c); len(wanted) > 0 && r.Providers.Misspelt(provider, c) == nil {
 			for _, d := range wanted {
 				defaults.Set(o.specPath(d.Path), d.Value)
 			}
@@ -127,7 +127,7 @@ func (r Rules) provider(o *object) cloud.Admitter {
 		return nil
 	}
 	provider := r.platformProvider()
-	if kind := cloud.KindOf(o.providerSpec()); kind != "" {
+	if kind := r.Providers.KindOf(o.providerSpec()); kind != "" {
 		provider = r.Providers.ForKind(kind)
 	}
 	admitter, _ := provider.(cloud.Admitter)

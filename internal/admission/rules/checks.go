@@ -39,11 +39,11 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 		}
 	case o.providerSpec() == nil && specRequired:
 		found.Add(cloud.SeverityError, cloud.SpecPath, "is required")
-	case cloud.KindOf(o.providerSpec()) == "":
+	case r.Providers.KindOf(o.providerSpec()) == "":
 		found.Warn("kind", "not set, so Muster neither checks nor launches this spec")
 	default:
 		found.Warn("kind", "Muster has no provider for %q, so it neither checks nor launches this spec",
-			cloud.KindOf(o.providerSpec()))
+			r.Providers.KindOf(o.providerSpec()))
 	}
 	for n := range found {
 		found[n].Path = o.wholePath(found[n].Path)
@@ -53,7 +53,7 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 
 func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings {
 	// A spec with a misspelt field got no defaults, so any other finding might blame a field that is right.
-	if misspelt := cloud.Misspelt(provider, c); misspelt != nil {
+	if misspelt := r.Providers.Misspelt(provider, c); misspelt != nil {
 		return misspelt
 	}
 	found := provider.Review(c)

@@ -73,7 +73,7 @@ func TestUsersManifestsLaunch(t *testing.T) {
 			"providerSpec.value.blockDevices[0].ebs.throughput: unknown field",
 		},
 	}
-	for _, manifest := range conformance.Corpus(t, specKind) {
+	for _, manifest := range conformance.Corpus(t, provider{}) {
 		t.Run(manifest.Machine.Name, func(t *testing.T) {
 			r := newRig(t, "")
 			life := r.Life(manifest.Machine)

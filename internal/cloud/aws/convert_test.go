@@ -296,7 +296,7 @@ func TestDualStackIsCarried(t *testing.T) {
 
 func TestTheCorpusComesBackAsTheSameLaunch(t *testing.T) {
 	carried := 0
-	for _, manifest := range conformance.Corpus(t, specKind) {
+	for _, manifest := range conformance.Corpus(t, provider{}) {
 		infra, found := provider{}.ToInfra(manifest.Machine, cloud.InfraContext{})
 		if found.Err() != nil {
 			t.Logf("%s: %v", manifest.File, found.Err())

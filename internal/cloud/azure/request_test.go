@@ -203,7 +203,7 @@ ip.dnsSettings.domainNameLabel: infra-worker-a`)
 
 func TestCorpus(t *testing.T) {
 	t.Parallel()
-	for _, manifest := range conformance.Corpus(t, "AzureMachineProviderSpec") {
+	for _, manifest := range conformance.Corpus(t, provider{}) {
 		m := manifest.Machine
 		t.Run(manifest.File+"/"+m.Name, func(t *testing.T) {
 			var spec machinev1.AzureMachineProviderSpec

@@ -49,7 +49,7 @@ func TestEveryFieldHasAnEffect(t *testing.T) {
 }
 
 func TestCorpusLaunchesAsWritten(t *testing.T) {
-	for _, manifest := range conformance.Corpus(t, "GCPMachineProviderSpec") {
+	for _, manifest := range conformance.Corpus(t, gcp.New(nil)) {
 		t.Run(manifest.File, func(t *testing.T) {
 			w, m := newWorld(t), manifest.Machine
 			var s machinev1.GCPMachineProviderSpec

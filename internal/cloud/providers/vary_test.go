@@ -218,7 +218,7 @@ func TestAdmissionsDefaultsCountOneWay(t *testing.T) {
 func TestUsersSpecsVaryAndComeBack(t *testing.T) {
 	for name := range bases {
 		v := varier(name)
-		for _, manifest := range conformance.Corpus(t, v.Traits().SpecKind) {
+		for _, manifest := range conformance.Corpus(t, v) {
 			m := manifest.Machine
 			if _, err := v.Parse(m); err != nil {
 				continue

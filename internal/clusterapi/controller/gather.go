@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/clusterapi/rules"
 	"github.com/muster/muster/internal/mapi/authority"
+	"github.com/muster/muster/internal/run/loop"
 )
 
 // A gathering reads one pair from one Reader.
@@ -69,7 +70,7 @@ func (g *gathering) recordClusterAPIError(err error) {
 }
 
 // lasting reports whether a read will go on failing until somebody installs a CRD or grants a role.
-func lasting(err error) bool { return meta.IsNoMatchError(err) || refused(err) }
+func lasting(err error) bool { return meta.IsNoMatchError(err) || loop.Refused(err) }
 
 // machinePair reads the twin and its InfraMachine before the Machine. Package rules depends on that order.
 func (g *gathering) machinePair(key types.NamespacedName) rules.MachinePair {
@@ -307,7 +308,7 @@ func (g *gathering) readReferences(env *rules.Environment, refs rules.References
 	secret := func(namespace string) *corev1.Secret {
 		return readOrNil(g, func() (*corev1.Secret, error) {
 			found, err := g.API.UserData(g.ctx, types.NamespacedName{Namespace: namespace, Name: refs.UserData})
-			if err != nil && refused(err) {
+			if err != nil && loop.Refused(err) {
 				env.UserData.Unreadable = err
 				return nil, nil
 			}

@@ -94,7 +94,7 @@ func (r *Reconciler) reconcile(ctx context.Context, gather func(*gathering) deci
 		return sched.Sooner(plan.Requeue, recheckAfterWork), nil
 	case loop.LostRace(failed.Cause), apierrors.IsAlreadyExists(failed.Cause):
 		return recheckAfterWork, nil
-	case refused(failed.Cause):
+	case loop.Refused(failed.Cause):
 		// This only reports the refusal in a status. The pass fails and is retried either way.
 		r.apply(ctx, planned.Plan.again(failed))
 	}
@@ -123,5 +123,3 @@ func (r *Reconciler) record(ctx context.Context, events []rules.Event) {
 		r.API.Event(e.On, kind, e.Reason, e.Message)
 	}
 }
-
-func refused(err error) bool { return loop.Refused(err) }

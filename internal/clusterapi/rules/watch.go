@@ -4,7 +4,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -32,6 +31,3 @@ func BearingOf(o metav1.Object) Bearing {
 		pairedNamespace: o.GetAnnotations()[PairAnnotation],
 	}
 }
-
-// ControllingSet returns the name of the set that controls a Machine of either API, or "".
-func ControllingSet(m metav1.Object) string { return mapi.SetName(m) }

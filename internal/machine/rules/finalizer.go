@@ -32,7 +32,7 @@ func Protect(m *machinev1.Machine, providers cloud.Providers) {
 	if hasFinalizer(m) || m.Spec.ProviderID != nil || m.Spec.ProviderSpec.Value == nil || hasRecord(m) {
 		return
 	}
-	if providers.ForKind(cloud.KindOf(m.Spec.ProviderSpec.Value.Raw)) != nil && authority.OfMachine(m).Ours() {
+	if providers.ForSpec(m.Spec.ProviderSpec.Value.Raw) != nil && authority.OfMachine(m).Ours() {
 		addFinalizer(m, atCreation)
 	}
 }

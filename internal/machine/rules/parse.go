@@ -40,7 +40,7 @@ type Subject struct {
 // Read decodes a Machine.
 func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) Subject {
 	s := Subject{Machine: m, Authority: authority.OfMachine(m), view: providerView(m, platform)}
-	kind := cloud.KindOf(s.view.ProviderSpec)
+	kind := providers.KindOf(s.view.ProviderSpec)
 	provider := providers.ForKind(kind)
 
 	stored, err := storedRecord(m)

@@ -137,7 +137,7 @@ func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.
 		ClusterID:    made.Labels[machinev1.MachineClusterIDLabel],
 		ProviderSpec: made.Spec.ProviderSpec.Value.Raw,
 	}
-	kind := cloud.KindOf(m.ProviderSpec)
+	kind := r.Providers.KindOf(m.ProviderSpec)
 	provider := r.Providers.ForKind(kind)
 	if provider == nil {
 		return cloud.Shape{}, cloud.InvalidField("kind", "Muster has no provider for %q", kind)

@@ -127,10 +127,11 @@ func (r *Reconciler) withCachedNodes(ctx context.Context, machines []*machinev1.
 			continue
 		}
 		node, err := r.API.Node(ctx, mapi.NodeName(m))
-		if err == nil {
-			members[n].Node = mapi.IndexNodes(node).NodeOf(m)
-		} else if !apierrors.IsNotFound(err) {
+		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
+		}
+		if err == nil && mapi.IsNodeOf(m, node) {
+			members[n].Node = node
 		}
 	}
 	return members, nil

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/run/sched"
 )
@@ -21,7 +20,7 @@ func fallBack(p *policyPass) {
 	// Until a Machine moves, all Machines in the same situation get the same answer.
 	stays := map[situation]bool{}
 	for _, m := range p.staying {
-		if !m.movable || !m.hasAuthority() || cloud.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
+		if !m.movable || !m.hasAuthority() || p.Providers.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
 			continue
 		}
 		key := situationOf(m)

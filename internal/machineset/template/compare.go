@@ -86,7 +86,7 @@ func (t *Template) matches(v Variant, providerSpec json.RawMessage) bool {
 	case err != nil:
 		same = false
 	case t.varier == nil:
-		same = cloud.UnreadableForm(want) == cloud.UnreadableForm(providerSpec)
+		same = cloud.SameJSON(want, providerSpec)
 	default:
 		same = cloud.Matches(t.varier, t.viewWith(want), providerSpec)
 	}

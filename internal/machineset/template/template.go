@@ -31,6 +31,7 @@ type Input struct {
 // A Template answers questions about one template. Its Machines have few distinct
 // providerSpecs, so it caches each answer. Make one for each pass, and use it from one goroutine.
 type Template struct {
+	kind   string
 	in     Input
 	origin Origin
 	// view is the template in the form that a provider reads.
@@ -64,7 +65,8 @@ func New(in Input) *Template {
 		launches: map[string]Variant{},
 		matched:  map[comparison]bool{},
 	}
-	if varier, ok := in.Providers.ForKind(t.Kind()).(cloud.Varier); ok {
+	t.kind = in.Providers.KindOf(t.view.ProviderSpec)
+	if varier, ok := in.Providers.ForKind(t.kind).(cloud.Varier); ok {
 		t.varier = varier
 		t.requested = Variant(varier.VariantOf(t.view))
 	}
@@ -75,7 +77,7 @@ func New(in Input) *Template {
 func (t *Template) Origin() Origin { return t.origin }
 
 // Kind returns the kind of the template's providerSpec.
-func (t *Template) Kind() string { return cloud.KindOf(t.view.ProviderSpec) }
+func (t *Template) Kind() string { return t.kind }
 
 // Varier returns the provider that can vary the template, or nil.
 func (t *Template) Varier() cloud.Varier { return t.varier }

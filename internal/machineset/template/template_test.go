@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi"
 )
@@ -38,7 +39,7 @@ func decode(m cloud.Machine) (spec fakeSpec) {
 
 func (fakeCloud) Traits() cloud.Traits                    { return cloud.Traits{SpecKind: "FakeSpec"} }
 func (fakeCloud) Defaults(cloud.Candidate) cloud.Defaults { return nil }
-func (fakeCloud) Canonical(m cloud.Machine) string        { return cloud.Form(decode(m)) }
+func (fakeCloud) Canonical(m cloud.Machine) string        { return sdkutil.Canonical(decode(m)) }
 
 func (fakeCloud) VariantOf(m cloud.Machine) cloud.Variant {
 	return cloud.Variant{InstanceType: decode(m).Type, Zone: decode(m).Zone, OnDemand: true}

@@ -53,7 +53,7 @@ func ClaimsOf(machines []*machinev1.Machine, providers cloud.Providers) Claims {
 		c.add(byOwner, cloud.Owner(m.Namespace, m.Name))
 		c.add(byProviderID, mapi.ProviderID(m))
 		if spec, status := m.Spec.ProviderSpec.Value, m.Status.ProviderStatus; spec != nil && status != nil {
-			if provider := providers.ForKind(cloud.KindOf(spec.Raw)); provider != nil {
+			if provider := providers.ForSpec(spec.Raw); provider != nil {
 				c.add(byStatusID, provider.Traits().Status.Read(status.Raw).ID)
 			}
 		}

@@ -3,6 +3,7 @@ package election
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +21,8 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/muster/muster/internal/cloud/providers"
 )
 
 const (
@@ -83,7 +86,7 @@ func TestTheOriginalReturnsOnceMusterHasGone(t *testing.T) {
 }
 
 func TestStopsWhenAnyLeaseIsLost(t *testing.T) {
-	for _, key := range append(Replaced(home), types.NamespacedName{Name: OwnLease}) {
+	for _, key := range append(Replaced(home, clouds), types.NamespacedName{Name: OwnLease}) {
 		scenario(t, func(c *cluster) {
 			muster := c.muster("a")
 			c.after(time.Minute+time.Second, "nobody else runs", muster)
@@ -162,7 +165,7 @@ func (c *cluster) muster(name string) *process {
 	p := &process{cluster: c, name: name}
 	candidate, err := New(Config{
 		Client: p, Namespace: home, Replica: name, Duration: 15 * time.Second,
-		Replaced: func(context.Context) ([]types.NamespacedName, error) { return Replaced(home), nil },
+		Replaced: func(context.Context) ([]types.NamespacedName, error) { return Replaced(home, clouds), nil },
 		Lost:     func(error) { p.acting.Store(false) },
 		Log:      funcr.New(func(_, line string) { p.log.Store(&line) }, funcr.Options{}),
 	})
@@ -275,4 +278,22 @@ func (p *process) Update(
 		return nil, apierrors.NewConflict(coordinationv1.Resource("leases"), l.Name, errors.New("it has changed"))
 	}
 	return c.store(l), nil
+}
+
+var clouds = providers.All(func(string) string { return "" })
+
+// Two releases that took the Leases in different orders could each hold what the other waits for.
+func TestTheOrderOfTheOriginalsLeasesNeverChanges(t *testing.T) {
+	var got []string
+	for _, key := range Replaced(home, clouds) {
+		got = append(got, key.Name)
+	}
+	want := []string{
+		"cluster-api-provider-aws-leader", "cluster-api-provider-azure-leader", "cluster-api-provider-gcp-leader",
+		"cluster-api-provider-machineset-leader", "cluster-api-provider-healthcheck-leader",
+		"cluster-api-provider-nodelink-leader",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }

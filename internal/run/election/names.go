@@ -3,6 +3,8 @@ package election
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/internal/cloud"
 )
 
 // OwnLease names the Lease that decides which of Muster's replicas leads.
@@ -29,13 +31,16 @@ const (
 	ApproverLease     = "cluster-machine-approver-leader"
 )
 
-// Replaced returns the Leases of the original's controllers that share a namespace.
-// Every release takes them in this order.
-func Replaced(namespace string) []types.NamespacedName {
+// Replaced returns the Leases of the original's controllers that share a namespace: one for each
+// cloud, and then the others. Every release takes them in this order.
+func Replaced(namespace string, providers cloud.Providers) []types.NamespacedName {
 	var keys []types.NamespacedName
-	for _, controller := range []string{"aws", "azure", "gcp", "machineset", "healthcheck", "nodelink"} {
-		keys = append(keys,
-			types.NamespacedName{Namespace: namespace, Name: "cluster-api-provider-" + controller + "-leader"})
+	add := func(name string) { keys = append(keys, types.NamespacedName{Namespace: namespace, Name: name}) }
+	for _, p := range providers {
+		add(p.Traits().Lease)
+	}
+	for _, controller := range []string{"machineset", "healthcheck", "nodelink"} {
+		add("cluster-api-provider-" + controller + "-leader")
 	}
 	return keys
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -55,10 +54,6 @@ func (o Options) configureElection(m *manager.Options) error {
 	if err != nil {
 		return err
 	}
-	host, err := os.Hostname()
-	if err != nil {
-		return fmt.Errorf("name this replica: %w", err)
-	}
 	log := logf.Log.WithName("election")
 	namespace := cmp.Or(e.Namespace, o.Namespace, originalNamespace)
 	// The manager notices a lost leadership only at its own deadline. Everything that it runs gets
@@ -66,11 +61,10 @@ func (o Options) configureElection(m *manager.Options) error {
 	acting, stop := context.WithCancelCause(context.Background())
 	m.BaseContext = func() context.Context { return acting }
 	candidate, err := election.New(election.Config{
-		Client: client.CoordinationV1(), Namespace: namespace, Replica: cmp.Or(e.Replica, host), Duration: e.Duration,
-		Log: log,
+		Client: client.CoordinationV1(), Namespace: namespace, Replica: e.Replica, Duration: e.Duration, Log: log,
 		Replaced: func(ctx context.Context) ([]types.NamespacedName, error) {
 			approver, err := o.approverLease(ctx, client)
-			return append(election.Replaced(namespace), approver...), err
+			return append(election.Replaced(namespace, o.Providers), approver...), err
 		},
 		Lost: func(cause error) {
 			stop(cause)

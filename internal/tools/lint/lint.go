@@ -91,7 +91,7 @@ type linter struct {
 func (l *linter) schemaFor(object yamlfile.Value, kind string) schema.Structural {
 	if spec, ok := machineSpecPaths[kind]; ok {
 		path := spec + "." + cloud.SpecPath
-		if s, ok := l.providerSpecs[cloud.KindOf(valueAt(object, path).JSON())]; ok {
+		if s, ok := l.providerSpecs[l.admission.Providers.KindOf(valueAt(object, path).JSON())]; ok {
 			return withField(l.crds[kind], path, s)
 		}
 	}
