@@ -84,10 +84,10 @@ type Account interface {
 	//
 	// It deletes the resources that are tagged with m.Owner. If m.Adopted is set, it also deletes
 	// those that the original would have created for a Machine of this name.
-	Release(ctx context.Context, m Machine) error
+	DeleteSideResources(ctx context.Context, m Machine) error
 
 	// InstanceSize describes the spec's instance type for the cluster autoscaler.
-	Shape(ctx context.Context, m Machine) (Shape, error)
+	InstanceSize(ctx context.Context, m Machine) (InstanceSize, error)
 }
 
 // A Request is everything that one launch is built from.
@@ -101,7 +101,7 @@ type Request struct {
 }
 
 // InstanceSize is the hardware of an instance type.
-type Shape struct {
+type InstanceSize struct {
 	VCPUs     int64
 	MemoryMiB int64
 	GPUs      int64

@@ -26,9 +26,9 @@ func (s *sandbox) startClouds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.clouds = control.Server{Model: model, Fronts: simulators(model)}
+	s.clouds = control.Server{Model: model, Simulators: simulators(model)}
 	s.env = map[string]string{}
-	for _, simulator := range s.clouds.Fronts {
+	for _, simulator := range s.clouds.Simulators {
 		address, err := s.serve(string(simulator.Cloud()), simulator, simulator.NeedsTLS())
 		if err != nil {
 			return err

@@ -128,7 +128,7 @@ func (s *sandbox) seed(ctx context.Context, c client.Client) error {
 	}
 	// The policy comes before its set, so that the first Machines are spread too.
 	files := []string{"workload.yaml", "policy.yaml"}
-	for _, simulator := range s.clouds.Fronts {
+	for _, simulator := range s.clouds.Simulators {
 		files = append(files, string(simulator.Cloud())+".yaml")
 	}
 	for _, file := range files {

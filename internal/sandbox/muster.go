@@ -68,7 +68,7 @@ func (s *sandbox) prepareMuster(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// The previous Muster process has exited, so the next need not wait for the old Lease to expire.
-	if err := election.Release(ctx, client.CoordinationV1(), manifest.Namespace, replicaName); err != nil {
+	if err := election.ResignFor(ctx, client.CoordinationV1(), manifest.Namespace, replicaName); err != nil {
 		return nil, err
 	}
 	switch gone, err := s.serviceAccountGone(ctx); {

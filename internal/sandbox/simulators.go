@@ -10,11 +10,11 @@ import (
 
 // simulators returns the simulator of each cloud. Each cloud must have a file in examples/ that is named after
 // it.
-func simulators(model *cloudsim.Model) []control.Front {
-	return []control.Front{
-		{Front: ec2sim.New(model), LaunchAsOriginal: launchOnAWS},
-		{Front: armsim.New(model), LaunchAsOriginal: launchOnAzure},
-		{Front: gcesim.New(model), LaunchAsOriginal: gcesim.LaunchAsOriginal},
+func simulators(model *cloudsim.Model) []control.Simulator {
+	return []control.Simulator{
+		{Simulator: ec2sim.New(model), LaunchAsOriginal: launchOnAWS},
+		{Simulator: armsim.New(model), LaunchAsOriginal: launchOnAzure},
+		{Simulator: gcesim.New(model), LaunchAsOriginal: gcesim.LaunchAsOriginal},
 	}
 }
 

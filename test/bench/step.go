@@ -28,9 +28,9 @@ type step struct {
 }
 
 // calls are by action.
-type calls map[string]cloudsim.Tally
+type calls map[string]cloudsim.CallCount
 
-func (c calls) total() (sum cloudsim.Tally) {
+func (c calls) total() (sum cloudsim.CallCount) {
 	for _, t := range c {
 		sum = sum.Plus(t)
 	}
@@ -67,7 +67,7 @@ func (s *stage) read(ctx context.Context) (now step, _ error) {
 	now.controller, errs[0] = usageOf(s.processes...)
 	now.sandbox, errs[1] = usageOf(s.plane)
 	now.bench, errs[2] = readUsage(os.Getpid())
-	now.calls, errs[3] = s.console.Tallies(ctx, control.Scope{})
+	now.calls, errs[3] = s.console.CallCounts(ctx, control.Scope{})
 	now.requests, errs[4] = s.audit.next()
 	return now, errors.Join(errs[:]...)
 }
@@ -88,7 +88,7 @@ func (st *step) subtract(before step) {
 func (s *stage) awaitQuiet(ctx context.Context) error {
 	last, since := -1, time.Now()
 	return poll(ctx, func(ctx context.Context) (bool, error) {
-		tallies, err := s.console.Tallies(ctx, control.Scope{})
+		tallies, err := s.console.CallCounts(ctx, control.Scope{})
 		if now := calls(tallies).total().Mutating +
 			look(s.machines, func(c *census) int { return c.changes }); now != last {
 			last, since = now, time.Now()

@@ -58,7 +58,7 @@ func checkParse(t *testing.T, s Subject) {
 func checkResolveAndShape(t *testing.T, s Subject) {
 	w := NewWorld(t, s)
 	l := w.Life(w.Machine("worker-a", s.Rich))
-	var shape cloud.Shape
+	var shape cloud.InstanceSize
 	changes := w.mutations(func() {
 		l.ok(l.resolve())
 		var err *cloud.Error

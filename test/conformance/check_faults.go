@@ -71,7 +71,7 @@ func (w *World) wantFailure(name string, method func() *cloud.Error, classes []c
 func checkWrongCredentials(t *testing.T, s Subject) {
 	w := NewWorld(t, s)
 	l := w.Life(w.Machine("worker-a", s.Plain))
-	l.access.Secret = s.Front(cloudsim.New(cloudsim.Config{}, "another key")).Credentials(cloudsim.DefaultAccount)
+	l.access.Secret = s.Simulator(cloudsim.New(cloudsim.Config{}, "another key")).Credentials(cloudsim.DefaultAccount)
 	w.wantFailure("List", func() *cloud.Error { _, err := l.list(ClusterID); return err },
 		[]cloud.Class{cloud.Unauthorised})
 }

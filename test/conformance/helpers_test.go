@@ -90,9 +90,9 @@ func (toyFront) Credentials(string) map[string][]byte { return nil }
 
 func TestTheWalkFindsDroppedFields(t *testing.T) {
 	s := Subject{
-		Provider: func(getenv cloud.Getenv) cloud.Provider { return toy{url: getenv("URL")} },
-		Front:    func(*cloudsim.Model) cloudsim.Front { return toyFront{http.NotFoundHandler()} },
-		Plain:    "region: north", Rich: "size: 2", Spot: "size: 1",
+		Provider:  func(getenv cloud.Getenv) cloud.Provider { return toy{url: getenv("URL")} },
+		Simulator: func(*cloudsim.Model) cloudsim.Simulator { return toyFront{http.NotFoundHandler()} },
+		Plain:     "region: north", Rich: "size: 2", Spot: "size: 1",
 	}
 	for name, c := range map[string]struct{ more, want []string }{
 		"a refusal of another field is no effect": {nil, []string{"dropped", "disks[].speed", "disks[].notes"}},

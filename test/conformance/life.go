@@ -305,12 +305,12 @@ func (l *Life) terminate() *cloud.Error {
 }
 
 func (l *Life) release() *cloud.Error {
-	return l.call(func(ctx context.Context, a cloud.Account) error { return a.Release(ctx, l.Machine) })
+	return l.call(func(ctx context.Context, a cloud.Account) error { return a.DeleteSideResources(ctx, l.Machine) })
 }
 
-func (l *Life) shape() (shape cloud.Shape, failure *cloud.Error) {
+func (l *Life) shape() (shape cloud.InstanceSize, failure *cloud.Error) {
 	failure = l.call(func(ctx context.Context, a cloud.Account) (err error) {
-		shape, err = a.Shape(ctx, l.Machine)
+		shape, err = a.InstanceSize(ctx, l.Machine)
 		return err
 	})
 	return shape, failure

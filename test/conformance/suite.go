@@ -17,8 +17,8 @@ import (
 // A Subject is a provider and its simulator. Each spec is a providerSpec's value,
 // in YAML or JSON, for the cluster ClusterID in cloudsim.DefaultAccount.
 type Subject struct {
-	Provider func(cloud.Getenv) cloud.Provider
-	Front    func(*cloudsim.Model) cloudsim.Front
+	Provider  func(cloud.Getenv) cloud.Provider
+	Simulator func(*cloudsim.Model) cloudsim.Simulator
 
 	// Plain is an ordinary worker.
 	Plain string

@@ -58,9 +58,9 @@ func init() {
 // A World is an empty simulated cloud without request quotas, and a provider that
 // is pointed at it. It ends with its test.
 type World struct {
-	Model    *cloudsim.Model
-	Front    cloudsim.Front
-	Provider cloud.Provider
+	Model     *cloudsim.Model
+	Simulator cloudsim.Simulator
+	Provider  cloud.Provider
 	// Env is the provider's whole environment.
 	Env map[string]string
 
@@ -92,13 +92,13 @@ func NewWorld(t *testing.T, s Subject) *World {
 		Now:  func() time.Time { return epoch.Add(time.Duration(w.elapsed.Load())) },
 		Boot: Step, Shutdown: Step, Unlimited: true,
 	}, "conformance")
-	w.Front = s.Front(w.Model)
+	w.Simulator = s.Simulator(w.Model)
 	w.server = httptest.NewUnstartedServer(http.HandlerFunc(w.serve))
 	w.server.Config.ErrorLog = log.New(t.Output(), "", 0)
 	t.Cleanup(w.server.Close)
 
 	var caFile string
-	if w.Front.NeedsTLS() {
+	if w.Simulator.NeedsTLS() {
 		w.server.StartTLS()
 		caFile = filepath.Join(t.TempDir(), "ca.pem")
 		ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: w.server.Certificate().Raw})
@@ -106,7 +106,7 @@ func NewWorld(t *testing.T, s Subject) *World {
 	} else {
 		w.server.Start()
 	}
-	w.Env = w.Front.Env(w.server.URL, caFile)
+	w.Env = w.Simulator.Env(w.server.URL, caFile)
 	w.Provider = s.Provider(func(name string) string { return w.Env[name] })
 	return w
 }
@@ -123,7 +123,7 @@ func (w *World) serve(rw http.ResponseWriter, r *http.Request) {
 		w.requests = append(w.requests, Request{Method: r.Method, URI: r.RequestURI, Body: string(body)})
 		w.mu.Unlock()
 	}
-	w.Front.ServeHTTP(rw, r)
+	w.Simulator.ServeHTTP(rw, r)
 }
 
 // Advance moves the model's clock.
@@ -174,7 +174,7 @@ func newMachine(name string, spec json.RawMessage) cloud.Machine {
 
 // Access returns the named account's credentials for a parsed spec.
 func (w *World) Access(account string, spec cloud.Spec) cloud.Access {
-	return cloud.Access{Scope: spec.Scope, Secret: w.Front.Credentials(account)}
+	return cloud.Access{Scope: spec.Scope, Secret: w.Simulator.Credentials(account)}
 }
 
 // Token returns a new launch token. Every World gives the same sequence.
@@ -227,7 +227,7 @@ func (w *World) call(method func(context.Context) error) *cloud.Error {
 }
 
 func (w *World) secret() string {
-	return w.Model.Secret(cloudsim.Account{Cloud: w.Front.Cloud(), Name: cloudsim.DefaultAccount})
+	return w.Model.Secret(cloudsim.Account{Cloud: w.Simulator.Cloud(), Name: cloudsim.DefaultAccount})
 }
 
 func toJSON(t *testing.T, spec string) json.RawMessage {

@@ -75,7 +75,7 @@ func TestDeletingTheNamespaceEndsItsInstancesAfterASlowDrain(t *testing.T) {
 			}
 
 			namespace := w.deleteNamespace()
-			spare := election.Spare(w.Namespace)
+			spare := election.BackupLease(w.Namespace)
 			w.Await(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: spare.Namespace, Name: spare.Name}},
 				"to exist", func() bool { return true })
 			interrupt(muster)

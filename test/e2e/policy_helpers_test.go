@@ -110,7 +110,7 @@ func (g governed) reports(kind, reason string, mentions ...string) error {
 	g.Get(g.set)
 	g.Get(g.policy)
 	c := meta.FindStatusCondition(g.policy.Status.Conditions, kind)
-	if !report.Current(g.set, g.policy) || c == nil || c.Reason != reason || !containsAll(c.Message, mentions) {
+	if !report.StatusIsCurrent(g.set, g.policy) || c == nil || c.Reason != reason || !containsAll(c.Message, mentions) {
 		return fmt.Errorf("its status is %+v", g.policy.Status)
 	}
 	return nil

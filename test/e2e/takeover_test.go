@@ -98,7 +98,7 @@ func TestOneMusterLeadsWhereTheNamespaceOfTheLeasesDoesNotExist(t *testing.T) {
 	w.StartMuster(flags...)
 	w.running(w.Machine(cloudsim.AWS, "a"))
 	second := w.StartMuster(flags...)
-	spare := election.Spare(absent)
+	spare := election.BackupLease(absent)
 	w.Eventually("the second to wait", func() error { return logged(second, "holds Lease "+spare.String(), 1) })
 
 	// An original that is installed there later finds its Leases taken.

@@ -84,8 +84,8 @@ func (*memoryCloud) Sync(context.Context, cloud.Machine, cloud.Instance) error {
 
 func (*memoryCloud) Leave(context.Context, cloud.Machine, cloud.Instance, []string) error { return nil }
 
-func (*memoryCloud) Release(context.Context, cloud.Machine) error { return nil }
+func (*memoryCloud) DeleteSideResources(context.Context, cloud.Machine) error { return nil }
 
-func (*memoryCloud) Shape(context.Context, cloud.Machine) (cloud.Shape, error) {
-	return cloud.Shape{VCPUs: 2, MemoryMiB: 8192, Arch: "amd64"}, nil
+func (*memoryCloud) InstanceSize(context.Context, cloud.Machine) (cloud.InstanceSize, error) {
+	return cloud.InstanceSize{VCPUs: 2, MemoryMiB: 8192, Arch: "amd64"}, nil
 }

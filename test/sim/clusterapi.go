@@ -115,7 +115,7 @@ func newInfraKind(w *world, resource string) *apimodel.Kind[*convert.Infra] {
 
 func pauseFacts(o metav1.Object, reported metav1.ConditionStatus) []string {
 	return []string{
-		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[clusterapirules.HeldAnnotation],
+		mark("paused", annotatedPaused(o)), "held=" + o.GetAnnotations()[clusterapirules.PausedByMusterAnnotation],
 		"Paused=" + string(reported),
 		mark("sync", slices.Contains(o.GetFinalizers(), clusterapirules.Finalizer)),
 		"set=" + mapi.SetName(o),

@@ -26,7 +26,7 @@ type healthCheck = machinev1.MachineHealthCheck
 var opPatchCheck = op{name: "a health check write", changes: true}
 
 // healthLimits keep the shipped counts, with shorter periods.
-var healthLimits = healthrules.HealthConfig{
+var healthLimits = healthrules.Config{
 	Brake:       disruptionrules.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 20 * time.Second},
 	UpdateGrace: 20 * time.Second, Backoff: 5 * time.Second, MaxBackoff: 20 * time.Second,
 }

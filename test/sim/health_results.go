@@ -111,7 +111,7 @@ func (h *health) wedged() string {
 	}
 	for _, c := range stored.Ledger.Claims {
 		if c.Open && h.lacks(c.Owner) <= 0 &&
-			(c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruptionrules.Memory+time.Second) {
+			(c.Unwanted.IsZero() || h.w.time().Sub(c.Unwanted) > disruptionrules.ClaimRetention+time.Second) {
 			return "the claim for " + c.Machine + " is open, and its set lacks nothing"
 		}
 	}

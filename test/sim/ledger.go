@@ -25,8 +25,8 @@ func newLedgers(w *world) *apimodel.Kind[*corev1.ConfigMap] {
 		for _, c := range l.Claims {
 			claims += mark(c.Machine, c.Open)
 		}
-		return []string{claims, fmt.Sprintf("outage=%d/%d", l.Outage.Dark, len(l.ZoneOutages)),
-			fmt.Sprintf("streaks=%d", len(l.Streaks))}
+		return []string{claims, fmt.Sprintf("outage=%d/%d", l.Outage.Unhealthy, len(l.ZoneOutages)),
+			fmt.Sprintf("streaks=%d", len(l.Backoffs))}
 	})
 	return kind
 }

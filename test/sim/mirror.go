@@ -134,13 +134,15 @@ func (a mirrorAPI) UserData(_ context.Context, key types.NamespacedName) (*corev
 
 func (mirrorAPI) HasControlPlane(context.Context, string) (bool, error) { return true, nil }
 
-func (mirrorAPI) Dismantled(context.Context, clusterapirules.Object) (bool, error) { return false, nil }
+func (mirrorAPI) NamespaceOrCRDDeleted(context.Context, clusterapirules.Object) (bool, error) {
+	return false, nil
+}
 
 func (a mirrorAPI) Write(_ context.Context, w clusterapirules.Write) error {
 	api, c := a.w.api, a.w.capi
 	ownOp := map[clusterapirules.Verb]op{clusterapirules.Create: opCreateMachine, clusterapirules.Patch: opPatch,
 		clusterapirules.PatchStatus: opPatchStatus, clusterapirules.Delete: opDeleteMachine}
-	switch o := w.Subject().(type) {
+	switch o := w.Target().(type) {
 	case *machinev1.Machine:
 		return write(a.process, ownOp[w.Verb], api.Machines, w)
 	case *machinev1.MachineSet:
@@ -161,7 +163,7 @@ func (a mirrorAPI) Write(_ context.Context, w clusterapirules.Write) error {
 func write[P apimodel.Object](p *process, o op, kind *apimodel.Kind[P], w clusterapirules.Write) error {
 	from, _ := w.From.(P)
 	to, _ := w.To.(P)
-	return request(p, o, w.Subject().GetName(), func() error {
+	return request(p, o, w.Target().GetName(), func() error {
 		p.w.capi.mirroring = true
 		defer func() { p.w.capi.mirroring = false }()
 		switch w.Verb {

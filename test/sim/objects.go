@@ -90,7 +90,7 @@ func hasFinalizer(m *machinev1.Machine) bool {
 }
 
 // recordOf returns a Machine's launch intent, which is zero if it has none.
-func recordOf(m *machinev1.Machine) launchrecord.Intent {
+func recordOf(m *machinev1.Machine) launchrecord.Record {
 	record, _ := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
 	return record
 }

@@ -341,7 +341,7 @@ func (a *account) reachedUnread(i cloud.Instance, truth *cloudsim.Instance) *clo
 	return truth
 }
 
-func (a *account) Release(_ context.Context, m cloud.Machine) error {
+func (a *account) DeleteSideResources(_ context.Context, m cloud.Machine) error {
 	return a.tell(opRelease, m.Name, func() error {
 		nic, exists := a.c.Get(a.id, nicKind, m.Place+"/"+m.Name)
 		own, attached := nic.Tags[cloud.OwnerTag] == m.Owner, a.occupant(m.Place, m.Name) != nil
@@ -359,6 +359,6 @@ func (a *account) Release(_ context.Context, m cloud.Machine) error {
 	})
 }
 
-func (*account) Shape(context.Context, cloud.Machine) (cloud.Shape, error) {
-	return cloud.Shape{}, cloud.Errorf(cloud.Blocked, "the simulated clouds have no catalogue")
+func (*account) InstanceSize(context.Context, cloud.Machine) (cloud.InstanceSize, error) {
+	return cloud.InstanceSize{}, cloud.Errorf(cloud.Blocked, "the simulated clouds have no catalogue")
 }

@@ -53,7 +53,7 @@ func (w *world) create(m *machinev1.Machine) bool {
 func create(name string) action {
 	return act(func(w *world) {
 		m := w.newMachine(name)
-		machinerules.Protect(m, cloud.Providers{provider{w.processes[0]}})
+		machinerules.AddFinalizerAtCreation(m, cloud.Providers{provider{w.processes[0]}})
 		w.create(m)
 	}, "a user creates %s", name)
 }

@@ -24,7 +24,7 @@ func (p *process) controllers() []loop.Controller {
 
 // joinPolicy approves nothing, because the simulated kubelets need no certificates. Its patience is
 // short enough for a join to become overdue within a run.
-var joinPolicy = joinrules.Policy{Mode: joinrules.None, Patience: 30 * time.Second}
+var joinPolicy = joinrules.Policy{Mode: joinrules.None, OverdueAfter: 30 * time.Second}
 
 func (p *process) machineController() loop.Controller {
 	providers := cloud.Providers{provider{p}}

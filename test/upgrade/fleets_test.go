@@ -46,7 +46,7 @@ func (w world) awaitSettled(machines int) {
 		w.Await(&policy, "to be settled", func() bool {
 			w.Get(set)
 			ready := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.Ready)
-			return report.Current(set, &policy) && ready != nil && ready.Reason == v1alpha1.ReasonSettled
+			return report.StatusIsCurrent(set, &policy) && ready != nil && ready.Reason == v1alpha1.ReasonSettled
 		})
 	}
 	w.AwaitRunning(machines)

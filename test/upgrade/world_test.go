@@ -50,11 +50,11 @@ func (w world) create(machines ...*machinev1.Machine) []*machinev1.Machine {
 	return machines
 }
 
-func (w world) record(m *machinev1.Machine) launchrecord.Intent {
+func (w world) record(m *machinev1.Machine) launchrecord.Record {
 	w.t.Helper()
 	value, found := m.Annotations[launchrecord.Annotation]
 	if !found {
-		return launchrecord.Intent{}
+		return launchrecord.Record{}
 	}
 	record, err := launchrecord.Decode(value)
 	must(w.t, err)

@@ -58,7 +58,7 @@ func checkReplicas(want, had int) (found cloud.Findings) {
 	case want > machinesetrules.MaxReplicas:
 		found.Add(cloud.SeverityError, path, "%d is over the limit of %d Machines in a set", want,
 			machinesetrules.MaxReplicas)
-	case machinesetrules.Leaps(had, want):
+	case machinesetrules.IsSteepIncrease(had, want):
 		found.Add(cloud.SeverityWarning, path,
 			"leaps from %d to %d, which launches %d instances; if that is a mistake, lower it now", had, want, want-had)
 	}

@@ -33,7 +33,7 @@ func prepareNewMachine(raw []byte, providers cloud.Providers) []byte {
 		untyped.SetOwnerReferences(m.OwnerReferences)
 	}
 	// A Machine that is created with its finalizer can launch without first waiting for one.
-	machinerules.Protect(&m, providers)
+	machinerules.AddFinalizerAtCreation(&m, providers)
 	untyped.SetFinalizers(m.Finalizers)
 	untyped.SetAnnotations(m.Annotations)
 	if edited, err := untyped.MarshalJSON(); err == nil {

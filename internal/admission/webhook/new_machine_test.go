@@ -22,7 +22,7 @@ func TestOnlyARestoredMachineLosesItsSet(t *testing.T) {
 		"made by its set":  {func(*machinev1.Machine) {}, true},
 		"with an instance": {withInstance, false},
 		"with a launch": {func(m *machinev1.Machine) {
-			record := launchrecord.Intent{Machine: launchrecord.Identity{Name: m.Name, UID: m.UID},
+			record := launchrecord.Record{Machine: launchrecord.Identity{Name: m.Name, UID: m.UID},
 				Stage: launchrecord.Open, Number: 1}
 			m.Annotations = map[string]string{launchrecord.Annotation: record.Encode()}
 		}, false},

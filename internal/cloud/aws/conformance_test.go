@@ -22,7 +22,7 @@ import (
 func subject(t *testing.T) conformance.Subject {
 	return conformance.Subject{
 		Provider:     New,
-		Front:        ec2sim.New,
+		Simulator:    ec2sim.New,
 		Plain:        plainSpec,
 		Rich:         specWith(t, dynamicHost+balancers),
 		Spot:         specWith(t, "spotMarketOptions: {}"),

@@ -42,7 +42,7 @@ type account struct {
 	subnets      *sdkutil.Cache[subnet]
 	groups       *sdkutil.Cache[[]string]
 	wavelength   *sdkutil.Cache[bool]
-	sizes        *sdkutil.Cache[cloud.Shape]
+	sizes        *sdkutil.Cache[cloud.InstanceSize]
 	targetGroups *sdkutil.Cache[[]elbv2types.TargetGroup]
 	domains      domainCache
 	allocations  allocations
@@ -87,7 +87,7 @@ func (p provider) Connect(ctx context.Context, access cloud.Access) (cloud.Accou
 		subnets:      sdkutil.NewCache[subnet](searchTTL, p.now),
 		groups:       sdkutil.NewCache[[]string](searchTTL, p.now),
 		wavelength:   sdkutil.NewCache[bool](factTTL, p.now),
-		sizes:        sdkutil.NewCache[cloud.Shape](factTTL, p.now),
+		sizes:        sdkutil.NewCache[cloud.InstanceSize](factTTL, p.now),
 		targetGroups: sdkutil.NewCache[[]elbv2types.TargetGroup](searchTTL, p.now),
 		listings:     listings{byCluster: map[string]listing{}},
 	}, nil

@@ -30,7 +30,7 @@ func fileSecret(format string, args ...any) secret {
 
 // keyLines returns an account's keys as settings of a profile.
 func (r *rig) keyLines(account string) string {
-	keys := r.Front.Credentials(account)
+	keys := r.Simulator.Credentials(account)
 	return fmt.Sprintf("aws_access_key_id = %s\naws_secret_access_key = %s\n", keys[accessKeyKey], keys[secretKeyKey])
 }
 
@@ -67,11 +67,11 @@ func TestEveryLayoutOfASecretReachesItsAccount(t *testing.T) {
 	role, token := ec2sim.WebIdentity(r.Model, "tenant")
 	tokenFile := writeFile(t, token)
 	r.Env[tokenDirsVariable] = filepath.Dir(tokenFile) + "/"
-	padded, both := r.Front.Credentials("tenant"), r.Front.Credentials("other")
+	padded, both := r.Simulator.Credentials("tenant"), r.Simulator.Credentials("other")
 	padded[accessKeyKey] = append(padded[accessKeyKey], '\n')
 	both[fileKey] = []byte("[default]\n" + r.keyLines("tenant"))
 	for name, s := range map[string]secret{
-		"keys":                 r.Front.Credentials("tenant"),
+		"keys":                 r.Simulator.Credentials("tenant"),
 		"keys with a newline":  padded,
 		"the file comes first": both,
 		"comments and CRLF": fileSecret("# ours\r\n[profile default] ; x\r\nregion = eu-west-1 # y\r\n%s",
@@ -203,12 +203,12 @@ func TestWithoutASecretTheDefaultChainApplies(t *testing.T) {
 
 func TestEndpointsAndCertificates(t *testing.T) {
 	r := newRig(t, "")
-	server := httptest.NewUnstartedServer(r.Front)
+	server := httptest.NewUnstartedServer(r.Simulator)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	access := cloud.Access{Secret: r.Front.Credentials("tenant"), Platform: awsPlatform(configv1.AWSPlatformStatus{
+	access := cloud.Access{Secret: r.Simulator.Credentials("tenant"), Platform: awsPlatform(configv1.AWSPlatformStatus{
 		ServiceEndpoints: []configv1.AWSServiceEndpoint{{Name: "ec2", URL: server.URL}},
 	})}
 	// The environment wins, so the untrusted endpoint is not tried.

@@ -212,7 +212,7 @@ func (a *account) releaseHost(ctx context.Context, id string) error {
 	return nil
 }
 
-func (a *account) Release(ctx context.Context, m cloud.Machine) error {
+func (a *account) DeleteSideResources(ctx context.Context, m cloud.Machine) error {
 	// A broken spec must not keep a host from being released.
 	c, _ := parse(m)
 	if m.Adopted && m.Host == "" && !c.dynamicHost() {

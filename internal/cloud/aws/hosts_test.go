@@ -20,7 +20,7 @@ func (r *rig) wantHosts(want int) {
 	}
 }
 
-func (r *rig) release() error { return r.account.Release(r.t.Context(), r.machine) }
+func (r *rig) release() error { return r.account.DeleteSideResources(r.t.Context(), r.machine) }
 
 func TestADynamicHostLivesAsLongAsItsInstance(t *testing.T) {
 	r := newRig(t, dynamicHost)
@@ -126,7 +126,7 @@ func TestReleaseIgnoresAStatusThatNamesAnothersHost(t *testing.T) {
 	otherCluster.ClusterID = "other"
 	for _, m := range []cloud.Machine{otherName, otherCluster} {
 		m.Adopted, m.Host = true, i.Host
-		must(t, r.account.Release(t.Context(), m))
+		must(t, r.account.DeleteSideResources(t.Context(), m))
 		r.wantHosts(1)
 	}
 }

@@ -299,7 +299,7 @@ func TestALaunchThatCannotHaveItsTurnInTimeIsThrottled(t *testing.T) {
 }
 
 func TestShape(t *testing.T) {
-	for name, want := range map[string]cloud.Shape{
+	for name, want := range map[string]cloud.InstanceSize{
 		"r5.xlarge":     {VCPUs: 4, MemoryMiB: 32768, Arch: "amd64"},
 		"m6g.large":     {VCPUs: 2, MemoryMiB: 8192, Arch: "arm64"},
 		"g4dn.12xlarge": {VCPUs: 48, MemoryMiB: 196608, GPUs: 4, Arch: "amd64"},
@@ -307,7 +307,7 @@ func TestShape(t *testing.T) {
 		r := newRig(t, "instanceType: "+name)
 		calls := r.actions(func() {
 			for range 2 {
-				if got, err := r.account.Shape(t.Context(), r.machine); err != nil || got != want {
+				if got, err := r.account.InstanceSize(t.Context(), r.machine); err != nil || got != want {
 					t.Errorf("%s has the shape %+v, %v; want %+v", name, got, err, want)
 				}
 			}
@@ -317,6 +317,6 @@ func TestShape(t *testing.T) {
 		}
 	}
 	r := newRig(t, "instanceType: missing")
-	_, err := r.account.Shape(t.Context(), r.machine)
+	_, err := r.account.InstanceSize(t.Context(), r.machine)
 	wantError(t, err, cloud.Invalid, "providerSpec.value.instanceType: ")
 }

@@ -159,7 +159,8 @@ loadBalancers: [{name: muster, type: classic}, {name: muster, type: network}]
 		regexp.MustCompile(`^InternalDNS ip-10-0-1-\d+\.corp\.example$`).MatchString) {
 		t.Errorf("%q has no name in the DHCP domain", addresses(i))
 	}
-	if shape, err := a.Shape(ctx, m); err != nil || shape != (cloud.Shape{VCPUs: 4, MemoryMiB: 16384, Arch: "amd64"}) {
+	if shape, err := a.InstanceSize(ctx, m); err != nil ||
+		shape != (cloud.InstanceSize{VCPUs: 4, MemoryMiB: 16384, Arch: "amd64"}) {
 		t.Errorf("Shape = %+v, %v", shape, err)
 	}
 

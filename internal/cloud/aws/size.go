@@ -10,28 +10,28 @@ import (
 	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
-func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
+func (a *account) InstanceSize(ctx context.Context, m cloud.Machine) (cloud.InstanceSize, error) {
 	// Errors elsewhere in the spec do not change the size of its instance type.
 	c, err := parse(m)
 	if c.InstanceType == "" {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
-	return a.sizes.Load(ctx, c.InstanceType, func() (cloud.Shape, error) {
+	return a.sizes.Load(ctx, c.InstanceType, func() (cloud.InstanceSize, error) {
 		in := &ec2.DescribeInstanceTypesInput{InstanceTypes: []types.InstanceType{types.InstanceType(c.InstanceType)}}
 		out, err := call(ctx, a, a.ec2.DescribeInstanceTypes, in)
 		if err != nil {
-			return cloud.Shape{}, blame("instanceType", err)
+			return cloud.InstanceSize{}, blame("instanceType", err)
 		}
 		if len(out.InstanceTypes) == 0 {
-			return cloud.Shape{}, sdkutil.BlockedField("instanceType", "region %s does not offer %s", a.region,
+			return cloud.InstanceSize{}, sdkutil.BlockedField("instanceType", "region %s does not offer %s", a.region,
 				c.InstanceType)
 		}
 		return sizeOf(out.InstanceTypes[0]), nil
 	})
 }
 
-func sizeOf(info types.InstanceTypeInfo) cloud.Shape {
-	size := cloud.Shape{
+func sizeOf(info types.InstanceTypeInfo) cloud.InstanceSize {
+	size := cloud.InstanceSize{
 		VCPUs:     int64(value(value(info.VCpuInfo).DefaultVCpus)),
 		MemoryMiB: value(value(info.MemoryInfo).SizeInMiB),
 		Arch:      "amd64",

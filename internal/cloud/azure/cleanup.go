@@ -23,7 +23,7 @@ type cleanup struct {
 
 // DeleteSideResources finds resources by names that come from the Machine and not from the spec. A
 // spec that was edited or broken after the launch therefore hides nothing.
-func (a *account) Release(ctx context.Context, m cloud.Machine) error {
+func (a *account) DeleteSideResources(ctx context.Context, m cloud.Machine) error {
 	c, _ := parse(m)
 	group, err := a.groupOr(c.place())
 	if err != nil {

@@ -48,9 +48,9 @@ securityProfile:
 )
 
 var subject = conformance.Subject{
-	Provider: New,
-	Front:    armsim.New,
-	Plain:    plain,
+	Provider:  New,
+	Simulator: armsim.New,
+	Plain:     plain,
 	Rich: with(zoneless, `
 publicIP: true
 subnet: dual-subnet

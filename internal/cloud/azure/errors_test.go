@@ -76,7 +76,8 @@ func TestAnUnknownSubscriptionIsNoAbsence(t *testing.T) {
 	must(t, err)
 	_, err = a.Lookup(t.Context(), []cloud.Ref{{Name: "worker-a"}})
 	wantError(t, err, cloud.Unauthorised, "SubscriptionNotFound")
-	wantError(t, a.Release(t.Context(), r.Machine("worker-a", plain)), cloud.Unauthorised, "SubscriptionNotFound")
+	wantError(t, a.DeleteSideResources(t.Context(), r.Machine("worker-a", plain)), cloud.Unauthorised,
+		"SubscriptionNotFound")
 }
 
 func TestPacingThrottlesLaunchesAndSparesTheInventory(t *testing.T) {

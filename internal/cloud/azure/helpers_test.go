@@ -59,13 +59,13 @@ type rig struct {
 }
 
 func newRig(t *testing.T, options armsim.Options) *rig {
-	return newRigOn(t, func(m *cloudsim.Model) cloudsim.Front { return armsim.NewWith(m, options) })
+	return newRigOn(t, func(m *cloudsim.Model) cloudsim.Simulator { return armsim.NewWith(m, options) })
 }
 
-func newRigOn(t *testing.T, front func(*cloudsim.Model) cloudsim.Front) *rig {
+func newRigOn(t *testing.T, front func(*cloudsim.Model) cloudsim.Simulator) *rig {
 	t.Helper()
 	s := subject
-	s.Front = front
+	s.Simulator = front
 	r := &rig{World: conformance.NewWorld(t, s), t: t, timeout: 30 * time.Second}
 	r.restart()
 	return r
@@ -73,18 +73,18 @@ func newRigOn(t *testing.T, front func(*cloudsim.Model) cloudsim.Front) *rig {
 
 // An interposed front lets a test act or answer before the simulator does.
 type interposed struct {
-	cloudsim.Front
+	cloudsim.Simulator
 	before func(http.ResponseWriter, *http.Request) (answered bool)
 }
 
 func (f interposed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !f.before(w, r) {
-		f.Front.ServeHTTP(w, r)
+		f.Simulator.ServeHTTP(w, r)
 	}
 }
 
 func newInterposedRig(t *testing.T, before func(*cloudsim.Model, http.ResponseWriter, *http.Request) bool) *rig {
-	return newRigOn(t, func(m *cloudsim.Model) cloudsim.Front {
+	return newRigOn(t, func(m *cloudsim.Model) cloudsim.Simulator {
 		return interposed{armsim.New(m), func(w http.ResponseWriter, r *http.Request) bool { return before(m, w, r) }}
 	})
 }
@@ -138,7 +138,7 @@ func (r *rig) end(i cloud.Instance) {
 	r.Advance(conformance.Step)
 }
 
-func (r *rig) release(m cloud.Machine) error { return r.account.Release(r.t.Context(), m) }
+func (r *rig) release(m cloud.Machine) error { return r.account.DeleteSideResources(r.t.Context(), m) }
 
 // abandoned leaves the NIC and OS disk of a VM that the original launched.
 func (r *rig) abandoned(clusterID string) {

@@ -169,7 +169,7 @@ func TestLookupKeepsWithinTheQuotaOfOneVM(t *testing.T) {
 
 // Azure does not document what the list of statuses holds besides them.
 func TestAListOfStatusesNeedsNoVMID(t *testing.T) {
-	r := newRigOn(t, func(m *cloudsim.Model) cloudsim.Front {
+	r := newRigOn(t, func(m *cloudsim.Model) cloudsim.Simulator {
 		front := armsim.New(m)
 		return interposed{front, func(w http.ResponseWriter, r *http.Request) bool {
 			if !r.URL.Query().Has("statusOnly") {

@@ -23,7 +23,7 @@ func TestANullInPlaceOfAResourceIsAnError(t *testing.T) {
 		return listing
 	})
 	m := r.Machine("a", with())
-	_, shapeErr := r.account.Shape(t.Context(), m)
+	_, shapeErr := r.account.InstanceSize(t.Context(), m)
 	_, listErr := r.account.List(t.Context(), m.ClusterID)
 	for _, err := range []error{shapeErr, listErr} {
 		if err == nil || cloud.Classify(err).Class != cloud.Blocked {
@@ -33,7 +33,7 @@ func TestANullInPlaceOfAResourceIsAnError(t *testing.T) {
 }
 
 func TestNullsInAResourcesListsAreSkipped(t *testing.T) {
-	r := newRigOn(t, func(m *cloudsim.Model) cloudsim.Front {
+	r := newRigOn(t, func(m *cloudsim.Model) cloudsim.Simulator {
 		front := armsim.New(m)
 		return interposed{front, func(w http.ResponseWriter, r *http.Request) bool {
 			reply := httptest.NewRecorder()

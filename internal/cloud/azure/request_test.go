@@ -267,13 +267,13 @@ func TestExampleLaunches(t *testing.T) {
 
 func TestShape(t *testing.T) {
 	r := newRig(t, armsim.Options{PageSize: 5})
-	for size, want := range map[string]cloud.Shape{
+	for size, want := range map[string]cloud.InstanceSize{
 		"Standard_D4s_V3":       {VCPUs: 4, MemoryMiB: 16384, Arch: "amd64"},
 		"Standard_B1ls":         {VCPUs: 1, MemoryMiB: 512, Arch: "amd64"},
 		"Standard_D4ps_v5":      {VCPUs: 4, MemoryMiB: 16384, Arch: "arm64"},
 		"Standard_NC16as_T4_v3": {VCPUs: 16, MemoryMiB: 112640, GPUs: 1, Arch: "amd64"},
 	} {
-		if got, err := r.account.Shape(
+		if got, err := r.account.InstanceSize(
 			t.Context(),
 			r.Machine("worker", with(`vmSize: `+size)),
 		); err != nil ||

@@ -28,10 +28,10 @@ var stockRole = map[string]string{
 }
 
 // underStockRole refuses every other action, as Resource Manager does.
-func underStockRole(options armsim.Options) func(*cloudsim.Model) cloudsim.Front {
+func underStockRole(options armsim.Options) func(*cloudsim.Model) cloudsim.Simulator {
 	verbs := map[string]string{http.MethodGet: "read", http.MethodPut: "write", http.MethodPatch: "write",
 		http.MethodDelete: "delete"}
-	return func(m *cloudsim.Model) cloudsim.Front {
+	return func(m *cloudsim.Model) cloudsim.Simulator {
 		return interposed{armsim.NewWith(m, options), func(w http.ResponseWriter, r *http.Request) bool {
 			_, resource, managed := strings.Cut(r.URL.Path, "/providers/")
 			parts := strings.Split(resource, "/")
@@ -57,7 +57,7 @@ func underStockRole(options armsim.Options) func(*cloudsim.Model) cloudsim.Front
 func TestConformanceUnderTheStockRole(t *testing.T) {
 	t.Parallel()
 	s := subject
-	s.Front = underStockRole(armsim.Options{})
+	s.Simulator = underStockRole(armsim.Options{})
 	conformance.Run(t, s)
 }
 
@@ -130,7 +130,7 @@ func TestTheStockRoleNeverDeletesADataDiskByName(t *testing.T) {
 }
 
 func TestTheStockRoleSparesAnOSDiskThatAnotherVMHolds(t *testing.T) {
-	r := newRigOn(t, func(m *cloudsim.Model) cloudsim.Front {
+	r := newRigOn(t, func(m *cloudsim.Model) cloudsim.Simulator {
 		return interposed{underStockRole(armsim.Options{})(m), func(w http.ResponseWriter, r *http.Request) bool {
 			if r.Method != http.MethodDelete || !strings.Contains(r.URL.Path, diskType) {
 				return false

@@ -22,15 +22,15 @@ type regionSKUs struct {
 }
 
 type size struct {
-	hardware           cloud.Shape
+	hardware           cloud.InstanceSize
 	zonal, accelerated bool
 }
 
-func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
+func (a *account) InstanceSize(ctx context.Context, m cloud.Machine) (cloud.InstanceSize, error) {
 	// The size can be known whatever else is wrong with the spec.
 	c, err := parse(m)
 	if c.spec.VMSize == "" || !regionName.MatchString(c.spec.Location) {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
 	_, s, err := a.size(ctx, c)
 	return s.hardware, err
@@ -89,7 +89,7 @@ func (skus *regionSKUs) add(sku *armcompute.ResourceSKU) {
 	}
 	s := size{
 		accelerated: strings.EqualFold(capabilities["AcceleratedNetworkingEnabled"], "True"),
-		hardware: cloud.Shape{
+		hardware: cloud.InstanceSize{
 			VCPUs: int64(number("vCPUs")), MemoryMiB: int64(math.Round(number("MemoryGB") * 1024)),
 			GPUs: int64(number("GPUs")), Arch: "amd64",
 		},

@@ -18,9 +18,9 @@ import (
 
 func subject(t *testing.T) conformance.Subject {
 	return conformance.Subject{
-		Provider: gcp.New,
-		Front:    gcesim.New,
-		Plain:    specWith(t, ""),
+		Provider:  gcp.New,
+		Simulator: gcesim.New,
+		Plain:     specWith(t, ""),
 		Rich: specWith(t, `
 targetPools: [sandbox-api, sandbox-ingress]
 networkInterfaces: [{network: sandbox-network, subnetwork: sandbox-worker-subnet, publicIP: true}]

@@ -184,7 +184,7 @@ func TestTokenTroubleIsNeverUnknown(t *testing.T) {
 
 func TestCustomEndpointsAndAuthorities(t *testing.T) {
 	w := newWorld(t)
-	server := httptest.NewUnstartedServer(w.Front)
+	server := httptest.NewUnstartedServer(w.Simulator)
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()

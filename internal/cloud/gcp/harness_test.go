@@ -58,13 +58,13 @@ type answer func(http.ResponseWriter, *http.Request) bool
 
 // scripted is the simulator, except for replies that no fault of the model gives.
 type scripted struct {
-	cloudsim.Front
+	cloudsim.Simulator
 	answer atomic.Pointer[answer]
 }
 
 func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if a := s.answer.Load(); a == nil || !(*a)(w, r) {
-		s.Front.ServeHTTP(w, r)
+		s.Simulator.ServeHTTP(w, r)
 	}
 }
 
@@ -77,14 +77,14 @@ func newWorld(t *testing.T) world {
 	t.Helper()
 	t.Parallel()
 	return world{conformance.NewWorld(t, conformance.Subject{
-		Provider: gcp.New,
-		Front:    func(m *cloudsim.Model) cloudsim.Front { return &scripted{Front: gcesim.New(m)} },
+		Provider:  gcp.New,
+		Simulator: func(m *cloudsim.Model) cloudsim.Simulator { return &scripted{Simulator: gcesim.New(m)} },
 	}), t}
 }
 
-func (w world) script(a answer) { w.Front.(*scripted).answer.Store(&a) }
+func (w world) script(a answer) { w.Simulator.(*scripted).answer.Store(&a) }
 
-func (w world) unscript() { w.Front.(*scripted).answer.Store(nil) }
+func (w world) unscript() { w.Simulator.(*scripted).answer.Store(nil) }
 
 // reply answers every request whose method and path match "METHOD suffix".
 func (w world) reply(route string, status int, body string) {

@@ -222,7 +222,7 @@ func TestADiskWithoutAutoDeleteIsKept(t *testing.T) {
 	a := w.connect()
 	must(t, a.Terminate(t.Context(), w.running(m)))
 	w.Advance(step)
-	must(t, a.Release(t.Context(), m))
+	must(t, a.DeleteSideResources(t.Context(), m))
 	wantEqual(t, w.resources(gcesim.DiskKind),
 		[]string{"projects/sandbox-project/zones/us-central1-a/disks/worker-a-1"})
 

@@ -12,21 +12,21 @@ import (
 // architecture.
 var armSeries = []string{"t2a", "c4a", "n4a", "a4x"}
 
-func (a *account) Shape(ctx context.Context, m cloud.Machine) (cloud.Shape, error) {
+func (a *account) InstanceSize(ctx context.Context, m cloud.Machine) (cloud.InstanceSize, error) {
 	s, err := decode(m)
 	s.checkSize()
 	if err := cmp.Or(err, s.found.Err()); err != nil {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
 	t, err := a.machineType(ctx, s)
 	if err != nil {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
 	var builtIn int32
 	for _, gpus := range t.GetAccelerators() {
 		builtIn += gpus.GetGuestAcceleratorCount()
 	}
-	size := cloud.Shape{
+	size := cloud.InstanceSize{
 		VCPUs:     int64(t.GetGuestCpus()),
 		MemoryMiB: int64(t.GetMemoryMb()),
 		GPUs:      int64(cmp.Or(s.gpuCount(), builtIn)),

@@ -76,4 +76,4 @@ func isOtherInstance(existing *computepb.Instance, i cloud.Instance) bool {
 
 // DeleteSideResources has nothing to do. Disks are created by the insert, and are deleted with the
 // instance unless the spec asks to keep them.
-func (*account) Release(context.Context, cloud.Machine) error { return nil }
+func (*account) DeleteSideResources(context.Context, cloud.Machine) error { return nil }

@@ -29,9 +29,9 @@ type Config struct {
 	// Interval is the time between reads. While a Query is urgent, the time is a third of that, unless a read takes
 	// longer.
 	Interval time.Duration
-	// Horizon is the longest absence that any decision waits for. After it, an instance is looked up less
+	// LongestAbsence is the longest absence that any decision waits for. After it, an instance is looked up less
 	// often, and further misses do not wake its Machine.
-	Horizon time.Duration
+	LongestAbsence time.Duration
 }
 
 // A Connector returns the clients for an account, with the account's current credentials.
@@ -98,7 +98,7 @@ type inventory struct {
 type watch struct {
 	machine     types.NamespacedName
 	query       Query
-	observation Sighting
+	observation Observation
 	// answered is when a read last renewed the observation, or else when the watch began.
 	answered time.Time
 	// urgentSince is the last value that answered had while the Query was not urgent.
@@ -108,7 +108,7 @@ type watch struct {
 
 // Watch sets a Machine's Query, and returns the latest answer. Every read answers that Query until Watch replaces it,
 // or Forget ends it.
-func (s *Set) Watch(key Key, machine types.NamespacedName, query Query) Sighting {
+func (s *Set) Watch(key Key, machine types.NamespacedName, query Query) Observation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.scheduler.Now()
@@ -205,7 +205,7 @@ func (w *watch) absences() map[cloud.Ref]Absence {
 // urgent reports whether the Machine is waiting for the next read.
 func (w *watch) urgent(config Config) bool {
 	// An instance that is stuck in mid-change must not speed up the account's reads for ever.
-	changing := w.query.Urgent && w.answered.Sub(w.urgentSince) < config.Horizon
+	changing := w.query.Urgent && w.answered.Sub(w.urgentSince) < config.LongestAbsence
 	if changing || !w.observation.Read {
 		return true
 	}

@@ -39,7 +39,7 @@ func inBubble(t *testing.T, test func(*testing.T, *account)) {
 		scheduler := sched.NewReal(t.Context())
 		defer scheduler.Close()
 		a := &account{}
-		a.Set = NewSet(Config{Interval: 3 * time.Second, Horizon: 5 * time.Minute}, scheduler, a,
+		a.Set = NewSet(Config{Interval: 3 * time.Second, LongestAbsence: 5 * time.Minute}, scheduler, a,
 			func(key types.NamespacedName) {
 				a.mu.Lock()
 				defer a.mu.Unlock()
@@ -88,7 +88,7 @@ func (a *account) play(s script, d time.Duration) (woken []string, lists int) {
 
 var clusterKey = Key{Cluster: "cluster"}
 
-func (a *account) see(id string) (Sighting, Absence) {
+func (a *account) see(id string) (Observation, Absence) {
 	ref := cloud.Ref{ID: id, Name: id}
 	s := a.Watch(clusterKey, types.NamespacedName{Name: id},
 		Query{Name: id, Targets: []Target{{Ref: ref, Expected: true}}, SeenWith: []string{"first"}})

@@ -33,9 +33,9 @@ type Query struct {
 	KubeletLives bool
 }
 
-// Elsewhere returns the Query for an account that need not have the Machine's instances. Their absence from that
+// ForOtherAccount returns the Query for an account that need not have the Machine's instances. Their absence from that
 // account casts no doubt on its reads.
-func (q Query) Elsewhere() Query {
+func (q Query) ForOtherAccount() Query {
 	q.Targets = slices.Clone(q.Targets)
 	for n := range q.Targets {
 		q.Targets[n].Expected = false
@@ -55,8 +55,8 @@ type Target struct {
 // measures the time spent looking for an instance to adopt.
 func (t Target) nameOnly() bool { return t.Ref == cloud.Ref{Name: t.Name, Place: t.Place} }
 
-// An Sighting is the answer to a Query, from the last read that answered all of the Query.
-type Sighting struct {
+// An Observation is the answer to a Query, from the last read that answered all of the Query.
+type Observation struct {
 	// Read is true once there has been such a read.
 	Read bool
 	// Err is set once reads have failed for so long that the other fields are out of date.
@@ -73,7 +73,7 @@ type Sighting struct {
 }
 
 // Find returns the instance that ref identifies. If several match, it prefers one that has not ended.
-func (o Sighting) Find(ref cloud.Ref) (found cloud.Instance, ok bool) {
+func (o Observation) Find(ref cloud.Ref) (found cloud.Instance, ok bool) {
 	for _, i := range o.Instances {
 		if !ref.Matches(i) {
 			continue

@@ -91,7 +91,7 @@ func (s *Set) chooseLookups(questions []question, seen *index) []cloud.Ref {
 	for _, q := range questions {
 		for n, target := range q.query.Targets {
 			h := q.histories[n]
-			listed, ok := Sighting{Instances: copies(seen.matching(target.Ref))}.Find(target.Ref)
+			listed, ok := Observation{Instances: copies(seen.matching(target.Ref))}.Find(target.Ref)
 			switch {
 			case target.nameOnly():
 				// Only an instance with the cluster's tag is adopted by name, and the list has all of those.
@@ -112,7 +112,7 @@ func (s *Set) chooseLookups(questions []question, seen *index) []cloud.Ref {
 // checkedRecently reports whether an instance has been missing for so long, and was looked for so recently, that this
 // read need not look for it.
 func (s *Set) checkedRecently(h *history) bool {
-	return h.conclusive(s.config.Horizon) && s.scheduler.Now().Sub(h.missedAt) < 20*s.config.Interval
+	return h.conclusive(s.config.LongestAbsence) && s.scheduler.Now().Sub(h.missedAt) < 20*s.config.Interval
 }
 
 // lookUp has a backoff of its own, because clouds limit each kind of call separately. The Machines that the list
@@ -153,7 +153,7 @@ func (s *Set) publish(
 			continue
 		}
 		old := w.observation
-		next := Sighting{
+		next := Observation{
 			Read:        true,
 			Credentials: credentials,
 			SameAccount: covered.reachesAccountOf(w.query, credentials),
@@ -171,7 +171,7 @@ func (s *Set) publish(
 
 // updateHistories adds a read to the history of each Target of a question. It reports whether an absence has changed in
 // a way that could matter to a decision.
-func (s *Set) updateHistories(inv *inventory, q question, next Sighting, covered coverage) (changed bool) {
+func (s *Set) updateHistories(inv *inventory, q question, next Observation, covered coverage) (changed bool) {
 	for n, target := range q.query.Targets {
 		h := q.histories[n]
 		if q.watch.observation.Credentials != next.Credentials {
@@ -189,19 +189,19 @@ func (s *Set) updateHistories(inv *inventory, q question, next Sighting, covered
 		if m == h.lastMiss && s.checkedRecently(h) {
 			continue
 		}
-		changed = changed || m != h.lastMiss || !h.conclusive(s.config.Horizon)
+		changed = changed || m != h.lastMiss || !h.conclusive(s.config.LongestAbsence)
 		h.addMiss(inv.began, 2*s.config.Interval, m)
 	}
 	return changed
 }
 
-func answerChanged(old, next Sighting) bool {
+func answerChanged(old, next Observation) bool {
 	return !old.Read || old.Err != nil || old.Credentials != next.Credentials ||
 		!reflect.DeepEqual(old.Instances, next.Instances)
 }
 
 // credentialsNewlyProven reports whether a Machine has credentials to add to its launch record.
-func credentialsNewlyProven(old, next Sighting, q Query) bool {
+func credentialsNewlyProven(old, next Observation, q Query) bool {
 	return next.SameAccount && !old.SameAccount && len(q.SeenWith) > 0 && !slices.Contains(q.SeenWith, next.Credentials)
 }
 

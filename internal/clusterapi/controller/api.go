@@ -40,8 +40,8 @@ type API interface {
 	MachinesWithProviderID(ctx context.Context, providerID string) ([]*machinev1.Machine, error)
 	HasControlPlane(ctx context.Context, cluster string) (bool, error)
 
-	// Dismantled asks whether the namespace or the CRD of either API's Machine is being deleted.
-	Dismantled(ctx context.Context, machine rules.Object) (bool, error)
+	// NamespaceOrCRDDeleted asks whether the namespace or the CRD of either API's Machine is being deleted.
+	NamespaceOrCRDDeleted(ctx context.Context, machine rules.Object) (bool, error)
 
 	// Write conflicts unless the object that it changes or deletes is still the version that was read.
 	Write(ctx context.Context, w rules.Write) error

@@ -228,7 +228,7 @@ func (g *gathering) apiBeingRemoved(m *machinev1.Machine, twin *clusterv1.Machin
 	default:
 		return false
 	}
-	return readOrNil(g, func() (bool, error) { return g.API.Dismantled(g.ctx, deleted) })
+	return readOrNil(g, func() (bool, error) { return g.API.NamespaceOrCRDDeleted(g.ctx, deleted) })
 }
 
 func (g *gathering) sets(key types.NamespacedName) (s rules.Sets) {

@@ -286,7 +286,7 @@ func TestAPairsOwnUnreadableKindIsNotTakenForAbsent(t *testing.T) {
 					t.Errorf("the last passes returned %v", got)
 				}
 				for _, w := range c.writes {
-					key := storeKey(w.Subject())
+					key := storeKey(w.Target())
 					if w.Verb != rules.PatchStatus || !slices.Contains([]string{machineKey, setKey}, key) {
 						t.Errorf("%s was written, with verb %d", key, w.Verb)
 					}
@@ -387,7 +387,9 @@ func (*twoClouds) MachinesWithProviderID(context.Context, string) ([]*machinev1.
 	return nil, nil
 }
 
-func (*twoClouds) Platform(context.Context) (cloud.Platform, error)       { return cloud.Platform{}, nil }
-func (*twoClouds) HasControlPlane(context.Context, string) (bool, error)  { return true, nil }
-func (*twoClouds) Dismantled(context.Context, rules.Object) (bool, error) { return false, nil }
-func (*twoClouds) Event(runtime.Object, string, string, string)           {}
+func (*twoClouds) Platform(context.Context) (cloud.Platform, error)      { return cloud.Platform{}, nil }
+func (*twoClouds) HasControlPlane(context.Context, string) (bool, error) { return true, nil }
+func (*twoClouds) NamespaceOrCRDDeleted(context.Context, rules.Object) (bool, error) {
+	return false, nil
+}
+func (*twoClouds) Event(runtime.Object, string, string, string) {}

@@ -98,7 +98,7 @@ func (r *Reconciler) reconcile(ctx context.Context, gather func(*gathering) deci
 		// This only reports the refusal in a status. The pass fails and is retried either way.
 		r.apply(ctx, planned.Plan.again(failed))
 	}
-	o := failed.Subject()
+	o := failed.Target()
 	return 0, fmt.Errorf("write %s/%s: %w", o.GetNamespace(), o.GetName(), failed.Cause)
 }
 

@@ -106,7 +106,7 @@ func (w watches) involved(c loop.Change) bool {
 // affectsOtherPairs reports whether a change to a set, a template or a Cluster matters to the pairs
 // that refer to it. Most status writes do not.
 func affectsOtherPairs(c loop.Change) bool {
-	return c.AddedOrRemoved() || rules.BearingOf(c.Old) != rules.BearingOf(c.New)
+	return c.AddedOrRemoved() || rules.WatchedFieldsOf(c.Old) != rules.WatchedFieldsOf(c.New)
 }
 
 func (w watches) mirroredSetChanged(c loop.Change) bool {

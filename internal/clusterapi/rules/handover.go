@@ -179,7 +179,7 @@ func (p *pass) pauseTwin() *wait {
 	for _, o := range slices.Backward(p.parts) {
 		p.edit(o.Object, func(to Object) {
 			if !pausedByMuster(to) {
-				annotate(to, HeldAnnotation, pausedForHandBack)
+				annotate(to, PausedByMusterAnnotation, pausedForHandBack)
 				p.markPaused(to)
 			}
 		})
@@ -196,7 +196,7 @@ func (p *pass) unpauseTwin() (wrote bool) {
 	if p.twinIncomplete {
 		return false
 	}
-	unpause := func(o Object) { unannotate(o, clusterv1.PausedAnnotation, HeldAnnotation) }
+	unpause := func(o Object) { unannotate(o, clusterv1.PausedAnnotation, PausedByMusterAnnotation) }
 	for _, o := range p.parts {
 		if pausedByMuster(o) && p.edit(o.Object, unpause) {
 			wrote = true
@@ -215,7 +215,7 @@ func (p *pass) unpauseTwin() (wrote bool) {
 func (p *pass) stampParts() {
 	for _, o := range p.parts {
 		stamped := copyOf(o.Object)
-		annotate(stamped, HeldAnnotation, p.object.GetResourceVersion())
+		annotate(stamped, PausedByMusterAnnotation, p.object.GetResourceVersion())
 		// The patch is sent even if it changes nothing, because its success proves that the part is as it was read.
 		p.plan.Writes = append(p.plan.Writes, Write{Patch, o.Object, stamped})
 	}

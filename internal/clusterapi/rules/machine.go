@@ -138,15 +138,15 @@ func (p *machinePass) cannotHandOver(to machinev1.MachineAuthority) *wait {
 }
 
 func (p *machinePass) launchUnsettled() *wait {
-	if why := Unfit(p.in.Machine, p.Providers, p.Platform); why != "" {
+	if why := HandOverBlocker(p.in.Machine, p.Providers, p.Platform); why != "" {
 		return blockedBy(conditions.HandOverBlocked, "%s", why)
 	}
-	record := machinerules.Read(p.in.Machine, p.Providers, p.Platform).Intent
+	record := machinerules.Parse(p.in.Machine, p.Providers, p.Platform).Record
 	switch stage := record.Stage; {
 	case stage == launchrecord.Closed && record.SideResources:
 		return routineWait(conditions.InstanceUnsettled,
 			"a refused launch may have left resources that Cluster API would never release")
-	case stage == launchrecord.Claimed:
+	case stage == launchrecord.Unverified:
 		return routineWait(conditions.InstanceUnsettled, "the instance that it names has not been found yet")
 	case stage != launchrecord.None && stage != launchrecord.Closed && stage != launchrecord.Born:
 		return routineWait(conditions.InstanceUnsettled,
@@ -155,24 +155,24 @@ func (p *machinePass) launchUnsettled() *wait {
 	return nil
 }
 
-// Unfit says why Cluster API must not take a Machine's instance, however well the Machine
+// HandOverBlocker says why Cluster API must not take a Machine's instance, however well the Machine
 // converts, or returns "". Waiting cures none of these reasons.
-func Unfit(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) string {
+func HandOverBlocker(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) string {
 	if value, ok := m.Annotations[launchrecord.Annotation]; ok {
 		if _, err := launchrecord.Decode(value); err != nil {
 			return "annotation " + launchrecord.Annotation + " cannot be read, so a launch may be in flight"
 		}
 	}
-	parsed := machinerules.Read(m, providers, platform)
+	parsed := machinerules.Parse(m, providers, platform)
 	switch {
-	case mapi.IsFailed(m) || parsed.Intent.Stage == launchrecord.Lost:
+	case mapi.IsFailed(m) || parsed.Record.Stage == launchrecord.Lost:
 		return "the Machine has failed, and Cluster API could only replace its instance; delete it instead"
 	case conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition).Reason == conditions.InstanceContested:
 		return "the instance that it names is another Machine's"
-	case slices.ContainsFunc(parsed.Intent.Duplicates, func(d launchrecord.Held) bool { return !d.Gone() }):
+	case slices.ContainsFunc(parsed.Record.Duplicates, func(d launchrecord.OwnedInstance) bool { return !d.Gone() }):
 		return "it has duplicate instances, which Cluster API would never terminate"
 	}
-	return parsed.Astray()
+	return parsed.SpecDrift()
 }
 
 // twinReady returns the Ready condition of a Machine that Cluster API runs.

@@ -17,9 +17,9 @@ const (
 	Finalizer = convert.SyncFinalizer
 	// PairAnnotation names the namespace of the other side.
 	PairAnnotation = "muster.dev/mirror"
-	// HeldAnnotation says that an object's paused annotation is Muster's, and not a user's. Its value
+	// PausedByMusterAnnotation says that an object's paused annotation is Muster's, and not a user's. Its value
 	// is pausedForHandBack, or a resourceVersion of the Machine API object: see stampParts.
-	HeldAnnotation = "muster.dev/held"
+	PausedByMusterAnnotation = "muster.dev/held"
 )
 
 // pausedForHandBack is the value of HeldAnnotation from the pause that begins a hand-over to the
@@ -31,11 +31,11 @@ func paired(o metav1.Object) bool { return hasFinalizer(o, Finalizer) }
 
 func paused(o metav1.Object) bool { return annotated(o, clusterv1.PausedAnnotation) }
 
-func pausedByMuster(o metav1.Object) bool { return paused(o) && annotated(o, HeldAnnotation) }
+func pausedByMuster(o metav1.Object) bool { return paused(o) && annotated(o, PausedByMusterAnnotation) }
 
 // isMirror reports whether a Cluster API object is only a copy, so that no instance depends on it.
 func isMirror(o metav1.Object) bool {
-	return pausedByMuster(o) && o.GetAnnotations()[HeldAnnotation] != pausedForHandBack
+	return pausedByMuster(o) && o.GetAnnotations()[PausedByMusterAnnotation] != pausedForHandBack
 }
 
 // markedForAnotherNamespace reports whether a Cluster API object is paired by another Muster.
@@ -58,8 +58,8 @@ func (p *pass) markPaused(o Object) {
 	if !paused(o) {
 		annotate(o, clusterv1.PausedAnnotation, "")
 	}
-	if !annotated(o, HeldAnnotation) {
-		annotate(o, HeldAnnotation, p.object.GetResourceVersion())
+	if !annotated(o, PausedByMusterAnnotation) {
+		annotate(o, PausedByMusterAnnotation, p.object.GetResourceVersion())
 	}
 }
 

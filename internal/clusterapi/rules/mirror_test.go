@@ -31,7 +31,7 @@ func migrating(r *rig) {
 
 func at(stage launchrecord.Stage) func(*rig) { return func(r *rig) { r.record(stage, nil) } }
 
-func born(change func(*launchrecord.Intent)) func(*rig) {
+func born(change func(*launchrecord.Record)) func(*rig) {
 	return func(r *rig) { r.record(launchrecord.Born, change) }
 }
 
@@ -85,9 +85,9 @@ func TestWhereAMachineComesToRest(t *testing.T) {
 		"lost":           {steps{at(launchrecord.Lost), settle, there}, "MachineAPI ResourceSynchronized HandOverBlocked", "has failed"},
 		"record unreadable": {steps{running, func(r *rig) { r.Machine.Annotations[launchrecord.Annotation] = "{" }, there},
 			"MachineAPI ResourceSynchronized HandOverBlocked", "cannot be read"},
-		"launched in another account": {steps{running, born(func(i *launchrecord.Intent) { i.Account.Credentials.Name = "other" }), there},
+		"launched in another account": {steps{running, born(func(i *launchrecord.Record) { i.Account.Credentials.Name = "other" }), there},
 			"MachineAPI ResourceSynchronized HandOverBlocked", "another account"},
-		"still behind a load balancer": {steps{running, born(func(i *launchrecord.Intent) { i.Memberships = []string{"network/web"} }), there},
+		"still behind a load balancer": {steps{running, born(func(i *launchrecord.Record) { i.Memberships = []string{"network/web"} }), there},
 			"MachineAPI ResourceSynchronized HandOverBlocked", "network/web"},
 		"not provisioned there": {steps{there, settle, back}, "ClusterAPI ResourceSynchronized InstanceUnsettled", "has not provisioned"},
 

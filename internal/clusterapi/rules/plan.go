@@ -35,8 +35,8 @@ type Write struct {
 	From, To Object
 }
 
-// Subject returns the object that is written.
-func (w Write) Subject() Object {
+// Target returns the object that is written.
+func (w Write) Target() Object {
 	if w.Verb == Create {
 		return w.To
 	}

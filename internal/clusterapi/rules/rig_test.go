@@ -72,8 +72,8 @@ func (r *rig) respec(old, replacement string) {
 		1))}
 }
 
-func (r *rig) record(stage launchrecord.Stage, change func(*launchrecord.Intent)) {
-	i := launchrecord.Intent{Machine: launchrecord.Identity{Namespace: home, Name: "a", UID: "a"}, Stage: stage,
+func (r *rig) record(stage launchrecord.Stage, change func(*launchrecord.Record)) {
+	i := launchrecord.Record{Machine: launchrecord.Identity{Namespace: home, Name: "a", UID: "a"}, Stage: stage,
 		Cluster: "prod"}
 	i.Account = cloud.AccountKey{Provider: "aws", Scope: "us-east-1",
 		Credentials: cloud.SecretRef{Namespace: home, Name: "aws-cloud-credentials"}}
@@ -86,8 +86,8 @@ func (r *rig) record(stage launchrecord.Stage, change func(*launchrecord.Intent)
 
 // running gives the Machine an instance of Muster's, and lets it be mirrored.
 func (r *rig) running() {
-	r.record(launchrecord.Born, func(i *launchrecord.Intent) {
-		i.Instance = launchrecord.Held{ID: "i-1", ProviderID: providerID}
+	r.record(launchrecord.Born, func(i *launchrecord.Record) {
+		i.Instance = launchrecord.OwnedInstance{ID: "i-1", ProviderID: providerID}
 	})
 	r.Machine.Spec.ProviderID, r.Machine.Status.Phase = new(providerID), new(machinev1.PhaseRunning)
 	r.settle()

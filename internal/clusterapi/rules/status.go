@@ -149,7 +149,7 @@ func (p *pass) setReady(twinReady func() machinev1.Condition) {
 
 // writeRefused describes the write that the API server refused.
 func (p *pass) writeRefused() *wait {
-	o := p.Refusal.Subject()
+	o := p.Refusal.Target()
 	reason := p.kind.updateTwin
 	switch o.(type) {
 	case *corev1.Secret:

@@ -14,18 +14,18 @@ func Involved(o Object) bool {
 	return f.involvesClusterAPI() || paired(o) || hasConditions
 }
 
-// Bearing is the fields of a set or a Cluster that other pairs' decisions depend on. When they
+// WatchedFields is the fields of a set or a Cluster that other pairs' decisions depend on. When they
 // change, those pairs need a pass.
-type Bearing struct {
+type WatchedFields struct {
 	uid                             types.UID
 	generation                      int64
 	deleted, paired, pausedByMuster bool
 	pairedNamespace                 string
 }
 
-// BearingOf returns those fields of an object, for comparison with ==.
-func BearingOf(o metav1.Object) Bearing {
-	return Bearing{
+// WatchedFieldsOf returns those fields of an object, for comparison with ==.
+func WatchedFieldsOf(o metav1.Object) WatchedFields {
+	return WatchedFields{
 		uid: o.GetUID(), generation: o.GetGeneration(),
 		deleted: deleted(o), paired: paired(o), pausedByMuster: pausedByMuster(o),
 		pairedNamespace: o.GetAnnotations()[PairAnnotation],

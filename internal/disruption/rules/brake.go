@@ -52,7 +52,7 @@ func (g *Gate) outageWait(r Request, zone string, recorded Outage) *Wait {
 		nodes += " in zone " + zone
 	}
 	switch n := g.countNodes()[scope{zone, r.Checked}]; {
-	case n.overThreshold(g.in.Brake) || recorded.Dark > 0:
+	case n.overThreshold(g.in.Brake) || recorded.Unhealthy > 0:
 		message := fmt.Sprintf("%d of %d %s are unhealthy at once, so the fault is probably not theirs; "+
 			"only Machines whose instance is gone or reclaimed are remediated. "+
 			"If the others are really lost, delete them yourself", n.unhealthy, n.joined, nodes)
@@ -132,7 +132,7 @@ func noNodeJoinedInZone(g *Gate, r Request) *Wait {
 	var expiries []time.Time
 	for _, c := range g.ledger.Claims {
 		deletedInZone := c.Braked && !c.InPlace && c.Zone == r.zone() && c.UID != r.UID
-		expiry := c.At.Add(Memory)
+		expiry := c.At.Add(ClaimRetention)
 		if deletedInZone && lastJoin.Before(c.At.Truncate(time.Second)) && !g.reached(expiry) {
 			expiries = append(expiries, expiry)
 		}

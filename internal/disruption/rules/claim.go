@@ -18,8 +18,8 @@ const (
 	// half that old, and no pass lasts longer than the other half, so no claim lapses while its
 	// deletion is being sent.
 	claimLifetime = 2 * time.Minute
-	// Memory is how long a closed claim counts as evidence about its zone and its owner.
-	Memory = 10 * time.Minute
+	// ClaimRetention is how long a closed claim counts as evidence about its zone and its owner.
+	ClaimRetention = 10 * time.Minute
 	// maxClosedClaims limits how many claims the ledger keeps that no limit counts any longer.
 	maxClosedClaims = 250
 )
@@ -147,7 +147,7 @@ func (g *Gate) closeUnwanted(owner types.UID, sets []*machinev1.MachineSet, clai
 			continue
 		}
 		c.Unwanted = cmp.Or(c.Unwanted, g.in.Now.UTC())
-		closes := c.Unwanted.Add(Memory)
+		closes := c.Unwanted.Add(ClaimRetention)
 		c.Open = ownerExists && !g.reached(closes)
 		if c.Open {
 			g.recheckAt(closes)
@@ -223,7 +223,7 @@ func (g *Gate) claimsToKeep() []Claim {
 	for _, c := range slices.Backward(g.ledger.Claims) {
 		switch {
 		case c.Open || g.outstanding(c) || g.reservesReplacement(c):
-		case room > 0 && g.in.Now.Sub(c.At) < Memory:
+		case room > 0 && g.in.Now.Sub(c.At) < ClaimRetention:
 			room--
 		default:
 			continue

@@ -150,7 +150,7 @@ func (g *Gate) Next() *Ledger {
 func (g *Gate) Recheck() time.Duration { return g.recheck }
 
 // Backoffs returns the ledger's own map of back-offs, which the caller keeps up to date.
-func (g *Gate) Backoffs() map[types.UID]Backoff { return g.ledger.Streaks }
+func (g *Gate) Backoffs() map[types.UID]Backoff { return g.ledger.Backoffs }
 
 // AuthorityWait returns a wait if Muster must not delete the Machine of its own accord. A
 // request for a hand-over is enough, whether or not anything will carry the hand-over out.

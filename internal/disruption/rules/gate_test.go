@@ -215,7 +215,7 @@ func TestLedgerStaysSmallAndKeepsWhatCounts(t *testing.T) {
 
 	l := r.Stored.Ledger.clone()
 	for n := range 2000 {
-		l.Streaks[types.UID(fmt.Sprint(n))] = Backoff{Rounds: 1, Cause: strings.Repeat("x", 1024)}
+		l.Backoffs[types.UID(fmt.Sprint(n))] = Backoff{Rounds: 1, Cause: strings.Repeat("x", 1024)}
 	}
 	if size := len(l.encode()); size > maxLedgerSize {
 		t.Errorf("the ledger takes %d bytes", size)
@@ -245,7 +245,7 @@ func TestRecordOfTheHealthChecksIsTakenOverOnce(t *testing.T) {
 	if wait == nil || !strings.Contains(wait.Message, "recovering from an outage") {
 		t.Errorf("the outage is lost: %v", wait)
 	}
-	if l := r.Stored.Ledger; l.Streaks["set"].Rounds != 1 || len(l.Claims) != 2 {
+	if l := r.Stored.Ledger; l.Backoffs["set"].Rounds != 1 || len(l.Claims) != 2 {
 		t.Errorf("the ledger is %+v", l)
 	}
 

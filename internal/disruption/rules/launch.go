@@ -78,7 +78,7 @@ func (g *Gate) launchWait(owner types.UID) *Wait {
 	// A refused Machine is itself replaced in time. Its claim keeps the refusal, because the
 	// replacement has not been refused yet.
 	for _, c := range slices.Backward(g.ledger.Claims) {
-		expiry := c.At.Add(Memory)
+		expiry := c.At.Add(ClaimRetention)
 		if c.Owner == owner && c.Refusal != "" && !lastLaunch.After(c.Newest) && !g.reached(expiry) {
 			wait := cannotLaunch(c.Machine, c.Refusal)
 			wait.Recheck = expiry.Sub(g.in.Now)

@@ -31,8 +31,8 @@ type Ledger struct {
 	// Outage concerns all the Nodes that health checks cover, and ZoneOutages those in each zone.
 	Outage      Outage            `json:"outage,omitzero"`
 	ZoneOutages map[string]Outage `json:"zoneOutages,omitempty"`
-	// Streaks has the back-off of each owner whose new Machines keep failing.
-	Streaks map[types.UID]Backoff `json:"streaks,omitempty"`
+	// Backoffs has the back-off of each owner whose new Machines keep failing.
+	Backoffs map[types.UID]Backoff `json:"streaks,omitempty"`
 	// TakenOver is a digest of the RecordAnnotation that was last imported.
 	TakenOver string `json:"takenOver,omitempty"`
 }
@@ -54,7 +54,7 @@ type Backoff struct {
 
 // NeedsReview reports whether a change in the namespace could end anything in the ledger.
 func (l Ledger) NeedsReview() bool {
-	return l.Outage != Outage{} || len(l.ZoneOutages)+len(l.Streaks) > 0 ||
+	return l.Outage != Outage{} || len(l.ZoneOutages)+len(l.Backoffs) > 0 ||
 		slices.ContainsFunc(l.Claims, func(c Claim) bool { return c.Open })
 }
 
@@ -63,8 +63,8 @@ func (l Ledger) clone() Ledger {
 	clone.Claims = slices.Clone(l.Claims)
 	clone.ZoneOutages = map[string]Outage{}
 	maps.Copy(clone.ZoneOutages, l.ZoneOutages)
-	clone.Streaks = map[types.UID]Backoff{}
-	maps.Copy(clone.Streaks, l.Streaks)
+	clone.Backoffs = map[types.UID]Backoff{}
+	maps.Copy(clone.Backoffs, l.Backoffs)
 	return clone
 }
 
@@ -74,9 +74,9 @@ func (l Ledger) encode() string {
 	if len(encoded) > maxLedgerSize {
 		// Claims are limited in number, so the bulk is the messages of hundreds of back-offs.
 		l = l.clone()
-		for owner, b := range l.Streaks {
+		for owner, b := range l.Backoffs {
 			b.Cause = "not recorded"
-			l.Streaks[owner] = b
+			l.Backoffs[owner] = b
 		}
 		encoded, _ = json.Marshal(l)
 	}

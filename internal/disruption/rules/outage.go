@@ -8,8 +8,8 @@ import (
 // ended at the threshold, the slowest Nodes to recover would all be overdue for repair at once.
 // The zero value means that there is no outage.
 type Outage struct {
-	// Dark is the number of unhealthy Nodes when that number was last over the threshold.
-	Dark int `json:"dark,omitempty"`
+	// Unhealthy is the number of unhealthy Nodes when that number was last over the threshold.
+	Unhealthy int `json:"dark,omitempty"`
 	// Fewest is the lowest number of unhealthy Nodes since the number fell below the threshold,
 	// and Ends is one Window after Fewest was reached. Both are zero until the number falls.
 	Fewest int       `json:"fewest,omitempty"`
@@ -111,10 +111,10 @@ func (g *Gate) nextOutage(o Outage, n nodeCounts) Outage {
 	case !g.in.Brake.Enabled || n.unhealthy == 0:
 		return Outage{}
 	case n.overThreshold(g.in.Brake):
-		return Outage{Dark: n.unhealthy}
+		return Outage{Unhealthy: n.unhealthy}
 	case o == Outage{}:
 		return o
-	case o.Dark > 0 && n.unhealthy >= o.Dark:
+	case o.Unhealthy > 0 && n.unhealthy >= o.Unhealthy:
 		// The fleet has grown, but no Node has come back.
 		return o
 	case o.Ends.IsZero() || n.unhealthy < o.Fewest:

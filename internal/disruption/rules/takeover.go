@@ -60,7 +60,7 @@ func (g *Gate) importRecord(r record) {
 	}
 	g.ledger.TakenOver = digest
 	g.ledger.Outage = cmp.Or(r.Outage, g.ledger.Outage)
-	maps.Copy(g.ledger.Streaks, r.Backoffs)
+	maps.Copy(g.ledger.Backoffs, r.Backoffs)
 	for _, uid := range slices.Sorted(maps.Keys(r.Spent)) {
 		if slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool { return c.UID == uid }) {
 			continue

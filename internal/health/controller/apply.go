@@ -35,7 +35,7 @@ func (r *Reconciler) removeOldAnnotations(ctx context.Context, reports []*rules.
 }
 
 // remediate goes on after a failure, so that one Machine blocks no other.
-func (r *Reconciler) remediate(ctx context.Context, plan rules.HealthPlan) error {
+func (r *Reconciler) remediate(ctx context.Context, plan rules.Plan) error {
 	var errs []error
 	for _, remedy := range plan.Remedies {
 		errs = append(errs, r.apply(ctx, remedy))
@@ -92,7 +92,7 @@ func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
 	return nil
 }
 
-func (r *Reconciler) writeStatus(ctx context.Context, plan rules.HealthPlan) error {
+func (r *Reconciler) writeStatus(ctx context.Context, plan rules.Plan) error {
 	var errs []error
 	for _, report := range plan.Reports {
 		if reflect.DeepEqual(report.Status, report.Check.Status) {

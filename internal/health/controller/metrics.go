@@ -45,7 +45,7 @@ func (m *Metrics) Register(r prometheus.Registerer) error {
 
 // observe sets the gauges from a plan. It also drops the series of deleted checks, whose alerts
 // would otherwise never clear.
-func (m *Metrics) observe(namespace string, plan rules.HealthPlan) {
+func (m *Metrics) observe(namespace string, plan rules.Plan) {
 	var names []string
 	for _, report := range plan.Reports {
 		name := report.Check.Name

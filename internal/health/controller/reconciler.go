@@ -76,7 +76,7 @@ type Reconciler struct {
 	Cache, Fresh Reader
 	API          API
 	Ledgers      ledger.API
-	Config       rules.HealthConfig
+	Config       rules.Config
 	Now          func() time.Time
 	Metrics      *Metrics
 
@@ -108,7 +108,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if ledgerErr != nil {
 		// The plan without a ledger remediates nothing, and says why.
 		in.Ledger.Err = ledgerErr
-		plan = rules.Heal(in)
+		plan = rules.Decide(in)
 	}
 	err = errors.Join(
 		ledgerErr, r.remediate(ctx, plan), r.removeOldAnnotations(ctx, plan.TakenOver), r.writeStatus(ctx, plan),
@@ -123,8 +123,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 
 // A decision is a plan, and the input that it was made from.
 type decision struct {
-	input rules.HealthInput
-	plan  rules.HealthPlan
+	input rules.Input
+	plan  rules.Plan
 }
 
 func (r *Reconciler) decide(
@@ -134,14 +134,14 @@ func (r *Reconciler) decide(
 	if err != nil {
 		return decision{}, err
 	}
-	return decision{in, rules.Heal(in)}, nil
+	return decision{in, rules.Decide(in)}, nil
 }
 
 func (r *Reconciler) gather(
 	ctx context.Context, namespace string, from Reader, readLedger ledger.Getter,
-) (in rules.HealthInput, err error) {
+) (in rules.Input, err error) {
 	// The time comes first, so that a slow reply does not make a Node seem unhealthy for longer.
-	in = rules.HealthInput{Config: r.Config, Now: r.Now(), Started: r.started}
+	in = rules.Input{Config: r.Config, Now: r.Now(), Started: r.started}
 	in.Ledger = ledger.Read(ctx, readLedger, namespace)
 	if in.Checks, err = from.HealthChecks(ctx, namespace); err != nil {
 		return in, fmt.Errorf("list MachineHealthChecks: %w", err)

@@ -131,7 +131,7 @@ func (c *cluster) Event(_ runtime.Object, _, reason, _ string) { c.log = append(
 
 func (c *cluster) reconciler() *Reconciler {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: rules.DefaultHealthConfig, Metrics: NewMetrics(),
+	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: rules.DefaultConfig, Metrics: NewMetrics(),
 		Now: func() time.Time {
 			now = now.Add(time.Second)
 			return now

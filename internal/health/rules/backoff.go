@@ -20,7 +20,7 @@ import (
 const probation = 10 * time.Minute
 
 // BackoffAfter returns how long to back off after that many rounds of failed replacements.
-func (c HealthConfig) BackoffAfter(rounds int) time.Duration {
+func (c Config) BackoffAfter(rounds int) time.Duration {
 	delay := c.Backoff
 	for ; rounds > 1 && delay < c.MaxBackoff; rounds-- {
 		delay *= 2

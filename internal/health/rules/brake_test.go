@@ -106,8 +106,8 @@ func TestHowManyMachinesTheBrakeLetsGo(t *testing.T) {
 		{"instances missed while their kubelets answer", 10, 0, func(f *fixture) {
 			for n, m := range f.Machines {
 				f.fail(n)
-				m.Annotations[launchrecord.Annotation] = launchrecord.Intent{Stage: launchrecord.Lost,
-					Instance: launchrecord.Held{End: launchrecord.Absent}}.Encode()
+				m.Annotations[launchrecord.Annotation] = launchrecord.Record{Stage: launchrecord.Lost,
+					Instance: launchrecord.OwnedInstance{End: launchrecord.Absent}}.Encode()
 			}
 		}, 0, 0},
 		{"a stopped ordinary instance", 10, 10,

@@ -26,8 +26,8 @@ import (
 // maxRemedies limits the remedies of one pass.
 const maxRemedies = 100
 
-// HealthConfig has the limits that apply to every health check.
-type HealthConfig struct {
+// Config has the limits that apply to every health check.
+type Config struct {
 	Brake disruptionrules.BrakeConfig
 	// UpdateGrace is added to the timeouts of a Node that is being updated.
 	UpdateGrace time.Duration
@@ -36,18 +36,18 @@ type HealthConfig struct {
 	Backoff, MaxBackoff time.Duration
 }
 
-// DefaultHealthConfig has the defaults of muster run.
-var DefaultHealthConfig = HealthConfig{
+// DefaultConfig has the defaults of muster run.
+var DefaultConfig = Config{
 	Brake:       disruptionrules.BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute},
 	UpdateGrace: 20 * time.Minute,
 	Backoff:     time.Minute,
 	MaxBackoff:  time.Hour,
 }
 
-// HealthInput is one namespace. All of its checks are decided together, so that a Machine gets
+// Input is one namespace. All of its checks are decided together, so that a Machine gets
 // one remedy. The same pass keeps the ledger up to date, even if there is no check.
-type HealthInput struct {
-	Config HealthConfig
+type Input struct {
+	Config Config
 	Now    time.Time
 	// Started is when this controller began to act.
 	Started time.Time
@@ -61,8 +61,8 @@ type HealthInput struct {
 	Nodes []*corev1.Node
 }
 
-// A HealthPlan is what to do, in the order of its fields.
-type HealthPlan struct {
+// A Plan is what to do, in the order of its fields.
+type Plan struct {
 	// Ledger, unless nil, is stored before anything else is done.
 	Ledger *disruptionrules.Ledger
 	// TakenOver are the reports of the checks whose RecordAnnotation is to be removed, in order.
@@ -82,7 +82,7 @@ type HealthPlan struct {
 }
 
 // Idle reports whether the plan only writes status, and so may be based on a cache.
-func (p HealthPlan) Idle() bool {
+func (p Plan) Idle() bool {
 	return p.Ledger == nil && len(p.TakenOver)+len(p.Remedies)+len(p.Withdrawn) == 0
 }
 
@@ -123,7 +123,7 @@ type Notice struct {
 
 // A pass is the state of one decision.
 type pass struct {
-	HealthInput
+	Input
 	checks  []*check
 	targets []*target
 	sets    map[types.UID]*machinev1.MachineSet
@@ -132,12 +132,12 @@ type pass struct {
 	backoffs map[types.UID]disruptionrules.Backoff
 	// brakeWait is the latest wait that the brake has caused, or nil.
 	brakeWait *Wait
-	plan      HealthPlan
+	plan      Plan
 }
 
-// Heal returns the plan for a namespace's health checks.
-func Heal(in HealthInput) HealthPlan {
-	p := &pass{HealthInput: in, sets: map[types.UID]*machinev1.MachineSet{}}
+// Decide returns the plan for a namespace's health checks.
+func Decide(in Input) Plan {
+	p := &pass{Input: in, sets: map[types.UID]*machinev1.MachineSet{}}
 	for _, set := range in.Sets {
 		p.sets[set.UID] = set
 	}

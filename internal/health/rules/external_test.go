@@ -41,7 +41,7 @@ func TestRequestIsMadeOnceAndWithdrawnOnRecovery(t *testing.T) {
 	external := f.useTemplate()
 	f.check.Annotations[StrategyAnnotation], f.Machines[0].OwnerReferences = BareMetalStrategy, nil
 	f.silenceNodes(1)
-	remedies := Heal(f.HealthInput).Remedies
+	remedies := Decide(f.Input).Remedies
 	if len(remedies) != 1 || remedies[0].Method != ByRequest {
 		t.Fatalf("got %+v", remedies)
 	}
@@ -61,15 +61,15 @@ spec: {tries: 3}`), remedies[0].Request); diff != "" {
 
 	somebodyElses := f.object(`{apiVersion: example.com/v1, kind: Reboot, metadata: {name: m1}}`)
 	external.Requests = []*unstructured.Unstructured{remedies[0].Request, somebodyElses}
-	if plan := Heal(f.HealthInput); !plan.Idle() {
+	if plan := Decide(f.Input); !plan.Idle() {
 		t.Errorf("with the request in place, got %+v", plan)
 	}
 	f.setReady(0, corev1.ConditionTrue, 0)
-	if withdrawn := Heal(f.HealthInput).Withdrawn; len(withdrawn) != 1 || withdrawn[0].GetName() != "m0" {
+	if withdrawn := Decide(f.Input).Withdrawn; len(withdrawn) != 1 || withdrawn[0].GetName() != "m0" {
 		t.Errorf("withdrew %v", withdrawn)
 	}
 	f.Machines[0].Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
-	if plan := Heal(f.HealthInput); !plan.Idle() {
+	if plan := Decide(f.Input); !plan.Idle() {
 		t.Errorf("without authority, got %+v", plan)
 	}
 }
@@ -105,7 +105,7 @@ func TestBareMetalAnnotatesOnceAndDeletesOnlyFailedMachines(t *testing.T) {
 	f.Machines[1].Annotations[BareMetalAnnotation] = ""
 	f.Machines[2].Annotations[BareMetalAnnotation] = ""
 	f.fail(3)
-	plan, got := Heal(f.HealthInput), map[string]Method{}
+	plan, got := Decide(f.Input), map[string]Method{}
 	for _, remedy := range plan.Remedies {
 		got[remedy.Machine.Name] = remedy.Method
 	}

@@ -23,7 +23,7 @@ import (
 // applied to it, and nothing but its objects lasts from one pass to the next.
 type fixture struct {
 	*testing.T
-	HealthInput
+	Input
 	set   *machinev1.MachineSet
 	check *machinev1.MachineHealthCheck
 	// neverJoin keeps new Machines from getting Nodes.
@@ -37,7 +37,7 @@ type fixture struct {
 // newFixture's Machines are m0, m1 and so on, and are a day old.
 func newFixture(t *testing.T, size int32) *fixture {
 	f := &fixture{T: t, set: &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Name: "set", UID: "set"}}}
-	f.Config, f.Now = DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	f.Config, f.Now = DefaultConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Started, f.set.Spec.Replicas, f.Sets = f.Now, &size, []*machinev1.MachineSet{f.set}
 	f.check = f.addCheck("workers", 5*time.Minute)
 	for range size {
@@ -126,8 +126,8 @@ func storedAfter(read disruptionrules.Stored, next *disruptionrules.Ledger) disr
 }
 
 // pass applies one plan. The set replaces a deleted Machine a second later.
-func (f *fixture) pass() (plan HealthPlan, wrote bool) {
-	plan = Heal(f.HealthInput)
+func (f *fixture) pass() (plan Plan, wrote bool) {
+	plan = Decide(f.Input)
 	wrote = !plan.Idle() || len(plan.Sets) > 0
 	f.Ledger = storedAfter(f.Ledger, plan.Ledger)
 	for _, report := range plan.TakenOver {

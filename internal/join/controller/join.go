@@ -20,7 +20,7 @@ func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerul
 		return machinerules.JoinStep{}, err
 	}
 	join := rules.Join{Machine: m}
-	if request, ok := rules.Furthest(m, requests); ok {
+	if request, ok := rules.FurthestRequest(m, requests); ok {
 		join.Request = &request
 		if rules.Pending(request.CertificateSigningRequest) {
 			in, err := r.gather(ctx, request)
@@ -66,7 +66,7 @@ type Alarms struct {
 func (a *Alarms) Set(m *machinev1.Machine, wake func(types.NamespacedName)) {
 	key := types.NamespacedName{Namespace: m.Namespace, Name: m.Name}
 	a.Clear(key)
-	overdue, waiting := a.Policy.Overdue(m)
+	overdue, waiting := a.Policy.OverdueAt(m)
 	left := overdue.Sub(a.Scheduler.Now())
 	if !waiting || left <= 0 {
 		return

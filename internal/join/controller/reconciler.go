@@ -156,7 +156,8 @@ func (r *Reconciler) report(
 	ctx context.Context, csr *certificatesv1.CertificateSigningRequest, refusal rules.Refusal,
 ) time.Duration {
 	now := r.Now()
-	if left := csr.CreationTimestamp.Add(min(quietPeriod, r.Policy.Patience)).Sub(now); refusal.Routine && left > 0 {
+	if left := csr.CreationTimestamp.Add(min(quietPeriod, r.Policy.OverdueAfter)).Sub(now); refusal.Routine &&
+		left > 0 {
 		return left
 	}
 	if r.outcomeOf(csr).reported == refusal {

@@ -276,8 +276,8 @@ func TestAlarmRingsOnceWhenPatienceEnds(t *testing.T) {
 		alarms.Set(c.machines["joins"], wake)
 		alarms.Clear(types.NamespacedName{Name: "goes"})
 
-		if name, after := <-woken, time.Since(began); name != "waits" || after < c.Policy.Patience ||
-			after > c.Policy.Patience+time.Second {
+		if name, after := <-woken, time.Since(began); name != "waits" || after < c.Policy.OverdueAfter ||
+			after > c.Policy.OverdueAfter+time.Second {
 			t.Errorf("%s was woken after %s", name, after)
 		}
 		if time.Sleep(time.Hour); len(woken) > 0 {

@@ -13,16 +13,16 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Overdue returns the time at which a Machine's first Node is overdue. The second result is
+// OverdueAt returns the time at which a Machine's first Node is overdue. The second result is
 // false if the Machine is not waiting for its first Node.
-func (p Policy) Overdue(m *machinev1.Machine) (time.Time, bool) {
+func (p Policy) OverdueAt(m *machinev1.Machine) (time.Time, bool) {
 	since, ok := instanceSince(m)
-	return since.Add(p.Patience), ok && m.Status.NodeRef == nil
+	return since.Add(p.OverdueAfter), ok && m.Status.NodeRef == nil
 }
 
-// Furthest picks, among the requests for a Machine's NodeNames, the client request
+// FurthestRequest picks, among the requests for a Machine's NodeNames, the client request
 // that tells most about its join: an approved one, or else the newest.
-func Furthest(m *machinev1.Machine, requests []Request) (Request, bool) {
+func FurthestRequest(m *machinev1.Machine, requests []Request) (Request, bool) {
 	requests = slices.DeleteFunc(slices.Clone(requests), func(r Request) bool {
 		// An answered request that is older than the Machine came from an earlier instance with the same name.
 		fromEarlierInstance := predates(r, m) && !Pending(r.CertificateSigningRequest)
@@ -75,7 +75,7 @@ type Join struct {
 // zero step. A Machine has one constant message for the zero step, so ordinary progress costs no write.
 func (p Policy) Step(j Join, now time.Time) machinerules.JoinStep {
 	s, stuck := p.missingStep(j)
-	deadline, waiting := p.Overdue(j.Machine)
+	deadline, waiting := p.OverdueAt(j.Machine)
 	overdue := waiting && !now.Before(deadline)
 	if stuck || overdue {
 		return s

@@ -15,7 +15,7 @@ import (
 func (s *scene) step(t *testing.T, after time.Duration) machinerules.JoinStep {
 	t.Helper()
 	join := rules.Join{Machine: s.m}
-	if request, ok := rules.Furthest(s.m, []rules.Request{s.request(t)}); ok {
+	if request, ok := rules.FurthestRequest(s.m, []rules.Request{s.request(t)}); ok {
 		join.Request = &request
 		_, join.Refusal = s.decide(t)
 	}
@@ -55,7 +55,7 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(rules.Client)
 			c.apply(s)
-			late := s.step(t, s.policy.Patience)
+			late := s.step(t, s.policy.OverdueAfter)
 			if late.Reason != c.reason || late.Routine || !strings.Contains(late.Message, c.mentions) {
 				t.Errorf("got %+v, want %s mentioning %q", late, c.reason, c.mentions)
 			}
@@ -63,7 +63,7 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 			if c.atOnce {
 				want = late
 			}
-			if early := s.step(t, s.policy.Patience-time.Second); early != want {
+			if early := s.step(t, s.policy.OverdueAfter-time.Second); early != want {
 				t.Errorf("within the patience, got %+v, want %+v", early, want)
 			}
 		})
@@ -73,11 +73,11 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 func TestPatienceBeginsWithTheInstance(t *testing.T) {
 	s := newScene(rules.Client)
 	s.set(conditions.False(machinev1.InstanceExistsCondition, machinev1.InstanceNotCreatedReason, ""), 0)
-	if _, waiting := s.policy.Overdue(s.m); waiting {
+	if _, waiting := s.policy.OverdueAt(s.m); waiting {
 		t.Error("a Machine with no instance is waiting for a Node")
 	}
 	s.set(conditions.True(machinev1.InstanceExistsCondition, "", ""), time.Hour)
-	if overdue, waiting := s.policy.Overdue(s.m); !waiting || overdue.Sub(born) != time.Hour+s.policy.Patience {
+	if overdue, waiting := s.policy.OverdueAt(s.m); !waiting || overdue.Sub(born) != time.Hour+s.policy.OverdueAfter {
 		t.Errorf("it is overdue at %s (%v)", overdue, waiting)
 	}
 }
@@ -88,7 +88,7 @@ func TestTheFurthestRequestSpeaksForAJoin(t *testing.T) {
 	recent.madeAfter(time.Hour)
 	serving.issue()
 	furthest := func() string {
-		r, _ := rules.Furthest(old.m, []rules.Request{old.request(t), recent.request(t), serving.request(t)})
+		r, _ := rules.FurthestRequest(old.m, []rules.Request{old.request(t), recent.request(t), serving.request(t)})
 		return r.Name + " " + string(r.Kind)
 	}
 	if got := furthest(); got != "csr-0 client" {

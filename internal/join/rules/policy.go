@@ -11,14 +11,14 @@ import (
 type Policy struct {
 	Mode      Mode
 	Bootstrap Identity
-	// Patience is how long a join may take before the Machine's Ready condition names the missing step.
-	Patience time.Duration
+	// OverdueAfter is how long a join may take before the Machine's Ready condition names the missing step.
+	OverdueAfter time.Duration
 	// Namespace is the namespace whose Machines Muster watches, or "" for all.
 	Namespace string
 }
 
 // DefaultPolicy is what muster run uses unless told otherwise.
-var DefaultPolicy = Policy{Mode: All, Bootstrap: OpenShift, Patience: 10 * time.Minute}
+var DefaultPolicy = Policy{Mode: All, Bootstrap: OpenShift, OverdueAfter: 10 * time.Minute}
 
 // Mode says which certificates are approved.
 type Mode string

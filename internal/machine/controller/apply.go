@@ -67,7 +67,7 @@ func (r *Reconciler) reportRefusal(ctx context.Context, m *machinev1.Machine, ca
 	if !loop.Refused(cause) {
 		return
 	}
-	if next, changed := rules.Unwritable(m, cause, r.Scheduler.Now()); changed {
+	if next, changed := rules.WithWriteRefused(m, cause, r.Scheduler.Now()); changed {
 		r.API.Event(m, corev1.EventTypeWarning, "FailedUpdate", conditions.Clip(cause.Error()))
 		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
 	}

@@ -20,10 +20,10 @@ func (r *Reconciler) admit(ctx context.Context, m *machinev1.Machine, s *machine
 		return false, nil
 	}
 	admission, err := r.Admission(ctx)
-	if err != nil || s.parsed.Reads(m, admission.Cluster.Platform) {
+	if err != nil || s.parsed.IsCurrent(m, admission.Cluster.Platform) {
 		return false, err
 	}
-	parsed := rules.Read(m, r.Providers, admission.Cluster.Platform)
+	parsed := rules.Parse(m, r.Providers, admission.Cluster.Platform)
 	if !parsed.AwaitsLaunch() {
 		s.parsed = parsed
 		return false, nil
@@ -39,7 +39,7 @@ func (r *Reconciler) admit(ctx context.Context, m *machinev1.Machine, s *machine
 		return true, r.storeDefaults(ctx, m, defaulted, s)
 	}
 	if why := admission.CheckLaunch(m); why != nil {
-		parsed = parsed.Refused(why)
+		parsed = parsed.WithInvalidSpec(why)
 	}
 	s.parsed = parsed
 	return false, nil
@@ -50,7 +50,8 @@ func (r *Reconciler) storeDefaults(ctx context.Context, m, defaulted *machinev1.
 	if err == nil && written.ResourceVersion == m.ResourceVersion {
 		// No event follows such a write, so only an error brings another try.
 		err = errors.New("a mutating webhook or policy undid them")
-		if next, changed := rules.Unwritable(m, fmt.Errorf("store its defaults: %w", err), r.Scheduler.Now()); changed {
+		if next, changed := rules.WithWriteRefused(m, fmt.Errorf("store its defaults: %w", err),
+			r.Scheduler.Now()); changed {
 			_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
 		}
 	}

@@ -19,20 +19,20 @@ func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.Drai
 	// Pods are listed after the cordon, so that no pod can be scheduled after the list.
 	ahead, wasSchedulable, err := r.cordon(ctx, c.Node, c.OwnNode)
 	if err != nil || ahead != "" {
-		return rules.DrainReport{Ahead: ahead}, err
+		return rules.DrainReport{NodeAhead: ahead}, err
 	}
 	report.Cordoned = true
 	pods, err := r.API.PodsOn(ctx, c.Node.Name)
 	if err != nil {
 		return report, fmt.Errorf("list the Node's pods: %w", err)
 	}
-	if wasSchedulable || c.Residents == nil {
-		c.Residents = nil
+	if wasSchedulable || c.PodsAtCordon == nil {
+		c.PodsAtCordon = nil
 		for _, pod := range pods {
-			c.Residents = append(c.Residents, pod.UID)
+			c.PodsAtCordon = append(c.PodsAtCordon, pod.UID)
 		}
 	}
-	report.Residents = c.Residents
+	report.PodsAtCordon = c.PodsAtCordon
 	// Muster's own pod goes last.
 	if n := slices.IndexFunc(pods, r.runsIn); n >= 0 {
 		pods = slices.Concat(pods[:n], pods[n+1:], pods[n:n+1])

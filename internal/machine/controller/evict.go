@@ -38,14 +38,14 @@ func (r drainRound) drainPod(ctx context.Context, pod *corev1.Pod) (err error) {
 			return err
 		}
 	}
-	switch rules.FateOf(pod, daemon, r.call) {
-	case rules.Forget:
+	switch rules.ActionFor(pod, daemon, r.call) {
+	case rules.CountAsGone:
 		return nil
-	case rules.Dismiss:
+	case rules.EvictWithoutWaiting:
 		if err := r.evict(ctx, pod); err != nil {
 			return fmt.Errorf("%w (it came after the cordon, which it tolerates)", err)
 		}
-		r.report.Dismissed = true
+		r.report.EvictedLatePod = true
 		return r.keepVolumes(ctx, pod)
 	case rules.Keep:
 		return r.keepVolumes(ctx, pod)
@@ -158,13 +158,13 @@ func (r drainRound) keepVolumes(ctx context.Context, pod *corev1.Pod) error {
 	if len(r.call.Node.Status.VolumesAttached) == 0 {
 		return nil
 	}
-	for _, claim := range rules.ClaimsOf(pod) {
+	for _, claim := range rules.PVCNamesOf(pod) {
 		pv, err := r.API.VolumeOfClaim(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: claim})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if pv != nil && rules.HandleOf(pv) != "" {
-			r.report.KeptVolumes = append(r.report.KeptVolumes, rules.HandleOf(pv))
+		if pv != nil && rules.VolumeHandleOf(pv) != "" {
+			r.report.KeptVolumes = append(r.report.KeptVolumes, rules.VolumeHandleOf(pv))
 		}
 	}
 	return nil

@@ -24,23 +24,23 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 	if err != nil {
 		return rules.Input{}, err
 	}
-	if !s.parsed.Reads(m, platform) {
-		s.parsed = rules.Read(m, r.Providers, platform)
+	if !s.parsed.IsCurrent(m, platform) {
+		s.parsed = rules.Parse(m, r.Providers, platform)
 	}
 	// The time is read before the launch record is written, because the send window is counted from it.
-	in := rules.Input{Config: r.Lifecycle, Now: r.Scheduler.Now(), Subject: s.parsed}
+	in := rules.Input{Config: r.Lifecycle, Now: r.Scheduler.Now(), Parsed: s.parsed}
 
 	// The memory is copied before the inventory's query is set. What the inventory shows is then never
 	// older than the outcomes of calls in that copy.
 	r.mu.Lock()
-	s.memory.Notice(in.Subject, in.Now)
+	s.memory.Update(in.Parsed, in.Now)
 	memory := s.memory
-	in.Busy = r.calls[keyOf(m)] > 0
+	in.CallInFlight = r.calls[keyOf(m)] > 0
 	r.mu.Unlock()
 	in.Memory = &memory
 	r.queryInventory(&in, s)
 
-	providerIDs := in.Subject.ProviderIDs(in.Sighting)
+	providerIDs := in.Parsed.ProviderIDs(in.Observation)
 	for _, providerID := range providerIDs {
 		sameInstance, err := r.API.MachinesWithProviderID(ctx, providerID)
 		if err != nil {
@@ -48,7 +48,7 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 		}
 		for _, other := range sameInstance {
 			if keyOf(other) != keyOf(m) {
-				in.Rivals = append(in.Rivals, rules.ClaimOf(other))
+				in.OtherReferences = append(in.OtherReferences, rules.ReferenceOf(other))
 			}
 		}
 	}
@@ -62,19 +62,19 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 // queryInventory registers the Machine's query, and adds the latest answer to the input. If the spec now
 // names another account than the launch record does, both accounts are asked.
 func (r *Reconciler) queryInventory(in *rules.Input, s *machineState) {
-	key := keyOf(in.Subject.Machine)
-	if !in.Subject.Watched() {
+	key := keyOf(in.Parsed.Machine)
+	if !in.Parsed.NeedsRead() {
 		r.keepQueries(key, s, nil)
 		return
 	}
-	query := in.Subject.Query(in.Memory)
-	inventories := []inventory.Key{in.Subject.Home()}
-	in.Sighting = r.inventories.Watch(inventories[0], key, query)
-	if at, ok := in.Subject.NewHome(); ok {
+	query := in.Parsed.Query(in.Memory)
+	inventories := []inventory.Key{in.Parsed.InventoryKey()}
+	in.Observation = r.inventories.Watch(inventories[0], key, query)
+	if at, ok := in.Parsed.NewInventoryKey(); ok {
 		inventories = append(inventories, at)
-		if seen := r.inventories.Watch(at, key, query.Elsewhere()); in.Subject.Shows(seen) {
-			in.Sighting = seen
-			in.Moved = true
+		if seen := r.inventories.Watch(at, key, query.ForOtherAccount()); in.Parsed.ShownBy(seen) {
+			in.Observation = seen
+			in.ViaNewCredentials = true
 		}
 	}
 	r.keepQueries(key, s, inventories)
@@ -106,14 +106,14 @@ func (r *Reconciler) candidateNodes(ctx context.Context, in rules.Input, provide
 			return nil, err
 		}
 	}
-	for _, i := range in.Sighting.Instances {
+	for _, i := range in.Observation.Instances {
 		for _, ip := range mapi.InternalIPs(i.Addresses) {
 			if err := add(r.API.NodesWithIP(ctx, ip)); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if err := add(r.linkedNode(ctx, in.Subject.Machine)); err != nil {
+	if err := add(r.linkedNode(ctx, in.Parsed.Machine)); err != nil {
 		return nil, err
 	}
 	for _, name := range in.Memory.FoundNodes() {

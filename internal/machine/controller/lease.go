@@ -28,6 +28,6 @@ func (r *Reconciler) readLease(ctx context.Context, name string) (report rules.L
 	if err != nil && !apierrors.IsNotFound(err) {
 		return report, fmt.Errorf("read the Node: %w", err)
 	}
-	report.NodeReports = err == nil && rules.Reports(node)
+	report.NodeReports = err == nil && rules.KubeletReports(node)
 	return report, nil
 }

@@ -84,8 +84,8 @@ func (r *Reconciler) change(ctx context.Context, c rules.Call, o *rules.Outcome)
 		return account.Sync(ctx, c.Machine, c.Instances[0])
 	case rules.Leave:
 		return account.Leave(ctx, c.Machine, c.Instances[0], c.Memberships)
-	case rules.Release:
-		return account.Release(ctx, c.Machine)
+	case rules.DeleteSideResources:
+		return account.DeleteSideResources(ctx, c.Machine)
 	case rules.Terminate:
 		return terminate(ctx, account, c.Instances, o)
 	}

@@ -65,14 +65,14 @@ type machineState struct {
 	inventories []inventory.Key
 	// parsed is the Machine as last parsed. Most passes find the Machine unchanged, and parsing it
 	// again would be most of their cost.
-	parsed rules.Subject
+	parsed rules.Parsed
 	// superseded lists the resourceVersions that the last pass wrote over.
 	superseded []string
 }
 
 // New returns a Reconciler.
 func New(o Options) *Reconciler {
-	config := inventory.Config{Interval: o.PollInterval, Horizon: o.Lifecycle.Horizon()}
+	config := inventory.Config{Interval: o.PollInterval, LongestAbsence: o.Lifecycle.LongestAbsence()}
 	r := &Reconciler{
 		Options: o,
 		batches: batch.New(o.Scheduler, o.Lifecycle.SendWindow/2),
@@ -101,7 +101,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		// join the back of the queue, so a member of a batch, which cannot wait long, asks for an earlier one.
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if s.memory.Offer().Shared() {
+		if s.memory.Resolved().Shared() {
 			return 250 * time.Millisecond, nil
 		}
 		return 0, nil
@@ -118,8 +118,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, err
 	}
 	plan := rules.Decide(in)
-	if plan.Declined.Shared() {
-		r.batches.Withdraw(plan.Declined)
+	if plan.UnusedLaunch.Shared() {
+		r.batches.Withdraw(plan.UnusedLaunch)
 	}
 	err = r.apply(ctx, m, plan, s)
 	if loop.LostRace(err) {
@@ -153,7 +153,7 @@ func (r *Reconciler) forget(key types.NamespacedName) {
 		return
 	}
 	delete(r.states, key)
-	resolved := s.memory.Offer()
+	resolved := s.memory.Resolved()
 	r.mu.Unlock()
 	r.keepQueries(key, s, nil)
 	r.batches.Withdraw(resolved)

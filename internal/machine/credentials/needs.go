@@ -22,7 +22,7 @@ func secretNames(m *machinev1.Machine, providers cloud.Providers, platform cloud
 	unrecorded.Annotations = nil
 	var names []string
 	for _, version := range []*machinev1.Machine{m, &unrecorded} {
-		ref := rules.Read(version, providers, platform).Home().Account.Credentials
+		ref := rules.Parse(version, providers, platform).InventoryKey().Account.Credentials
 		if ref.Name != "" && ref.Namespace == m.Namespace {
 			names = append(names, ref.Name)
 		}

@@ -32,7 +32,7 @@ func (provider) Parse(m cloud.Machine) (cloud.Spec, error) {
 
 // launched returns a Machine whose launch record names the Secret "of-record".
 func launched(edits ...func(*machinev1.Machine)) *machinev1.Machine {
-	record := launchrecord.Intent{
+	record := launchrecord.Record{
 		Machine: launchrecord.Identity{Namespace: home, Name: "a", UID: "uid"}, Stage: launchrecord.Born,
 		Account: cloud.AccountKey{Provider: "test", Credentials: cloud.SecretRef{Namespace: home, Name: "of-record"}},
 	}

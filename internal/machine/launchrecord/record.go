@@ -55,8 +55,8 @@ const (
 	// Unsure means that somebody else may have a launch in flight for the Machine: the original, or the
 	// controller of the Machine that this one was restored from.
 	Unsure Stage = "unsure"
-	// Claimed means that the Machine's spec or status names an instance that no read has shown yet.
-	Claimed Stage = "claimed"
+	// Unverified means that the Machine's spec or status names an instance that no read has shown yet.
+	Unverified Stage = "claimed"
 )
 
 // Stored reports whether a record at this stage is written to the Machine.
@@ -64,8 +64,8 @@ func (s Stage) Stored() bool {
 	return slices.Contains([]Stage{Open, Closed, Launched, Failing, Born, Lost}, s)
 }
 
-// A Intent is one Machine's launch record.
-type Intent struct {
+// A Record is one Machine's launch record.
+type Record struct {
 	Version int      `json:"v"`
 	Machine Identity `json:"machine"`
 	Stage   Stage    `json:"stage"`
@@ -90,9 +90,9 @@ type Intent struct {
 	// Refusal is why the last launch left no instance.
 	Refusal *cloud.Error `json:"refusal,omitempty"`
 
-	Instance Held `json:"instance,omitzero"`
+	Instance OwnedInstance `json:"instance,omitzero"`
 	// Duplicates are further instances that provably belong to the Machine.
-	Duplicates []Held `json:"duplicates,omitempty"`
+	Duplicates []OwnedInstance `json:"duplicates,omitempty"`
 
 	// SideResources is true if the Machine may have side resources, which its deletion must delete too.
 	SideResources bool `json:"sideResources,omitempty"`
@@ -111,7 +111,7 @@ type Intent struct {
 const maxSeenWith = 4
 
 // AddSeenWith records that the credentials with that fingerprint reach the Machine's account.
-func (r *Intent) AddSeenWith(credentials string) {
+func (r *Record) AddSeenWith(credentials string) {
 	if !slices.Contains(r.SeenWith, credentials) {
 		r.SeenWith = appendBounded(r.SeenWith, credentials, maxSeenWith)
 	}
@@ -151,8 +151,8 @@ type Launch struct {
 	Sends int `json:"sends,omitempty"`
 }
 
-// An Held is an instance that belongs to the Machine.
-type Held struct {
+// An OwnedInstance is an instance that belongs to the Machine.
+type OwnedInstance struct {
 	ID         string `json:"id,omitempty"`
 	ProviderID string `json:"providerID,omitempty"`
 	Place      string `json:"place,omitempty"`
@@ -175,39 +175,39 @@ const (
 // Gone reports whether the instance counts as gone.
 //
 //plant:confirmed-gone
-func (i Held) Gone() bool { return i.End == Absent || i.End == Terminated }
+func (i OwnedInstance) Gone() bool { return i.End == Absent || i.End == Terminated }
 
 // OwnedBy returns a Machine's own record: one that was written for a Machine of that namespace and name, which includes
 // a record restored from a backup. It returns the zero Record and false if the annotation is missing, cannot be read,
 // or was copied from another Machine.
-func OwnedBy(m metav1.Object) (Intent, bool) {
+func OwnedBy(m metav1.Object) (Record, bool) {
 	r, err := Decode(m.GetAnnotations()[Annotation])
 	if err != nil || !r.Machine.Names(m) {
-		return Intent{}, false
+		return Record{}, false
 	}
 	return r, true
 }
 
 // Decode reads the annotation's value. It does not check whose record that is, so most callers want OwnedBy.
-func Decode(value string) (Intent, error) {
-	var r Intent
+func Decode(value string) (Record, error) {
+	var r Record
 	if err := json.Unmarshal([]byte(value), &r); err != nil {
-		return Intent{}, fmt.Errorf("not a launch intent: %w", err)
+		return Record{}, fmt.Errorf("not a launch intent: %w", err)
 	}
 	if r.Version != version {
-		return Intent{}, fmt.Errorf("it has format %d, and this release reads format %d", r.Version, version)
+		return Record{}, fmt.Errorf("it has format %d, and this release reads format %d", r.Version, version)
 	}
 	if !r.Stage.Stored() {
-		return Intent{}, fmt.Errorf("it has the unknown stage %q", r.Stage)
+		return Record{}, fmt.Errorf("it has the unknown stage %q", r.Stage)
 	}
 	if l := r.Launch; l.Position < 0 || l.Position >= max(l.Count, 1) || l.Count > maxCount {
-		return Intent{}, fmt.Errorf("it has position %d in a launch of %d", l.Position, l.Count)
+		return Record{}, fmt.Errorf("it has position %d in a launch of %d", l.Position, l.Count)
 	}
 	return r, nil
 }
 
 // Encode returns the annotation's value.
-func (r Intent) Encode() string {
+func (r Record) Encode() string {
 	r.Version = version
 	out, _ := json.Marshal(r) // The raw fields came from JSON, so they encode.
 	return string(out)

@@ -41,7 +41,7 @@ func TestUnreadableRecordsNameTheCause(t *testing.T) {
 }
 
 func TestOnlyEarlierTokensOfTheSameMachineAreClosed(t *testing.T) {
-	i := Intent{Machine: Identity{UID: "u"}, Number: 3, Launch: Launch{Token: Token("u", 3)}}
+	i := Record{Machine: Identity{UID: "u"}, Number: 3, Launch: Launch{Token: Token("u", 3)}}
 	for token, want := range map[string]bool{
 		Token("u", 1): true, Token("u", 2): true, Token("u", 3): false, Token("u", 4): false, Token("other", 1): false,
 		"": false,

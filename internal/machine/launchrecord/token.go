@@ -44,14 +44,14 @@ func uuidOf(text string) string {
 func (l Launch) Shared() bool { return l.Count > 1 }
 
 // Abandon records that the launch is given up, so that an instance that still comes of it is recognised.
-func (r *Intent) Abandon() {
+func (r *Record) Abandon() {
 	if r.Launch.Shared() {
 		r.Abandoned = appendBounded(r.Abandoned, r.Launch.Token, maxAbandoned)
 	}
 }
 
 // IsClosedToken reports whether a token belongs to an earlier launch of this Machine, which has been closed.
-func (r Intent) IsClosedToken(token string) bool {
+func (r Record) IsClosedToken(token string) bool {
 	if token == "" || token == r.Launch.Token {
 		return false
 	}

@@ -22,7 +22,7 @@ func (p *pass) launchRuledOut(ref cloud.Ref) bool {
 	if !p.readable() {
 		return false
 	}
-	absence := p.Sighting.Absences[ref]
+	absence := p.Observation.Absences[ref]
 	settle := p.Config.settleTime()
 	if absence.Total >= settle && p.pastBlindHold(absence) {
 		return true
@@ -34,7 +34,7 @@ func (p *pass) launchRuledOut(ref cloud.Ref) bool {
 // missedLongEnough reports whether an instance that once existed has been missed for long enough to count as gone.
 func (p *pass) missedLongEnough(ref cloud.Ref, end launchrecord.End, kubelet kubeletState) bool {
 	//plant:absence
-	absence := p.Sighting.Absences[ref]
+	absence := p.Observation.Absences[ref]
 	required := p.Config.AbsenceHold
 	switch {
 	//plant:absence-in-doubt
@@ -45,9 +45,9 @@ func (p *pass) missedLongEnough(ref cloud.Ref, end launchrecord.End, kubelet kub
 	case p.record.Stage == launchrecord.Launched && end != launchrecord.Accepted && ref.ID == p.record.Instance.ID:
 		required = p.Config.acceptedLaunchTimeout()
 	case kubelet == kubeletSilent, end == launchrecord.Accepted, p.record.Stage == launchrecord.Failing,
-		p.Subject.failed():
+		p.Parsed.failed():
 		// Something besides the absence says that the instance does no work, so the short period is enough.
-	case !p.deleting() || p.record.Stage == launchrecord.Claimed:
+	case !p.deleting() || p.record.Stage == launchrecord.Unverified:
 		// The instance has no Node yet, but its kubelet may be about to register one.
 		required = p.Config.settleTime()
 	}
@@ -59,7 +59,7 @@ func (p *pass) pastBlindHold(absence inventory.Absence) bool {
 }
 
 // accountConfirmed reports whether an operator has said that the current credentials reach the Machine's account.
-func (s Subject) accountConfirmed() bool {
+func (s Parsed) accountConfirmed() bool {
 	return metav1.HasAnnotation(s.Machine.ObjectMeta, mapi.ConfirmAccountAnnotation)
 }
 
@@ -68,16 +68,16 @@ func (p *pass) recordCredentials() {
 	if !p.readable() || !mayOwnResources(p.record) {
 		return
 	}
-	proven := p.Sighting.SameAccount || p.instance != nil
-	if proven || p.Subject.accountConfirmed() || p.pastBlindHold(p.ownAbsence()) {
-		p.record.AddSeenWith(p.Sighting.Credentials)
+	proven := p.Observation.SameAccount || p.instance != nil
+	if proven || p.Parsed.accountConfirmed() || p.pastBlindHold(p.ownAbsence()) {
+		p.record.AddSeenWith(p.Observation.Credentials)
 	}
 	delete(p.m.Annotations, mapi.ConfirmAccountAnnotation)
 }
 
 // sameAccount reports whether the read's credentials are known to reach the Machine's account.
 func (p *pass) sameAccount() bool {
-	return p.Sighting.SameAccount || slices.Contains(p.record.SeenWith, p.Sighting.Credentials)
+	return p.Observation.SameAccount || slices.Contains(p.record.SeenWith, p.Observation.Credentials)
 }
 
 // mayBeOtherAccount reports whether the record knows its account only through other credentials than the read's.
@@ -116,7 +116,7 @@ func instanceMissing(p *pass) *wait {
 // accountUnconfirmed stops a clean-up that may be looking in the wrong account, where it would find nothing to delete
 // and take that for success.
 func accountUnconfirmed(p *pass) *wait {
-	unterminated := func(owned launchrecord.Held) bool { return owned.End != launchrecord.Terminated }
+	unterminated := func(owned launchrecord.OwnedInstance) bool { return owned.End != launchrecord.Terminated }
 	somethingLeft := p.record.SideResources || len(p.record.Memberships) > 0 ||
 		slices.ContainsFunc(p.ownedInstances(), unterminated)
 	if !somethingLeft || !p.mayBeOtherAccount() {

@@ -16,9 +16,9 @@ import (
 // missed has reads of the right account miss a running Machine's instance for a day.
 func missed(t *testing.T) *rig {
 	r := running(t)
-	r.Sighting.Instances, r.Sighting.SameAccount = nil, true
+	r.Observation.Instances, r.Observation.SameAccount = nil, true
 	day := 24 * time.Hour
-	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true, Total: day, NotEmpty: day,
+	r.Observation.Absences[r.Parsed.ref(r.Parsed.Record)] = inventory.Absence{Missed: true, Total: day, NotEmpty: day,
 		InSameAccount: day}
 	return r.pass()
 }
@@ -79,10 +79,10 @@ func TestAnUnreadableRecordWithdrawsTheState(t *testing.T) {
 	r.m.Annotations["muster.dev/launch-intent"] = record[:len(record)/2]
 	r.pass().pass().reports(conditions.IntentUnreadable)
 	exists := r.condition(machinev1.InstanceExistsCondition)
-	if r.m.Annotations[mapi.StateAnnotation] != mapi.UnknownState || r.Subject.status.State != mapi.UnknownState ||
+	if r.m.Annotations[mapi.StateAnnotation] != mapi.UnknownState || r.Parsed.status.State != mapi.UnknownState ||
 		exists.Status != corev1.ConditionUnknown {
 		t.Errorf("it says %q and %q, with InstanceExists=%s", r.m.Annotations[mapi.StateAnnotation],
-			r.Subject.status.State, exists.Status)
+			r.Parsed.status.State, exists.Status)
 	}
 }
 
@@ -97,9 +97,9 @@ func TestAFailedMachineWithADeadNodeReadsNothing(t *testing.T) {
 func TestOnlyAnOutageLeavesItsMarkOnInstanceExists(t *testing.T) {
 	for length, want := range map[time.Duration]string{6 * time.Second: "", time.Minute: conditions.SeenAgain} {
 		r := running(t)
-		r.Sighting.Err = cloud.Errorf(cloud.Throttled, "slow down")
+		r.Observation.Err = cloud.Errorf(cloud.Throttled, "slow down")
 		r.pass().after(length)
-		r.Sighting.Err = nil
+		r.Observation.Err = nil
 		if c := r.pass().
 			after(time.Hour).
 			condition(machinev1.InstanceExistsCondition); c.Status != corev1.ConditionTrue ||

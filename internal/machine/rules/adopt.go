@@ -19,13 +19,13 @@ func (p *pass) verifyNamedInstance() {
 		p.adopt(i)
 		return
 	}
-	absence := p.Sighting.Absences[ref]
+	absence := p.Observation.Absences[ref]
 	if !absence.Missed {
 		return
 	}
 	if kubelet := p.askKubelet(absence); p.missedLongEnough(ref, "", kubelet) {
 		p.record.Stage = launchrecord.Lost
-		p.record.Instance = launchrecord.Held{
+		p.record.Instance = launchrecord.OwnedInstance{
 			ProviderID: ref.ProviderID, Place: ref.Place, End: launchrecord.Absent,
 		}
 		p.assumeSpecApplied(p.m.Status.Addresses)
@@ -76,7 +76,7 @@ func (p *pass) adopt(i cloud.Instance) {
 // assumeSpecApplied records every side resource and load balancer that the spec asks for, because whoever launched the
 // instance may have set them up.
 func (p *pass) assumeSpecApplied(addresses []corev1.NodeAddress) {
-	p.record.SideResources = p.record.SideResources || p.Subject.spec.SideResources || p.Subject.status.Host != ""
+	p.record.SideResources = p.record.SideResources || p.Parsed.spec.SideResources || p.Parsed.status.Host != ""
 	p.recordMemberships(addresses)
 }
 

@@ -24,7 +24,7 @@ const (
 	Sync
 	Leave
 	Terminate
-	Release
+	DeleteSideResources
 	// Drain cordons Call.Node and makes one round of evictions.
 	Drain
 	// PatchNode turns Call.Node into Call.WantNode.
@@ -79,8 +79,8 @@ type Call struct {
 	OwnNode string
 	// NodeDead is true if no kubelet will confirm that a pod has stopped.
 	NodeDead bool
-	// Residents is the last round's DrainReport.PodsAtCordon, or nil in the first round.
-	Residents []types.UID
+	// PodsAtCordon is the last round's DrainReport.PodsAtCordon, or nil in the first round.
+	PodsAtCordon []types.UID
 }
 
 // A callKey tells a repeat from new work. Two calls of one kind do the same work if their keys are equal. New work
@@ -121,7 +121,7 @@ type Outcome struct {
 
 // cloudCall returns a call to the Machine's account, for the caller to complete.
 func (p *pass) cloudCall(op Op, key callKey) Call {
-	view := p.Subject.view
+	view := p.Parsed.view
 	view.ClusterID, view.Place, view.Adopted = p.record.Cluster, p.record.Place, p.record.Adopted
 	return Call{Op: op, key: key, Account: p.record.Account, Machine: view, SeenWith: p.record.SeenWith}
 }

@@ -39,7 +39,7 @@ func (c Config) settleTime() time.Duration { return c.SendWindow + c.SettlePerio
 // the cloud has said that the instance exists, and even a termination may not find the instance before reads do.
 func (c Config) acceptedLaunchTimeout() time.Duration { return 6 * c.settleTime() }
 
-// Horizon is the longest absence that any decision waits for.
-func (c Config) Horizon() time.Duration {
+// LongestAbsence is the longest absence that any decision waits for.
+func (c Config) LongestAbsence() time.Duration {
 	return max(c.acceptedLaunchTimeout(), c.AbsenceHold, c.BlindHold)
 }

@@ -13,20 +13,20 @@ import (
 
 // Input is everything that a decision may depend on.
 type Input struct {
-	Config  Config
-	Now     time.Time
-	Subject Subject
-	Memory  *Memory
-	// Busy is true while a call runs for this Machine, or for an earlier Machine of the same name.
-	Busy bool
+	Config Config
+	Now    time.Time
+	Parsed Parsed
+	Memory *Memory
+	// CallInFlight is true while a call runs for this Machine, or for an earlier Machine of the same name.
+	CallInFlight bool
 
-	// Sighting is the inventory's answer to Parsed.Query.
-	Sighting inventory.Sighting
-	// Moved is true if that answer is from Parsed.NewInventoryKey, which showed the instance.
+	// Observation is the inventory's answer to Parsed.Query.
+	Observation inventory.Observation
+	// ViaNewCredentials is true if that answer is from Parsed.NewInventoryKey, which showed the instance.
 	// Otherwise the answer is from Parsed.InventoryKey.
-	Moved bool
-	// Rivals are those of the other Machines that name one of Parsed.ProviderIDs.
-	Rivals []Reference
+	ViaNewCredentials bool
+	// OtherReferences are those of the other Machines that name one of Parsed.ProviderIDs.
+	OtherReferences []Reference
 	// Nodes includes every Node that could be the Machine's, and may include others.
 	Nodes []*corev1.Node
 	// Join is the step that a Machine without a Node is missing, if that is known.
@@ -49,9 +49,9 @@ type Plan struct {
 	Machine *machinev1.Machine
 	Calls   []Call
 	Events  []Event
-	// Declined is a launch that was resolved for the Machine, and that this plan does not store. The
+	// UnusedLaunch is a launch that was resolved for the Machine, and that this plan does not store. The
 	// controller withdraws it from its batch, so that the other members need not wait.
-	Declined launchrecord.Launch
+	UnusedLaunch launchrecord.Launch
 	// Requeue asks for another pass after that long, if it is not zero.
 	Requeue time.Duration
 }
@@ -65,16 +65,16 @@ type Event struct {
 
 // Decide returns the plan for one Machine.
 func Decide(in Input) Plan {
-	p := &pass{Input: in, m: in.Subject.Machine.DeepCopy(), record: in.Subject.Intent}
-	p.plan = Plan{Machine: p.m, Declined: in.Memory.Offer()}
+	p := &pass{Input: in, m: in.Parsed.Machine.DeepCopy(), record: in.Parsed.Record}
+	p.plan = Plan{Machine: p.m, UnusedLaunch: in.Memory.Resolved()}
 	switch {
 	case p.firstReadPending():
 		// The first read is moments away. A write before it would touch every Machine at every restart.
-	case !in.Subject.Authority.Ours():
+	case !in.Parsed.Authority.Ours():
 		p.pause()
-	case in.Subject.unmanageable != nil:
+	case in.Parsed.unmanageable != nil:
 		p.recordAuthority()
-		p.reportUnmanageable(in.Subject.unmanageable)
+		p.reportUnmanageable(in.Parsed.unmanageable)
 	default:
 		p.recordAuthority()
 		p.manage()
@@ -96,22 +96,22 @@ func (p *pass) manage() {
 	}
 
 	if p.canSkipWrite(w) {
-		p.plan.Machine = p.Subject.Machine
+		p.plan.Machine = p.Parsed.Machine
 		return
 	}
 	p.writeStatus(w)
 }
 
 func (p *pass) firstReadPending() bool {
-	return p.Subject.Watched() && !p.Sighting.Read && p.Sighting.Err == nil
+	return p.Parsed.NeedsRead() && !p.Observation.Read && p.Observation.Err == nil
 }
 
 func (p *pass) canSkipWrite(w *wait) bool {
-	return w != nil && w.brief && p.Subject.phase() == machinev1.PhaseDeleting && len(p.plan.Events) == 0
+	return w != nil && w.brief && p.Parsed.phase() == machinev1.PhaseDeleting && len(p.plan.Events) == 0
 }
 
 func (p *pass) recordAuthority() {
-	p.Subject.Authority.Record(&p.m.Status.AuthoritativeAPI, &p.m.Status.Conditions, p.Now)
+	p.Parsed.Authority.Record(&p.m.Status.AuthoritativeAPI, &p.m.Status.Conditions, p.Now)
 }
 
 // pause is Muster's side of a hand-over. The other API's controller starts work when it sees Paused=True. So that
@@ -119,7 +119,7 @@ func (p *pass) recordAuthority() {
 // Muster only reads the cloud.
 func (p *pass) pause() {
 	defer p.updateLastUpdated()
-	if p.Subject.launchDelaysPause() {
+	if p.Parsed.launchDelaysPause() {
 		p.settleOpenLaunch()
 		p.plan.Events = nil
 		if p.record.Stage == launchrecord.Open {
@@ -129,7 +129,7 @@ func (p *pass) pause() {
 		}
 	}
 	//plant:pause-when-idle
-	if !p.Busy {
+	if !p.CallInFlight {
 		p.recordAuthority()
 	}
 }
@@ -151,9 +151,9 @@ func (p *pass) reportUnmanageable(w *wait) {
 	p.updateLastUpdated()
 }
 
-// Unwritable returns a copy of m whose Ready condition says why Muster cannot write the rest of the Machine.
+// WithWriteRefused returns a copy of m whose Ready condition says why Muster cannot write the rest of the Machine.
 // Nothing else changes, because the status must not run ahead of the launch record.
-func Unwritable(m *machinev1.Machine, cause error, now time.Time) (_ *machinev1.Machine, changed bool) {
+func WithWriteRefused(m *machinev1.Machine, cause error, now time.Time) (_ *machinev1.Machine, changed bool) {
 	m = m.DeepCopy()
 	message := "Muster cannot update the Machine, so it does nothing and what it shows may be out of date: " +
 		cause.Error()

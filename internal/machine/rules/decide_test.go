@@ -25,7 +25,7 @@ func TestReplaysStopSoThatTheSettlePeriodCanEnd(t *testing.T) {
 		}
 		r.answer(Launch, Outcome{Err: cloud.Errorf(cloud.Unknown, "IdempotentInstanceTerminated")})
 	}
-	r.Sighting.Absences[r.Subject.ref(r.Subject.Intent)] = inventory.Absence{Missed: true,
+	r.Observation.Absences[r.Parsed.ref(r.Parsed.Record)] = inventory.Absence{Missed: true,
 		NotEmpty: DefaultConfig.settleTime(), InSameAccount: DefaultConfig.settleTime()}
 	r.pass().reports(string(cloud.Blocked), "came to nothing")
 }
@@ -51,7 +51,7 @@ func TestTerminationThatFailedIsForgotten(t *testing.T) {
 	r.shows(cloud.Terminating)
 	r.pass().reports(conditions.InstanceTerminating)
 	r.shows(cloud.Running)
-	if q := r.pass().pass().Subject.Query(r.Memory); q.Urgent || !q.Targets[0].Expected {
+	if q := r.pass().pass().Parsed.Query(r.Memory); q.Urgent || !q.Targets[0].Expected {
 		t.Errorf("the query is %+v", q)
 	}
 }
@@ -78,7 +78,8 @@ func TestDrainTimeoutBeginsWithTheCordon(t *testing.T) {
 	r := running(t)
 	r.m.Annotations[mapi.DrainTimeoutAnnotation] = "1m"
 	r.delete().answer(Drain, Outcome{Err: cloud.Errorf(cloud.Unknown, "conflict")})
-	r.after(time.Second).answer(Drain, Outcome{Drain: DrainReport{Ahead: "peer"}}).reports(conditions.WaitingForTurn,
+	r.after(time.Second).answer(Drain,
+		Outcome{Drain: DrainReport{NodeAhead: "peer"}}).reports(conditions.WaitingForTurn,
 		"peer")
 	blocked := Outcome{Drain: DrainReport{Cordoned: true, Pods: []PodReport{{Name: "ns/pod", Refusal: "budget b"}}}}
 	r.after(time.Hour).answer(Drain, blocked).reports(conditions.DrainBlocked, "ns/pod", "budget b")
@@ -112,27 +113,28 @@ func TestAFinishedDrainIsNotRepeatedByALatePass(t *testing.T) {
 func TestPodThatCameAfterTheCordonDoesNotDelayTheDrain(t *testing.T) {
 	pod := func(uid types.UID) *corev1.Pod { return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}} }
 	r := running(t).delete()
-	if first := r.call(Drain); FateOf(pod("old"), false, first) != Evict {
+	if first := r.call(Drain); ActionFor(pod("old"), false, first) != Evict {
 		t.Fatal("the first round spares a pod")
 	}
 	r.answer(Drain,
-		Outcome{Drain: DrainReport{Cordoned: true, Residents: []types.UID{"old"}, Pods: []PodReport{{Name: "ns/old"}}}})
-	if next := r.after(time.Second).call(Drain); FateOf(pod("old"), false, next) != Evict ||
-		FateOf(pod("new"), false, next) != Keep {
+		Outcome{Drain: DrainReport{Cordoned: true, PodsAtCordon: []types.UID{"old"},
+			Pods: []PodReport{{Name: "ns/old"}}}})
+	if next := r.after(time.Second).call(Drain); ActionFor(pod("old"), false, next) != Evict ||
+		ActionFor(pod("new"), false, next) != Keep {
 		t.Error("the next round does not tell the old pod from its replacement")
 	}
 	ready := pod("new")
 	ready.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-	if FateOf(ready, false, r.call(Drain)) != Dismiss {
+	if ActionFor(ready, false, r.call(Drain)) != EvictWithoutWaiting {
 		t.Error("a pod that its budget counts goes without the budget's consent")
 	}
 }
 
 func TestADuplicateThatHasJoinedIsDrainedBeforeItIsTerminated(t *testing.T) {
 	r := running(t)
-	duplicate := r.Sighting.Instances[0]
+	duplicate := r.Observation.Instances[0]
 	duplicate.ID, duplicate.ProviderID, duplicate.Token, duplicate.Addresses = "i-2", "aws:///z/i-2", "", nil
-	r.Sighting.Instances, r.Nodes = append(r.Sighting.Instances, duplicate), append(r.Nodes,
+	r.Observation.Instances, r.Nodes = append(r.Observation.Instances, duplicate), append(r.Nodes,
 		nodeNamed("second", duplicate.ProviderID))
 	drained := Outcome{Drain: DrainReport{Cordoned: true}}
 	r.pass().delete().answer(Drain, drained)

@@ -45,8 +45,8 @@ var deletionRules = []rule{
 func finishIfNothingOwned(p *pass) *wait {
 	// The original fails a Machine with an invalid spec before any launch, and such a spec may name no account
 	// that could be read.
-	failedBeforeLaunch := p.record.Stage == launchrecord.Unsure && p.Subject.invalid != nil &&
-		p.Sighting.Err != nil && p.Subject.failed()
+	failedBeforeLaunch := p.record.Stage == launchrecord.Unsure && p.Parsed.invalid != nil &&
+		p.Observation.Err != nil && p.Parsed.failed()
 	if !hasFinalizer(p.m) || p.contested() || failedBeforeLaunch {
 		return finishDeletion(p)
 	}
@@ -56,7 +56,7 @@ func finishIfNothingOwned(p *pass) *wait {
 // instanceUnidentified waits until it is known whether the Machine has an instance, and which.
 func instanceUnidentified(p *pass) *wait {
 	switch p.record.Stage {
-	case launchrecord.Claimed:
+	case launchrecord.Unverified:
 		return p.firstWait(cloudUnreadable, instanceMissing)
 		//plant:open-launch
 	case launchrecord.Open, launchrecord.Unsure:
@@ -137,15 +137,15 @@ func (p *pass) instanceAsJoined() cloud.Instance {
 }
 
 func deleteSideResources(p *pass) *wait {
-	originalMayHaveCreated := p.record.Adopted && p.Subject.spec.SideResources
+	originalMayHaveCreated := p.record.Adopted && p.Parsed.spec.SideResources
 	if !p.record.SideResources && !originalMayHaveCreated {
 		return nil
 	}
-	c := p.cloudCall(Release, callKey{launchNumber: p.record.Number})
+	c := p.cloudCall(DeleteSideResources, callKey{launchNumber: p.record.Number})
 	if a := p.ensureCall(c, never); a.succeeded() {
 		return nil
 	}
-	return p.stepWait(Release, conditions.ReleasingResources, "deleting what was created for the instance")
+	return p.stepWait(DeleteSideResources, conditions.ReleasingResources, "deleting what was created for the instance")
 }
 
 // unreportedNodeDeletion is how long the deletion of a Node may go unreported. It usually takes milliseconds, and

@@ -19,16 +19,16 @@ import (
 
 // A DrainReport is what one round of a drain found.
 type DrainReport struct {
-	// Ahead names a control-plane Node whose drain must finish first. If it is set, the round did nothing.
-	Ahead string
+	// NodeAhead names a control-plane Node whose drain must finish first. If it is set, the round did nothing.
+	NodeAhead string
 	// Cordoned is true if the Node is cordoned.
 	Cordoned bool
-	// Residents are the pods that were on the Node when it was cordoned.
-	Residents []types.UID
+	// PodsAtCordon are the pods that were on the Node when it was cordoned.
+	PodsAtCordon []types.UID
 	// Pods are the pods that have yet to go.
 	Pods []PodReport
-	// Dismissed is true if the round evicted a pod that had arrived after the cordon.
-	Dismissed bool
+	// EvictedLatePod is true if the round evicted a pod that had arrived after the cordon.
+	EvictedLatePod bool
 	// KeptVolumes are the volume handles of the pods that stay on the Node.
 	KeptVolumes []string
 }
@@ -128,7 +128,7 @@ func (p *pass) skipsDrain() bool {
 // evictPods drains the Machine's own Node, until the Node is empty or the drain times out.
 func (p *pass) evictPods(node *corev1.Node) *wait {
 	round := p.ensureDrainRound(node, p.nodeDead(), never)
-	if round.Drain.Ahead != "" {
+	if round.Drain.NodeAhead != "" {
 		return p.markUndrained(p.drainWait(node, round))
 	}
 	justBegun := round.Drain.Cordoned && p.record.DrainStarted.IsZero()
@@ -194,16 +194,16 @@ func (p *pass) ensureDrainRound(node *corev1.Node, dead bool, intervalWhenEmpty 
 	switch last := p.Memory.latest(Drain).Drain; {
 	case slices.ContainsFunc(last.Pods, shuttingDown):
 		interval = drainInterval
-	case last.Dismissed && len(last.Pods) > 0:
+	case last.EvictedLatePod && len(last.Pods) > 0:
 		interval = latePodInterval
-	case last.Ahead != "" || len(last.Pods) > 0:
+	case last.NodeAhead != "" || len(last.Pods) > 0:
 		interval = blockedDrainInterval
 	}
 	c := Call{Op: Drain, key: callKey{target: string(node.UID)}, Node: node, NodeDead: dead}
 	if own := p.match.node; own != nil && own != node {
 		c.OwnNode = own.Name
 	}
-	c.Residents = p.latestAttempt(c).Drain.Residents
+	c.PodsAtCordon = p.latestAttempt(c).Drain.PodsAtCordon
 	return p.ensureCall(c, interval)
 }
 
@@ -213,7 +213,7 @@ func (p *pass) drainDuplicates(instances []cloud.Instance) (drained []cloud.Inst
 	draining := false
 	for _, i := range instances {
 		nodes := p.nodesOf(i.ProviderID)
-		n := slices.IndexFunc(nodes, Reports)
+		n := slices.IndexFunc(nodes, KubeletReports)
 		switch {
 		case n < 0 || p.skipsDrain() || sameProviderID(i.ProviderID, p.record.Instance.ProviderID):
 			drained = append(drained, i)
@@ -255,9 +255,9 @@ func (p *pass) drainWait(node *corev1.Node, round attempt) *wait {
 		return &wait{reason: conditions.DrainBlocked, event: drainRequeued,
 			message: "cannot drain: " + round.Err.Message}
 	}
-	if round.Drain.Ahead != "" {
+	if round.Drain.NodeAhead != "" {
 		return &wait{reason: conditions.WaitingForTurn, routine: true, event: drainRequeued, message: fmt.Sprintf(
-			"control-plane Nodes drain one at a time, with no timeout, and %s is cordoned", round.Drain.Ahead)}
+			"control-plane Nodes drain one at a time, with no timeout, and %s is cordoned", round.Drain.NodeAhead)}
 	}
 	var blocked, leaving []string
 	for _, pod := range round.Drain.Pods {

@@ -26,9 +26,9 @@ const (
 	afterCreation = "added"
 )
 
-// Protect gives a Machine that is about to be created its finalizer, if Muster will launch for it. It
+// AddFinalizerAtCreation gives a Machine that is about to be created its finalizer, if Muster will launch for it. It
 // leaves alone a Machine that may already have an instance, or may be another controller's.
-func Protect(m *machinev1.Machine, providers cloud.Providers) {
+func AddFinalizerAtCreation(m *machinev1.Machine, providers cloud.Providers) {
 	if hasFinalizer(m) || m.Spec.ProviderID != nil || m.Spec.ProviderSpec.Value == nil || hasRecord(m) {
 		return
 	}
@@ -62,7 +62,7 @@ func establishFinalizer(p *pass) *wait {
 	if p.record.Stage != launchrecord.None {
 		return nil
 	}
-	stored := p.Subject.Machine
+	stored := p.Parsed.Machine
 	safeFrom := p.Memory.finalizerSeen.Add(p.Config.DeleteWindow)
 	switch {
 	case !hasFinalizer(stored):

@@ -54,7 +54,7 @@ func TestOnlyAMachineThatMusterWillLaunchForIsProtected(t *testing.T) {
 		r := newMachine(t)
 		r.m.Finalizers, r.m.Annotations = nil, nil
 		change(r.m)
-		if Protect(r.m, cloud.Providers{r.provider}); hasFinalizer(r.m) {
+		if AddFinalizerAtCreation(r.m, cloud.Providers{r.provider}); hasFinalizer(r.m) {
 			t.Errorf("a Machine %s got the finalizer", name)
 		}
 	}

@@ -107,7 +107,7 @@ func (w *leaseWatch) stateOf(node string) kubeletState {
 // reads go to the API server, because a cache that has stopped would look like a kubelet that has stopped.
 func (p *pass) askKubelet(absence inventory.Absence) kubeletState {
 	node, joined := p.kubeletName()
-	reporting := func(n *corev1.Node) bool { return n.Name == node && Reports(n) }
+	reporting := func(n *corev1.Node) bool { return n.Name == node && KubeletReports(n) }
 	switch {
 	case p.goneUnasked() && !slices.ContainsFunc(p.Nodes, reporting):
 		// The Lease need not be read any more. If the kubelet returns, its Node will show that.
@@ -160,7 +160,7 @@ func (p *pass) kubeletName() (name string, joined bool) {
 	case p.providerIDReused():
 		return "", true
 	case len(nodes) > 0:
-		return nodes[max(slices.IndexFunc(nodes, Reports), 0)].Name, true
+		return nodes[max(slices.IndexFunc(nodes, KubeletReports), 0)].Name, true
 	case ref != nil && !slices.ContainsFunc(p.Nodes, func(n *corev1.Node) bool { return n.Name == ref.Name }):
 		// A kubelet goes on renewing its Lease after its Node is deleted.
 		return ref.Name, true
@@ -168,8 +168,8 @@ func (p *pass) kubeletName() (name string, joined bool) {
 	return "", ref != nil
 }
 
-// Reports says whether a Node's kubelet was still reporting when Kubernetes last looked.
-func Reports(n *corev1.Node) bool {
+// KubeletReports says whether a Node's kubelet was still reporting when Kubernetes last looked.
+func KubeletReports(n *corev1.Node) bool {
 	status := conditions.Node(n, corev1.NodeReady).Status
 	return status == corev1.ConditionTrue || status == corev1.ConditionFalse
 }

@@ -24,11 +24,11 @@ func failUnlaunchable(p *pass) *wait {
 	switch {
 	case !p.beforeLaunch():
 		return nil
-	case p.Subject.failed():
+	case p.Parsed.failed():
 		message := ptr.Deref(p.m.Status.ErrorMessage, "the Machine has failed")
 		return &wait{reason: string(cloud.Invalid), message: message}
-	case p.Subject.invalid != nil && p.record.Stage != launchrecord.Unsure:
-		return p.fail(p.Subject.invalid)
+	case p.Parsed.invalid != nil && p.record.Stage != launchrecord.Unsure:
+		return p.fail(p.Parsed.invalid)
 	case hasClass(p.record.Refusal, cloud.Invalid):
 		return p.fail(p.record.Refusal)
 	}
@@ -99,7 +99,7 @@ func cleanUpEarlierLaunch(p *pass) *wait {
 			message: "terminating an instance that came after its launch was given up" + p.errorSuffix(Terminate)}
 	case r.SideResources && p.mayBeOtherAccount() && !hasClass(r.Refusal, cloud.Unauthorised):
 		return accountUnconfirmed(p)
-	case r.Account == p.Subject.specAccount && r.Cluster == p.Subject.view.ClusterID && r.Place == p.Subject.spec.Place:
+	case r.Account == p.Parsed.specAccount && r.Cluster == p.Parsed.view.ClusterID && r.Place == p.Parsed.spec.Place:
 		// The next launch is in the same place, and reuses the side resources.
 		return nil
 	}
@@ -140,7 +140,7 @@ func startLaunch(p *pass) *wait {
 		return refusedWait(resolved.Err)
 	}
 	// The phase Provisioning must be stored before the launch.
-	if resolved.succeeded() && p.Subject.phase() == machinev1.PhaseProvisioning {
+	if resolved.succeeded() && p.Parsed.phase() == machinev1.PhaseProvisioning {
 		p.openLaunch(number, resolved.Launch)
 	}
 	return w
@@ -152,7 +152,7 @@ func (p *pass) resolveCall(number int) Call {
 	c.Launch.Token = launchrecord.Token(p.m.UID, number)
 	c.SeenWith = nil
 	if p.Memory.refusedBatches < maxRefusedBatches {
-		c.MaxBatch = min(p.Subject.spec.MaxBatch, p.Config.MaxBatch)
+		c.MaxBatch = min(p.Parsed.spec.MaxBatch, p.Config.MaxBatch)
 	}
 	return c
 }
@@ -161,11 +161,11 @@ func (p *pass) resolveCall(number int) Call {
 func (p *pass) openLaunch(number int, launch launchrecord.Launch) {
 	p.record.Stage = launchrecord.Open
 	p.record.Number, p.record.Launch = number, launch
-	p.record.SeenWith = []string{p.Sighting.Credentials}
+	p.record.SeenWith = []string{p.Observation.Credentials}
 	//plant:side-resources
-	p.record.SideResources = p.record.SideResources || p.Subject.spec.SideResources
+	p.record.SideResources = p.record.SideResources || p.Parsed.spec.SideResources
 	p.recordSpec()
-	p.plan.Declined = launchrecord.Launch{}
+	p.plan.UnusedLaunch = launchrecord.Launch{}
 	p.sendLaunch()
 }
 
@@ -177,7 +177,7 @@ const maxSends = 5
 // because launchUnanswered reports it.
 func replayLaunch(p *pass) *wait {
 	unanswered := p.record.Stage == launchrecord.Open && !p.Memory.latest(Launch).inFlight
-	replayable := p.Subject.traits.Replayable && p.record.Launch.Sends < maxSends
+	replayable := p.Parsed.traits.Replayable && p.record.Launch.Sends < maxSends
 	if !unanswered || !replayable || p.mayBeOtherAccount() {
 		return nil
 	}
@@ -217,7 +217,7 @@ func (p *pass) sendLaunch() {
 
 func (p *pass) launchCall(op Op, key callKey) Call {
 	c := p.cloudCall(op, key)
-	c.UserDataSecret = p.Subject.spec.UserDataSecret
+	c.UserDataSecret = p.Parsed.spec.UserDataSecret
 	return c
 }
 

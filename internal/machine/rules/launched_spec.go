@@ -30,21 +30,21 @@ func LaunchedSpec(m *machinev1.Machine) json.RawMessage {
 // recordSpec stores the current providerSpec as the one that describes the instance.
 func (p *pass) recordSpec() {
 	p.record.Spec = nil
-	if spec := p.Subject.view.ProviderSpec; len(spec) <= maxRecordedSpec {
+	if spec := p.Parsed.view.ProviderSpec; len(spec) <= maxRecordedSpec {
 		p.record.Spec = spec
 	}
 }
 
 // applySpecEdits copies into the record's spec the fields that take effect on a running instance. It reports whether
 // the Machine's spec differs from the record's in any other way.
-func (s *Subject) applySpecEdits(provider cloud.Provider) (differs bool) {
+func (s *Parsed) applySpecEdits(provider cloud.Provider) (differs bool) {
 	varier, ok := provider.(cloud.Varier)
-	if !ok || s.Intent.Spec == nil || s.invalid != nil || bytes.Equal(s.Intent.Spec, s.view.ProviderSpec) {
+	if !ok || s.Record.Spec == nil || s.invalid != nil || bytes.Equal(s.Record.Spec, s.view.ProviderSpec) {
 		return false
 	}
-	s.Intent.Spec = withFields(s.Intent.Spec, s.view.ProviderSpec, s.traits.LiveFields)
+	s.Record.Spec = withFields(s.Record.Spec, s.view.ProviderSpec, s.traits.LiveFields)
 	launched := s.view
-	launched.ProviderSpec = s.Intent.Spec
+	launched.ProviderSpec = s.Record.Spec
 	return varier.Canonical(launched) != varier.Canonical(s.view)
 }
 

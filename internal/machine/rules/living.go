@@ -56,7 +56,7 @@ func instanceContested(p *pass) *wait {
 }
 
 func instanceLost(p *pass) *wait {
-	failedWithInstance := p.hasInstance() && p.Subject.failed()
+	failedWithInstance := p.hasInstance() && p.Parsed.failed()
 	if p.record.Stage != launchrecord.Lost && !failedWithInstance {
 		return nil
 	}
@@ -64,7 +64,7 @@ func instanceLost(p *pass) *wait {
 	case p.instance != nil && !p.instance.Ended():
 		return &wait{reason: conditions.InstanceReappeared, message: fmt.Sprintf(
 			"the Machine has failed, yet its instance is %s; deleting the Machine terminates it", p.instance.RawState)}
-	case p.instance == nil && p.record.Instance.End == "" && node != nil && Reports(node):
+	case p.instance == nil && p.record.Instance.End == "" && node != nil && KubeletReports(node):
 		return &wait{reason: conditions.InstanceReappeared, message: "the Machine has failed, yet its kubelet lives; " +
 			"deleting the Machine drains its Node and terminates the instance"}
 	}
@@ -89,10 +89,10 @@ func (p *pass) stateReasonSuffix() string {
 }
 
 func cloudUnreadable(p *pass) *wait {
-	if p.Sighting.Err == nil {
+	if p.Observation.Err == nil {
 		return nil
 	}
-	return &wait{reason: conditions.CloudUnreadable, message: "cannot read the cloud: " + p.Sighting.Err.Message}
+	return &wait{reason: conditions.CloudUnreadable, message: "cannot read the cloud: " + p.Observation.Err.Message}
 }
 
 func startingWait() *wait {
@@ -119,7 +119,7 @@ func instanceNotRunning(p *pass) *wait {
 // loadBalancerBlocksJoin reports a failing load balancer ahead of the missing Node that it may cause. On some clouds an
 // instance reaches the API server only through a load balancer.
 func loadBalancerBlocksJoin(p *pass) *wait {
-	if p.match.node != nil || len(p.Subject.spec.Memberships) == 0 {
+	if p.match.node != nil || len(p.Parsed.spec.Memberships) == 0 {
 		return nil
 	}
 	return syncFailing(p)
@@ -137,7 +137,7 @@ func syncFailing(p *pass) *wait {
 	}
 	err := p.Memory.latest(Sync).Err
 	// Tags are often throttled after a large launch, and a Machine can do its work without them.
-	onlyTagsDelayed := hasClass(err, cloud.Throttled) && len(p.Subject.spec.Memberships) == 0
+	onlyTagsDelayed := hasClass(err, cloud.Throttled) && len(p.Parsed.spec.Memberships) == 0
 	if err == nil || onlyTagsDelayed || !p.instanceNeedsSync() {
 		return nil
 	}
@@ -148,7 +148,7 @@ func syncFailing(p *pass) *wait {
 // loadBalancersPending keeps a Machine from turning Ready before its instance is in its load balancers, so that a
 // rollout does not count on the Machine too early.
 func loadBalancersPending(p *pass) *wait {
-	memberships := p.Subject.spec.Memberships
+	memberships := p.Parsed.spec.Memberships
 	if len(memberships) == 0 || !p.instanceNeedsSync() || p.Memory.latest(Sync).succeeded() {
 		return nil
 	}

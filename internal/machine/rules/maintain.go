@@ -27,7 +27,7 @@ func (p *pass) maintain() {
 	p.duplicateDrain = w
 	p.terminate(drained)
 
-	if p.record.Stage == launchrecord.Born && !p.Subject.failed() {
+	if p.record.Stage == launchrecord.Born && !p.Parsed.failed() {
 		p.syncInstance()
 		p.patchNode()
 	}
@@ -42,7 +42,7 @@ func (p *pass) lostAndGone() bool {
 		return true
 	}
 	// A contested Machine's record is not kept up to date, so the read must agree.
-	i, shown := p.Sighting.Find(p.ownRef())
+	i, shown := p.Observation.Find(p.ownRef())
 	alive := shown && !i.Ended()
 	return p.readable() && !alive
 }
@@ -79,7 +79,7 @@ func (p *pass) syncInstance() {
 	// The key leaves out the generation, because writing spec.providerID has just changed it.
 	c := p.cloudCall(Sync, callKey{
 		account:     p.record.Account,
-		memberships: listKey(p.Subject.spec.Memberships),
+		memberships: listKey(p.Parsed.spec.Memberships),
 		tags:        listKey(p.missingTags()),
 	})
 	c.Instances = []cloud.Instance{*p.instance}
@@ -87,15 +87,15 @@ func (p *pass) syncInstance() {
 }
 
 func (p *pass) instanceNeedsSync() bool {
-	if p.instance == nil || p.instance.State != cloud.Running || p.Subject.invalid != nil {
+	if p.instance == nil || p.instance.State != cloud.Running || p.Parsed.invalid != nil {
 		return false
 	}
-	return len(p.Subject.spec.Memberships) > 0 || len(p.missingTags()) > 0
+	return len(p.Parsed.spec.Memberships) > 0 || len(p.missingTags()) > 0
 }
 
 func (p *pass) missingTags() []string {
 	var missing []string
-	for key, want := range p.Subject.spec.Tags {
+	for key, want := range p.Parsed.spec.Tags {
 		if have, ok := p.instance.Tags[key]; !ok || have != want {
 			missing = append(missing, key+"="+want)
 		}
@@ -107,10 +107,10 @@ func (p *pass) missingTags() []string {
 // recordMemberships stores the load balancers that the instance may join, before it joins them. The instance can then
 // be taken out of them even after the spec has stopped naming them.
 func (p *pass) recordMemberships(addresses []corev1.NodeAddress) {
-	if len(p.Subject.spec.Memberships) == 0 {
+	if len(p.Parsed.spec.Memberships) == 0 {
 		return
 	}
-	p.record.Memberships = union(p.record.Memberships, p.Subject.spec.Memberships)
+	p.record.Memberships = union(p.record.Memberships, p.Parsed.spec.Memberships)
 	if ips := mapi.InternalIPs(addresses); len(ips) > 0 {
 		p.record.Addresses = ips
 	}

@@ -78,8 +78,8 @@ func (a attempt) succeeded() bool { return !a.finished.IsZero() && a.Err == nil 
 
 func (m *Memory) latest(op Op) attempt { return ptr.Deref(m.attempts[op], attempt{}) }
 
-// Notice brings the Memory into line with the stored Machine. Each pass must call it before Parsed.Query.
-func (m *Memory) Notice(s Subject, now time.Time) {
+// Update brings the Memory into line with the stored Machine. Each pass must call it before Parsed.Query.
+func (m *Memory) Update(s Parsed, now time.Time) {
 	if hasFinalizer(s.Machine) {
 		m.finalizerSeen = cmp.Or(m.finalizerSeen, now)
 	} else {
@@ -89,20 +89,20 @@ func (m *Memory) Notice(s Subject, now time.Time) {
 		m.lease = leaseWatch{}
 	}
 	m.notFound = slices.DeleteFunc(slices.Clone(m.notFound), func(name string) bool {
-		return !recordedAsAbsent(s.Intent, name)
+		return !recordedAsAbsent(s.Record, name)
 	})
-	m.resetAbsences(s.Intent)
+	m.resetAbsences(s.Record)
 }
 
-func recordedAsAbsent(r launchrecord.Intent, name string) bool {
-	absent := func(owned launchrecord.Held) bool {
+func recordedAsAbsent(r launchrecord.Record, name string) bool {
+	absent := func(owned launchrecord.OwnedInstance) bool {
 		return owned.End == launchrecord.Absent && cmp.Or(owned.ID, owned.ProviderID) == name
 	}
 	return absent(r.Instance) || slices.ContainsFunc(r.Duplicates, absent)
 }
 
 // resetAbsences starts the absences again if the record has news that earlier reads could not have known.
-func (m *Memory) resetAbsences(r launchrecord.Intent) {
+func (m *Memory) resetAbsences(r launchrecord.Record) {
 	if r.Stage == launchrecord.Open && sendOf(r.Launch) != m.lastSend {
 		m.lastSend = sendOf(r.Launch)
 		m.absenceResets++
@@ -171,15 +171,15 @@ func hasClass(err *cloud.Error, classes ...cloud.Class) bool {
 }
 
 // terminating reports whether the cloud has agreed to terminate an instance that is not gone yet.
-func (m *Memory) terminating(owned launchrecord.Held) bool {
+func (m *Memory) terminating(owned launchrecord.OwnedInstance) bool {
 	return !owned.Gone() && slices.Contains(m.latest(Terminate).Accepted, owned.ID)
 }
 
 // FoundNodes names the Nodes that the API server had for the Machine, and that the cache may lack.
 func (m *Memory) FoundNodes() []string { return m.latest(FindNodes).Nodes }
 
-// Offer returns the launch that was last resolved, unless the launch record has stored it since.
-func (m *Memory) Offer() launchrecord.Launch {
+// Resolved returns the launch that was last resolved, unless the launch record has stored it since.
+func (m *Memory) Resolved() launchrecord.Launch {
 	if l := m.latest(Resolve).Launch; l.Token != m.lastSend.token {
 		return l
 	}

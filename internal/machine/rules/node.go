@@ -118,7 +118,7 @@ func (p *pass) ownNodes() []*corev1.Node {
 // the Node. That can happen on clouds that build providerIDs from names.
 func (p *pass) providerIDReused() bool {
 	own := p.record.Instance
-	return slices.ContainsFunc(p.Sighting.Instances, func(i cloud.Instance) bool {
+	return slices.ContainsFunc(p.Observation.Instances, func(i cloud.Instance) bool {
 		return i.ID != own.ID && !i.Ended() && sameProviderID(i.ProviderID, own.ProviderID) &&
 			!containsID(p.record.Duplicates, i.ID)
 	})

@@ -26,7 +26,7 @@ func (p *pass) observe() {
 	switch p.record.Stage {
 	case launchrecord.None, launchrecord.Unsure, launchrecord.Closed:
 		p.adoptByName()
-	case launchrecord.Claimed:
+	case launchrecord.Unverified:
 		p.verifyNamedInstance()
 	}
 	if p.record.Stage == launchrecord.Unsure && p.launchRuledOut(p.ownRef()) {
@@ -54,10 +54,10 @@ func (p *pass) observe() {
 // switchCredentials moves the record to the credentials that the spec names, when that is safe.
 func (p *pass) switchCredentials() {
 	switch {
-	case p.Moved:
-		p.record.Account.Credentials = p.Subject.specAccount.Credentials
+	case p.ViaNewCredentials:
+		p.record.Account.Credentials = p.Parsed.specAccount.Credentials
 	case p.oldCredentialsRejected():
-		p.record.Account.Credentials = p.Subject.specAccount.Credentials
+		p.record.Account.Credentials = p.Parsed.specAccount.Credentials
 		p.record.SeenWith = nil
 	}
 }
@@ -66,10 +66,11 @@ func (p *pass) switchCredentials() {
 // refused. Naming good credentials in the spec must be enough to get that Machine going. While the old credentials
 // work, they first delete the side resources that they created, because the new ones may lead to another account.
 func (p *pass) oldCredentialsRejected() bool {
-	if p.record.Stage != launchrecord.Closed || p.Subject.specAccount.Provider == "" {
+	if p.record.Stage != launchrecord.Closed || p.Parsed.specAccount.Provider == "" {
 		return false
 	}
-	return hasClass(p.Sighting.Err, cloud.Unauthorised) || hasClass(p.Memory.latest(Release).Err, cloud.Unauthorised)
+	return hasClass(p.Observation.Err, cloud.Unauthorised) ||
+		hasClass(p.Memory.latest(DeleteSideResources).Err, cloud.Unauthorised)
 }
 
 // hasInstance reports whether the record names an instance, which may be gone by now.
@@ -85,16 +86,16 @@ func (p *pass) hasInstance() bool {
 func (p *pass) goneUnasked() bool { return p.record.Instance.Gone() && !p.deleting() }
 
 // readable reports whether the observation is recent enough to draw conclusions from.
-func (p *pass) readable() bool { return p.Sighting.Read && p.Sighting.Err == nil }
+func (p *pass) readable() bool { return p.Observation.Read && p.Observation.Err == nil }
 
 // ownRef identifies the Machine's own instance, by the record as it is at this point of the pass.
-func (p *pass) ownRef() cloud.Ref { return p.Subject.ref(p.record) }
+func (p *pass) ownRef() cloud.Ref { return p.Parsed.ref(p.record) }
 
-func (p *pass) ownAbsence() inventory.Absence { return p.Sighting.Absences[p.ownRef()] }
+func (p *pass) ownAbsence() inventory.Absence { return p.Observation.Absences[p.ownRef()] }
 
 // shown returns the instance that ref identifies, and whether a recent read shows it.
 func (p *pass) shown(ref cloud.Ref) (cloud.Instance, bool) {
-	i, ok := p.Sighting.Find(ref)
+	i, ok := p.Observation.Find(ref)
 	return i, ok && p.readable()
 }
 
@@ -133,15 +134,15 @@ func (p *pass) recordInstance(stage launchrecord.Stage, i cloud.Instance) {
 	p.record.Refusal = nil
 }
 
-func asOwned(i cloud.Instance) launchrecord.Held {
-	return launchrecord.Held{ID: i.ID, ProviderID: i.ProviderID, Place: i.Place}
+func asOwned(i cloud.Instance) launchrecord.OwnedInstance {
+	return launchrecord.OwnedInstance{ID: i.ID, ProviderID: i.ProviderID, Place: i.Place}
 }
 
 // closeLaunch ends a launch that left no instance, which allows another launch.
 func (p *pass) closeLaunch(why *cloud.Error) {
 	p.record.Stage, p.record.Refusal = launchrecord.Closed, why
 	p.record.Launch = launchrecord.Launch{}
-	p.record.Instance = launchrecord.Held{}
+	p.record.Instance = launchrecord.OwnedInstance{}
 	p.record.Spec = nil
 	p.instance = nil
 }
@@ -177,7 +178,7 @@ func (p *pass) trackOwnInstance() {
 }
 
 // trackEnd updates what the record says of an instance's end. It returns the instance as the read shows it, or nil.
-func (p *pass) trackEnd(owned *launchrecord.Held, ref cloud.Ref, kubelet kubeletState) *cloud.Instance {
+func (p *pass) trackEnd(owned *launchrecord.OwnedInstance, ref cloud.Ref, kubelet kubeletState) *cloud.Instance {
 	i, shown := p.shown(ref)
 	if owned.End == launchrecord.Terminated && i.State != cloud.Terminated {
 		// The cloud has already said that the instance is terminated, so this read lags.
@@ -226,7 +227,7 @@ func (p *pass) trackDuplicates() {
 	}
 	p.record.Duplicates = nil
 	for _, duplicate := range duplicates {
-		i := p.trackEnd(&duplicate, p.Subject.refTo(duplicate, ""), p.kubeletOfDuplicate(duplicate))
+		i := p.trackEnd(&duplicate, p.Parsed.refTo(duplicate, ""), p.kubeletOfDuplicate(duplicate))
 		anothers := i != nil && i.Owner == "" && len(p.otherReferencesTo(duplicate.ProviderID, duplicate.ID)) > 0
 		if duplicate.ID == p.record.Instance.ID || anothers {
 			continue
@@ -240,14 +241,14 @@ func (p *pass) trackDuplicates() {
 
 // kubeletOfDuplicate judges a duplicate's kubelet by its Node. A Node with the providerID of the Machine's own instance
 // says nothing about the duplicate.
-func (p *pass) kubeletOfDuplicate(duplicate launchrecord.Held) kubeletState {
+func (p *pass) kubeletOfDuplicate(duplicate launchrecord.OwnedInstance) kubeletState {
 	if duplicate.ProviderID != p.record.Instance.ProviderID &&
-		slices.ContainsFunc(p.nodesOf(duplicate.ProviderID), Reports) {
+		slices.ContainsFunc(p.nodesOf(duplicate.ProviderID), KubeletReports) {
 		return kubeletAlive
 	}
 	return kubeletSilent
 }
 
-func containsID(instances []launchrecord.Held, id string) bool {
-	return slices.ContainsFunc(instances, func(owned launchrecord.Held) bool { return owned.ID == id })
+func containsID(instances []launchrecord.OwnedInstance, id string) bool {
+	return slices.ContainsFunc(instances, func(owned launchrecord.OwnedInstance) bool { return owned.ID == id })
 }

@@ -27,8 +27,8 @@ type Reference struct {
 	launchedByToken bool
 }
 
-// ClaimOf returns a Machine's reference to its instance.
-func ClaimOf(m *machinev1.Machine) Reference {
+// ReferenceOf returns a Machine's reference to its instance.
+func ReferenceOf(m *machinev1.Machine) Reference {
 	record, _ := launchrecord.OwnedBy(m)
 	return Reference{
 		Key:             types.NamespacedName{Namespace: m.Namespace, Name: m.Name},
@@ -42,7 +42,7 @@ func ClaimOf(m *machinev1.Machine) Reference {
 // otherReferencesTo returns the other Machines' references to one instance. On clouds that build providerIDs from
 // names, a Machine with the same providerID may have recorded an earlier instance of that name, and is left out.
 func (p *pass) otherReferencesTo(providerID, id string) []Reference {
-	return slices.DeleteFunc(slices.Clone(p.Rivals), func(r Reference) bool {
+	return slices.DeleteFunc(slices.Clone(p.OtherReferences), func(r Reference) bool {
 		otherInstance := r.recordedID != "" && id != "" && r.recordedID != id
 		return otherInstance || !sameProviderID(r.ProviderID, providerID)
 	})
@@ -55,14 +55,14 @@ func (p *pass) contested() bool { return p.otherOwner != "" }
 // another Machine.
 func (p *pass) ownerIfNotThisMachine() string {
 	adopted := p.hasInstance() && p.record.Launch.Token == ""
-	if !adopted && p.record.Stage != launchrecord.Claimed {
+	if !adopted && p.record.Stage != launchrecord.Unverified {
 		return ""
 	}
-	own := ClaimOf(p.m)
+	own := ReferenceOf(p.m)
 	// Even an out-of-date read tells which Machine an instance was launched for.
-	i, _ := p.Sighting.Find(p.ownRef())
+	i, _ := p.Observation.Find(p.ownRef())
 	others := p.otherReferencesTo(cmp.Or(i.ProviderID, own.ProviderID), cmp.Or(i.ID, own.recordedID))
-	if i.Owner == p.Subject.view.Owner {
+	if i.Owner == p.Parsed.view.Owner {
 		return ""
 	}
 	if i.Owner != "" {
@@ -109,12 +109,12 @@ func (p *pass) provablyOwnInstances() []cloud.Instance {
 	if !p.readable() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(p.Sighting.Instances), func(i cloud.Instance) bool {
+	return slices.DeleteFunc(slices.Clone(p.Observation.Instances), func(i cloud.Instance) bool {
 		switch {
 		case i.Ended() || !slices.Contains(i.Clusters, p.record.Cluster):
 			return true
 		case i.Owner != "":
-			return i.Owner != p.Subject.view.Owner
+			return i.Owner != p.Parsed.view.Owner
 		}
 		return i.Name != p.m.Name || len(p.otherReferencesTo(i.ProviderID, i.ID)) > 0
 	})

@@ -14,13 +14,13 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// Subject is a Machine with its providerSpec, providerStatus and launch record decoded. It holds nothing that was
+// Parsed is a Machine with its providerSpec, providerStatus and launch record decoded. It holds nothing that was
 // learnt from the cloud since the Machine was last written.
-type Subject struct {
+type Parsed struct {
 	Machine   *machinev1.Machine
 	Authority authority.Verdict
-	// Intent is the Machine's launch record or, if it has none of its own, the record that its other fields imply.
-	Intent launchrecord.Intent
+	// Record is the Machine's launch record or, if it has none of its own, the record that its other fields imply.
+	Record launchrecord.Record
 
 	traits cloud.Traits
 	// view is the Machine as its provider sees it.
@@ -37,9 +37,9 @@ type Subject struct {
 	unmanageable *wait
 }
 
-// Read decodes a Machine.
-func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) Subject {
-	s := Subject{Machine: m, Authority: authority.OfMachine(m), view: providerView(m, platform)}
+// Parse decodes a Machine.
+func Parse(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platform) Parsed {
+	s := Parsed{Machine: m, Authority: authority.OfMachine(m), view: providerView(m, platform)}
 	kind := providers.KindOf(s.view.ProviderSpec)
 	provider := providers.ForKind(kind)
 
@@ -56,21 +56,21 @@ func Read(m *machinev1.Machine, providers cloud.Providers, platform cloud.Platfo
 			"annotation %s cannot be read, so nothing is launched or terminated: %v", launchrecord.Annotation, err)}
 		return s
 	}
-	s.Intent = s.effectiveRecord(stored)
+	s.Record = s.effectiveRecord(stored)
 	s.unmanageable = s.whyUnmanageable(provider, kind)
 	s.editedSinceLaunch = s.applySpecEdits(provider)
 	return s
 }
 
-// Reads reports whether Parse would return the same again for that Machine and platform.
-func (s Subject) Reads(m *machinev1.Machine, platform cloud.Platform) bool {
+// IsCurrent reports whether Parse would return the same again for that Machine and platform.
+func (s Parsed) IsCurrent(m *machinev1.Machine, platform cloud.Platform) bool {
 	return s.Machine != nil && s.Machine.UID == m.UID && s.Machine.ResourceVersion == m.ResourceVersion &&
 		reflect.DeepEqual(&s.view.Platform, &platform)
 }
 
-func (s Subject) phase() string { return mapi.Phase(s.Machine) }
+func (s Parsed) phase() string { return mapi.Phase(s.Machine) }
 
-func (s Subject) failed() bool { return mapi.IsFailed(s.Machine) }
+func (s Parsed) failed() bool { return mapi.IsFailed(s.Machine) }
 
 func providerView(m *machinev1.Machine, platform cloud.Platform) cloud.Machine {
 	view := cloud.Machine{
@@ -90,7 +90,7 @@ func providerView(m *machinev1.Machine, platform cloud.Platform) cloud.Machine {
 }
 
 // storedRecord returns the launch record in a Machine's annotation, or nil. The record may be another Machine's.
-func storedRecord(m *machinev1.Machine) (*launchrecord.Intent, error) {
+func storedRecord(m *machinev1.Machine) (*launchrecord.Record, error) {
 	value, found := m.Annotations[launchrecord.Annotation]
 	if !found {
 		return nil, nil
@@ -104,14 +104,14 @@ func storedRecord(m *machinev1.Machine) (*launchrecord.Intent, error) {
 
 // leftNothing reports whether a record's launch is closed and has left nothing in its account. The Machine is then
 // free to follow its spec to another account.
-func leftNothing(r launchrecord.Intent) bool {
+func leftNothing(r launchrecord.Record) bool {
 	return r.Stage == launchrecord.Closed && !r.SideResources && !r.Adopted && len(r.Duplicates) == 0
 }
 
 // mayOwnResources reports whether a record is one that is stored, and may have something in its account.
-func mayOwnResources(r launchrecord.Intent) bool { return r.Stage.Stored() && !leftNothing(r) }
+func mayOwnResources(r launchrecord.Record) bool { return r.Stage.Stored() && !leftNothing(r) }
 
-func (s *Subject) decodeProviderFields(provider cloud.Provider, kind string) {
+func (s *Parsed) decodeProviderFields(provider cloud.Provider, kind string) {
 	s.traits = provider.Traits()
 	if raw := s.Machine.Status.ProviderStatus; raw != nil {
 		s.status = s.traits.Status.Read(raw.Raw)
@@ -128,10 +128,10 @@ func (s *Subject) decodeProviderFields(provider cloud.Provider, kind string) {
 
 // effectiveRecord returns the launch record that applies to the Machine. The stored record may be missing, may come
 // from a backup of the Machine, or may have been copied from another Machine's manifest.
-func (s *Subject) effectiveRecord(stored *launchrecord.Intent) launchrecord.Intent {
+func (s *Parsed) effectiveRecord(stored *launchrecord.Record) launchrecord.Record {
 	m := s.Machine
 	identity := launchrecord.Identity{Namespace: m.Namespace, Name: m.Name, UID: m.UID}
-	fresh := launchrecord.Intent{
+	fresh := launchrecord.Record{
 		Machine: identity, Account: s.specAccount, Cluster: s.view.ClusterID, Place: s.spec.Place,
 	}
 	if stored != nil && stored.Machine == identity {
@@ -148,7 +148,7 @@ func (s *Subject) effectiveRecord(stored *launchrecord.Intent) launchrecord.Inte
 	case restored && providerID != "" && sameProviderID(providerID, stored.Instance.ProviderID):
 		return s.readopted(*stored, identity)
 	case providerID != "" || s.status.ID != "" || len(m.Status.Addresses) > 0:
-		fresh.Stage, fresh.Adopted = launchrecord.Claimed, true
+		fresh.Stage, fresh.Adopted = launchrecord.Unverified, true
 	case restored:
 		// The launch that the backup records is looked for, and never replayed.
 		if !leftNothing(*stored) {
@@ -166,13 +166,13 @@ func (s *Subject) effectiveRecord(stored *launchrecord.Intent) launchrecord.Inte
 }
 
 // copyLocation copies the fields that say where to look for a Machine's instance.
-func copyLocation(to *launchrecord.Intent, from launchrecord.Intent) {
+func copyLocation(to *launchrecord.Record, from launchrecord.Record) {
 	to.Account, to.Cluster, to.Place, to.SeenWith = from.Account, from.Cluster, from.Place, from.SeenWith
 }
 
 // readopted returns the record of a Machine that was restored from a backup while it had an instance. The instance is
 // adopted as it is now, whatever the backup says of its state.
-func (s *Subject) readopted(record launchrecord.Intent, identity launchrecord.Identity) launchrecord.Intent {
+func (s *Parsed) readopted(record launchrecord.Record, identity launchrecord.Identity) launchrecord.Record {
 	record.Machine = identity
 	record.Stage = launchrecord.Born
 	record.Number = 0
@@ -185,12 +185,12 @@ func (s *Subject) readopted(record launchrecord.Intent, identity launchrecord.Id
 	return record
 }
 
-func (s *Subject) whyUnmanageable(provider cloud.Provider, kind string) *wait {
-	launched := mayOwnResources(s.Intent)
+func (s *Parsed) whyUnmanageable(provider cloud.Provider, kind string) *wait {
+	launched := mayOwnResources(s.Record)
 	switch {
 	case provider == nil && launched:
 		return &wait{reason: conditions.UnsupportedProvider, message: fmt.Sprintf(
-			"it was launched on %q, which this release does not serve", s.Intent.Account.Provider)}
+			"it was launched on %q, which this release does not serve", s.Record.Account.Provider)}
 	case provider == nil && len(s.view.ProviderSpec) == 0:
 		return &wait{reason: conditions.InvalidMachine, message: "spec.providerSpec.value is required"}
 	case provider == nil && kind == "":
@@ -198,7 +198,7 @@ func (s *Subject) whyUnmanageable(provider cloud.Provider, kind string) *wait {
 	case provider == nil:
 		return &wait{reason: conditions.UnsupportedProvider, message: fmt.Sprintf(
 			"providerSpec.value.kind: Muster has no provider for %q", kind)}
-	case s.Intent.Cluster == "" && s.Intent.Stage != launchrecord.Claimed && !launched:
+	case s.Record.Cluster == "" && s.Record.Stage != launchrecord.Unverified && !launched:
 		return &wait{reason: conditions.InvalidMachine,
 			message: "label " + machinev1.MachineClusterIDLabel + " is required"}
 	}

@@ -17,7 +17,7 @@ type pass struct {
 	Input
 	// m and record are the Machine and its launch record as they should be. Parsed has both as they were.
 	m      *machinev1.Machine
-	record launchrecord.Intent
+	record launchrecord.Record
 	plan   Plan
 
 	// instance is the Machine's own instance as the last read showed it, or nil.

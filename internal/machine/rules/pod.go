@@ -24,28 +24,28 @@ const (
 	Await
 	// Keep leaves the pod on the Node, with its volumes.
 	Keep
-	// Forget is for a deleted pod whose end no kubelet will confirm.
-	Forget
-	// Dismiss is for a pod that arrived after the cordon. Its replacement may arrive too, so the drain
+	// CountAsGone is for a deleted pod whose end no kubelet will confirm.
+	CountAsGone
+	// EvictWithoutWaiting is for a pod that arrived after the cordon. Its replacement may arrive too, so the drain
 	// needs only the consent of the pod's disruption budget, and does not wait for the pod to stop.
-	Dismiss
+	EvictWithoutWaiting
 )
 
-// FateOf returns what a round of a drain does with a pod. daemon is true if the pod's DaemonSet still exists, and so
+// ActionFor returns what a round of a drain does with a pod. daemon is true if the pod's DaemonSet still exists, and so
 // would only put the pod back.
-func FateOf(pod *corev1.Pod, daemon bool, drain Call) PodAction {
-	arrivedAfterCordon := drain.Residents != nil && !slices.Contains(drain.Residents, pod.UID)
+func ActionFor(pod *corev1.Pod, daemon bool, drain Call) PodAction {
+	arrivedAfterCordon := drain.PodsAtCordon != nil && !slices.Contains(drain.PodsAtCordon, pod.UID)
 	switch {
 	case isMirrorPod(pod), daemon && !finished(pod):
 		return Keep
 	case arrivedAfterCordon && countsForBudget(pod):
-		return Dismiss
+		return EvictWithoutWaiting
 	case arrivedAfterCordon:
 		return Keep
 	case pod.DeletionTimestamp == nil:
 		return Evict
 	case drain.NodeDead:
-		return Forget
+		return CountAsGone
 	}
 	return Await
 }
@@ -100,8 +100,8 @@ func DaemonSetOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// ClaimsOf returns the names of a pod's PersistentVolumeClaims.
-func ClaimsOf(pod *corev1.Pod) []string {
+// PVCNamesOf returns the names of a pod's PersistentVolumeClaims.
+func PVCNamesOf(pod *corev1.Pod) []string {
 	var names []string
 	for _, v := range pod.Spec.Volumes {
 		switch {
@@ -114,8 +114,8 @@ func ClaimsOf(pod *corev1.Pod) []string {
 	return names
 }
 
-// HandleOf returns the cloud's name for a volume that attaches to Nodes, or "".
-func HandleOf(pv *corev1.PersistentVolume) string {
+// VolumeHandleOf returns the cloud's name for a volume that attaches to Nodes, or "".
+func VolumeHandleOf(pv *corev1.PersistentVolume) string {
 	switch source := pv.Spec.PersistentVolumeSource; {
 	case source.CSI != nil:
 		return source.CSI.VolumeHandle

@@ -15,15 +15,15 @@ import (
 
 // This file tells the controller what to gather for a Machine before it calls Decide.
 
-// Watched reports whether the decision depends on a read of the cloud.
-func (s Subject) Watched() bool {
+// NeedsRead reports whether the decision depends on a read of the cloud.
+func (s Parsed) NeedsRead() bool {
 	deleting := s.Machine.DeletionTimestamp != nil
 	switch {
 	case s.unmanageable != nil, deleting && !hasFinalizer(s.Machine):
 		return false
 	case !s.Authority.Ours():
 		return s.launchDelaysPause()
-	case s.Intent.Stage == launchrecord.None || leftNothing(s.Intent):
+	case s.Record.Stage == launchrecord.None || leftNothing(s.Record):
 		// The Machine can have no instance so far, so only a launch that is still to come needs a read.
 		return !deleting && s.invalid == nil && !s.failed()
 	}
@@ -31,34 +31,34 @@ func (s Subject) Watched() bool {
 }
 
 // launchDelaysPause reports whether an unanswered launch must be settled before the Machine is paused.
-func (s Subject) launchDelaysPause() bool {
-	return s.Intent.Stage == launchrecord.Open && s.unmanageable == nil && hasFinalizer(s.Machine) &&
+func (s Parsed) launchDelaysPause() bool {
+	return s.Record.Stage == launchrecord.Open && s.unmanageable == nil && hasFinalizer(s.Machine) &&
 		conditions.Get(s.Machine.Status.Conditions, conditions.Paused).Status != corev1.ConditionTrue
 }
 
-// Home names the inventory that lists the Machine's instance, or would list it.
-func (s Subject) Home() inventory.Key {
-	return inventory.Key{Account: s.Intent.Account, Cluster: s.Intent.Cluster}
+// InventoryKey names the inventory that lists the Machine's instance, or would list it.
+func (s Parsed) InventoryKey() inventory.Key {
+	return inventory.Key{Account: s.Record.Account, Cluster: s.Record.Cluster}
 }
 
-// NewHome names the same inventory through the credentials that the spec names, if those differ from the
+// NewInventoryKey names the same inventory through the credentials that the spec names, if those differ from the
 // launch record's. The Machine switches to the new credentials only when they show its instance. They may lead to
 // another account, so an absence there proves nothing.
-func (s Subject) NewHome() (inventory.Key, bool) {
-	key := s.Home()
+func (s Parsed) NewInventoryKey() (inventory.Key, bool) {
+	key := s.InventoryKey()
 	key.Account.Credentials = s.specAccount.Credentials
-	return key, key != s.Home() && s.specAccount.Provider != "" && s.Intent.Instance.ID != ""
+	return key, key != s.InventoryKey() && s.specAccount.Provider != "" && s.Record.Instance.ID != ""
 }
 
-// Shows reports whether an up-to-date observation shows the instance in the Machine's launch record.
-func (s Subject) Shows(o inventory.Sighting) bool {
-	_, ok := o.Find(s.ref(s.Intent))
+// ShownBy reports whether an up-to-date observation shows the instance in the Machine's launch record.
+func (s Parsed) ShownBy(o inventory.Observation) bool {
+	_, ok := o.Find(s.ref(s.Record))
 	return ok && o.Err == nil
 }
 
 // Query returns what to ask the inventory.
-func (s Subject) Query(memory *Memory) inventory.Query {
-	r := s.Intent
+func (s Parsed) Query(memory *Memory) inventory.Query {
+	r := s.Record
 	starting := r.Stage == launchrecord.Launched
 	ending := r.Instance.End == launchrecord.Accepted || memory.terminating(r.Instance)
 	q := inventory.Query{
@@ -84,37 +84,37 @@ func (s Subject) Query(memory *Memory) inventory.Query {
 
 // instanceExpected reports whether every correct read should show the Machine's instance. A read that shows none of
 // the expected instances delays all launches in the account.
-func (s Subject) instanceExpected() bool {
+func (s Parsed) instanceExpected() bool {
 	if s.failed() || conditions.ReadyOf(s.Machine).Reason == conditions.InstanceContested {
 		// Nothing ever settles the absence of such an instance, so it would delay launches for ever.
 		return false
 	}
-	alive := s.Intent.Stage == launchrecord.Born && s.Intent.Instance.End == ""
-	return alive || s.Intent.Stage == launchrecord.Claimed
+	alive := s.Record.Stage == launchrecord.Born && s.Record.Instance.End == ""
+	return alive || s.Record.Stage == launchrecord.Unverified
 }
 
 // ref identifies the Machine's own instance, as exactly as the record allows.
-func (s Subject) ref(r launchrecord.Intent) cloud.Ref {
+func (s Parsed) ref(r launchrecord.Record) cloud.Ref {
 	ref := cloud.Ref{Name: s.Machine.Name, Place: r.Place}
 	switch {
-	case r.Instance != (launchrecord.Held{}):
+	case r.Instance != (launchrecord.OwnedInstance{}):
 		return s.refTo(r.Instance, r.Launch.Token)
 	case r.Stage == launchrecord.Open:
 		ref.Token, ref.Position = r.Launch.Token, r.Launch.Position
-	case r.Stage == launchrecord.Claimed || r.Stage == launchrecord.Lost:
+	case r.Stage == launchrecord.Unverified || r.Stage == launchrecord.Lost:
 		ref.ProviderID, ref.StatusID = mapi.ProviderID(s.Machine), s.status.ID
 	}
 	return ref
 }
 
-func (s Subject) refTo(owned launchrecord.Held, token string) cloud.Ref {
+func (s Parsed) refTo(owned launchrecord.OwnedInstance, token string) cloud.Ref {
 	return cloud.Ref{ID: owned.ID, Token: token, ProviderID: owned.ProviderID, Name: s.Machine.Name, Place: owned.Place}
 }
 
 // ProviderIDs lists the providerIDs for which the decision needs the Nodes and the other Machines.
-func (s Subject) ProviderIDs(o inventory.Sighting) []string {
-	ids := []string{cmp.Or(s.Intent.Instance.ProviderID, mapi.ProviderID(s.Machine))}
-	for _, duplicate := range s.Intent.Duplicates {
+func (s Parsed) ProviderIDs(o inventory.Observation) []string {
+	ids := []string{cmp.Or(s.Record.Instance.ProviderID, mapi.ProviderID(s.Machine))}
+	for _, duplicate := range s.Record.Duplicates {
 		ids = append(ids, duplicate.ProviderID)
 	}
 	for _, i := range o.Instances {

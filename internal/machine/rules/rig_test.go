@@ -61,7 +61,7 @@ func newMachine(t *testing.T) *rig {
 		t: t,
 		Input: Input{
 			Config: DefaultConfig, Now: time.Unix(1e9, 0), Memory: &Memory{},
-			Sighting: inventory.Sighting{Read: true, Credentials: "first",
+			Observation: inventory.Observation{Read: true, Credentials: "first",
 				Absences: map[cloud.Ref]inventory.Absence{{Name: "a"}: {Missed: true}}},
 		},
 		m: &machinev1.Machine{
@@ -77,7 +77,7 @@ func newMachine(t *testing.T) *rig {
 			},
 		},
 	}
-	Protect(r.m, cloud.Providers{r.provider})
+	AddFinalizerAtCreation(r.m, cloud.Providers{r.provider})
 	return r
 }
 
@@ -100,7 +100,7 @@ func running(t *testing.T) *rig {
 }
 
 func (r *rig) shows(state cloud.State) {
-	r.Sighting.Instances = []cloud.Instance{{
+	r.Observation.Instances = []cloud.Instance{{
 		ID: "i-1", StatusID: "i-1", ProviderID: "aws:///z/i-1", Name: "a", State: state, RawState: string(state),
 		Clusters: []string{"cluster"}, Owner: cloud.Owner("ns", "a"), Token: launchrecord.Token("uid", 1),
 		Addresses: address,
@@ -108,8 +108,8 @@ func (r *rig) shows(state cloud.State) {
 }
 
 func (r *rig) pass() *rig {
-	r.Subject = Read(r.m, cloud.Providers{r.provider}, cloud.Platform{})
-	r.Memory.Notice(r.Subject, r.Now)
+	r.Parsed = Parse(r.m, cloud.Providers{r.provider}, cloud.Platform{})
+	r.Memory.Update(r.Parsed, r.Now)
 	r.plan = Decide(r.Input)
 	r.m = r.plan.Machine
 	return r

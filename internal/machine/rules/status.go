@@ -120,7 +120,7 @@ const lostMessage = "can't find created instance"
 
 func (p *pass) writePhase() {
 	status := &p.m.Status
-	phase := p.Subject.phase()
+	phase := p.Parsed.phase()
 	switch {
 	case p.deleting():
 		phase = machinev1.PhaseDeleting
@@ -132,7 +132,7 @@ func (p *pass) writePhase() {
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineError)
 		status.ErrorMessage = new(conditions.Clip(p.failure.Message))
 		return
-	case p.contested() || p.record.Stage == launchrecord.Claimed:
+	case p.contested() || p.record.Stage == launchrecord.Unverified:
 		// The phase stays as it is until the instance is known to be this Machine's.
 		//plant:lost-phase
 	case p.record.Stage == launchrecord.Lost:
@@ -164,7 +164,7 @@ func (p *pass) state() string {
 		return cmp.Or(i.RawState, mapi.UnknownState)
 	case p.contested():
 		return ""
-	case failed || p.hasInstance() || p.record.Stage == launchrecord.Claimed:
+	case failed || p.hasInstance() || p.record.Stage == launchrecord.Unverified:
 		return mapi.UnknownState
 	}
 	if candidates := p.adoptableInstances(); len(candidates) > 0 && p.record.Stage != launchrecord.None {
@@ -175,7 +175,7 @@ func (p *pass) state() string {
 
 // writeState writes providerStatus and the state annotation.
 func (p *pass) writeState(w *wait) {
-	old := p.Subject.status
+	old := p.Parsed.status
 	next := cloud.Status{ID: old.ID, State: p.state(), Host: old.Host, Conditions: slices.Clone(old.Conditions)}
 	if i := p.reportedInstance(); i != nil {
 		next.ID, next.Host = cmp.Or(i.StatusID, old.ID), cmp.Or(i.Host, old.Host)
@@ -191,7 +191,7 @@ func (p *pass) writeState(w *wait) {
 // writeUnknownState withdraws what the status last said about an instance that Muster can no longer track.
 func (p *pass) writeUnknownState(w *wait) {
 	p.setCondition(conditions.Unknown(machinev1.InstanceExistsCondition, w.reason, w.message))
-	next := p.Subject.status
+	next := p.Parsed.status
 	next.State = mapi.UnknownState
 	p.storeState(next)
 }
@@ -203,16 +203,16 @@ func (p *pass) storeState(next cloud.Status) {
 	if next.State != "" {
 		metav1.SetMetaDataAnnotation(&p.m.ObjectMeta, mapi.StateAnnotation, next.State)
 	}
-	if !reflect.DeepEqual(p.Subject.status, next) && p.Subject.traits.Name != "" {
+	if !reflect.DeepEqual(p.Parsed.status, next) && p.Parsed.traits.Name != "" {
 		raw := ptr.Deref(p.m.Status.ProviderStatus, runtime.RawExtension{}).Raw
-		p.m.Status.ProviderStatus = &runtime.RawExtension{Raw: p.Subject.traits.Status.Write(raw, next)}
+		p.m.Status.ProviderStatus = &runtime.RawExtension{Raw: p.Parsed.traits.Status.Write(raw, next)}
 	}
 }
 
 // creationCondition returns the condition in providerStatus, which OpenShift's console shows. ok is false if the stored
 // condition is to stay as it is.
 func (p *pass) creationCondition(w *wait) (c metav1.Condition, ok bool) {
-	c.Type = p.Subject.traits.Status.Condition
+	c.Type = p.Parsed.traits.Status.Condition
 	c.LastTransitionTime = metav1.NewTime(p.Now.Truncate(time.Second))
 	if w != nil && w.launchRefused {
 		c.Status, c.Reason = metav1.ConditionFalse, machinev1.MachineCreationFailedConditionReason
@@ -221,7 +221,7 @@ func (p *pass) creationCondition(w *wait) (c metav1.Condition, ok bool) {
 	}
 	c.Status, c.Reason = metav1.ConditionTrue, machinev1.MachineCreationSucceededConditionReason
 	c.Message = "Machine successfully created"
-	return c, p.record.Stage == launchrecord.Born && !meta.IsStatusConditionTrue(p.Subject.status.Conditions, c.Type)
+	return c, p.record.Stage == launchrecord.Born && !meta.IsStatusConditionTrue(p.Parsed.status.Conditions, c.Type)
 }
 
 func (p *pass) writeReady(w *wait) {
@@ -250,11 +250,11 @@ func (p *pass) instanceExistsCondition(w *wait) machinev1.Condition {
 		return conditions.False(t, conditions.InstanceContested, "the instance belongs to "+p.otherOwner)
 	case p.record.Instance.End == launchrecord.Terminated:
 		return conditions.False(t, machinev1.InstanceMissingReason, "the instance was terminated")
-	case p.Sighting.Err != nil:
-		return conditions.Unknown(t, machinev1.ErrorCheckingProviderReason, p.Sighting.Err.Message)
+	case p.Observation.Err != nil:
+		return conditions.Unknown(t, machinev1.ErrorCheckingProviderReason, p.Observation.Err.Message)
 	case p.reportedInstance() != nil:
 		return conditions.True(t, p.instanceExistsReason(), "")
-	case p.hasInstance() || p.record.Stage == launchrecord.Claimed:
+	case p.hasInstance() || p.record.Stage == launchrecord.Unverified:
 		return conditions.False(t, machinev1.InstanceMissingReason, "the cloud does not show the instance")
 	case w.reason == conditions.LaunchUnsettled:
 		return conditions.Unknown(t, w.reason, w.message)
@@ -272,7 +272,7 @@ func (p *pass) instanceExistsReason() string {
 		return old.Reason
 	}
 	afterOutage := old.Status != "" && p.Now.Sub(old.LastTransitionTime.Time) >= minOutage
-	if afterOutage && p.Subject.Machine.Status.NodeRef != nil {
+	if afterOutage && p.Parsed.Machine.Status.NodeRef != nil {
 		return conditions.SeenAgain
 	}
 	return ""
@@ -295,11 +295,11 @@ func (p *pass) writeWarning(t machinev1.ConditionType, reason, message string) {
 }
 
 func (p *pass) ignoredFieldsMessage() string {
-	fields := slices.Clone(p.Subject.spec.Warnings)
-	if invalid := p.Subject.invalid; invalid != nil && p.hasInstance() {
+	fields := slices.Clone(p.Parsed.spec.Warnings)
+	if invalid := p.Parsed.invalid; invalid != nil && p.hasInstance() {
 		fields = append(fields, invalid.Message)
 	}
-	if p.Subject.editedSinceLaunch && p.hasInstance() {
+	if p.Parsed.editedSinceLaunch && p.hasInstance() {
 		fields = append(fields, "providerSpec: it was edited after the launch, which does not change the instance; "+
 			"replace the Machine to apply the edit")
 	}
@@ -344,7 +344,7 @@ func firstFew(items []string, separator string) string {
 
 // updateLastUpdated moves status.lastUpdated when, and only when, the status changes.
 func (p *pass) updateLastUpdated() {
-	if !reflect.DeepEqual(p.m.Status, p.Subject.Machine.Status) {
+	if !reflect.DeepEqual(p.m.Status, p.Parsed.Machine.Status) {
 		p.m.Status.LastUpdated = new(metav1.NewTime(p.Now.Truncate(time.Second)))
 	}
 }

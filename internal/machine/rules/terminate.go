@@ -34,7 +34,7 @@ func terminateInstances(p *pass) *wait {
 		return cloudUnreadable(p)
 	case allGone:
 		return nil
-	case p.Sighting.Err != nil:
+	case p.Observation.Err != nil:
 		return cloudUnreadable(p)
 	}
 	missed := p.hasInstance() && p.instance == nil
@@ -46,16 +46,16 @@ func terminateInstances(p *pass) *wait {
 }
 
 // ownedInstances returns the Machine's own instance, if it has one, and its duplicates.
-func (p *pass) ownedInstances() []launchrecord.Held {
+func (p *pass) ownedInstances() []launchrecord.OwnedInstance {
 	if !p.hasInstance() {
 		return p.record.Duplicates
 	}
-	return append([]launchrecord.Held{p.record.Instance}, p.record.Duplicates...)
+	return append([]launchrecord.OwnedInstance{p.record.Instance}, p.record.Duplicates...)
 }
 
 // confirmedGone reports whether nothing is left of an instance. Reads that miss an instance cannot prove that, so a
 // termination must have failed to find the instance too.
-func (p *pass) confirmedGone(owned launchrecord.Held) bool {
+func (p *pass) confirmedGone(owned launchrecord.OwnedInstance) bool {
 	if owned.End != launchrecord.Absent {
 		return owned.End == launchrecord.Terminated
 	}
@@ -64,7 +64,7 @@ func (p *pass) confirmedGone(owned launchrecord.Held) bool {
 }
 
 // canTerminateUnseen reports whether a termination is sure to hit the right instance although reads miss it.
-func (p *pass) canTerminateUnseen(owned launchrecord.Held) bool {
+func (p *pass) canTerminateUnseen(owned launchrecord.OwnedInstance) bool {
 	if owned.ID == "" {
 		// No read has ever shown the instance, so only a providerID that no other Machine names will do.
 		if owned.ProviderID == "" || len(p.otherReferencesTo(owned.ProviderID, "")) > 0 {
@@ -77,13 +77,13 @@ func (p *pass) canTerminateUnseen(owned launchrecord.Held) bool {
 
 // terminationTarget returns the instance to terminate: as the read shows it or, if reads miss it, as the record
 // describes it. ok is false if there is nothing to terminate, or no read to go by.
-func (p *pass) terminationTarget(owned launchrecord.Held) (_ cloud.Instance, ok bool) {
-	ref := p.Subject.refTo(owned, "")
+func (p *pass) terminationTarget(owned launchrecord.OwnedInstance) (_ cloud.Instance, ok bool) {
+	ref := p.Parsed.refTo(owned, "")
 	if owned == p.record.Instance {
 		ref = p.ownRef()
 	}
 	i, shown := p.shown(ref)
-	missed := p.readable() && p.Sighting.Absences[ref].Missed
+	missed := p.readable() && p.Observation.Absences[ref].Missed
 	switch {
 	case owned.End == launchrecord.Terminated, shown && i.Ended():
 	case shown:
@@ -135,7 +135,7 @@ func (p *pass) terminate(instances []cloud.Instance) {
 }
 
 func (p *pass) countsAsAbsent(id string) bool {
-	return slices.ContainsFunc(p.ownedInstances(), func(owned launchrecord.Held) bool {
+	return slices.ContainsFunc(p.ownedInstances(), func(owned launchrecord.OwnedInstance) bool {
 		return owned.ID == id && owned.End == launchrecord.Absent
 	})
 }

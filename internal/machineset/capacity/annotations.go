@@ -13,7 +13,7 @@ import (
 )
 
 // WithCapacity returns a set's annotations with its instance type described in them.
-func WithCapacity(annotations map[string]string, shape cloud.Shape) map[string]string {
+func WithCapacity(annotations map[string]string, shape cloud.InstanceSize) map[string]string {
 	out := map[string]string{}
 	maps.Copy(out, annotations)
 	out[mapi.CPUAnnotation] = strconv.FormatInt(shape.VCPUs, 10)

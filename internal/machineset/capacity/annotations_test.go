@@ -14,7 +14,7 @@ func TestCapacityKeepsTheUsersLabels(t *testing.T) {
 		"a=b,kubernetes.io/arch=amd64,c=d": "a=b,kubernetes.io/arch=arm64,c=d",
 	} {
 		got := WithCapacity(map[string]string{mapi.NodeLabelsAnnotation: have},
-			cloud.Shape{VCPUs: 4, MemoryMiB: 16384, Arch: "arm64"})
+			cloud.InstanceSize{VCPUs: 4, MemoryMiB: 16384, Arch: "arm64"})
 		if got[mapi.NodeLabelsAnnotation] != want || got[mapi.CPUAnnotation] != "4" ||
 			got[mapi.MemoryAnnotation] != "16384" {
 			t.Errorf("from %q: %v", have, got)

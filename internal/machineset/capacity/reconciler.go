@@ -54,7 +54,7 @@ type Reconciler struct {
 type lookup struct {
 	template string
 	// shape is nil until the cloud has answered.
-	shape *cloud.Shape
+	shape *cloud.InstanceSize
 }
 
 // Reconcile makes one pass over a set.
@@ -84,7 +84,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 
 // ensureLookup starts a lookup for the set's template if there is none. It returns the answer, or nil
 // until there is one.
-func (r *Reconciler) ensureLookup(key types.NamespacedName, set *machinev1.MachineSet) *cloud.Shape {
+func (r *Reconciler) ensureLookup(key types.NamespacedName, set *machinev1.MachineSet) *cloud.InstanceSize {
 	template := string(set.UID) + string(set.Spec.Template.Spec.ProviderSpec.Value.Raw)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -125,12 +125,12 @@ func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSe
 	})
 }
 
-func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.Shape, error) {
+func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.InstanceSize, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	made, err := r.nextMachine(ctx, set)
 	if err != nil {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
 	m := cloud.Machine{
 		Namespace: set.Namespace, Name: set.Name, Set: set.Name,
@@ -140,21 +140,21 @@ func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.
 	kind := r.Providers.KindOf(m.ProviderSpec)
 	provider := r.Providers.ForKind(kind)
 	if provider == nil {
-		return cloud.Shape{}, cloud.InvalidField("kind", "Muster has no provider for %q", kind)
+		return cloud.InstanceSize{}, cloud.InvalidField("kind", "Muster has no provider for %q", kind)
 	}
 	if m.Platform, err = r.API.Platform(ctx); err != nil {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
 	spec, err := provider.Parse(m)
 	if err != nil {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
 	account, err := r.Accounts.Connect(ctx,
 		cloud.AccountKey{Provider: provider.Traits().Name, Scope: spec.Scope, Credentials: spec.Credentials})
 	if err != nil {
-		return cloud.Shape{}, err
+		return cloud.InstanceSize{}, err
 	}
-	return account.Shape(ctx, m)
+	return account.InstanceSize(ctx, m)
 }
 
 // nextMachine returns the Machine that the set would make, with its defaults: the

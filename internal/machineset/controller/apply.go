@@ -61,7 +61,7 @@ func (r *Reconciler) scale(ctx context.Context, v view) error {
 		r.recordEdit(ctx, v, e)
 	}
 	return inWaves(step.Create, r.Writers, func(m *machinev1.Machine) error {
-		machinerules.Protect(m, r.Providers)
+		machinerules.AddFinalizerAtCreation(m, r.Providers)
 		m, err := r.API.CreateMachine(ctx, m)
 		if err != nil {
 			// A refusal may contain the Machine's generated name, which differs each time. Storing that

@@ -79,7 +79,7 @@ func (r *Reconciler) gather(ctx context.Context, key types.NamespacedName, from 
 		}
 	}
 	// A Role that may not read policies stops only the sets whose Machines show that they have had one.
-	if policyErr != nil && rules.Marked(slices.Concat(members, leaving)) {
+	if policyErr != nil && rules.HasPolicyAnnotations(slices.Concat(members, leaving)) {
 		return v, policyErr
 	}
 	if v.members, err = r.withCachedNodes(ctx, members); err != nil {

@@ -30,7 +30,7 @@ type Reconciler struct {
 	Policies  Policies
 	Ledgers   ledger.API
 	Providers cloud.Providers
-	Health    healthrules.HealthConfig
+	Health    healthrules.Config
 	Now       func() time.Time
 	// Writers is how many Machines a pass may create or delete at once. With zero or one, a pass
 	// starts no goroutine.

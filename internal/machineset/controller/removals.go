@@ -28,7 +28,7 @@ func (r *Reconciler) decideRemovals(ctx context.Context, v *view) error {
 		return err
 	}
 	v.plan = rules.Decide(*in)
-	if !rules.WeighsPods(in.Set, in.Members, v.plan.Step) {
+	if !rules.NeedsWorkloads(in.Set, in.Members, v.plan.Step) {
 		return nil
 	}
 	busy, err := r.API.NodesWithWorkloads(ctx, in.Members)

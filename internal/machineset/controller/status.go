@@ -82,7 +82,7 @@ func (r *Reconciler) recordWarnings(set *machinev1.MachineSet, status machinev1.
 	}
 	have, want := int(set.Status.Replicas), mapi.Replicas(set)
 	newSpec := status.ObservedGeneration != set.Status.ObservedGeneration
-	if newSpec && o.Invalid == nil && rules.Leaps(have, want) {
+	if newSpec && o.Invalid == nil && rules.IsSteepIncrease(have, want) {
 		const leap = "The set leaps from %d to %d Machines. If that is a mistake, lower spec.replicas at once"
 		r.API.Event(set, corev1.EventTypeWarning, "ReplicasLeap", fmt.Sprintf(leap, have, want))
 	}

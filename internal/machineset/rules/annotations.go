@@ -28,8 +28,8 @@ var policyAnnotations = []string{
 	VariantAnnotation, RestartAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
 }
 
-// Marked reports whether any of the Machines has an annotation that a policy writes.
-func Marked(machines []*machinev1.Machine) bool {
+// HasPolicyAnnotations reports whether any of the Machines has an annotation that a policy writes.
+func HasPolicyAnnotations(machines []*machinev1.Machine) bool {
 	return slices.ContainsFunc(machines, func(m *machinev1.Machine) bool {
 		return slices.ContainsFunc(policyAnnotations, func(key string) bool {
 			return metav1.HasAnnotation(m.ObjectMeta, key)

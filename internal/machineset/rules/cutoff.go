@@ -71,7 +71,7 @@ func (p *policyPass) healthOf(zone string) (z zoneHealth) {
 		deletedByCheck := c.Cause == disruptionrules.HealthCheck && !c.InPlace
 		switch {
 		case c.Zone != zone || c.Owner != p.Set.UID || !deletedByCheck:
-		case p.Now.Sub(c.At) >= disruptionrules.Memory || z.youngestReady.After(c.Newest):
+		case p.Now.Sub(c.At) >= disruptionrules.ClaimRetention || z.youngestReady.After(c.Newest):
 		case p.isMember(c.UID):
 			// The Machine has been counted above.
 		case c.NeverJoined:

@@ -40,7 +40,7 @@ type Input struct {
 
 	// Policy is nil for a set without one. The fields below matter only to a set with a policy.
 	Policy    *v1alpha1.MachineSetPolicy
-	Config    healthrules.HealthConfig
+	Config    healthrules.Config
 	Providers cloud.Providers
 	Platform  cloud.Platform
 	// Leaving are the set's Machines that are being deleted.

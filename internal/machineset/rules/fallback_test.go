@@ -69,7 +69,7 @@ func TestTheOrderOfFallback(t *testing.T) {
 
 func TestWhichMachinesFallBack(t *testing.T) {
 	stage := func(s launchrecord.Stage) func(*fixture) {
-		return func(f *fixture) { f.record("m0", func(i *launchrecord.Intent) { i.Stage = s }) }
+		return func(f *fixture) { f.record("m0", func(i *launchrecord.Record) { i.Stage = s }) }
 	}
 	for name, c := range map[string]struct {
 		class  cloud.Class

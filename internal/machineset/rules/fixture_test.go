@@ -61,7 +61,7 @@ func rollout(surge, unavailable string) *v1alpha1.Rollout {
 // newFixture's Machines are m0, m1 and so on. They work, and are a day older than the policy.
 func newFixture(t tester, size int32, spec policySpec, prepare ...func(*fixture)) *fixture {
 	f := &fixture{tester: t}
-	f.Config, f.Now = healthrules.DefaultHealthConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	f.Config, f.Now = healthrules.DefaultConfig, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	f.Providers = cloud.Providers{aws.New(func(string) string { return "" })}
 	f.Policy = &v1alpha1.MachineSetPolicy{ObjectMeta: metav1.ObjectMeta{Name: "set"}, Spec: spec}
 	f.Set = setOf(size, "Oldest")
@@ -138,7 +138,7 @@ func (f *fixture) setNode(name string, kind corev1.NodeConditionType, status cor
 		corev1.NodeCondition{Type: kind, Status: status, LastTransitionTime: metav1.NewTime(f.Now)})
 }
 
-func (f *fixture) record(name string, change func(*launchrecord.Intent)) {
+func (f *fixture) record(name string, change func(*launchrecord.Record)) {
 	record, _ := launchrecord.Decode(f.machine(name).Annotations[launchrecord.Annotation])
 	record.Machine.UID = f.machine(name).UID
 	change(&record)
@@ -147,7 +147,7 @@ func (f *fixture) record(name string, change func(*launchrecord.Intent)) {
 
 // refuse ends one more attempt to launch.
 func (f *fixture) refuse(name string, class cloud.Class) {
-	f.record(name, func(i *launchrecord.Intent) {
+	f.record(name, func(i *launchrecord.Record) {
 		i.Stage, i.Number, i.Refusal = launchrecord.Closed, i.Number+1, cloud.Errorf(class, "the cloud says no")
 	})
 	f.setCondition(name, conditions.False(conditions.Ready, string(class), "the cloud says no"))
@@ -161,7 +161,7 @@ func (f *fixture) fail(name string) {
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineError)
 		return
 	}
-	f.record(name, func(i *launchrecord.Intent) {
+	f.record(name, func(i *launchrecord.Record) {
 		i.Stage, i.Instance.End = launchrecord.Lost, launchrecord.Terminated
 	})
 	f.setCondition(name, conditions.False(conditions.Ready, conditions.InstanceGone, "it broke"))

@@ -20,8 +20,8 @@ import (
 
 // runHealthChecks makes a pass of the health checks over the namespace whose ledger the fixtures share.
 func runHealthChecks(checks []healthrules.Check, fixtures ...*fixture) {
-	in := healthrules.HealthInput{
-		Config: healthrules.DefaultHealthConfig,
+	in := healthrules.Input{
+		Config: healthrules.DefaultConfig,
 		Now:    fixtures[0].Now,
 		Ledger: fixtures[0].Ledger,
 		Checks: checks,
@@ -39,7 +39,7 @@ func runHealthChecks(checks []healthrules.Check, fixtures ...*fixture) {
 			}
 		}
 	}
-	plan := healthrules.Heal(in)
+	plan := healthrules.Decide(in)
 	for _, f := range fixtures {
 		f.Ledger = storedAfter(in.Ledger, plan.Ledger)
 	}

@@ -63,7 +63,7 @@ func TestReplicasHaveAStatedLimit(t *testing.T) {
 
 func TestOnlyASteepRiseIsALeap(t *testing.T) {
 	for rise, want := range map[[2]int]bool{{4, 4000}: true, {0, 100}: true, {1, 50}: false, {1000, 2000}: false, {4000, 4}: false} {
-		if Leaps(rise[0], rise[1]) != want {
+		if IsSteepIncrease(rise[0], rise[1]) != want {
 			t.Errorf("from %d to %d is a leap: %t", rise[0], rise[1], !want)
 		}
 	}

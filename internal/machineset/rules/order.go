@@ -175,9 +175,9 @@ func hasDeleteAnnotation(annotations map[string]string) bool {
 	return annotations[mapi.DeleteAnnotation] != "" || annotations[mapi.OldDeleteAnnotation] != ""
 }
 
-// WeighsPods reports whether the choice of the Machines that a step deletes could change
+// NeedsWorkloads reports whether the choice of the Machines that a step deletes could change
 // with Member.RunsWorkloads. Pods are costly to read, so they are read only then.
-func WeighsPods(set *machinev1.MachineSet, members []Member, step Step) bool {
+func NeedsWorkloads(set *machinev1.MachineSet, members []Member, step Step) bool {
 	policy := set.Spec.DeletePolicy
 	random := policy == "" || policy == string(machinev1.RandomMachineSetDeletePolicy)
 	if !random || mapi.Replicas(set) == 0 {

@@ -11,7 +11,7 @@ func TestEditingARunningMachineDoesNotMakeItCurrent(t *testing.T) {
 	f := newFixture(t, 3, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	for _, m := range f.Members {
-		f.record(m.Machine.Name, func(i *launchrecord.Intent) {
+		f.record(m.Machine.Name, func(i *launchrecord.Record) {
 			i.Stage, i.Machine.Name, i.Number, i.Spec = launchrecord.Born, m.Machine.Name, 1, template.ProviderSpec(
 				m.Machine.Spec,
 			)

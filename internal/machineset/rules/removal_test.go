@@ -96,7 +96,7 @@ func TestByDefaultMachinesThatRunPodsStay(t *testing.T) {
 	inEveryWay(t, 6, func(t *testing.T, r removal) {
 		r.scale(2)
 		random := r.Set.Spec.DeletePolicy == "" || r.Set.Spec.DeletePolicy == "Random"
-		if weighs := WeighsPods(r.Set, r.Members, r.stepWithoutPolicy()); weighs != random {
+		if weighs := NeedsWorkloads(r.Set, r.Members, r.stepWithoutPolicy()); weighs != random {
 			t.Fatalf("it asks for pods: %t", weighs)
 		}
 		r.member("m3").RunsWorkloads = true
@@ -112,7 +112,7 @@ func TestPodsAreNotReadForAChoiceThatIsMade(t *testing.T) {
 	f.fail("m1")
 	for replicas, want := range []bool{false, true, false, false, false} {
 		f.scale(int32(replicas))
-		if got := WeighsPods(f.Set, f.Members, f.stepWithoutPolicy()); got != want {
+		if got := NeedsWorkloads(f.Set, f.Members, f.stepWithoutPolicy()); got != want {
 			t.Errorf("at %d replicas it asks for pods: %t", replicas, got)
 		}
 	}

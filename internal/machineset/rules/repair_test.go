@@ -69,7 +69,7 @@ func TestWhichFailedMachinesStay(t *testing.T) {
 	missed := func(f *fixture, names ...string) {
 		for _, name := range names {
 			f.fail(name)
-			f.record(name, func(i *launchrecord.Intent) { i.Instance.End = launchrecord.Absent })
+			f.record(name, func(i *launchrecord.Record) { i.Instance.End = launchrecord.Absent })
 		}
 	}
 	for name, c := range map[string]struct {

@@ -39,7 +39,7 @@ func (m Member) restored() bool {
 		return record.Machine.Name == m.Machine.Name
 	}
 	// The Machine controller has made the record the Machine's own, with an instance that the Machine never launched.
-	return record.Number == 0 && record.Instance != launchrecord.Held{}
+	return record.Number == 0 && record.Instance != launchrecord.OwnedInstance{}
 }
 
 // markRestores marks the restored Machines that it is too early to judge, and the Machines

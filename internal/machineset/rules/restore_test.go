@@ -16,7 +16,7 @@ import (
 // lose takes every Machine away, and lets the set create substitutes.
 func (r removal) lose(substitutesJoin bool) (backup []Member) {
 	for _, m := range r.Members {
-		r.record(m.Machine.Name, func(i *launchrecord.Intent) {
+		r.record(m.Machine.Name, func(i *launchrecord.Record) {
 			i.Machine.Name, i.Stage, i.Number, i.Instance.ID = m.Machine.Name, launchrecord.Born, 1, m.Machine.Name
 		})
 	}
@@ -41,7 +41,7 @@ func (r removal) restore(saved Member) {
 
 // readopt does what the Machine's controller does when it finds the instance.
 func (r removal) readopt(name string, ready machinev1.Condition) {
-	r.record(name, func(i *launchrecord.Intent) { i.Number = 0 })
+	r.record(name, func(i *launchrecord.Record) { i.Number = 0 })
 	r.setCondition(name, ready)
 }
 
@@ -127,8 +127,8 @@ func TestARestoredMachinesNodeIsFoundByProviderID(t *testing.T) {
 
 func TestANodeThatOutrunsTheCloudsReadsIsFoundByTheLaunchRecord(t *testing.T) {
 	m := &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
-		launchrecord.Annotation: launchrecord.Intent{Stage: launchrecord.Launched,
-			Instance: launchrecord.Held{ProviderID: "aws:///i-1"}}.Encode(),
+		launchrecord.Annotation: launchrecord.Record{Stage: launchrecord.Launched,
+			Instance: launchrecord.OwnedInstance{ProviderID: "aws:///i-1"}}.Encode(),
 	}}}
 	node := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: "aws:///i-1"}}
 	if got := WithNodes([]*machinev1.Machine{m}, []*corev1.Node{node}); got[0].Node != node {

@@ -51,5 +51,7 @@ func (p *pass) policyGraceLeft() time.Duration {
 // A steep increase adds at least steepMachines, and multiplies the set by at least steepFactor.
 const steepMachines, steepFactor = 50, 5
 
-// Leaps reports whether an increase in replicas is so steep that it may be a typing mistake.
-func Leaps(have, want int) bool { return want-have >= steepMachines && want >= steepFactor*have }
+// IsSteepIncrease reports whether an increase in replicas is so steep that it may be a typing mistake.
+func IsSteepIncrease(have, want int) bool {
+	return want-have >= steepMachines && want >= steepFactor*have
+}

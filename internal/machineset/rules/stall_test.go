@@ -103,7 +103,7 @@ func TestDeletingThePolicyOfAStalledRolloutKeepsWhatWorks(t *testing.T) {
 		gone[0].Name != "m5" {
 		t.Errorf("it deletes %v", gone)
 	}
-	if Marked(members[:5]) || !Marked(members) {
+	if HasPolicyAnnotations(members[:5]) || !HasPolicyAnnotations(members) {
 		t.Error("only the surge bears the policy's marks")
 	}
 }

@@ -37,7 +37,7 @@ func TestZonesEndEvenWhenThePolicyComesAfterItsSet(t *testing.T) {
 		f.scale(6)
 		for n := range 6 {
 			if name := f.add(mapi.NewMachine(f.Set)); n < launched {
-				f.record(name, func(i *launchrecord.Intent) { i.Stage, i.Number = launchrecord.Launched, 1 })
+				f.record(name, func(i *launchrecord.Record) { i.Stage, i.Number = launchrecord.Launched, 1 })
 			}
 		}
 		f.run(f.join)

@@ -70,8 +70,8 @@ type Sweeper struct {
 
 // A site is one cluster's instances in one account, with those that may be orphans.
 type site struct {
-	rules.Site
-	suspects rules.Suspects
+	rules.Scope
+	suspects rules.Candidates
 	// inUse is true while a Machine or set refers to the site. A site that is no longer in use is searched
 	// until it has no suspects, because its last Machine may have been removed by force.
 	inUse bool
@@ -102,10 +102,10 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		if err != nil {
 			return errors.Join(cloudErr, fmt.Errorf("list Machines: %w", err))
 		}
-		owners := rules.ClaimsOf(machines, s.Providers)
+		owners := rules.ReferencesOf(machines, s.Providers)
 		now := s.Scheduler.Now()
 		for at, instances := range listed {
-			at.suspects = at.suspects.After(owners.Unclaimed(at.Cluster, instances), now)
+			at.suspects = at.suspects.After(owners.Unreferenced(at.Cluster, instances), now)
 		}
 	}
 	s.sites = slices.DeleteFunc(s.sites, func(at *site) bool {
@@ -128,13 +128,13 @@ func (s *Sweeper) findSites(ctx context.Context) error {
 	for _, at := range s.sites {
 		at.inUse = false
 	}
-	for _, found := range rules.Sites(machines, sets, s.Providers, platform) {
+	for _, found := range rules.Scopes(machines, sets, s.Providers, platform) {
 		n := slices.IndexFunc(s.sites, func(at *site) bool { return at.Key == found.Key })
 		if n < 0 {
 			n = len(s.sites)
 			s.sites = append(s.sites, &site{})
 		}
-		s.sites[n].Site = found
+		s.sites[n].Scope = found
 		s.sites[n].inUse = true
 	}
 	return nil
@@ -173,7 +173,7 @@ func (s *Sweeper) report(ctx context.Context) {
 	now := s.Scheduler.Now()
 	counts, reported := map[scope]int{}, map[string]time.Time{}
 	for _, at := range s.sites {
-		orphans := slices.DeleteFunc(at.suspects.Orphans(s.Grace), func(o rules.Suspect) bool {
+		orphans := slices.DeleteFunc(at.suspects.Orphans(s.Grace), func(o rules.Candidate) bool {
 			return !reported[o.ID].IsZero()
 		})
 		counts[scopeOf(at.Key)] += len(orphans)
@@ -189,7 +189,7 @@ func (s *Sweeper) report(ctx context.Context) {
 	s.counts.Store(&counts)
 }
 
-func (s *Sweeper) announce(ctx context.Context, at *site, o rules.Suspect) {
+func (s *Sweeper) announce(ctx context.Context, at *site, o rules.Candidate) {
 	place := ""
 	if s.Namespace != "" {
 		place = " in namespace " + s.Namespace

@@ -218,9 +218,9 @@ func TestDuplicatesAreCountedAndAreNoOrphans(t *testing.T) {
 	w.expectSample(`muster_duplicate_instances{namespace="ns"} 0`)
 	m := w.cached[0]
 	w.launch("renamed")
-	m.Annotations = map[string]string{launchrecord.Annotation: launchrecord.Intent{
+	m.Annotations = map[string]string{launchrecord.Annotation: launchrecord.Record{
 		Stage: launchrecord.Born, Machine: launchrecord.Identity{Namespace: m.Namespace, Name: m.Name},
-		Duplicates: []launchrecord.Held{{ID: "i-renamed"}, {ID: "i-gone", End: launchrecord.Terminated}},
+		Duplicates: []launchrecord.OwnedInstance{{ID: "i-renamed"}, {ID: "i-gone", End: launchrecord.Terminated}},
 	}.Encode()}
 	conditions.Set(&m.Status.Conditions, conditions.False(conditions.InstanceUnique, "DuplicateInstances", ""), w.now)
 	w.expect(5, 0)

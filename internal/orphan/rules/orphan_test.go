@@ -36,22 +36,24 @@ func machine(name, scope string) *machinev1.Machine {
 	return m
 }
 
-func store(m *machinev1.Machine, record launchrecord.Intent) {
+func store(m *machinev1.Machine, record launchrecord.Record) {
 	record.Stage, record.Machine = launchrecord.Born, launchrecord.Identity{Namespace: m.Namespace, Name: m.Name}
 	m.Annotations = map[string]string{launchrecord.Annotation: record.Encode()}
 }
 
 func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 	type edit func(*machinev1.Machine, *cloud.Instance)
-	recorded := func(record launchrecord.Intent) edit {
+	recorded := func(record launchrecord.Record) edit {
 		return func(m *machinev1.Machine, _ *cloud.Instance) { store(m, record) }
 	}
 	cleared := map[string]edit{
-		"record":              recorded(launchrecord.Intent{Instance: launchrecord.Held{ID: "1"}}),
-		"recorded providerID": recorded(launchrecord.Intent{Instance: launchrecord.Held{ProviderID: "test:///one"}}),
-		"duplicate":           recorded(launchrecord.Intent{Duplicates: []launchrecord.Held{{ID: "1"}}}),
-		"token":               recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token", Count: 1}}),
-		"providerID":          func(m *machinev1.Machine, _ *cloud.Instance) { m.Spec.ProviderID = new("test:///ONE") },
+		"record": recorded(launchrecord.Record{Instance: launchrecord.OwnedInstance{ID: "1"}}),
+		"recorded providerID": recorded(
+			launchrecord.Record{Instance: launchrecord.OwnedInstance{ProviderID: "test:///one"}},
+		),
+		"duplicate":  recorded(launchrecord.Record{Duplicates: []launchrecord.OwnedInstance{{ID: "1"}}}),
+		"token":      recorded(launchrecord.Record{Launch: launchrecord.Launch{Token: "token", Count: 1}}),
+		"providerID": func(m *machinev1.Machine, _ *cloud.Instance) { m.Spec.ProviderID = new("test:///ONE") },
 		"providerStatus": func(m *machinev1.Machine, _ *cloud.Instance) {
 			m.Status.ProviderStatus = &runtime.RawExtension{Raw: []byte(`{"instanceId":"i-1"}`)}
 		},
@@ -69,18 +71,18 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 		"no evidence": func(*machinev1.Machine, *cloud.Instance) {},
 		"stopped":     func(_ *machinev1.Machine, i *cloud.Instance) { i.State = cloud.Stopped },
 		"no name or mark": func(m *machinev1.Machine, i *cloud.Instance) {
-			store(m, launchrecord.Intent{})
+			store(m, launchrecord.Record{})
 			i.Name, i.Token = "", ""
 		},
 		"mark of a namesake in another namespace": func(_ *machinev1.Machine, i *cloud.Instance) {
 			i.Owner = cloud.Owner("other", "a")
 		},
-		"another position of its batch": recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token",
+		"another position of its batch": recorded(launchrecord.Record{Launch: launchrecord.Launch{Token: "token",
 			Count: 2, Position: 1}}),
-		"the batch that it was restored from": recorded(launchrecord.Intent{Launch: launchrecord.Launch{Token: "token"},
-			Instance: launchrecord.Held{ID: "2"}}),
+		"the batch that it was restored from": recorded(launchrecord.Record{Launch: launchrecord.Launch{Token: "token"},
+			Instance: launchrecord.OwnedInstance{ID: "2"}}),
 		"copied record": func(m *machinev1.Machine, _ *cloud.Instance) {
-			store(m, launchrecord.Intent{Instance: launchrecord.Held{ID: "1"}})
+			store(m, launchrecord.Record{Instance: launchrecord.OwnedInstance{ID: "1"}})
 			m.Name = "copy"
 		},
 	}
@@ -90,7 +92,7 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 			i := cloud.Instance{ID: "1", ProviderID: "test:///one", StatusID: "i-1", Name: "renamed", Token: "token",
 				State: cloud.Running, Clusters: []string{"ours"}}
 			apply(m, &i)
-			if got := rules.ClaimsOf([]*machinev1.Machine{m}, providers).Unclaimed("ours",
+			if got := rules.ReferencesOf([]*machinev1.Machine{m}, providers).Unreferenced("ours",
 				[]cloud.Instance{i}); len(got) != want {
 				t.Errorf("%s: %d are unclaimed, want %d", name, len(got), want)
 			}
@@ -101,7 +103,7 @@ func TestAnyEvidenceClaimsAnInstance(t *testing.T) {
 func TestSitesComeFromSpecsRecordsAndTemplates(t *testing.T) {
 	moved, unlabelled, foreign, template := machine("moved", "east"), machine("unlabelled", "south"), machine("foreign",
 		""), machine("", "east")
-	store(moved, launchrecord.Intent{Account: cloud.AccountKey{Provider: "test", Scope: "north"}, Cluster: "ours"})
+	store(moved, launchrecord.Record{Account: cloud.AccountKey{Provider: "test", Scope: "north"}, Cluster: "ours"})
 	unlabelled.Labels, foreign.Spec.ProviderSpec.Value.Raw = nil, []byte(`{"kind":"Other"}`)
 	set := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "set"}}
 	set.Spec.Template.Labels, set.Spec.Template.Spec = template.Labels, template.Spec
@@ -109,7 +111,7 @@ func TestSitesComeFromSpecsRecordsAndTemplates(t *testing.T) {
 	machines := []*machinev1.Machine{machine("c", "west"), machine("b", "west"), machine("a", "east"), moved,
 		unlabelled, foreign}
 	var got []string
-	for _, site := range rules.Sites(machines, []*machinev1.MachineSet{set, {}}, providers, cloud.Platform{}) {
+	for _, site := range rules.Scopes(machines, []*machinev1.MachineSet{set, {}}, providers, cloud.Platform{}) {
 		got = append(got, site.Cluster+" in "+site.Account.Scope+" by "+site.NamedBy.GetName())
 	}
 	if diff := cmp.Diff([]string{"ours in east by set", "ours in west by b", "ours in north by moved"},
@@ -130,7 +132,7 @@ func TestOrphanTakesSeveralRoundsOverTheGrace(t *testing.T) {
 		"claimed in between":          {[]time.Duration{0, 5, claimed, 15, 20}, 0},
 		"claimed in the end":          {[]time.Duration{0, 5, 10, claimed}, 0},
 	} {
-		var suspects rules.Suspects
+		var suspects rules.Candidates
 		for _, minute := range c.minutes {
 			unclaimed := []cloud.Instance{{ID: "1"}}
 			if minute == claimed {

@@ -96,7 +96,7 @@ func TestReleaseFreesOnlyTheNamedReplicasLease(t *testing.T) {
 	scenario(t, func(c *cluster) {
 		leader := c.muster("first")
 		release := func(replica string) {
-			if err := Release(t.Context(), &process{cluster: c}, home, replica); err != nil {
+			if err := ResignFor(t.Context(), &process{cluster: c}, home, replica); err != nil {
 				c.t.Fatal(err)
 			}
 		}

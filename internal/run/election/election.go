@@ -276,9 +276,9 @@ func (c *Candidate) resign(ctx context.Context) error {
 
 // ResignFor resigns on behalf of a replica that died without doing so, so that its successor need not
 // wait. The caller must know that no process of that name still runs.
-func Release(ctx context.Context, client coordinationclient.LeasesGetter, namespace, replica string) error {
+func ResignFor(ctx context.Context, client coordinationclient.LeasesGetter, namespace, replica string) error {
 	var err error
-	for _, key := range []types.NamespacedName{{Namespace: namespace, Name: OwnLease}, Spare(namespace)} {
+	for _, key := range []types.NamespacedName{{Namespace: namespace, Name: OwnLease}, BackupLease(namespace)} {
 		l := &lease{key: key, client: client.Leases(key.Namespace), duration: time.Second}
 		err = errors.Join(err, l.vacate(ctx, replicaPrefix(namespace, replica)))
 	}

@@ -13,7 +13,7 @@ const OwnLease = "muster"
 // BackupLease returns the Lease that is used in place of OwnLease while nothing can be created in
 // OwnLease's namespace. The log calls it the spare Lease. It is in the namespace default, which every
 // cluster has and which cannot be deleted.
-func Spare(namespace string) types.NamespacedName {
+func BackupLease(namespace string) types.NamespacedName {
 	return types.NamespacedName{Namespace: metav1.NamespaceDefault, Name: OwnLease + "-" + namespace}
 }
 

@@ -19,10 +19,10 @@ import (
 
 // This file serves mirroring: it writes to both APIs.
 
-// Dismantled reports whether a Machine's namespace or CRD is being deleted. It makes a dry run of the
+// NamespaceOrCRDDeleted reports whether a Machine's namespace or CRD is being deleted. It makes a dry run of the
 // Machine's creation, which the API server refuses in both cases, so Muster needs no permission to read
 // namespaces or CRDs. Some of the API server's refusals differ only in their text.
-func (t *Twins) Dismantled(ctx context.Context, machine clusterapirules.Object) (bool, error) {
+func (t *Twins) NamespaceOrCRDDeleted(ctx context.Context, machine clusterapirules.Object) (bool, error) {
 	again, err := sendable(machine)
 	if err != nil {
 		return false, err
@@ -50,7 +50,7 @@ func (t *Twins) Write(ctx context.Context, w clusterapirules.Write) error {
 	if set, ok := w.From.(*machinev1.MachineSet); ok && w.Verb == clusterapirules.PatchStatus {
 		return t.PatchMachineSetStatus(ctx, set, w.To.(*machinev1.MachineSet))
 	}
-	target, err := sendable(w.Subject())
+	target, err := sendable(w.Target())
 	if err != nil {
 		return err
 	}

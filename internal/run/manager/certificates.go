@@ -28,7 +28,7 @@ func (o *CertificateOptions) addFlags(f *pflag.FlagSet) {
 		"`kinds` of kubelet certificate to approve: all, serving or none")
 	f.TextVar(&o.Bootstrap, "bootstrap-identity", policy.Bootstrap,
 		"`who` asks for a kubelet's first certificate: openshift, kubeadm, or a group of bootstrap tokens")
-	f.DurationVar(&o.Patience, "join-patience", policy.Patience,
+	f.DurationVar(&o.OverdueAfter, "join-patience", policy.OverdueAfter,
 		"how long an instance may go without a Node before its Machine names the missing step")
 	orphans := orphancontroller.DefaultConfig
 	f.DurationVar(&o.Orphans.Interval, "orphan-interval", orphans.Interval,

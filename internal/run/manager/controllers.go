@@ -50,7 +50,7 @@ func (p *process) addMachineSets() error {
 	p.feeds[loop.Policies] = policies
 	r := &machinesetcontroller.Reconciler{
 		API: p.cluster, Policies: policies, Ledgers: p.ledgers,
-		Providers: p.Providers, Health: p.Health.HealthConfig, Now: p.scheduler.Now, Writers: 32,
+		Providers: p.Providers, Health: p.Health.Config, Now: p.scheduler.Now, Writers: 32,
 	}
 	return p.run(r.Controller())
 }

@@ -14,10 +14,10 @@ import (
 )
 
 // HealthOptions are the limits that apply to every health check.
-type HealthOptions struct{ healthrules.HealthConfig }
+type HealthOptions struct{ healthrules.Config }
 
 func (o *HealthOptions) addFlags(f *pflag.FlagSet) {
-	o.HealthConfig = healthrules.DefaultHealthConfig
+	o.Config = healthrules.DefaultConfig
 	b := &o.Brake
 	f.BoolVar(&b.Enabled, "brake", b.Enabled,
 		"hold remediation back when many Nodes turn unhealthy together; --brake=false turns that off")
@@ -54,7 +54,7 @@ func (p *process) addHealth() error {
 	p.feeds[loop.HealthChecks] = checks
 	r := &healthcontroller.Reconciler{
 		Cache: checks.CachedReader(), Fresh: checks.FreshReader(), API: p.cluster, Ledgers: p.ledgers,
-		Config: p.Health.HealthConfig, Now: p.scheduler.Now, Metrics: healthcontroller.NewMetrics(),
+		Config: p.Health.Config, Now: p.scheduler.Now, Metrics: healthcontroller.NewMetrics(),
 	}
 	return errors.Join(r.Metrics.Register(metrics.Registry), p.run(r.Controller()))
 }

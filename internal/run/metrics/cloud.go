@@ -124,8 +124,8 @@ func (a account) Terminate(ctx context.Context, i cloud.Instance) error {
 	return err
 }
 
-func (a account) Release(ctx context.Context, m cloud.Machine) error {
-	err := a.measure("Release", func() error { return a.next.Release(ctx, m) })
+func (a account) DeleteSideResources(ctx context.Context, m cloud.Machine) error {
+	err := a.measure("Release", func() error { return a.next.DeleteSideResources(ctx, m) })
 	// Blocked is no failure here. It is the usual first answer, while the side resources are being deleted.
 	if err != nil && cloud.Classify(err).Class != cloud.Blocked {
 		a.failures.count(a.failures.delete, err, m.Owner)
@@ -133,9 +133,9 @@ func (a account) Release(ctx context.Context, m cloud.Machine) error {
 	return err
 }
 
-func (a account) Shape(ctx context.Context, m cloud.Machine) (shape cloud.Shape, err error) {
+func (a account) InstanceSize(ctx context.Context, m cloud.Machine) (shape cloud.InstanceSize, err error) {
 	err = a.measure("Shape", func() error {
-		shape, err = a.next.Shape(ctx, m)
+		shape, err = a.next.InstanceSize(ctx, m)
 		return err
 	})
 	return shape, err

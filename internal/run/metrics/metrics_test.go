@@ -84,7 +84,7 @@ func TestFailuresAreCountedWhileTheMachineExists(t *testing.T) {
 		}
 		r.cloudErr = cloud.Errorf(cloud.Blocked, "not yet")
 		_ = r.account.Sync(t.Context(), subject, cloud.Instance{})
-		_ = r.account.Release(t.Context(), subject)
+		_ = r.account.DeleteSideResources(t.Context(), subject)
 		// An adopted instance has no mark.
 		if err := r.account.Terminate(t.Context(), cloud.Instance{ProviderID: "azure:///vm"}); !errors.Is(err,
 			r.cloudErr) {
@@ -107,9 +107,9 @@ func TestFailuresAreCountedWhileTheMachineExists(t *testing.T) {
 func TestALaunchThatFailsLateCountsOnce(t *testing.T) {
 	r := newRig(t)
 	m := r.add("a")
-	r.record(m, launchrecord.Intent{Stage: launchrecord.Launched})
+	r.record(m, launchrecord.Record{Stage: launchrecord.Launched})
 	for _, stage := range []launchrecord.Stage{launchrecord.Failing, launchrecord.Closed} {
-		r.record(m, launchrecord.Intent{Stage: stage, Refusal: cloud.Errorf(cloud.NoCapacity, "none")})
+		r.record(m, launchrecord.Record{Stage: stage, Refusal: cloud.Errorf(cloud.NoCapacity, "none")})
 	}
 	r.want("mapi_instance_create_failed", `{name="a",namespace="ns",reason="InsufficientCapacity"} 1`)
 	r.want("muster_launch_intents", `{namespace="ns",stage="closed"} 1`)
@@ -118,7 +118,7 @@ func TestALaunchThatFailsLateCountsOnce(t *testing.T) {
 func TestInventoryAgesThroughFailuresAndGoesWithItsLastMachine(t *testing.T) {
 	const series = `{cluster_id="c",credentials="ns/creds",provider="aws",scope="us-east-1"} `
 	r := newRig(t)
-	r.record(r.add("a"), launchrecord.Intent{Stage: launchrecord.Born})
+	r.record(r.add("a"), launchrecord.Record{Stage: launchrecord.Born})
 	r.now = r.now.Add(time.Minute)
 	r.want("muster_inventory_age_seconds", series+"60")
 	for _, err := range []error{nil, errors.New("no answer")} {
@@ -141,7 +141,7 @@ func TestADrainShowsWhileItLastsAndIsTimedWhenItEnds(t *testing.T) {
 	r := newRig(t)
 	for name, reason := range map[string]string{"a": "", "b": "DrainTimedOut"} {
 		m := r.add(name)
-		r.record(m, launchrecord.Intent{Stage: launchrecord.Born, DrainStarted: r.now})
+		r.record(m, launchrecord.Record{Stage: launchrecord.Born, DrainStarted: r.now})
 		r.edit(m, func(m *machinev1.Machine) {
 			m.Status.Conditions = []machinev1.Condition{conditions.False(conditions.Ready, conditions.DrainBlocked, "")}
 		})
@@ -193,7 +193,7 @@ func (r *rig) Connect(context.Context, cloud.AccountKey) (inventory.Connection, 
 func (r *rig) List(context.Context, string) ([]cloud.Instance, error)    { return nil, r.cloudErr }
 func (r *rig) Sync(context.Context, cloud.Machine, cloud.Instance) error { return r.cloudErr }
 func (r *rig) Terminate(context.Context, cloud.Instance) error           { return r.cloudErr }
-func (r *rig) Release(context.Context, cloud.Machine) error              { return r.cloudErr }
+func (r *rig) DeleteSideResources(context.Context, cloud.Machine) error  { return r.cloudErr }
 func (r *rig) Launch(context.Context, cloud.Request) (cloud.Instance, error) {
 	return cloud.Instance{}, r.cloudErr
 }
@@ -215,7 +215,7 @@ func (r *rig) edit(m *machinev1.Machine, change func(*machinev1.Machine)) {
 	r.MachineChanged(old, m)
 }
 
-func (r *rig) record(m *machinev1.Machine, i launchrecord.Intent) {
+func (r *rig) record(m *machinev1.Machine, i launchrecord.Record) {
 	i.Machine, i.Account, i.Cluster = launchrecord.Identity{Namespace: m.Namespace, Name: m.Name}, key, "c"
 	r.edit(m, func(m *machinev1.Machine) {
 		m.Annotations, m.Finalizers = map[string]string{

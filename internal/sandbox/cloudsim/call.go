@@ -50,15 +50,15 @@ func (m *Model) Admit(c Call) FaultKind {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	c.At = m.Now()
-	c.Fault = m.verdict(c)
+	c.Fault = m.faultFor(c)
 	m.calls.add(c)
 	m.count(c)
 	return c.Fault
 }
 
-func (m *Model) verdict(c Call) FaultKind {
+func (m *Model) faultFor(c Call) FaultKind {
 	hit := func(kind FaultKind) bool {
-		return m.trigger(kind, subject{account: c.Account, action: c.Action}, c.At) != nil
+		return m.trigger(kind, faultTarget{account: c.Account, action: c.Action}, c.At) != nil
 	}
 	switch {
 	case hit(Outage):
@@ -107,7 +107,7 @@ func (m *Model) LiftQuotas(lifted bool) {
 // rest in its own words; it is given "", Outage, Revoked, Throttle or EmptyReads.
 func (m *Model) Serve(w http.ResponseWriter, r *http.Request, c Call, handle func(http.ResponseWriter, FaultKind)) {
 	m.mu.Lock()
-	latency := m.trigger(Latency, subject{account: c.Account, action: c.Action}, m.Now())
+	latency := m.trigger(Latency, faultTarget{account: c.Account, action: c.Action}, m.Now())
 	m.mu.Unlock()
 	if latency != nil {
 		// The request lands even if its sender has given up.
@@ -127,14 +127,14 @@ func (m *Model) Serve(w http.ResponseWriter, r *http.Request, c Call, handle fun
 	panic(http.ErrAbortHandler)
 }
 
-// ledgerSize bounds the memory of a sandbox that runs for days.
-const ledgerSize = 50_000
+// callLogSize bounds the memory of a sandbox that runs for days.
+const callLogSize = 50_000
 
-type ledger []Call
+type callLog []Call
 
-func (l *ledger) add(c Call) {
-	if len(*l) == 2*ledgerSize {
-		*l = slices.Delete(*l, 0, ledgerSize)
+func (l *callLog) add(c Call) {
+	if len(*l) == 2*callLogSize {
+		*l = slices.Delete(*l, 0, callLogSize)
 	}
 	c.Buckets = nil
 	*l = append(*l, c)

@@ -1,7 +1,7 @@
 package cloudsim
 
-// A Tally counts the calls of one action. Unlike the log of calls, it never drops old calls.
-type Tally struct {
+// A CallCount counts the calls of one action. Unlike the log of calls, it never drops old calls.
+type CallCount struct {
 	Calls int `json:"calls"`
 	// Mutating and Throttled are subsets of Calls.
 	Mutating  int `json:"mutating"`
@@ -9,13 +9,13 @@ type Tally struct {
 }
 
 // Plus returns the sum of two counts.
-func (t Tally) Plus(u Tally) Tally {
-	return Tally{t.Calls + u.Calls, t.Mutating + u.Mutating, t.Throttled + u.Throttled}
+func (t CallCount) Plus(u CallCount) CallCount {
+	return CallCount{t.Calls + u.Calls, t.Mutating + u.Mutating, t.Throttled + u.Throttled}
 }
 
 // Minus returns what t has counted since u.
-func (t Tally) Minus(u Tally) Tally {
-	return Tally{t.Calls - u.Calls, t.Mutating - u.Mutating, t.Throttled - u.Throttled}
+func (t CallCount) Minus(u CallCount) CallCount {
+	return CallCount{t.Calls - u.Calls, t.Mutating - u.Mutating, t.Throttled - u.Throttled}
 }
 
 type callCountKey struct {
@@ -36,11 +36,11 @@ func (m *Model) count(c Call) {
 	m.callCounts[key] = t
 }
 
-// Tallies counts, by action, the calls to the accounts that keep accepts.
-func (m *Model) Tallies(keep func(Account) bool) map[string]Tally {
+// CallCounts counts, by action, the calls to the accounts that keep accepts.
+func (m *Model) CallCounts(keep func(Account) bool) map[string]CallCount {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	out := map[string]Tally{}
+	out := map[string]CallCount{}
 	for key, t := range m.callCounts {
 		if keep(key.account) {
 			out[key.action] = out[key.action].Plus(t)

@@ -97,8 +97,8 @@ func (m *Model) Faults() []Fault {
 	return slices.Clone(m.data.Faults)
 }
 
-// A subject is a call or a launch that a fault may apply to.
-type subject struct {
+// A faultTarget is a call or a launch that a fault may apply to.
+type faultTarget struct {
 	account  Account
 	action   string
 	instance *Instance
@@ -106,7 +106,7 @@ type subject struct {
 
 func (f Fault) expired(now time.Time) bool { return !f.Until.IsZero() && !now.Before(f.Until) }
 
-func (f Fault) selects(s subject) bool {
+func (f Fault) selects(s faultTarget) bool {
 	is := func(selector, value string) bool { return selector == "" || selector == value }
 	if i := s.instance; i != nil {
 		marketMatches := !f.Spot || i.Spot
@@ -118,7 +118,7 @@ func (f Fault) selects(s subject) bool {
 }
 
 // trigger returns the first fault of that kind that applies, and counts the hit.
-func (m *Model) trigger(kind FaultKind, s subject, now time.Time) *Fault {
+func (m *Model) trigger(kind FaultKind, s faultTarget, now time.Time) *Fault {
 	for n := range m.data.Faults {
 		f := &m.data.Faults[n]
 		if f.Kind != kind || f.expired(now) || !f.selects(s) {
@@ -148,10 +148,10 @@ func (m *Model) hit(n int) Fault {
 // triggerLags returns how late reads by ID and searches will show a change that is made now. It counts a hit of
 // each lag fault that applies.
 func (m *Model) triggerLags(account Account, now time.Time) (read, search time.Duration) {
-	if f := m.trigger(Lag, subject{account: account}, now); f != nil {
+	if f := m.trigger(Lag, faultTarget{account: account}, now); f != nil {
 		read = f.Delay
 	}
-	if f := m.trigger(SearchLag, subject{account: account}, now); f != nil {
+	if f := m.trigger(SearchLag, faultTarget{account: account}, now); f != nil {
 		search = f.Delay
 	}
 	return read, max(read, search)

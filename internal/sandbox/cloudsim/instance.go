@@ -58,8 +58,8 @@ type Instance struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
 	Spot bool   `json:"spot,omitempty"`
-	// Warned is when the cloud recommended moving off this spot instance, or zero.
-	Warned time.Time `json:"warned,omitzero"`
+	// RebalanceRecommendedAt is when the cloud recommended moving off this spot instance, or zero.
+	RebalanceRecommendedAt time.Time `json:"warned,omitzero"`
 	// Protected makes EC2 refuse to terminate the instance.
 	Protected bool `json:"protected,omitempty"`
 	// Token is the idempotency token of the instance's launch.
@@ -131,7 +131,8 @@ func (m *Model) CheckRoom(i Instance, count int) error {
 	now := m.Now()
 	for n, f := range m.data.Faults {
 		refusal := shortages[f.Kind]
-		if refusal != nil && f.Skip < count && !f.expired(now) && f.selects(subject{account: i.Account, instance: &i}) {
+		if refusal != nil && f.Skip < count && !f.expired(now) &&
+			f.selects(faultTarget{account: i.Account, instance: &i}) {
 			m.hit(n)
 			return refusal
 		}
@@ -147,7 +148,7 @@ func (m *Model) Launch(i Instance) (Instance, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.Now()
-	subject := subject{account: i.Account, instance: &i}
+	subject := faultTarget{account: i.Account, instance: &i}
 	if m.trigger(NoCapacity, subject, now) != nil {
 		return Instance{}, ErrNoCapacity
 	}
@@ -238,7 +239,7 @@ func (m *Model) Rebalance(id string) error {
 		case state != Running:
 			return fmt.Errorf("%w: it is %s", ErrWrongState, state)
 		}
-		i.Warned = m.Now()
+		i.RebalanceRecommendedAt = m.Now()
 		return nil
 	})
 }

@@ -54,8 +54,8 @@ type Model struct {
 	data       data
 	byID       map[string]*Instance
 	buckets    map[bucketKey]bucketLevel
-	calls      ledger
-	callCounts map[callCountKey]Tally
+	calls      callLog
+	callCounts map[callCountKey]CallCount
 	// revision counts changes to data, so that an idle model is not saved again.
 	revision uint64
 }
@@ -70,7 +70,7 @@ func New(config Config, key string) *Model {
 		data:       data{Version: dataVersion, Key: key},
 		byID:       map[string]*Instance{},
 		buckets:    map[bucketKey]bucketLevel{},
-		callCounts: map[callCountKey]Tally{},
+		callCounts: map[callCountKey]CallCount{},
 	}
 }
 
@@ -95,9 +95,9 @@ func (m *Model) Serial() uint64 {
 	return m.data.Serial
 }
 
-// A Front serves one cloud's API from the model. It keeps in the model whatever must survive a restart,
+// A Simulator serves one cloud's API from the model. It keeps in the model whatever must survive a restart,
 // and does its own locking around steps that read the model and then change it.
-type Front interface {
+type Simulator interface {
 	http.Handler
 	Cloud() Cloud
 	// NeedsTLS says that the cloud's SDK refuses plain HTTP.

@@ -42,8 +42,8 @@ func (c Client) Calls(ctx context.Context, scope Scope) ([]cloudsim.Call, error)
 	return opCalls.call(ctx, c, scope)
 }
 
-// Tallies counts every call since the sandbox started, by action.
-func (c Client) Tallies(ctx context.Context, scope Scope) (map[string]cloudsim.Tally, error) {
+// CallCounts counts every call since the sandbox started, by action.
+func (c Client) CallCounts(ctx context.Context, scope Scope) (map[string]cloudsim.CallCount, error) {
 	return opCallCounts.call(ctx, c, scope)
 }
 

@@ -19,17 +19,17 @@ type operation[In, Out any] string
 type nothing struct{}
 
 const (
-	opInstances     operation[Scope, []cloudsim.Instance]       = "/v1/instances"
-	opAct           operation[action, nothing]                  = "/v1/instances/act"
-	opLaunch        operation[Launch, cloudsim.Instance]        = "/v1/instances/launch"
-	opCalls         operation[Scope, []cloudsim.Call]           = "/v1/calls"
-	opCallCounts    operation[Scope, map[string]cloudsim.Tally] = "/v1/calls/tallies"
-	opLiftQuotas    operation[bool, nothing]                    = "/v1/quotas/lift"
-	opSideResources operation[Scope, []cloudsim.Resource]       = "/v1/side-resources"
-	opFaults        operation[Scope, []cloudsim.Fault]          = "/v1/faults"
-	opInject        operation[cloudsim.Fault, nothing]          = "/v1/faults/inject"
-	opClear         operation[clearRequest, nothing]            = "/v1/faults/clear"
-	opCredentials   operation[string, Credentials]              = "/v1/credentials"
+	opInstances     operation[Scope, []cloudsim.Instance]           = "/v1/instances"
+	opAct           operation[action, nothing]                      = "/v1/instances/act"
+	opLaunch        operation[Launch, cloudsim.Instance]            = "/v1/instances/launch"
+	opCalls         operation[Scope, []cloudsim.Call]               = "/v1/calls"
+	opCallCounts    operation[Scope, map[string]cloudsim.CallCount] = "/v1/calls/tallies"
+	opLiftQuotas    operation[bool, nothing]                        = "/v1/quotas/lift"
+	opSideResources operation[Scope, []cloudsim.Resource]           = "/v1/side-resources"
+	opFaults        operation[Scope, []cloudsim.Fault]              = "/v1/faults"
+	opInject        operation[cloudsim.Fault, nothing]              = "/v1/faults/inject"
+	opClear         operation[clearRequest, nothing]                = "/v1/faults/clear"
+	opCredentials   operation[string, Credentials]                  = "/v1/credentials"
 )
 
 // A Scope narrows an operation. A field left empty selects all.

@@ -13,13 +13,13 @@ import (
 
 // Server answers the API for a model and its simulators.
 type Server struct {
-	Model  *cloudsim.Model
-	Fronts []Front
+	Model      *cloudsim.Model
+	Simulators []Simulator
 }
 
-// A Front is one cloud's simulator, with a way to launch an instance as the original does.
-type Front struct {
-	cloudsim.Front
+// A Simulator is one cloud's simulator, with a way to launch an instance as the original does.
+type Simulator struct {
+	cloudsim.Simulator
 	// LaunchAsOriginal carries out a Launch.
 	LaunchAsOriginal func(model *cloudsim.Model, account, clusterID, name string) (cloudsim.Instance, error)
 }
@@ -67,7 +67,7 @@ func (op operation[In, Out]) serve(mux *http.ServeMux, answer func(In) (Out, err
 // Credentials returns an account's credentials on each cloud.
 func (s Server) Credentials(account string) Credentials {
 	credentials := Credentials{}
-	for _, simulator := range s.Fronts {
+	for _, simulator := range s.Simulators {
 		credentials[simulator.Cloud()] = simulator.Credentials(account)
 	}
 	return credentials
@@ -82,8 +82,8 @@ func (s Server) calls(scope Scope) ([]cloudsim.Call, error) {
 	return s.Model.Calls(func(c cloudsim.Call) bool { return scope.includes(c.Account) }), checkCloud(scope.Cloud)
 }
 
-func (s Server) callCounts(scope Scope) (map[string]cloudsim.Tally, error) {
-	return s.Model.Tallies(scope.includes), checkCloud(scope.Cloud)
+func (s Server) callCounts(scope Scope) (map[string]cloudsim.CallCount, error) {
+	return s.Model.CallCounts(scope.includes), checkCloud(scope.Cloud)
 }
 
 func (s Server) liftQuotas(lifted bool) (nothing, error) {
@@ -120,7 +120,7 @@ func (s Server) act(a action) (nothing, error) {
 }
 
 func (s Server) launch(l Launch) (cloudsim.Instance, error) {
-	for _, simulator := range s.Fronts {
+	for _, simulator := range s.Simulators {
 		if simulator.Cloud() == l.Account.Cloud {
 			return simulator.LaunchAsOriginal(s.Model, l.Account.Name, l.ClusterID, l.Name)
 		}

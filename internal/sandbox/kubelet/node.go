@@ -70,7 +70,8 @@ func (f *fleet) heartbeat(ctx context.Context, k *kubelet) (registered bool, _ e
 		return true, err
 	}
 	i, _ := f.Cloud.Instance(k.instance.ID)
-	warningUnreported := !i.Warned.IsZero() && conditions.Node(node, conditions.RebalanceRecommended).Type == ""
+	warningUnreported := !i.RebalanceRecommendedAt.IsZero() &&
+		conditions.Node(node, conditions.RebalanceRecommended).Type == ""
 	if node.Status.NodeInfo.BootID == k.bootID() && conditions.NodeIsReady(node) && !warningUnreported {
 		return true, nil
 	}
@@ -82,7 +83,7 @@ func (f *fleet) heartbeat(ctx context.Context, k *kubelet) (registered bool, _ e
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
 			Type: conditions.RebalanceRecommended, Status: corev1.ConditionTrue, Reason: "SpotInstanceAtRisk",
 			Message:            "The simulated cloud recommends moving off this spot instance",
-			LastTransitionTime: metav1.NewTime(i.Warned),
+			LastTransitionTime: metav1.NewTime(i.RebalanceRecommendedAt),
 		})
 	}
 	_, err = f.Client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})

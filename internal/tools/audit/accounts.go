@@ -63,7 +63,7 @@ func (c *Cloud) read(
 	view := &cloudView{}
 	reporter := report.New(providers)
 	byKey := map[inventory.Key]*clusterAccount{}
-	for _, named := range orphanrules.Sites(machines, sets, providers, c.Platform) {
+	for _, named := range orphanrules.Scopes(machines, sets, providers, c.Platform) {
 		byKey[named.Key] = &clusterAccount{
 			Key: named.Key, wanted: map[string]cloud.Ref{}, positions: map[string]int{},
 			keys: instanceKeys{providers, reporter},
@@ -72,8 +72,8 @@ func (c *Cloud) read(
 	}
 	withoutAccount := 0
 	for _, m := range machines {
-		parsed := machinerules.Read(m, providers, c.Platform)
-		if account := byKey[parsed.Home()]; account != nil {
+		parsed := machinerules.Parse(m, providers, c.Platform)
+		if account := byKey[parsed.InventoryKey()]; account != nil {
 			account.wanted[nameOf(m)] = refOf(parsed, reporter.InstanceOf(m).ID)
 		} else {
 			withoutAccount++
@@ -95,14 +95,14 @@ func (c *Cloud) read(
 	return view
 }
 
-func refOf(parsed machinerules.Subject, statusID string) cloud.Ref {
-	recorded := parsed.Intent.Instance
+func refOf(parsed machinerules.Parsed, statusID string) cloud.Ref {
+	recorded := parsed.Record.Instance
 	return cloud.Ref{
 		ID:         recorded.ID,
 		ProviderID: cmp.Or(recorded.ProviderID, mapi.ProviderID(parsed.Machine)),
 		StatusID:   statusID,
 		Name:       parsed.Machine.Name,
-		Place:      cmp.Or(recorded.Place, parsed.Intent.Place),
+		Place:      cmp.Or(recorded.Place, parsed.Record.Place),
 	}
 }
 

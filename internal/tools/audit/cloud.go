@@ -21,7 +21,7 @@ const replaceMachine = "delete the Machine; its MachineSet, if it has one, makes
 // A cloudAuditor compares the clouds with the cluster.
 type cloudAuditor struct {
 	*auditor
-	owners orphanrules.Claims
+	owners orphanrules.References
 	// recorded has the key of every instance that some Machine records as its own.
 	recorded map[string]bool
 	// nodeByInstance has the Nodes by the key of their instance, whether or not they have a Machine.
@@ -58,7 +58,7 @@ func (a *auditor) noteCloudUnread(format string, args ...any) {
 
 func (a *auditor) newCloudAuditor() cloudAuditor {
 	c := cloudAuditor{
-		auditor: a, owners: orphanrules.ClaimsOf(a.Machines, a.Providers),
+		auditor: a, owners: orphanrules.ReferencesOf(a.Machines, a.Providers),
 		recorded: map[string]bool{}, nodeByInstance: map[string]*corev1.Node{}, machineChecks: map[string][]Check{},
 		seen: map[string]bool{}, flagged: map[string]bool{},
 	}
@@ -181,7 +181,7 @@ func (c cloudAuditor) checkDuplicates(
 }
 
 func (c cloudAuditor) checkOrphans(s *clusterAccount) {
-	for _, i := range c.owners.Unclaimed(s.Cluster, s.instances) {
+	for _, i := range c.owners.Unreferenced(s.Cluster, s.instances) {
 		node := c.nodeOfInstance(i.ProviderID)
 		ownedByClusterAPI := node != nil && node.Annotations[clusterAPIAnnotation] != ""
 		if c.flagged[i.ID] || ownedByClusterAPI {

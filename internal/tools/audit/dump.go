@@ -22,7 +22,7 @@ func FromFiles(objects iter.Seq2[yamlfile.Object, error]) (*Snapshot, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch meant := o.Meant(); {
+		switch meant := o.IntendedKind(); {
 		case meant == "Machine":
 			err = add(s, &s.Machines, o)
 		case meant == "MachineSet":

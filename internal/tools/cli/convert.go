@@ -126,7 +126,7 @@ func (v *conversion) convertFiles(cmd *cobra.Command, files []string) error {
 }
 
 func isMachineOrSet(o yamlfile.Object) bool {
-	return o.Meant() == machineResource.kind || o.Meant() == setResource.kind
+	return o.IntendedKind() == machineResource.kind || o.IntendedKind() == setResource.kind
 }
 
 func (v *conversion) addFinding(o yamlfile.Object, lines *yamlfile.Lines, f cloud.Finding) {
@@ -163,7 +163,7 @@ func platformOf(infra *configv1.Infrastructure) cloud.Platform {
 
 func (v *conversion) convert(o yamlfile.Object) (found cloud.Findings) {
 	m := migratable{set: &machinev1.MachineSet{}}
-	if o.Meant() == machineResource.kind {
+	if o.IntendedKind() == machineResource.kind {
 		m = migratable{machine: &machinev1.Machine{}}
 	}
 	if fault, ok := errors.AsType[*yamlfile.Error](o.Decode(m.object())); ok {

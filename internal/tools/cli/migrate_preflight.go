@@ -85,7 +85,7 @@ func (s *preflightChecker) check(ctx context.Context, m migratable) (found cloud
 		block("it has no instance yet; wait until it is Provisioned")
 	case s.to != machineAPI:
 		// The controller makes these checks only after a hand-over is requested, so no condition shows them yet.
-		if why := clusterapirules.Unfit(m.machine, s.providers, s.platform(ctx)); why != "" {
+		if why := clusterapirules.HandOverBlocker(m.machine, s.providers, s.platform(ctx)); why != "" {
 			block("%s", why)
 		}
 	}

@@ -135,9 +135,9 @@ func checkRolloutInForce(set *machinev1.MachineSet, policy *v1alpha1.MachineSetP
 		return fmt.Errorf("MachineSet %s does not roll: it is being deleted", set.Name)
 	case !authority.OfSet(set).Ours():
 		s = report.MachineSet(set)
-	case report.Current(set, policy) && notInForce:
+	case report.StatusIsCurrent(set, policy) && notInForce:
 		s = report.Rollout(policy)
-	case report.Current(set, policy) && report.Policy(policy).Reason == v1alpha1.ReasonControlPlane:
+	case report.StatusIsCurrent(set, policy) && report.Policy(policy).Reason == v1alpha1.ReasonControlPlane:
 		s = report.Policy(policy)
 	default:
 		return nil

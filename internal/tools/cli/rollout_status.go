@@ -94,7 +94,7 @@ func (w *rolloutWatch) refresh() (*report.Progress, error) {
 	if err := requireRollout(set, policy); err != nil {
 		return nil, err
 	}
-	if err := checkRolloutInForce(set, policy); err != nil || !report.Current(set, policy) {
+	if err := checkRolloutInForce(set, policy); err != nil || !report.StatusIsCurrent(set, policy) {
 		return nil, err
 	}
 	now := time.Now()

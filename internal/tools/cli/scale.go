@@ -91,7 +91,7 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 	} else {
 		out.line(plainSpan("MachineSet %s scaled from %d to %d.", name, was, o.replicas))
 	}
-	if machinesetrules.Leaps(mapi.Replicas(set), int(o.replicas)) {
+	if machinesetrules.IsSteepIncrease(mapi.Replicas(set), int(o.replicas)) {
 		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning,
 			"That is a leap. If it is a mistake, scale the set back at once."))
 	}

@@ -65,7 +65,7 @@ func deletionConsequences(m *machinev1.Machine, node *corev1.Node, set *machinev
 	return c
 }
 
-func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Intent) {
+func (c *consequences) teardown(m *machinev1.Machine, record launchrecord.Record) {
 	for _, hook := range hookFacts(m) {
 		c.warn("The deletion waits until the %s hook %s is removed.", hook.Name, hook.Value)
 	}
@@ -146,7 +146,7 @@ func (c *Console) scaleConsequences(
 		list.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.",
 			countMachines(after))
 	}
-	if machinesetrules.Leaps(members, after) {
+	if machinesetrules.IsSteepIncrease(members, after) {
 		list.warn("That is a leap from %d to %d Machines. Check the number.", members, after)
 	}
 	if bounds := autoscalerRange(set); bounds != "" {

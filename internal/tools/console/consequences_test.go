@@ -33,9 +33,9 @@ func TestDeletionSaysWhatWillHappen(t *testing.T) {
 			becomes(m, "", conditions.False(conditions.Ready, conditions.InstanceContested, ""))
 		}, "neither that instance nor its Node", "terminated"},
 		"already gone": {func(m *machinev1.Machine) {
-			m.Annotations[launchrecord.Annotation] = launchrecord.Intent{
+			m.Annotations[launchrecord.Annotation] = launchrecord.Record{
 				Version: 1, Machine: launchrecord.Identity{Namespace: namespace, Name: m.Name, UID: m.UID},
-				Stage: launchrecord.Lost, Instance: launchrecord.Held{ID: "i-a", End: launchrecord.Terminated},
+				Stage: launchrecord.Lost, Instance: launchrecord.OwnedInstance{ID: "i-a", End: launchrecord.Terminated},
 			}.Encode()
 		}, "already gone", "evicted"},
 	} {

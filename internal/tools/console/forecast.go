@@ -27,7 +27,7 @@ func (c *Console) forecast(ctx context.Context, scaled *machinev1.MachineSet) fo
 	}
 	f := forecast{members: in.Members, step: machinesetrules.Decide(in).Step,
 		uncertain: !c.cluster.nodes.source().readable()}
-	if machinesetrules.WeighsPods(scaled, in.Members, f.step) {
+	if machinesetrules.NeedsWorkloads(scaled, in.Members, f.step) {
 		busy, err := kube.NodesWithWorkloads(ctx, c.Client, in.Members)
 		in.Members = machinesetrules.WithWorkloads(in.Members, busy)
 		f.step, f.uncertain = machinesetrules.Decide(in).Step, err != nil

@@ -78,7 +78,7 @@ func kindOf(o yamlfile.Object) string {
 	if group == v1alpha1.GroupVersion.Group || policyInWrongGroup {
 		return policyKind
 	}
-	return o.Meant()
+	return o.IntendedKind()
 }
 
 type linter struct {

@@ -70,9 +70,9 @@ func summarisePolicy(p *v1alpha1.MachineSetPolicy, condition string) Summary {
 	return s.finish(p.Namespace, p.Name, "")
 }
 
-// Current reports whether a policy's status describes the present specs of the policy and its set. Until it
+// StatusIsCurrent reports whether a policy's status describes the present specs of the policy and its set. Until it
 // does, a status of "complete" is about the previous template.
-func Current(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) bool {
+func StatusIsCurrent(s *machinev1.MachineSet, p *v1alpha1.MachineSetPolicy) bool {
 	return len(p.Status.Conditions) > 0 && p.Status.ObservedGeneration == p.Generation &&
 		p.Status.ObservedSetGeneration == s.Generation
 }
@@ -86,7 +86,8 @@ func (r *Reporter) RolloutProgress(
 	status := policy.Status
 	p.Rollout, p.Want, p.Ready = true, int(status.Desired), int(status.UpdatedAvailable)
 	p.Outdated, p.Leaving = int(status.Outdated), int(status.Outdated+status.Deleting)
-	p.Done = Current(s, policy) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.UpToDate) && p.Ready >= p.Want
+	p.Done = StatusIsCurrent(s, policy) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.UpToDate) &&
+		p.Ready >= p.Want
 	if summary := Rollout(policy); summary.Level == Paused {
 		summary.Cause = summary.Reason
 		p.add("MachineSet "+s.Name, summary)

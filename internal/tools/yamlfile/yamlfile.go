@@ -47,7 +47,7 @@ func (o Object) Decode(into any) error {
 	if err := o.CheckSize(); err != nil {
 		return err
 	}
-	intended := schema.GroupKind{Group: machinev1.GroupName, Kind: o.Meant()}
+	intended := schema.GroupKind{Group: machinev1.GroupName, Kind: o.IntendedKind()}
 	if intended.Kind != "" && o.GroupKind() != intended {
 		return fail(o.LineOf("kind"), fmt.Sprintf("there is no kind %q in %q; did you mean %s in %s?",
 			o.Kind, o.APIVersion, intended.Kind, machinev1.GroupVersion))

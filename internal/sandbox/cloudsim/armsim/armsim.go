@@ -45,16 +45,16 @@ type simulator struct {
 	// mu makes each mutating call atomic.
 	mu sync.Mutex
 	// listed and statuses cache the two forms that a VM has in a list.
-	listed, statuses cloudsim.Renderings[json.RawMessage]
+	listed, statuses cloudsim.EncodingCache[json.RawMessage]
 	// nics is the cache of listedNIC.
 	nics sync.Map
 }
 
 // New returns the Azure simulator with the default Options.
-func New(model *cloudsim.Model) cloudsim.Front { return NewWith(model, Options{}) }
+func New(model *cloudsim.Model) cloudsim.Simulator { return NewWith(model, Options{}) }
 
 // NewWith returns the Azure simulator with the given Options.
-func NewWith(model *cloudsim.Model, options Options) cloudsim.Front {
+func NewWith(model *cloudsim.Model, options Options) cloudsim.Simulator {
 	options.PageSize = cmp.Or(options.PageSize, 100)
 	options.NICReservation = cmp.Or(options.NICReservation, time.Second)
 	return &simulator{model: model, options: options}

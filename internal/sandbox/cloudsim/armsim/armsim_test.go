@@ -28,7 +28,7 @@ var (
 type wire struct {
 	t         *testing.T
 	model     *cloudsim.Model
-	simulator cloudsim.Front
+	simulator cloudsim.Simulator
 	now       time.Time
 }
 

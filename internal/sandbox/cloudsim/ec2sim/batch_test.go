@@ -37,8 +37,8 @@ func TestInstancesHaveQuotasOfTheirOwn(t *testing.T) {
 	wantCode(t, w.terminate(ids[:21]...), "RequestLimitExceeded")
 	wantCode(t, w.terminate(ids[:20]...), "")
 
-	got := w.model.Tallies(func(cloudsim.Account) bool { return true })["RunInstances"]
-	if want := (cloudsim.Tally{Calls: 3, Mutating: 3, Throttled: 1}); got != want {
+	got := w.model.CallCounts(func(cloudsim.Account) bool { return true })["RunInstances"]
+	if want := (cloudsim.CallCount{Calls: 3, Mutating: 3, Throttled: 1}); got != want {
 		t.Errorf("the tally is %+v, want %+v", got, want)
 	}
 }

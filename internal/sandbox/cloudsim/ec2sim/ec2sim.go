@@ -30,11 +30,11 @@ type simulator struct {
 	// writes makes each mutating action atomic, so that two requests with one client token cannot both
 	// launch.
 	writes   sync.Mutex
-	xmlCache cloudsim.Renderings[encodedInstance]
+	xmlCache cloudsim.EncodingCache[encodedInstance]
 }
 
 // New returns the AWS simulator of a model.
-func New(model *cloudsim.Model) cloudsim.Front { return &simulator{model: model} }
+func New(model *cloudsim.Model) cloudsim.Simulator { return &simulator{model: model} }
 
 func (*simulator) Cloud() cloudsim.Cloud { return cloudsim.AWS }
 

@@ -28,7 +28,7 @@ const step = 10 * time.Second
 type world struct {
 	t         *testing.T
 	model     *cloudsim.Model
-	simulator cloudsim.Front
+	simulator cloudsim.Simulator
 	server    *httptest.Server
 	client    *ec2.Client
 	elapsed   atomic.Int64

@@ -18,7 +18,7 @@ type region struct {
 	name    string
 	// emptyReads hides every instance from this request.
 	emptyReads bool
-	xmlCache   *cloudsim.Renderings[encodedInstance]
+	xmlCache   *cloudsim.EncodingCache[encodedInstance]
 }
 
 // namedMissing reports whether a name asks the simulator to treat its resource as absent.

@@ -17,7 +17,7 @@ func BenchmarkListAFleet(b *testing.B) {
 		}
 	}
 	r := region{model: model, account: awsAccount(cloudsim.DefaultAccount), name: "us-east-1",
-		xmlCache: &cloudsim.Renderings[encodedInstance]{}}
+		xmlCache: &cloudsim.EncodingCache[encodedInstance]{}}
 	for b.Loop() {
 		in := describeInput{search: search{MaxResults: new(1000),
 			Filter: filters{{"tag:kubernetes.io/cluster/c", []string{"owned"}}}}}

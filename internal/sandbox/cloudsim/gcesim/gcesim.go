@@ -41,7 +41,7 @@ type simulator struct {
 	model *cloudsim.Model
 	// writing serialises the calls that read the model and then change it.
 	writing sync.Mutex
-	listed  cloudsim.Renderings[*computepb.Instance]
+	listed  cloudsim.EncodingCache[*computepb.Instance]
 }
 
 // A route is one method of the API.
@@ -70,7 +70,7 @@ type scope struct {
 }
 
 // New returns the Compute Engine simulator of a model.
-func New(model *cloudsim.Model) cloudsim.Front {
+func New(model *cloudsim.Model) cloudsim.Simulator {
 	sim := &simulator{ServeMux: http.NewServeMux(), model: model}
 	for _, r := range sim.routes() {
 		sim.HandleFunc(r.method+" /compute/v1/projects/{project}/"+r.path, sim.serve(r))

@@ -38,7 +38,7 @@ type client struct {
 	t         *testing.T
 	now       time.Time
 	model     *cloudsim.Model
-	simulator cloudsim.Front
+	simulator cloudsim.Simulator
 	token     string
 }
 

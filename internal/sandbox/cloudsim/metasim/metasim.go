@@ -103,11 +103,11 @@ func (s *service) terminationTime(w http.ResponseWriter, r *http.Request) {
 
 func (s *service) rebalance(w http.ResponseWriter, r *http.Request) {
 	i, _ := s.model.Instance(s.id)
-	if i.Warned.IsZero() {
+	if i.RebalanceRecommendedAt.IsZero() {
 		http.NotFound(w, r)
 		return
 	}
-	_ = json.NewEncoder(w).Encode(map[string]string{"noticeTime": i.Warned.UTC().Format(time.RFC3339)})
+	_ = json.NewEncoder(w).Encode(map[string]string{"noticeTime": i.RebalanceRecommendedAt.UTC().Format(time.RFC3339)})
 }
 
 type event struct {

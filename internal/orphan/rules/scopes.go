@@ -19,23 +19,23 @@ type Object interface {
 	runtime.Object
 }
 
-// A Site is a place to look for orphans: the instances in one account that carry one cluster's tag.
-type Site struct {
+// A Scope is a place to look for orphans: the instances in one account that carry one cluster's tag.
+type Scope struct {
 	inventory.Key
 	// NamedBy is the first MachineSet that names this account and cluster, or else the first such Machine.
 	NamedBy Object
 }
 
-// Sites returns each account and cluster that a Machine or a MachineSet names.
-func Sites(
+// Scopes returns each account and cluster that a Machine or a MachineSet names.
+func Scopes(
 	machines []*machinev1.Machine, sets []*machinev1.MachineSet, providers cloud.Providers, platform cloud.Platform,
-) []Site {
-	var sites []Site
+) []Scope {
+	var sites []Scope
 	add := func(m *machinev1.Machine, namedBy Object) {
-		key := machinerules.Read(m, providers, platform).Home()
-		known := slices.ContainsFunc(sites, func(s Site) bool { return s.Key == key })
+		key := machinerules.Parse(m, providers, platform).InventoryKey()
+		known := slices.ContainsFunc(sites, func(s Scope) bool { return s.Key == key })
 		if !known && key.Account.Provider != "" && key.Cluster != "" {
-			sites = append(sites, Site{Key: key, NamedBy: namedBy})
+			sites = append(sites, Scope{Key: key, NamedBy: namedBy})
 		}
 	}
 	for _, set := range inOrder(sets) {

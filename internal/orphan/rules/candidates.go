@@ -10,9 +10,9 @@ import (
 // minRounds keeps two reads with a long outage between them from being enough to report an orphan.
 const minRounds = 3
 
-// A Suspect is an instance that may be an orphan: no Machine has referred to it in any round since
+// A Candidate is an instance that may be an orphan: no Machine has referred to it in any round since
 // the time Since. A round is a complete read of the cloud, followed by a read of the Machines.
-type Suspect struct {
+type Candidate struct {
 	cloud.Instance
 	Since time.Time
 
@@ -20,16 +20,16 @@ type Suspect struct {
 	rounds int
 }
 
-// Suspects are the possible orphans of one account and cluster.
-type Suspects []Suspect
+// Candidates are the possible orphans of one account and cluster.
+type Candidates []Candidate
 
 // After returns the possible orphans after a round in which no Machine referred to these instances.
-func (s Suspects) After(unreferenced []cloud.Instance, now time.Time) Suspects {
-	earlier := make(map[string]Suspect, len(s))
+func (s Candidates) After(unreferenced []cloud.Instance, now time.Time) Candidates {
+	earlier := make(map[string]Candidate, len(s))
 	for _, candidate := range s {
 		earlier[candidate.ID] = candidate
 	}
-	var next Suspects
+	var next Candidates
 	for _, i := range unreferenced {
 		candidate, known := earlier[i.ID]
 		if !known {
@@ -45,8 +45,8 @@ func (s Suspects) After(unreferenced []cloud.Instance, now time.Time) Suspects {
 
 // Orphans returns the instances that several rounds have found, with the first and the last
 // round at least grace apart. Time that passes without a round counts for nothing.
-func (s Suspects) Orphans(grace time.Duration) Suspects {
-	return slices.DeleteFunc(slices.Clone(s), func(candidate Suspect) bool {
+func (s Candidates) Orphans(grace time.Duration) Candidates {
+	return slices.DeleteFunc(slices.Clone(s), func(candidate Candidate) bool {
 		return candidate.rounds < minRounds || candidate.latest.Sub(candidate.Since) < grace
 	})
 }
