@@ -86,17 +86,15 @@ func TestTheArchitecturePageMapsEveryFolder(t *testing.T) {
 	}
 }
 
-func TestEveryControllerHasRulesAndWatches(t *testing.T) {
+func TestEveryControllerHasRulesBesideIt(t *testing.T) {
 	internal := os.DirFS(filepath.Join(testenv.Root(t), "internal"))
 	dirs, err := fs.Glob(internal, "*/controller")
 	if err != nil || len(dirs) == 0 {
 		t.Fatalf("found no controller: %v", err)
 	}
 	for _, dir := range dirs {
-		for _, part := range []string{path.Join(path.Dir(dir), "rules"), path.Join(dir, "watches.go")} {
-			if _, err := fs.Stat(internal, part); err != nil {
-				t.Error(err)
-			}
+		if _, err := fs.Stat(internal, path.Join(path.Dir(dir), "rules")); err != nil {
+			t.Error(err)
 		}
 	}
 }

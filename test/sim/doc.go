@@ -5,11 +5,12 @@
 // A run is a pure function of its script, a list of things that users and faults
 // do. Scripts come from a seed (generate.go), from the search of one Machine's
 // schedules (search.go), or from a story in a test. A failing script is shrunk and
-// replayed with a trace. See docs/contributing/simulation.md.
+// replayed with a trace. The files in testdata are the easiest way in.
+// See docs/contributing/simulation.md.
 //
 // A feature joins by adding to four lists:
 //
-//	controllers  wiring.go      its reconciler, caches and watches
+//	controllers  wiring.go      its reconciler and caches; it declares its own watches
 //	invariants   invariant.go   what must always hold, and what must hold at rest
 //	userMoves    generate.go    what its users do
 //	faultMoves   generate.go    what goes wrong for it

@@ -32,7 +32,7 @@ func launchFor(r cloud.Request) (launch, error) {
 	case err != nil:
 		return l, err
 	case r.Token == "" || json.Unmarshal(r.Choices, &l.choices) != nil || l.choices.Subnet == "":
-		return l, cloud.Errorf(cloud.Blocked, "the launch intent has no token or no readable choices")
+		return l, cloud.Errorf(cloud.Blocked, "the launch record has no token or no readable choices")
 	case len(r.UserData) > maxUserData:
 		// The error is not Invalid, because the Secret can be fixed without touching the Machine.
 		return l, sdkutil.BlockedField("userDataSecret", "the user data has %d bytes, and EC2 allows %d",

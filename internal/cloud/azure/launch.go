@@ -30,7 +30,7 @@ func (a *account) Launch(ctx context.Context, r cloud.Request) (cloud.Instance, 
 	}
 	l := &launch{config: c, account: a, token: r.Token, userData: r.UserData}
 	if json.Unmarshal(r.Choices, &l.choices) != nil || l.Group == "" || l.Region == "" {
-		return cloud.Instance{}, blocked("the launch intent's choices cannot be read")
+		return cloud.Instance{}, blocked("the launch record's choices cannot be read")
 	}
 	if len(r.UserData) > maxUserData {
 		return cloud.Instance{}, blocked("the user data has %d bytes, and Azure takes at most %d", len(r.UserData),

@@ -58,7 +58,7 @@ func (r *Reconciler) cordon(
 	case err != nil:
 		return "", false, fmt.Errorf("read the Node: %w", err)
 	case node.UID != cached.UID:
-		return "", false, errors.New("the Node was replaced by a namesake")
+		return "", false, errors.New("the Node was replaced by another of the same name")
 	case node.Spec.Unschedulable:
 		return "", false, nil
 	}

@@ -82,7 +82,7 @@ func (p *policyPass) nextMove(m *member) (next *move, recheck time.Duration) {
 		// Only a shortage causes a fallback. But a Machine whose fallback fails may return to the
 		// template's own offering.
 		if hasCapacity && m.assigned.IsFallback() && !best.variant.IsFallback() {
-			return &move{best, "its stand-in was refused: " + m.refusal.Message}, 0
+			return &move{best, "its fallback was refused: " + m.refusal.Message}, 0
 		}
 	case hasCapacity:
 		if ends, onTrial := p.trialLaunch(best.offering); onTrial {

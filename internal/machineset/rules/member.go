@@ -16,7 +16,7 @@ type Member struct {
 	Machine *machinev1.Machine
 	Node    *corev1.Node
 	// RunsWorkloads is true if a workload's pod runs on the Node. WithWorkloads fills it in,
-	// and only when WeighsPods asks for that.
+	// and only when NeedsWorkloads asks for that.
 	RunsWorkloads bool
 }
 

@@ -58,7 +58,7 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 	f.DurationVar(&c.SettlePeriod, "settle-period", c.SettlePeriod,
 		"longest that a cloud request may take to land and become readable")
 	f.DurationVar(&c.SendWindow, "send-window", c.SendWindow,
-		"time allowed for sending a launch after its intent is stored")
+		"time allowed for sending a launch after its launch record is stored")
 	f.DurationVar(&c.AbsenceHold, "absence-hold", c.AbsenceHold,
 		"how long an instance whose kubelet is silent must be missing to count as gone")
 	f.DurationVar(&c.BlindHold, "blind-hold", c.BlindHold,

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A Call is one authenticated request to a front.
+// A Call is one authenticated request to a simulator.
 type Call struct {
 	Account Account `json:"account"`
 	// Action is the API's own name for it: "RunInstances".
@@ -21,7 +21,7 @@ type Call struct {
 	// Buckets are the request quotas that it draws on.
 	Buckets []Bucket `json:"-"`
 
-	// At and Fault are filled in for the ledger.
+	// At and Fault are filled in for the call log.
 	At    time.Time `json:"at"`
 	Fault FaultKind `json:"fault,omitempty"`
 }
@@ -103,7 +103,7 @@ func (m *Model) LiftQuotas(lifted bool) {
 }
 
 // Serve admits a call that came over HTTP, and plays the faults that look the
-// same on every cloud: latency and lost replies. The front's handle answers the
+// same on every cloud: latency and lost replies. The simulator's handle answers the
 // rest in its own words; it is given "", Outage, Revoked, Throttle or EmptyReads.
 func (m *Model) Serve(w http.ResponseWriter, r *http.Request, c Call, handle func(http.ResponseWriter, FaultKind)) {
 	m.mu.Lock()

@@ -148,16 +148,16 @@ func (m *Model) Launch(i Instance) (Instance, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.Now()
-	subject := faultTarget{account: i.Account, instance: &i}
-	if m.trigger(NoCapacity, subject, now) != nil {
+	target := faultTarget{account: i.Account, instance: &i}
+	if m.trigger(NoCapacity, target, now) != nil {
 		return Instance{}, ErrNoCapacity
 	}
-	if m.trigger(NoQuota, subject, now) != nil {
+	if m.trigger(NoQuota, target, now) != nil {
 		return Instance{}, ErrQuota
 	}
 	i.Timeline = nil
 	switch {
-	case m.trigger(LateFailure, subject, now) == nil:
+	case m.trigger(LateFailure, target, now) == nil:
 		m.schedule(&i, ByAPI, Pending, Running, m.config.Boot)
 	case i.Account.Cloud == Azure:
 		m.schedule(&i, ByLateFault, Pending, Failed, m.config.Boot)

@@ -1,4 +1,6 @@
-package controller
+// Package converters_test runs the Cluster API controller with the converters of two clouds. It is not beside
+// the controller, because it links the AWS SDK, which the race detector would have to build again.
+package converters_test
 
 import (
 	"context"
@@ -23,6 +25,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/aws"
+	clusterapicontroller "github.com/muster/muster/internal/clusterapi/controller"
 	"github.com/muster/muster/internal/clusterapi/convert"
 	"github.com/muster/muster/internal/clusterapi/rules"
 	"github.com/muster/muster/internal/mapi"
@@ -150,7 +153,7 @@ func (c *twoClouds) failOtherCloud(err error) {
 // settle runs passes over both pairs until none writes, and returns the last passes' errors.
 func (c *twoClouds) settle() error {
 	first := cloud.Providers{aws.New(func(string) string { return "" })}.Converters()[0]
-	r := &Reconciler{
+	r := &clusterapicontroller.Reconciler{
 		Cache: c, Fresh: c, API: c, Now: func() time.Time { return time.Unix(1e9, 0) },
 		Config: rules.Config{Enabled: true, MachineNamespace: "machines", Namespace: "twins"},
 		// The other cloud comes first, so that its kinds are read before AWS's.
