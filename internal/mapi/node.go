@@ -65,7 +65,6 @@ func (index NodeIndex) NodeOf(m *machinev1.Machine) *corev1.Node {
 	return index.OfInstance(ProviderID(m))
 }
 
-
 // OfInstance returns the newest Node with the providerID, or nil.
 func (index NodeIndex) OfInstance(providerID string) *corev1.Node {
 	return index.byProviderID[ProviderIDKey(providerID)]

@@ -53,7 +53,7 @@ var rules = []rule{{
 	name: "decisions are pure",
 	from: ours("internal/*/rules", "internal/mapi", "internal/machine/launchrecord", "internal/machineset/template",
 		"internal/clusterapi/convert", "internal/clusterapi/guard", "internal/clusterapi/handover",
-"internal/tools/report"),
+		"internal/tools/report"),
 	forbid: slices.Concat(kubernetesClients, cloudSDKs, controllers),
 	reason: "a decision takes observations and returns a plan, so that a simulation can drive the code that ships",
 }, {
