@@ -120,12 +120,11 @@ type Backoff func(status Status, failures int) time.Duration
 func (f *Feed[T]) Follow(ctx context.Context, backoff Backoff, changed func()) {
 	failures := 0
 	for mustList := !f.loaded; ; {
-		began := time.Now()
-		status, err := f.listAndWatch(ctx, mustList, changed)
+		lasted, status, err := f.listAndWatch(ctx, mustList, changed)
 		if ctx.Err() != nil {
 			return
 		}
-		mustList = err != nil || time.Since(began) < shortestTimeout
+		mustList = err != nil || lasted < shortestTimeout
 		if err == nil || apierrors.IsResourceExpired(err) {
 			failures = 0
 		} else {
@@ -141,35 +140,44 @@ func (f *Feed[T]) Follow(ctx context.Context, backoff Backoff, changed func()) {
 	}
 }
 
-// listAndWatch returns when the watch ends. With an error, it returns the status that the error stands for.
-func (f *Feed[T]) listAndWatch(ctx context.Context, mustList bool, changed func()) (Status, error) {
+// listAndWatch returns when the watch ends, and says how long it was open. With an error, it returns the status
+// that the error stands for.
+func (f *Feed[T]) listAndWatch(ctx context.Context, mustList bool, changed func()) (time.Duration, Status, error) {
 	if mustList {
 		if err := f.Load(ctx); err != nil {
-			return StatusOfListError(err), err
+			return 0, StatusOfListError(err), err
 		}
 	}
 	options := f.Scope
 	options.Raw = &metav1.ListOptions{ResourceVersion: f.resourceVersion}
 	watcher, err := f.Client.Watch(ctx, f.NewList(), &options)
 	if apierrors.IsForbidden(err) {
-		return Polled, err
+		return 0, Polled, err
 	}
 	if err != nil {
-		return Failing, err
+		return 0, Failing, err
 	}
 	defer watcher.Stop()
+	// The call's own time does not count. When connections drop, client-go retries for ten seconds, and then
+	// returns no error but a watch that has ended.
+	opened := time.Now()
 	f.setState(Live, nil)
 	changed()
+	err = f.applyEvents(ctx, watcher, changed)
+	return time.Since(opened), Failing, err
+}
+
+func (f *Feed[T]) applyEvents(ctx context.Context, watcher apiwatch.Interface, changed func()) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return Live, nil
+			return nil
 		case event, open := <-watcher.ResultChan():
 			if !open {
-				return Live, nil
+				return nil
 			}
 			if event.Type == apiwatch.Error {
-				return Failing, apierrors.FromObject(event.Object)
+				return apierrors.FromObject(event.Object)
 			}
 			f.apply(event)
 			changed()

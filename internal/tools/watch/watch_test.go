@@ -36,11 +36,13 @@ type server struct {
 	mu                sync.Mutex
 	names             []string
 	listErr, watchErr error
-	watcher           *apiwatch.RaceFreeFakeWatcher
-	lists             int
-	watchedFrom       []string
-	failures          []int
-	changes           int
+	// dropsConnections makes Watch do what client-go does then: it retries, and returns a watch that has ended.
+	dropsConnections bool
+	watcher          *apiwatch.RaceFreeFakeWatcher
+	lists            int
+	watchedFrom      []string
+	failures         []int
+	changes          int
 }
 
 func newServer(t *testing.T, names ...string) *server {
@@ -66,9 +68,17 @@ func (s *server) List(_ context.Context, list client.ObjectList, _ ...client.Lis
 }
 
 func (s *server) Watch(
-	_ context.Context, _ client.ObjectList, options ...client.ListOption,
+	ctx context.Context, _ client.ObjectList, options ...client.ListOption,
 ) (apiwatch.Interface, error) {
 	s.mu.Lock()
+	if s.dropsConnections {
+		s.mu.Unlock()
+		select {
+		case <-ctx.Done():
+		case <-time.After(2 * shortestTimeout):
+		}
+		return apiwatch.NewEmptyWatch(), nil
+	}
 	defer s.mu.Unlock()
 	s.watchedFrom = append(s.watchedFrom, new(client.ListOptions).ApplyOptions(options).Raw.ResourceVersion)
 	s.watcher = apiwatch.NewRaceFreeFake()
@@ -163,6 +173,19 @@ func TestAWatchThatTimesOutIsResumedWithoutAList(t *testing.T) {
 		if s.lists != 1 || !slices.Equal(s.watchedFrom, []string{"list-1", "7"}) {
 			t.Errorf("%d lists, and watches from %q", s.lists, s.watchedFrom)
 		}
+	})
+}
+
+func TestAnOutageBehindALoadBalancerIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(t, "a")
+		s.follow()
+		s.then(time.Minute, func() {})
+		s.then(time.Minute, func() {
+			s.dropsConnections, s.listErr = true, errAway
+			s.watcher.Stop()
+		})
+		s.require(Failing, errAway, "a")
 	})
 }
 
