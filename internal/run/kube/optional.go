@@ -44,7 +44,9 @@ type optionalKind struct {
 	// probed is closed when the first attempt has set informer or err.
 	probed chan struct{}
 
-	mu          sync.Mutex
+	mu sync.Mutex
+	// resource is the client that the latest informer was given.
+	resource    dynamic.ResourceInterface
 	informer    toolscache.SharedIndexInformer
 	err         error
 	subscribers []Subscriber
@@ -94,6 +96,18 @@ func (k *optionalKind) cacheNow() (toolscache.Indexer, error) {
 	return k.informer.GetIndexer(), nil
 }
 
+// fresh returns a client that reads the kind from the API server, or why the kind cannot be read. The error is
+// worded as the cache's is, so a plan from the cache and a plan from the API server agree.
+func (k *optionalKind) fresh(ctx context.Context) (dynamic.ResourceInterface, error) {
+	k.mu.Lock()
+	resource, readable := k.resource, k.informer != nil
+	k.mu.Unlock()
+	if readable {
+		return resource, nil
+	}
+	return k.probe(ctx)
+}
+
 // watchWhileReadable keeps the cache until the CRD, or the permission to list it, goes.
 func (k *optionalKind) watchWhileReadable(ctx context.Context) {
 	watching, stop := context.WithCancelCause(ctx)
@@ -119,6 +133,9 @@ func (k *optionalKind) newInformer(
 	if err != nil {
 		return nil, err
 	}
+	k.mu.Lock()
+	k.resource = resource
+	k.mu.Unlock()
 	source := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 			return resource.List(ctx, o)

@@ -5,7 +5,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,14 +30,13 @@ var (
 type Twins struct {
 	*Cluster
 	namespace string
-	mapper    meta.RESTMapper
 	kinds     map[schema.GroupVersionKind]*optionalKind
 	userData  recent[types.NamespacedName, *corev1.Secret]
 }
 
 // NewTwins serves Cluster API's own kinds and those of the converters. It makes no request.
-func NewTwins(c *Cluster, mapper meta.RESTMapper, namespace string, converters []cloud.Converter) *Twins {
-	t := &Twins{Cluster: c, namespace: namespace, mapper: mapper, kinds: map[schema.GroupVersionKind]*optionalKind{}}
+func NewTwins(c *Cluster, namespace string, converters []cloud.Converter) *Twins {
+	t := &Twins{Cluster: c, namespace: namespace, kinds: map[schema.GroupVersionKind]*optionalKind{}}
 	t.add(twinKind, twinSetKind, clusterKind)
 	for _, converter := range converters {
 		kinds := converter.InfraKinds()
@@ -87,15 +85,11 @@ func (t *Twins) cache(ctx context.Context, kind schema.GroupVersionKind) (toolsc
 }
 
 // resource returns a client that reads a kind from the API server.
-func (t *Twins) resource(kind schema.GroupVersionKind) (dynamic.ResourceInterface, error) {
-	mapping, err := t.mapper.RESTMapping(kind.GroupKind(), kind.Version)
-	if meta.IsNoMatchError(err) {
-		return nil, notInstalled(kind)
+func (t *Twins) resource(ctx context.Context, kind schema.GroupVersionKind) (dynamic.ResourceInterface, error) {
+	if k := t.kinds[kind]; k != nil {
+		return k.fresh(ctx)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return t.dynamic.Resource(mapping.Resource).Namespace(t.namespace), nil
+	return nil, notInstalled(kind)
 }
 
 func decodeTwin(kind schema.GroupVersionKind, from *unstructured.Unstructured) (obj client.Object, _ error) {

@@ -91,7 +91,7 @@ func getTwin[P client.Object](
 		}
 		return none, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, name)
 	}
-	resource, err := r.Of.resource(kind)
+	resource, err := r.Of.resource(ctx, kind)
 	if err != nil {
 		return none, err
 	}
@@ -118,7 +118,7 @@ func listTwins[P client.Object](
 		}
 		return all, nil
 	}
-	resource, err := r.Of.resource(kind)
+	resource, err := r.Of.resource(ctx, kind)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (p *process) addMirrors() error {
 	if err := o.validate(); err != nil {
 		return err
 	}
-	twins := kube.NewTwins(p.cluster, p.manager.GetRESTMapper(), o.Namespace, p.Providers.Converters())
+	twins := kube.NewTwins(p.cluster, o.Namespace, p.Providers.Converters())
 	maps.Copy(p.feeds, twins.Feeds())
 	r := &clusterapicontroller.Reconciler{
 		Cache: kube.TwinReader{Of: twins}, Fresh: kube.TwinReader{Of: twins, Fresh: true}, API: twins,
