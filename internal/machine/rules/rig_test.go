@@ -27,6 +27,7 @@ type provider struct {
 func (provider) Traits() cloud.Traits {
 	return cloud.Traits{
 		Name: "aws", SpecKind: "AWSMachineProviderConfig", Replayable: true,
+		Fields: cloud.SpecFields{InstanceType: "instanceType"},
 		Status: cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreation"},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,6 +45,8 @@ type stage struct {
 	mu         sync.Mutex
 	transcript bytes.Buffer
 	watches    []watch.Interface
+	// listed has each type that has been listed since breakWith ended the watches.
+	listed map[reflect.Type]bool
 	// refuse may fail a request of the command's.
 	refuse func(verb string, object runtime.Object) error
 }
@@ -50,7 +54,7 @@ type stage struct {
 func onStage(t *testing.T, play func(*stage)) {
 	useKubeconfig(t, "http://127.0.0.1:1")
 	t.Cleanup(func() { newClient = client.NewWithWatch })
-	s := &stage{program: "muster"}
+	s := &stage{program: "muster", listed: map[reflect.Type]bool{}}
 	synctest.Test(t, func(t *testing.T) {
 		s.t = t
 		s.WithWatch = fake.NewClientBuilder().WithScheme(kube.Scheme()).
@@ -109,6 +113,9 @@ func (s *stage) commandClient() client.WithWatch {
 			if err := refusal("list", list); err != nil {
 				return err
 			}
+			s.mu.Lock()
+			s.listed[reflect.TypeOf(list)] = true
+			s.mu.Unlock()
 			return c.List(ctx, list, opts...)
 		},
 		Watch: func(ctx context.Context, c client.WithWatch, list client.ObjectList,
@@ -116,9 +123,13 @@ func (s *stage) commandClient() client.WithWatch {
 			if err := refusal("watch", list); err != nil {
 				return nil, err
 			}
-			w, err := c.Watch(ctx, list, opts...)
 			s.mu.Lock()
 			defer s.mu.Unlock()
+			if !s.listed[reflect.TypeOf(list)] {
+				// The fake keeps no history to resume a watch from, so it answers as a server without one does.
+				return nil, apierrors.NewResourceExpired("too old resource version")
+			}
+			w, err := c.Watch(ctx, list, opts...)
 			s.watches = append(s.watches, w)
 			return w, err
 		},
@@ -138,6 +149,7 @@ func (s *stage) breakWith(refuse func(verb string, object runtime.Object) error)
 		w.Stop()
 	}
 	s.watches, s.refuse = nil, refuse
+	clear(s.listed)
 }
 
 type stageWriter struct {
