@@ -3,6 +3,8 @@ package cloud
 import (
 	"encoding/json"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Providers are the clouds that one controller serves.
@@ -79,4 +81,17 @@ func (ps Providers) KindOf(providerSpec json.RawMessage) string {
 		}
 	}
 	return head.Kind
+}
+
+// VolumeHandle returns the cloud's name for a volume that attaches to Nodes, or "".
+func (ps Providers) VolumeHandle(source corev1.PersistentVolumeSource) string {
+	if source.CSI != nil {
+		return source.CSI.VolumeHandle
+	}
+	for _, p := range ps {
+		if handle := p.Traits().InTreeVolume(source); handle != "" {
+			return handle
+		}
+	}
+	return ""
 }

@@ -11,6 +11,8 @@ type StatusLayout struct {
 	// IDKey and StateKey are JSON keys: "instanceId" and "instanceState".
 	IDKey    string
 	StateKey string
+	// HostKey is the JSON key of the dedicated host, if the cloud's providerStatus has one.
+	HostKey string
 	// Condition is the type of the condition that reports the launch.
 	Condition string
 }
@@ -27,10 +29,7 @@ type dedicatedHost struct {
 	ID string `json:"id"`
 }
 
-const (
-	hostKey       = "dedicatedHost"
-	conditionsKey = "conditions"
-)
+const conditionsKey = "conditions"
 
 // Read decodes a providerStatus. Anyone may edit providerStatus, so a part that does not decode reads
 // as unset, and the next Write repairs it.
@@ -39,7 +38,7 @@ func (l StatusLayout) Read(raw []byte) Status {
 	return Status{
 		ID:         statusField[string](fields, l.IDKey),
 		State:      statusField[string](fields, l.StateKey),
-		Host:       statusField[dedicatedHost](fields, hostKey).ID,
+		Host:       statusField[dedicatedHost](fields, l.HostKey).ID,
 		Conditions: statusField[[]metav1.Condition](fields, conditionsKey),
 	}
 }
@@ -49,7 +48,7 @@ func (l StatusLayout) Write(raw []byte, s Status) []byte {
 	fields := statusFields(raw)
 	setStatusField(fields, l.IDKey, s.ID, s.ID != "")
 	setStatusField(fields, l.StateKey, s.State, s.State != "")
-	setStatusField(fields, hostKey, dedicatedHost{s.Host}, s.Host != "")
+	setStatusField(fields, l.HostKey, dedicatedHost{s.Host}, s.Host != "")
 	setStatusField(fields, conditionsKey, s.Conditions, len(s.Conditions) > 0)
 	out, _ := json.Marshal(fields) // every value came from the JSON encoder or decoder
 	return out

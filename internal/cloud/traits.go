@@ -1,5 +1,7 @@
 package cloud
 
+import corev1 "k8s.io/api/core/v1"
+
 // Traits are the fixed facts about a cloud. Code outside the cloud's package learns them here,
 // and never names a cloud itself.
 type Traits struct {
@@ -27,6 +29,12 @@ type Traits struct {
 	// GlobalIDPrefix is set if the ID in providerStatus identifies an instance in the whole cloud.
 	// Every such ID begins with the prefix, and is the last segment of its providerID.
 	GlobalIDPrefix string
+
+	// FaultDomainAsZone is true if an instance without a zone reports its fault domain, a bare number, as one.
+	FaultDomainAsZone bool
+	// InTreeVolume returns the name by which a Node lists a volume of the type that Kubernetes had for this cloud
+	// before CSI. It returns "" for any other volume.
+	InTreeVolume func(corev1.PersistentVolumeSource) string
 
 	// Lease names the Lease of the original's controller for this cloud, which Muster holds in its place.
 	Lease string

@@ -1,7 +1,10 @@
 package aws
 
 import (
+	"path"
+
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
 )
@@ -26,6 +29,7 @@ func (provider) Traits() cloud.Traits {
 		Status: cloud.StatusLayout{
 			IDKey:     "instanceId",
 			StateKey:  "instanceState",
+			HostKey:   "dedicatedHost",
 			Condition: string(machinev1.MachineCreation),
 		},
 		Fields: cloud.SpecFields{InstanceType: "instanceType", Region: "placement.region",
@@ -33,9 +37,17 @@ func (provider) Traits() cloud.Traits {
 		States:         states,
 		Scheme:         "aws",
 		GlobalIDPrefix: "i-",
+		InTreeVolume:   inTreeVolume,
 		Lease:          "cluster-api-provider-aws-leader",
 		RemovalCommand: removalCommand,
 	}
+}
+
+func inTreeVolume(source corev1.PersistentVolumeSource) string {
+	if source.AWSElasticBlockStore == nil {
+		return ""
+	}
+	return path.Base(source.AWSElasticBlockStore.VolumeID)
 }
 
 func removalCommand(i cloud.Instance) cloud.Command {

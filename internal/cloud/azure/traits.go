@@ -1,9 +1,11 @@
 package azure
 
 import (
+	"path"
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
 )
@@ -23,11 +25,13 @@ func (provider) Traits() cloud.Traits {
 		LiveFields: []string{"credentialsSecret"},
 		Status: cloud.StatusLayout{IDKey: "vmId", StateKey: "vmState",
 			Condition: string(machinev1.MachineCreated)},
-		Fields:         cloud.SpecFields{InstanceType: "vmSize", Region: "location", Zone: "zone"},
-		States:         vmStates,
-		Scheme:         "azure",
-		Lease:          "cluster-api-provider-azure-leader",
-		RemovalCommand: removalCommand,
+		Fields:            cloud.SpecFields{InstanceType: "vmSize", Region: "location", Zone: "zone"},
+		States:            vmStates,
+		Scheme:            "azure",
+		FaultDomainAsZone: true,
+		InTreeVolume:      inTreeVolume,
+		Lease:             "cluster-api-provider-azure-leader",
+		RemovalCommand:    removalCommand,
 	}
 }
 
@@ -42,6 +46,13 @@ var vmStates = map[string]cloud.State{
 	"Unknown": cloud.Indeterminate,
 	// These provisioning states hide the power state, so the VM may be running or stopped.
 	"Updating": "", "Migrating": "", "Succeeded": "",
+}
+
+func inTreeVolume(source corev1.PersistentVolumeSource) string {
+	if source.AzureDisk == nil {
+		return ""
+	}
+	return path.Base(source.AzureDisk.DataDiskURI)
 }
 
 func removalCommand(i cloud.Instance) cloud.Command {

@@ -57,6 +57,8 @@ func (s spec) summary() cloud.Spec {
 			out.Memberships = append(out.Memberships, poolPrefix+pool)
 		}
 	}
+	// The group and its load balancer are those of OpenShift's installer, which gives its Machines this role.
+	// Other control planes do not have them, so this does not ask whether the Machine is control plane.
 	if s.machine.Role == masterRole {
 		out.Memberships = append(out.Memberships, groupPrefix+s.machine.ClusterID+"-master-"+s.zone())
 	}

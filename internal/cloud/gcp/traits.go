@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/muster/muster/internal/cloud"
 )
 
@@ -29,6 +31,7 @@ func (provider) Traits() cloud.Traits {
 		},
 		States:         reportedStates,
 		Scheme:         "gce",
+		InTreeVolume:   inTreeVolume,
 		Lease:          "cluster-api-provider-gcp-leader",
 		RemovalCommand: removalCommand,
 	}
@@ -40,6 +43,13 @@ var reportedStates = func() map[string]cloud.State {
 	all[statusDeleted] = cloud.Terminated
 	return all
 }()
+
+func inTreeVolume(source corev1.PersistentVolumeSource) string {
+	if source.GCEPersistentDisk == nil {
+		return ""
+	}
+	return source.GCEPersistentDisk.PDName
+}
 
 func removalCommand(i cloud.Instance) cloud.Command {
 	_, location, _ := strings.Cut(i.ProviderID, "://")

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/muster/muster/internal/cloud"
 )
 
@@ -71,13 +73,27 @@ func TestNames(t *testing.T) {
 	}
 }
 
+func TestVolumeHandle(t *testing.T) {
+	for want, source := range map[string]corev1.PersistentVolumeSource{
+		"csi-1":  {CSI: &corev1.CSIPersistentVolumeSource{VolumeHandle: "csi-1"}},
+		"vol-1":  {AWSElasticBlockStore: &corev1.AWSElasticBlockStoreVolumeSource{VolumeID: "aws://us-east-1a/vol-1"}},
+		"disk-1": {AzureDisk: &corev1.AzureDiskVolumeSource{DataDiskURI: "/subscriptions/s/disks/disk-1"}},
+		"pd-1":   {GCEPersistentDisk: &corev1.GCEPersistentDiskVolumeSource{PDName: "pd-1"}},
+		"":       {NFS: &corev1.NFSVolumeSource{Path: "/export"}},
+	} {
+		if got := all.VolumeHandle(source); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 // Each provider's own tests check States and Scheme against the instances that it reports.
 func TestEveryTraitIsSet(t *testing.T) {
 	// These traits are zero on purpose.
 	unset := map[string][]string{
-		"aws":   {"Fields.Secret"},
-		"azure": {"Fields.Secret", "Replayable", "GlobalIDPrefix"},
-		"gcp":   {"GlobalIDPrefix"},
+		"aws":   {"Fields.Secret", "FaultDomainAsZone"},
+		"azure": {"Fields.Secret", "Replayable", "Status.HostKey", "GlobalIDPrefix"},
+		"gcp":   {"Status.HostKey", "GlobalIDPrefix", "FaultDomainAsZone"},
 	}
 	for _, p := range all {
 		traits := p.Traits()

@@ -22,7 +22,7 @@ const (
 	// firstDelay is how long the first Machine of a queue waits for others to share its call.
 	firstDelay = 100 * time.Millisecond
 	// spacing is the pause between later batches. With it, a stream of Machines makes a few full calls and does not
-	// queue for the cloud's rate limit. EC2 allows two launch calls a second.
+	// queue for the cloud's rate limit. It suits a limit as low as two launch calls a second.
 	spacing = 600 * time.Millisecond
 )
 

@@ -163,8 +163,11 @@ func (r drainRound) keepVolumes(ctx context.Context, pod *corev1.Pod) error {
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if pv != nil && rules.VolumeHandleOf(pv) != "" {
-			r.report.KeptVolumes = append(r.report.KeptVolumes, rules.VolumeHandleOf(pv))
+		if pv == nil {
+			continue
+		}
+		if handle := r.Providers.VolumeHandle(pv.Spec.PersistentVolumeSource); handle != "" {
+			r.report.KeptVolumes = append(r.report.KeptVolumes, handle)
 		}
 	}
 	return nil

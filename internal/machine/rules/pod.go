@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"path"
 	"slices"
 
 	"github.com/go-logr/logr"
@@ -112,19 +111,4 @@ func PVCNamesOf(pod *corev1.Pod) []string {
 		}
 	}
 	return names
-}
-
-// VolumeHandleOf returns the cloud's name for a volume that attaches to Nodes, or "".
-func VolumeHandleOf(pv *corev1.PersistentVolume) string {
-	switch source := pv.Spec.PersistentVolumeSource; {
-	case source.CSI != nil:
-		return source.CSI.VolumeHandle
-	case source.AWSElasticBlockStore != nil:
-		return path.Base(source.AWSElasticBlockStore.VolumeID)
-	case source.AzureDisk != nil:
-		return path.Base(source.AzureDisk.DataDiskURI)
-	case source.GCEPersistentDisk != nil:
-		return source.GCEPersistentDisk.PDName
-	}
-	return ""
 }

@@ -54,7 +54,7 @@ func (p *policyPass) viewMembers() {
 		launched := machinerules.LaunchedSpec(m.Machine)
 		m.assigned = template.ReadAnnotation[assignment](m.Machine, VariantAnnotation)
 		m.offering = p.offeringOf(launched)
-		m.zone = cmp.Or(m.offering.zone, labelledZone(m.Machine))
+		m.zone = cmp.Or(m.offering.zone, p.labelledZone(m.Machine))
 		m.readLaunchRecord()
 		m.difference = p.differenceOf(m, launched)
 		m.exemption = exemptionOf(m.Member)
@@ -68,12 +68,16 @@ func (p *policyPass) viewMembers() {
 }
 
 // labelledZone returns the zone in a Machine's label, for a providerSpec that names only a subnet.
-// A bare number is no zone: it is Azure's fault domain for a VM without a zone.
-func labelledZone(m *machinev1.Machine) string {
-	if zone := m.Labels[mapi.ZoneLabel]; strings.Trim(zone, "0123456789") != "" {
+// It returns "" if the label may hold a fault domain.
+func (p *policyPass) labelledZone(m *machinev1.Machine) string {
+	zone := m.Labels[mapi.ZoneLabel]
+	if strings.Trim(zone, "0123456789") != "" {
 		return zone
 	}
-	return ""
+	if provider := p.Providers.ForKind(p.template.Kind()); provider == nil || provider.Traits().FaultDomainAsZone {
+		return ""
+	}
+	return zone
 }
 
 // readLaunchRecord fills in launches, refusal and movable.
