@@ -20,7 +20,7 @@ func HasJoined(m *machinev1.Machine, node *corev1.Node) bool {
 	return node != nil || m.Status.NodeRef != nil
 }
 
-// IsNodeOf reports whether a Node, which may be nil, is the Machine's. Names are reused, so a
+// IsNodeOf is the one test of whether a Node, which may be nil, is the Machine's. Names are reused, so a
 // Node that has the referenced name, a new UID and another providerID is not.
 func IsNodeOf(m *machinev1.Machine, node *corev1.Node) bool {
 	if node == nil {
@@ -36,8 +36,8 @@ func IsNodeOf(m *machinev1.Machine, node *corev1.Node) bool {
 	return ref.UID == "" || ref.UID == node.UID || id == ""
 }
 
-// A NodeIndex answers "which is its Node?" for any number of Machines. The Machine controller
-// writes status.nodeRef from what it knows of the instance; everything else asks here.
+// A NodeIndex finds the Nodes of any number of Machines, for code that has a list of Nodes. Code that fetches
+// one Node by NodeName checks it with IsNodeOf, and so finds a new Node only once status.nodeRef names it.
 type NodeIndex struct{ byName, byProviderID map[string]*corev1.Node }
 
 // IndexNodes returns an index of the Nodes.

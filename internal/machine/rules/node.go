@@ -16,7 +16,7 @@ import (
 
 // This file decides which Node is a Machine's. It is the only source of status.nodeRef for a Machine that Muster
 // manages, and it is here because it needs the launch record and the read of the cloud. All other code asks
-// mapi.NodeIndex, which follows that field.
+// mapi.IsNodeOf, which follows that field.
 
 // A nodeMatch is the Machine's Node or, if several Nodes match equally well, those Nodes.
 type nodeMatch struct {

@@ -8,7 +8,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -117,10 +116,7 @@ func (v view) needsServer() bool {
 }
 
 func (v view) involvesControlPlane() bool {
-	if set := v.input.Set; set != nil && rules.MakesControlPlane(set) {
-		return true
-	}
-	return slices.ContainsFunc(v.members, rules.Member.InControlPlane)
+	return v.input.Set != nil && rules.InvolvesControlPlane(v.input.Set, v.members)
 }
 
 // look reads a set from one source, and decides.

@@ -20,7 +20,7 @@ func (p *policyPass) acceptSpec() {
 	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.rebalanceProblems())
 	replaces := p.spec.Rollout != nil || p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance
 	switch {
-	case replaces && MakesControlPlane(p.Set):
+	case replaces && makesControlPlane(p.Set):
 		problems = slices.Insert(problems, 0, "the set makes control-plane Machines, which a policy never replaces")
 		p.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonControlPlane, strings.Join(problems, "; "))
 	case len(problems) > 0:

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -25,8 +26,13 @@ func (c *ControlPlane) add(works bool, n int) {
 	}
 }
 
-// MakesControlPlane reports whether a set's template makes control-plane Machines.
-func MakesControlPlane(set *machinev1.MachineSet) bool {
+// InvolvesControlPlane reports whether a set's template, or any of its members, belongs to the control plane.
+func InvolvesControlPlane(set *machinev1.MachineSet, members []Member) bool {
+	return makesControlPlane(set) || slices.ContainsFunc(members, Member.InControlPlane)
+}
+
+// makesControlPlane reports whether a set's template makes control-plane Machines.
+func makesControlPlane(set *machinev1.MachineSet) bool {
 	return mapi.IsControlPlane(mapi.NewMachine(set), nil)
 }
 

@@ -92,8 +92,8 @@ func ProviderIDOf(m *machinev1.Machine) string {
 	if id := mapi.ProviderID(m); id != "" {
 		return id
 	}
-	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
-	if err != nil || record.Stage != launchrecord.Launched || record.Machine.Name != m.Name {
+	record, own := launchrecord.OwnedBy(m)
+	if !own || record.Stage != launchrecord.Launched {
 		return ""
 	}
 	return record.Instance.ProviderID

@@ -110,9 +110,6 @@ func (m *Metrics) observeLateFailure(old, next *machinev1.Machine) {
 // recordOf returns the Machine's launch record. It returns the zero record if the record is another
 // Machine's, or cannot be read. The Machine's Ready condition reports an unreadable record.
 func recordOf(m *machinev1.Machine) launchrecord.Record {
-	record, err := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
-	if err != nil || record.Machine.Namespace != m.Namespace || record.Machine.Name != m.Name {
-		return launchrecord.Record{}
-	}
+	record, _ := launchrecord.OwnedBy(m)
 	return record
 }

@@ -122,9 +122,6 @@ func (o *scaleOptions) confirmShrinking(cmd *cobra.Command, c client.WithWatch, 
 // inControlPlane reports whether a set's template, or any of its Machines, belongs to the control plane. It
 // does without the Machines and Nodes that the user may not read.
 func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.MachineSet) (bool, error) {
-	if machinesetrules.MakesControlPlane(set) {
-		return true, nil
-	}
 	machines, err := loadOptional(ctx, c, machineResource, set.Namespace)
 	if err != nil {
 		return false, err
@@ -135,8 +132,8 @@ func inControlPlane(ctx context.Context, c client.WithWatch, set *machinev1.Mach
 	}
 	allMachines, _ := machines.current()
 	allNodes, _ := nodes.current()
-	return slices.ContainsFunc(machinesetrules.WithNodes(machinesetrules.Members(set, allMachines), allNodes),
-		machinesetrules.Member.InControlPlane), nil
+	members := machinesetrules.WithNodes(machinesetrules.Members(set, allMachines), allNodes)
+	return machinesetrules.InvolvesControlPlane(set, members), nil
 }
 
 // machinesOf returns the Machines that the set controls or selects, including deleted ones.

@@ -140,9 +140,7 @@ func (c *Console) scaleConsequences(
 	default:
 		list.say("The set has %s already, so none is created or deleted.", countMachines(members))
 	}
-	controlPlane := machinesetrules.MakesControlPlane(set) ||
-		slices.ContainsFunc(f.members, machinesetrules.Member.InControlPlane)
-	if after < before && controlPlane {
+	if after < before && machinesetrules.InvolvesControlPlane(set, f.members) {
 		list.warn("This set is part of the control plane. Make sure that etcd keeps its quorum with %s in it.",
 			countMachines(after))
 	}
