@@ -16,9 +16,9 @@ func (p *pass) notOursToMirror() bool {
 	return *p.stored.current == "" || mirroredByTheOriginal
 }
 
-// checkAvailability records what keeps the object from being mirrored at all, and hides from the
+// hideTwinIfUnavailable records what keeps the object from being mirrored at all, and hides from the
 // rules any twin that Muster must not touch. hasInstance is false for a set.
-func (p *pass) checkAvailability(hasInstance bool) {
+func (p *pass) hideTwinIfUnavailable(hasInstance bool) {
 	twinNamespace := p.object.GetAnnotations()[PairAnnotation]
 	// Muster puts the sync finalizer on an object before it makes or adopts a twin for it.
 	mayHaveTwin := paired(p.object) || hasInstance

@@ -67,7 +67,7 @@ func DecideMachine(in MachinePair) Plan {
 	if p.notOursToMirror() {
 		return p.plan
 	}
-	p.checkAvailability(mapi.ProviderID(in.Machine) != "")
+	p.hideTwinIfUnavailable(mapi.ProviderID(in.Machine) != "")
 	if p.twin != nil && p.infraIsUnrelated() {
 		p.hideTwin(p.source() == authority.ClusterAPI, p.infraInTheWay())
 	}

@@ -22,7 +22,7 @@ const (
 	PausedByMusterAnnotation = "muster.dev/held"
 )
 
-// pausedForHandBack is the value of HeldAnnotation from the pause that begins a hand-over to the
+// pausedForHandBack is the value of PausedByMusterAnnotation from the pause that begins a hand-over to the
 // Machine API until that hand-over finishes. Until then the instance still belongs to the paused object.
 const pausedForHandBack = "borrowed"
 

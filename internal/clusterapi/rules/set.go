@@ -65,7 +65,7 @@ func DecideSet(in SetPair) Plan {
 	if p.notOursToMirror() {
 		return p.plan
 	}
-	p.checkAvailability(false)
+	p.hideTwinIfUnavailable(false)
 	if runRules(p, setRules) && in.Refusal == nil {
 		return p.plan
 	}

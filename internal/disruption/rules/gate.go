@@ -11,6 +11,7 @@ package rules
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -149,8 +150,20 @@ func (g *Gate) Next() *Ledger {
 // Recheck returns how soon one of the gate's answers changes with time alone, or zero.
 func (g *Gate) Recheck() time.Duration { return g.recheck }
 
-// Backoffs returns the ledger's own map of back-offs, which the caller keeps up to date.
-func (g *Gate) Backoffs() map[types.UID]Backoff { return g.ledger.Backoffs }
+// Backoffs returns a copy of the ledger's back-offs, by owner.
+func (g *Gate) Backoffs() map[types.UID]Backoff { return maps.Clone(g.ledger.Backoffs) }
+
+// Backoff returns an owner's back-off, and whether it has one.
+func (g *Gate) Backoff(owner types.UID) (Backoff, bool) {
+	b, found := g.ledger.Backoffs[owner]
+	return b, found
+}
+
+// SetBackoff stores an owner's back-off in the ledger.
+func (g *Gate) SetBackoff(owner types.UID, b Backoff) { g.ledger.Backoffs[owner] = b }
+
+// EndBackoff removes an owner's back-off from the ledger.
+func (g *Gate) EndBackoff(owner types.UID) { delete(g.ledger.Backoffs, owner) }
 
 // AuthorityWait returns a wait if Muster must not delete the Machine of its own accord. A
 // request for a hand-over is enough, whether or not anything will carry the hand-over out.

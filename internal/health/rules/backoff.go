@@ -45,7 +45,7 @@ func (c candidate) failedEarly() bool {
 }
 
 func backingOff(p *pass, c candidate) *Wait {
-	b, found := p.backoffs[c.owner()]
+	b, found := p.gate.Backoff(c.owner())
 	if !found || !c.failedEarly() || !c.isReplacement(b) {
 		return nil
 	}
@@ -59,7 +59,7 @@ func backingOff(p *pass, c candidate) *Wait {
 // extendBackoff counts another round if the candidate is the first of a new round to fail early.
 func (p *pass) extendBackoff(c candidate) {
 	owner := c.owner()
-	b, found := p.backoffs[owner]
+	b, found := p.gate.Backoff(owner)
 	roundCounted := found && !c.isReplacement(b)
 	if !c.failedEarly() || roundCounted {
 		return
@@ -76,16 +76,16 @@ func (p *pass) extendBackoff(c candidate) {
 	if set := p.sets[owner]; set != nil && madeByPolicy && p.hasHealthyReplicas(set) {
 		b.Surge = p.Now.UTC()
 	}
-	p.backoffs[owner] = b
+	p.gate.SetBackoff(owner, b)
 }
 
 // endBackoffs forgets the back-offs that have ended, and asks for a pass when another will.
 func (p *pass) endBackoffs() {
-	for owner, b := range p.backoffs {
+	for owner, b := range p.gate.Backoffs() {
 		switch at, ends := p.backoffEnd(owner, b); {
 		case !ends:
 		case p.reached(at):
-			delete(p.backoffs, owner)
+			p.gate.EndBackoff(owner)
 		default:
 			p.recheckAt(at)
 		}

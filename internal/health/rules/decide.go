@@ -128,8 +128,6 @@ type pass struct {
 	targets []*target
 	sets    map[types.UID]*machinev1.MachineSet
 	gate    *disruptionrules.Gate
-	// backoffs is the map in the gate's ledger, so changes to it are stored.
-	backoffs map[types.UID]disruptionrules.Backoff
 	// brakeWait is the latest wait that the brake has caused, or nil.
 	brakeWait *Wait
 	plan      Plan

@@ -25,7 +25,6 @@ func (p *pass) reviewLedger(machines []disruptionrules.Machine) {
 		p.plan.TakenOver = append(p.plan.TakenOver, &p.checks[n].report)
 	}
 	p.gate.Review(p.Sets)
-	p.backoffs = p.gate.Backoffs()
 	p.endBackoffs()
 }
 

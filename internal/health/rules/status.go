@@ -159,7 +159,7 @@ func remediationHeld(waits []machineWait) machinev1.Condition {
 func (p *pass) reportBackoff(set *machinev1.MachineSet) {
 	next := *set
 	next.Status.Conditions = slices.Clone(set.Status.Conditions)
-	if b, ok := p.backoffs[set.UID]; ok {
+	if b, ok := p.gate.Backoff(set.UID); ok {
 		message := fmt.Sprintf(
 			"new Machines have failed in %d round(s), so the next to fail is kept for %s before it is replaced; "+
 				"an edit to the template ends the wait. Last failure: %s",

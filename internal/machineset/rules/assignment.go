@@ -48,13 +48,14 @@ func (p *policyPass) newPlacer(wanted int) *placer {
 	}
 }
 
-// next returns one more new member, which the caller adds to the staying. A deferred member is
+// placeNext returns one more new member, which the caller adds to p.staying. A deferred member is
 // not created in this pass, but counts in its zone, so that the others still spread evenly.
-func (p *placer) next() (m *member, deferred bool) {
+func (p *placer) placeNext() (m *member, deferred bool) {
 	o, hasCapacity := p.bestOptionAvoiding(p.warnedOfferings)
 	m = p.newMember(o)
 	p.placed[o.offering]++
-	// Only an offering's first new Machine can start a trial, so the answer for its second applies to the rest.
+	// A trial can begin only with an offering's first new Machine. So trialLaunch is asked for the first two, and
+	// the second answer is reused.
 	if p.placed[o.offering] <= 2 {
 		var onTrial bool
 		if hasCapacity && p.wanted > maxWithoutTrial {

@@ -92,9 +92,9 @@ func unconfirmedRestores(set *machinev1.MachineSet, candidates []*Candidate) (pe
 	return pending
 }
 
-// delay reports whether the rest of the surplus, starting with next, must wait. Each restored Machine
+// mustWait reports whether the rest of the surplus, starting with next, must wait. Each restored Machine
 // accounts for one of the surplus: if it works its substitute goes, and otherwise it goes itself.
-func (pending pendingRestores) delay(next *Candidate, surplus int) bool {
+func (pending pendingRestores) mustWait(next *Candidate, surplus int) bool {
 	return surplus <= len(pending) && !next.annotated && next.activity != instanceLost
 }
 

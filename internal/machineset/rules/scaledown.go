@@ -34,7 +34,7 @@ func (p *pass) scaleDown(surplus func() int, eligible func(*member) bool) {
 		if !p.mayDelete() || !eligible(m) {
 			break
 		}
-		if restores.delay(m.candidate, surplus()) {
+		if restores.mustWait(m.candidate, surplus()) {
 			wait = restores.wait(p.Now)
 			break
 		}

@@ -14,7 +14,7 @@ func createMissing(p *pass) {
 	next := p.newPlainMember
 	if p.policy != nil {
 		missing = p.policy.roomToCreate(missing)
-		next = p.policy.newPlacer(missing).next
+		next = p.policy.newPlacer(missing).placeNext
 	} else if left := p.policyGraceLeft(); missing > 0 && left > 0 {
 		const message = "is new, and waits a moment for a MachineSetPolicy that may come with it"
 		p.plan.Step.Wait = Wait{Reason: conditions.Scaling, Message: message, Recheck: left}

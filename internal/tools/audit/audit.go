@@ -125,7 +125,7 @@ func (a *auditor) addFinding(about metav1.Object, f Finding) {
 	a.report.Findings = append(a.report.Findings, f)
 }
 
-func (a *auditor) notChecked(format string, args ...any) {
+func (a *auditor) noteNotChecked(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(a.report.NotChecked, note) {
 		a.report.NotChecked = append(a.report.NotChecked, note)
 	}

@@ -35,7 +35,7 @@ type cloudAuditor struct {
 
 func (a *auditor) checkCloud() {
 	if a.cloud == nil {
-		a.notChecked("true instance states, duplicates and orphans: that takes --cloud, on a live cluster")
+		a.noteNotChecked("true instance states, duplicates and orphans: that takes --cloud, on a live cluster")
 		return
 	}
 	for _, note := range a.cloud.unread {
@@ -52,7 +52,7 @@ func (a *auditor) checkCloud() {
 }
 
 func (a *auditor) noteCloudUnread(format string, args ...any) {
-	a.notChecked(format, args...)
+	a.noteNotChecked(format, args...)
 	a.report.CloudIncomplete = true
 }
 
@@ -188,7 +188,7 @@ func (c cloudAuditor) checkOrphans(s *clusterAccount) {
 			continue
 		}
 		if mapi.IsControlPlane(nil, node) {
-			c.notChecked("whether the instances of control-plane Nodes that have no Machine are still needed")
+			c.noteNotChecked("whether the instances of control-plane Nodes that have no Machine are still needed")
 			continue
 		}
 		c.flagged[i.ID] = true

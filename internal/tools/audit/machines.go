@@ -16,9 +16,9 @@ import (
 
 func (a *auditor) checkMachines() {
 	if len(a.machines) == 0 && a.Namespace != "" {
-		a.notChecked("Machines: there are none in namespace %s, and %d in others", a.Namespace, len(a.Machines))
+		a.noteNotChecked("Machines: there are none in namespace %s, and %d in others", a.Namespace, len(a.Machines))
 	} else if len(a.machines) == 0 {
-		a.notChecked("Machines: none was found")
+		a.noteNotChecked("Machines: none was found")
 	}
 	nodesComplete := a.checkNodeCoverage()
 	recent := 0
@@ -42,7 +42,7 @@ func (a *auditor) checkMachines() {
 		}
 	}
 	if recent > 0 {
-		a.notChecked("whether %s still joining or going will finish: none is known to have taken over %s",
+		a.noteNotChecked("whether %s still joining or going will finish: none is known to have taken over %s",
 			count(recent, "Machine"), report.Duration(a.StuckAfter))
 	}
 }

@@ -65,7 +65,7 @@ func (a *auditor) checkNodeCoverage() map[role]bool {
 	for _, r := range roles {
 		complete[r] = !a.looksPartial(lacking[r], linked[r])
 		if !complete[r] {
-			a.notChecked(
+			a.noteNotChecked(
 				"whether %s Machines have lost their Nodes: the input lacks %d of their %s, so it looks partial",
 				r, lacking[r], count(linked[r], "Node"))
 		}
@@ -76,7 +76,7 @@ func (a *auditor) checkNodeCoverage() map[role]bool {
 // checkNodes finds Nodes without Machines.
 func (a *auditor) checkNodes() {
 	if a.dump && len(a.Nodes) == 0 {
-		a.notChecked("Nodes: the input has none")
+		a.noteNotChecked("Nodes: the input has none")
 	}
 	all, withoutMachine := map[role]int{}, map[role][]*corev1.Node{}
 	ties := a.indexMachineTies()
@@ -96,7 +96,7 @@ func (a *auditor) checkNodes() {
 	}
 	for _, r := range roles {
 		if a.looksPartial(len(withoutMachine[r]), all[r]) {
-			a.notChecked("whether %s Nodes have Machines: the input has none for %d of %d, so it looks partial", r,
+			a.noteNotChecked("whether %s Nodes have Machines: the input has none for %d of %d, so it looks partial", r,
 				len(withoutMachine[r]), all[r])
 			continue
 		}
@@ -125,7 +125,7 @@ func (a *auditor) checkNodeWithoutMachine(n *corev1.Node, roleHasMachines bool) 
 	case a.oneNamespace:
 		return
 	case !roleHasMachines:
-		a.notChecked("%[1]s Nodes: there are no %[1]s Machines, so they are taken to be run by other means",
+		a.noteNotChecked("%[1]s Nodes: there are no %[1]s Machines, so they are taken to be run by other means",
 			nodeRole(n))
 		return
 	}

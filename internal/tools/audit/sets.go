@@ -13,7 +13,7 @@ import (
 
 func (a *auditor) checkSets() {
 	if a.dump && len(a.sets) == 0 {
-		a.notChecked("selectors: the input has no MachineSets")
+		a.noteNotChecked("selectors: the input has no MachineSets")
 	}
 	for _, set := range a.sets {
 		if f, ok := a.setAuthority(set); ok {
@@ -21,7 +21,7 @@ func (a *auditor) checkSets() {
 		}
 		selector, err := metav1.LabelSelectorAsSelector(&set.Spec.Selector)
 		if err != nil {
-			a.notChecked("the selector of MachineSet %s: %v", nameOf(set), err)
+			a.noteNotChecked("the selector of MachineSet %s: %v", nameOf(set), err)
 			continue
 		}
 		if other := a.overlappingSet(set, selector); other != "" {
