@@ -21,7 +21,7 @@ const (
 type Life struct {
 	Machine cloud.Machine
 	Spec    cloud.Spec
-	// Request is the latest launch intent, and Instance the latest observation.
+	// Request is the latest launch, and Instance the latest observation.
 	Request  cloud.Request
 	Instance cloud.Instance
 
@@ -256,7 +256,7 @@ func (l *Life) lookup(refs ...cloud.Ref) (instances []cloud.Instance, failure *c
 	return instances, failure
 }
 
-// resolve opens a new launch intent.
+// resolve opens a new launch.
 func (l *Life) resolve() *cloud.Error {
 	return l.call(func(ctx context.Context, a cloud.Account) error {
 		choices, err := a.Resolve(ctx, l.Machine)

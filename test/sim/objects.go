@@ -89,7 +89,7 @@ func hasFinalizer(m *machinev1.Machine) bool {
 	return m != nil && slices.Contains(m.Finalizers, machinev1.MachineFinalizer)
 }
 
-// recordOf returns a Machine's launch intent, which is zero if it has none.
+// recordOf returns a Machine's launch record, which is zero if it has none.
 func recordOf(m *machinev1.Machine) launchrecord.Record {
 	record, _ := launchrecord.Decode(m.Annotations[launchrecord.Annotation])
 	return record

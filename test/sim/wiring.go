@@ -24,15 +24,15 @@ func (p *process) controllers() []loop.Controller {
 
 // joinPolicy approves nothing, because the simulated kubelets need no certificates. Its patience is
 // short enough for a join to become overdue within a run.
-var joinPolicy = joinrules.Policy{Mode: joinrules.None, OverdueAfter: 30 * time.Second}
+var joinPolicy = joinrules.Config{Mode: joinrules.None, OverdueAfter: 30 * time.Second}
 
 func (p *process) machineController() loop.Controller {
 	providers := cloud.Providers{provider{p}}
-	approver := &joincontroller.Reconciler{Policy: joinPolicy, Now: p.Now}
+	approver := &joincontroller.Reconciler{Config: joinPolicy, Now: p.Now}
 	return machinecontroller.New(machinecontroller.Options{
 		API: p, Providers: providers, Accounts: accounts.NewPool(providers, p), Scheduler: p,
-		Joins:     joincontroller.Tracker{Reconciler: approver, Scheduler: p},
-		Lifecycle: periods, PollInterval: pollInterval,
+		Joins: joincontroller.Tracker{Reconciler: approver, Scheduler: p},
+		Rules: periods, PollInterval: pollInterval,
 	}).Controller()
 }
 

@@ -101,7 +101,7 @@ type watch struct {
 	observation Observation
 	// answered is when a read last renewed the observation, or else when the watch began.
 	answered time.Time
-	// urgentSince is the last value that answered had while the Query was not urgent.
+	// urgentSince is when the Query was last answered before it became urgent.
 	urgentSince time.Time
 	histories   map[cloud.Ref]*history
 }

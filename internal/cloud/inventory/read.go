@@ -18,8 +18,8 @@ const (
 	maxRetryAfter = time.Minute
 )
 
-// A question is one watch as it was when a read began.
-type question struct {
+// A snapshot is one watch as it was when a read began.
+type snapshot struct {
 	watch *watch
 	query Query
 	// histories and lookedUp have an entry for each Target. lookedUp is true if the read makes a look-up for it.
@@ -29,7 +29,7 @@ type question struct {
 
 // read lists the cluster's instances, looks up what the list left open, and publishes the answers.
 func (s *Set) read(ctx context.Context, inv *inventory) {
-	questions, ok := s.beginRead(inv)
+	snapshots, ok := s.beginRead(inv)
 	if !ok {
 		return
 	}
@@ -49,7 +49,7 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 		return
 	}
 	seen := newIndex(listed)
-	if refs := s.chooseLookups(questions, seen); len(refs) > 0 {
+	if refs := s.chooseLookups(snapshots, seen); len(refs) > 0 {
 		//plant:lookup-error
 		found, err = s.lookUp(ctx, inv, account, refs)
 	}
@@ -58,12 +58,12 @@ func (s *Set) read(ctx context.Context, inv *inventory) {
 		seen.add(found)
 	}
 	s.finishRead(inv, nil, func() []types.NamespacedName {
-		return s.publish(inv, questions, seen, account.Credentials, cloud.Classify(err))
+		return s.publish(inv, snapshots, seen, account.Credentials, cloud.Classify(err))
 	})
 }
 
-// beginRead returns the questions that a read is to answer. ok is false if the read is not needed any more.
-func (s *Set) beginRead(inv *inventory) (questions []question, ok bool) {
+// beginRead returns the snapshots that a read is to answer. ok is false if the read is not needed any more.
+func (s *Set) beginRead(inv *inventory) (snapshots []snapshot, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if inv.reading || s.inventories[inv.key] != inv {
@@ -75,20 +75,20 @@ func (s *Set) beginRead(inv *inventory) (questions []question, ok bool) {
 	// The time allowed grows with the last read's, because a large fleet's reads are slow without being stuck.
 	s.reportErrorAfter(inv, max(s.grace(), 2*inv.took), cloud.Errorf(cloud.Unknown, "the cloud does not answer"))
 	for _, w := range inv.sortedWatches() {
-		q := question{watch: w, query: w.query, lookedUp: make([]bool, len(w.query.Targets))}
+		q := snapshot{watch: w, query: w.query, lookedUp: make([]bool, len(w.query.Targets))}
 		for _, target := range w.query.Targets {
 			q.histories = append(q.histories, w.histories[target.Ref])
 		}
-		questions = append(questions, q)
+		snapshots = append(snapshots, q)
 	}
-	return questions, true
+	return snapshots, true
 }
 
 // chooseLookups marks the Targets that the list does not answer, and returns them. It needs no lock, because only reads
 // change a history, and one read runs at a time.
-func (s *Set) chooseLookups(questions []question, seen *index) []cloud.Ref {
+func (s *Set) chooseLookups(snapshots []snapshot, seen *index) []cloud.Ref {
 	var refs []cloud.Ref
-	for _, q := range questions {
+	for _, q := range snapshots {
 		for n, target := range q.query.Targets {
 			h := q.histories[n]
 			listed, ok := Observation{Instances: copies(seen.matching(target.Ref))}.Find(target.Ref)
@@ -139,14 +139,14 @@ func (s *Set) backoff(failures int, err error) time.Duration {
 	return max(s.config.Interval<<min(failures-1, 3)/2, min(cloud.Classify(err).RetryAfter, maxRetryAfter))
 }
 
-// publish renews the Observation of each question that the read answered completely, and returns the Machines to wake.
-// If the look-up failed, the questions that depended on it get the error instead.
+// publish renews the Observation of each snapshot that the read answered completely, and returns the Machines to wake.
+// If the look-up failed, the snapshots that depended on it get the error instead.
 func (s *Set) publish(
-	inv *inventory, questions []question, seen *index, credentials string, lookupErr *cloud.Error,
+	inv *inventory, snapshots []snapshot, seen *index, credentials string, lookupErr *cloud.Error,
 ) []types.NamespacedName {
 	covered := inv.coverageOf(seen)
 	var woken []types.NamespacedName
-	for _, q := range questions {
+	for _, q := range snapshots {
 		w := q.watch
 		if lookupErr != nil && slices.Contains(q.lookedUp, true) {
 			woken = append(woken, s.reportError([]*watch{w}, lookupErr)...)
@@ -169,9 +169,9 @@ func (s *Set) publish(
 	return woken
 }
 
-// updateHistories adds a read to the history of each Target of a question. It reports whether an absence has changed in
+// updateHistories adds a read to the history of each Target of a snapshot. It reports whether an absence has changed in
 // a way that could matter to a decision.
-func (s *Set) updateHistories(inv *inventory, q question, next Observation, covered coverage) (changed bool) {
+func (s *Set) updateHistories(inv *inventory, q snapshot, next Observation, covered coverage) (changed bool) {
 	for n, target := range q.query.Targets {
 		h := q.histories[n]
 		if q.watch.observation.Credentials != next.Credentials {
@@ -214,6 +214,7 @@ func (s *Set) reportError(watches []*watch, err *cloud.Error) []types.Namespaced
 	var woken []types.NamespacedName
 	for _, w := range watches {
 		inGrace := s.scheduler.Now().Sub(w.answered) < s.grace()
+		// Comparing the messages only avoids waking a Machine twice with the same news.
 		alreadyTold := w.observation.Err != nil && w.observation.Err.Message == err.Message
 		if inGrace || alreadyTold {
 			continue

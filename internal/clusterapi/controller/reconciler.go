@@ -35,7 +35,7 @@ const recheckAfterWork = 2 * time.Second
 
 // A decider returns the plan for a pair that has been read. Given the refusal of a write in an
 // earlier plan, it returns a plan that reports the refusal.
-type decider func(*rules.Refusal) rules.Plan
+type decider func(*rules.RefusedWrite) rules.Plan
 
 // A decision is a plan, and the decider that made it.
 type decision struct {
@@ -48,8 +48,8 @@ type decision struct {
 func (r *Reconciler) ReconcileMachine(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
 	return r.reconcile(ctx, func(g *gathering) decider {
 		pair := g.machinePair(key)
-		return func(refusal *rules.Refusal) rules.Plan {
-			pair.Refusal = refusal
+		return func(refusal *rules.RefusedWrite) rules.Plan {
+			pair.RefusedWrite = refusal
 			return rules.DecideMachine(pair)
 		}
 	})
@@ -59,8 +59,8 @@ func (r *Reconciler) ReconcileMachine(ctx context.Context, key types.NamespacedN
 func (r *Reconciler) ReconcileSet(ctx context.Context, key types.NamespacedName) (time.Duration, error) {
 	return r.reconcile(ctx, func(g *gathering) decider {
 		pair := g.setPair(key)
-		return func(refusal *rules.Refusal) rules.Plan {
-			pair.Refusal = refusal
+		return func(refusal *rules.RefusedWrite) rules.Plan {
+			pair.RefusedWrite = refusal
 			return rules.DecideSet(pair)
 		}
 	})
@@ -103,10 +103,10 @@ func (r *Reconciler) reconcile(ctx context.Context, gather func(*gathering) deci
 }
 
 // apply stops at the first failure, and returns it.
-func (r *Reconciler) apply(ctx context.Context, plan rules.Plan) *rules.Refusal {
+func (r *Reconciler) apply(ctx context.Context, plan rules.Plan) *rules.RefusedWrite {
 	for _, w := range plan.Writes {
 		if err := r.API.Write(ctx, w); err != nil {
-			return &rules.Refusal{Write: w, Cause: err}
+			return &rules.RefusedWrite{Write: w, Cause: err}
 		}
 	}
 	r.record(ctx, plan.Events)

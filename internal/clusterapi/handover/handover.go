@@ -111,7 +111,7 @@ func (s State) Target() machinev1.MachineAuthority {
 // Two objects cannot be written at once, so safety rests on two properties. Whether the twin may be
 // unpaused depends on the stored Machine API object alone. And no version of that object which
 // allows UnpauseTwin can also lead to FinishAtMachineAPI. Writes that were decided from an earlier
-// version are stopped by stampParts in package clusterapi/rules.
+// version are stopped by recordVersionOnParts in package clusterapi/rules.
 func (s State) Next() Step {
 	source, target := s.Source(), s.Target()
 	switch {

@@ -12,5 +12,5 @@
 // starts afresh.
 //
 // The caller must apply only plans that were made from uncached reads, and must read the Cluster
-// API objects before the Machine API object. The comment on stampParts explains why.
+// API objects before the Machine API object. The comment on recordVersionOnParts explains why.
 package rules

@@ -147,7 +147,7 @@ func (p *pass) takeStep(step handover.Step) *wait {
 		return routineWait(conditions.TwinNotPaused,
 			"its %s is annotated paused, and does not report Paused", p.partNotReportingPaused().noun)
 	case handover.Commit:
-		p.stampParts()
+		p.recordVersionOnParts()
 		*p.want.synchronized = machinev1.ClusterAPISynchronized
 	case handover.UnpauseTwin:
 		p.unpauseTwin()
@@ -155,7 +155,7 @@ func (p *pass) takeStep(step handover.Step) *wait {
 	case handover.FinishAtMachineAPI:
 		if s.Source() == authority.ClusterAPI {
 			//plant:hand-back-stamp
-			p.stampParts()
+			p.recordVersionOnParts()
 		}
 		p.giveAuthorityTo(authority.MachineAPI)
 		return nil
@@ -205,14 +205,14 @@ func (p *pass) unpauseTwin() (wrote bool) {
 	return wrote
 }
 
-// stampParts comes before each write that changes which side is the source. It annotates every part
+// recordVersionOnParts comes before each write that changes which side is the source. It annotates every part
 // with the resourceVersion of the Machine API object, which that write is conditional on.
 //
 // A former leader, or a request that arrives late, may be about to unpause or overwrite a part
 // because of an earlier version of the Machine API object. That writer read the part before it read
 // the earlier version, and so before the stamp. Its write therefore conflicts with the stamp. If its
 // write arrives first, the stamp conflicts instead, and the source does not change.
-func (p *pass) stampParts() {
+func (p *pass) recordVersionOnParts() {
 	for _, o := range p.parts {
 		stamped := copyOf(o.Object)
 		annotate(stamped, PausedByMusterAnnotation, p.object.GetResourceVersion())

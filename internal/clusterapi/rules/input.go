@@ -49,9 +49,9 @@ type Environment struct {
 	NoControlPlane bool
 
 	UserData UserData
-	// Refusal is set when the API server has just refused a write of this pair's plan. The new plan
+	// RefusedWrite is set when the API server has just refused a write of this pair's plan. The new plan
 	// then only reports the refusal in the status.
-	Refusal *Refusal
+	RefusedWrite *RefusedWrite
 }
 
 // UserData is the Secret that a twin launches with.
@@ -61,8 +61,8 @@ type UserData struct {
 	Unreadable   error
 }
 
-// A Refusal is a write that the API server refused.
-type Refusal struct {
+// A RefusedWrite is a write that the API server refused.
+type RefusedWrite struct {
 	Write
 	Cause error
 }

@@ -71,7 +71,7 @@ func DecideMachine(in MachinePair) Plan {
 	if p.twin != nil && p.infraIsUnrelated() {
 		p.hideTwin(p.source() == authority.ClusterAPI, p.infraInTheWay())
 	}
-	if runRules(p, machineRules) && in.Refusal == nil {
+	if runRules(p, machineRules) && in.RefusedWrite == nil {
 		return p.plan
 	}
 	if p.copiesFromTwin() {

@@ -18,7 +18,7 @@ const (
 	// PairAnnotation names the namespace of the other side.
 	PairAnnotation = "muster.dev/mirror"
 	// PausedByMusterAnnotation says that an object's paused annotation is Muster's, and not a user's. Its value
-	// is pausedForHandBack, or a resourceVersion of the Machine API object: see stampParts.
+	// is pausedForHandBack, or a resourceVersion of the Machine API object: see recordVersionOnParts.
 	PausedByMusterAnnotation = "muster.dev/held"
 )
 

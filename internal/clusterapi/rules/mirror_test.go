@@ -321,7 +321,7 @@ func TestARefusedWriteIsReportedAndBlocksNoCancellation(t *testing.T) {
 	r.Infra = nil
 	refuse := func() string {
 		in := r.MachinePair
-		in.Refusal = &Refusal{DecideMachine(in).Writes[0], errors.New("denied")}
+		in.RefusedWrite = &RefusedWrite{DecideMachine(in).Writes[0], errors.New("denied")}
 		return summary(DecideMachine(in).Writes[0].To)
 	}
 	if got := refuse(); got != "Migrating FailedToUpdateCAPIInfraMachine FailedToUpdateCAPIInfraMachine" {

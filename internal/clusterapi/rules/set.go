@@ -66,7 +66,7 @@ func DecideSet(in SetPair) Plan {
 		return p.plan
 	}
 	p.hideTwinIfUnavailable(false)
-	if runRules(p, setRules) && in.Refusal == nil {
+	if runRules(p, setRules) && in.RefusedWrite == nil {
 		return p.plan
 	}
 	if p.copiesFromTwin() {

@@ -29,7 +29,7 @@ const (
 // takes the hand-over's next step and plans the status. twinReady is called only if there is a twin.
 func (p *pass) conclude(twinReady func() machinev1.Condition) Plan {
 	p.syncFailure = cmp.Or(p.syncFailure, p.userDataFailure)
-	if p.Refusal != nil {
+	if p.RefusedWrite != nil {
 		// The rules have planned the refused write again, so their plan is dropped.
 		p.plan = Plan{}
 		p.syncFailure = p.writeRefused()
@@ -55,7 +55,7 @@ func (p *pass) conclude(twinReady func() machinev1.Condition) Plan {
 func (p *pass) nextStep(s handover.State) handover.Step {
 	handOverUnwanted := s.Requested == authority.MachineAPI || p.eitherDeleted()
 	cancelled := s.Source() == authority.MachineAPI && handOverUnwanted
-	if p.Refusal != nil && !cancelled {
+	if p.RefusedWrite != nil && !cancelled {
 		// A hand-over that was undone at each refusal would begin again, without end.
 		return handover.Idle
 	}
@@ -149,7 +149,7 @@ func (p *pass) setReady(twinReady func() machinev1.Condition) {
 
 // writeRefused describes the write that the API server refused.
 func (p *pass) writeRefused() *wait {
-	o := p.Refusal.Target()
+	o := p.RefusedWrite.Target()
 	reason := p.kind.updateTwin
 	switch o.(type) {
 	case *corev1.Secret:
@@ -159,11 +159,11 @@ func (p *pass) writeRefused() *wait {
 	case *machinev1.Machine, *machinev1.MachineSet:
 		reason = p.kind.updateObject
 	default:
-		if p.Refusal.Verb == Create {
+		if p.RefusedWrite.Verb == Create {
 			reason = p.kind.createTwin
 		}
 	}
-	return blockedBy(reason, "cannot write %s/%s: %v", o.GetNamespace(), o.GetName(), p.Refusal.Cause)
+	return blockedBy(reason, "cannot write %s/%s: %v", o.GetNamespace(), o.GetName(), p.RefusedWrite.Cause)
 }
 
 // conditionOf returns a Cluster API condition, or the zero condition.

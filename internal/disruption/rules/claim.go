@@ -20,7 +20,7 @@ const (
 	claimLifetime = 2 * time.Minute
 	// ClaimRetention is how long a closed claim counts as evidence about its zone and its owner.
 	ClaimRetention = 10 * time.Minute
-	// maxClosedClaims limits how many claims the ledger keeps that no limit counts any longer.
+	// maxClosedClaims limits the closed claims that the ledger keeps only as history.
 	maxClosedClaims = 250
 )
 
@@ -72,8 +72,8 @@ func (c Claim) precedes(m *machinev1.Machine) bool {
 func (g *Gate) claim(r Request) {
 	c := Claim{
 		Machine: r.Name, UID: r.UID, Owner: r.owner(), Zone: r.zone(), Cause: r.Cause, At: g.in.Now.UTC(),
-		Braked: g.braked(r), InPlace: r.InPlace, ControlPlane: r.ControlPlane && r.joined(),
-		MayWork: r.mayWork(), NeverJoined: !r.joined() && r.launched() && !r.Lost, Refusal: r.refusal(),
+		Braked: g.braked(r), InPlace: r.InPlace, ControlPlane: r.ControlPlane && r.mayHaveBeenReady(),
+		MayWork: r.mayWork(), NeverJoined: !r.mayHaveBeenReady() && r.launched() && !r.Lost, Refusal: r.refusal(),
 	}
 	//plant:claim-stays-open
 	c.Open = c.Braked || c.ControlPlane
@@ -130,7 +130,7 @@ func (g *Gate) dropLapsedClaims() {
 			if g.reached(lapses) {
 				continue
 			}
-			g.recheckAt(lapses)
+			g.requeueAt(lapses)
 		}
 		kept = append(kept, c)
 	}
@@ -150,7 +150,7 @@ func (g *Gate) closeUnwanted(owner types.UID, sets []*machinev1.MachineSet, clai
 		closes := c.Unwanted.Add(ClaimRetention)
 		c.Open = ownerExists && !g.reached(closes)
 		if c.Open {
-			g.recheckAt(closes)
+			g.requeueAt(closes)
 		}
 	}
 }
@@ -203,7 +203,7 @@ func (g *Gate) fillsReplica(m Machine) bool {
 	if conditions.NodeIsReady(m.Node) {
 		return true
 	}
-	return m.joined() && !g.isUnreadyReplacement(m)
+	return m.mayHaveBeenReady() && !g.isUnreadyReplacement(m)
 }
 
 // isUnreadyReplacement reports whether the Machine is a replacement that has never been seen

@@ -8,8 +8,8 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
-// leaving reports whether the Machine is being deleted or repaired, or is about to be.
-func (g *Gate) leaving(m Machine) bool {
+// deletedOrClaimed reports whether the Machine is being deleted or repaired, or is about to be.
+func (g *Gate) deletedOrClaimed(m Machine) bool {
 	return m.deleting() || slices.ContainsFunc(g.ledger.Claims, func(c Claim) bool { return c.UID == m.UID && c.Open })
 }
 
@@ -17,12 +17,12 @@ func (g *Gate) leaving(m Machine) bool {
 // joined neither waits nor is waited for, because the Machine that it replaces may stay until a
 // replacement works.
 func controlPlaneMachineLeaving(g *Gate, r Request) *Wait {
-	if !r.ControlPlane || !r.joined() {
+	if !r.ControlPlane || !r.mayHaveBeenReady() {
 		return nil
 	}
 	var leaving []string
 	for _, m := range g.in.Machines {
-		if m.ControlPlane && m.joined() && m.UID != r.UID && g.leaving(m) {
+		if m.ControlPlane && m.mayHaveBeenReady() && m.UID != r.UID && g.deletedOrClaimed(m) {
 			leaving = append(leaving, m.Name)
 		}
 	}
@@ -34,9 +34,9 @@ func controlPlaneMachineLeaving(g *Gate, r Request) *Wait {
 	return &Wait{Reason: conditions.ControlPlaneAtRisk, Message: message}
 }
 
-// controlPlaneMajorityAtRisk lets a control-plane Machine go only if the others are a majority
-// without it. If they are not, the Machine is either part of the majority or the way back to one,
-// unless its instance and its Node are both down for good.
+// controlPlaneMajorityAtRisk lets a control-plane Machine go only if the other ready members are a
+// majority. Otherwise etcd's quorum may depend on this Machine, so it stays unless its instance and its
+// Node are both permanently down.
 func controlPlaneMajorityAtRisk(g *Gate, r Request) *Wait {
 	alreadyGone := r.Lost && !conditions.NodeIsReady(r.Node)
 	if !r.ControlPlane || alreadyGone {
@@ -56,14 +56,14 @@ func controlPlaneMajorityAtRisk(g *Gate, r Request) *Wait {
 func (g *Gate) countControlPlane(r Request) (total, othersReady int) {
 	counted := map[string]bool{}
 	for _, m := range g.in.Machines {
-		if !m.ControlPlane || !m.joined() {
+		if !m.ControlPlane || !m.mayHaveBeenReady() {
 			continue
 		}
 		total++
 		if m.Node != nil {
 			counted[m.Node.Name] = true
 		}
-		if m.UID != r.UID && conditions.NodeIsReady(m.Node) && !m.Lost && !g.leaving(m) {
+		if m.UID != r.UID && conditions.NodeIsReady(m.Node) && !m.Lost && !g.deletedOrClaimed(m) {
 			othersReady++
 		}
 	}

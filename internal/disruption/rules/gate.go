@@ -55,8 +55,8 @@ type Request struct {
 type Wait struct {
 	// Reason and Message are fit for a condition.
 	Reason, Message string
-	// Recheck is how soon to decide again, or zero if only a change in the cluster ends the wait.
-	Recheck time.Duration
+	// Requeue is how soon to decide again, or zero if only a change in the cluster ends the wait.
+	Requeue time.Duration
 }
 
 // Input is what the gate knows of one namespace.
@@ -79,7 +79,7 @@ type Gate struct {
 	byUID  map[types.UID]Machine
 	// owned lists each owner's Machines, including those that are being deleted.
 	owned   map[types.UID][]Machine
-	recheck time.Duration
+	requeue time.Duration
 
 	// These are caches, because one pass may make a request for every Machine of a fleet.
 	cachedNodeCounts  map[scope]nodeCounts
@@ -128,7 +128,7 @@ var rules = []func(*Gate, Request) *Wait{
 func (g *Gate) TryClaim(r Request) *Wait {
 	for _, rule := range rules {
 		if wait := rule(g, r); wait != nil {
-			g.recheck = sched.Sooner(g.recheck, wait.Recheck)
+			g.requeue = sched.Sooner(g.requeue, wait.Requeue)
 			return wait
 		}
 	}
@@ -147,8 +147,8 @@ func (g *Gate) Next() *Ledger {
 	return &next
 }
 
-// Recheck returns how soon one of the gate's answers changes with time alone, or zero.
-func (g *Gate) Recheck() time.Duration { return g.recheck }
+// Requeue returns how soon one of the gate's answers changes with time alone, or zero.
+func (g *Gate) Requeue() time.Duration { return g.requeue }
 
 // Backoffs returns a copy of the ledger's back-offs, by owner.
 func (g *Gate) Backoffs() map[types.UID]Backoff { return maps.Clone(g.ledger.Backoffs) }
@@ -190,10 +190,10 @@ func ledgerUnavailable(g *Gate, _ Request) *Wait {
 
 // WaitUntil returns a wait that ends by itself at a time.
 func WaitUntil(now, until time.Time, reason, message string) *Wait {
-	return &Wait{Reason: reason, Message: message, Recheck: until.Sub(now)}
+	return &Wait{Reason: reason, Message: message, Requeue: until.Sub(now)}
 }
 
 func (g *Gate) reached(at time.Time) bool { return !at.After(g.in.Now) }
 
-// recheckAt asks for another pass at a time, unless that time has been reached.
-func (g *Gate) recheckAt(at time.Time) { g.recheck = sched.Sooner(g.recheck, at.Sub(g.in.Now)) }
+// requeueAt asks for another pass at a time, unless that time has been reached.
+func (g *Gate) requeueAt(at time.Time) { g.requeue = sched.Sooner(g.requeue, at.Sub(g.in.Now)) }

@@ -81,7 +81,7 @@ func (g *Gate) launchWait(owner types.UID) *Wait {
 		expiry := c.At.Add(ClaimRetention)
 		if c.Owner == owner && c.Refusal != "" && !lastLaunch.After(c.Newest) && !g.reached(expiry) {
 			wait := cannotLaunch(c.Machine, c.Refusal)
-			wait.Recheck = expiry.Sub(g.in.Now)
+			wait.Requeue = expiry.Sub(g.in.Now)
 			return wait
 		}
 	}

@@ -85,8 +85,8 @@ func OwnerOf(m *machinev1.Machine) types.UID {
 	return ""
 }
 
-// joined reports whether the Machine has had a Node that may have been ready.
-func (m Machine) joined() bool {
+// mayHaveBeenReady reports whether the Machine has had a Node that may have been ready.
+func (m Machine) mayHaveBeenReady() bool {
 	if m.Node == nil {
 		return m.Status.NodeRef != nil
 	}
@@ -104,7 +104,7 @@ func neverReady(node *corev1.Node) bool {
 }
 
 // mayWork reports whether deleting the Machine could end an instance that runs pods.
-func (m Machine) mayWork() bool { return m.joined() && !m.Lost }
+func (m Machine) mayWork() bool { return m.mayHaveBeenReady() && !m.Lost }
 
 func (m Machine) launched() bool { return mapi.ProviderID(m.Machine) != "" }
 

@@ -90,7 +90,7 @@ func (g *Gate) countNodes() map[scope]nodeCounts {
 func (g *Gate) updateOutages() {
 	counts := g.countNodes()
 	g.ledger.Outage = g.nextOutage(g.ledger.Outage, counts[scope{checked: true}])
-	g.recheckAt(g.ledger.Outage.Ends)
+	g.requeueAt(g.ledger.Outage.Ends)
 
 	zones := map[string]Outage{}
 	for s, n := range counts {
@@ -99,7 +99,7 @@ func (g *Gate) updateOutages() {
 		}
 		if o := g.nextOutage(g.ledger.ZoneOutages[s.zone], n); o != (Outage{}) {
 			zones[s.zone] = o
-			g.recheckAt(o.Ends)
+			g.requeueAt(o.Ends)
 		}
 	}
 	g.ledger.ZoneOutages = zones

@@ -116,9 +116,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	r.announce(ctx, key.Namespace, plan.Notices)
 	r.Metrics.observe(key.Namespace, plan)
 	if in.Ledger.Err != nil || slices.ContainsFunc(in.Checks, hasTemplate) {
-		return sched.Sooner(plan.Recheck, poll), err
+		return sched.Sooner(plan.Requeue, poll), err
 	}
-	return plan.Recheck, err
+	return plan.Requeue, err
 }
 
 // A decision is a plan, and the input that it was made from.

@@ -87,7 +87,7 @@ func (p *pass) endBackoffs() {
 		case p.reached(at):
 			p.gate.EndBackoff(owner)
 		default:
-			p.recheckAt(at)
+			p.requeueAt(at)
 		}
 	}
 }

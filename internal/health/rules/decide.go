@@ -77,8 +77,8 @@ type Plan struct {
 	Notices []Notice
 	// Braking is true if the brake makes a remedy wait.
 	Braking bool
-	// Recheck is how soon the plan changes with time alone, or zero.
-	Recheck time.Duration
+	// Requeue is how soon the plan changes with time alone, or zero.
+	Requeue time.Duration
 }
 
 // Idle reports whether the plan only writes status, and so may be based on a cache.
@@ -150,7 +150,7 @@ func Decide(in Input) Plan {
 		p.remediate(t)
 	}
 	p.plan.Ledger = p.gate.Next()
-	p.recheckIn(p.gate.Recheck())
+	p.recheckIn(p.gate.Requeue())
 	p.report()
 	return p.plan
 }
@@ -163,7 +163,7 @@ func (p *pass) remediate(t *target) {
 	p.withdrawRequests(t)
 	for _, f := range t.findings {
 		if !p.reached(f.deadline) {
-			p.recheckAt(f.deadline)
+			p.requeueAt(f.deadline)
 			p.noticeFault(t, f)
 			continue
 		}
@@ -221,8 +221,8 @@ func (p *pass) notice(n Notice) {
 
 func (p *pass) reached(at time.Time) bool { return !at.After(p.Now) }
 
-// recheckAt asks for another pass at a time, unless that time has been reached.
-func (p *pass) recheckAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
+// requeueAt asks for another pass at a time, unless that time has been reached.
+func (p *pass) requeueAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
 
 // recheckIn asks for another pass after a delay. A delay of zero asks for nothing.
-func (p *pass) recheckIn(delay time.Duration) { p.plan.Recheck = sched.Sooner(p.plan.Recheck, delay) }
+func (p *pass) recheckIn(delay time.Duration) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, delay) }

@@ -95,14 +95,14 @@ func TestShortCircuitIsReportedOnceAndNeedsNoTimer(t *testing.T) {
 	f.check.Spec.MaxUnhealthy = new(intstr.FromInt32(3))
 	f.setReady(0, corev1.ConditionUnknown, 0)
 	if plan, _ := f.pass(); f.check.Status.RemediationsAllowed != 2 || *f.check.Status.ExpectedMachines != 10 ||
-		plan.Recheck != 5*time.Minute {
-		t.Errorf("got %+v and a recheck in %s", f.check.Status, plan.Recheck)
+		plan.Requeue != 5*time.Minute {
+		t.Errorf("got %+v and a requeue in %s", f.check.Status, plan.Requeue)
 	}
 	f.silenceNodes(4)
 	f.pass()
 	f.wantAllowed(machinev1.TooManyUnhealthyReason, "4 of the 10")
 	f.Now = f.Now.Add(time.Minute)
-	if plan, wrote := f.pass(); wrote || plan.Recheck != 0 || !plan.Reports[0].ShortCircuit ||
+	if plan, wrote := f.pass(); wrote || plan.Requeue != 0 || !plan.Reports[0].ShortCircuit ||
 		f.check.Status.RemediationsAllowed != 0 {
 		t.Errorf("a second pass gave %+v", plan)
 	}

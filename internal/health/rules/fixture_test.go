@@ -159,9 +159,9 @@ func (f *fixture) run(d time.Duration) {
 	end := f.Now.Add(d)
 	for range 1000 {
 		plan, wrote := f.pass()
-		switch next := f.Now.Add(plan.Recheck); {
+		switch next := f.Now.Add(plan.Requeue); {
 		case wrote:
-		case plan.Recheck == 0 || next.After(end):
+		case plan.Requeue == 0 || next.After(end):
 			f.Now = sched.Later(f.Now, end)
 			return
 		default:
@@ -194,7 +194,7 @@ func (f *fixture) wantAllowed(reason, mention string) {
 // wantAtRest requires that nothing is left to write, to wait for or to remember.
 func (f *fixture) wantAtRest() {
 	f.Helper()
-	if plan, wrote := f.pass(); wrote || plan.Recheck != 0 || len(plan.Notices) > 0 || f.Ledger.Ledger.NeedsReview() {
+	if plan, wrote := f.pass(); wrote || plan.Requeue != 0 || len(plan.Notices) > 0 || f.Ledger.Ledger.NeedsReview() {
 		f.Errorf("not at rest: %+v with ledger %+v", plan, f.Ledger.Ledger)
 	}
 }

@@ -30,13 +30,13 @@ func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerul
 			_, join.Refusal = rules.Decide(in)
 		}
 	}
-	return r.Policy.Step(join, r.Now()), nil
+	return r.Config.Step(join, r.Now()), nil
 }
 
 // requestsFor returns the cached requests that ask for one of the Node names. With
 // approval off none is cached, so that Muster needs no permission to read them.
 func (r *Reconciler) requestsFor(ctx context.Context, nodes []string) ([]rules.Request, error) {
-	if r.Policy.Mode == rules.None {
+	if r.Config.Mode == rules.None {
 		return nil, nil
 	}
 	var requests []rules.Request
@@ -55,7 +55,7 @@ func (r *Reconciler) requestsFor(ctx context.Context, nodes []string) ([]rules.R
 // Alarms wake each Machine when its join becomes overdue. A delayed entry in a work queue would not
 // do, because the queue drops that entry at any earlier pass. Alarms are safe for concurrent use.
 type Alarms struct {
-	Policy    rules.Policy
+	Config    rules.Config
 	Scheduler sched.Scheduler
 
 	mu      sync.Mutex
@@ -66,7 +66,7 @@ type Alarms struct {
 func (a *Alarms) Set(m *machinev1.Machine, wake func(types.NamespacedName)) {
 	key := types.NamespacedName{Namespace: m.Namespace, Name: m.Name}
 	a.Clear(key)
-	overdue, waiting := a.Policy.OverdueAt(m)
+	overdue, waiting := a.Config.OverdueAt(m)
 	left := overdue.Sub(a.Scheduler.Now())
 	if !waiting || left <= 0 {
 		return

@@ -50,7 +50,7 @@ const (
 // Reconciler may run passes over different requests at once.
 type Reconciler struct {
 	API    API
-	Policy rules.Policy
+	Config rules.Config
 	Now    func() time.Time
 
 	mu sync.Mutex
@@ -100,7 +100,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 }
 
 func (r *Reconciler) gather(ctx context.Context, request rules.Request) (in rules.Input, err error) {
-	in = rules.Input{Policy: r.Policy, Request: request}
+	in = rules.Input{Config: r.Config, Request: request}
 	if request.Node == "" {
 		return in, nil
 	}
@@ -156,7 +156,7 @@ func (r *Reconciler) report(
 	ctx context.Context, csr *certificatesv1.CertificateSigningRequest, refusal rules.Refusal,
 ) time.Duration {
 	now := r.Now()
-	if left := csr.CreationTimestamp.Add(min(quietPeriod, r.Policy.OverdueAfter)).Sub(now); refusal.Routine &&
+	if left := csr.CreationTimestamp.Add(min(quietPeriod, r.Config.OverdueAfter)).Sub(now); refusal.Routine &&
 		left > 0 {
 		return left
 	}

@@ -55,7 +55,7 @@ func newCluster(t *testing.T) *cluster {
 		freshNodes: map[string]*corev1.Node{},
 		machines:   map[string]*machinev1.Machine{}, freshMachines: map[string]*machinev1.Machine{},
 	}
-	c.Reconciler = &controller.Reconciler{API: c, Policy: rules.DefaultPolicy, Now: func() time.Time { return c.now }}
+	c.Reconciler = &controller.Reconciler{API: c, Config: rules.DefaultConfig, Now: func() time.Time { return c.now }}
 	return c
 }
 
@@ -266,7 +266,7 @@ func TestUntroubledJoinHasOneWording(t *testing.T) {
 func TestAlarmRingsOnceWhenPatienceEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, began := newCluster(t), time.Now()
-		alarms := &controller.Alarms{Policy: c.Policy, Scheduler: sched.NewReal(t.Context())}
+		alarms := &controller.Alarms{Config: c.Config, Scheduler: sched.NewReal(t.Context())}
 		woken := make(chan string, 10)
 		wake := func(key types.NamespacedName) { woken <- key.Name }
 		for _, name := range []string{"waits", "waits", "joins", "goes"} {
@@ -276,8 +276,8 @@ func TestAlarmRingsOnceWhenPatienceEnds(t *testing.T) {
 		alarms.Set(c.machines["joins"], wake)
 		alarms.Clear(types.NamespacedName{Name: "goes"})
 
-		if name, after := <-woken, time.Since(began); name != "waits" || after < c.Policy.OverdueAfter ||
-			after > c.Policy.OverdueAfter+time.Second {
+		if name, after := <-woken, time.Since(began); name != "waits" || after < c.Config.OverdueAfter ||
+			after > c.Config.OverdueAfter+time.Second {
 			t.Errorf("%s was woken after %s", name, after)
 		}
 		if time.Sleep(time.Hour); len(woken) > 0 {

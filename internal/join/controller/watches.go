@@ -45,7 +45,7 @@ type Tracker struct {
 // Watches returns watches for the Machine controller. They wake a Machine whenever Step may have a new
 // answer for it: when its certificate request changes, and through wake when its join becomes overdue.
 func (t Tracker) Watches(wake func(loop.Key)) []loop.Watch {
-	alarms := &Alarms{Policy: t.Policy, Scheduler: t.Scheduler}
+	alarms := &Alarms{Config: t.Config, Scheduler: t.Scheduler}
 	resetAlarm := func(_ context.Context, c loop.Change) ([]loop.Key, error) {
 		if m, exists := c.New.(*machinev1.Machine); exists {
 			alarms.Set(m, wake)
@@ -55,7 +55,7 @@ func (t Tracker) Watches(wake func(loop.Key)) []loop.Watch {
 		return nil, nil
 	}
 	watches := []loop.Watch{{Kind: loop.Machines, Keys: resetAlarm}}
-	if t.Policy.Mode == rules.None {
+	if t.Config.Mode == rules.None {
 		// With approval off, Muster needs no permission to read certificate requests.
 		return watches
 	}

@@ -16,7 +16,7 @@ import (
 
 // Input is everything that a decision may depend on.
 type Input struct {
-	Policy  Policy
+	Config  Config
 	Request Request
 	// Machines includes every Machine that has Request.Node among its NodeNames.
 	Machines []*machinev1.Machine

@@ -15,7 +15,7 @@ import (
 
 // OverdueAt returns the time at which a Machine's first Node is overdue. The second result is
 // false if the Machine is not waiting for its first Node.
-func (p Policy) OverdueAt(m *machinev1.Machine) (time.Time, bool) {
+func (p Config) OverdueAt(m *machinev1.Machine) (time.Time, bool) {
 	since, ok := instanceSince(m)
 	return since.Add(p.OverdueAfter), ok && m.Status.NodeRef == nil
 }
@@ -65,7 +65,7 @@ func (r Request) rejection() *certificatesv1.CertificateSigningRequestCondition 
 // A Join is what is known of a Machine that has had no Node.
 type Join struct {
 	Machine *machinev1.Machine
-	// Request is the one that Furthest picked, or nil.
+	// Request is the one that FurthestRequest picked, or nil.
 	Request *Request
 	// Refusal is why Request is pending, or nil.
 	Refusal *Refusal
@@ -73,7 +73,7 @@ type Join struct {
 
 // Step returns the step that a join is missing. Until the join is stuck or overdue, that is the
 // zero step. A Machine has one constant message for the zero step, so ordinary progress costs no write.
-func (p Policy) Step(j Join, now time.Time) machinerules.JoinStep {
+func (p Config) Step(j Join, now time.Time) machinerules.JoinStep {
 	s, stuck := p.missingStep(j)
 	deadline, waiting := p.OverdueAt(j.Machine)
 	overdue := waiting && !now.Before(deadline)
@@ -85,7 +85,7 @@ func (p Policy) Step(j Join, now time.Time) machinerules.JoinStep {
 
 // missingStep also reports whether more waiting is unlikely to help. A condition's own
 // time restarts with its reason, so each message says when its step began.
-func (p Policy) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
+func (p Config) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
 	if j.Request == nil {
 		return p.stepWithoutRequest(j.Machine), false
 	}
@@ -109,7 +109,7 @@ func (p Policy) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
 		"%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
 }
 
-func (p Policy) stepWithoutRequest(m *machinev1.Machine) machinerules.JoinStep {
+func (p Config) stepWithoutRequest(m *machinev1.Machine) machinerules.JoinStep {
 	since, _ := instanceSince(m)
 	if p.Mode == None {
 		return step(conditions.NodeNotRegistered,

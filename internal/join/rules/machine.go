@@ -76,8 +76,8 @@ func findMachineByNode(r *review) *Refusal {
 func (r *review) chooseMachine(matches []*machinev1.Machine, relation string) *Refusal {
 	if len(matches) == 0 {
 		place := ""
-		if r.Policy.Namespace != "" {
-			place = " in namespace " + r.Policy.Namespace
+		if r.Config.Namespace != "" {
+			place = " in namespace " + r.Config.Namespace
 		}
 		return refuse(NoMachine, "no Machine%s %s %s", place, relation, r.Request.Node).markRoutine()
 	}

@@ -103,14 +103,14 @@ func Read(csr *certificatesv1.CertificateSigningRequest) Request {
 }
 
 func clientApprovalOff(r *review) *Refusal {
-	if r.Policy.Mode == All {
+	if r.Config.Mode == All {
 		return nil
 	}
 	return refuse(ApprovalOff, "Muster is set to leave client certificates to another approver").markRoutine()
 }
 
 func servingApprovalOff(r *review) *Refusal {
-	if r.Policy.Mode == All || r.Policy.Mode == ServingOnly {
+	if r.Config.Mode == All || r.Config.Mode == ServingOnly {
 		return nil
 	}
 	return refuse(ApprovalOff, "Muster is set to leave serving certificates to another approver").markRoutine()
@@ -128,9 +128,9 @@ func malformed(r *review) *Refusal {
 }
 
 func notBootstrapper(r *review) *Refusal {
-	if spec := r.Request.Spec; !r.Policy.Bootstrap.includes(spec.Username, spec.Groups) {
+	if spec := r.Request.Spec; !r.Config.Bootstrap.includes(spec.Username, spec.Groups) {
 		return refuse(WrongRequester, "it comes from %q in the groups %q, and the bootstrap identity is %s",
-			spec.Username, spec.Groups, r.Policy.Bootstrap.describe())
+			spec.Username, spec.Groups, r.Config.Bootstrap.describe())
 	}
 	return nil
 }

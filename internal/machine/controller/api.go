@@ -44,7 +44,7 @@ type API interface {
 	// VolumeOfClaim returns nil for a PersistentVolumeClaim that is not bound.
 	VolumeOfClaim(ctx context.Context, claim types.NamespacedName) (*corev1.PersistentVolume, error)
 
-	// A patch turns from into to, and conflicts unless from is current.
+	// Each Patch method writes the difference between its arguments, and conflicts if the first is out of date.
 	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
 	PatchMachineStatus(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
 	PatchNode(ctx context.Context, from, to *corev1.Node) error

@@ -28,7 +28,7 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 		s.parsed = rules.Parse(m, r.Providers, platform)
 	}
 	// The time is read before the launch record is written, because the send window is counted from it.
-	in := rules.Input{Config: r.Lifecycle, Now: r.Scheduler.Now(), Parsed: s.parsed}
+	in := rules.Input{Config: r.Rules, Now: r.Scheduler.Now(), Parsed: s.parsed}
 
 	// The memory is copied before the inventory's query is set. What the inventory shows is then never
 	// older than the outcomes of calls in that copy.

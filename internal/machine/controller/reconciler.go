@@ -36,7 +36,7 @@ type Options struct {
 	// Admission, if set, returns the webhooks' rules, which are applied before a launch.
 	Admission func(context.Context) (admissionrules.Rules, error)
 
-	Lifecycle    rules.Config
+	Rules        rules.Config
 	PollInterval time.Duration
 }
 
@@ -72,10 +72,10 @@ type machineState struct {
 
 // New returns a Reconciler.
 func New(o Options) *Reconciler {
-	config := inventory.Config{Interval: o.PollInterval, LongestAbsence: o.Lifecycle.LongestAbsence()}
+	config := inventory.Config{Interval: o.PollInterval, LongestAbsence: o.Rules.LongestAbsence()}
 	r := &Reconciler{
 		Options: o,
-		batches: batch.New(o.Scheduler, o.Lifecycle.SendWindow/2),
+		batches: batch.New(o.Scheduler, o.Rules.SendWindow/2),
 		states:  map[types.NamespacedName]*machineState{},
 		calls:   map[types.NamespacedName]int{},
 	}

@@ -192,7 +192,7 @@ func OwnedBy(m metav1.Object) (Record, bool) {
 func Decode(value string) (Record, error) {
 	var r Record
 	if err := json.Unmarshal([]byte(value), &r); err != nil {
-		return Record{}, fmt.Errorf("not a launch intent: %w", err)
+		return Record{}, fmt.Errorf("not a launch record: %w", err)
 	}
 	if r.Version != version {
 		return Record{}, fmt.Errorf("it has format %d, and this release reads format %d", r.Version, version)

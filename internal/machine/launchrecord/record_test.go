@@ -30,7 +30,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 
 func TestUnreadableRecordsNameTheCause(t *testing.T) {
 	for value, want := range map[string]string{
-		``:                         "not a launch intent",
+		``:                         "not a launch record",
 		`{"v":2,"stage":"born"}`:   "format 2",
 		`{"v":1,"stage":"unsure"}`: `stage "unsure"`,
 	} {

@@ -95,7 +95,7 @@ type callKey struct {
 	// memberships and tags come from listKey.
 	memberships, tags string
 	instanceGone      bool
-	occasion          searchOccasion
+	search            searchKey
 }
 
 // listKey turns a list into a value that a callKey can compare.
@@ -146,7 +146,7 @@ func (p *pass) ensureCall(c Call, interval time.Duration) attempt {
 		due = a.finished.Add(p.backoff(a.failures, a.Err))
 	}
 	if !p.reached(due) {
-		p.wakeAt(due)
+		p.requeueAt(due)
 	} else if !p.planned(c.Op) {
 		p.plan.Calls = append(p.plan.Calls, c)
 	}

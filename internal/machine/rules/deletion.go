@@ -162,7 +162,7 @@ func deleteNodes(p *pass) *wait {
 	reportFrom := cmp.Or(p.Memory.latest(DeleteNode).first, p.Now).Add(unreportedNodeDeletion)
 	if w.routine && !p.reached(reportFrom) {
 		w.brief = true
-		p.wakeAt(reportFrom)
+		p.requeueAt(reportFrom)
 	}
 	return w
 }

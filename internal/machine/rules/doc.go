@@ -1,4 +1,4 @@
-// Package rules decides one Machine's next step and its status. It is the core of Muster, and it is pure: what the
+// Package rules decides one Machine's next step and its status. It is pure: what the
 // controller has gathered goes in, and a Plan comes out. Package machine/controller does all reading and writing.
 //
 // Start with Decide in decide.go. One pass over a Machine has four steps:

@@ -103,7 +103,7 @@ func drainNode(p *pass) *wait {
 		return nil
 	}
 	if p.hasInstance() && p.record.Instance.End == "" {
-		if answered := p.searchForNode(p.deletionOccasion()); !answered {
+		if answered := p.searchForNode(p.deletionSearchKey()); !answered {
 			return p.stepWait(FindNodes, conditions.Draining, "looking for its Node")
 		}
 	}
@@ -153,7 +153,7 @@ func (p *pass) evictPods(node *corev1.Node) *wait {
 		p.emit(warning(timedOutReason), message)
 		return nil
 	}
-	p.wakeAt(deadline)
+	p.requeueAt(deadline)
 	w.message += p.deadlineSuffix()
 	return p.markUndrained(w)
 }
@@ -238,7 +238,7 @@ func (p *pass) drainDuplicate(node *corev1.Node) *wait {
 		if p.reached(deadline) {
 			return nil
 		}
-		p.wakeAt(deadline)
+		p.requeueAt(deadline)
 	}
 	return p.drainWait(node, round)
 }

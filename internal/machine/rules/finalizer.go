@@ -71,7 +71,7 @@ func establishFinalizer(p *pass) *wait {
 	case stored.Annotations[FinalizerAnnotation] == atCreation || p.reached(safeFrom):
 		return nil
 	default:
-		p.wakeAt(safeFrom)
+		p.requeueAt(safeFrom)
 	}
 	message := fmt.Sprintf("it was created without a finalizer, "+
 		"so the launch waits %s for any deletion that began before it had one", p.Config.DeleteWindow)

@@ -109,7 +109,7 @@ func (p *pass) askKubelet(absence inventory.Absence) kubeletState {
 	node, joined := p.kubeletName()
 	reporting := func(n *corev1.Node) bool { return n.Name == node && KubeletReports(n) }
 	switch {
-	case p.goneUnasked() && !slices.ContainsFunc(p.Nodes, reporting):
+	case p.goneWhileNotDeleted() && !slices.ContainsFunc(p.Nodes, reporting):
 		// The Lease need not be read any more. If the kubelet returns, its Node will show that.
 		return kubeletSilent
 	case !joined:
@@ -129,14 +129,14 @@ func (p *pass) askKubelet(absence inventory.Absence) kubeletState {
 
 // ruleOutNode has the API server confirm that an instance has no Node, and is undecided until the answer comes.
 func (p *pass) ruleOutNode(absence inventory.Absence) kubeletState {
-	occasion := searchOccasion{settled: absence.InSameAccount >= p.Config.settleTime()}
+	search := searchKey{settled: absence.InSameAccount >= p.Config.settleTime()}
 	if p.deleting() {
-		occasion = p.deletionOccasion()
+		search = p.deletionSearchKey()
 	} else if absence.Total < p.Config.AbsenceHold {
 		// Reads miss many new instances for a moment, which does not justify a search.
 		return kubeletUndecided
 	}
-	if answered := p.searchForNode(occasion); !answered {
+	if answered := p.searchForNode(search); !answered {
 		return kubeletUndecided
 	}
 	return noKubelet

@@ -126,7 +126,7 @@ func startLaunch(p *pass) *wait {
 		return w
 	}
 	if retry := p.launchRetryTime(); !p.reached(retry) {
-		p.wakeAt(retry)
+		p.requeueAt(retry)
 		return w
 	}
 
@@ -184,7 +184,7 @@ func replayLaunch(p *pass) *wait {
 	if retry := p.launchRetryTime(); p.reached(retry) {
 		p.sendLaunch()
 	} else {
-		p.wakeAt(retry)
+		p.requeueAt(retry)
 	}
 	return nil
 }

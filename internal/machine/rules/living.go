@@ -18,7 +18,7 @@ import (
 // A rule that is named with a verb acts: it may change the Machine or its launch record, plan a call or ask for a later
 // pass. A rule that is named for a finding only looks.
 var livingRules = []rule{
-	// What is settled for good comes first.
+	// Permanent states come first.
 	instanceContested,
 	instanceLost,
 	failUnlaunchable,

@@ -61,7 +61,8 @@ func (p *pass) leftoverInstances() []cloud.Instance {
 		if !ok {
 			continue
 		}
-		// A duplicate that reads miss has no token to show. Between launches it can only be a leftover.
+		// A duplicate that reads miss cannot be identified by its token. While no launch is open, it can
+		// only come from an earlier launch.
 		missedBetweenLaunches := i.Missed && p.record.Stage == launchrecord.Closed
 		if p.record.IsClosedToken(i.Token) || missedBetweenLaunches {
 			leftovers = append(leftovers, i)

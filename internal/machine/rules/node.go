@@ -67,18 +67,18 @@ func (p *pass) isLinked(n *corev1.Node) bool {
 	return ref != nil && n.UID == ref.UID && n.Name == ref.Name
 }
 
-// A searchOccasion is the state of a Machine when its Node is searched for. A search lists every Node, so it is
-// repeated only when the occasion changes.
-type searchOccasion struct {
+// A searchKey is the state of a Machine when its Node is searched for. A search lists every Node, so it is
+// repeated only when the key changes.
+type searchKey struct {
 	deleting, preDrainHooks, preTerminateHooks bool
 	// settled is true once reads have missed a living Machine's instance for the whole settle time.
 	settled bool
 }
 
-// deletionOccasion changes when the last hook is removed, so that there is a search just before the termination.
-func (p *pass) deletionOccasion() searchOccasion {
+// deletionSearchKey changes when the last hook is removed, so that there is a search just before the termination.
+func (p *pass) deletionSearchKey() searchKey {
 	hooks := p.m.Spec.LifecycleHooks
-	return searchOccasion{
+	return searchKey{
 		deleting:          true,
 		preDrainHooks:     len(hooks.PreDrain) > 0,
 		preTerminateHooks: len(hooks.PreTerminate) > 0,
@@ -87,12 +87,12 @@ func (p *pass) deletionOccasion() searchOccasion {
 
 // searchForNode asks the API server for the Node of a Machine that has none linked. A cache that lags must not decide
 // that there is no Node to drain. The Nodes that the search finds are in the Input of the pass that sees the answer.
-func (p *pass) searchForNode(occasion searchOccasion) (answered bool) {
+func (p *pass) searchForNode(search searchKey) (answered bool) {
 	i := cloud.Instance{ProviderID: p.providerID(), Addresses: p.m.Status.Addresses}
 	if p.instance != nil {
 		i = *p.instance
 	}
-	c := Call{Op: FindNodes, key: callKey{target: i.ProviderID, occasion: occasion}, Instances: []cloud.Instance{i}}
+	c := Call{Op: FindNodes, key: callKey{target: i.ProviderID, search: search}, Instances: []cloud.Instance{i}}
 	return p.ensureCall(c, never).succeeded()
 }
 

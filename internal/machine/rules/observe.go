@@ -40,7 +40,7 @@ func (p *pass) observe() {
 	case launchrecord.Launched:
 		p.advanceLaunched()
 	case launchrecord.Born:
-		if p.goneUnasked() {
+		if p.goneWhileNotDeleted() {
 			p.record.Stage = launchrecord.Lost
 		}
 	}
@@ -82,8 +82,8 @@ func (p *pass) hasInstance() bool {
 	return false
 }
 
-// goneUnasked reports whether the instance is gone although the Machine is not deleted.
-func (p *pass) goneUnasked() bool { return p.record.Instance.Gone() && !p.deleting() }
+// goneWhileNotDeleted reports whether the instance is gone although the Machine is not deleted.
+func (p *pass) goneWhileNotDeleted() bool { return p.record.Instance.Gone() && !p.deleting() }
 
 // readable reports whether the observation is recent enough to draw conclusions from.
 func (p *pass) readable() bool { return p.Observation.Read && p.Observation.Err == nil }
@@ -157,7 +157,7 @@ func (p *pass) advanceLaunched() {
 		p.record.Stage = launchrecord.Born
 	case launchFailed:
 		p.record.Stage, p.record.Refusal = launchrecord.Failing, i.LaunchFailure
-	case p.goneUnasked():
+	case p.goneWhileNotDeleted():
 		p.record.Stage = launchrecord.Lost
 	case i != nil && hasRun(*i):
 		p.record.Stage = launchrecord.Born

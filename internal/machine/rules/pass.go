@@ -91,9 +91,9 @@ func (p *pass) emit(kind eventKind, message string) {
 		Event{Warning: kind.warning, Reason: kind.reason, Message: conditions.Clip(message)})
 }
 
-// reached reports whether the time t has come. A caller that waits for t must also call wakeAt, because nothing else
+// reached reports whether the time t has come. A caller that waits for t must also call requeueAt, because nothing else
 // may bring the Machine another pass.
 func (p *pass) reached(t time.Time) bool { return !p.Now.Before(t) }
 
-// wakeAt asks for another pass no later than t. It ignores a time that has been reached.
-func (p *pass) wakeAt(t time.Time) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, t.Sub(p.Now)) }
+// requeueAt asks for another pass no later than t. It ignores a time that has been reached.
+func (p *pass) requeueAt(t time.Time) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, t.Sub(p.Now)) }

@@ -25,7 +25,7 @@ import (
 // fields that a crash or an edit left in disagreement. w is the Machine's wait, or nil.
 func (p *pass) writeStatus(w *wait) {
 	if p.instanceFromReply() != nil {
-		p.wakeAt(p.replyExpiry())
+		p.requeueAt(p.replyExpiry())
 	}
 	p.writeRecord()
 	p.writeIdentity()

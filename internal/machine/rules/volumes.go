@@ -46,7 +46,7 @@ func awaitVolumeDetach(p *pass) *wait {
 		p.emit(warning(detachTimedOut), message)
 		return nil
 	}
-	p.wakeAt(deadline)
+	p.requeueAt(deadline)
 	message := fmt.Sprintf("waiting up to %s for volumes to detach: %s", timeout, firstFew(attached, ", "))
 	p.setCondition(conditions.NotYet(conditions.VolumesDetached, conditions.WaitingForVolumes, message))
 	return &wait{reason: conditions.WaitingForVolumes, message: message, routine: true}

@@ -13,15 +13,15 @@ import (
 )
 
 // WithCapacity returns a set's annotations with its instance type described in them.
-func WithCapacity(annotations map[string]string, shape cloud.InstanceSize) map[string]string {
+func WithCapacity(annotations map[string]string, size cloud.InstanceSize) map[string]string {
 	out := map[string]string{}
 	maps.Copy(out, annotations)
-	out[mapi.CPUAnnotation] = strconv.FormatInt(shape.VCPUs, 10)
-	out[mapi.MemoryAnnotation] = strconv.FormatInt(shape.MemoryMiB, 10)
-	out[mapi.GPUAnnotation] = strconv.FormatInt(shape.GPUs, 10)
+	out[mapi.CPUAnnotation] = strconv.FormatInt(size.VCPUs, 10)
+	out[mapi.MemoryAnnotation] = strconv.FormatInt(size.MemoryMiB, 10)
+	out[mapi.GPUAnnotation] = strconv.FormatInt(size.GPUs, 10)
 
 	// The user's labels stay, in their order.
-	arch := corev1.LabelArchStable + "=" + shape.Arch
+	arch := corev1.LabelArchStable + "=" + size.Arch
 	pairs := strings.FieldsFunc(out[mapi.NodeLabelsAnnotation], func(r rune) bool { return r == ',' })
 	if n := slices.IndexFunc(pairs, func(pair string) bool {
 		return strings.HasPrefix(strings.TrimSpace(pair), corev1.LabelArchStable+"=")

@@ -53,8 +53,8 @@ type Reconciler struct {
 // A lookup asks the cloud about the instance type of one template, until there is an answer.
 type lookup struct {
 	template string
-	// shape is nil until the cloud has answered.
-	shape *cloud.InstanceSize
+	// size is nil until the cloud has answered.
+	size *cloud.InstanceSize
 }
 
 // Reconcile makes one pass over a set.
@@ -70,12 +70,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		delete(r.lookups, key)
 		return 0, nil
 	}
-	shape := r.ensureLookup(key, set)
-	if shape == nil {
+	size := r.ensureLookup(key, set)
+	if size == nil {
 		return 0, nil
 	}
 	next := *set
-	next.Annotations = WithCapacity(set.Annotations, *shape)
+	next.Annotations = WithCapacity(set.Annotations, *size)
 	if maps.Equal(next.Annotations, set.Annotations) {
 		return 0, nil
 	}
@@ -89,7 +89,7 @@ func (r *Reconciler) ensureLookup(key types.NamespacedName, set *machinev1.Machi
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if q := r.lookups[key]; q != nil && q.template == template {
-		return q.shape
+		return q.size
 	}
 	if r.lookups == nil {
 		r.lookups = map[types.NamespacedName]*lookup{}
@@ -109,7 +109,7 @@ func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSe
 		if !current {
 			return
 		}
-		shape, err := r.ask(ctx, set)
+		size, err := r.ask(ctx, set)
 		if err != nil {
 			r.API.Event(set, corev1.EventTypeWarning, "FailedUpdate",
 				"cannot describe its instance type for scaling from zero: "+err.Error())
@@ -119,7 +119,7 @@ func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSe
 			return
 		}
 		r.mu.Lock()
-		q.shape = &shape
+		q.size = &size
 		r.mu.Unlock()
 		r.waker.Wake(key)
 	})

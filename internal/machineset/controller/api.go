@@ -46,7 +46,7 @@ type API interface {
 	// DeleteMachine conflicts unless the Machine still has the same UID and, if it had no
 	// finalizer, is unchanged.
 	DeleteMachine(ctx context.Context, m *machinev1.Machine) error
-	// A patch turns from into to, and conflicts unless from is current.
+	// Each Patch method writes the difference between its arguments, and conflicts if the first is out of date.
 	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
 	PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error
 

@@ -90,12 +90,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		failure = r.applyStep(ctx, v)
 	}
 	failure = loop.IgnoreLostRace(failure)
-	recheck, statusErr := r.writeStatus(ctx, v, failure)
-	recheck = sched.Sooner(recheck, sched.Sooner(v.plan.Recheck, v.plan.Step.Wait.Recheck))
+	requeue, statusErr := r.writeStatus(ctx, v, failure)
+	requeue = sched.Sooner(requeue, sched.Sooner(v.plan.Requeue, v.plan.Step.Wait.Requeue))
 	if !planned.Cached.plan.Idle() || !v.plan.Idle() {
-		recheck = sched.Sooner(recheck, recheckAfterWork)
+		requeue = sched.Sooner(requeue, recheckAfterWork)
 	}
-	return recheck, errors.Join(ledgerErr, failure, loop.IgnoreLostRace(statusErr))
+	return requeue, errors.Join(ledgerErr, failure, loop.IgnoreLostRace(statusErr))
 }
 
 // A view is what one source shows of a set, and the plan that follows from that.

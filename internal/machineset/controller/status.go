@@ -53,12 +53,12 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 	if set == nil {
 		return 0, nil
 	}
-	observed := rules.Observation{
-		Members: v.members, Spare: v.plan.Spare, Wait: v.plan.Step.Wait, Invalid: v.invalid, Failure: failure,
+	observed := rules.StatusInput{
+		Members: v.members, Surge: v.plan.Surge, Wait: v.plan.Step.Wait, Invalid: v.invalid, Failure: failure,
 	}
-	status, recheck := rules.Status(set, observed, r.Now())
+	status, requeue := rules.Status(set, observed, r.Now())
 	if reflect.DeepEqual(status, set.Status) {
-		return recheck, nil
+		return requeue, nil
 	}
 	next := *set
 	next.Status = status
@@ -66,11 +66,11 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 		return 0, fmt.Errorf("write status: %w", err)
 	}
 	r.recordWarnings(set, status, observed)
-	return recheck, nil
+	return requeue, nil
 }
 
 // recordWarnings records an event for each problem that a set's new status is the first to show.
-func (r *Reconciler) recordWarnings(set *machinev1.MachineSet, status machinev1.MachineSetStatus, o rules.Observation) {
+func (r *Reconciler) recordWarnings(set *machinev1.MachineSet, status machinev1.MachineSetStatus, o rules.StatusInput) {
 	before := conditions.Get(set.Status.Conditions, conditions.Ready)
 	after := conditions.Get(status.Conditions, conditions.Ready)
 	failed := o.Invalid != nil || o.Failure != nil

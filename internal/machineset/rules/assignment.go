@@ -61,7 +61,7 @@ func (p *placer) placeNext() (m *member, deferred bool) {
 		if hasCapacity && p.wanted > maxWithoutTrial {
 			var ends time.Time
 			ends, onTrial = p.trialLaunch(o.offering)
-			p.recheckAt(ends)
+			p.requeueAt(ends)
 		}
 		p.onTrial[o.offering] = onTrial
 	}

@@ -27,7 +27,7 @@ func (p *policyPass) updateAvailability(m *member, rollingOut bool) {
 	if m.works(rollingOut) {
 		at := p.availableFrom(m)
 		m.available = p.reached(at)
-		p.recheckAt(at)
+		p.requeueAt(at)
 		return
 	}
 	if m.lacksOnlyNodeMetadata() {
@@ -37,7 +37,7 @@ func (p *policyPass) updateAvailability(m *member, rollingOut bool) {
 	if p.reached(from) {
 		m.trouble = why
 	}
-	p.recheckAt(from)
+	p.requeueAt(from)
 }
 
 // works is stricter than the set's own count of ready Machines, because other Machines are deleted

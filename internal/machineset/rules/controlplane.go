@@ -96,5 +96,5 @@ func (c ControlPlane) needs(candidate *Candidate) bool {
 func lastControlPlaneWait(m *machinev1.Machine) Wait {
 	message := fmt.Sprintf("keeps Machine %s, because the control plane would have no working Machine or Node "+
 		"without it; raise spec.replicas, or add another first", m.Name)
-	return Wait{Reason: conditions.LastControlPlaneMachine, Message: message, Recheck: controlPlanePoll}
+	return Wait{Reason: conditions.LastControlPlaneMachine, Message: message, Requeue: controlPlanePoll}
 }

@@ -159,9 +159,9 @@ func obstacleOf(in Input) *Wait {
 
 func (p *pass) reached(at time.Time) bool { return !at.After(p.Now) }
 
-// recheckAt asks for another pass at a time, unless that time has been reached. A rule that waits
+// requeueAt asks for another pass at a time, unless that time has been reached. A rule that waits
 // for a time must call it, because no event in the cluster marks that time.
-func (p *pass) recheckAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
+func (p *pass) requeueAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
 
 // recheckIn asks for another pass after a delay. A delay of zero asks for nothing.
-func (p *pass) recheckIn(delay time.Duration) { p.plan.Recheck = sched.Sooner(p.plan.Recheck, delay) }
+func (p *pass) recheckIn(delay time.Duration) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, delay) }

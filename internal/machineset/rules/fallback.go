@@ -17,18 +17,18 @@ import (
 func fallBack(p *policyPass) {
 	kind := p.template.Kind()
 	var moves int
-	// Until a Machine moves, all Machines in the same situation get the same answer.
-	stays := map[situation]bool{}
+	// Until a Machine moves, all Machines with the same moveKey get the same answer.
+	stays := map[moveKey]bool{}
 	for _, m := range p.staying {
 		if !m.movable || !m.hasAuthority() || p.Providers.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
 			continue
 		}
-		key := situationOf(m)
+		key := moveKeyOf(m)
 		if stays[key] {
 			continue
 		}
-		next, recheck := p.nextMove(m)
-		p.recheckIn(recheck)
+		next, requeue := p.nextMove(m)
+		p.recheckIn(requeue)
 		if next == nil {
 			stays[key] = true
 			continue
@@ -46,16 +46,16 @@ func fallBack(p *policyPass) {
 	}
 }
 
-// A situation is all that nextMove reads from a member.
-type situation struct {
+// A moveKey is all that nextMove reads from a member.
+type moveKey struct {
 	variant                                   template.Variant
 	offering                                  offering
 	zone                                      string
 	awaitsRollout, refused, refusedByOffering bool
 }
 
-func situationOf(m *member) situation {
-	return situation{m.assigned.Variant, m.offering, m.zone, m.awaitsRollout(), m.refusal != nil, m.refusedByOffering()}
+func moveKeyOf(m *member) moveKey {
+	return moveKey{m.assigned.Variant, m.offering, m.zone, m.awaitsRollout(), m.refusal != nil, m.refusedByOffering()}
 }
 
 // A move is the option that a Machine tries next, and the reason for its event.
@@ -64,9 +64,9 @@ type move struct {
 	why string
 }
 
-// nextMove returns where a Machine without an instance goes, or nil if it stays. recheck is how
+// nextMove returns where a Machine without an instance goes, or nil if it stays. requeue is how
 // soon the answer changes with time alone, or zero.
-func (p *policyPass) nextMove(m *member) (next *move, recheck time.Duration) {
+func (p *policyPass) nextMove(m *member) (next *move, requeue time.Duration) {
 	allowed := p.allows(m.assigned.Variant)
 	otherError := m.refusal != nil && !m.refusedByOffering()
 	shortage := p.shortage(m.offering)
@@ -101,7 +101,7 @@ func (p *policyPass) nextMove(m *member) (next *move, recheck time.Duration) {
 // nextRetry is nextMove for when every option has a shortage. The Machine retries its own offering
 // by itself. Of the other offerings, the one that was refused longest ago comes next, or else slow
 // refusals would keep the Machine among the first few options.
-func (p *policyPass) nextRetry(m *member, options iter.Seq[option]) (next *move, recheck time.Duration) {
+func (p *policyPass) nextRetry(m *member, options iter.Seq[option]) (next *move, requeue time.Duration) {
 	var oldest *v1alpha1.Shortage
 	for o := range options {
 		shortage := p.shortage(o.offering)
@@ -110,11 +110,11 @@ func (p *policyPass) nextRetry(m *member, options iter.Seq[option]) (next *move,
 			continue
 		}
 		if at := p.retryTime(shortage); !p.reached(at) {
-			recheck = sched.Sooner(recheck, at.Sub(p.Now))
+			requeue = sched.Sooner(requeue, at.Sub(p.Now))
 			continue
 		}
 		oldest = shortage
 		next = &move{o, "nothing has capacity, so it goes round again"}
 	}
-	return next, recheck
+	return next, requeue
 }

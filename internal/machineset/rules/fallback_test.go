@@ -108,7 +108,7 @@ func TestAHundredMachinesDiscoverAShortageOnceAndForgetIt(t *testing.T) {
 		t.Errorf("there were %d refusals", refusals)
 	}
 	f.wantCondition(v1alpha1.CapacityAvailable, v1alpha1.ReasonFallingBack, "a.large in us-east-1a, b.large")
-	f.wait(f.pass().Recheck + time.Second)
+	f.wait(f.pass().Requeue + time.Second)
 	f.scale(101)
 	f.run(f.join)
 	f.wantOfferings(map[string]int{"c.large in us-east-1a": 100, "a.large in us-east-1a": 1})
@@ -117,7 +117,7 @@ func TestAHundredMachinesDiscoverAShortageOnceAndForgetIt(t *testing.T) {
 
 func TestNobodyWaitsLongForATrialLaunch(t *testing.T) {
 	for name, outcome := range map[string]func(*fixture){
-		"it is silent":        func(f *fixture) { f.wait(f.pass().Recheck) },
+		"it is silent":        func(f *fixture) { f.wait(f.pass().Requeue) },
 		"it meets some other": func(f *fixture) { f.refuse("m0", cloud.Quota) },
 	} {
 		t.Run(name, func(t *testing.T) {

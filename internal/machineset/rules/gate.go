@@ -30,7 +30,7 @@ func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why stri
 			p.gateWaitCause = cause
 		}
 		p.recheckIn(waitPoll)
-		p.recheckIn(wait.Recheck)
+		p.recheckIn(wait.Requeue)
 		return false
 	}
 	to := m.Machine.DeepCopy()

@@ -19,11 +19,11 @@ type Plan struct {
 	Step   Step
 	// StateChanged is true if Status has a change that later decisions depend on.
 	StateChanged bool
-	// Spare is how many Machines the policy allows the set beyond its replicas.
-	Spare int
-	// Recheck is how soon the policy's decisions change with time alone, or zero. Step.Wait has
-	// a Recheck of its own.
-	Recheck time.Duration
+	// Surge is how many Machines the policy allows the set beyond its replicas.
+	Surge int
+	// Requeue is how soon the policy's decisions change with time alone, or zero. Step.Wait has
+	// a Requeue of its own.
+	Requeue time.Duration
 }
 
 // Idle reports whether the plan only describes the set, and so may be based on a cache.

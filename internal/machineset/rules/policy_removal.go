@@ -28,7 +28,7 @@ func (p *policyPass) pickFirstToGo(from []*member) *member {
 	replacing := p.Policy.Status.Surge > 0 || slices.ContainsFunc(p.all, func(m *member) bool {
 		return m.awaitsRollout() || m.warned
 	})
-	candidates := p.appraise(from)
+	candidates := p.candidatesAmong(from)
 	loads := p.zoneLoads()
 	for n, m := range from {
 		criteria := policyCriteria{

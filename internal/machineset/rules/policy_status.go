@@ -204,13 +204,14 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 	return rolling, ""
 }
 
-// readyMessage returns what a Machine's Ready condition says that it waits for, or else otherwise.
-func readyMessage(m *machinev1.Machine, otherwise string) string {
+// readyMessage returns what a Machine's Ready condition says that it waits for. If the condition
+// has no message, it returns defaultMessage.
+func readyMessage(m *machinev1.Machine, defaultMessage string) string {
 	ready := conditions.ReadyOf(m)
 	if ready.Type == "" && m.DeletionTimestamp == nil {
 		return "it has just been created"
 	}
-	return cmp.Or(ready.Message, otherwise)
+	return cmp.Or(ready.Message, defaultMessage)
 }
 
 func (p *policyPass) capacityCondition() metav1.Condition {

@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// reliefGrace is how long after it joins a warned Machine's replacement ignores a warning of its own.
-const reliefGrace = 10 * time.Minute
+// replacementWarningGrace is how long after it joins a warned Machine's replacement ignores a warning of its own.
+const replacementWarningGrace = 10 * time.Minute
 
 // setWarnedAside stops counting the Machines that have a rebalance warning, which makes the set
 // create their replacements. The annotation keeps a stale copy of a Node from undoing that.
@@ -50,7 +50,7 @@ func (m *member) hasActionableWarning() bool {
 	}
 	isReplacement := metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation)
 	joined := sched.Later(m.Node.CreationTimestamp.Time, m.Machine.CreationTimestamp.Time)
-	return !isReplacement || warning.LastTransitionTime.After(joined.Add(reliefGrace))
+	return !isReplacement || warning.LastTransitionTime.After(joined.Add(replacementWarningGrace))
 }
 
 // bestOptionAvoiding returns the option for a new Machine. It prefers a spot offering that has no

@@ -163,7 +163,7 @@ func TestScaleDownKeepsTheLastWorkingControlPlaneMachine(t *testing.T) {
 				r.scale(0)
 				r.step()
 				r.wantLeft(kept...)
-				status, _ := Status(r.Set, Observation{Members: r.Members, Wait: r.step().Wait}, r.Now)
+				status, _ := Status(r.Set, StatusInput{Members: r.Members, Wait: r.step().Wait}, r.Now)
 				if ready := conditions.Get(status.Conditions,
 					conditions.Ready); (ready.Reason == conditions.LastControlPlaneMachine) != (kept != nil) {
 					t.Errorf("Ready is %+v", ready)
@@ -194,7 +194,7 @@ func TestWhatCountsAsTheControlPlaneOutsideASet(t *testing.T) {
 func TestMachineWhoseNodeCannotBeUpdatedIsNotReady(t *testing.T) {
 	f := newFixture(t, 2, policySpec{})
 	f.setCondition("m0", conditions.False(conditions.Ready, conditions.NodeSyncFailed, "cannot update its Node"))
-	status, _ := Status(f.Set, Observation{Members: f.Members}, f.Now.Add(time.Hour))
+	status, _ := Status(f.Set, StatusInput{Members: f.Members}, f.Now.Add(time.Hour))
 	if ready := conditions.Get(status.Conditions, conditions.Ready); status.ReadyReplicas != 1 ||
 		!strings.Contains(ready.Message, conditions.NodeSyncFailed) {
 		t.Errorf("the status is %+v", status)

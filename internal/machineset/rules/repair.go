@@ -45,7 +45,7 @@ func replaceFailed(p *policyPass) {
 
 	backingOff := status.NextRetry != nil && !p.reached(status.NextRetry.Time)
 	if backingOff {
-		p.recheckAt(status.NextRetry.Time)
+		p.requeueAt(status.NextRetry.Time)
 	}
 	var newRound bool
 	for _, m := range failed {
@@ -53,7 +53,7 @@ func replaceFailed(p *policyPass) {
 		switch wait := p.waitBeforeRepair(m); {
 		case wait != nil:
 			p.repairWait = cmp.Or(p.repairWait, wait)
-			p.recheckIn(wait.Recheck)
+			p.recheckIn(wait.Requeue)
 		case backingOff && !lost:
 			message := fmt.Sprintf("Machine %s failed like those before it, and stays until %s",
 				m.Machine.Name, conditions.Time(status.NextRetry.Time))
@@ -81,8 +81,8 @@ func (p *policyPass) launchFingerprint() string {
 	})
 }
 
-// recovered reports whether the set has its replicas, and each has joined and not failed. That is
-// true all along of a set whose surge keeps failing, so such a set also needs a new Machine to join.
+// recovered reports whether the set has its replicas, and each has joined and not failed. A set whose
+// surge Machines keep failing always has its replicas, so it has recovered only once a new Machine joins.
 func (p *policyPass) recovered(failed []*member) bool {
 	if len(failed) > 0 || len(p.staying) < p.replicas || count(p.staying, (*member).joined) < len(p.staying) {
 		return false
@@ -112,7 +112,7 @@ func (p *policyPass) recordFailure(m *member) {
 func (p *policyPass) waitBeforeRepair(m *member) *Wait {
 	because := func(why string) *Wait {
 		message := fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, why)
-		return &Wait{Reason: v1alpha1.ReasonHeld, Message: message, Recheck: waitPoll}
+		return &Wait{Reason: v1alpha1.ReasonHeld, Message: message, Requeue: waitPoll}
 	}
 	if m.exempt() {
 		return because(m.exemption.Message)

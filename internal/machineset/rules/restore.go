@@ -104,7 +104,7 @@ func (pending pendingRestores) wait(now time.Time) Wait {
 	until := oldest.CreationTimestamp.Add(restoreTimeout)
 	message := fmt.Sprintf("has more Machines than it wants, and waits until %s at the latest "+
 		"to see whether restored Machine %s works", conditions.Time(until), oldest.Name)
-	return Wait{Reason: conditions.WaitingForRestore, Message: message, Recheck: until.Sub(now)}
+	return Wait{Reason: conditions.WaitingForRestore, Message: message, Requeue: until.Sub(now)}
 }
 
 // restoredWithFormerOwner reports whether a Machine came back from a backup that names the set's

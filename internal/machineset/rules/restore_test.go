@@ -79,7 +79,7 @@ func TestScaleDownWaitsToSeeWhetherARestoredMachineWorks(t *testing.T) {
 				r.step()
 				r.readopt("m0", conditions.NotYet(conditions.Ready, conditions.WaitingForNode, ""))
 				if wait := r.step().Wait; wait.Reason != conditions.WaitingForRestore ||
-					wait.Recheck != restoreTimeout {
+					wait.Requeue != restoreTimeout {
 					t.Fatalf("the wait is %+v", wait)
 				}
 				r.wantDeleted()

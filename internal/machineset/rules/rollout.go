@@ -79,7 +79,7 @@ func rollOut(p *policyPass) {
 		return
 	}
 	isSubstitute := func(c *Candidate) bool { return c.substitute }
-	if p.beyondMaxSurge() && slices.ContainsFunc(p.appraise(p.staying), isSubstitute) {
+	if p.beyondMaxSurge() && slices.ContainsFunc(p.candidatesAmong(p.staying), isSubstitute) {
 		// A restore caused the surplus. removeSurplus deletes the substitutes first, and then the
 		// rollout can keep its bounds.
 		return
@@ -160,5 +160,5 @@ func recordSurge(p *policyPass) {
 	extra := max(len(p.staying)-p.deferredCreates-p.replicas, 0)
 	surge := min(extra, p.rolloutSurge())
 	p.plan.Status.Surge = int32(surge)
-	p.plan.Spare = surge + len(p.warned)
+	p.plan.Surge = surge + len(p.warned)
 }

@@ -147,7 +147,7 @@ func TestARolloutWaitsForMinReadySecondsAndForTheDrain(t *testing.T) {
 	newImage(f)
 	f.rest()
 	f.join("m2")
-	if plan := f.pass(); !plan.Step.Idle() || plan.Recheck != 30*time.Second {
+	if plan := f.pass(); !plan.Step.Idle() || plan.Requeue != 30*time.Second {
 		t.Fatalf("the plan is %+v", plan)
 	}
 	f.wait(30 * time.Second)

@@ -26,7 +26,7 @@ func (p *pass) scaleDown(surplus func() int, eligible func(*member) bool) {
 	if surplus() <= 0 {
 		return
 	}
-	candidates := p.appraise(p.staying)
+	candidates := p.candidatesAmong(p.staying)
 	controlPlane := p.OtherControlPlane.with(candidates)
 	restores := unconfirmedRestores(p.Set, candidates)
 	var wait Wait
@@ -67,9 +67,9 @@ func (p *pass) inRemovalOrder() iter.Seq[*member] {
 	return slices.Values(slices.Clone(p.staying))
 }
 
-// appraise returns the candidates of some of the members. Most passes remove nothing, so the
+// candidatesAmong returns the candidates of some of the members. Most passes remove nothing, so the
 // candidates are made on the first call.
-func (p *pass) appraise(members []*member) []*Candidate {
+func (p *pass) candidatesAmong(members []*member) []*Candidate {
 	if len(p.all) > 0 && p.all[0].candidate == nil {
 		found := make([]Member, len(p.all))
 		for n, m := range p.all {

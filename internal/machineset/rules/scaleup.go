@@ -17,7 +17,7 @@ func createMissing(p *pass) {
 		next = p.policy.newPlacer(missing).placeNext
 	} else if left := p.policyGraceLeft(); missing > 0 && left > 0 {
 		const message = "is new, and waits a moment for a MachineSetPolicy that may come with it"
-		p.plan.Step.Wait = Wait{Reason: conditions.Scaling, Message: message, Recheck: left}
+		p.plan.Step.Wait = Wait{Reason: conditions.Scaling, Message: message, Requeue: left}
 		return
 	}
 	for range min(missing, p.scalingBurst()) {

@@ -19,8 +19,8 @@ const (
 	invalidLifetime = time.Hour
 	// longestAttempt is how long one launch can keep earlier shortages from expiring.
 	longestAttempt = 30 * time.Minute
-	// When every offering has a shortage, each is tried again after as long as its shortage has
-	// lasted, within these limits. So the delay doubles.
+	// When every offering has a shortage, each is retried after a delay equal to its shortage's
+	// age, within these limits. So the delay doubles.
 	minRetryDelay, maxRetryDelay = 10 * time.Second, 2 * time.Minute
 
 	// trialTimeout is the longest that Machines wait for the result of a trial launch, which is
@@ -127,7 +127,7 @@ func (p *policyPass) expireShortages() {
 		if p.reached(s.Until.Time) && slices.ContainsFunc(p.all, stillTrying) {
 			s.Until = asStored(p.Now.Add(shortageLifetime))
 		}
-		p.recheckAt(s.Until.Time)
+		p.requeueAt(s.Until.Time)
 	}
 	expired := func(s v1alpha1.Shortage) bool { return p.reached(s.Until.Time) }
 	status.Shortages = slices.DeleteFunc(status.Shortages, expired)

@@ -17,11 +17,11 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// Observation is what a pass over a set found.
-type Observation struct {
+// StatusInput is what a pass over a set found.
+type StatusInput struct {
 	Members []Member
-	// Spare is how many Machines a policy allows the set beyond its replicas.
-	Spare int
+	// Surge is how many Machines a policy allows the set beyond its replicas.
+	Surge int
 	// Wait is the step's wait.
 	Wait Wait
 	// Invalid is the error from Selector.
@@ -32,8 +32,8 @@ type Observation struct {
 
 // Status returns the set's status, and how soon it changes with time alone, or zero.
 func Status(
-	set *machinev1.MachineSet, o Observation, now time.Time,
-) (status machinev1.MachineSetStatus, recheck time.Duration) {
+	set *machinev1.MachineSet, o StatusInput, now time.Time,
+) (status machinev1.MachineSetStatus, requeue time.Duration) {
 	status = *set.Status.DeepCopy()
 	verdict := authority.OfSet(set)
 	verdict.Record(&status.AuthoritativeAPI, &status.Conditions, now)
@@ -68,11 +68,11 @@ func Status(
 		if left := since.Add(minReady).Sub(now); minReady == 0 || left <= 0 {
 			status.AvailableReplicas++
 		} else {
-			recheck = sched.Sooner(recheck, left)
+			requeue = sched.Sooner(requeue, left)
 		}
 	}
 	conditions.Set(&status.Conditions, readiness(set, o, unready), now)
-	return status, recheck
+	return status, requeue
 }
 
 // unreadyReasons outweigh a ready Node. A Node takes most of a minute to show that its
@@ -91,7 +91,7 @@ func (m Member) readySince() (time.Time, bool) {
 	return ready.LastTransitionTime.Time, ready.Status == corev1.ConditionTrue
 }
 
-func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Machine) machinev1.Condition {
+func readiness(set *machinev1.MachineSet, o StatusInput, unready []*machinev1.Machine) machinev1.Condition {
 	have, want := len(o.Members), mapi.Replicas(set)
 	switch {
 	case o.Failure != nil:
@@ -100,7 +100,7 @@ func readiness(set *machinev1.MachineSet, o Observation, unready []*machinev1.Ma
 		return conditions.False(conditions.Ready, o.Wait.Reason, o.Wait.Message)
 	case o.Wait.Reason != "":
 		return conditions.NotYet(conditions.Ready, o.Wait.Reason, o.Wait.Message)
-	case have < want || have > want+o.Spare:
+	case have < want || have > want+o.Surge:
 		return conditions.NotYet(conditions.Ready, conditions.Scaling,
 			fmt.Sprintf("has %d Machines and wants %d", have, want))
 	case len(unready) == 0:

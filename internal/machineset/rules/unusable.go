@@ -46,7 +46,7 @@ func (p *policyPass) markIfUnusable(m *member) {
 	blocked := m.movable && ready.Reason == string(cloud.Blocked)
 	graceEnds := m.assigned.At.Add(blockedGrace)
 	if blocked {
-		p.recheckAt(graceEnds)
+		p.requeueAt(graceEnds)
 	}
 	switch {
 	case m.failed() && hasInvalidConfiguration(m.Machine):

@@ -25,7 +25,7 @@ func TestOnlyANewSetWaitsForItsPolicy(t *testing.T) {
 		in := Input{Now: time.Unix(1000, 0), Set: setOf(3, ""), PolicyMayCome: true}
 		in.Set.CreationTimestamp, in.Set.Generation = metav1.NewTime(in.Now), 1
 		c.edit(&in)
-		if step := Decide(in).Step; step.Idle() != c.waits || (step.Wait.Recheck > 0) != c.waits {
+		if step := Decide(in).Step; step.Idle() != c.waits || (step.Wait.Requeue > 0) != c.waits {
 			t.Errorf("%s: the step is %+v", name, step)
 		}
 	}

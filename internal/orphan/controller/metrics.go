@@ -21,12 +21,14 @@ var (
 		"Live instances that belong to a Machine besides its own.", []string{"namespace"}, nil)
 )
 
-// scope is an account without its credentials.
-type scope struct{ provider, name string }
+// An accountID is an account without its credentials.
+type accountID struct{ provider, name string }
 
-func scopeOf(key inventory.Key) scope { return scope{key.Account.Provider, key.Account.Scope} }
+func accountIDOf(key inventory.Key) accountID {
+	return accountID{key.Account.Provider, key.Account.Scope}
+}
 
-func (s scope) String() string { return strings.TrimSpace(s.provider + " " + s.name) }
+func (s accountID) String() string { return strings.TrimSpace(s.provider + " " + s.name) }
 
 // Describe implements prometheus.Collector.
 func (*Sweeper) Describe(out chan<- *prometheus.Desc) {

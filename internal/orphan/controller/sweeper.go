@@ -62,18 +62,18 @@ type Sweeper struct {
 	// Namespace is the namespace whose Machines count, or "" for all.
 	Namespace string
 
-	sites []*site
+	scopes []*trackedScope
 	// reported is when each orphan was last announced, by ID.
 	reported map[string]time.Time
-	counts   atomic.Pointer[map[scope]int]
+	counts   atomic.Pointer[map[accountID]int]
 }
 
-// A site is one cluster's instances in one account, with those that may be orphans.
-type site struct {
+// A trackedScope is one cluster's instances in one account, with those that may be orphans.
+type trackedScope struct {
 	rules.Scope
-	suspects rules.Candidates
-	// inUse is true while a Machine or set refers to the site. A site that is no longer in use is searched
-	// until it has no suspects, because its last Machine may have been removed by force.
+	candidates rules.Candidates
+	// inUse is true while a Machine or set refers to the scope. A scope that is no longer in use is searched
+	// until it has no candidates, because its last Machine may have been removed by force.
 	inUse bool
 }
 
@@ -87,14 +87,14 @@ func (s *Sweeper) Start() {
 	})
 }
 
-// sweep makes one round. A site that cannot be read keeps the suspects of its last read.
+// sweep makes one round. A scope that cannot be read keeps the candidates of its last read.
 func (s *Sweeper) sweep(ctx context.Context) error {
-	if err := s.findSites(ctx); err != nil {
+	if err := s.findScopes(ctx); err != nil {
 		return err
 	}
 	// The cloud is read before the Machines. A Machine is stored before its launch, so the list of
 	// Machines then includes the owner of every instance that the cloud has shown.
-	listed, cloudErr := s.listSites(ctx)
+	listed, cloudErr := s.listScopes(ctx)
 	if len(listed) > 0 {
 		readCtx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
@@ -105,18 +105,18 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		owners := rules.ReferencesOf(machines, s.Providers)
 		now := s.Scheduler.Now()
 		for at, instances := range listed {
-			at.suspects = at.suspects.After(owners.Unreferenced(at.Cluster, instances), now)
+			at.candidates = at.candidates.After(owners.Unreferenced(at.Cluster, instances), now)
 		}
 	}
-	s.sites = slices.DeleteFunc(s.sites, func(at *site) bool {
+	s.scopes = slices.DeleteFunc(s.scopes, func(at *trackedScope) bool {
 		_, read := listed[at]
-		return !at.inUse && read && len(at.suspects) == 0
+		return !at.inUse && read && len(at.candidates) == 0
 	})
 	s.report(ctx)
 	return cloudErr
 }
 
-func (s *Sweeper) findSites(ctx context.Context) error {
+func (s *Sweeper) findScopes(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	machines, machinesErr := s.API.Machines(ctx, s.Namespace, labels.Everything())
@@ -125,34 +125,37 @@ func (s *Sweeper) findSites(ctx context.Context) error {
 	if err := errors.Join(machinesErr, setsErr, platformErr); err != nil {
 		return err
 	}
-	for _, at := range s.sites {
+	for _, at := range s.scopes {
 		at.inUse = false
 	}
 	for _, found := range rules.Scopes(machines, sets, s.Providers, platform) {
-		n := slices.IndexFunc(s.sites, func(at *site) bool { return at.Key == found.Key })
+		n := slices.IndexFunc(s.scopes, func(at *trackedScope) bool { return at.Key == found.Key })
 		if n < 0 {
-			n = len(s.sites)
-			s.sites = append(s.sites, &site{})
+			n = len(s.scopes)
+			s.scopes = append(s.scopes, &trackedScope{})
 		}
-		s.sites[n].Scope = found
-		s.sites[n].inUse = true
+		s.scopes[n].Scope = found
+		s.scopes[n].inUse = true
 	}
 	return nil
 }
 
-// listSites returns the instances of each site that could be read. A site that fails and is not in use
-// is dropped, unless it has suspects and its credentials are still accepted.
-func (s *Sweeper) listSites(ctx context.Context) (map[*site][]cloud.Instance, error) {
-	listed := map[*site][]cloud.Instance{}
+// listScopes returns the instances of each scope that could be read. A scope that fails and is not in use
+// is dropped, unless it has candidates and its credentials are still accepted.
+func (s *Sweeper) listScopes(ctx context.Context) (map[*trackedScope][]cloud.Instance, error) {
+	listed := map[*trackedScope][]cloud.Instance{}
 	var errs []error
-	s.sites = slices.DeleteFunc(s.sites, func(at *site) bool {
+	s.scopes = slices.DeleteFunc(s.scopes, func(at *trackedScope) bool {
 		instances, err := s.list(ctx, at.Key)
 		if err == nil {
 			listed[at] = instances
 			return false
 		}
-		errs = append(errs, fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, scopeOf(at.Key), err))
-		pointless := len(at.suspects) == 0 || cloud.Classify(err).Class == cloud.Unauthorised
+		errs = append(
+			errs,
+			fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, accountIDOf(at.Key), err),
+		)
+		pointless := len(at.candidates) == 0 || cloud.Classify(err).Class == cloud.Unauthorised
 		return !at.inUse && pointless
 	})
 	return listed, errors.Join(errs...)
@@ -171,12 +174,12 @@ func (s *Sweeper) list(ctx context.Context, key inventory.Key) ([]cloud.Instance
 // report counts an orphan once, however many credentials show it.
 func (s *Sweeper) report(ctx context.Context) {
 	now := s.Scheduler.Now()
-	counts, reported := map[scope]int{}, map[string]time.Time{}
-	for _, at := range s.sites {
-		orphans := slices.DeleteFunc(at.suspects.Orphans(s.Grace), func(o rules.Candidate) bool {
+	counts, reported := map[accountID]int{}, map[string]time.Time{}
+	for _, at := range s.scopes {
+		orphans := slices.DeleteFunc(at.candidates.Orphans(s.Grace), func(o rules.Candidate) bool {
 			return !reported[o.ID].IsZero()
 		})
-		counts[scopeOf(at.Key)] += len(orphans)
+		counts[accountIDOf(at.Key)] += len(orphans)
 		for _, o := range orphans {
 			reported[o.ID] = s.reported[o.ID]
 			if now.Sub(reported[o.ID]) >= repeatInterval {
@@ -189,7 +192,7 @@ func (s *Sweeper) report(ctx context.Context) {
 	s.counts.Store(&counts)
 }
 
-func (s *Sweeper) announce(ctx context.Context, at *site, o rules.Candidate) {
+func (s *Sweeper) announce(ctx context.Context, at *trackedScope, o rules.Candidate) {
 	place := ""
 	if s.Namespace != "" {
 		place = " in namespace " + s.Namespace

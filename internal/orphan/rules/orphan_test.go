@@ -111,8 +111,8 @@ func TestSitesComeFromSpecsRecordsAndTemplates(t *testing.T) {
 	machines := []*machinev1.Machine{machine("c", "west"), machine("b", "west"), machine("a", "east"), moved,
 		unlabelled, foreign}
 	var got []string
-	for _, site := range rules.Scopes(machines, []*machinev1.MachineSet{set, {}}, providers, cloud.Platform{}) {
-		got = append(got, site.Cluster+" in "+site.Account.Scope+" by "+site.NamedBy.GetName())
+	for _, scope := range rules.Scopes(machines, []*machinev1.MachineSet{set, {}}, providers, cloud.Platform{}) {
+		got = append(got, scope.Cluster+" in "+scope.Account.Scope+" by "+scope.NamedBy.GetName())
 	}
 	if diff := cmp.Diff([]string{"ours in east by set", "ours in west by b", "ours in north by moved"},
 		got); diff != "" {

@@ -25,7 +25,7 @@ func namespaceRefuses(err error) bool { return namespaceTerminating(err) || apie
 func (c *Candidate) newBackup() *lease {
 	backup := c.lease(BackupLease(c.config.Namespace), c.config.Duration)
 	c.config.Log.Info(
-		"The namespace of the Leases does not exist or is being deleted, so a spare Lease decides between replicas",
+		"The namespace of the Leases does not exist or is being deleted, so a backup Lease decides between replicas",
 		"namespace", c.config.Namespace, "spare", backup.key.String())
 	return backup
 }

@@ -219,6 +219,7 @@ func (k *optionalKind) publish(ctx context.Context, informer toolscache.SharedIn
 	if previous == nil && previousErr == nil {
 		close(k.probed)
 	}
+	// Comparing the messages only avoids telling the subscribers the same news after each probe.
 	if err != nil && previousErr != nil && err.Error() == previousErr.Error() {
 		return
 	}

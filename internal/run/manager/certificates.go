@@ -18,17 +18,17 @@ import (
 // CertificateOptions decide which instances may join, and when to report the instances
 // that belong to no Machine.
 type CertificateOptions struct {
-	joinrules.Policy
+	joinrules.Config
 	Orphans orphancontroller.Config
 }
 
 func (o *CertificateOptions) addFlags(f *pflag.FlagSet) {
-	policy := joinrules.DefaultPolicy
-	f.TextVar(&o.Mode, "approve-certificates", policy.Mode,
+	config := joinrules.DefaultConfig
+	f.TextVar(&o.Mode, "approve-certificates", config.Mode,
 		"`kinds` of kubelet certificate to approve: all, serving or none")
-	f.TextVar(&o.Bootstrap, "bootstrap-identity", policy.Bootstrap,
+	f.TextVar(&o.Bootstrap, "bootstrap-identity", config.Bootstrap,
 		"`who` asks for a kubelet's first certificate: openshift, kubeadm, or a group of bootstrap tokens")
-	f.DurationVar(&o.OverdueAfter, "join-patience", policy.OverdueAfter,
+	f.DurationVar(&o.OverdueAfter, "join-patience", config.OverdueAfter,
 		"how long an instance may go without a Node before its Machine names the missing step")
 	orphans := orphancontroller.DefaultConfig
 	f.DurationVar(&o.Orphans.Interval, "orphan-interval", orphans.Interval,
@@ -41,9 +41,9 @@ func (o *CertificateOptions) addFlags(f *pflag.FlagSet) {
 func (o CertificateOptions) Approves() bool { return o.Mode != joinrules.None }
 
 func (p *process) approver() *joincontroller.Reconciler {
-	policy := p.Certificates.Policy
-	policy.Namespace = p.Namespace
-	return &joincontroller.Reconciler{API: p.cluster, Policy: policy, Now: p.scheduler.Now}
+	config := p.Certificates.Config
+	config.Namespace = p.Namespace
+	return &joincontroller.Reconciler{API: p.cluster, Config: config, Now: p.scheduler.Now}
 }
 
 func (p *process) addApprover(ctx context.Context) error {

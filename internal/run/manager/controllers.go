@@ -35,7 +35,7 @@ func (p *process) addMachines() error {
 		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler,
 		Joins:     joincontroller.Tracker{Reconciler: p.approver(), Scheduler: p.scheduler},
 		Admission: p.webhooks().Rules,
-		Lifecycle: p.Lifecycle, PollInterval: p.PollInterval,
+		Rules:     p.Rules, PollInterval: p.PollInterval,
 		// A pod's host name is its name.
 		OwnPod: types.NamespacedName{Namespace: p.HomeNamespace, Name: p.hostname},
 	})

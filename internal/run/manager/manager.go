@@ -45,15 +45,15 @@ type Options struct {
 	Admission     AdmissionOptions
 	ClusterAPI    ClusterAPIOptions
 
-	Lifecycle    machinerules.Config
+	Rules        machinerules.Config
 	PollInterval time.Duration
 }
 
 // AddFlags binds the options to the flags of muster run, and sets their defaults.
 func (o *Options) AddFlags(f *pflag.FlagSet) {
 	f.StringVarP(&o.Namespace, "namespace", "n", "", "namespace to serve (default: all)")
-	o.Lifecycle = machinerules.DefaultConfig
-	c := &o.Lifecycle
+	o.Rules = machinerules.DefaultConfig
+	c := &o.Rules
 	f.DurationVar(&o.PollInterval, "poll-interval", 3*time.Second, "time between reads of each cloud account")
 	f.DurationVar(&c.SettlePeriod, "settle-period", c.SettlePeriod,
 		"longest that a cloud request may take to land and become readable")
@@ -95,7 +95,7 @@ type process struct {
 // Run serves until ctx ends or leadership is lost. A call to a cloud that is cut short is like any
 // other call whose outcome is unknown: the next leader finds out what came of it.
 func Run(ctx context.Context, o Options) error {
-	if n := o.Lifecycle.MaxBatch; n < 1 {
+	if n := o.Rules.MaxBatch; n < 1 {
 		return fmt.Errorf("--max-launch-batch must be at least 1, not %d", n)
 	}
 	hostname, err := os.Hostname()

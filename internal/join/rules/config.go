@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// Policy is what the operator has chosen.
-type Policy struct {
+// Config is what the operator has chosen.
+type Config struct {
 	Mode      Mode
 	Bootstrap Identity
 	// OverdueAfter is how long a join may take before the Machine's Ready condition names the missing step.
@@ -17,8 +17,8 @@ type Policy struct {
 	Namespace string
 }
 
-// DefaultPolicy is what muster run uses unless told otherwise.
-var DefaultPolicy = Policy{Mode: All, Bootstrap: OpenShift, OverdueAfter: 10 * time.Minute}
+// DefaultConfig is what muster run uses unless told otherwise.
+var DefaultConfig = Config{Mode: All, Bootstrap: OpenShift, OverdueAfter: 10 * time.Minute}
 
 // Mode says which certificates are approved.
 type Mode string
