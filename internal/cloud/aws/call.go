@@ -41,7 +41,8 @@ func allPages[T any](fetch func(token *string) (items []T, next *string, err err
 			return nil, err
 		}
 		all = append(all, items...)
-		if token = value(next); token == "" {
+		token = value(next)
+		if token == "" {
 			return all, nil
 		}
 	}

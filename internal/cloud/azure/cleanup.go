@@ -105,7 +105,8 @@ func (r cleanup) deleteIfOurs(
 	case state.attachedTo != "":
 		return r.checkAttachment(ctx, s, state.attachedTo)
 	}
-	if state, err = s.remove(ctx, state); err == nil && state.exists {
+	state, err = s.remove(ctx, state)
+	if err == nil && state.exists {
 		return blocked("%s is being deleted", s.label)
 	}
 	return err

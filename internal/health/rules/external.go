@@ -129,7 +129,8 @@ func (c *check) externalConditions() []machinev1.Condition {
 	if err == nil && bodyOf(c.External.Template) == nil {
 		err = errors.New("it has no spec.template")
 	}
-	if ref := c.Spec.RemediationTemplate; err != nil {
+	if err != nil {
+		ref := c.Spec.RemediationTemplate
 		template = externalFailure(template.Type, machinev1.ExternalRemediationTemplateNotFound,
 			fmt.Errorf("cannot use %s %s/%s: %w", ref.Kind, c.Namespace, ref.Name, err))
 	}

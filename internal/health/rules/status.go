@@ -83,7 +83,8 @@ func (p *pass) reportCheck(c *check) {
 	})
 	for _, condition := range want {
 		conditions.Set(&status.Conditions, condition, p.Now)
-		if reason := condition.Reason; condition.Status == corev1.ConditionFalse {
+		if condition.Status == corev1.ConditionFalse {
+			reason := condition.Reason
 			if reason == machinev1.TooManyUnhealthyReason {
 				reason = "RemediationRestricted"
 			}

@@ -156,9 +156,9 @@ func (r *Reconciler) report(
 	ctx context.Context, csr *certificatesv1.CertificateSigningRequest, refusal rules.Refusal,
 ) time.Duration {
 	now := r.Now()
-	if left := csr.CreationTimestamp.Add(min(quietPeriod, r.Config.OverdueAfter)).Sub(now); refusal.Routine &&
-		left > 0 {
-		return left
+	quietLeft := csr.CreationTimestamp.Add(min(quietPeriod, r.Config.OverdueAfter)).Sub(now)
+	if refusal.Routine && quietLeft > 0 {
+		return quietLeft
 	}
 	if r.outcomeOf(csr).reported == refusal {
 		return 0

@@ -219,7 +219,8 @@ func (p *pass) drainDuplicates(instances []cloud.Instance) (drained []cloud.Inst
 			drained = append(drained, i)
 		case !draining:
 			draining = true
-			if w = p.drainDuplicate(nodes[n]); w == nil {
+			w = p.drainDuplicate(nodes[n])
+			if w == nil {
 				drained = append(drained, i)
 			}
 		}

@@ -69,7 +69,8 @@ func (r *Reconciler) gather(ctx context.Context, key types.NamespacedName, from 
 	var members, leaving []*machinev1.Machine
 	if set != nil && authority.OfSet(set).Ours() {
 		var selector labels.Selector
-		if selector, v.invalid = rules.Selector(set); v.invalid == nil {
+		selector, v.invalid = rules.Selector(set)
+		if v.invalid == nil {
 			found, err := from.machines(ctx, set, selector)
 			if err != nil {
 				return v, err

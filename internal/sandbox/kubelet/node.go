@@ -45,7 +45,8 @@ func (f *fleet) syncNode(ctx context.Context, name string) error {
 		return err
 	}
 	if !d.Joined && d.Certificate == nil {
-		if d.Certificate, err = f.bootstrap(ctx, k); d.Certificate == nil {
+		d.Certificate, err = f.bootstrap(ctx, k)
+		if d.Certificate == nil {
 			return err
 		}
 		f.writeDisk(k, d)

@@ -160,7 +160,8 @@ func (o *migrateOptions) run(cmd *cobra.Command, args []string) error {
 	case o.wait:
 		err = h.await(ctx)
 	default:
-		if err = h.request(ctx); err == nil {
+		err = h.request(ctx)
+		if err == nil {
 			h.out.line(plainSpan("Asked for %s to be handed to %s.", h.what(), o.to.name))
 		}
 	}

@@ -241,7 +241,8 @@ func readAs[T any](
 	if !seen && name != "" {
 		o := &unstructured.Unstructured{}
 		o.SetGroupVersionKind(kind)
-		if err = s.client.Get(ctx, ref.key, o); err == nil {
+		err = s.client.Get(ctx, ref.key, o)
+		if err == nil {
 			raw, err = o.MarshalJSON()
 		}
 		objectMissing := apierrors.IsNotFound(err) && !meta.IsNoMatchError(err)

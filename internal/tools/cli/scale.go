@@ -177,7 +177,8 @@ func (o *scaleOptions) await(
 		p.show(reporter.ScalingProgress(current, selected, nodes.byName(), time.Now()))
 		return p.last.Done, p.out.err
 	}
-	if err = withAdvice(sets.Load(ctx)); err == nil {
+	err = withAdvice(sets.Load(ctx))
+	if err == nil {
 		err = withAdvice(machines.Load(ctx))
 	}
 	if err == nil {

@@ -88,7 +88,8 @@ func (s Summary) outranks(other Summary) bool {
 func (s Summary) At(now time.Time) Summary {
 	shown := s.warnIfOverdue(now)
 	for _, other := range s.others {
-		if other = other.At(now); other.outranks(shown) {
+		other = other.At(now)
+		if other.outranks(shown) {
 			shown = other
 		}
 	}

@@ -118,7 +118,8 @@ func (r region) tagHost(id string, list []tag) *apiError {
 	if err != nil {
 		return err
 	}
-	if h.tags, err = withTags(h.tags, list); err == nil {
+	h.tags, err = withTags(h.tags, list)
+	if err == nil {
 		r.putHost(h)
 	}
 	return err

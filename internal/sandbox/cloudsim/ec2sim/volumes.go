@@ -64,7 +64,8 @@ func (r region) tagVolume(id string, list []tag) *apiError {
 	if n < 0 {
 		return volumeIDs.absent(id)
 	}
-	if detail.Volumes[n].Tags, err = withTags(detail.Volumes[n].Tags, list); err == nil {
+	detail.Volumes[n].Tags, err = withTags(detail.Volumes[n].Tags, list)
+	if err == nil {
 		_ = r.model.SetDetail(s.ID, encodeDetail(detail)) // the model never forgets an instance
 	}
 	return err

@@ -89,7 +89,8 @@ func (t term) read(m protoreflect.Message) string {
 	value := m.Get(t.field)
 	switch {
 	case t.field.IsMap():
-		if value = value.Map().Get(protoreflect.ValueOfString(t.key).MapKey()); !value.IsValid() {
+		value = value.Map().Get(protoreflect.ValueOfString(t.key).MapKey())
+		if !value.IsValid() {
 			return ""
 		}
 	case t.field.Enum() != nil:
