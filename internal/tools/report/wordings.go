@@ -1,6 +1,7 @@
 package report
 
 import (
+	"maps"
 	"math"
 	"time"
 
@@ -51,7 +52,13 @@ const (
 	checkCloud = " If this lasts, look at the instance in the cloud's console."
 )
 
-var wordings = map[string]wording{
+var wordings = func() map[string]wording {
+	all := maps.Clone(machineAPIWordings)
+	maps.Copy(all, mirroringWordings)
+	return all
+}()
+
+var machineAPIWordings = map[string]wording{
 	conditions.NodeReady: {headline: "Ready", advice: nothingToDo},
 	reasonReady:          {headline: "Ready", advice: nothingToDo},
 	reasonNodeUnchecked: {headline: "Joined",
@@ -388,9 +395,10 @@ var wordings = map[string]wording{
 	},
 	v1alpha1.ReasonHeld: {headline: "Replacement held", level: Warning,
 		advice: "Correct what the message names. To replace a Machine without waiting, delete it yourself."},
-	v1alpha1.ReasonRebalancing: {headline: "Moving off spot " +
-		"at risk", level: Progressing, overdueAfter: 15 * time.Minute,
-		advice: "Wait: each Machine at risk is drained once its replacement is available."},
+	v1alpha1.ReasonRebalancing: {
+		headline: "Moving off spot at risk", level: Progressing, overdueAfter: 15 * time.Minute,
+		advice: "Wait: each Machine at risk is drained once its replacement is available.",
+	},
 
 	// Why a health check does not replace a Machine.
 	conditions.BackingOff: {
