@@ -13,7 +13,8 @@ import (
 
 func TestAuditFindsADuplicateAndOrphansAndChangesNothing(t *testing.T) {
 	w := newWorld(t)
-	controller := w.StartMuster()
+	// At the harness's poll interval, a busy machine passes for a cloud that does not answer.
+	controller := w.StartMuster("--poll-interval=3s")
 	aws := w.Machine(cloudsim.AWS, "aws")
 	w.running(aws, w.Machine(cloudsim.Azure, "azure"), w.Machine(cloudsim.GCP, "gcp"))
 	controller.Stop()

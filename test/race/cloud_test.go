@@ -18,7 +18,7 @@ type memoryCloud struct {
 
 func (*memoryCloud) Traits() cloud.Traits {
 	return cloud.Traits{
-		Name: "memory", SpecKind: "AWSMachineProviderConfig",
+		Name: "memory", SpecKind: "AWSMachineProviderConfig", Lease: "cluster-api-provider-aws-leader",
 		Status: cloud.StatusLayout{IDKey: "instanceId", StateKey: "instanceState", Condition: "MachineCreation"},
 	}
 }

@@ -77,7 +77,13 @@ func start(t *testing.T, tn *harness.Tenant, provider cloud.Provider) (stop func
 	o.Config.QPS = -1
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
-	go func() { done <- manager.Run(ctx, o) }()
+	go func() {
+		err := manager.Run(ctx, o)
+		if ctx.Err() == nil {
+			t.Errorf("the controllers stopped by themselves: %v", err)
+		}
+		done <- err
+	}()
 	return func() error {
 		cancel()
 		return <-done

@@ -22,13 +22,13 @@ func (p *process) controllers() []loop.Controller {
 	return append([]loop.Controller{p.machineController(), p.setController(), p.healthController()}, p.mirrors()...)
 }
 
-// joinPolicy approves nothing, because the simulated kubelets need no certificates. Its patience is
+// joinConfig approves nothing, because the simulated kubelets need no certificates. Its patience is
 // short enough for a join to become overdue within a run.
-var joinPolicy = joinrules.Config{Mode: joinrules.None, OverdueAfter: 30 * time.Second}
+var joinConfig = joinrules.Config{Mode: joinrules.None, OverdueAfter: 30 * time.Second}
 
 func (p *process) machineController() loop.Controller {
 	providers := cloud.Providers{provider{p}}
-	approver := &joincontroller.Reconciler{Config: joinPolicy, Now: p.Now}
+	approver := &joincontroller.Reconciler{Config: joinConfig, Now: p.Now}
 	return machinecontroller.New(machinecontroller.Options{
 		API: p, Providers: providers, Accounts: accounts.NewPool(providers, p), Scheduler: p,
 		Joins: joincontroller.Tracker{Reconciler: approver, Scheduler: p},
