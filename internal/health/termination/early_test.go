@@ -5,14 +5,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/cloudsim/metasim"
@@ -20,13 +18,7 @@ import (
 
 func earlySourceOf(t *testing.T, name string, service http.Handler) cloud.NoticeSource {
 	t.Helper()
-	server := httptest.NewServer(service)
-	t.Cleanup(server.Close)
-	sources, err := Sources(providers.All(func(string) string { return "" }), name, server.URL, "node")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return sources.Rebalance
+	return sourcesOf(t, name, service).Rebalance
 }
 
 func TestRebalanceRecommendationIsAWarningAndNoNotice(t *testing.T) {

@@ -25,13 +25,18 @@ import (
 
 func sourceOf(t *testing.T, name string, service http.Handler) cloud.NoticeSource {
 	t.Helper()
+	return sourcesOf(t, name, service).Termination
+}
+
+func sourcesOf(t *testing.T, name string, service http.Handler) cloud.NoticeSources {
+	t.Helper()
 	server := httptest.NewServer(service)
 	t.Cleanup(server.Close)
 	sources, err := Sources(providers.All(func(string) string { return "" }), name, server.URL, "node")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return sources.Termination
+	return sources
 }
 
 func TestEachCloudGivesNoticeOfAReclaimAndOfNothingElse(t *testing.T) {
