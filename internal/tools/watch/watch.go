@@ -124,6 +124,11 @@ func (f *Feed[T]) Follow(ctx context.Context, backoff Backoff, changed func()) {
 		if ctx.Err() != nil {
 			return
 		}
+		if !mustList && apierrors.IsResourceExpired(err) {
+			// The server cannot resume the watch. The copy is out of date, so the list does not wait.
+			mustList = true
+			continue
+		}
 		mustList = err != nil || lasted < shortestTimeout
 		if err == nil || apierrors.IsResourceExpired(err) {
 			failures = 0
