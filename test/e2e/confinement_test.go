@@ -47,7 +47,7 @@ func TestCommandsAimedAtASandboxReachOnlyItsClouds(t *testing.T) {
 	w.Get(secret)
 	w.Delete(secret)
 	run := muster(elsewhere, "run", "--kubeconfig", w.Dir.MusterKubeconfig(), "--metrics-bind-address=0",
-		"--health-addr=0", "--leader-elect=false", "--poll-interval=250ms")
+		"--health-addr=0", "--leader-elect=false", "--poll-interval=250ms", "--delete-window=1ms")
 	w.must(run.Start())
 	defer func() { _, _ = run.Process.Kill(), run.Wait() }()
 	// With no Secret to name or to default to, the identity is the sandbox's and not the user's.

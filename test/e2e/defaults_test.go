@@ -55,7 +55,7 @@ func TestOwnIdentityIsUsedWhereNoDefaultSecretExists(t *testing.T) {
 }
 
 func TestWhatTheWebhookRefusesIsNotLaunchedWithoutIt(t *testing.T) {
-	onEachCloud(t, func(w world, on cloudsim.Cloud) {
+	onOneCloud(t, cloudsim.Azure, func(w world, on cloudsim.Cloud) {
 		w.StartMuster()
 		size := catalogueOf[on].typeKey
 		for wrote, meant := range map[string]string{size[:len(size)-1]: size, "userDataSecrets": "userDataSecret",

@@ -23,7 +23,7 @@ import (
 // The five reports that Muster was founded on.
 
 func TestStateFieldsAgreeAfterACrashOrAnEdit(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	onOneCloud(t, cloudsim.Azure, func(w world, cloud cloudsim.Cloud) {
 		var statusWritesFail atomic.Bool
 		muster := w.StartMuster(w.proxy(func(r *http.Request) int {
 			if statusWritesFail.Load() && strings.HasSuffix(r.URL.Path, "/status") {

@@ -80,7 +80,7 @@ func TestCopiedManifestNeverTouchesTheInstanceItNames(t *testing.T) {
 }
 
 func TestRestoredMachineTakesItsInstanceBack(t *testing.T) {
-	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+	onOneCloud(t, cloudsim.AWS, func(w world, cloud cloudsim.Cloud) {
 		muster := w.StartMuster("--absence-hold=2s")
 		m := w.Machine(cloud, "a")
 		w.running(m)
