@@ -107,6 +107,21 @@ func TestAJoinThatLandsDuringDeletionIsUndone(t *testing.T) {
 	)
 }
 
+// Some of these joins land after the cloud has accepted the termination, and before the instance is gone.
+func TestAJoinThatLandsDuringTerminationIsUndone(t *testing.T) {
+	t.Parallel()
+	for delay := sec; delay <= 3*sec; delay += sec / 4 {
+		t.Run(delay.String(), func(t *testing.T) {
+			story(t, on(gcp),
+				at(0, create("a")),
+				before(opJoin, 0, landLate(delay)),
+				before(opJoin, 0, deleteMachine("a")),
+				at(15*sec, expectGone("a")),
+			)
+		})
+	}
+}
+
 func TestAnUnreadableCloudDoesNotHandAnInstanceToAnOlderCopy(t *testing.T) {
 	t.Parallel()
 	story(t, flavours,

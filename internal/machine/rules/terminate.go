@@ -57,6 +57,7 @@ func (p *pass) ownedInstances() []launchrecord.OwnedInstance {
 // termination must have failed to find the instance too.
 func (p *pass) confirmedGone(owned launchrecord.OwnedInstance) bool {
 	if owned.End != launchrecord.Absent {
+		//plant:only-terminated
 		return owned.End == launchrecord.Terminated
 	}
 	//plant:absence-confirmed

@@ -80,8 +80,8 @@ var machineBugs = []bug{
 
 	// Deletion.
 	{"the finalizer goes with an intent open", []edit{replace("open-launch", "case $$_,", "case")}},
-	{"an accepted termination counts as done",
-		[]edit{replace("confirmed-gone", "return $$end == $$_ }", `return $end != "" }`)}},
+	{"an accepted termination releases the finalizer",
+		[]edit{replace("only-terminated", "return $$end == $$_", `return $end != ""`)}},
 	{"a refused launch keeps its side resources", []edit{
 		replace("side-resources", "$$recorded = $$_ || $$wanted", ""),
 		replace("launch-accepted", "$$_", "$0\n$recorded = $wanted"),
@@ -104,6 +104,12 @@ var machineBugs = []bug{
 		read("cached-machines", ": $$cached,"),
 		replace("fresh-machines", ": $$_,", ": $cached,"),
 	}},
+}
+
+// rareBugs need a coincidence that too few seeds draw, so a story catches them.
+var rareBugs = []bug{
+	{"an accepted termination counts as done",
+		[]edit{replace("confirmed-gone", "return $$end == $$_ }", `return $end != "" }`)}},
 }
 
 // mirrorBugs are for the runs with Cluster API to catch.

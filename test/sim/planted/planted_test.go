@@ -33,7 +33,7 @@ func TestEveryBugCanBePlantedAndCompiles(t *testing.T) {
 	root := testenv.Root(t)
 	sites, checker := findSites(t, root), newTypeChecker(t, root)
 	used := map[string]bool{}
-	for _, b := range slices.Concat(machineBugs, mirrorBugs, policyBugs, setBugs, gateBugs) {
+	for _, b := range slices.Concat(machineBugs, rareBugs, mirrorBugs, policyBugs, setBugs, gateBugs) {
 		t.Run(b.name, func(t *testing.T) { checker.check(t, b.sources(t, sites)) })
 		for _, e := range b.edits {
 			used[e.site] = true
@@ -53,6 +53,7 @@ func TestEveryBugIsCaught(t *testing.T) {
 		t.Skip("each bug takes a build; run with -plant")
 	}
 	hunt(t, machineBugs, "-run=^TestSeeds$", "-seeds=30000")
+	hunt(t, rareBugs, "-run=^TestAJoinThatLandsDuringTerminationIsUndone$")
 	hunt(t, mirrorBugs, "-run=^TestMirror", "-mirror-seeds=3000", "-failfast")
 	hunt(t, policyBugs, "-run=^TestPolicySeeds$", "-policy-seeds=1000")
 	hunt(t, setBugs, "-run=^TestSetSeeds$", "-set-seeds=1000")
