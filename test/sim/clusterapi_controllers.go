@@ -81,12 +81,10 @@ func (c *clusterAPI) reconcileMachine(name string) {
 	}
 	try(c.twins.PatchStatus, t, func(t *twin) {
 		s := &t.Status
-		if s.Phase = string(clusterv1.MachinePhaseProvisioning); t.Spec.ProviderID != "" {
-			s.Phase, s.Addresses, s.Initialization.InfrastructureProvisioned = string(
-				clusterv1.MachinePhaseProvisioned,
-			), infra.Status.Addresses, new(
-				true,
-			)
+		s.Phase = string(clusterv1.MachinePhaseProvisioning)
+		if t.Spec.ProviderID != "" {
+			s.Phase, s.Addresses = string(clusterv1.MachinePhaseProvisioned), infra.Status.Addresses
+			s.Initialization.InfrastructureProvisioned = new(true)
 		}
 		for _, node := range c.w.api.Nodes.Items {
 			if node.Spec.ProviderID == t.Spec.ProviderID {
@@ -149,10 +147,10 @@ func (c *clusterAPI) reconcileInfra(name string) {
 	default:
 		try(c.infras.PatchStatus, infra, func(to *convert.Infra) {
 			state := c.w.cloud.state(i)
-			if to.Status.Own = encode(infraState{c.w.flavour.words[state]}); state == cloudsim.Running {
-				to.Status.Ready, to.Status.Addresses = new(
-					true,
-				), clusterv1.MachineAddresses{
+			to.Status.Own = encode(infraState{c.w.flavour.words[state]})
+			if state == cloudsim.Running {
+				to.Status.Ready = new(true)
+				to.Status.Addresses = clusterv1.MachineAddresses{
 					{Type: clusterv1.MachineInternalIP, Address: i.PrivateIP},
 				}
 			}
@@ -217,9 +215,8 @@ func (c *clusterAPI) reconcileSet() {
 		}
 	}
 	try(c.sets.PatchStatus, set, func(s *twinSet) {
-		s.Status.Replicas, s.Status.ReadyReplicas, s.Status.ObservedGeneration, s.Status.Deprecated = new(
-			int32(len(members)),
-		), &ready, s.Generation, nil
+		s.Status.Replicas, s.Status.ReadyReplicas = new(int32(len(members))), &ready
+		s.Status.ObservedGeneration, s.Status.Deprecated = s.Generation, nil
 	})
 	for range want - len(members) {
 		c.createMachine(set)

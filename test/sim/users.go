@@ -300,11 +300,8 @@ func inherit(name string, how legacy) action {
 		edit(w.api.Machines, name, func(m *machinev1.Machine) { m.Spec.ProviderID = &i.ProviderID })
 		editStatus(w.api.Machines, name, func(m *machinev1.Machine) {
 			status := cloud.Status{ID: w.cloud.describe(&i, i.Timeline[0]).StatusID}
-			m.Status.Phase, m.Status.ProviderStatus = new(
-				machinev1.PhaseProvisioned,
-			), &runtime.RawExtension{
-				Raw: w.flavour.Status.Write(nil, status),
-			}
+			m.Status.Phase = new(machinev1.PhaseProvisioned)
+			m.Status.ProviderStatus = &runtime.RawExtension{Raw: w.flavour.Status.Write(nil, status)}
 		})
 		if how == legacyDuplicate && !w.flavour.byName {
 			w.launchUnmarked(name, map[string]string{duplicateTag: "true"})

@@ -78,11 +78,8 @@ func TestWhichMachinesAreRemediated(t *testing.T) {
 			f := newFixture(t, 10)
 			c.arrange(f)
 			f.pass()
-			if got, healthy := strings.Join(
-				f.deleted,
-				" ",
-			), *f.check.Status.CurrentHealthy; got != c.deleted ||
-				healthy != c.healthy {
+			got, healthy := strings.Join(f.deleted, " "), *f.check.Status.CurrentHealthy
+			if got != c.deleted || healthy != c.healthy {
 				t.Errorf("remediated %q with %d healthy, want %q with %d", got, healthy, c.deleted, c.healthy)
 			}
 			f.wantCondition(f.check.Status.Conditions, conditions.RemediationHeld, c.wait, "")

@@ -133,17 +133,11 @@ func TestZoneThatIsCutOffCostsAtMostTwoMachines(t *testing.T) {
 // seeCloud gives each Machine the conditions of one whose cloud can, or cannot, be read.
 func (f *fixture) seeCloud(readable bool) {
 	for _, m := range f.Machines {
-		exists, reason := conditions.True(
-			machinev1.InstanceExistsCondition,
-			conditions.SeenAgain,
-			"",
-		), conditions.NodeNotReady
+		exists := conditions.True(machinev1.InstanceExistsCondition, conditions.SeenAgain, "")
+		reason := conditions.NodeNotReady
 		if !readable {
-			exists, reason = conditions.Unknown(
-				exists.Type,
-				machinev1.ErrorCheckingProviderReason,
-				"",
-			), conditions.CloudUnreadable
+			exists = conditions.Unknown(exists.Type, machinev1.ErrorCheckingProviderReason, "")
+			reason = conditions.CloudUnreadable
 		}
 		conditions.Set(&m.Status.Conditions, exists, f.Now)
 		f.setReadyReason(m, reason)

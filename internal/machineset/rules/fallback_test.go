@@ -59,10 +59,8 @@ func TestTheOrderOfFallback(t *testing.T) {
 	if !slices.Equal(tried, want) {
 		t.Errorf("tried %q", tried)
 	}
-	if labels, status := f.machine(
-		"m0",
-	).Spec.Labels, f.Policy.Status; len(labels) > 0 || status.Fallback != 1 ||
-		status.Outdated != 0 {
+	labels, status := f.machine("m0").Spec.Labels, f.Policy.Status
+	if len(labels) > 0 || status.Fallback != 1 || status.Outdated != 0 {
 		t.Errorf("its Node's labels are %v, and the status is %+v", labels, status)
 	}
 }
@@ -231,10 +229,8 @@ func TestZonesStayEvenUpAndDown(t *testing.T) {
 			f.scale(replicas)
 			f.run(f.join)
 			for _, z := range f.Policy.Status.Zones {
-				if even := replicas / int32(
-					len(zones),
-				); z.Replicas < even || z.Replicas > even+1 ||
-					f.Policy.Status.Replicas != replicas {
+				even := replicas / int32(len(zones))
+				if z.Replicas < even || z.Replicas > even+1 || f.Policy.Status.Replicas != replicas {
 					t.Fatalf("%d Machines are spread as %v", replicas, f.Policy.Status.Zones)
 				}
 			}

@@ -89,9 +89,8 @@ func TestAWebhookThatAltersMachinesCausesNoEndlessRollout(t *testing.T) {
 	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
 	newImage(f)
 	f.run(func(name string) {
-		f.machine(name).Spec.ProviderSpec.Value.Raw, f.machine(name).Labels[machinev1.MachineClusterIDLabel] = []byte(
-			awsSpec,
-		), "another"
+		f.machine(name).Spec.ProviderSpec.Value.Raw = []byte(awsSpec)
+		f.machine(name).Labels[machinev1.MachineClusterIDLabel] = "another"
 		f.join(name)
 	})
 	f.wantCreated(4)

@@ -151,10 +151,8 @@ func (s *Sweeper) listScopes(ctx context.Context) (map[*trackedScope][]cloud.Ins
 			listed[at] = instances
 			return false
 		}
-		errs = append(
-			errs,
-			fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, accountIDOf(at.Key), err),
-		)
+		account := accountIDOf(at.Key)
+		errs = append(errs, fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, account, err))
 		pointless := len(at.candidates) == 0 || cloud.Classify(err).Class == cloud.Unauthorised
 		return !at.inUse && pointless
 	})

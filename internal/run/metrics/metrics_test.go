@@ -31,8 +31,8 @@ func TestMachinesAndSetsHaveTheOriginalsNamesAndLabels(t *testing.T) {
 	r := newRig(t)
 	r.add("unseen")
 	r.edit(r.add("a"), func(m *machinev1.Machine) {
-		m.Spec.ProviderID, m.Status.Phase, m.Status.NodeRef = new("aws:///i-1"), new(
-			"Running"), &corev1.ObjectReference{Name: "n"}
+		m.Spec.ProviderID, m.Status.Phase = new("aws:///i-1"), new("Running")
+		m.Status.NodeRef = &corev1.ObjectReference{Name: "n"}
 		m.Status.Conditions = []machinev1.Condition{conditions.True(conditions.Ready, conditions.NodeReady, "")}
 	})
 	r.sets = []*machinev1.MachineSet{{ObjectMeta: r.meta("s"),

@@ -216,14 +216,9 @@ func TestCause(t *testing.T) {
 		m.Name = name
 		return reporter.Machine(m, nil).Cause
 	}
-	if a, b := cause(
-		"web-1",
-		"create web-1-nic: no addresses",
-	), cause(
-		"web-2",
-		"create web-2-nic: no addresses",
-	); a != b {
-		t.Errorf("one quota is two causes: %q and %q", a, b)
+	first := cause("web-1", "create web-1-nic: no addresses")
+	if second := cause("web-2", "create web-2-nic: no addresses"); first != second {
+		t.Errorf("one quota is two causes: %q and %q", first, second)
 	}
 	if a := cause("web-1", "no addresses"); a == cause("web-1", "no cores") {
 		t.Errorf("two quotas are one cause: %q", a)

@@ -11,11 +11,8 @@ import (
 )
 
 func TestMirroredMachine(t *testing.T) {
-	theirs, twinReady := under(
-		authority.ClusterAPI,
-	), with(
-		conditions.True(conditions.Ready, conditions.ClusterAPIReady, ""),
-	)
+	theirs := under(authority.ClusterAPI)
+	twinReady := with(conditions.True(conditions.Ready, conditions.ClusterAPIReady, ""))
 	unconvertible := with(
 		conditions.False(conditions.Synchronized, conditions.FailedToConvertMAPIMachineToCAPI, "deviceIndex"),
 	)

@@ -37,16 +37,8 @@ func TestTheWorseOfASetsStatesShows(t *testing.T) {
 	const paused, rolling = v1alpha1.ReasonRolloutPaused, v1alpha1.ReasonRollingOut
 	booting := conditions.NotYet(conditions.Ready, conditions.MachinesNotReady, "")
 	booting.LastTransitionTime = metav1.NewTime(epoch)
-	fine, troubled := set(
-		2,
-		2,
-		2,
-	), set(
-		2,
-		2,
-		1,
-		conditions.False(conditions.Ready, conditions.MachinesNotReady, "one has failed"),
-	)
+	fine := set(2, 2, 2)
+	troubled := set(2, 2, 1, conditions.False(conditions.Ready, conditions.MachinesNotReady, "one has failed"))
 	invalid := set(2, 2, 1, booting)
 	invalid.Status.ErrorMessage = new("no")
 	for name, c := range map[string]struct {
