@@ -13,8 +13,7 @@ import (
 
 func TestAuditFindsADuplicateAndOrphansAndChangesNothing(t *testing.T) {
 	w := newWorld(t)
-	// At the harness's poll interval, a busy machine passes for a cloud that does not answer.
-	controller := w.StartMuster("--poll-interval=3s")
+	controller := w.StartMuster()
 	aws := w.Machine(cloudsim.AWS, "aws")
 	w.running(aws, w.Machine(cloudsim.Azure, "azure"), w.Machine(cloudsim.GCP, "gcp"))
 	controller.Stop()

@@ -228,6 +228,17 @@ func TestUnreadableCloudIsToldWithinTenSeconds(t *testing.T) {
 	}
 }
 
+func TestShortIntervalDoesNotMakeASlowReadAnOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, a *account) {
+		a.config.Interval = 250 * time.Millisecond
+		a.see("a")
+		a.play(script{listed: in("stopped", "a")}, time.Second)
+		if woken, _ := a.play(script{listed: in("stopped", "a"), takes: 2 * time.Second}, 10*time.Second); woken != nil {
+			t.Errorf("a read of two seconds woke %v", woken)
+		}
+	})
+}
+
 func TestLaggingListDoesNotUndoADirectRead(t *testing.T) {
 	inBubble(t, func(t *testing.T, a *account) {
 		a.see("a")

@@ -14,6 +14,9 @@ import (
 const (
 	// readTimeout bounds a whole read, however many pages it has.
 	readTimeout = time.Minute
+	// slowRead is how long any read may take before Machines are told that the cloud does not answer. A short
+	// interval does not shorten it, because polling more often makes no cloud quicker.
+	slowRead = 5 * time.Second
 	// maxRetryAfter bounds the pause that a cloud may ask for.
 	maxRetryAfter = time.Minute
 )
@@ -73,7 +76,8 @@ func (s *Set) beginRead(inv *inventory) (snapshots []snapshot, ok bool) {
 	inv.cancelRead = nil
 	inv.began = s.scheduler.Now()
 	// The time allowed grows with the last read's, because a large fleet's reads are slow without being stuck.
-	s.reportErrorAfter(inv, max(s.grace(), 2*inv.took), cloud.Errorf(cloud.Unknown, "the cloud does not answer"))
+	allowed := max(slowRead, s.grace(), 2*inv.took)
+	s.reportErrorAfter(inv, allowed, cloud.Errorf(cloud.Unknown, "the cloud does not answer"))
 	for _, w := range inv.sortedWatches() {
 		q := snapshot{watch: w, query: w.query, lookedUp: make([]bool, len(w.query.Targets))}
 		for _, target := range w.query.Targets {
