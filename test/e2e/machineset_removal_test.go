@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
+	"github.com/muster/muster/test/harness"
 )
 
 func (w world) awaitSetReason(set *machinev1.MachineSet, reason, mention string) {
@@ -129,7 +130,9 @@ func TestMistypedReplicasAreRefusedOrWarnedOf(t *testing.T) {
 }
 
 func TestSetThatComesBeforeItsZonesPolicyIsSpread(t *testing.T) {
-	w := newWorld(t)
+	// This test runs alone. The policy must follow its set before the Nodes join, and an API server
+	// that other tests keep busy can take longer than that.
+	w := world{harness.Shared(t).Tenant(t), t}
 	w.StartMuster()
 	w.running(w.Machine(cloudsim.AWS, "proof-that-muster-runs"))
 	set, zones := w.MachineSet(cloudsim.AWS, "set", 3), catalogueOf[cloudsim.AWS].zones

@@ -22,11 +22,19 @@ type lane chan struct{}
 // The tests mostly wait, so several can run on each core. Twice as many would starve the shared
 // sandbox: its kubelets would fall silent, and leaders would lose their Leases.
 var (
-	ordinary = make(lane, min(4*runtime.GOMAXPROCS(0), 16))
+	ordinary = make(lane, min(testsPerCore()*runtime.GOMAXPROCS(0), 16))
 	// slow is for tests that wait for half a minute or more, and use little CPU time. In a lane of
 	// their own they start early, and their waits overlap the other tests' work.
 	slow = make(lane, min(2*runtime.GOMAXPROCS(0), 8))
 )
+
+// testsPerCore is lower with MUSTER_TEST_LONG, because the long crash test then shares the cores.
+func testsPerCore() int {
+	if testenv.Long() {
+		return 3
+	}
+	return 4
+}
 
 // enter makes a test parallel, and waits until the lane has room. The duration that go test
 // reports includes this wait.
