@@ -27,10 +27,14 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}
 	w.Update(namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted" })
-	if err := w.Client.Create(t.Context(), w.Pod("careless", "")); err == nil ||
-		!strings.Contains(err.Error(), "PodSecurity") {
-		t.Fatalf("the namespace does not enforce the restricted level: %v", err)
-	}
+	// The API server's admission learns of the label through a watch.
+	w.Eventually("the namespace to enforce the restricted level", func() error {
+		err := w.Client.Create(t.Context(), w.Pod("careless", ""), client.DryRunAll)
+		if answer := fmt.Sprint(err); !strings.Contains(answer, "PodSecurity") {
+			return fmt.Errorf("creating a careless pod returns %s", answer)
+		}
+		return nil
+	})
 	// Nodes and the webhook's configurations are every tenant's, so this keeps off both.
 	chart := []string{release, "../../deploy/chart", "--set",
 		"webhook.enabled=false,nodeSelector.none=such,terminationHandler.nodeSelector.none=such"}
