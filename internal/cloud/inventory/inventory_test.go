@@ -233,10 +233,8 @@ func TestShortIntervalDoesNotMakeASlowReadAnOutage(t *testing.T) {
 		a.config.Interval = 250 * time.Millisecond
 		a.see("a")
 		a.play(script{listed: in("stopped", "a")}, time.Second)
-		if woken, _ := a.play(
-			script{listed: in("stopped", "a"), takes: 2 * time.Second},
-			10*time.Second,
-		); woken != nil {
+		slow := script{listed: in("stopped", "a"), takes: 2 * time.Second}
+		if woken, _ := a.play(slow, 10*time.Second); woken != nil {
 			t.Errorf("a read of two seconds woke %v", woken)
 		}
 	})

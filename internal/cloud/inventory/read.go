@@ -79,11 +79,11 @@ func (s *Set) beginRead(inv *inventory) (snapshots []snapshot, ok bool) {
 	allowed := max(slowRead, s.grace(), 2*inv.took)
 	s.reportErrorAfter(inv, allowed, cloud.Errorf(cloud.Unknown, "the cloud does not answer"))
 	for _, w := range inv.sortedWatches() {
-		q := snapshot{watch: w, query: w.query, lookedUp: make([]bool, len(w.query.Targets))}
+		snap := snapshot{watch: w, query: w.query, lookedUp: make([]bool, len(w.query.Targets))}
 		for _, target := range w.query.Targets {
-			q.histories = append(q.histories, w.histories[target.Ref])
+			snap.histories = append(snap.histories, w.histories[target.Ref])
 		}
-		snapshots = append(snapshots, q)
+		snapshots = append(snapshots, snap)
 	}
 	return snapshots, true
 }
@@ -92,20 +92,20 @@ func (s *Set) beginRead(inv *inventory) (snapshots []snapshot, ok bool) {
 // change a history, and one read runs at a time.
 func (s *Set) chooseLookups(snapshots []snapshot, seen *index) []cloud.Ref {
 	var refs []cloud.Ref
-	for _, q := range snapshots {
-		for n, target := range q.query.Targets {
-			h := q.histories[n]
+	for _, snap := range snapshots {
+		for n, target := range snap.query.Targets {
+			h := snap.histories[n]
 			listed, ok := Observation{Instances: copies(seen.matching(target.Ref))}.Find(target.Ref)
 			switch {
 			case target.nameOnly():
 				// Only an instance with the cluster's tag is adopted by name, and the list has all of those.
 			case ok:
 				// The list may lag behind what a look-up has already shown.
-				q.lookedUp[n] = h.lookupState != "" && h.lookupState != listed.RawState
+				snap.lookedUp[n] = h.lookupState != "" && h.lookupState != listed.RawState
 			default:
-				q.lookedUp[n] = !s.checkedRecently(h)
+				snap.lookedUp[n] = !s.checkedRecently(h)
 			}
-			if q.lookedUp[n] {
+			if snap.lookedUp[n] {
 				refs = append(refs, target.Ref)
 			}
 		}
@@ -150,9 +150,9 @@ func (s *Set) publish(
 ) []types.NamespacedName {
 	covered := inv.coverageOf(seen)
 	var woken []types.NamespacedName
-	for _, q := range snapshots {
-		w := q.watch
-		if lookupErr != nil && slices.Contains(q.lookedUp, true) {
+	for _, snap := range snapshots {
+		w := snap.watch
+		if lookupErr != nil && slices.Contains(snap.lookedUp, true) {
 			woken = append(woken, s.reportError([]*watch{w}, lookupErr)...)
 			continue
 		}
@@ -161,9 +161,9 @@ func (s *Set) publish(
 			Read:        true,
 			Credentials: credentials,
 			SameAccount: covered.reachesAccountOf(w.query, credentials),
-			Instances:   seen.selectedBy(q.query),
+			Instances:   seen.selectedBy(snap.query),
 		}
-		absenceChanged := s.updateHistories(inv, q, next, covered)
+		absenceChanged := s.updateHistories(inv, snap, next, covered)
 		next.Absences = w.absences()
 		w.observation, w.answered = next, s.scheduler.Now()
 		if absenceChanged || answerChanged(old, next) || credentialsNewlyProven(old, next, w.query) {
@@ -175,16 +175,16 @@ func (s *Set) publish(
 
 // updateHistories adds a read to the history of each Target of a snapshot. It reports whether an absence has changed in
 // a way that could matter to a decision.
-func (s *Set) updateHistories(inv *inventory, q snapshot, next Observation, covered coverage) (changed bool) {
-	for n, target := range q.query.Targets {
-		h := q.histories[n]
-		if q.watch.observation.Credentials != next.Credentials {
+func (s *Set) updateHistories(inv *inventory, snap snapshot, next Observation, covered coverage) (changed bool) {
+	for n, target := range snap.query.Targets {
+		h := snap.histories[n]
+		if snap.watch.observation.Credentials != next.Credentials {
 			// What other credentials missed says nothing about these.
 			*h = history{}
 		}
 		if i, ok := next.Find(target.Ref); ok && !target.nameOnly() {
 			*h = history{}
-			if q.lookedUp[n] {
+			if snap.lookedUp[n] {
 				h.lookupState = i.RawState
 			}
 			continue

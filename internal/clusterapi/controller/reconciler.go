@@ -29,9 +29,9 @@ type Reconciler struct {
 	Now          func() time.Time
 }
 
-// recheckAfterWork is the delay before a pair that had work to do gets another pass. No event is sure to
+// requeueAfterWork is the delay before a pair that had work to do gets another pass. No event is sure to
 // come: a write may change nothing, and a broken watch hides an object that comes and goes.
-const recheckAfterWork = 2 * time.Second
+const requeueAfterWork = 2 * time.Second
 
 // A decider returns the plan for a pair that has been read. Given the refusal of a write in an
 // earlier plan, it returns a plan that reports the refusal.
@@ -91,9 +91,9 @@ func (r *Reconciler) reconcile(ctx context.Context, gather func(*gathering) deci
 	case !planned.Fresh:
 		return plan.Requeue, nil
 	case failed == nil:
-		return sched.Sooner(plan.Requeue, recheckAfterWork), nil
+		return sched.Sooner(plan.Requeue, requeueAfterWork), nil
 	case loop.LostRace(failed.Cause), apierrors.IsAlreadyExists(failed.Cause):
-		return recheckAfterWork, nil
+		return requeueAfterWork, nil
 	case loop.Refused(failed.Cause):
 		// This only reports the refusal in a status. The pass fails and is retried either way.
 		r.apply(ctx, planned.Plan.again(failed))

@@ -210,14 +210,14 @@ func (p *pass) unpauseTwin() (wrote bool) {
 //
 // A former leader, or a request that arrives late, may be about to unpause or overwrite a part
 // because of an earlier version of the Machine API object. That writer read the part before it read
-// the earlier version, and so before the stamp. Its write therefore conflicts with the stamp. If its
-// write arrives first, the stamp conflicts instead, and the source does not change.
+// the earlier version, and so before this annotation was written. Its write therefore conflicts. If its
+// write arrives first, writing the annotation conflicts instead, and the source does not change.
 func (p *pass) recordVersionOnParts() {
 	for _, o := range p.parts {
-		stamped := copyOf(o.Object)
-		annotate(stamped, PausedByMusterAnnotation, p.object.GetResourceVersion())
+		annotated := copyOf(o.Object)
+		annotate(annotated, PausedByMusterAnnotation, p.object.GetResourceVersion())
 		// The patch is sent even if it changes nothing, because its success proves that the part is as it was read.
-		p.plan.Writes = append(p.plan.Writes, Write{Patch, o.Object, stamped})
+		p.plan.Writes = append(p.plan.Writes, Write{Patch, o.Object, annotated})
 	}
 }
 

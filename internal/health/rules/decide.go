@@ -150,7 +150,7 @@ func Decide(in Input) Plan {
 		p.remediate(t)
 	}
 	p.plan.Ledger = p.gate.Next()
-	p.recheckIn(p.gate.Requeue())
+	p.requeueIn(p.gate.Requeue())
 	p.report()
 	return p.plan
 }
@@ -172,7 +172,7 @@ func (p *pass) remediate(t *target) {
 			continue
 		}
 		if len(p.plan.Remedies) == maxRemedies {
-			p.recheckIn(time.Second)
+			p.requeueIn(time.Second)
 			return
 		}
 		wait := p.firstWait(c)
@@ -222,7 +222,7 @@ func (p *pass) notice(n Notice) {
 func (p *pass) reached(at time.Time) bool { return !at.After(p.Now) }
 
 // requeueAt asks for another pass at a time, unless that time has been reached.
-func (p *pass) requeueAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
+func (p *pass) requeueAt(at time.Time) { p.requeueIn(at.Sub(p.Now)) }
 
-// recheckIn asks for another pass after a delay. A delay of zero asks for nothing.
-func (p *pass) recheckIn(delay time.Duration) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, delay) }
+// requeueIn asks for another pass after a delay. A delay of zero asks for nothing.
+func (p *pass) requeueIn(delay time.Duration) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, delay) }

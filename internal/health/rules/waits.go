@@ -46,7 +46,7 @@ func (p *pass) firstWait(c candidate) *Wait {
 // recordWait keeps a wait for the check's status, and asks for a pass when the wait ends.
 func (p *pass) recordWait(c candidate, wait *Wait) {
 	c.check.waits = append(c.check.waits, machineWait{c.machine.Name, *wait})
-	p.recheckIn(wait.Requeue)
+	p.requeueIn(wait.Requeue)
 	switch wait.Reason {
 	case conditions.BrakeEngaged:
 		p.brakeWait = wait

@@ -28,7 +28,7 @@ const kubeadmGroup = "system:bootstrappers:kubeadm:default-node-token"
 
 var eitherKind = []change{
 	{"nothing", "", "", func(*scene) {}},
-	{"approval off", rules.ApprovalOff, "another approver", func(s *scene) { s.policy.Mode = rules.None }},
+	{"approval off", rules.ApprovalOff, "another approver", func(s *scene) { s.config.Mode = rules.None }},
 	{"another signer", rules.ApprovalOff, "neither", func(s *scene) {
 		s.csr.Spec.SignerName = certificatesv1.KubeAPIServerClientSignerName
 	}},
@@ -61,7 +61,7 @@ var eitherKind = []change{
 	{"URI", rules.WrongNames, "", func(s *scene) { s.x509.URIs = []*url.URL{{Scheme: "spiffe", Host: "example.com"}} }},
 
 	{"no Machine", rules.NoMachine, "no Machine in namespace ns ", func(s *scene) {
-		s.policy.Namespace, s.m.Status = "ns", machinev1.MachineStatus{}
+		s.config.Namespace, s.m.Status = "ns", machinev1.MachineStatus{}
 	}},
 	{"two Machines", rules.MachineAmbiguous, "ns/0-twin and ns/a", func(s *scene) { s.twin() }},
 	{"a twin under Cluster API", rules.MachineAmbiguous, "", func(s *scene) {
@@ -83,26 +83,26 @@ var eitherKind = []change{
 }
 
 var clientOnly = []change{
-	{"client approval off", rules.ApprovalOff, "client", func(s *scene) { s.policy.Mode = rules.ServingOnly }},
+	{"client approval off", rules.ApprovalOff, "client", func(s *scene) { s.config.Mode = rules.ServingOnly }},
 	{"a renewal", rules.ApprovalOff, "neither", func(s *scene) { s.csr.Spec.Username = "system:node:" + node }},
 	{"further group", rules.WrongRequester, "", func(s *scene) {
 		s.csr.Spec.Groups = append(s.csr.Spec.Groups, "admins")
 	}},
 	{"token on OpenShift", rules.WrongRequester, "node-bootstrapper", func(s *scene) { s.fromToken(kubeadmGroup) }},
-	{"token on kubeadm", "", "", func(s *scene) { s.policy.Bootstrap = rules.Kubeadm; s.fromToken(kubeadmGroup) }},
+	{"token on kubeadm", "", "", func(s *scene) { s.config.Bootstrap = rules.Kubeadm; s.fromToken(kubeadmGroup) }},
 	{"service account on kubeadm", rules.WrongRequester, kubeadmGroup, func(s *scene) {
-		s.policy.Bootstrap = rules.Kubeadm
+		s.config.Bootstrap = rules.Kubeadm
 	}},
 	{"token of another group", rules.WrongRequester, "", func(s *scene) {
-		s.policy.Bootstrap = rules.Kubeadm
+		s.config.Bootstrap = rules.Kubeadm
 		s.fromToken("system:bootstrappers:workers")
 	}},
 	{"token of the chosen group", "", "", func(s *scene) {
-		s.policy.Bootstrap = "system:bootstrappers:workers"
+		s.config.Bootstrap = "system:bootstrappers:workers"
 		s.fromToken("system:bootstrappers:workers")
 	}},
 	{"a person in the tokens' group", rules.WrongRequester, "", func(s *scene) {
-		s.policy.Bootstrap = rules.Kubeadm
+		s.config.Bootstrap = rules.Kubeadm
 		s.fromToken(kubeadmGroup)
 		s.csr.Spec.Username = "mallory"
 	}},
@@ -149,7 +149,7 @@ var clientOnly = []change{
 var duplicated = conditions.False(conditions.InstanceUnique, "DuplicateInstances", "")
 
 var servingOnly = []change{
-	{"client approval off", "", "", func(s *scene) { s.policy.Mode = rules.ServingOnly }},
+	{"client approval off", "", "", func(s *scene) { s.config.Mode = rules.ServingOnly }},
 	{"another Node asks", rules.WrongRequester, "", func(s *scene) { s.csr.Spec.Username = "system:node:other" }},
 	{"not a Node", rules.WrongSubject, "", func(s *scene) {
 		s.csr.Spec.Username, s.x509.Subject.CommonName = node, node

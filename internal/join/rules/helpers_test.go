@@ -24,7 +24,7 @@ var born = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
 
 // scene is a request that passes every rule, until a test changes one thing.
 type scene struct {
-	policy     rules.Config
+	config     rules.Config
 	csr        certificatesv1.CertificateSigningRequest
 	x509       x509.CertificateRequest
 	garble     func(pem []byte) []byte
@@ -34,7 +34,7 @@ type scene struct {
 }
 
 func newScene(kind rules.Kind) *scene {
-	s := &scene{policy: rules.DefaultConfig, garble: func(pem []byte) []byte { return pem }}
+	s := &scene{config: rules.DefaultConfig, garble: func(pem []byte) []byte { return pem }}
 	s.m = &machinev1.Machine{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a",
 		CreationTimestamp: metav1.NewTime(born)}}
 	s.m.Status.Addresses = []corev1.NodeAddress{
@@ -113,6 +113,6 @@ func (s *scene) request(t *testing.T) rules.Request {
 
 func (s *scene) decide(t *testing.T) (*machinev1.Machine, *rules.Refusal) {
 	t.Helper()
-	return rules.Decide(rules.Input{Config: s.policy, Request: s.request(t), Machines: append(s.others, s.m),
+	return rules.Decide(rules.Input{Config: s.config, Request: s.request(t), Machines: append(s.others, s.m),
 		NodeExists: s.nodeExists})
 }

@@ -15,9 +15,9 @@ import (
 
 // OverdueAt returns the time at which a Machine's first Node is overdue. The second result is
 // false if the Machine is not waiting for its first Node.
-func (p Config) OverdueAt(m *machinev1.Machine) (time.Time, bool) {
+func (c Config) OverdueAt(m *machinev1.Machine) (time.Time, bool) {
 	since, ok := instanceSince(m)
-	return since.Add(p.OverdueAfter), ok && m.Status.NodeRef == nil
+	return since.Add(c.OverdueAfter), ok && m.Status.NodeRef == nil
 }
 
 // FurthestRequest picks, among the requests for a Machine's NodeNames, the client request
@@ -73,9 +73,9 @@ type Join struct {
 
 // Step returns the step that a join is missing. Until the join is stuck or overdue, that is the
 // zero step. A Machine has one constant message for the zero step, so ordinary progress costs no write.
-func (p Config) Step(j Join, now time.Time) machinerules.JoinStep {
-	s, stuck := p.missingStep(j)
-	deadline, waiting := p.OverdueAt(j.Machine)
+func (c Config) Step(j Join, now time.Time) machinerules.JoinStep {
+	s, stuck := c.missingStep(j)
+	deadline, waiting := c.OverdueAt(j.Machine)
 	overdue := waiting && !now.Before(deadline)
 	if stuck || overdue {
 		return s
@@ -85,22 +85,22 @@ func (p Config) Step(j Join, now time.Time) machinerules.JoinStep {
 
 // missingStep also reports whether more waiting is unlikely to help. A condition's own
 // time restarts with its reason, so each message says when its step began.
-func (p Config) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
+func (c Config) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
 	if j.Request == nil {
-		return p.stepWithoutRequest(j.Machine), false
+		return c.stepWithoutRequest(j.Machine), false
 	}
 	r := j.Request
 	request := fmt.Sprintf("certificate request %s, made at %s,", r.Name, conditions.Time(r.CreationTimestamp.Time))
-	switch c := r.rejection(); {
+	switch rejection := r.rejection(); {
 	case r.progress() == issued:
 		return step(conditions.NodeNotRegistered,
 			"%s was approved and signed, and no Node has registered; see the kubelet's log", request), false
 	case r.progress() == approved:
 		return step(conditions.CertificateNotIssued,
 			"%s was approved and has not been signed; see kube-controller-manager", request), false
-	case c != nil:
-		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, c.Type,
-			cmp.Or(c.Message, c.Reason, "no reason was given")), true
+	case rejection != nil:
+		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, rejection.Type,
+			cmp.Or(rejection.Message, rejection.Reason, "no reason was given")), true
 	case j.Refusal != nil:
 		pending := step(conditions.CertificatePending, "%s is pending because %s", request, j.Refusal.Message)
 		return pending, !j.Refusal.Routine
@@ -109,9 +109,9 @@ func (p Config) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
 		"%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
 }
 
-func (p Config) stepWithoutRequest(m *machinev1.Machine) machinerules.JoinStep {
+func (c Config) stepWithoutRequest(m *machinev1.Machine) machinerules.JoinStep {
 	since, _ := instanceSince(m)
-	if p.Mode == None {
+	if c.Mode == None {
 		return step(conditions.NodeNotRegistered,
 			"no Node has registered since %s; with approval off, Muster does not watch certificate requests",
 			conditions.Time(since))

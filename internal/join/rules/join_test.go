@@ -19,7 +19,7 @@ func (s *scene) step(t *testing.T, after time.Duration) machinerules.JoinStep {
 		join.Request = &request
 		_, join.Refusal = s.decide(t)
 	}
-	return s.policy.Step(join, born.Add(after))
+	return s.config.Step(join, born.Add(after))
 }
 
 func TestJoinNamesItsMissingStep(t *testing.T) {
@@ -36,7 +36,7 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 		{change{"about to be approved", conditions.CertificatePending, "csr-1, made at 2026-01-02T03:01:00Z",
 			func(*scene) {}}, false},
 		{change{"left to another approver", conditions.CertificatePending, "another approver",
-			func(s *scene) { s.policy.Mode = rules.ServingOnly }}, false},
+			func(s *scene) { s.config.Mode = rules.ServingOnly }}, false},
 		{change{"refused", conditions.CertificatePending, "is pending because Node " + node,
 			func(s *scene) { s.nodeExists = true }}, true},
 		{change{"denied", conditions.CertificateDenied, "Denied: by an administrator",
@@ -50,12 +50,12 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 			s.set(conditions.False(conditions.Ready, conditions.NodeNotRegistered, "as before"), 0)
 		}}, false},
 		{change{"approval off", conditions.NodeNotRegistered, "approval off",
-			func(s *scene) { unasked(s); s.policy.Mode = rules.None }}, false},
+			func(s *scene) { unasked(s); s.config.Mode = rules.None }}, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScene(rules.Client)
 			c.apply(s)
-			late := s.step(t, s.policy.OverdueAfter)
+			late := s.step(t, s.config.OverdueAfter)
 			if late.Reason != c.reason || late.Routine || !strings.Contains(late.Message, c.mentions) {
 				t.Errorf("got %+v, want %s mentioning %q", late, c.reason, c.mentions)
 			}
@@ -63,7 +63,7 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 			if c.atOnce {
 				want = late
 			}
-			if early := s.step(t, s.policy.OverdueAfter-time.Second); early != want {
+			if early := s.step(t, s.config.OverdueAfter-time.Second); early != want {
 				t.Errorf("within the patience, got %+v, want %+v", early, want)
 			}
 		})
@@ -73,11 +73,11 @@ func TestJoinNamesItsMissingStep(t *testing.T) {
 func TestPatienceBeginsWithTheInstance(t *testing.T) {
 	s := newScene(rules.Client)
 	s.set(conditions.False(machinev1.InstanceExistsCondition, machinev1.InstanceNotCreatedReason, ""), 0)
-	if _, waiting := s.policy.OverdueAt(s.m); waiting {
+	if _, waiting := s.config.OverdueAt(s.m); waiting {
 		t.Error("a Machine with no instance is waiting for a Node")
 	}
 	s.set(conditions.True(machinev1.InstanceExistsCondition, "", ""), time.Hour)
-	if overdue, waiting := s.policy.OverdueAt(s.m); !waiting || overdue.Sub(born) != time.Hour+s.policy.OverdueAfter {
+	if overdue, waiting := s.config.OverdueAt(s.m); !waiting || overdue.Sub(born) != time.Hour+s.config.OverdueAfter {
 		t.Errorf("it is overdue at %s (%v)", overdue, waiting)
 	}
 }

@@ -41,9 +41,9 @@ type Reconciler struct {
 }
 
 const (
-	// recheckAfterWork is the delay before a set that had work to do gets another pass. No event is
+	// requeueAfterWork is the delay before a set that had work to do gets another pass. No event is
 	// sure to come, because a broken watch hides a Machine that comes and goes meanwhile.
-	recheckAfterWork = 5 * time.Second
+	requeueAfterWork = 5 * time.Second
 	// retryAfterContention is the delay while another control-plane set has its pass, and after
 	// another controller has written the ledger first.
 	retryAfterContention = 250 * time.Millisecond
@@ -93,7 +93,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	requeue, statusErr := r.writeStatus(ctx, v, failure)
 	requeue = sched.Sooner(requeue, sched.Sooner(v.plan.Requeue, v.plan.Step.Wait.Requeue))
 	if !planned.Cached.plan.Idle() || !v.plan.Idle() {
-		requeue = sched.Sooner(requeue, recheckAfterWork)
+		requeue = sched.Sooner(requeue, requeueAfterWork)
 	}
 	return requeue, errors.Join(ledgerErr, failure, loop.IgnoreLostRace(statusErr))
 }

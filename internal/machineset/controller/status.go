@@ -54,7 +54,8 @@ func (r *Reconciler) writeStatus(ctx context.Context, v view, failure error) (ti
 		return 0, nil
 	}
 	observed := rules.StatusInput{
-		Members: v.members, Surge: v.plan.Surge, Wait: v.plan.Step.Wait, Invalid: v.invalid, Failure: failure,
+		Members: v.members, AllowedExtra: v.plan.AllowedExtra, Wait: v.plan.Step.Wait,
+		Invalid: v.invalid, Failure: failure,
 	}
 	status, requeue := rules.Status(set, observed, r.Now())
 	if reflect.DeepEqual(status, set.Status) {

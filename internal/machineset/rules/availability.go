@@ -31,7 +31,7 @@ func (p *policyPass) updateAvailability(m *member, rollingOut bool) {
 		return
 	}
 	if m.lacksOnlyNodeMetadata() {
-		p.recheckIn(nodeMetadataPoll)
+		p.requeueIn(nodeMetadataPoll)
 	}
 	why, from := p.troubleOf(m)
 	if p.reached(from) {

@@ -161,7 +161,7 @@ func (p *pass) reached(at time.Time) bool { return !at.After(p.Now) }
 
 // requeueAt asks for another pass at a time, unless that time has been reached. A rule that waits
 // for a time must call it, because no event in the cluster marks that time.
-func (p *pass) requeueAt(at time.Time) { p.recheckIn(at.Sub(p.Now)) }
+func (p *pass) requeueAt(at time.Time) { p.requeueIn(at.Sub(p.Now)) }
 
-// recheckIn asks for another pass after a delay. A delay of zero asks for nothing.
-func (p *pass) recheckIn(delay time.Duration) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, delay) }
+// requeueIn asks for another pass after a delay. A delay of zero asks for nothing.
+func (p *pass) requeueIn(delay time.Duration) { p.plan.Requeue = sched.Sooner(p.plan.Requeue, delay) }

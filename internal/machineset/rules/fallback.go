@@ -28,7 +28,7 @@ func fallBack(p *policyPass) {
 			continue
 		}
 		next, requeue := p.nextMove(m)
-		p.recheckIn(requeue)
+		p.requeueIn(requeue)
 		if next == nil {
 			stays[key] = true
 			continue

@@ -29,8 +29,8 @@ func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why stri
 			p.gateWait = &Wait{Reason: v1alpha1.ReasonHeld, Message: message}
 			p.gateWaitCause = cause
 		}
-		p.recheckIn(waitPoll)
-		p.recheckIn(wait.Requeue)
+		p.requeueIn(waitPoll)
+		p.requeueIn(wait.Requeue)
 		return false
 	}
 	to := m.Machine.DeepCopy()

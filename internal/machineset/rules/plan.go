@@ -19,8 +19,9 @@ type Plan struct {
 	Step   Step
 	// StateChanged is true if Status has a change that later decisions depend on.
 	StateChanged bool
-	// Surge is how many Machines the policy allows the set beyond its replicas.
-	Surge int
+	// AllowedExtra is how many Machines the policy allows the set beyond its replicas: a rollout's
+	// surge, and the Machines that have a rebalance warning.
+	AllowedExtra int
 	// Requeue is how soon the policy's decisions change with time alone, or zero. Step.Wait has
 	// a Requeue of its own.
 	Requeue time.Duration

@@ -53,7 +53,7 @@ func replaceFailed(p *policyPass) {
 		switch wait := p.waitBeforeRepair(m); {
 		case wait != nil:
 			p.repairWait = cmp.Or(p.repairWait, wait)
-			p.recheckIn(wait.Requeue)
+			p.requeueIn(wait.Requeue)
 		case backingOff && !lost:
 			message := fmt.Sprintf("Machine %s failed like those before it, and stays until %s",
 				m.Machine.Name, conditions.Time(status.NextRetry.Time))

@@ -160,5 +160,5 @@ func recordSurge(p *policyPass) {
 	extra := max(len(p.staying)-p.deferredCreates-p.replicas, 0)
 	surge := min(extra, p.rolloutSurge())
 	p.plan.Status.Surge = int32(surge)
-	p.plan.Surge = surge + len(p.warned)
+	p.plan.AllowedExtra = surge + len(p.warned)
 }

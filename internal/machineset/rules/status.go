@@ -20,8 +20,8 @@ import (
 // StatusInput is what a pass over a set found.
 type StatusInput struct {
 	Members []Member
-	// Surge is how many Machines a policy allows the set beyond its replicas.
-	Surge int
+	// AllowedExtra is how many Machines a policy allows the set beyond its replicas.
+	AllowedExtra int
 	// Wait is the step's wait.
 	Wait Wait
 	// Invalid is the error from Selector.
@@ -100,7 +100,7 @@ func readiness(set *machinev1.MachineSet, o StatusInput, unready []*machinev1.Ma
 		return conditions.False(conditions.Ready, o.Wait.Reason, o.Wait.Message)
 	case o.Wait.Reason != "":
 		return conditions.NotYet(conditions.Ready, o.Wait.Reason, o.Wait.Message)
-	case have < want || have > want+o.Surge:
+	case have < want || have > want+o.AllowedExtra:
 		return conditions.NotYet(conditions.Ready, conditions.Scaling,
 			fmt.Sprintf("has %d Machines and wants %d", have, want))
 	case len(unready) == 0:

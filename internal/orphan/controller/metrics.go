@@ -28,7 +28,7 @@ func accountIDOf(key inventory.Key) accountID {
 	return accountID{key.Account.Provider, key.Account.Scope}
 }
 
-func (s accountID) String() string { return strings.TrimSpace(s.provider + " " + s.name) }
+func (a accountID) String() string { return strings.TrimSpace(a.provider + " " + a.name) }
 
 // Describe implements prometheus.Collector.
 func (*Sweeper) Describe(out chan<- *prometheus.Desc) {

@@ -104,13 +104,13 @@ func (s *Sweeper) sweep(ctx context.Context) error {
 		}
 		owners := rules.ReferencesOf(machines, s.Providers)
 		now := s.Scheduler.Now()
-		for at, instances := range listed {
-			at.candidates = at.candidates.After(owners.Unreferenced(at.Cluster, instances), now)
+		for scope, instances := range listed {
+			scope.candidates = scope.candidates.After(owners.Unreferenced(scope.Cluster, instances), now)
 		}
 	}
-	s.scopes = slices.DeleteFunc(s.scopes, func(at *trackedScope) bool {
-		_, read := listed[at]
-		return !at.inUse && read && len(at.candidates) == 0
+	s.scopes = slices.DeleteFunc(s.scopes, func(scope *trackedScope) bool {
+		_, read := listed[scope]
+		return !scope.inUse && read && len(scope.candidates) == 0
 	})
 	s.report(ctx)
 	return cloudErr
@@ -125,11 +125,11 @@ func (s *Sweeper) findScopes(ctx context.Context) error {
 	if err := errors.Join(machinesErr, setsErr, platformErr); err != nil {
 		return err
 	}
-	for _, at := range s.scopes {
-		at.inUse = false
+	for _, scope := range s.scopes {
+		scope.inUse = false
 	}
 	for _, found := range rules.Scopes(machines, sets, s.Providers, platform) {
-		n := slices.IndexFunc(s.scopes, func(at *trackedScope) bool { return at.Key == found.Key })
+		n := slices.IndexFunc(s.scopes, func(scope *trackedScope) bool { return scope.Key == found.Key })
 		if n < 0 {
 			n = len(s.scopes)
 			s.scopes = append(s.scopes, &trackedScope{})
@@ -145,16 +145,16 @@ func (s *Sweeper) findScopes(ctx context.Context) error {
 func (s *Sweeper) listScopes(ctx context.Context) (map[*trackedScope][]cloud.Instance, error) {
 	listed := map[*trackedScope][]cloud.Instance{}
 	var errs []error
-	s.scopes = slices.DeleteFunc(s.scopes, func(at *trackedScope) bool {
-		instances, err := s.list(ctx, at.Key)
+	s.scopes = slices.DeleteFunc(s.scopes, func(scope *trackedScope) bool {
+		instances, err := s.list(ctx, scope.Key)
 		if err == nil {
-			listed[at] = instances
+			listed[scope] = instances
 			return false
 		}
-		account := accountIDOf(at.Key)
-		errs = append(errs, fmt.Errorf("list the instances of cluster %s on %s: %w", at.Cluster, account, err))
-		pointless := len(at.candidates) == 0 || cloud.Classify(err).Class == cloud.Unauthorised
-		return !at.inUse && pointless
+		account := accountIDOf(scope.Key)
+		errs = append(errs, fmt.Errorf("list the instances of cluster %s on %s: %w", scope.Cluster, account, err))
+		pointless := len(scope.candidates) == 0 || cloud.Classify(err).Class == cloud.Unauthorised
+		return !scope.inUse && pointless
 	})
 	return listed, errors.Join(errs...)
 }
@@ -173,16 +173,16 @@ func (s *Sweeper) list(ctx context.Context, key inventory.Key) ([]cloud.Instance
 func (s *Sweeper) report(ctx context.Context) {
 	now := s.Scheduler.Now()
 	counts, reported := map[accountID]int{}, map[string]time.Time{}
-	for _, at := range s.scopes {
-		orphans := slices.DeleteFunc(at.candidates.Orphans(s.Grace), func(o rules.Candidate) bool {
+	for _, scope := range s.scopes {
+		orphans := slices.DeleteFunc(scope.candidates.Orphans(s.Grace), func(o rules.Candidate) bool {
 			return !reported[o.ID].IsZero()
 		})
-		counts[accountIDOf(at.Key)] += len(orphans)
+		counts[accountIDOf(scope.Key)] += len(orphans)
 		for _, o := range orphans {
 			reported[o.ID] = s.reported[o.ID]
 			if now.Sub(reported[o.ID]) >= repeatInterval {
 				reported[o.ID] = now
-				s.announce(ctx, at, o)
+				s.announce(ctx, scope, o)
 			}
 		}
 	}
@@ -190,7 +190,7 @@ func (s *Sweeper) report(ctx context.Context) {
 	s.counts.Store(&counts)
 }
 
-func (s *Sweeper) announce(ctx context.Context, at *trackedScope, o rules.Candidate) {
+func (s *Sweeper) announce(ctx context.Context, scope *trackedScope, o rules.Candidate) {
 	place := ""
 	if s.Namespace != "" {
 		place = " in namespace " + s.Namespace
@@ -198,7 +198,7 @@ func (s *Sweeper) announce(ctx context.Context, at *trackedScope, o rules.Candid
 	const format = "Instance %s (%q) carries the tag of cluster %s, and has belonged to no Machine%s since %s " +
 		"or earlier; Muster will not delete it"
 	since := o.Since.UTC().Format(time.RFC3339)
-	message := fmt.Sprintf(format, cmp.Or(o.ProviderID, o.ID), o.Name, at.Cluster, place, since)
+	message := fmt.Sprintf(format, cmp.Or(o.ProviderID, o.ID), o.Name, scope.Cluster, place, since)
 	logr.FromContextOrDiscard(ctx).Info(message, "reason", "OrphanedInstance")
-	s.API.Event(at.NamedBy, corev1.EventTypeWarning, "OrphanedInstance", message)
+	s.API.Event(scope.NamedBy, corev1.EventTypeWarning, "OrphanedInstance", message)
 }

@@ -76,7 +76,7 @@ func TestOneReplicaLeadsThroughoutTheDeletionOfItsNamespace(t *testing.T) {
 			}
 			leader.cut.Store(true)
 			c.after(10*time.Second+time.Millisecond, "the leader has been cut off")
-			c.after(10*time.Second, "the spare has run out", standby)
+			c.after(10*time.Second, "the backup Lease has run out", standby)
 		})
 	}
 }

@@ -11,8 +11,7 @@ import (
 const OwnLease = "muster"
 
 // BackupLease returns the Lease that is used in place of OwnLease while nothing can be created in
-// OwnLease's namespace. It is in the namespace default, which every
-// cluster has and which cannot be deleted.
+// OwnLease's namespace. It is in the namespace default, which every cluster has and which cannot be deleted.
 func BackupLease(namespace string) types.NamespacedName {
 	return types.NamespacedName{Namespace: metav1.NamespaceDefault, Name: OwnLease + "-" + namespace}
 }
