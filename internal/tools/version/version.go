@@ -3,7 +3,7 @@ package version
 
 import "runtime/debug"
 
-// version is set by the linker: see hack/release and the Dockerfile.
+// version is set by the linker: see hack/release, hack/image and the Dockerfile.
 var version string
 
 // Version returns the version that the linker set, or else the version that go install fetched, or else "devel".
