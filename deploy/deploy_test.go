@@ -36,8 +36,6 @@ func TestCRDsAcceptAndKeepWhatOpenShiftsDo(t *testing.T) {
 			if ours.Name != theirs.Name {
 				t.Errorf("name is %s, want %s", ours.Name, theirs.Name)
 			}
-			// OpenShift's scale subresource points at this field, and its schema prunes it.
-			delete(ours.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["status"].Properties, "labelSelector")
 			if diff := cmp.Diff(theirs.Spec, ours.Spec); diff != "" {
 				t.Errorf("the CRDs differ (-OpenShift +ours):\n%s", diff)
 			}

@@ -61,6 +61,8 @@ type MachineSetStatus struct {
 	// The generation that these counts were taken for.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// The selector as text, for the scale subresource.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
 	LabelSelector string `json:"labelSelector,omitempty"`
 	// A one-word cause of a failure that only an edit can mend.
 	ErrorReason string `json:"errorReason,omitempty"`

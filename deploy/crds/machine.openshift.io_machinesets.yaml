@@ -419,6 +419,8 @@ spec:
                 type: integer
               labelSelector:
                 description: The selector as text, for the scale subresource.
+                maxLength: 4096
+                minLength: 1
                 type: string
               observedGeneration:
                 description: The generation that these counts were taken for.
