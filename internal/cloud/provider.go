@@ -103,11 +103,19 @@ type Request struct {
 	UserData []byte
 }
 
+// The names under which the makers' device plugins offer GPUs to pods.
+const (
+	NVIDIAGPU = "nvidia.com/gpu"
+	AMDGPU    = "amd.com/gpu"
+)
+
 // InstanceSize is the hardware of an instance type.
 type InstanceSize struct {
 	VCPUs     int64
 	MemoryMiB int64
 	GPUs      int64
+	// GPUResource is the name under which pods ask for the GPUs, or "" if the cloud does not name their maker.
+	GPUResource string
 	// Arch is "amd64" or "arm64".
 	Arch string
 }

@@ -304,7 +304,7 @@ func TestShape(t *testing.T) {
 	for name, want := range map[string]cloud.InstanceSize{
 		"r5.xlarge":     {VCPUs: 4, MemoryMiB: 32768, Arch: "amd64"},
 		"m6g.large":     {VCPUs: 2, MemoryMiB: 8192, Arch: "arm64"},
-		"g4dn.12xlarge": {VCPUs: 48, MemoryMiB: 196608, GPUs: 4, Arch: "amd64"},
+		"g4dn.12xlarge": {VCPUs: 48, MemoryMiB: 196608, GPUs: 4, GPUResource: "nvidia.com/gpu", Arch: "amd64"},
 	} {
 		r := newRig(t, "instanceType: "+name)
 		calls := r.actions(func() {

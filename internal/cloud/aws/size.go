@@ -30,6 +30,9 @@ func (a *account) InstanceSize(ctx context.Context, m cloud.Machine) (cloud.Inst
 	})
 }
 
+// gpuResources is keyed by EC2's name for a GPU's manufacturer.
+var gpuResources = map[string]string{"NVIDIA": cloud.NVIDIAGPU, "AMD": cloud.AMDGPU}
+
 func sizeOf(info types.InstanceTypeInfo) cloud.InstanceSize {
 	size := cloud.InstanceSize{
 		VCPUs:     int64(value(value(info.VCpuInfo).DefaultVCpus)),
@@ -38,6 +41,7 @@ func sizeOf(info types.InstanceTypeInfo) cloud.InstanceSize {
 	}
 	for _, gpu := range value(info.GpuInfo).Gpus {
 		size.GPUs += int64(value(gpu.Count))
+		size.GPUResource = gpuResources[value(gpu.Manufacturer)]
 	}
 	for _, arch := range value(info.ProcessorInfo).SupportedArchitectures {
 		if arch == types.ArchitectureTypeArm64 || arch == types.ArchitectureTypeArm64Mac {

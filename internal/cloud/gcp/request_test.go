@@ -195,11 +195,15 @@ func TestShape(t *testing.T) {
 	w := newWorld(t)
 	a := w.connect()
 	for fields, want := range map[string]cloud.InstanceSize{
-		"machineType: n1-standard-4":                                {VCPUs: 4, MemoryMiB: 15360, Arch: "amd64"},
-		"{machineType: n1-standard-4, gpus: [{type: t, count: 2}]}": {VCPUs: 4, MemoryMiB: 15360, GPUs: 2, Arch: "amd64"},
-		"machineType: a2-highgpu-2g":                                {VCPUs: 24, MemoryMiB: 174080, GPUs: 2, Arch: "amd64"},
-		"machineType: t2a-standard-8":                               {VCPUs: 8, MemoryMiB: 32768, Arch: "arm64"},
-		"machineType: n2-custom-6-20480":                            {VCPUs: 6, MemoryMiB: 20480, Arch: "amd64"},
+		"machineType: n1-standard-4": {VCPUs: 4, MemoryMiB: 15360, Arch: "amd64"},
+		"{machineType: n1-standard-4, gpus: [{type: nvidia-tesla-t4, count: 2}]}": {
+			VCPUs: 4, MemoryMiB: 15360, GPUs: 2, GPUResource: "nvidia.com/gpu", Arch: "amd64",
+		},
+		"machineType: a2-highgpu-2g": {
+			VCPUs: 24, MemoryMiB: 174080, GPUs: 2, GPUResource: "nvidia.com/gpu", Arch: "amd64",
+		},
+		"machineType: t2a-standard-8":    {VCPUs: 8, MemoryMiB: 32768, Arch: "arm64"},
+		"machineType: n2-custom-6-20480": {VCPUs: 6, MemoryMiB: 20480, Arch: "amd64"},
 	} {
 		got, err := a.InstanceSize(t.Context(), w.machine("worker", fields))
 		must(t, err)

@@ -3,7 +3,9 @@ package gcp
 import (
 	"cmp"
 	"context"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/internal/cloud"
 )
@@ -23,14 +25,22 @@ func (a *account) InstanceSize(ctx context.Context, m cloud.Machine) (cloud.Inst
 		return cloud.InstanceSize{}, err
 	}
 	var builtIn int32
+	var gpuType string
 	for _, gpus := range t.GetAccelerators() {
 		builtIn += gpus.GetGuestAcceleratorCount()
+		gpuType = gpus.GetGuestAcceleratorType()
+	}
+	if len(s.GPUs) > 0 {
+		gpuType = s.GPUs[0].Type
 	}
 	size := cloud.InstanceSize{
 		VCPUs:     int64(t.GetGuestCpus()),
 		MemoryMiB: int64(t.GetMemoryMb()),
 		GPUs:      int64(cmp.Or(s.gpuCount(), builtIn)),
 		Arch:      "amd64",
+	}
+	if strings.HasPrefix(path.Base(gpuType), "nvidia-") {
+		size.GPUResource = cloud.NVIDIAGPU
 	}
 	if t.GetArchitecture() == "ARM64" || slices.Contains(armSeries, s.series()) {
 		size.Arch = "arm64"

@@ -59,7 +59,8 @@ var families = []family{
 }
 
 type gpuXML struct {
-	Count int `xml:"gpus>item>count"`
+	Count        int    `xml:"gpus>item>count"`
+	Manufacturer string `xml:"gpus>item>manufacturer"`
 }
 
 type typeXML struct {
@@ -94,7 +95,7 @@ func (f family) describe(name, size string) typeXML {
 		t.Arch = "arm64"
 	}
 	if count := f.gpus[size]; count > 0 {
-		t.GPU = &gpuXML{count}
+		t.GPU = &gpuXML{Count: count, Manufacturer: "NVIDIA"}
 	}
 	return t
 }
