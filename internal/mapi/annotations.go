@@ -26,14 +26,5 @@ const (
 	AutoscalerMaxAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
 )
 
-// The annotations from which the cluster autoscaler learns what a Node of an
-// empty set would offer.
-const (
-	CPUAnnotation        = "machine.openshift.io/vCPU"
-	MemoryAnnotation     = "machine.openshift.io/memoryMb"
-	GPUAnnotation        = "machine.openshift.io/GPU"
-	NodeLabelsAnnotation = "capacity.cluster-autoscaler.kubernetes.io/labels"
-)
-
 // MachineAnnotation is on a Node, and names its Machine as namespace/name.
 const MachineAnnotation = "machine.openshift.io/machine"

@@ -80,6 +80,20 @@ func TestTheExampleConvertsWithoutAWord(t *testing.T) {
 	}
 }
 
+func TestOnlyAUsersUpstreamSizeReachesTheTwin(t *testing.T) {
+	s := exampleSet(t)
+	s.Annotations = map[string]string{
+		mapi.SizeRecordAnnotation:  `{"cpu":"4","memory":"16384Mi","gpu-count":"0"}`,
+		mapi.UpstreamCPUAnnotation: "4", mapi.UpstreamMemoryAnnotation: "15Gi",
+	}
+	twin, template, _ := prod.SetToCAPI(s, nil, nil)
+	same(t, "the twin's CPUs", "", twin.Annotations[mapi.UpstreamCPUAnnotation])
+	same(t, "the twin's memory", "15Gi", twin.Annotations[mapi.UpstreamMemoryAnnotation])
+	back, _ := prod.SetFromCAPI(twin, template, s)
+	delete(back.Annotations, KeysAnnotation)
+	same(t, "the annotations after a round trip", s.Annotations, back.Annotations)
+}
+
 func TestMachineAPIBlockers(t *testing.T) {
 	for text, want := range map[string]string{
 		`spec: {metadata: {name: x, namespace: z}}`:                                       "spec.metadata.name, spec.metadata.namespace",

@@ -37,9 +37,12 @@ func (c Context) SetToCAPI(
 	if ptr.Deref(from.Spec.ProviderID, "") != "" {
 		f.block("spec.template.spec.providerID", "would give every Machine the same instance")
 	}
-	want := metadataToCAPI(metadataOf(s), f.below("metadata."))
+	// On the twin, the size that Muster wrote would outlast a change of instance type, and the autoscaler
+	// would prefer it to the size in the InfraMachineTemplate's status.
+	own := metadata{Labels: s.Labels, Annotations: mapi.SizeRecordOf(s.Annotations).Without(s.Annotations)}
+	want := metadataToCAPI(own, f.below("metadata."))
 	want.Labels[clusterv1.ClusterNameLabel] = c.ClusterName
-	mirrorMetadata(&out.ObjectMeta, metadataOf(s), want)
+	mirrorMetadata(&out.ObjectMeta, own, want)
 
 	had := machineSpecOf(twinTemplate)
 	body := c.bodyToCAPI(s.Name, mapiBody{metadata{Labels: from.Labels, Annotations: from.Annotations}, from.Spec},

@@ -5,6 +5,7 @@ package capacity
 import (
 	"context"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -55,6 +56,8 @@ type lookup struct {
 	template string
 	// size is nil until the cloud has answered.
 	size *cloud.InstanceSize
+	// failed says that the latest attempt failed.
+	failed bool
 }
 
 // Reconcile makes one pass over a set.
@@ -70,33 +73,41 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		delete(r.lookups, key)
 		return 0, nil
 	}
-	size := r.ensureLookup(key, set)
-	if size == nil {
-		return 0, nil
-	}
 	next := *set
-	next.Annotations = WithCapacity(set.Annotations, *size)
+	var overrides []string
+	switch q := r.ensureLookup(key, set); {
+	case q.size != nil:
+		next.Annotations, overrides = withSize(set, *q.size)
+	case q.failed:
+		next.Annotations = withoutOutdatedSize(set)
+	}
 	if maps.Equal(next.Annotations, set.Annotations) {
 		return 0, nil
 	}
-	return 0, loop.IgnoreLostRace(r.API.PatchMachineSet(ctx, set, &next))
+	if err := r.API.PatchMachineSet(ctx, set, &next); err != nil {
+		return 0, loop.IgnoreLostRace(err)
+	}
+	if len(overrides) > 0 {
+		r.API.Event(set, corev1.EventTypeWarning, "SizeOverridden", "the autoscaler goes by annotations that "+
+			"Muster did not write; remove them to use the instance type's size: "+strings.Join(overrides, "; "))
+	}
+	return 0, nil
 }
 
-// ensureLookup starts a lookup for the set's template if there is none. It returns the answer, or nil
-// until there is one.
-func (r *Reconciler) ensureLookup(key types.NamespacedName, set *machinev1.MachineSet) *cloud.InstanceSize {
+// ensureLookup starts a lookup for the set's template if there is none, and returns its present state.
+func (r *Reconciler) ensureLookup(key types.NamespacedName, set *machinev1.MachineSet) lookup {
 	template := string(set.UID) + string(set.Spec.Template.Spec.ProviderSpec.Value.Raw)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if q := r.lookups[key]; q != nil && q.template == template {
-		return q.size
+		return *q
 	}
 	if r.lookups == nil {
 		r.lookups = map[types.NamespacedName]*lookup{}
 	}
 	r.lookups[key] = &lookup{template: template}
 	r.schedule(key, set, r.lookups[key], 0)
-	return nil
+	return lookup{template: template}
 }
 
 // schedule runs a lookup after a delay, unless the template has changed by then. A failure is retried
@@ -116,10 +127,11 @@ func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSe
 			if cloud.Classify(err).Class != cloud.Invalid {
 				r.schedule(key, set, q, min(max(2*after, 2*time.Second), maxBackoff))
 			}
-			return
 		}
 		r.mu.Lock()
-		q.size = &size
+		if q.failed = err != nil; !q.failed {
+			q.size = &size
+		}
 		r.mu.Unlock()
 		r.waker.Wake(key)
 	})
