@@ -25,19 +25,24 @@ func newLint() *cobra.Command {
 schemas and the admission rules, without a cluster.
 
 The exit status is 0 when there are at most warnings, 1 when there are errors, and 2
-when a file could not be opened.`,
+when a file could not be opened. With --strict, a warning also gives 1.`,
 		Example: `  muster lint machineset.yaml
-  helm template ./nodes | muster lint -`,
+  helm template ./nodes | muster lint --strict -`,
 	}
 	output := addOutputFlag(cmd, "json")
 	flagged := cmd.Flags().StringArrayP("filename", "f", nil, "a `file` to check, as kubectl names one")
+	strict := cmd.Flags().Bool("strict", false, "fail on warnings too")
 	return asCheck(cmd, func(cmd *cobra.Command, args []string) (failed bool, err error) {
 		files := slices.Concat(*flagged, args)
 		if len(files) == 0 {
 			return false, errors.New("name a file or a folder, or - for standard input")
 		}
 		result, unreadable := lint.Run(readManifests(cmd, files), providers.All(os.Getenv))
-		return result.Count(cloud.SeverityError) > 0, errors.Join(printResult(cmd, output, result), unreadable)
+		failures := result.Count(cloud.SeverityError)
+		if *strict {
+			failures += result.Count(cloud.SeverityWarning)
+		}
+		return failures > 0, errors.Join(printResult(cmd, output, result), unreadable)
 	})
 }
 
