@@ -38,6 +38,9 @@ type Traits struct {
 
 	// Lease names the Lease of the original's controller for this cloud, which Muster holds in its place.
 	Lease string
+	// StarterSpec is the commented providerSpec that "muster new machineset" prints, as YAML. It has a placeholder
+	// such as <REPLACE_ZONE> for each value that only the user knows, and leaves userDataSecret to the command.
+	StarterSpec string
 	// RemovalCommand returns the command of the cloud's own CLI that deletes an instance.
 	RemovalCommand func(Instance) Command
 }

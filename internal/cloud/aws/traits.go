@@ -1,6 +1,7 @@
 package aws
 
 import (
+	_ "embed"
 	"path"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -19,6 +20,9 @@ var _ interface {
 } = provider{}
 
 var _ cloud.Batcher = (*account)(nil)
+
+//go:embed starter.yaml
+var starterSpec string
 
 func (provider) Traits() cloud.Traits {
 	return cloud.Traits{
@@ -39,6 +43,7 @@ func (provider) Traits() cloud.Traits {
 		GlobalIDPrefix: "i-",
 		InTreeVolume:   inTreeVolume,
 		Lease:          "cluster-api-provider-aws-leader",
+		StarterSpec:    starterSpec,
 		RemovalCommand: removalCommand,
 	}
 }

@@ -1,6 +1,7 @@
 package azure
 
 import (
+	_ "embed"
 	"path"
 	"strings"
 
@@ -18,6 +19,9 @@ var _ interface {
 	cloud.Notifier
 } = provider{}
 
+//go:embed starter.yaml
+var starterSpec string
+
 func (provider) Traits() cloud.Traits {
 	return cloud.Traits{
 		Name:       "azure",
@@ -31,6 +35,7 @@ func (provider) Traits() cloud.Traits {
 		FaultDomainAsZone: true,
 		InTreeVolume:      inTreeVolume,
 		Lease:             "cluster-api-provider-azure-leader",
+		StarterSpec:       starterSpec,
 		RemovalCommand:    removalCommand,
 	}
 }

@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	_ "embed"
 	"maps"
 	"strings"
 
@@ -16,6 +17,9 @@ var _ interface {
 	cloud.Varier
 	cloud.Notifier
 } = provider{}
+
+//go:embed starter.yaml
+var starterSpec string
 
 func (provider) Traits() cloud.Traits {
 	return cloud.Traits{
@@ -33,6 +37,7 @@ func (provider) Traits() cloud.Traits {
 		Scheme:         "gce",
 		InTreeVolume:   inTreeVolume,
 		Lease:          "cluster-api-provider-gcp-leader",
+		StarterSpec:    starterSpec,
 		RemovalCommand: removalCommand,
 	}
 }

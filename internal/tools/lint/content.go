@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/cloud"
 	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/tools/newset"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
@@ -30,6 +31,22 @@ func (c *checker) checkKind(o yamlfile.Object, kind string) {
 	if o.APIVersion != want {
 		c.refuse("apiVersion", "want %s, got %q", want, o.APIVersion)
 	}
+}
+
+// checkPlaceholders refuses each placeholder of "muster new" that is left in v, and reports whether there is one.
+func (c *checker) checkPlaceholders(v yamlfile.Value, path string) (found bool) {
+	if placeholder := newset.Placeholder.FindString(v.Text); placeholder != "" {
+		c.refuse(path, "replace the placeholder %s", placeholder)
+		return true
+	}
+	for n, child := range v.Children {
+		at := yamlfile.ItemPath(path, n)
+		if v.Type == yamlfile.Map {
+			at = yamlfile.FieldPath(path, child.Key)
+		}
+		found = c.checkPlaceholders(child, at) || found
+	}
+	return found
 }
 
 // checkContent checks what a schema cannot express: the API server's rules for metadata, and the rules of the

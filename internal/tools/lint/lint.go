@@ -112,8 +112,10 @@ func (l *linter) check(o yamlfile.Object, kind string) []Finding {
 	c := checker{fieldNames: sync.OnceValue(func() map[string]bool { return fieldNames(root) })}
 	c.checkKind(o, kind)
 	c.checkStructure(written, root)
-	// A value of the wrong type cannot be decoded, so further checks would blame fields that are right.
-	if !c.mistyped {
+	unfinished := c.checkPlaceholders(written, "")
+	// A value of the wrong type cannot be decoded, so further checks would blame fields that are right. So would
+	// checks of a selector or a zone that is still a placeholder.
+	if !c.mistyped && !unfinished {
 		c.checkContent(written, kind)
 		if _, hasMachine := machineSpecPaths[kind]; hasMachine {
 			c.addNew(l.admission.Lint(admissionrules.Kind(kind), written.JSON()))
