@@ -242,3 +242,57 @@ func TestStaleRequestsAndARestartDelayNoJoin(t *testing.T) {
 		t.Errorf("%d requests are pending, want %d", len(pending), stale)
 	}
 }
+
+func TestRefusedServingCertificateShowsOnAMachineThatStaysAvailable(t *testing.T) {
+	w := newWorld(t)
+	w.StartMuster()
+	set := w.MachineSet(cloudsim.AWS, "set", 1)
+	w.Create(set)
+	m := &w.AwaitRunning(1)[0]
+	node := m.Status.NodeRef.Name
+	w.awaitReason(m, conditions.NodeReady)
+	serving := func() machinev1.Condition {
+		return conditions.Get(m.Status.Conditions, conditions.ServingCertificateApproved)
+	}
+	refuse := func() *certificateRequest {
+		request := w.askAs(asNode(node), node, "short")
+		w.Await(m, "to show the refusal", func() bool { return strings.Contains(serving().Message, `"short"`) })
+		return request
+	}
+
+	// The kubelet's own request goes first, because one from the same second would count as the later.
+	first := w.AwaitRequest(w.Instance(m.Name), harness.ServingSigner)
+	w.awaitIssued(first)
+	w.Delete(first)
+	request := refuse()
+	for _, command := range [][]string{{"get", "machines"}, {"explain", m.Name}} {
+		w.cliSaid(harness.Output(t, w.cliCommand(command...)), "Serving certificate not approved")
+	}
+	w.Await(set, "to count the Machine", func() bool { return set.Status.AvailableReplicas == 1 })
+	if ready(m).Status != corev1.ConditionTrue {
+		t.Errorf("the Machine is %+v", ready(m))
+	}
+	w.Delete(request)
+	w.Await(m, "to forget a request that is gone", func() bool { return serving().Type == "" })
+
+	refuse()
+	w.awaitIssued(w.askAs(asNode(node), node, node))
+	w.Await(m, "to forget a request that a later one replaced", func() bool { return serving().Type == "" })
+}
+
+func TestRequestForAShortHostNameShowsOnItsMachine(t *testing.T) {
+	w := newWorld(t)
+	w.StartMuster()
+	m := w.Machine(cloudsim.AWS, "a")
+	w.NeverJoin(&m.Spec)
+	w.Create(m)
+	w.awaitReason(m, conditions.WaitingForNode)
+
+	name := joinrules.NodeNames(m)[0]
+	short, _, _ := strings.Cut(name, ".")
+	request := w.askAs(asBootstrapper, short)
+	w.awaitReason(m, conditions.NodeNameMismatch, request.Name, "--node-name "+name)
+	w.requirePending(request)
+	w.Delete(request)
+	w.awaitReason(m, conditions.WaitingForNode)
+}

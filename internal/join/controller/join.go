@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/join/rules"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/run/sched"
 )
 
@@ -19,21 +20,64 @@ func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerul
 	if err != nil {
 		return machinerules.JoinStep{}, err
 	}
+	nearMisses, err := r.nearMisses(ctx, m)
+	if err != nil {
+		return machinerules.JoinStep{}, err
+	}
 	join := rules.Join{Machine: m}
-	if request, ok := rules.FurthestRequest(m, requests); ok {
+	if request, ok := rules.FurthestRequest(m, append(requests, nearMisses...)); ok {
 		join.Request = &request
-		if rules.Pending(request.CertificateSigningRequest) {
-			in, err := r.gather(ctx, request)
-			if err != nil {
-				return machinerules.JoinStep{}, err
-			}
-			_, join.Refusal = rules.Decide(in)
+		if join.Refusal, err = r.refusalOf(ctx, request); err != nil {
+			return machinerules.JoinStep{}, err
 		}
 	}
 	return r.Config.Step(join, r.Now()), nil
 }
 
-// requestsFor returns the cached requests that ask for one of the Node names. With
+// ServingRefusal returns why the kubelet of a Machine's Node gets no serving certificate. It reads only caches.
+func (r *Reconciler) ServingRefusal(ctx context.Context, m *machinev1.Machine) (machinerules.ServingRefusal, error) {
+	requests, err := r.requestsFor(ctx, []string{mapi.NodeName(m)})
+	request, ok := rules.LatestServingRequest(m, requests, r.Now())
+	if !ok {
+		return machinerules.ServingRefusal{}, err
+	}
+	refusal, err := r.refusalOf(ctx, request)
+	return rules.ServingRefusal(request, refusal), err
+}
+
+// refusalOf returns why a request stays pending, or nil.
+func (r *Reconciler) refusalOf(ctx context.Context, request rules.Request) (*rules.Refusal, error) {
+	if !rules.Pending(request.CertificateSigningRequest) {
+		return nil, nil
+	}
+	in, err := r.gather(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	_, refusal := rules.Decide(in)
+	return refusal, nil
+}
+
+// nearMisses returns the client requests whose name resembles the Machine's, and is no Machine's own.
+func (r *Reconciler) nearMisses(ctx context.Context, m *machinev1.Machine) ([]rules.Request, error) {
+	similar, err := r.requestsFor(ctx, rules.NearMissKeys(m))
+	if err != nil {
+		return nil, err
+	}
+	var misses []rules.Request
+	for _, request := range similar {
+		owners, err := r.API.MachinesForNodeName(ctx, request.Node)
+		if err != nil {
+			return nil, err
+		}
+		if len(owners) == 0 && request.CanBeFrom(m) {
+			misses = append(misses, request)
+		}
+	}
+	return misses, nil
+}
+
+// requestsFor returns the cached requests that have one of the keys of index.NodeNames. With
 // approval off none is cached, so that Muster needs no permission to read them.
 func (r *Reconciler) requestsFor(ctx context.Context, nodes []string) ([]rules.Request, error) {
 	if r.Config.Mode == rules.None {

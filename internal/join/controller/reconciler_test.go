@@ -28,6 +28,7 @@ import (
 	"github.com/muster/muster/internal/join/controller"
 	"github.com/muster/muster/internal/join/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/run/index"
 	"github.com/muster/muster/internal/run/sched"
 )
 
@@ -84,7 +85,9 @@ func (c *cluster) CertificateRequests(context.Context) ([]*request, error) {
 }
 
 func (c *cluster) CertificateRequestsFor(_ context.Context, node string) ([]*request, error) {
-	return oneOrNone(c.requests, node), nil
+	return slices.DeleteFunc(slices.Collect(maps.Values(c.requests)), func(csr *request) bool {
+		return !slices.Contains(index.NodeNames(csr), node)
+	}), nil
 }
 
 func (c *cluster) UpdateApproval(_ context.Context, csr *request) error {
@@ -260,6 +263,41 @@ func TestUntroubledJoinHasOneWording(t *testing.T) {
 		if step, err := c.Step(t.Context(), m); err != nil || step.Reason != "" || c.calls > 0 {
 			t.Errorf("step %d is %+v, with error %v and %d calls", n, step, err, c.calls)
 		}
+	}
+}
+
+func TestNearMissIsNamedAndNeverApproved(t *testing.T) {
+	const name = "ip-10-0-0-9.ec2.internal"
+	for _, test := range []struct {
+		what, asked string
+		change      func(*cluster)
+		want        string
+	}{
+		{"a short name", "ip-10-0-0-9", func(*cluster) {}, conditions.NodeNameMismatch},
+		{"another domain", "ip-10-0-0-9.example.com", func(*cluster) {}, conditions.NodeNameMismatch},
+		{"the Machine's own name", "worker", func(c *cluster) { c.machines[name].Name = "worker" },
+			conditions.NodeNameMismatch},
+		{"another host", "ip-10-0-0-90", func(*cluster) {}, ""},
+		{"another Machine's name", "ip-10-0-0-9.eu", func(c *cluster) { c.addMachine("ip-10-0-0-9.eu") }, ""},
+		{"a predecessor's", "ip-10-0-0-9", func(c *cluster) { c.ask("ip-10-0-0-9", 2*time.Hour) }, ""},
+		{"left to another approver", "ip-10-0-0-9", func(c *cluster) { c.Config.Mode = rules.ServingOnly }, ""},
+	} {
+		t.Run(test.what, func(t *testing.T) {
+			c := newCluster(t)
+			m := c.addMachine(name)
+			c.ask(test.asked, 0)
+			test.change(c)
+			step, err := c.Step(t.Context(), m)
+			if err != nil || step.Reason != test.want {
+				t.Fatalf("got %+v and error %v, want %q", step, err, test.want)
+			}
+			if test.want == "" {
+				return
+			}
+			if c.pass(test.asked); len(c.approved) > 0 || !strings.Contains(step.Message, "--node-name "+name) {
+				t.Errorf("approved %v, with the message %q", c.approved, step.Message)
+			}
+		})
 	}
 }
 

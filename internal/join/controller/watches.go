@@ -4,6 +4,7 @@ import (
 	"context"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	certificatesv1 "k8s.io/api/certificates/v1"
 
 	"github.com/muster/muster/internal/join/rules"
 	"github.com/muster/muster/internal/run/index"
@@ -42,8 +43,8 @@ type Tracker struct {
 	Scheduler sched.Scheduler
 }
 
-// Watches returns watches for the Machine controller. They wake a Machine whenever Step may have a new
-// answer for it: when its certificate request changes, and through wake when its join becomes overdue.
+// Watches returns watches for the Machine controller. They wake a Machine whenever Step or ServingRefusal
+// may have a new answer: when a certificate request changes, and through wake when its join becomes overdue.
 func (t Tracker) Watches(wake func(loop.Key)) []loop.Watch {
 	alarms := &Alarms{Config: t.Config, Scheduler: t.Scheduler}
 	resetAlarm := func(_ context.Context, c loop.Change) ([]loop.Key, error) {
@@ -62,16 +63,18 @@ func (t Tracker) Watches(wake func(loop.Key)) []loop.Watch {
 	return append(watches, loop.Watch{Kind: loop.CertificateRequests, Keys: loop.OldAndNew(t.joiningMachines)})
 }
 
-// joiningMachines returns the Machines without a Node that a request may be for.
+// joiningMachines returns the Machines that may report a request: those without a Node for a client request, and
+// those with one for a serving request.
 func (t Tracker) joiningMachines(ctx context.Context, csr loop.Object) ([]loop.Key, error) {
 	var joining []*machinev1.Machine
+	serving := rules.KindOf(csr.(*certificatesv1.CertificateSigningRequest)) == rules.Serving
 	for _, node := range index.NodeNames(csr) {
 		machines, err := t.API.MachinesForNodeName(ctx, node)
 		if err != nil {
 			return nil, err
 		}
 		for _, m := range machines {
-			if m.Status.NodeRef == nil {
+			if hasNode := m.Status.NodeRef != nil; hasNode == serving {
 				joining = append(joining, m)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -20,8 +21,8 @@ func (c Config) OverdueAt(m *machinev1.Machine) (time.Time, bool) {
 	return since.Add(c.OverdueAfter), ok && m.Status.NodeRef == nil
 }
 
-// FurthestRequest picks, among the requests for a Machine's NodeNames, the client request
-// that tells most about its join: an approved one, or else the newest.
+// FurthestRequest picks, among the requests for a Machine's NodeNames and its near misses, the client
+// request that tells most about its join: an approved one, or else the newest.
 func FurthestRequest(m *machinev1.Machine, requests []Request) (Request, bool) {
 	requests = slices.DeleteFunc(slices.Clone(requests), func(r Request) bool {
 		// An answered request that is older than the Machine came from an earlier instance with the same name.
@@ -62,6 +63,10 @@ func (r Request) rejection() *certificatesv1.CertificateSigningRequestCondition 
 	return condition(r.CertificateSigningRequest, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed)
 }
 
+func describeRejection(c *certificatesv1.CertificateSigningRequestCondition) string {
+	return fmt.Sprintf("is marked %s: %s", c.Type, cmp.Or(c.Message, c.Reason, "no reason was given"))
+}
+
 // A Join is what is known of a Machine that has had no Node.
 type Join struct {
 	Machine *machinev1.Machine
@@ -99,14 +104,24 @@ func (c Config) missingStep(j Join) (s machinerules.JoinStep, stuck bool) {
 		return step(conditions.CertificateNotIssued,
 			"%s was approved and has not been signed; see kube-controller-manager", request), false
 	case rejection != nil:
-		return step(conditions.CertificateDenied, "%s is marked %s: %s", request, rejection.Type,
-			cmp.Or(rejection.Message, rejection.Reason, "no reason was given")), true
+		return step(conditions.CertificateDenied, "%s %s", request, describeRejection(rejection)), true
+	case !slices.Contains(NodeNames(j.Machine), r.Node):
+		// Another approver may accept the name.
+		return nameMismatch(j.Machine, request, r.Node), c.Mode == All
 	case j.Refusal != nil:
 		pending := step(conditions.CertificatePending, "%s is pending because %s", request, j.Refusal.Message)
 		return pending, !j.Refusal.Routine
 	}
 	return step(conditions.CertificatePending,
 		"%s passes every rule and is still pending; if that lasts, see Muster's log", request), false
+}
+
+// nameMismatch describes a pending near miss. Only a Machine with an InternalDNS name has near misses.
+func nameMismatch(m *machinev1.Machine, request, asked string) machinerules.JoinStep {
+	return step(conditions.NodeNameMismatch,
+		"%s asks for the Node name %s, which is not among the Machine's InternalDNS names; "+
+			"the kubelet must use one of those, as with kubeadm join --node-name %s",
+		request, asked, dnsNames(m, corev1.NodeInternalDNS)[0])
 }
 
 func (c Config) stepWithoutRequest(m *machinev1.Machine) machinerules.JoinStep {

@@ -53,7 +53,11 @@ func Pending(csr *certificatesv1.CertificateSigningRequest) bool {
 // Stale reports whether a request is so old that its kubelet has made another, or is gone. A
 // kubelet waits only a quarter of an hour for each request.
 func Stale(csr *certificatesv1.CertificateSigningRequest, now time.Time) bool {
-	return now.Sub(csr.CreationTimestamp.Time) > time.Hour
+	return !now.Before(staleAt(csr))
+}
+
+func staleAt(csr *certificatesv1.CertificateSigningRequest) time.Time {
+	return csr.CreationTimestamp.Add(time.Hour)
 }
 
 func condition(

@@ -55,11 +55,12 @@ type API interface {
 	Event(object runtime.Object, eventType, reason, message string)
 }
 
-// Joins tells how far a Machine without a Node has come in joining the cluster.
+// Joins tells how far a Machine has come in joining the cluster.
 type Joins interface {
-	// Step reads only caches.
+	// Step is for a Machine without a Node, and ServingRefusal for one with a Node. Both read only caches.
 	Step(ctx context.Context, m *machinev1.Machine) (rules.JoinStep, error)
-	// Watches returns the watches that wake a Machine whenever Step may have a new answer for it. They
+	ServingRefusal(ctx context.Context, m *machinev1.Machine) (rules.ServingRefusal, error)
+	// Watches returns the watches that wake a Machine whenever either may have a new answer for it. They
 	// call wake when the answer changes with time alone.
 	Watches(wake func(loop.Key)) []loop.Watch
 }

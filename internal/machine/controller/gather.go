@@ -61,8 +61,13 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 		}
 	}
 	in.Nodes, err = r.candidateNodes(ctx, in, providerIDs, linked)
-	if err == nil && m.Status.NodeRef == nil {
+	if err != nil {
+		return in, err
+	}
+	if m.Status.NodeRef == nil {
 		in.Join, err = r.Joins.Step(ctx, m)
+	} else {
+		in.Serving, err = r.Joins.ServingRefusal(ctx, m)
 	}
 	return in, err
 }

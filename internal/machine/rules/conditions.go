@@ -86,6 +86,13 @@ func (p *pass) writeWarning(t machinev1.ConditionType, reason, message string) {
 	}
 }
 
+func (p *pass) writeServingRefusal() {
+	p.writeWarning(conditions.ServingCertificateApproved, p.Serving.Reason, p.Serving.Message)
+	if p.Serving.Message != "" {
+		p.requeueAt(p.Serving.Until)
+	}
+}
+
 func (p *pass) ignoredFieldsMessage() string {
 	fields := slices.Clone(p.Parsed.spec.Warnings)
 	if invalid := p.Parsed.invalid; invalid != nil && p.hasInstance() {

@@ -33,6 +33,16 @@ type Input struct {
 	Nodes []*corev1.Node
 	// Join is the step that a Machine without a Node is missing, if that is known.
 	Join JoinStep
+	// Serving is why the kubelet of the Machine's Node gets no serving certificate, or else zero.
+	Serving ServingRefusal
+}
+
+// A ServingRefusal becomes the condition ServingCertificateApproved. It leaves Ready alone, because the Node works.
+type ServingRefusal struct {
+	Reason  string
+	Message string
+	// Until is when the refused request becomes too old to report.
+	Until time.Time
 }
 
 // A JoinStep is a step on the way from a running instance to a Node. It becomes the reason and message of the Ready

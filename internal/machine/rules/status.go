@@ -35,6 +35,7 @@ func (p *pass) writeStatus(w *wait) {
 	p.setCondition(hookCondition(machinev1.MachineTerminable, "preTerminate", hooks.PreTerminate))
 	p.writeWarning(conditions.SpecHonoured, "FieldsIgnored", p.ignoredFieldsMessage())
 	p.writeWarning(conditions.InstanceUnique, "DuplicateInstances", p.duplicatesMessage())
+	p.writeServingRefusal()
 	p.updateLastUpdated()
 }
 

@@ -24,6 +24,8 @@ const (
 	SpecHonoured machinev1.ConditionType = "SpecHonoured"
 	// InstanceUnique is False, and otherwise absent, when a Machine has duplicates.
 	InstanceUnique machinev1.ConditionType = "InstanceUnique"
+	// ServingCertificateApproved is False, and otherwise absent, when the kubelet is refused its serving certificate.
+	ServingCertificateApproved machinev1.ConditionType = "ServingCertificateApproved"
 	// VolumesDetached reports the wait that follows a drain.
 	VolumesDetached machinev1.ConditionType = "VolumesDetached"
 )

@@ -50,16 +50,13 @@ func links(providerID, node string, addresses []corev1.NodeAddress) []string {
 }
 
 // NodeNames returns the names that a Machine's Node has or may take, the name that a certificate
-// request asks for, or a Node's own name.
+// request asks for, or a Node's own name. Machines and requests also get the keys of near misses.
 func NodeNames(obj metav1.Object) []string {
 	switch o := obj.(type) {
 	case *machinev1.Machine:
-		return joinrules.NodeNames(o)
+		return append(joinrules.NodeNames(o), joinrules.NearMissKeys(o)...)
 	case *certificatesv1.CertificateSigningRequest:
-		if node := joinrules.Read(o).Node; node != "" {
-			return []string{node}
-		}
-		return nil
+		return joinrules.Read(o).Keys()
 	}
 	return []string{obj.GetName()}
 }

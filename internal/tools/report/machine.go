@@ -53,7 +53,8 @@ type facts struct {
 }
 
 func (f facts) summary() Summary {
-	s := withMirroring(f.withDuplicates(f.mainFinding()), authority.OfMachine(f.m).Ours(), f.m.Status.Conditions)
+	s := f.withServingRefusal(f.withDuplicates(f.mainFinding()))
+	s = withMirroring(s, authority.OfMachine(f.m).Ours(), f.m.Status.Conditions)
 	s = s.finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
 	s.Phase, s.State = mapi.Phase(f.m), f.instance.State
 	if s.Phase == machinev1.PhaseRunning {
@@ -68,6 +69,16 @@ func (f facts) summary() Summary {
 func (f facts) withDuplicates(s Summary) Summary {
 	if c := f.condition(conditions.InstanceUnique); c.Status == corev1.ConditionFalse && f.m.DeletionTimestamp == nil {
 		return s.orWorse(summarise(reasonDuplicates, c.Message, c.LastTransitionTime.Time))
+	}
+	return s
+}
+
+// withServingRefusal adds the finding that the kubelet gets no serving certificate. Only with authority does Muster
+// keep that condition current.
+func (f facts) withServingRefusal(s Summary) Summary {
+	c := f.condition(conditions.ServingCertificateApproved)
+	if c.Status == corev1.ConditionFalse && f.m.DeletionTimestamp == nil && authority.OfMachine(f.m).Ours() {
+		return s.orWorse(summarise(c.Reason, c.Message, c.LastTransitionTime.Time))
 	}
 	return s
 }

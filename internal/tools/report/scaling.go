@@ -60,9 +60,7 @@ func (r *Reporter) ScalingProgress(
 			p.Leaving++
 		}
 		s := r.MachineAmong(nodes, m).At(now)
-		// Duplicate instances cost money, but do not keep a Machine from working.
-		onlyDuplicates := s.Reason == reasonDuplicates && !slices.ContainsFunc(s.others, unhealthy)
-		if s.Level == Healthy || onlyDuplicates {
+		if s.Level == Healthy || !keepsFromWorking(s) {
 			p.Ready++
 			continue
 		}
@@ -78,7 +76,13 @@ func (r *Reporter) ScalingProgress(
 	return p
 }
 
-func unhealthy(s Summary) bool { return s.Level != Healthy }
+// keepsFromWorking reports whether any of a Machine's findings keeps it from running pods.
+func keepsFromWorking(s Summary) bool {
+	if s.Level != Healthy && !wordings[s.Reason].stillWorks {
+		return true
+	}
+	return slices.ContainsFunc(s.others, keepsFromWorking)
+}
 
 func (p *Progress) add(name string, s Summary) {
 	if n := slices.IndexFunc(p.Problems, func(problem Problem) bool { return problem.Cause == s.Cause }); n >= 0 {

@@ -20,6 +20,8 @@ type wording struct {
 	overdueAfter time.Duration
 	// byMessage says that different messages are different causes.
 	byMessage bool
+	// stillWorks says that the finding does not keep a Machine from running pods.
+	stillWorks bool
 }
 
 const (
@@ -63,7 +65,7 @@ var machineAPIWordings = map[string]wording{
 	reasonReady:          {headline: "Ready", advice: nothingToDo},
 	reasonNodeUnchecked: {headline: "Joined",
 		advice: "See whether its Node is ready with `kubectl get node {node}`."},
-	reasonDuplicates: {headline: "Duplicate instances", level: Warning,
+	reasonDuplicates: {headline: "Duplicate instances", level: Warning, stillWorks: true,
 		advice: "You pay for each of them. Terminate the extra instances in the cloud, or " + replaceIt},
 
 	// Muster cannot or may not act.
@@ -211,6 +213,24 @@ var machineAPIWordings = map[string]wording{
 		level:    Warning,
 		advice: "Read the instance's boot log. Check its user data Secret, " +
 			"and its route to the API server and to whatever serves its configuration.",
+	},
+	conditions.NodeNameMismatch: {
+		headline: "Kubelet uses another name",
+		level:    Warning,
+		advice: "In the user data, give the Node the instance's InternalDNS name, with `kubeadm join --node-name` " +
+			"or the kubelet's `--hostname-override`. Then " + replaceIt,
+	},
+	conditions.ServingCertificatePending: {
+		headline: "Serving certificate not approved", level: Warning, stillWorks: true,
+		advice: "Pods run, but `kubectl logs` and `exec` need this certificate. Find the request of " +
+			"system:node:{node} with `kubectl get csr`. If its names are right, approve it with " +
+			"`kubectl certificate approve`. Otherwise correct the Node's name or addresses, " +
+			"as with `kubeadm join --node-name`.",
+	},
+	conditions.ServingCertificateDenied: {
+		headline: "Serving certificate denied", level: Warning, stillWorks: true,
+		advice: "Pods run, but `kubectl logs` and `exec` need this certificate. Read who denied the request of " +
+			"system:node:{node}, and why, with `kubectl describe csr`. The kubelet asks again by itself.",
 	},
 	conditions.CertificatePending: {
 		headline: "Certificate not approved",

@@ -83,3 +83,22 @@ func TestTheWorseOfAMachinesStatesShows(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedServingCertificateShowsAndTheMachineStillCounts(t *testing.T) {
+	refused := with(conditions.False(conditions.ServingCertificateApproved, conditions.ServingCertificatePending, ""))
+	working, stopped := machine(saysReady, refused), machine(state("stopped"), refused)
+	if got := reporter.Machine(working, nil); got.Reason != conditions.ServingCertificatePending {
+		t.Errorf("the refusal is hidden by %q", got.Headline)
+	}
+	if got := reporter.Machine(stopped, nil); got.Reason != conditions.InstanceStopped {
+		t.Errorf("a stopped instance is hidden by %q", got.Headline)
+	}
+	if got := reporter.ScalingProgress(
+		set(2, 2, 1),
+		[]*machinev1.Machine{working, stopped},
+		nil,
+		epoch,
+	); got.Ready != 1 {
+		t.Errorf("got %s, want one ready", got)
+	}
+}
