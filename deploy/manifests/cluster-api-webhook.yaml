@@ -38,6 +38,13 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machines]
         operations: [CREATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
+          || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
   - name: default.machineset.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -59,6 +66,13 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machinesets]
         operations: [CREATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
+          || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -86,6 +100,13 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machines]
         operations: [CREATE, UPDATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
+          || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
   - name: validation.machineset.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -107,6 +128,13 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machinesets, machinesets/scale]
         operations: [CREATE, UPDATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
+          || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
   - name: authority.muster.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -141,3 +169,8 @@ webhooks:
         apiVersions: [v1beta2]
         resources: [awsmachines]
         operations: [UPDATE]
+    # This webhook admits all of Muster's writes.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'

@@ -435,6 +435,11 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machines]
         operations: [CREATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
   - name: default.machineset.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -456,6 +461,11 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machinesets]
         operations: [CREATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -483,6 +493,11 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machines]
         operations: [CREATE, UPDATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
   - name: validation.machineset.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -504,3 +519,8 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [machinesets, machinesets/scale]
         operations: [CREATE, UPDATE]
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'

@@ -9,6 +9,7 @@ spec:
     {{- include "muster.selector" . | nindent 4 }}
   ports:
     - {name: https, port: 443, targetPort: 8443}
+{{- $others := printf "request.userInfo.username != 'system:serviceaccount:%s:%s'" .Release.Namespace .Release.Name }}
 {{- range list
   (dict "kind" "Mutating" "hook" "default" "path" "mutate" "operations" "[CREATE]")
   (dict "kind" "Validating" "hook" "validation" "path" "validate" "operations" "[CREATE, UPDATE]") }}
@@ -41,6 +42,16 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [{{ . }}s{{ if and (eq . "machineset") (eq $type.kind "Validating") }}, machinesets/scale{{ end }}]
         operations: {{ $type.operations }}
+    # Muster applies the same rules itself, and must not wait for a replica that has died.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          {{ $others }}
+          {{- if $.Values.clusterAPI.enabled }}
+          {{- /* A mirror is a copy of what Cluster API's users wrote, so it is checked. */}}
+          || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
+          {{- end }}
   {{- end }}
   {{- if and $.Values.clusterAPI.enabled (eq $type.kind "Validating") }}
   - name: authority.muster.dev
@@ -77,6 +88,11 @@ webhooks:
         apiVersions: [v1beta2]
         resources: [awsmachines]
         operations: [UPDATE]
+    # This webhook admits all of Muster's writes.
+    matchConditions:
+      - name: not-from-muster
+        expression: >-
+          {{ $others }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -58,7 +58,7 @@ func (p *process) addMachineSets(machines *machinecontroller.Reconciler) error {
 	}
 	p.feeds[loop.Policies] = policies
 	r := &machinesetcontroller.Reconciler{
-		API: p.cluster, Policies: policies, Ledgers: p.ledgers,
+		API: p.setAPI(), Policies: policies, Ledgers: p.ledgers,
 		Providers: p.Providers, Health: p.Health.Config, Now: p.scheduler.Now, Writers: 32,
 		Created: machines.NoteCreated,
 	}
