@@ -83,6 +83,18 @@ func (m *Muster) Stop() {
 	m.stop(m.t, syscall.SIGTERM)
 }
 
+// Terminate sends SIGTERM, and does not wait.
+func (m *Muster) Terminate() {
+	m.t.Helper()
+	m.askToStop(m.t, syscall.SIGTERM)
+}
+
+// AwaitExit requires a clean exit after Terminate.
+func (m *Muster) AwaitExit() {
+	m.t.Helper()
+	m.awaitSuccess(m.t, syscall.SIGTERM)
+}
+
 // Restart is a crash: Kill and then Start.
 func (m *Muster) Restart() {
 	m.t.Helper()

@@ -72,8 +72,18 @@ func (p *process) Kill() {
 // stop sends a signal, and fails the test unless the process then exits with success.
 func (p *process) stop(t testing.TB, signal os.Signal) {
 	t.Helper()
+	p.askToStop(t, signal)
+	p.awaitSuccess(t, signal)
+}
+
+func (p *process) askToStop(t testing.TB, signal os.Signal) {
+	t.Helper()
 	p.ended = true
 	must(t, p.cmd.Process.Signal(signal))
+}
+
+func (p *process) awaitSuccess(t testing.TB, signal os.Signal) {
+	t.Helper()
 	select {
 	case <-p.exited:
 	case <-time.After(Timeout):

@@ -17,10 +17,14 @@ import (
 // a header cannot be deleted from a sandbox, nor planted in a real cluster by its users.
 const SandboxHeader = "Muster-Sandbox"
 
-// SandboxEnv returns the environment in the SandboxHeader, or nil if the cluster is no sandbox.
+// SandboxEnv returns the environment in the SandboxHeader, or nil if the cluster is no sandbox. It takes at
+// most 30 s, unless ctx has a deadline of its own.
 func SandboxEnv(ctx context.Context, config *rest.Config) (url.Values, error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
+	if _, limited := ctx.Deadline(); !limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+	}
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err

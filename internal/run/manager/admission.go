@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"path/filepath"
 
 	"github.com/spf13/pflag"
@@ -65,6 +66,7 @@ func (p *process) addAdmission(ctx context.Context) error {
 		return err
 	}
 	options := server.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}
+	var certificates *webhook.Certificates
 	if o.CertDir == "" {
 		m := p.manager
 		uncached, err := client.New(m.GetConfig(),
@@ -72,7 +74,7 @@ func (p *process) addAdmission(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		certificates := &webhook.Certificates{Client: uncached, Namespace: p.HomeNamespace, Now: p.scheduler.Now}
+		certificates = &webhook.Certificates{Client: uncached, Namespace: p.HomeNamespace, Now: p.scheduler.Now}
 		options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) {
 			c.GetCertificate = certificates.GetCertificate
 		})
@@ -82,18 +84,27 @@ func (p *process) addAdmission(ctx context.Context) error {
 	}
 	s := server.NewServer(options)
 	for path, handler := range p.webhooks().Handlers() {
-		s.Register(path, handler)
+		s.Register(path, draining(ctx, handler))
 	}
 	if p.ClusterAPI.Enabled {
 		self, err := webhook.Self(ctx, p.manager.GetClient())
 		if err != nil {
 			return err
 		}
-		s.Register(webhook.GuardPath, webhook.Guard{
+		s.Register(webhook.GuardPath, draining(ctx, webhook.Guard{
 			Reader: p.manager.GetAPIReader(), Exempt: append([]string{self}, o.MirrorWriters...),
 			Namespace: cmp.Or(p.Namespace, originalNamespace), TwinNamespace: p.ClusterAPI.Namespace,
-		}.Handler())
+		}.Handler()))
 	}
-	// The check is a TLS handshake, so it covers the certificate too.
-	return errors.Join(p.manager.Add(s), p.manager.AddReadyzCheck("webhook", s.StartedChecker()))
+	p.webhookServer = s
+	handshake := s.StartedChecker()
+	return p.addReadyCheck("webhook", func(r *http.Request) error {
+		if certificates != nil {
+			// A failed handshake would not say that the certificate is missing.
+			if _, err := certificates.GetCertificate(nil); err != nil {
+				return err
+			}
+		}
+		return handshake(r)
+	})
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/accounts"
@@ -49,6 +50,9 @@ type Options struct {
 	Rules machinerules.Config
 	// PollInterval, unless zero, replaces the pace that evidence sets.
 	PollInterval time.Duration
+
+	// startUp is nil unless requests wait for the API server.
+	startUp *startUp
 }
 
 // AddFlags binds the options to the flags of muster run, and sets their defaults.
@@ -94,6 +98,8 @@ type process struct {
 	// feeds has the kinds that can be watched and are not in the manager's cache. A kind must be added
 	// before the first controller that watches it.
 	feeds map[schema.GroupVersionKind]kube.Feed
+	// webhookServer is nil if no webhooks are served.
+	webhookServer webhook.Server
 }
 
 // Run serves until ctx ends or leadership is lost. A call to a cloud that is cut short is like any
@@ -150,7 +156,10 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	return mgr.Start(ctx)
+	if o.startUp != nil {
+		o.startUp.over.Store(true)
+	}
+	return p.serve(ctx)
 }
 
 // pace returns the inventories' settings.

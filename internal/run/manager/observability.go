@@ -72,7 +72,7 @@ func (p *process) addObservability() error {
 	})
 	return errors.Join(
 		p.manager.AddHealthzCheck("ping", healthz.Ping),
-		p.manager.AddReadyzCheck("cache", p.cacheSynced),
+		p.addReadyCheck("cache", p.cacheSynced),
 		ctrlmetrics.Registry.Register(leader),
 		// Only the leader runs this, so a sum over replicas counts each Machine once.
 		p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -103,11 +103,22 @@ func (p *process) measure(ctx context.Context) error {
 	return err
 }
 
+// addReadyCheck adds a check to /readyz, and logs why it fails. The probe's answer withholds that.
+func (p *process) addReadyCheck(name string, check healthz.Checker) error {
+	return p.manager.AddReadyzCheck(name, func(r *http.Request) error {
+		err := check(r)
+		if err != nil {
+			p.manager.GetLogger().Info("Not ready yet", "check", name, "cause", err.Error())
+		}
+		return err
+	})
+}
+
 func (p *process) cacheSynced(r *http.Request) error {
 	ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 	defer cancel()
 	if !p.manager.GetCache().WaitForCacheSync(ctx) {
-		return errors.New("the cache has not synced")
+		return errors.New("the API server has not yet listed all that Muster caches, such as Machines and Nodes")
 	}
 	return nil
 }

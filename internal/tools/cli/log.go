@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -27,8 +28,8 @@ func (o *logOptions) addFlags(f *pflag.FlagSet) {
 	f.Bool("logtostderr", true, "accepted for the original's sake: logs always go to standard error")
 }
 
-// install returns a logger, and makes the libraries use it too.
-func (o logOptions) install(w io.Writer) (logr.Logger, error) {
+// install returns a logger, and makes the libraries use it too. ctx ends when the process is asked to stop.
+func (o logOptions) install(ctx context.Context, w io.Writer) (logr.Logger, error) {
 	if o.verbosity < 0 {
 		return logr.Logger{}, fmt.Errorf("--v must not be negative, got %d", o.verbosity)
 	}
@@ -42,6 +43,7 @@ func (o logOptions) install(w io.Writer) (logr.Logger, error) {
 	default:
 		return logr.Logger{}, fmt.Errorf("--log-format must be text or json, not %q", o.format)
 	}
+	handler = quietHandler{handler, ctx}
 	log := logr.FromSlogHandler(handler)
 	logf.SetLogger(log)
 	klog.SetLogger(log)

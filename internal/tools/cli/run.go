@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -30,7 +31,7 @@ func newRun() *cobra.Command {
 			if err := checkDurations(cmd.Flags()); err != nil {
 				return err
 			}
-			log, err := logs.install(cmd.ErrOrStderr())
+			log, err := logs.install(cmd.Context(), cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -38,11 +39,12 @@ func newRun() *cobra.Command {
 				return err
 			}
 			tuneMemory(o.Observability.Profiled())
-			if o.Providers, err = providersFor(cmd.Context(), o.Config); err != nil {
-				return err
-			}
 			log.Info("Starting Muster", "version", version.Version(), "server", o.Config.Host, "namespace", o.Namespace)
-			return manager.Run(logr.NewContext(cmd.Context(), log), o)
+			err = run(logr.NewContext(cmd.Context(), log), o)
+			if cmd.Context().Err() != nil && causedByStop(cmd.Context(), err) {
+				return nil
+			}
+			return err
 		},
 	}
 	f := cmd.Flags()
@@ -52,6 +54,15 @@ func newRun() *cobra.Command {
 	o.AddFlags(f)
 	o.Events.AddFlags(f, providers.All(os.Getenv))
 	return cmd
+}
+
+func run(ctx context.Context, o manager.Options) (err error) {
+	starting, cancel := o.WaitForAPIServer(ctx)
+	defer cancel()
+	if o.Providers, err = providersFor(starting, o.Config); err != nil {
+		return err
+	}
+	return manager.Run(ctx, o)
 }
 
 func tuneMemory(profiled bool) {

@@ -42,7 +42,7 @@ func newTerminationHandler() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			log, err := logs.install(cmd.ErrOrStderr())
+			log, err := logs.install(cmd.Context(), cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
