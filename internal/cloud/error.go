@@ -12,7 +12,7 @@ type Class string
 
 // The classes of error.
 const (
-	// Invalid is a spec that can never work. It is the only class that fails a Machine.
+	// Invalid is a spec that can never work. It is the only class that always fails a Machine.
 	Invalid Class = "InvalidConfiguration"
 	// NoCapacity is a shortage in the cloud: another type, zone or market may do.
 	NoCapacity Class = "InsufficientCapacity"
@@ -50,6 +50,14 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// IsShortage reports whether there is an error, and it is a lack of quota or capacity.
+func (e *Error) IsShortage() bool {
+	if e == nil {
+		return false
+	}
+	return e.Class == Quota || e.Class == NoCapacity
+}
 
 // Errorf returns an error of the given class.
 func Errorf(class Class, format string, args ...any) *Error {

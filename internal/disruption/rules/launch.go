@@ -21,7 +21,7 @@ var (
 	// refusals are the classes of error that keep a Machine without an instance.
 	refusals = []cloud.Class{
 		cloud.Invalid, cloud.NoCapacity, cloud.Quota, cloud.Throttled, cloud.Unauthorised, cloud.Blocked,
-		machinerules.SecretUnavailable,
+		machinerules.SecretUnavailable, conditions.LeftToAutoscaler,
 	}
 )
 

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
@@ -26,6 +27,7 @@ type machineWait struct {
 var waitRules = []func(*pass, candidate) *Wait{
 	notAuthoritative,
 	noController,
+	leftToAutoscaler,
 	templateUnusable,
 	cloudUnreadable,
 	nodeUpdating,
@@ -71,6 +73,16 @@ func noController(_ *pass, c candidate) *Wait {
 		return nil
 	}
 	return &Wait{Reason: conditions.NoController, Message: "no controller owns it, so nothing would replace it"}
+}
+
+// leftToAutoscaler spares a Machine that its set has given up. The set replaces it if the autoscaler does not remove it.
+func leftToAutoscaler(_ *pass, c candidate) *Wait {
+	//plant:left-to-autoscaler
+	if !mapi.GivenUp(c.machine) || mapi.SetName(c.machine) == "" {
+		return nil
+	}
+	const message = "the cloud refused its launch, and the cluster autoscaler has to see that"
+	return &Wait{Reason: conditions.LeftToAutoscaler, Message: message}
 }
 
 // cloudUnreadable spares a Machine without a Node while the cloud cannot be read. Muster can then

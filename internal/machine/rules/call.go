@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -153,6 +154,20 @@ func (p *pass) ensureCall(c Call, interval time.Duration) attempt {
 		p.plan.Calls = append(p.plan.Calls, c)
 	}
 	return a
+}
+
+// unreportedNodeWrite is how long a write to a Node may go unreported. It usually takes milliseconds, and reporting it
+// would cost one more write in each Machine's launch and deletion.
+const unreportedNodeWrite = 2 * time.Second
+
+// briefWhileNew marks the routine wait for a write to a Node as brief, unless that write is taking long.
+func (p *pass) briefWhileNew(op Op, w *wait) *wait {
+	reportFrom := cmp.Or(p.Memory.latest(op).first, p.Now).Add(unreportedNodeWrite)
+	if w.routine && !p.reached(reportFrom) {
+		w.brief = true
+		p.requeueAt(reportFrom)
+	}
+	return w
 }
 
 func (p *pass) planned(op Op) bool {

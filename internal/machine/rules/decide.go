@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"reflect"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -118,8 +119,16 @@ func (p *pass) firstReadPending() bool {
 	return p.Parsed.NeedsRead() && !p.Observation.Read && p.Observation.Err == nil
 }
 
+// canSkipWrite reports whether the stored Machine is true enough until a brief wait is over.
 func (p *pass) canSkipWrite(w *wait) bool {
-	return w != nil && w.brief && p.Parsed.phase() == machinev1.PhaseDeleting && len(p.plan.Events) == 0
+	if w == nil || !w.brief || len(p.plan.Events) > 0 {
+		return false
+	}
+	if p.deleting() {
+		return p.Parsed.phase() == machinev1.PhaseDeleting
+	}
+	// The pass's other calls may depend on a change to the launch record.
+	return p.Parsed.phase() == machinev1.PhaseProvisioned && reflect.DeepEqual(p.record, p.Parsed.Record)
 }
 
 func (p *pass) recordAuthority() {

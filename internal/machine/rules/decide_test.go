@@ -159,6 +159,7 @@ func TestAMachineIsNotReadyBeforeItIsInItsLoadBalancers(t *testing.T) {
 	r.provider.spec.Memberships = []string{"network/api"}
 	r.shows(cloud.Running)
 	r.Nodes = []*corev1.Node{nodeNamed("node", "aws:///z/i-1")}
+	r.Nodes[0] = r.pass().call(PatchNode).WantNode
 	r.pass().reports(conditions.JoiningLoadBalancers, "network/api")
 	r.answer(Sync, Outcome{Err: cloud.Errorf(cloud.Blocked, "no such balancer")})
 	r.Memory = &Memory{}

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -152,23 +151,13 @@ func deleteSideResources(p *pass) *wait {
 	return p.stepWait(DeleteSideResources, conditions.ReleasingResources, "deleting what was created for the instance")
 }
 
-// unreportedNodeDeletion is how long the deletion of a Node may go unreported. It usually takes milliseconds, and
-// reporting it would cost a quarter of all the writes of a Machine's deletion.
-const unreportedNodeDeletion = 2 * time.Second
-
 func deleteNodes(p *pass) *wait {
 	node := p.nextNodeToDelete()
 	if node == nil {
 		return nil
 	}
 	p.ensureCall(Call{Op: DeleteNode, key: callKey{target: string(node.UID)}, Node: node}, time.Second)
-	w := p.stepWait(DeleteNode, conditions.RemovingNode, "deleting Node "+node.Name)
-	reportFrom := cmp.Or(p.Memory.latest(DeleteNode).first, p.Now).Add(unreportedNodeDeletion)
-	if w.routine && !p.reached(reportFrom) {
-		w.brief = true
-		p.requeueAt(reportFrom)
-	}
-	return w
+	return p.briefWhileNew(DeleteNode, p.stepWait(DeleteNode, conditions.RemovingNode, "deleting Node "+node.Name))
 }
 
 // nextNodeToDelete returns a Node of the Machine's instance or of a duplicate, or nil if none is left.

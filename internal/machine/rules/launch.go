@@ -154,7 +154,7 @@ func (p *pass) resolveCall(number int) Call {
 	c := p.launchCall(Resolve, callKey{generation: p.m.Generation, launchNumber: number})
 	c.Launch.Token = launchrecord.Token(p.m.UID, number)
 	c.SeenWith = nil
-	if p.Memory.refusedBatches < maxRefusedBatches {
+	if p.Memory.refusedBatches < maxRefusedBatches && !p.mayGiveUp() {
 		c.MaxBatch = min(p.Parsed.spec.MaxBatch, p.Config.MaxBatch)
 	}
 	return c

@@ -20,6 +20,7 @@ import (
 var livingRules = []rule{
 	// Permanent states come first.
 	instanceContested,
+	giveUpLaunch,
 	instanceLost,
 	failUnlaunchable,
 	// Nothing below may be concluded or started without a read.
@@ -44,6 +45,7 @@ var livingRules = []rule{
 	nodeNotReady,
 	syncFailing,
 	loadBalancersPending,
+	awaitNodeMetadata,
 }
 
 func instanceContested(p *pass) *wait {

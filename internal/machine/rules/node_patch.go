@@ -10,14 +10,35 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // patchNode gives the Node the labels, annotations and taints in the Machine's spec.
 func (p *pass) patchNode() {
 	if desired := p.desiredNode(); desired != nil {
-		key := callKey{target: string(desired.UID), generation: p.m.Generation}
-		p.ensureCall(Call{Op: PatchNode, key: key, Node: p.match.node, WantNode: desired}, time.Second)
+		p.ensureCall(p.patchNodeCall(desired), time.Second)
 	}
+}
+
+func (p *pass) patchNodeCall(desired *corev1.Node) Call {
+	key := callKey{target: string(desired.UID), generation: p.m.Generation}
+	return Call{Op: PatchNode, key: key, Node: p.match.node, WantNode: desired}
+}
+
+// awaitNodeMetadata keeps a Machine from turning Ready before its Node has its labels and taints. A Machine that is
+// Ready on this Node already stays so while an edit reaches the Node.
+func awaitNodeMetadata(p *pass) *wait {
+	desired := p.desiredNode()
+	//plant:node-metadata
+	if desired == nil || p.latestAttempt(p.patchNodeCall(desired)).succeeded() {
+		return nil
+	}
+	patchedBefore := p.match.node.Annotations[mapi.MachineAnnotation] == p.machineKey()
+	if patchedBefore && conditions.ReadyOf(p.m).Status != corev1.ConditionFalse {
+		return nil
+	}
+	return p.briefWhileNew(PatchNode, &wait{reason: conditions.NodeSyncing, routine: true,
+		message: "giving Node " + desired.Name + " its labels and taints" + p.errorSuffix(PatchNode)})
 }
 
 // desiredNode returns the Node as it should be, or nil if it needs no change. Other controllers write to the Node too,
@@ -28,11 +49,15 @@ func (p *pass) desiredNode() *corev1.Node {
 		return nil
 	}
 	desired := *node
+	restoreScaleDown(&desired)
 	spec, _ := validNodeMetadata(p.m.Spec) // syncFailing reports the faults.
 	if mark, marked := p.m.Annotations[SyncNodeAnnotation]; marked {
 		syncNode(&desired, spec, mark)
 	} else {
 		addToNode(&desired, spec)
+	}
+	if p.forbidsScaleDown() {
+		disableScaleDown(&desired)
 	}
 	desired.Labels = merged(desired.Labels, p.spotLabel())
 	desired.Annotations = merged(desired.Annotations, map[string]string{mapi.MachineAnnotation: p.machineKey()})

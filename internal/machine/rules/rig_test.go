@@ -95,9 +95,9 @@ func running(t *testing.T) *rig {
 	r := unanswered(t)
 	r.shows(cloud.Running)
 	r.Nodes = []*corev1.Node{nodeNamed("node", "aws:///z/i-1")}
-	r.pass().reports(conditions.NodeReady)
-	r.Nodes[0] = r.call(PatchNode).WantNode
-	return r.answer(PatchNode, Outcome{})
+	r.Nodes[0] = r.pass().call(PatchNode).WantNode
+	r.answer(PatchNode, Outcome{}).reports(conditions.NodeReady)
+	return r
 }
 
 func (r *rig) shows(state cloud.State) {

@@ -128,6 +128,9 @@ func (p *pass) writePhase() {
 	case p.failure != nil:
 		status.Phase = new(machinev1.PhaseFailed)
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineError)
+		if p.failure.IsShortage() {
+			status.ErrorReason = new(machinev1.InsufficientResourcesMachineError)
+		}
 		status.ErrorMessage = new(conditions.Clip(p.failure.Message))
 		return
 	case p.contested() || p.record.Stage == launchrecord.Unverified:

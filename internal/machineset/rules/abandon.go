@@ -50,7 +50,9 @@ func updateAbandoned(p *policyPass) {
 func (p *policyPass) autoscalerGaveUpOn(m *member) bool {
 	late := !m.joined() && p.Now.Sub(m.Machine.CreationTimestamp.Time) >= minAutoscalerTimeout
 	notWorking := m.inTrouble() || late
-	return notWorking && p.markedForDeletion(m)
+	// The set never gives up its surge, which goes on trying. Without a surge, the Machine had an old one's place.
+	surgeRemains := m.givingUp() && p.maxSurge() > 0
+	return notWorking && p.markedForDeletion(m) && !surgeRemains
 }
 
 func (p *policyPass) abandoned() bool { return p.plan.Status.Abandoned != nil }

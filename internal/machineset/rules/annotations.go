@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/machineset/template"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // The annotations that a policy puts on Machines, besides those of package template.
@@ -26,6 +27,7 @@ const (
 var policyAnnotations = []string{
 	template.Annotation, template.SyncedAnnotation,
 	VariantAnnotation, RestartAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
+	mapi.NoScaleDownAnnotation,
 }
 
 // HasPolicyAnnotations reports whether any of the Machines has an annotation that a policy writes.
@@ -45,7 +47,7 @@ func (p *pass) removePolicyAnnotations() {
 	}
 	for _, m := range p.all {
 		m.stopSyncing(p.Set)
-		m.forgetWarning()
+		m.removeAnnotation(WarnedAnnotation)
+		m.removeAnnotation(mapi.NoScaleDownAnnotation)
 	}
-	p.planPatches(p.all)
 }

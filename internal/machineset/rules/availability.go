@@ -7,19 +7,13 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/internal/cloud"
 	healthrules "github.com/muster/muster/internal/health/rules"
-	"github.com/muster/muster/internal/machineset/template"
-	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
-
-// nodeMetadataPoll is how often to look at a Node's annotations, which the controller does not watch.
-const nodeMetadataPoll = time.Second
 
 // updateAvailability fills in a member's available and trouble, and asks for a pass when either
 // changes with time.
@@ -29,9 +23,6 @@ func (p *policyPass) updateAvailability(m *member, rollingOut bool) {
 		m.available = p.reached(at)
 		p.requeueAt(at)
 		return
-	}
-	if m.lacksOnlyNodeMetadata() {
-		p.requeueIn(nodeMetadataPoll)
 	}
 	why, from := p.troubleOf(m)
 	if p.reached(from) {
@@ -54,22 +45,8 @@ func (m *member) works(rollingOut bool) bool {
 	case rollingOut && m.upToDate() && ready.Status != corev1.ConditionTrue:
 		return false
 	default:
-		return ready.Status != corev1.ConditionFalse && !m.nodeMetadataPending()
+		return ready.Status != corev1.ConditionFalse
 	}
-}
-
-// nodeMetadataPending reports whether a policy's Machine has a Node that has yet to get its labels
-// and taints. The Machine's own conditions say so only after several attempts have failed.
-func (m *member) nodeMetadataPending() bool {
-	return m.Node != nil && metav1.HasAnnotation(m.Machine.ObjectMeta, template.Annotation) &&
-		!metav1.HasAnnotation(m.Node.ObjectMeta, mapi.MachineAnnotation)
-}
-
-// lacksOnlyNodeMetadata reports whether both the Machine and its Node are ready, but the Node has
-// yet to get its labels and taints.
-func (m *member) lacksOnlyNodeMetadata() bool {
-	_, nodeReady := m.readySince()
-	return nodeReady && conditions.ReadyOf(m.Machine).Status == corev1.ConditionTrue && m.nodeMetadataPending()
 }
 
 // availableFrom returns when a working Machine has been ready for the set's minReadySeconds.
@@ -93,9 +70,6 @@ var (
 func (p *policyPass) troubleOf(m *member) (why string, from time.Time) {
 	ready := conditions.ReadyOf(m.Machine)
 	why = cmp.Or(ready.Message, "it has no ready Node")
-	if m.lacksOnlyNodeMetadata() {
-		why = "its Node has not taken its labels and taints"
-	}
 	unknown := ready.Status == corev1.ConditionUnknown
 	betweenOptions := ready.Reason == string(cloud.NoCapacity) || m.showsPreviousQuotaRefusal()
 	warning := !unknown && ready.Severity == machinev1.ConditionSeverityWarning

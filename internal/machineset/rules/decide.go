@@ -62,6 +62,7 @@ func Decide(in Input) Plan {
 		p.policy.completePlan()
 	} else {
 		p.removePolicyAnnotations()
+		p.planPatches(p.staying)
 	}
 	return p.plan
 }
@@ -79,9 +80,11 @@ var rules = []func(*pass){
 	withPolicy(replaceFailed),
 	withPolicy(replaceWarned),
 	withPolicy(evenOutZones),
+	giveUpRefused,
 	withPolicy(fallBack),
 	createMissing,
 	withPolicy(recordSurge),
+	withPolicy(forbidScaleDown),
 	withPolicy(syncMetadata),
 }
 

@@ -20,7 +20,8 @@ func fallBack(p *policyPass) {
 	// Until a Machine moves, all Machines with the same moveKey get the same answer.
 	stays := map[moveKey]bool{}
 	for _, m := range p.staying {
-		if !m.movable || !m.hasAuthority() || p.Providers.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
+		if !m.movable || m.givingUp() || !m.hasAuthority() ||
+			p.Providers.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
 			continue
 		}
 		key := moveKeyOf(m)

@@ -127,7 +127,6 @@ func (f *fixture) join(name string) {
 	m.Machine.Status.NodeRef = &corev1.ObjectReference{Name: name}
 	m.Node = &corev1.Node{}
 	m.Node.CreationTimestamp = metav1.NewTime(f.Now)
-	m.Node.Annotations = map[string]string{mapi.MachineAnnotation: name}
 	f.setCondition(name, conditions.True(conditions.Ready, conditions.NodeReady, ""))
 	f.setNode(name, corev1.NodeReady, corev1.ConditionTrue)
 }

@@ -1,10 +1,12 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
@@ -28,7 +30,7 @@ type member struct {
 	// candidate is nil until a rule needs the order of removal.
 	candidate *Candidate
 
-	// policyView is zero in a set without a policy.
+	// policyView is zero in a set without a policy, but for what giveUpRefused reads from the launch record.
 	policyView
 }
 
@@ -48,6 +50,19 @@ func (m *member) startEdit() *machinev1.Machine {
 		m.edit.From, m.edit.To = m.Machine, m.Machine.DeepCopy()
 	}
 	return m.edit.To
+}
+
+// latest returns the Machine with the rules' edits so far.
+func (m *member) latest() *machinev1.Machine { return cmp.Or(m.edit.To, m.Machine) }
+
+// isNew reports whether this pass creates the Machine.
+func (m *member) isNew() bool { return m.Machine.Name == "" }
+
+// removeAnnotation edits the Machine only if it has the annotation, and Muster has authority over it.
+func (m *member) removeAnnotation(key string) {
+	if metav1.HasAnnotation(m.Machine.ObjectMeta, key) && m.hasAuthority() {
+		delete(m.startEdit().Annotations, key)
+	}
 }
 
 // setEvent gives the member's edit an event.

@@ -9,7 +9,7 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 )
 
-// A Plan is what one pass does to a set. Without a policy, only Step is filled in.
+// A Plan is what one pass does to a set. Without a policy, only Step and Requeue are filled in.
 type Plan struct {
 	// Ledger, unless nil, has the claims for Step.Replace, and is stored before anything else.
 	Ledger *disruptionrules.Ledger
@@ -22,7 +22,7 @@ type Plan struct {
 	// AllowedExtra is how many Machines the policy allows the set beyond its replicas: a rollout's
 	// surge, and the Machines that have a rebalance warning.
 	AllowedExtra int
-	// Requeue is how soon the policy's decisions change with time alone, or zero. Step.Wait has
+	// Requeue is how soon the decisions change with time alone, or zero. Step.Wait has
 	// a Requeue of its own.
 	Requeue time.Duration
 }

@@ -22,7 +22,7 @@ func setWarnedAside(p *policyPass) {
 	for _, m := range p.all {
 		switch {
 		case !p.spec.ReplaceOnRebalance || m.exempt():
-			m.forgetWarning()
+			m.removeAnnotation(WarnedAnnotation)
 		case metav1.HasAnnotation(m.Machine.ObjectMeta, WarnedAnnotation):
 			m.warned = true
 		case m.hasActionableWarning():
@@ -67,12 +67,6 @@ func (p *policyPass) bestOptionAvoiding(warned map[offering]bool) (best option, 
 		}
 	}
 	return best, hasCapacity
-}
-
-func (m *member) forgetWarning() {
-	if metav1.HasAnnotation(m.Machine.ObjectMeta, WarnedAnnotation) && m.hasAuthority() {
-		delete(m.startEdit().Annotations, WarnedAnnotation)
-	}
 }
 
 // replaceWarned deletes warned Machines as their replacements become available, however long that

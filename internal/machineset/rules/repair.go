@@ -27,7 +27,7 @@ func (in Input) ConsultsHealth() bool {
 // template, so it goes at once.
 func replaceFailed(p *policyPass) {
 	status := &p.plan.Status
-	failed := filter(p.staying, (*member).failed)
+	failed := filter(p.staying, func(m *member) bool { return m.failed() && !mapi.GivenUp(m.Machine) })
 	if !p.spec.ReplaceFailed || p.recovered(failed) {
 		status.LastFailure, status.NextRetry = nil, nil
 		return

@@ -29,9 +29,13 @@ func createMissing(p *pass) {
 	}
 }
 
-// newPlainMember returns a Machine that is exactly the set's template.
+// newPlainMember returns a Machine made from the set's template.
 func (p *pass) newPlainMember() (m *member, deferred bool) {
-	return &member{Member: Member{Machine: mapi.NewMachine(p.Set)}}, false
+	machine := mapi.NewMachine(p.Set)
+	// The template may have been copied from a Machine.
+	delete(machine.Annotations, mapi.GiveUpAnnotation)
+	delete(machine.Annotations, mapi.NoScaleDownAnnotation)
+	return &member{Member: Member{Machine: machine}}, false
 }
 
 // policyGrace is how long a new set waits for a policy that follows it in the same file. A

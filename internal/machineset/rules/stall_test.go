@@ -27,7 +27,7 @@ var breakages = map[string]func(*fixture, string){
 	},
 	"a label that the Node refuses": func(f *fixture, name string) {
 		f.join(name)
-		f.member(name).Node.Annotations = nil
+		f.setCondition(name, conditions.NotYet(conditions.Ready, conditions.NodeSyncing, "giving it its labels"))
 	},
 	"a ready Node, and no word from the cloud": func(f *fixture, name string) {
 		f.join(name)

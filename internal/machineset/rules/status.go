@@ -79,7 +79,7 @@ func Status(
 // instance is down, and never shows that it lacks the Machine's labels and taints.
 var unreadyReasons = []string{
 	conditions.InstanceStopped, conditions.InstanceBroken, conditions.InstanceTerminating, conditions.InstanceGone,
-	conditions.NodeSyncFailed,
+	conditions.NodeSyncing, conditions.NodeSyncFailed,
 }
 
 // readySince returns whether the member counts as ready, and since when its Node has had that status.

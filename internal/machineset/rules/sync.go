@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -15,9 +14,8 @@ import (
 // asks for that. SyncNodeAnnotation then makes the Machine controller copy them to the Nodes.
 func syncMetadata(p *policyPass) {
 	for _, m := range slices.Concat(p.staying, p.warned) {
-		isNew := m.Machine.Name == ""
 		switch {
-		case isNew || !m.hasAuthority():
+		case m.isNew() || !m.hasAuthority():
 		case p.spec.SyncNodeMetadata:
 			p.sync(m)
 		default:
@@ -27,7 +25,7 @@ func syncMetadata(p *policyPass) {
 }
 
 func (p *policyPass) sync(m *member) {
-	latest := cmp.Or(m.edit.To, m.Machine)
+	latest := m.latest()
 	syncsNode := metav1.HasAnnotation(latest.ObjectMeta, machinerules.SyncNodeAnnotation)
 	if syncsNode && p.template.MetadataSynced(latest, m.assigned.Variant) {
 		return

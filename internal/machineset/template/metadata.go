@@ -22,7 +22,7 @@ var (
 	// musterAnnotations are written by Muster itself, so a template's values for them are ignored.
 	musterAnnotations = []string{
 		Annotation, SyncedAnnotation, launchrecord.Annotation, mapi.StateAnnotation,
-		machinerules.SyncNodeAnnotation, machinerules.FinalizerAnnotation,
+		machinerules.SyncNodeAnnotation, machinerules.FinalizerAnnotation, mapi.GiveUpAnnotation,
 	}
 	// instanceLabels describe the instance, which no edit to the template changes.
 	instanceLabels = []string{

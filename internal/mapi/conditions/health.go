@@ -12,8 +12,8 @@ const (
 	ReplacementsHealthy machinev1.ConditionType = "ReplacementsHealthy"
 )
 
-// The reasons of RemediationHeld, besides NotAuthoritative, CloudUnreadable and
-// the original's. BrakeEngaged and LedgerUnavailable are also those of
+// The reasons of RemediationHeld, besides NotAuthoritative, CloudUnreadable, LeftToAutoscaler
+// and the original's. BrakeEngaged and LedgerUnavailable are also those of
 // RemediationAllowed, and BackingOff is that of ReplacementsHealthy.
 const (
 	ControllerStarting = "ControllerStarting"

@@ -18,6 +18,7 @@ const (
 	AccountLooksEmpty = "AccountLooksEmpty"
 	Launching         = "Launching"
 	LaunchUnsettled   = "LaunchUnsettled"
+	LeftToAutoscaler  = "LeftToAutoscaler"
 
 	// The instance.
 	InstanceStarting    = "InstanceStarting"
@@ -37,6 +38,7 @@ const (
 	NodeAmbiguous  = "NodeAmbiguous"
 	NodeGone       = "NodeGone"
 	NodeNotReady   = "NodeNotReady"
+	NodeSyncing    = "NodeSyncing"
 	NodeSyncFailed = "NodeSyncFailed"
 
 	// Deletion.

@@ -199,6 +199,9 @@ const originalLostInstance = "find created instance"
 
 func (f facts) failure(exists machinev1.Condition) Summary {
 	message := ptr.Deref(f.m.Status.ErrorMessage, "")
+	if mapi.GivenUp(f.m) {
+		return summarise(conditions.LeftToAutoscaler, message, f.lastUpdated())
+	}
 	if exists.Reason == machinev1.InstanceMissingReason || f.instance.reason() == conditions.InstanceGone ||
 		strings.Contains(strings.ToLower(message), originalLostInstance) {
 		return summarise(conditions.InstanceGone, cmp.Or(message, exists.Message), f.lastUpdated())

@@ -146,6 +146,13 @@ var machineAPIWordings = map[string]wording{
 	},
 	string(cloud.Quota): {headline: "Quota exceeded", level: Critical, byMessage: true,
 		advice: "Ask the cloud for a higher quota, or free some by scaling down elsewhere." + retried},
+	conditions.LeftToAutoscaler: {
+		headline:  "Left to the autoscaler",
+		level:     Warning,
+		byMessage: true,
+		advice: "The cluster autoscaler removes the Machine and tries another set, or else its set replaces it in " +
+			"5 minutes. Ask the cloud for a higher quota, or give the set a fallback.",
+	},
 	string(cloud.Throttled): {
 		headline: "Throttled",
 		level:    Warning,
@@ -252,6 +259,8 @@ var machineAPIWordings = map[string]wording{
 		advice: "Restart the instance's kubelet so that it registers again, or " + replaceIt},
 	conditions.NodeNotReady: {headline: "Node not ready", level: Warning,
 		advice: "Run `kubectl describe node {node}`, and read the kubelet's log. If it does not recover, " + replaceIt},
+	conditions.NodeSyncing: {headline: "Labelling its Node", level: Progressing, overdueAfter: time.Minute,
+		advice: "Wait. If this lasts, check that the controller is running, and read its log."},
 	conditions.NodeSyncFailed: {
 		headline: "Node update failing",
 		level:    Warning,

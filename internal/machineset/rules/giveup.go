@@ -1,0 +1,92 @@
+package rules
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
+)
+
+// This file passes the cloud's refusals on to the cluster autoscaler. The autoscaler waits for a Machine that retries,
+// while the pods that it was created for stay pending. It removes a Machine that has failed, and tries another set.
+
+// autoscalerPatience is how long a Machine that was given up waits for the autoscaler, which looks every 10 s.
+const autoscalerPatience = 5 * time.Minute
+
+// giveUpRefused gives up the Machines that the cloud has no quota or capacity for.
+func giveUpRefused(p *pass) {
+	least, managed := mapi.AutoscalerMin(p.Set)
+	var refused []*member
+	for _, m := range filter(p.staying, (*member).hasAuthority) {
+		switch {
+		case mapi.GivenUp(m.Machine):
+			p.removeGivenUp(m)
+		case !managed || !m.awaitsInstance():
+			m.removeAnnotation(mapi.GiveUpAnnotation)
+		case !m.givingUp() && p.refusedWithNoFallback(m):
+			refused = append(refused, m)
+		}
+	}
+	if len(refused) == 0 {
+		return
+	}
+	// The autoscaler lowers the replicas for each Machine that it removes. It never asked for those that a policy
+	// creates ahead of a deletion. And it removes none if removing all would take the set below its minimum.
+	askedFor := p.replicas - (len(p.staying) - len(refused))
+	if p.policy != nil {
+		askedFor -= len(p.policy.warned)
+	}
+	removable := p.replicas - least - count(p.staying, (*member).failsBeforeJoining)
+	for _, m := range refused[:max(min(len(refused), askedFor, removable), 0)] {
+		metav1.SetMetaDataAnnotation(&m.startEdit().ObjectMeta, mapi.GiveUpAnnotation, conditions.Time(p.Now))
+		m.setEvent("GivingUp", "Leaving Machine "+m.Machine.Name+" to the cluster autoscaler: "+m.refusal.Message)
+	}
+}
+
+// refusedWithNoFallback reports whether the cloud lacked the quota or capacity for the Machine's last launch, and
+// the policy, if there is one, has nothing else to try.
+func (p *pass) refusedWithNoFallback(m *member) bool {
+	if p.policy == nil {
+		m.readLaunchRecord()
+	}
+	if !m.refusal.IsShortage() {
+		return false
+	}
+	if p.policy == nil {
+		return true
+	}
+	_, hasCapacity := p.policy.bestOption(p.policy.options(m))
+	hasFallback := p.policy.hasVariants() && m.refusedByOffering() && hasCapacity
+	// A Machine that is out of date says nothing of the template, and the rollout replaces it.
+	return !hasFallback && !m.awaitsRollout() && p.policy.allows(m.assigned.Variant)
+}
+
+// removeGivenUp deletes a Machine that was given up, once the autoscaler is done with it or has had its time. The set
+// then tries again with a new Machine, if it lacks one. The gate is not asked, because no instance of the Machine ran.
+func (p *pass) removeGivenUp(m *member) {
+	// A time that cannot be read, or that is from a clock far ahead, has passed.
+	since, _ := time.Parse(time.RFC3339, m.Machine.Annotations[mapi.GiveUpAnnotation])
+	ignored := p.Now.Sub(since).Abs() >= autoscalerPatience
+	// A policy that delays creations leaves no surplus, and the autoscaler would lower the replicas again at each look.
+	released := p.policy != nil && int(p.Policy.Status.Desired) > p.replicas && p.policy.markedForDeletion(m)
+	if !ignored && !released {
+		p.requeueAt(since.Add(autoscalerPatience))
+	} else if p.mayDelete() {
+		p.remove(m)
+	}
+}
+
+// givingUp reports whether the Machine has failed for the autoscaler's sake, or will at its next refusal.
+func (m *member) givingUp() bool {
+	return metav1.HasAnnotation(m.latest().ObjectMeta, mapi.GiveUpAnnotation)
+}
+
+// failsBeforeJoining reports whether the autoscaler takes the Machine for a failed scale-up, or soon will.
+func (m *member) failsBeforeJoining() bool {
+	if m.failed() {
+		return m.Machine.Status.NodeRef == nil
+	}
+	return m.givingUp()
+}
