@@ -128,6 +128,7 @@ func (a *account) refuseStray(name string) error {
 	if len(a.c.mixUp.known) > 0 {
 		a.c.w.violate(doubt, name+" is launched in the wrong account")
 	}
+	a.c.ranShort = true
 	return cloud.Errorf(cloud.Quota, "the account has no quota")
 }
 

@@ -101,6 +101,9 @@ const (
 
 // simCloud is the sandbox's model, with the ways to mislead that it lacks.
 type simCloud struct {
+	// ranShort is true once a launch has met a lack of quota or capacity.
+	ranShort bool
+
 	*cloudsim.Model
 	w        *world
 	userData []byte

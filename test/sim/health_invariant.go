@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/sim/apimodel"
@@ -90,6 +91,8 @@ func (h *health) judge(m *machinev1.Machine) {
 		wrong("without authority")
 	case metav1.GetControllerOfNoCopy(m) == nil:
 		wrong("with no owner to replace it")
+	case mapi.GivenUp(m):
+		wrong("before the autoscaler has seen it fail")
 	case throughout(h.wellSince[m.UID]):
 		wrong("while it is healthy")
 	case m.Status.NodeRef == nil && phaseOf(m) != machinev1.PhaseFailed &&

@@ -17,6 +17,8 @@ const (
 	neverStuck   = "Never silently stuck"
 	exactCount   = "A set keeps its count"
 	convergence  = "Convergence"
+
+	labelledFirst = "A Node has its labels before its Machine is Ready"
 )
 
 // An invariant is given each new world to watch.
@@ -39,6 +41,7 @@ var invariants = []invariant{
 	{safeRemediation, watchRemediation},
 	{withinBounds, watchBounds},
 	{safeFallback, watchFallback},
+	{labelledFirst, watchNodeMetadata},
 }
 
 // checks are one invariant's view of a run. Each may be nil, and returns what is

@@ -59,8 +59,9 @@ func (g governed) warned(m *machinev1.Machine) bool {
 			metav1.HasAnnotation(m.ObjectMeta, machinesetrules.WarnedAnnotation))
 }
 
+// serving includes a Machine whose ready Node is not linked yet.
 func (g governed) serving(m *machinev1.Machine) bool {
-	return counts(m) && nodeReady(g.api.Nodes.Find(nodeNameOf(m)))
+	return counts(m) && (nodeReady(g.api.Nodes.Find(nodeNameOf(m))) || g.working(m))
 }
 
 func rolledAway(m *machinev1.Machine) bool {
@@ -129,7 +130,7 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	switch cause := m.Annotations[machinesetrules.ReplacedAnnotation]; {
 	case living >= g.replicas && !rolling && !g.warned(m):
 	case cause == "":
-		if living < g.replicas {
+		if living < g.replicas && !removedByAutoscaler(m) {
 			return fmt.Sprintf("the set goes to %d Machines, and wants %d", living, g.replicas)
 		}
 	case living >= g.replicas:

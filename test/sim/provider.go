@@ -267,6 +267,7 @@ func (a *account) insert(want cloudsim.Instance) (cloud.Instance, error) {
 
 func (a *account) start(want cloudsim.Instance) (cloud.Instance, error) {
 	i, err := a.c.launch(want)
+	a.c.ranShort = a.c.ranShort || err != nil || slices.ContainsFunc(i.Timeline, failsLate)
 	switch {
 	case errors.Is(err, cloudsim.ErrQuota):
 		return cloud.Instance{}, cloud.Errorf(cloud.Quota, "%v", err)
@@ -275,6 +276,8 @@ func (a *account) start(want cloudsim.Instance) (cloud.Instance, error) {
 	}
 	return a.c.describe(&i, i.Timeline[0]), nil
 }
+
+func failsLate(s cloudsim.Change) bool { return s.Cause == cloudsim.ByLateFault }
 
 func (a *account) Sync(_ context.Context, m cloud.Machine, i cloud.Instance) error {
 	return a.tell(opJoin, m.Name, func() error {

@@ -128,8 +128,11 @@ func (d destruction) nodeOf(m *machinev1.Machine) types.UID {
 
 func (d destruction) failure(m *machinev1.Machine) string {
 	i := d.instanceOf(m)
+	noneCanRun := i == nil || !d.cloud.live(i) || d.cloud.state(i) == cloudsim.Failed
 	switch {
 	case i != nil && d.excusedByDoubleFault(i):
+	case d.autoscaler != nil && d.cloud.ranShort && providerIDOf(m) == "" && noneCanRun:
+		// The autoscaler must hear of a launch that the cloud has refused.
 	case i != nil && d.cloud.live(i):
 		return fmt.Sprintf("%s is failed while its instance %s is %s", m.Name, i.ID, d.cloud.state(i))
 	case d.trespasses(m) || decodeSpec(m.Spec.ProviderSpec.Value.Raw).Type == "":

@@ -142,6 +142,25 @@ func watchNeverStuck(w *world) checks {
 	})}
 }
 
+// watchNodeMetadata judges each Machine that turns Ready for the first time. Muster's first write to a Node has the
+// annotation together with the labels and taints.
+func watchNodeMetadata(w *world) checks {
+	wasReady := map[types.UID]bool{}
+	w.api.Machines.Watch(func(c machineChange) {
+		m := c.New
+		if m == nil || wasReady[m.UID] || conditionOf(m, conditions.Ready).Status != corev1.ConditionTrue {
+			return
+		}
+		wasReady[m.UID] = true
+		node := w.api.Nodes.Find(nodeNameOf(m))
+		if w.actor != nil && node != nil && node.UID == m.Status.NodeRef.UID &&
+			node.Annotations[mapi.MachineAnnotation] == "" {
+			w.violate(labelledFirst, m.Name+" is Ready, and its Node has nothing from its spec")
+		}
+	})
+	return checks{}
+}
+
 // watchConvergence says how each Machine must end up.
 func watchConvergence(w *world) checks {
 	// leftovers maps each Node that should have gone to the Machine that did.

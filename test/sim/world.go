@@ -48,6 +48,8 @@ type world struct {
 	api    *apimodel.Server
 	cloud  *simCloud
 	health *health
+	// autoscaler is nil until a step starts it.
+	autoscaler *autoscaler
 	// capi is nil unless the flavour has Cluster API.
 	capi      *clusterAPI
 	policies  *apimodel.Kind[*policy]

@@ -138,6 +138,13 @@ var policyBugs = []bug{
 	}},
 }
 
+var autoscalerBugs = []bug{
+	{"a refusal never reaches the autoscaler", []edit{never("give-up")}},
+	{"a health check deletes a Machine that was given up", []edit{always("left-to-autoscaler")}},
+	{"the autoscaler may remove a rollout's new Node", []edit{always("no-scale-down")}},
+	{"a Machine is Ready before its Node has its labels", []edit{always("node-metadata")}},
+}
+
 var setBugs = []bug{
 	{"a scale-down does not ask which Machines work", []edit{replace("least-active", "return", "return 0 *")}},
 	{"a restored Machine is as good as its substitute", []edit{remove("restored-stays")}},

@@ -33,7 +33,7 @@ func TestEveryBugCanBePlantedAndCompiles(t *testing.T) {
 	root := testenv.Root(t)
 	sites, checker := findSites(t, root), newTypeChecker(t, root)
 	used := map[string]bool{}
-	for _, b := range slices.Concat(machineBugs, rareBugs, mirrorBugs, policyBugs, setBugs, gateBugs) {
+	for _, b := range slices.Concat(machineBugs, rareBugs, mirrorBugs, policyBugs, setBugs, gateBugs, autoscalerBugs) {
 		t.Run(b.name, func(t *testing.T) { checker.check(t, b.sources(t, sites)) })
 		for _, e := range b.edits {
 			used[e.site] = true
@@ -57,6 +57,7 @@ func TestEveryBugIsCaught(t *testing.T) {
 	// Mirror seed 120 fails without any planted bug, and so would seem to catch every one.
 	hunt(t, mirrorBugs, "-run=^TestMirror", "-first=121", "-mirror-seeds=3000", "-failfast")
 	hunt(t, policyBugs, "-run=^TestPolicySeeds$", "-policy-seeds=1000")
+	hunt(t, autoscalerBugs, "-run=^TestAutoscaler", "-autoscaler-seeds=0", "-failfast")
 	hunt(t, setBugs, "-run=^TestSetSeeds$", "-set-seeds=1000")
 	hunt(t, gateBugs, "-run=^TestOutageSeeds$", "-outage-seeds=1000")
 }
