@@ -40,7 +40,7 @@ func Status(
 	if !verdict.Ours() {
 		return status, 0
 	}
-	status.ObservedGeneration = set.Generation
+	status.ObservedGeneration, status.LabelSelector = set.Generation, mapi.ScaleSelector(set)
 	if o.Invalid != nil {
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineSetError)
 		status.ErrorMessage = new(o.Invalid.Error())

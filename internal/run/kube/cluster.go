@@ -12,6 +12,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"unique"
 
 	configv1 "github.com/openshift/api/config/v1"
@@ -57,6 +58,8 @@ type Cluster struct {
 	trustedCAs unique.Handle[string]
 	daemonSets recent[client.ObjectKey, bool]
 	search     nodeSearch
+	// selectorPruned is true if the MachineSet CRD dropped the status.labelSelector that was last written.
+	selectorPruned atomic.Bool
 }
 
 // New indexes c's cache, which must not have started. Events are sent until ctx ends.

@@ -2,13 +2,16 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
+	"reflect"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/mapi"
 )
 
 // This file reads and writes MachineSets, for every controller.
@@ -40,33 +43,37 @@ func (c *Cluster) PatchMachineSet(ctx context.Context, from, to *machinev1.Machi
 	return err
 }
 
-// PatchMachineSetStatus writes status.
+// PatchMachineSetStatus writes status, and with it the selector that the scale subresource shows.
+//
+// Older CRDs prune the selector, so their sets always seem to lack it. While the latest reply shows that, a write that
+// would change nothing else is not sent.
 func (c *Cluster) PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error {
-	p, err := diff(from, to)
+	next := *to
+	next.Status.LabelSelector = from.Status.LabelSelector
+	if c.selectorPruned.Load() && reflect.DeepEqual(from.Status, next.Status) {
+		return nil
+	}
+	next.Status.LabelSelector = mapi.ScaleSelector(to)
+	p, err := diff(from, &next)
 	if err != nil {
 		return err
 	}
-	changes, _ := p.Data(to) // a raw patch cannot fail
-	// The scale subresource reads two fields that a diff would leave out: a count
-	// that is still zero, and a selector that the Go type has no field for.
-	var scale struct {
-		Status struct {
-			Replicas      int32  `json:"replicas"`
-			LabelSelector string `json:"labelSelector"`
-		} `json:"status"`
-	}
-	scale.Status.Replicas = to.Status.Replicas
-	scale.Status.LabelSelector = metav1.FormatLabelSelector(&to.Spec.Selector)
-	always, err := json.Marshal(scale)
-	if err != nil {
+	changes, _ := p.Data(&next) // a raw patch cannot fail
+	// The scale subresource reads the count, which a diff leaves out while it is still zero.
+	count := fmt.Appendf(nil, `{"status":{"replicas":%d}}`, next.Status.Replicas)
+	if changes, err = jsonpatch.MergeMergePatches(changes, count); err != nil {
 		return err
 	}
-	if changes, err = jsonpatch.MergeMergePatches(changes, always); err != nil {
-		return err
-	}
-	// Schemas without the selector prune it, which is no cause for a warning.
+	// A pruned selector is no cause for a warning.
 	quiet := &client.SubResourcePatchOptions{
 		PatchOptions: client.PatchOptions{FieldValidation: metav1.FieldValidationIgnore},
 	}
-	return c.cached.Status().Patch(ctx, named(from), client.RawPatch(p.Type(), changes), quiet)
+	written := named(from)
+	if err := c.cached.Status().Patch(ctx, written, client.RawPatch(p.Type(), changes), quiet); err != nil {
+		return err
+	}
+	if next.Status.LabelSelector != "" {
+		c.selectorPruned.Store(written.Status.LabelSelector == "")
+	}
+	return nil
 }
