@@ -60,16 +60,22 @@ func (s *sandbox) configureWebhooks(ctx context.Context) ([]string, error) {
 		if kind == admissionrules.MachineSet {
 			validated.WithResources(name + "s/scale")
 		}
-		mutating.WithWebhooks(registration.MutatingWebhook().WithName("default." + name + ".muster.dev").
+		// The names are the chart's and the original's. Clients see them in each refusal.
+		suffix := "." + name + "." + machinev1.GroupName
+		mutating.WithWebhooks(registration.MutatingWebhook().WithName("default" + suffix).
 			WithClientConfig(registration.WebhookClientConfig().WithURL(baseURL + webhook.MutatePath(kind))).
 			WithRules(on(registrationv1.Create)).WithNamespaceSelector(served).
 			WithFailurePolicy(registrationv1.Ignore).
 			WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
-		validating.WithWebhooks(registration.ValidatingWebhook().WithName("validation." + name + ".muster.dev").
+		validating.WithWebhooks(registration.ValidatingWebhook().WithName("validation" + suffix).
 			WithClientConfig(registration.WebhookClientConfig().WithURL(baseURL + webhook.ValidatePath(kind))).
 			WithRules(validated).WithNamespaceSelector(served).
 			WithFailurePolicy(registrationv1.Ignore).
 			WithSideEffects(registrationv1.SideEffectClassNone).WithAdmissionReviewVersions("v1"))
+	}
+	// Applying would not remove the webhooks that an earlier release named otherwise, because Muster owns their CA.
+	if err := s.removeWebhooks(ctx); err != nil {
+		return nil, fmt.Errorf("remove the earlier webhooks: %w", err)
 	}
 	owner := client.FieldOwner("muster-sandbox")
 	if err := errors.Join(c.Apply(ctx, mutating, owner, client.ForceOwnership),

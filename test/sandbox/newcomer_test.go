@@ -35,6 +35,7 @@ func TestNewcomer(t *testing.T) {
 		{"oc works", func(t *testing.T, tn *harness.Tenant) { clientWorks(t, tn, "oc") }},
 		{"manifests are defaulted and checked", admissionWorks},
 		{"Muster is restarted if it dies", musterIsRestarted},
+		{"the webhooks are named as the chart's", func(_ *testing.T, tn *harness.Tenant) { tn.RequireChartWebhooks() }},
 		{"a stopped instance shows, and returns", stopAndStart},
 		{"a terminated instance shows as Failed", terminate},
 	} {

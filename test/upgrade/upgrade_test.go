@@ -76,7 +76,9 @@ func TestWhatAnEarlierVersionStoredStillOpens(t *testing.T) {
 			s := harness.NewIn(t, unpack(t, fixture), withExample...)
 			t.Run("example", func(t *testing.T) {
 				t.Parallel()
-				resumeExample(world{s.Example(t), t})
+				w := world{s.Example(t), t}
+				w.RequireChartWebhooks()
+				resumeExample(w)
 			})
 			for _, story := range stories {
 				t.Run(story.namespace, func(t *testing.T) {
