@@ -6,10 +6,17 @@ import (
 )
 
 // A Default is a value for one field. Its path starts below providerSpec.value, and writes a list
-// index like a field: "disks.0.type".
+// index like a field: "disks.0.type". Launch records store it, so its JSON never changes.
 type Default struct {
-	Path  string
-	Value any
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// A LaunchDefaulter is a Provider with defaults that only the cloud can decide, so that admission cannot give them.
+type LaunchDefaulter interface {
+	// LaunchDefaults returns the values that a launch gives to empty fields, given what Resolve chose. The core
+	// stores them in the providerSpec once the instance runs. It makes no network call.
+	LaunchDefaults(m Machine, choices json.RawMessage) Defaults
 }
 
 // Defaults are edits to a providerSpec, which are applied in order.

@@ -10,6 +10,7 @@ import (
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/sdkutil"
@@ -68,6 +69,22 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 	}
 	out, _ := json.Marshal(c) // strings and booleans always encode
 	return out, nil
+}
+
+// LaunchDefaults turns shielding off for a boot image that is known to lack UEFI. Like the original, it leaves a
+// providerSpec alone that sets any part of the shielding.
+func (provider) LaunchDefaults(m cloud.Machine, chosen json.RawMessage) (d cloud.Defaults) {
+	var c choices
+	if json.Unmarshal(chosen, &c) != nil || c.UEFI || c.BootImageUnread {
+		return nil
+	}
+	if s, err := decode(m); err != nil || s.ShieldedInstanceConfig != (machinev1.GCPShieldedInstanceConfig{}) {
+		return nil
+	}
+	for _, policy := range []string{"secureBoot", "virtualizedTrustedPlatformModule", "integrityMonitoring"} {
+		d.Set("shieldedInstanceConfig."+policy, disabled)
+	}
+	return d
 }
 
 func hasFeature(image *computepb.Image, feature string) bool {

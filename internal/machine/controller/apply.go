@@ -28,7 +28,12 @@ func (r *Reconciler) apply(ctx context.Context, m *machinev1.Machine, plan rules
 		next.Status = m.Status
 		var err error
 		//plant:conditional-write
-		if stored, err = r.API.PatchMachine(ctx, m, &next); err != nil {
+		if stored, err = r.API.PatchMachine(ctx, m, &next); loop.Refused(err) && editsProviderSpec(m, &next) {
+			// The launch's defaults only inform, so a policy that freezes providerSpecs must not stop the Machine.
+			next.Spec.ProviderSpec = m.Spec.ProviderSpec
+			stored, err = r.API.PatchMachine(ctx, m, &next)
+		}
+		if err != nil {
 			r.reportRefusal(ctx, m, err)
 			return fmt.Errorf("write metadata: %w", err)
 		}
@@ -71,6 +76,10 @@ func (r *Reconciler) reportRefusal(ctx context.Context, m *machinev1.Machine, ca
 		r.API.Event(m, corev1.EventTypeWarning, "FailedUpdate", conditions.Clip(cause.Error()))
 		_, _ = r.API.PatchMachineStatus(ctx, m, next) // the pass fails and is retried either way
 	}
+}
+
+func editsProviderSpec(from, to *machinev1.Machine) bool {
+	return !reflect.DeepEqual(from.Spec.ProviderSpec, to.Spec.ProviderSpec)
 }
 
 func sameMetadata(a, b *machinev1.Machine) bool {

@@ -80,6 +80,9 @@ type Record struct {
 	SeenWith []string `json:"seenWith,omitempty"`
 	// Spec is the providerSpec that the instance was launched from, or adopted with.
 	Spec json.RawMessage `json:"spec,omitempty"`
+	// Defaults are what the launch gave to fields that Spec leaves empty. Spec describes the instance both with
+	// and without them.
+	Defaults cloud.Defaults `json:"defaults,omitempty"`
 
 	// Number counts the tokens that this Machine has used.
 	Number int    `json:"number,omitempty"`

@@ -104,6 +104,7 @@ func (p *pass) manage() {
 	if p.deleting() {
 		w = p.firstWait(deletionRules...)
 	} else {
+		p.storeLaunchDefaults()
 		p.maintain()
 		w = p.firstWait(livingRules...)
 	}

@@ -27,11 +27,27 @@ func LaunchedSpec(m *machinev1.Machine) json.RawMessage {
 	return nil
 }
 
-// recordSpec stores the current providerSpec as the one that describes the instance.
+// recordSpec stores the current providerSpec as the one that describes the instance, with the launch's defaults.
 func (p *pass) recordSpec() {
-	p.record.Spec = nil
-	if spec := p.Parsed.view.ProviderSpec; len(spec) <= maxRecordedSpec {
-		p.record.Spec = spec
+	p.record.Spec, p.record.Defaults = nil, nil
+	view := p.Parsed.view
+	if len(view.ProviderSpec) > maxRecordedSpec {
+		return
+	}
+	p.record.Spec = view.ProviderSpec
+	if choices := p.record.Launch.Choices; choices != nil && p.Parsed.defaulter != nil {
+		p.record.Defaults = p.Parsed.defaulter.LaunchDefaults(view, choices)
+	}
+}
+
+// storeLaunchDefaults writes the launch's defaults into the providerSpec, in the write that records the instance as
+// born. Any earlier, they would change a request that may be sent again, or carry over to a launch from another image.
+// A spec that was edited since the launch is left alone.
+func (p *pass) storeLaunchDefaults() {
+	justBorn := p.record.Stage == launchrecord.Born && p.Parsed.Record.Stage != launchrecord.Born
+	edited := p.Parsed.editedSinceLaunch || p.Parsed.invalid != nil
+	if justBorn && !edited && len(p.record.Defaults) > 0 {
+		p.m.Spec.ProviderSpec.Value.Raw = p.record.Defaults.Apply(p.Parsed.view.ProviderSpec)
 	}
 }
 
@@ -43,9 +59,13 @@ func (s *Parsed) applySpecEdits(provider cloud.Provider) (differs bool) {
 		return false
 	}
 	s.Record.Spec = withFields(s.Record.Spec, s.view.ProviderSpec, s.traits.LiveFields)
-	launched := s.view
-	launched.ProviderSpec = s.Record.Spec
-	return varier.Canonical(launched) != varier.Canonical(s.view)
+	current := varier.Canonical(s.view)
+	differsFrom := func(spec json.RawMessage) bool {
+		launched := s.view
+		launched.ProviderSpec = spec
+		return varier.Canonical(launched) != current
+	}
+	return differsFrom(s.Record.Spec) && differsFrom(s.Record.Defaults.Apply(s.Record.Spec))
 }
 
 // withFields returns spec with the named fields as source has them. It returns spec unchanged if either is not a JSON

@@ -23,6 +23,8 @@ type Parsed struct {
 	Record launchrecord.Record
 
 	traits cloud.Traits
+	// defaulter is nil unless the provider has defaults that a launch decides.
+	defaulter cloud.LaunchDefaulter
 	// view is the Machine as its provider sees it.
 	view   cloud.Machine
 	spec   cloud.Spec
@@ -113,6 +115,7 @@ func mayOwnResources(r launchrecord.Record) bool { return r.Stage.Stored() && !l
 
 func (s *Parsed) decodeProviderFields(provider cloud.Provider, kind string) {
 	s.traits = provider.Traits()
+	s.defaulter, _ = provider.(cloud.LaunchDefaulter)
 	if raw := s.Machine.Status.ProviderStatus; raw != nil {
 		s.status = s.traits.Status.Read(raw.Raw)
 	}

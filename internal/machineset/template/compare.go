@@ -7,6 +7,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/machine/launchrecord"
 )
 
 // A Difference is one way in which a Machine differs from its template.
@@ -50,7 +51,7 @@ type Tolerance struct {
 func (t *Template) Compare(m *machinev1.Machine, launched json.RawMessage, tolerate Tolerance) Difference {
 	origin := ReadAnnotation[Origin](m, Annotation)
 	switch {
-	case origin.ProviderSpec != t.origin.ProviderSpec && !t.matchesAny(tolerate.Variants, launched):
+	case origin.ProviderSpec != t.origin.ProviderSpec && !t.matchesLaunch(m, tolerate.Variants, launched):
 		return ProviderSpecDiffers
 	case origin.Rest == t.origin.Rest:
 		return NoDifference
@@ -62,6 +63,16 @@ func (t *Template) Compare(m *machinev1.Machine, launched json.RawMessage, toler
 		return MetadataDiffers
 	}
 	return NoDifference
+}
+
+// matchesLaunch is matchesAny for a Machine's launched providerSpec, with or without the defaults that its launch gave
+// it. The original writes those into templates too.
+func (t *Template) matchesLaunch(m *machinev1.Machine, variants []Variant, launched json.RawMessage) bool {
+	if t.matchesAny(variants, launched) {
+		return true
+	}
+	record, _ := launchrecord.OwnedBy(m)
+	return len(record.Defaults) > 0 && t.matchesAny(variants, record.Defaults.Apply(launched))
 }
 
 // matchesAny reports whether the template, unvaried or with one of the variants, launches the

@@ -3,8 +3,8 @@
 //
 // Every account has every project, zone, network, image, target pool and
 // backend service that a manifest can name, except those with "missing" in the
-// name. An image with "bios" in its name cannot boot by UEFI, one with "windows"
-// is Windows, and one with "aarch64" or "arm64" is for Arm.
+// name. An image with "bios" in its name cannot boot by UEFI, and nor can the marketplace
+// images of OpenShift 4.8. One with "windows" is Windows, and one with "aarch64" or "arm64" is for Arm.
 package gcesim
 
 import (

@@ -47,7 +47,14 @@ func architecture(arm bool) string {
 	return "X86_64"
 }
 
-func bootsByUEFI(image string) bool { return !strings.Contains(image, "bios") }
+// withoutUEFI matches the names of images that lack the feature UEFI_COMPATIBLE: any with "bios" in it, and Red Hat's
+// marketplace images of OpenShift 4.8. Its later images, and Google's current public ones, have the feature.
+var withoutUEFI = regexp.MustCompile(`bios|^redhat-coreos-(ocp|opp|oke)-48-`)
+
+// bootsByUEFI takes an image's name or path.
+func bootsByUEFI(image string) bool {
+	return !withoutUEFI.MatchString(image[strings.LastIndex(image, "/")+1:])
+}
 
 func imageArchitecture(image string) string {
 	return architecture(strings.Contains(image, "aarch64") || strings.Contains(image, "arm64"))
