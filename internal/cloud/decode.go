@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	sigsjson "sigs.k8s.io/json"
 )
 
@@ -25,18 +26,20 @@ func Read[T any](raw json.RawMessage) (*T, Findings) {
 	}
 	var found Findings
 	for _, e := range strict {
-		if field, ok := e.(sigsjson.FieldError); ok { //nolint:errorlint // never wrapped
-			found.Warn(field.FieldPath(), UnknownField)
+		if unknown, ok := e.(sigsjson.FieldError); ok { //nolint:errorlint // never wrapped
+			found.Warn(unknown.FieldPath(), UnknownField)
 		}
 	}
 	return value, found
 }
 
 func decodeFailure(err error) (found Findings) {
+	// The original shows all that it could decode, which would bury the explanation.
+	var noValue field.OmitValueType
 	if e, ok := err.(*json.UnmarshalTypeError); ok && e.Field != "" { //nolint:errorlint // never wrapped
-		found.Refuse(e.Field, "want %s, got %s", e.Type, e.Value)
+		found.Refuse(e.Field, "want %s, got %s", e.Type, e.Value).AsInvalid(noValue).At(SpecPath)
 	} else {
-		found.Add(SeverityError, SpecPath, "%s", strings.TrimPrefix(err.Error(), "json: "))
+		found.Add(SeverityError, SpecPath, "%s", strings.TrimPrefix(err.Error(), "json: ")).AsInvalid(noValue)
 	}
 	return found
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // Severity says whether a finding refuses an object.
@@ -30,6 +31,9 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	Path     string   `json:"path"`
 	Message  string   `json:"message"`
+	// Original is the error in the form that the original's webhook gives it, with Muster's explanation. It is nil
+	// if the original accepts the field.
+	Original *field.Error `json:"-"`
 }
 
 func (f Finding) String() string { return strings.TrimPrefix(f.Path+": ", ": ") + f.Message }
@@ -37,14 +41,15 @@ func (f Finding) String() string { return strings.TrimPrefix(f.Path+": ", ": ") 
 // Findings list every problem at once, so that the user can fix them all in one edit.
 type Findings []Finding
 
-// Add records a finding at a full path.
-func (f *Findings) Add(severity Severity, path, format string, args ...any) {
-	*f = append(*f, Finding{severity, path, fmt.Sprintf(format, args...)})
+// Add records a finding at a full path. The result points to it until the next finding is added.
+func (f *Findings) Add(severity Severity, path, format string, args ...any) *Finding {
+	*f = append(*f, Finding{Severity: severity, Path: path, Message: fmt.Sprintf(format, args...)})
+	return &(*f)[len(*f)-1]
 }
 
 // Refuse records an error at a path below providerSpec.value.
-func (f *Findings) Refuse(path, format string, args ...any) {
-	f.Add(SeverityError, SpecPath+"."+path, format, args...)
+func (f *Findings) Refuse(path, format string, args ...any) *Finding {
+	return f.Add(SeverityError, SpecPath+"."+path, format, args...)
 }
 
 // Warn records a warning at a path below providerSpec.value.

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	registration "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	meta "k8s.io/client-go/applyconfigurations/meta/v1"
@@ -108,6 +109,8 @@ func (s *sandbox) awaitWebhooks(ctx context.Context) error {
 		func(ctx context.Context) (bool, error) {
 			probe := &machinev1.MachineSet{ObjectMeta: metav1.ObjectMeta{Namespace: manifest.Namespace,
 				GenerateName: "probe-"}}
+			// Without a providerSpec the defaulting webhook would refuse, and the validating one go untried.
+			probe.Spec.Template.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte("{}")}
 			err := c.Create(ctx, probe, client.DryRunAll)
 			// Only the message tells a webhook's refusal from the schema's: both have the reason Invalid.
 			if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "admission webhook") {

@@ -68,7 +68,7 @@ func admissionWorks(t *testing.T, tn *harness.Tenant) {
 	requireMatch(
 		t,
 		refusal,
-		`spec.template.spec.providerSpec.value.vmSize: is required\n.*spec.template.spec.providerSpec.value.osDisk.diskSizeGB: `,
+		`providerSpec.vmSize: Required value\n.*providerSpec.osDisk.diskSizeGB: Invalid value: 0: `,
 	)
 
 	requireMatch(t, harness.Refusal(t,

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster/muster/internal/cloud"
 )
@@ -71,6 +72,20 @@ func (r Rules) fill(kind Kind, raw []byte, placeholderCluster string) []byte {
 		}
 	}
 	return defaults.Apply(raw)
+}
+
+// CheckDefaultable returns the error for a new object whose providerSpec is missing or cannot be decoded. The
+// original's defaulting webhook refuses such an object, before any other rule is checked.
+func (r Rules) CheckDefaultable(kind Kind, raw []byte) (found cloud.Findings) {
+	o, unread := read(kind, raw)
+	switch provider := r.provider(o); {
+	case unread.Err() != nil:
+	case provider != nil:
+		found = provider.Review(r.candidate(o))
+	case o.providerSpec() == nil && r.specRequired():
+		found = specMissing()
+	}
+	return slices.DeleteFunc(found, func(f cloud.Finding) bool { return !f.Unreadable() })
 }
 
 // Validate judges an object that is being created, or updated from old. An update
@@ -147,15 +162,29 @@ func (r Rules) candidate(o *object) cloud.Candidate {
 	return c
 }
 
-// errorsFirst puts errors before warnings. For a field that has an error, it keeps only the first error.
+// errorsFirst puts errors before warnings, and says no more about a field than it must. A field keeps its first
+// error of each form that the original has. If it has none of those, it keeps its first error, or else its warnings.
 func errorsFirst(found cloud.Findings) cloud.Findings {
+	type form struct {
+		path, originalPath string
+		kind               field.ErrorType
+	}
+	isOriginal := func(f cloud.Finding) bool { return f.Original != nil && f.Severity == cloud.SeverityError }
+	refused, shown := map[string]bool{}, map[form]bool{}
+	for _, f := range found {
+		refused[f.Path] = refused[f.Path] || isOriginal(f)
+	}
 	var kept cloud.Findings
-	refused := map[string]bool{}
 	for _, severity := range []cloud.Severity{cloud.SeverityError, cloud.SeverityWarning} {
 		for _, f := range found {
-			if f.Severity == severity && !refused[f.Path] {
-				kept = append(kept, f)
-				refused[f.Path] = severity == cloud.SeverityError
+			switch {
+			case f.Severity != severity:
+			case isOriginal(f):
+				if key := (form{f.Path, f.Original.Field, f.Original.Type}); !shown[key] {
+					kept, shown[key] = append(kept, f), true
+				}
+			case !refused[f.Path]:
+				kept, refused[f.Path] = append(kept, f), severity == cloud.SeverityError
 			}
 		}
 	}

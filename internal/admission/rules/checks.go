@@ -16,7 +16,8 @@ func checkHooks(hooks, before machinev1.LifecycleHooks) (found cloud.Findings) {
 		for n, hook := range hooks {
 			if !slices.Contains(before, hook) {
 				found.Add(cloud.SeverityError, fmt.Sprintf("spec.lifecycleHooks.%s[%d]", point, n),
-					"hook %q cannot be added or changed once the Machine is deleted, only removed", hook.Name)
+					"hook %q cannot be added or changed once the Machine is deleted, only removed", hook.Name).
+					AsForbidden().At("spec.lifecycleHooks." + point)
 			}
 		}
 	}
@@ -27,8 +28,6 @@ func checkHooks(hooks, before machinev1.LifecycleHooks) (found cloud.Findings) {
 
 func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 	provider := r.provider(o)
-	// On a platform that Muster has no provider for, a Machine may need no providerSpec.
-	specRequired := r.platform().Status.Type == "" || r.platformProvider() != nil
 	switch {
 	case provider != nil:
 		c := r.candidate(o)
@@ -37,8 +36,8 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 			found.Add(cloud.SeverityWarning, "metadata.labels",
 				"lack %s, and outside OpenShift nothing is launched without it", machinev1.MachineClusterIDLabel)
 		}
-	case o.providerSpec() == nil && specRequired:
-		found.Add(cloud.SeverityError, cloud.SpecPath, "is required")
+	case o.providerSpec() == nil && r.specRequired():
+		found = specMissing()
 	case r.Providers.KindOf(o.providerSpec()) == "":
 		found.Warn("kind", "not set, so Muster neither checks nor launches this spec")
 	default:
@@ -51,16 +50,27 @@ func (r Rules) checkProviderSpec(o *object) (found cloud.Findings) {
 	return found
 }
 
+// specRequired is false on a platform that Muster has no provider for, where a Machine may need no providerSpec.
+func (r Rules) specRequired() bool {
+	return r.platform().Status.Type == "" || r.platformProvider() != nil
+}
+
+func specMissing() (found cloud.Findings) {
+	found.Add(cloud.SeverityError, cloud.SpecPath, "is required: it describes the instance").AsRequired()
+	return found
+}
+
 func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings {
 	// A spec with a misspelt field got no defaults, so any other finding might blame a field that is right.
 	if misspelt := r.Providers.Misspelt(provider, c); misspelt != nil {
 		return misspelt
 	}
 	found := provider.Review(c)
-	if c.Offline {
+	// A spec that cannot be read gets no defaults, so a missing Secret may be no mistake.
+	if c.Offline || slices.ContainsFunc(found, cloud.Finding.Unreadable) {
 		return found
 	}
-	spec, invalid := provider.Parse(c.Machine)
+	spec, _ := provider.Parse(c.Machine)
 	for _, secret := range []struct {
 		field   string
 		ref     cloud.SecretRef
@@ -73,10 +83,11 @@ func (r Rules) review(provider cloud.Admitter, c cloud.Candidate) cloud.Findings
 		switch {
 		case secret.ref.Name != "":
 			r.checkExists(&found, secret.field, secret.ref)
-		case invalid != nil:
-			// A spec that cannot be read gets no defaults, so the missing Secret may be no mistake.
 		case r.openShift():
-			found.Refuse(secret.field+".name", "is required")
+			unnamed := found.Refuse(secret.field+".name", "is required").AsRequired()
+			if given := cloud.SpecField(c.ProviderSpec, secret.field); given == nil || string(given) == "null" {
+				unnamed.At("providerSpec." + secret.field)
+			}
 		default:
 			found.Warn(secret.field, "not set, so %s", secret.without)
 		}

@@ -44,11 +44,12 @@ func read(kind Kind, raw []byte) (*object, cloud.Findings) {
 	}, withObjectPaths(found)
 }
 
-// withObjectPaths removes the providerSpec prefix that cloud.Read puts on each path. It also drops
+// withObjectPaths undoes cloud.Read's assumption that it read a providerSpec. It also drops
 // the warnings about fields that "kubectl get" writes, and the object's author did not.
 func withObjectPaths(found cloud.Findings) (kept cloud.Findings) {
 	for _, f := range found {
 		f.Path = strings.TrimPrefix(strings.TrimPrefix(f.Path, cloud.SpecPath), ".")
+		f.Original = nil
 		exported := strings.HasPrefix(f.Path, "status.") || strings.HasSuffix(f.Path, ".metadata.creationTimestamp")
 		if f.Severity == cloud.SeverityError || !exported {
 			kept = append(kept, f)

@@ -21,7 +21,7 @@ func (r Rules) checkSet(o, before *object) (found cloud.Findings) {
 	var had int
 	if before != nil {
 		if !equality.Semantic.DeepEqual(o.set.Spec.Selector, before.set.Spec.Selector) {
-			found.Add(cloud.SeverityError, "spec.selector", "cannot be changed")
+			found.Add(cloud.SeverityError, "spec.selector", "cannot be changed").AsForbidden()
 		}
 		if _, err := machinesetrules.Selector(before.set); err != nil {
 			severity = cloud.SeverityWarning
@@ -34,7 +34,12 @@ func (r Rules) checkSet(o, before *object) (found cloud.Findings) {
 	found = append(found, checkReplicas(mapi.Replicas(o.set), had)...)
 	_, err := machinesetrules.Selector(o.set)
 	if invalid, ok := errors.AsType[mapi.FieldError](err); ok {
-		found.Add(severity, invalid.Path, "%s", invalid.Problem)
+		problem := found.Add(severity, invalid.Path, "%s", invalid.Problem)
+		if _, err := metav1.LabelSelectorAsSelector(&o.set.Spec.Selector); err != nil {
+			problem.AsInvalid(o.set.Spec.Selector)
+		} else if invalid.Path == "spec.template.metadata.labels" {
+			problem.AsInvalid(o.labels)
+		}
 	}
 	if before == nil || !equality.Semantic.DeepEqual(o.set.Spec.Template, before.set.Spec.Template) {
 		found = append(found, checkSelectorKeys(o.set.Spec.Selector)...)

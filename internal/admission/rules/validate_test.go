@@ -62,7 +62,7 @@ func TestAnUpdateIsNotRefusedForWhatWasThere(t *testing.T) {
 
 	edited := example(t, "aws", broken, template(`instanceType: m5.large, credentialsSecret: null`))
 	wantPaths(t, openShift("AWS").Validate(rules.MachineSet, edited, old), "error "+inSet+"ami",
-		"warning "+inSet+"colour")
+		"error "+inSet+"credentialsSecret.name", "warning "+inSet+"colour")
 }
 
 func TestOpenShiftNeedsItsSecretsNamed(t *testing.T) {

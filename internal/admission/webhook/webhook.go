@@ -5,6 +5,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	review "sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/muster/muster/internal/admission/rules"
@@ -103,6 +105,9 @@ func mutate(r rules.Rules, kind rules.Kind, request review.Request) review.Respo
 	if request.Operation != admissionv1.Create {
 		return review.Allowed("")
 	}
+	if found := r.CheckDefaultable(kind, request.Object.Raw); found.Err() != nil {
+		return verdict(request, found)
+	}
 	defaulted := r.Default(kind, request.Object.Raw)
 	if kind == rules.Machine {
 		defaulted = prepareNewMachine(defaulted, r.Providers)
@@ -117,20 +122,28 @@ func validate(r rules.Rules, kind rules.Kind, request review.Request) review.Res
 // verdict refuses a request if any finding is an error.
 func verdict(request review.Request, found cloud.Findings) review.Response {
 	response := review.Allowed("").WithWarnings(found.Texts(cloud.SeverityWarning)...)
-	err := found.Err()
-	if err == nil {
-		return response
-	}
 	// kubectl prints the causes, one to a line; other clients show the message.
 	details := &metav1.StatusDetails{Group: request.Kind.Group, Kind: request.Kind.Kind, Name: request.Name}
+	var refusals []error
 	for _, f := range found {
 		if f.Severity == cloud.SeverityError {
-			details.Causes = append(details.Causes,
-				metav1.StatusCause{Type: metav1.CauseTypeFieldValueInvalid, Field: f.Path, Message: f.Message})
+			cause := causeOf(f)
+			details.Causes = append(details.Causes, cause)
+			refusals = append(refusals, errors.New(strings.TrimPrefix(cause.Field+": ", ": ")+cause.Message))
 		}
 	}
-	response.Allowed = false
-	response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
-		Message: err.Error(), Details: details}
+	if refusals != nil {
+		response.Allowed = false
+		response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
+			Message: utilerrors.NewAggregate(refusals).Error(), Details: details}
+	}
 	return response
+}
+
+// causeOf gives an error the original's field path and kind, if the original reports it too.
+func causeOf(f cloud.Finding) metav1.StatusCause {
+	if e := f.Original; e != nil {
+		return metav1.StatusCause{Type: metav1.CauseType(e.Type), Field: e.Field, Message: e.ErrorBody()}
+	}
+	return metav1.StatusCause{Type: metav1.CauseTypeFieldValueInvalid, Field: f.Path, Message: f.Message}
 }

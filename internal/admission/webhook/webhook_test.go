@@ -30,22 +30,30 @@ func TestAnswers(t *testing.T) {
 	for name, c := range map[string]struct {
 		path, operation, namespace string
 		err                        error
+		empty                      bool
 		refused, patched, warned   bool
 	}{
 		"a new Machine is defaulted":   {path: mutating, operation: "CREATE", namespace: "ours", patched: true},
 		"an update is not":             {path: mutating, operation: "UPDATE", namespace: "ours"},
 		"a set gets no label":          {path: mutating + "set", operation: "CREATE", namespace: "ours"},
-		"an empty Machine":             {path: validating, operation: "CREATE", namespace: "ours", refused: true},
-		"an empty set":                 {path: validating + "set", operation: "CREATE", namespace: "ours", refused: true},
-		"a deletion":                   {path: validating, operation: "DELETE", namespace: "ours"},
-		"another namespace":            {path: validating, operation: "CREATE", namespace: "theirs"},
-		"Infrastructure is unreadable": {path: validating, operation: "CREATE", namespace: "ours", err: errors.New("down"), warned: true},
+		"an empty Machine":             {path: validating, operation: "CREATE", namespace: "ours", empty: true, refused: true},
+		"an empty set":                 {path: validating + "set", operation: "CREATE", namespace: "ours", empty: true, refused: true},
+		"a deletion":                   {path: validating, empty: true, operation: "DELETE", namespace: "ours"},
+		"another namespace":            {path: validating, empty: true, operation: "CREATE", namespace: "theirs"},
+		"Infrastructure is unreadable": {path: validating, empty: true, operation: "CREATE", namespace: "ours", err: errors.New("down"), warned: true},
 	} {
 		t.Run(name, func(t *testing.T) {
+			spec := `{"providerSpec": {"value": {}}}`
+			if c.empty {
+				spec = `{}`
+			} else if strings.HasSuffix(c.path, "set") {
+				spec = `{"template": {"spec": ` + spec + `}}`
+			}
 			request := httptest.NewRequest(http.MethodPost, c.path, strings.NewReader(fmt.Sprintf(
-				`{"request": {"uid": "1", "operation": %q, "namespace": %q, "object": {"spec": {}}}}`,
+				`{"request": {"uid": "1", "operation": %q, "namespace": %q, "object": {"spec": %s}}}`,
 				c.operation,
 				c.namespace,
+				spec,
 			)))
 			request.Header.Set("Content-Type", "application/json")
 			reply := httptest.NewRecorder()

@@ -50,10 +50,15 @@ func (provider) Review(m cloud.Candidate) cloud.Findings {
 		f.Warn("iamInstanceProfile", "not set, so the node may be unable to join the cluster")
 	}
 	if id := c.CapacityReservationID; id != "" && !fullReservationID.MatchString(id) {
-		f.Refuse("capacityReservationId", "want cr- and 17 hexadecimal digits, got %q", id)
+		f.Refuse("capacityReservationId", "want cr- and 17 hexadecimal digits, got %q", id).AsInvalid(id)
 	}
-	if c.CPUOptions != nil && value(c.CPUOptions.ConfidentialCompute) == "" {
-		f.Refuse("cpuOptions", "must set a field, or be left out")
+	if cpu := c.CPUOptions; cpu != nil && value(cpu.ConfidentialCompute) == "" {
+		empty := f.Refuse("cpuOptions", "must set a field, or be left out")
+		if cpu.ConfidentialCompute == nil {
+			empty.AsInvalid("{}").At(originalCPU)
+		} else {
+			empty.AsInvalid("").At(originalCPU + ".ConfidentialCompute")
+		}
 	}
 	return f.Findings
 }
@@ -70,10 +75,11 @@ func (f *findings) reviewPlacement(c config, m cloud.Candidate) {
 		f.Warn(zonePath, "%q is not in region %s; the subnet decides the zone", zone, region)
 	}
 	if partition := c.PlacementGroupPartition; partition != nil && *partition == 0 {
-		f.Refuse("placementGroupPartition", "want 1 to 7, got 0")
+		f.Refuse("placementGroupPartition", "want 1 to 7, got 0").AsInvalid(*partition)
 	}
 	if m.ControlPlane && c.Placement.Tenancy == machinev1.HostTenancy {
-		f.Refuse("placement.tenancy", "a control-plane Machine cannot run on a dedicated host")
+		f.Refuse("placement.tenancy", "a control-plane Machine cannot run on a dedicated host").
+			AsForbidden().At("spec.placement.tenancy")
 	}
 }
 
@@ -83,18 +89,27 @@ func (f *findings) reviewHost(c config) {
 	}
 	const path = "placement.host."
 	switch affinity := value(c.Placement.Host.Affinity); {
+	case c.Placement.Host.Affinity == nil:
+		f.Refuse(path+"affinity", "required: AnyAvailable or DedicatedHost").AsRequired().At(originalHost + ".affinity")
 	case affinity == "":
-		f.Refuse(path+"affinity", "required: AnyAvailable or DedicatedHost")
+		f.Refuse(path+"affinity", "want AnyAvailable or DedicatedHost").AsInvalid("").At(originalHost + ".affinity")
 	case affinity == machinev1.HostAffinityAnyAvailable && c.dynamicHost():
-		f.Refuse(path+"affinity", "must be DedicatedHost when allocationStrategy is Dynamic")
+		f.Refuse(path+"affinity", "must be DedicatedHost when allocationStrategy is Dynamic").
+			AsForbidden().At(originalHost + ".affinity")
 	}
 	host := c.dedicatedHost()
 	if host.ID != "" && !fullHostID.MatchString(host.ID) {
-		f.Refuse(path+"dedicatedHost.id", "want h- and 8 or 17 hexadecimal digits, got %q", host.ID)
+		f.Refuse(path+"dedicatedHost.id", "want h- and 8 or 17 hexadecimal digits, got %q", host.ID).
+			AsInvalid(host.ID).At(originalDedicated + ".id")
 	}
 	if c.dynamicHost() && host.DynamicHostAllocation != nil && len(c.ownHostTags()) == 0 {
-		f.Refuse(path+"dedicatedHost.dynamicHostAllocation.tags",
+		none := f.Refuse(path+"dedicatedHost.dynamicHostAllocation.tags",
 			"needs at least one tag, or leave dynamicHostAllocation out")
+		if host.DynamicHostAllocation.Tags == nil {
+			none.AsRequired().At(originalHostTags)
+		} else {
+			none.AsInvalid(0).At(originalHostTags)
+		}
 	}
 }
 
@@ -104,9 +119,9 @@ func (f *findings) reviewVolumes(devices []machinev1.BlockDeviceMappingSpec) {
 		switch {
 		case ebs.ThroughputMib == nil || ebs.VolumeType == nil:
 		case *ebs.VolumeType != "gp3":
-			f.Refuse(path, "needs volumeType gp3")
+			f.Refuse(path, "needs volumeType gp3").AsInvalid(*ebs.ThroughputMib)
 		case *ebs.ThroughputMib == 0:
-			f.Refuse(path, "want 125 to 2000, got 0")
+			f.Refuse(path, "want 125 to 2000, got 0").AsInvalid(0)
 		}
 	}
 }

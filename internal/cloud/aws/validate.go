@@ -24,28 +24,40 @@ var (
 	decimal      = regexp.MustCompile(`^\d*\.?\d+$`)
 )
 
+// The original's paths for fields that it does not name as the providerSpec does.
+const (
+	originalHost      = "spec.placement.host"
+	originalDedicated = originalHost + ".dedicatedHost"
+	originalHostTags  = originalDedicated + ".dynamicHostAllocation.tags"
+	originalCPU       = "providerSpec.CPUOptions"
+	originalMarket    = "providerSpec.marketType"
+)
+
 // findings wraps cloud.Findings, so that the checks can be its methods.
 type findings struct{ cloud.Findings }
 
 // checkOneOf refuses a value that is set and not allowed.
-func checkOneOf[T ~string](f *findings, path string, v T, allowed ...T) {
-	if v != "" && !slices.Contains(allowed, v) {
-		f.Refuse(path, "want one of %v, got %q", allowed, v)
+func checkOneOf[T ~string](f *findings, path string, v T, allowed ...T) *cloud.Finding {
+	if v == "" || slices.Contains(allowed, v) {
+		return nil
 	}
+	return f.Refuse(path, "want one of %v, got %q", allowed, v)
 }
 
 // checkRange refuses a number that is set and out of range.
-func (f *findings) checkRange(path string, v, least, most int64) {
+func (f *findings) checkRange(path string, v, least, most int64) *cloud.Finding {
 	inRange := v >= least && v <= most
-	if v != 0 && !inRange {
-		f.Refuse(path, "want %d to %d, got %d", least, most, v)
+	if v == 0 || inRange {
+		return nil
 	}
+	return f.Refuse(path, "want %d to %d, got %d", least, most, v)
 }
 
-func (f *findings) checkPrefix(path, id, prefix string) {
-	if id != "" && !strings.HasPrefix(id, prefix) {
-		f.Refuse(path, "want an ID that starts with %q, got %q", prefix, id)
+func (f *findings) checkPrefix(path, id, prefix string) *cloud.Finding {
+	if id == "" || strings.HasPrefix(id, prefix) {
+		return nil
 	}
+	return f.Refuse(path, "want an ID that starts with %q, got %q", prefix, id)
 }
 
 func validate(c config) cloud.Findings {
@@ -57,7 +69,9 @@ func validate(c config) cloud.Findings {
 	f.checkPlacement(c)
 	f.checkHost(c)
 	f.checkMarket(c)
-	f.checkTags("tags", c.Tags, c.launchTags("", ""))
+	sent := c.launchTags("", "")
+	f.checkTagCount("tags", sent)
+	f.checkTags("tags", c.Tags, sent)
 	return f.Findings
 }
 
@@ -67,13 +81,16 @@ func (f *findings) checkBasics(c config) {
 		f.Warn("metadata", "has no effect")
 	}
 	if c.InstanceType == "" {
-		f.Refuse("instanceType", "required")
+		f.Refuse("instanceType", "required").AsRequired()
 	}
 	f.checkNamed("iamInstanceProfile", value(c.IAMInstanceProfile))
 	checkOneOf(f, "metadataServiceOptions.authentication", c.MetadataServiceOptions.Authentication,
-		machinev1.MetadataServiceAuthenticationRequired, machinev1.MetadataServiceAuthenticationOptional)
-	checkOneOf(f, "cpuOptions.confidentialCompute", value(value(c.CPUOptions).ConfidentialCompute),
-		machinev1.AWSConfidentialComputePolicyDisabled, machinev1.AWSConfidentialComputePolicySEVSNP)
+		machinev1.MetadataServiceAuthenticationRequired, machinev1.MetadataServiceAuthenticationOptional).
+		AsInvalid(c.MetadataServiceOptions.Authentication)
+	confidential := value(value(c.CPUOptions).ConfidentialCompute)
+	checkOneOf(f, "cpuOptions.confidentialCompute", confidential,
+		machinev1.AWSConfidentialComputePolicyDisabled, machinev1.AWSConfidentialComputePolicySEVSNP).
+		AsInvalid(confidential).At(originalCPU + ".ConfidentialCompute")
 }
 
 // checkNamed checks a reference that takes an ID or an ARN.
@@ -111,8 +128,16 @@ func (f *findings) checkSearchable(path string, ref machinev1.AWSResourceReferen
 }
 
 func (f *findings) checkImage(ami machinev1.AWSResourceReference) {
-	if !f.checkSearchable("ami", ami, "ami-") {
-		f.Refuse("ami", "needs id or filters")
+	earlier := len(f.Findings)
+	usable := f.checkSearchable("ami", ami, "ami-")
+	for n := earlier; n < len(f.Findings); n++ {
+		// The original takes only an ID, so that is what it misses when the ARN or the filters are wrong.
+		if found := &f.Findings[n]; ami.ID == nil && found.Severity == cloud.SeverityError {
+			found.AsRequired().At("providerSpec.ami")
+		}
+	}
+	if !usable {
+		f.Refuse("ami", "needs id or filters").AsRequired()
 	}
 	// A filter on tags is safe, because an account sees only the tags that it set itself.
 	trusted := func(filter machinev1.Filter) bool {
@@ -140,7 +165,7 @@ func (f *findings) checkNetwork(c config) {
 		f.Refuse("deviceIndex", "must be 0, because EC2 needs an instance's only interface there")
 	}
 	checkOneOf(f, "networkInterfaceType", c.NetworkInterfaceType,
-		machinev1.AWSENANetworkInterfaceType, machinev1.AWSEFANetworkInterfaceType)
+		machinev1.AWSENANetworkInterfaceType, machinev1.AWSEFANetworkInterfaceType).AsInvalid(c.NetworkInterfaceType)
 	for n, lb := range c.LoadBalancers {
 		path := fmt.Sprintf("loadBalancers[%d]", n)
 		if !balancerName.MatchString(lb.Name) {
@@ -187,7 +212,8 @@ func (f *findings) checkVolume(path string, ebs machinev1.EBSBlockDeviceSpec) {
 	checkOneOf(f, path+".volumeType", kind, kind.Values()...)
 	f.checkRange(path+".volumeSize", value(ebs.VolumeSize), 1, math.MaxInt32)
 	f.checkRange(path+".iops", value(ebs.Iops), 1, math.MaxInt32)
-	f.checkRange(path+".throughputMib", int64(value(ebs.ThroughputMib)), 125, 2000)
+	throughput := value(ebs.ThroughputMib)
+	f.checkRange(path+".throughputMib", int64(throughput), 125, 2000).AsInvalid(throughput)
 	f.checkNamed(path+".kmsKey", ebs.KMSKey)
 	needsIOPS := kind == types.VolumeTypeIo1 || kind == types.VolumeTypeIo2
 	switch iops := value(ebs.Iops); {
@@ -196,7 +222,7 @@ func (f *findings) checkVolume(path string, ebs machinev1.EBSBlockDeviceSpec) {
 	case iops == 0 && needsIOPS:
 		f.Refuse(path+".iops", "required for %s", kind)
 	}
-	if value(ebs.ThroughputMib) != 0 && kind != types.VolumeTypeGp3 {
+	if throughput != 0 && kind != types.VolumeTypeGp3 {
 		f.Warn(path+".throughputMib", "has no effect unless volumeType is gp3")
 	}
 	deletes := ebs.DeprecatedDeleteOnTermination //nolint:staticcheck // read only to warn
@@ -209,18 +235,18 @@ func (f *findings) checkPlacement(c config) {
 	region, zone := c.region(), c.Placement.AvailabilityZone
 	switch {
 	case region == "":
-		f.Refuse("placement.region", "required, because the cluster has no AWS region of its own")
+		f.Refuse("placement.region", "required, because the cluster has no AWS region of its own").AsRequired()
 	case !regionName.MatchString(region):
 		f.Refuse("placement.region", "%q is not the name of a region", region)
 	case zone != "" && !strings.HasPrefix(zone, region) && idOf(c.Subnet) == "":
 		f.Refuse("placement.availabilityZone", "%q is not in region %s", zone, region)
 	}
 	checkOneOf(f, "placement.tenancy", c.Placement.Tenancy, machinev1.DefaultTenancy, machinev1.DedicatedTenancy,
-		machinev1.HostTenancy)
+		machinev1.HostTenancy).AsInvalid(c.Placement.Tenancy).At("providerSpec.tenancy")
 	partition := value(c.PlacementGroupPartition)
-	f.checkRange("placementGroupPartition", int64(partition), 1, 7)
+	f.checkRange("placementGroupPartition", int64(partition), 1, 7).AsInvalid(partition)
 	if partition != 0 && c.PlacementGroupName == "" {
-		f.Refuse("placementGroupPartition", "needs placementGroupName")
+		f.Refuse("placementGroupPartition", "needs placementGroupName").AsInvalid(partition)
 	}
 }
 
@@ -230,43 +256,53 @@ func (f *findings) checkHost(c config) {
 		return
 	}
 	if c.Placement.Tenancy != machinev1.HostTenancy {
-		f.Refuse("placement.host", "needs placement.tenancy host")
+		f.Refuse("placement.host", "needs placement.tenancy host").AsForbidden().At(originalHost)
 	}
 	checkOneOf(f, "placement.host.affinity", value(host.Affinity), machinev1.HostAffinityAnyAvailable,
-		machinev1.HostAffinityDedicatedHost)
+		machinev1.HostAffinityDedicatedHost).AsInvalid(host.Affinity).At(originalHost + ".affinity")
 	const path = "placement.host.dedicatedHost"
 	dedicated := c.dedicatedHost()
 	switch {
 	case host.DedicatedHost == nil && value(host.Affinity) == machinev1.HostAffinityDedicatedHost:
-		f.Refuse(path, "required when affinity is DedicatedHost")
+		f.Refuse(path, "required when affinity is DedicatedHost").AsRequired().At(originalDedicated)
 	case host.DedicatedHost == nil:
 	case c.dynamicHost() && dedicated.ID != "":
-		f.Refuse(path+".id", "not allowed when allocationStrategy is Dynamic")
+		f.Refuse(path+".id", "not allowed when allocationStrategy is Dynamic").
+			AsForbidden().At(originalDedicated + ".id")
 	case c.dynamicHost():
-		f.checkTags(path+".dynamicHostAllocation.tags", c.ownHostTags(), c.hostTags())
+		const tagsPath = path + ".dynamicHostAllocation.tags"
+		tags := c.ownHostTags()
+		f.checkTagCount(tagsPath, c.hostTags()).AsInvalid(len(tags)).At(originalHostTags)
+		f.checkTags(tagsPath, tags, c.hostTags())
 	case dedicated.DynamicHostAllocation != nil:
-		f.Refuse(path+".dynamicHostAllocation", "needs allocationStrategy Dynamic")
+		f.Refuse(path+".dynamicHostAllocation", "needs allocationStrategy Dynamic").
+			AsInvalid(dedicated.ID).At(originalDedicated + ".dynamicHostAllocation")
 	case dedicated.ID == "":
-		f.Refuse(path+".id", "required unless allocationStrategy is Dynamic")
+		f.Refuse(path+".id", "required unless allocationStrategy is Dynamic").AsRequired().At(originalDedicated + ".id")
 	}
-	f.checkPrefix(path+".id", dedicated.ID, "h-")
+	f.checkPrefix(path+".id", dedicated.ID, "h-").AsInvalid(dedicated.ID).At(originalDedicated + ".id")
 	checkOneOf(f, path+".allocationStrategy", value(dedicated.AllocationStrategy),
-		machinev1.AllocationStrategyUserProvided, machinev1.AllocationStrategyDynamic)
+		machinev1.AllocationStrategyUserProvided, machinev1.AllocationStrategyDynamic).
+		AsInvalid(dedicated.AllocationStrategy).At(originalDedicated + ".allocationStrategy")
 }
 
 func (f *findings) checkMarket(c config) {
 	checkOneOf(f, "marketType", c.MarketType, machinev1.MarketTypeOnDemand, machinev1.MarketTypeSpot,
-		machinev1.MarketTypeCapacityBlock)
-	f.checkPrefix("capacityReservationId", c.CapacityReservationID, "cr-")
+		machinev1.MarketTypeCapacityBlock).AsInvalid(c.MarketType)
+	f.checkPrefix("capacityReservationId", c.CapacityReservationID, "cr-").AsInvalid(c.CapacityReservationID)
 	switch {
 	case c.SpotMarketOptions != nil && c.MarketType != "" && c.MarketType != machinev1.MarketTypeSpot:
-		f.Refuse("spotMarketOptions", "not allowed when marketType is %s", c.MarketType)
+		f.Refuse("spotMarketOptions", "not allowed when marketType is %s", c.MarketType).
+			AsInvalid(c.MarketType).At(originalMarket)
+	case c.MarketType == machinev1.MarketTypeSpot && c.CapacityReservationID != "":
+		f.Refuse("capacityReservationId", "not allowed for a spot instance").AsInvalid(c.MarketType).At(originalMarket)
 	case c.spot() && c.CapacityReservationID != "":
-		f.Refuse("capacityReservationId", "not allowed for a spot instance")
+		f.Refuse("capacityReservationId", "not allowed for a spot instance").AsInvalid(c.CapacityReservationID)
 	case c.spot() && c.Placement.Tenancy == machinev1.HostTenancy:
 		f.Refuse("placement.tenancy", "a spot instance cannot run on a dedicated host")
 	case c.MarketType == machinev1.MarketTypeCapacityBlock && c.CapacityReservationID == "":
-		f.Refuse("capacityReservationId", "required when marketType is CapacityBlock")
+		f.Refuse("capacityReservationId", "required when marketType is CapacityBlock").
+			AsInvalid(c.MarketType).At(originalMarket)
 	}
 	if price := value(value(c.SpotMarketOptions).MaxPrice); price != "" {
 		if amount, _ := strconv.ParseFloat(price, 64); !decimal.MatchString(price) || amount == 0 {
@@ -275,16 +311,22 @@ func (f *findings) checkMarket(c config) {
 	}
 }
 
-// checkTags checks the tags that the spec asks for against those that would be sent.
-func (f *findings) checkTags(path string, asked []machinev1.TagSpecification, sent map[string]string) {
+// checkTagCount refuses more tags than EC2 allows.
+func (f *findings) checkTagCount(path string, sent map[string]string) *cloud.Finding {
 	usual := maps.Clone(sent)
 	maps.DeleteFunc(usual, func(key, _ string) bool { return isMusterTag(key) })
 	if len(usual) > maxTags {
-		f.Refuse(path, "%d tags with Name and the cluster's; EC2 allows %d", len(usual), maxTags)
-	} else if len(sent) > maxTags {
+		return f.Refuse(path, "%d tags with Name and the cluster's; EC2 allows %d", len(usual), maxTags)
+	}
+	if len(sent) > maxTags {
 		// The original launches such a spec, and its instances must still be kept up once they are adopted.
 		f.Warn(path, tooManyTags, len(sent), maxTags)
 	}
+	return nil
+}
+
+// checkTags checks the tags that the spec asks for against those that would be sent.
+func (f *findings) checkTags(path string, asked []machinev1.TagSpecification, sent map[string]string) {
 	for n, t := range asked {
 		at := fmt.Sprintf("%s[%d]", path, n)
 		got, kept := sent[t.Name]

@@ -63,13 +63,15 @@ func (provider) Review(m cloud.Candidate) cloud.Findings {
 	s, image := c.spec, c.spec.Image
 	c.found.CheckAPIVersion(s.APIVersion, "azureproviderconfig.openshift.io")
 	c.refuseIf(image.ResourceID != "" && image != machinev1.Image{ResourceID: image.ResourceID}, "image.resourceID",
-		"cannot be combined with image's other fields")
-	c.refuseIf(s.OSDisk.DiskSizeGB == 0, "osDisk.diskSizeGB", "is required")
+		"cannot be combined with image's other fields").AsRequired()
+	c.refuseIf(s.OSDisk.DiskSizeGB == 0, "osDisk.diskSizeGB", "is required, from 1 to 4095").AsInvalid(0)
 	ephemeral := s.OSDisk.DiskSettings.EphemeralStorageLocation != ""
-	c.refuseIf(ephemeral && s.OSDisk.CachingType == "", "osDisk.cachingType", "must be ReadOnly for an ephemeral disk")
+	c.refuseIf(ephemeral && s.OSDisk.CachingType == "", "osDisk.cachingType", "must be ReadOnly for an ephemeral disk").
+		AsInvalid("")
 	boot := of(s.Diagnostics.Boot)
 	c.refuseIf(boot.StorageAccountType == machinev1.AzureManagedAzureDiagnosticsStorage && boot.CustomerManaged != nil,
-		"diagnostics.boot.customerManaged", "cannot be set when storageAccountType is AzureManaged")
+		"diagnostics.boot.customerManaged", "cannot be set when storageAccountType is AzureManaged").
+		AsInvalid(boot.CustomerManaged)
 	name := cmp.Or(of(m.Platform.Status.Azure).CloudName, configv1.AzurePublicCloud)
 	if s.SpotVMOptions != nil && name != configv1.AzurePublicCloud {
 		c.found.Warn("spotVMOptions", "%s may not offer spot VMs", name)

@@ -31,10 +31,11 @@ func parse(m cloud.Machine) (*config, error) {
 }
 
 // refuseIf records an error in a field if bad is true.
-func (c *config) refuseIf(bad bool, path, format string, args ...any) {
-	if bad {
-		c.found.Refuse(path, format, args...)
+func (c *config) refuseIf(bad bool, path, format string, args ...any) *cloud.Finding {
+	if !bad {
+		return nil
 	}
+	return c.found.Refuse(path, format, args...)
 }
 
 // warnIgnoredIf warns that a field has no effect, if ignored is true.
@@ -45,8 +46,9 @@ func (c *config) warnIgnoredIf(ignored bool, path, why string) {
 }
 
 // checkOneOf refuses a value that is set and not allowed.
-func checkOneOf[T, Allowed ~string](c *config, path string, value T, allowed ...Allowed) {
-	c.refuseIf(value != "" && !slices.Contains(allowed, Allowed(value)), path, "%q is not one of %v", value, allowed)
+func checkOneOf[T, Allowed ~string](c *config, path string, value T, allowed ...Allowed) *cloud.Finding {
+	unknown := value != "" && !slices.Contains(allowed, Allowed(value))
+	return c.refuseIf(unknown, path, "%q is not one of %v", value, allowed)
 }
 
 // place is the VM's resource group, or "" when the account implies it.

@@ -23,7 +23,7 @@ func uefi(s machinev1.UEFISettings) (secureBoot, vTPM bool) {
 func (c *config) validateSecurity() {
 	settings, disk := of(c.spec.SecurityProfile).Settings, c.spec.OSDisk.ManagedDisk.SecurityProfile
 	checkOneOf(c, securityTypePath, settings.SecurityType, machinev1.SecurityTypesTrustedLaunch,
-		machinev1.SecurityTypesConfidentialVM)
+		machinev1.SecurityTypesConfidentialVM).AsInvalid(settings.SecurityType)
 	checkOneOf(c, encryptionTypePath, disk.SecurityEncryptionType, machinev1.SecurityEncryptionTypesVMGuestStateOnly,
 		machinev1.SecurityEncryptionTypesDiskWithVMGuestState)
 	c.validateUEFI(confidentialPath, of(settings.ConfidentialVM).UEFISettings, machinev1.SecurityTypesConfidentialVM)
@@ -33,13 +33,19 @@ func (c *config) validateSecurity() {
 		c.validateConfidential()
 		return
 	}
-	c.refuseIf(disk.SecurityEncryptionType != "", securityTypePath, "must be ConfidentialVM when %s is set",
-		encryptionTypePath)
+	wrongType := c.refuseIf(disk.SecurityEncryptionType != "", securityTypePath,
+		"must be ConfidentialVM when %s is set", encryptionTypePath)
+	if c.spec.SecurityProfile == nil {
+		wrongType.AsRequired().At("providerSpec.securityProfile")
+	} else {
+		wrongType.AsInvalid(settings.SecurityType)
+	}
 	c.warnIgnoredIf(disk.DiskEncryptionSet.ID != "", "osDisk.managedDisk.securityProfile.diskEncryptionSet.id",
 		"on a VM that is not confidential")
 	if settings.SecurityType == machinev1.SecurityTypesTrustedLaunch {
 		secureBoot, vTPM := uefi(of(settings.TrustedLaunch).UEFISettings)
-		c.refuseIf(settings.TrustedLaunch == nil, trustedPath, "is required for TrustedLaunch")
+		c.refuseIf(settings.TrustedLaunch == nil, trustedPath, "is required for TrustedLaunch").
+			AsRequired().At("providerSpec.securityProfile.settings.trustedLaunch")
 		c.warnIgnoredIf(!secureBoot && !vTPM, securityTypePath, "unless secure boot or the vTPM is enabled")
 	}
 }
@@ -55,20 +61,28 @@ func (c *config) validateUEFI(path string, s machinev1.UEFISettings, needs machi
 	has := of(c.spec.SecurityProfile).Settings.SecurityType
 	anyEnabled := secureBoot || vTPM
 	if anyEnabled && has != needs {
-		c.refuseIf(has == "", securityTypePath, "must be %s when %s enables anything", needs, path)
+		c.refuseIf(has == "", securityTypePath, "must be %s when %s enables anything", needs, path).AsInvalid(has)
 		c.warnIgnoredIf(has != "", path, "when securityType is "+string(has))
 	}
 }
 
 func (c *config) validateConfidential() {
 	profile, encryption := c.spec.SecurityProfile, c.spec.OSDisk.ManagedDisk.SecurityProfile.SecurityEncryptionType
-	secureBoot, vTPM := uefi(of(profile.Settings.ConfidentialVM).UEFISettings)
-	c.refuseIf(encryption == "", encryptionTypePath, "is required for a ConfidentialVM")
-	c.refuseIf(!vTPM, confidentialPath+".virtualizedTrustedPlatformModule", "must be Enabled for a ConfidentialVM")
+	settings := of(profile.Settings.ConfidentialVM).UEFISettings
+	secureBoot, vTPM := uefi(settings)
+	c.refuseIf(encryption == "", encryptionTypePath, "is required for a ConfidentialVM").AsRequired()
+	noTPM := c.refuseIf(!vTPM, confidentialPath+".virtualizedTrustedPlatformModule",
+		"must be Enabled for a ConfidentialVM")
+	if profile.Settings.ConfidentialVM == nil {
+		noTPM.AsRequired().At("providerSpec.securityProfile.settings.confidentialVM")
+	} else {
+		noTPM.AsInvalid(settings.VirtualizedTrustedPlatformModule)
+	}
 	if encryption == machinev1.SecurityEncryptionTypesDiskWithVMGuestState {
-		c.refuseIf(!secureBoot, confidentialPath+".secureBoot", "must be Enabled for DiskWithVMGuestState")
+		c.refuseIf(!secureBoot, confidentialPath+".secureBoot", "must be Enabled for DiskWithVMGuestState").
+			AsInvalid(settings.SecureBoot)
 		c.refuseIf(of(profile.EncryptionAtHost), "securityProfile.encryptionAtHost",
-			"cannot be combined with DiskWithVMGuestState")
+			"cannot be combined with DiskWithVMGuestState").AsInvalid(true)
 	}
 }
 

@@ -48,19 +48,20 @@ func (c *config) checkName(path, value string) {
 	c.refuseIf(value != "" && !plainName.MatchString(value), path, "%q is not a resource name", value)
 }
 
-func (c *config) checkID(path, value, kind string) {
-	c.refuseIf(value != "" && !isID(value, kind), path,
+func (c *config) checkID(path, value, kind string) *cloud.Finding {
+	return c.refuseIf(value != "" && !isID(value, kind), path,
 		"want /subscriptions/ID/resourceGroups/GROUP/providers/%s/NAME, got %q", kind, value)
 }
 
 func (c *config) validatePlacement() {
 	s := c.spec
-	c.refuseIf(s.VMSize == "", "vmSize", "is required")
+	c.refuseIf(s.VMSize == "", "vmSize", "is required").AsRequired()
 	c.refuseIf(!regionName.MatchString(s.Location), "location", "%q is not a region", s.Location)
 	c.checkName("resourceGroup", s.ResourceGroup)
 	c.checkName("availabilitySet", s.AvailabilitySet)
 	c.refuseIf(s.AvailabilitySet != "" && s.Zone != "", "availabilitySet", "cannot be combined with zone")
-	c.checkID("capacityReservationGroupID", c.reservationGroup(), "Microsoft.Compute/capacityReservationGroups")
+	c.checkID("capacityReservationGroupID", c.reservationGroup(), "Microsoft.Compute/capacityReservationGroups").
+		AsInvalid(s.CapacityReservationGroupID)
 	if spot := s.SpotVMOptions; spot != nil {
 		c.refuseIf(s.AvailabilitySet != "", "availabilitySet", "cannot be combined with spotVMOptions")
 		c.refuseIf(s.CapacityReservationGroupID != "", "capacityReservationGroupID",
@@ -85,21 +86,28 @@ func (c *config) validateImage() {
 	for _, part := range []struct {
 		path, value string
 		needed      bool
+		// original is the original's path for the field.
+		original string
 	}{
-		{"image.publisher", image.Publisher, !byID || plan},
-		{"image.offer", image.Offer, !byID || plan},
-		{"image.sku", image.SKU, !byID || plan},
-		{"image.version", image.Version, !byID},
+		{"image.publisher", image.Publisher, !byID || plan, "providerSpec.image.Publisher"},
+		{"image.offer", image.Offer, !byID || plan, "providerSpec.image.Offer"},
+		{"image.sku", image.SKU, !byID || plan, "providerSpec.image.SKU"},
+		{"image.version", image.Version, !byID, "providerSpec.image.Version"},
 	} {
-		c.refuseIf(part.needed && part.value == "", part.path, "is required for a marketplace image or plan")
+		missing := c.refuseIf(part.needed && part.value == "", part.path, "is required for a marketplace image or plan")
+		if image == (machinev1.Image{}) {
+			missing.AsRequired().At("providerSpec.image")
+		} else if !byID {
+			missing.AsRequired().At(part.original)
+		}
 		c.warnIgnoredIf(!part.needed && part.value != "", part.path, "beside image.resourceID")
 	}
 }
 
 func (c *config) validateNetwork() {
 	s := c.spec
-	c.refuseIf(s.Vnet == "", "vnet", "is required")
-	c.refuseIf(s.Subnet == "", "subnet", "is required")
+	c.refuseIf(s.Vnet == "", "vnet", "is required").AsRequired()
+	c.refuseIf(s.Subnet == "", "subnet", "is required").AsRequired()
 	c.checkName("networkResourceGroup", s.NetworkResourceGroup)
 	c.checkName("vnet", s.Vnet)
 	c.checkName("subnet", s.Subnet)
@@ -144,15 +152,17 @@ func (c *config) validateOSProfile() {
 func (c *config) validateOSDisk() {
 	disk := c.spec.OSDisk
 	checkOneOf(c, "osDisk.osType", disk.OSType, armcompute.PossibleOperatingSystemTypesValues()...)
-	checkOneOf(c, "osDisk.cachingType", disk.CachingType, armcompute.PossibleCachingTypesValues()...)
+	checkOneOf(c, "osDisk.cachingType", disk.CachingType, armcompute.PossibleCachingTypesValues()...).
+		AsInvalid(disk.CachingType)
 	checkOneOf(c, "osDisk.managedDisk.storageAccountType", disk.ManagedDisk.StorageAccountType,
 		armcompute.PossibleStorageAccountTypesValues()...)
 	checkOneOf(c, "osDisk.diskSettings.ephemeralStorageLocation", disk.DiskSettings.EphemeralStorageLocation,
-		armcompute.DiffDiskOptionsLocal)
-	c.refuseIf(disk.DiskSizeGB < 0 || disk.DiskSizeGB > 4095, "osDisk.diskSizeGB", "must be between 1 and 4095")
+		armcompute.DiffDiskOptionsLocal).AsInvalid(disk.DiskSettings.EphemeralStorageLocation)
+	c.refuseIf(disk.DiskSizeGB < 0 || disk.DiskSizeGB > 4095, "osDisk.diskSizeGB", "must be between 1 and 4095").
+		AsInvalid(disk.DiskSizeGB)
 	ephemeral := disk.DiskSettings.EphemeralStorageLocation != ""
 	c.refuseIf(ephemeral && disk.CachingType != "" && disk.CachingType != "ReadOnly",
-		"osDisk.cachingType", "must be ReadOnly for an ephemeral disk")
+		"osDisk.cachingType", "must be ReadOnly for an ephemeral disk").AsInvalid(disk.CachingType)
 	c.checkID("osDisk.managedDisk.diskEncryptionSet.id", of(disk.ManagedDisk.DiskEncryptionSet).ID, encryptionSetType)
 	c.checkID("osDisk.managedDisk.securityProfile.diskEncryptionSet.id",
 		disk.ManagedDisk.SecurityProfile.DiskEncryptionSet.ID, encryptionSetType)
@@ -160,27 +170,29 @@ func (c *config) validateOSDisk() {
 
 func (c *config) validateDataDisks() {
 	checkOneOf(c, "ultraSSDCapability", c.spec.UltraSSDCapability, machinev1.AzureUltraSSDCapabilityEnabled,
-		machinev1.AzureUltraSSDCapabilityDisabled)
+		machinev1.AzureUltraSSDCapabilityDisabled).AsInvalid(c.spec.UltraSSDCapability)
 	luns, names := map[int32]bool{}, map[string]bool{strings.ToLower(c.osDiskName()): true}
 	for n, disk := range c.spec.DataDisks {
 		at, name := fmt.Sprintf("dataDisks[%d].", n), strings.ToLower(c.dataDiskName(disk))
 		c.refuseIf(!nameSuffix.MatchString(disk.NameSuffix), at+"nameSuffix",
-			"must be letters, digits, _, . and -, and start and end with a letter or digit")
-		c.refuseIf(len(name) > 80, at+"nameSuffix", "makes a disk name of more than 80 characters")
-		c.refuseIf(names[name], at+"nameSuffix", "%q is used by another disk", disk.NameSuffix)
-		c.refuseIf(disk.DiskSizeGB < 4, at+"diskSizeGB", "must be at least 4")
-		c.refuseIf(disk.Lun < 0 || disk.Lun > 63, at+"lun", "must be between 0 and 63")
-		c.refuseIf(luns[disk.Lun], at+"lun", "%d is used by another disk", disk.Lun)
-		c.refuseIf(disk.DeletionPolicy == "", at+"deletionPolicy", "is required")
+			"must be letters, digits, _, . and -, and start and end with a letter or digit").AsInvalid(disk.NameSuffix)
+		c.refuseIf(len(name) > 80, at+"nameSuffix", "makes a disk name of more than 80 characters").
+			AsInvalid(disk.NameSuffix)
+		c.refuseIf(names[name], at+"nameSuffix", "%q is used by another disk", disk.NameSuffix).
+			AsInvalid(disk.NameSuffix)
+		c.refuseIf(disk.DiskSizeGB < 4, at+"diskSizeGB", "must be at least 4").AsInvalid(disk.DiskSizeGB)
+		c.refuseIf(disk.Lun < 0 || disk.Lun > 63, at+"lun", "must be between 0 and 63").AsInvalid(disk.Lun)
+		c.refuseIf(luns[disk.Lun], at+"lun", "%d is used by another disk", disk.Lun).AsInvalid(disk.Lun)
+		c.refuseIf(disk.DeletionPolicy == "", at+"deletionPolicy", "is required").AsRequired()
 		checkOneOf(c, at+"deletionPolicy", disk.DeletionPolicy, machinev1.DiskDeletionPolicyTypeDelete,
-			machinev1.DiskDeletionPolicyTypeDetach)
+			machinev1.DiskDeletionPolicyTypeDetach).AsInvalid(disk.DeletionPolicy)
 		checkOneOf(c, at+"cachingType", disk.CachingType, armcompute.PossibleCachingTypesValues()...)
 		checkOneOf(c, at+"managedDisk.storageAccountType", disk.ManagedDisk.StorageAccountType,
 			armcompute.PossibleStorageAccountTypesValues()...)
 		c.checkID(at+"managedDisk.diskEncryptionSet.id", of(disk.ManagedDisk.DiskEncryptionSet).ID, encryptionSetType)
 		if isUltra(disk) {
 			caches := disk.CachingType != "" && disk.CachingType != machinev1.CachingTypeNone
-			c.refuseIf(caches, at+"cachingType", "must be None for UltraSSD_LRS")
+			c.refuseIf(caches, at+"cachingType", "must be None for UltraSSD_LRS").AsInvalid(disk.CachingType)
 			c.refuseIf(c.spec.UltraSSDCapability == machinev1.AzureUltraSSDCapabilityDisabled, "ultraSSDCapability",
 				"is Disabled, and dataDisks[%d] is UltraSSD_LRS", n)
 		}
@@ -204,8 +216,14 @@ func (c *config) validateDiagnostics() {
 		c.warnIgnoredIf(uri != "", uriPath, "when storageAccountType is AzureManaged")
 	case machinev1.CustomerManagedAzureDiagnosticsStorage:
 		parsed, err := url.Parse(uri)
-		c.refuseIf(err != nil || parsed.Scheme != "https" || parsed.Host == "", uriPath, "must be an https URL")
+		bad := c.refuseIf(err != nil || parsed.Scheme != "https" || parsed.Host == "", uriPath, "must be an https URL")
+		if boot.CustomerManaged == nil {
+			bad.AsRequired().At("providerSpec.diagnostics.boot.customerManaged")
+		} else if uri == "" {
+			bad.AsRequired()
+		}
 	default:
-		c.found.Refuse("diagnostics.boot.storageAccountType", "must be AzureManaged or CustomerManaged")
+		c.found.Refuse("diagnostics.boot.storageAccountType", "must be AzureManaged or CustomerManaged").
+			AsInvalid(boot.StorageAccountType)
 	}
 }

@@ -78,7 +78,7 @@ func (provider) Review(m cloud.Candidate) cloud.Findings {
 	s, _ := parse(m.Machine)
 	if s.decoded {
 		s.found.CheckAPIVersion(s.APIVersion, "gcpprovider.openshift.io")
-		s.checkSet("region", s.Region)
+		s.checkSet("region", s.Region).AsRequired()
 		s.reviewAttachments()
 		s.reviewHardware()
 	}
@@ -88,18 +88,20 @@ func (provider) Review(m cloud.Candidate) cloud.Findings {
 func (s spec) reviewAttachments() {
 	each("networkInterfaces", s.NetworkInterfaces, func(field string, nic *machinev1.GCPNetworkInterface) {
 		if nic != nil {
-			s.checkSet(field+".network", nic.Network)
-			s.checkSet(field+".subnetwork", nic.Subnetwork)
+			s.checkSet(field+".network", nic.Network).AsRequired()
+			s.checkSet(field+".subnetwork", nic.Subnetwork).AsRequired()
 		}
 	})
 	each("disks", s.Disks, func(field string, d *machinev1.GCPDisk) {
 		if d != nil {
-			s.require(d.SizeGB == 0 || d.SizeGB >= minDiskGB, field+".sizeGb", "must be at least %d", minDiskGB)
-			checkOneOf(s, field+".type", d.Type, "pd-standard", "pd-ssd", "pd-balanced", "hyperdisk-balanced")
+			s.require(d.SizeGB == 0 || d.SizeGB >= minDiskGB, field+".sizeGb", "must be at least %d", minDiskGB).
+				AsInvalid(d.SizeGB)
+			checkOneOf(s, field+".type", d.Type, "pd-standard", "pd-ssd", "pd-balanced", "hyperdisk-balanced").
+				AsUnsupported(d.Type)
 		}
 	})
 	each("serviceAccounts", s.ServiceAccounts, func(field string, sa machinev1.GCPServiceAccount) {
-		s.require(len(sa.Scopes) > 0, field+".scopes", "at least one is required")
+		s.require(len(sa.Scopes) > 0, field+".scopes", "at least one is required").AsRequired()
 	})
 	if len(s.ServiceAccounts) == 0 {
 		s.found.Warn("serviceAccounts", "not set, so the node may be unable to join the cluster")
@@ -109,16 +111,19 @@ func (s spec) reviewAttachments() {
 func (s spec) reviewHardware() {
 	if series := confidentialSeries[s.ConfidentialCompute]; series != nil {
 		s.require(slices.Contains(series, s.series()), "machineType",
-			"confidentialCompute %s needs one of the series %q", s.ConfidentialCompute, series)
+			"confidentialCompute %s needs one of the series %q", s.ConfidentialCompute, series).AsInvalid(s.MachineType)
 		s.require(s.OnHostMaintenance == machinev1.TerminateHostMaintenanceType, "onHostMaintenance",
-			"must be Terminate with confidentialCompute")
+			"must be Terminate with confidentialCompute").AsInvalid(s.OnHostMaintenance)
 	}
 	s.require(s.series() != "a2" || s.OnHostMaintenance != machinev1.MigrateHostMaintenanceType,
-		"onHostMaintenance", "must be Terminate, because the GPUs of %s rule out live migration", s.MachineType)
+		"onHostMaintenance", "must be Terminate, because the GPUs of %s rule out live migration", s.MachineType).
+		AsForbidden()
 	each("gpus", s.GPUs, func(field string, gpu machinev1.GCPGPUConfig) {
-		s.require(gpu.Type != "nvidia-tesla-a100", field+".type", "comes only with the a2 machine types")
+		s.require(gpu.Type != "nvidia-tesla-a100", field+".type", "comes only with the a2 machine types").
+			AsInvalid(gpu.Type).At(originalGPUType)
 	})
 	shield := s.ShieldedInstanceConfig
 	s.require(shield.VirtualizedTrustedPlatformModule != disabled || shield.IntegrityMonitoring == disabled,
-		"shieldedInstanceConfig.integrityMonitoring", "must be Disabled when virtualizedTrustedPlatformModule is")
+		"shieldedInstanceConfig.integrityMonitoring", "must be Disabled when virtualizedTrustedPlatformModule is").
+		AsInvalid(disabled).At(originalTPM)
 }

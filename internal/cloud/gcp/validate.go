@@ -78,31 +78,34 @@ func each[T any](field string, items []T, check func(field string, item T)) {
 	}
 }
 
-// require refuses the field unless ok, and returns ok.
-func (s spec) require(ok bool, field, format string, args ...any) bool {
-	if !ok {
-		s.found.Refuse(field, format, args...)
+// require refuses the field unless ok. It returns the finding, or nil.
+func (s spec) require(ok bool, field, format string, args ...any) *cloud.Finding {
+	if ok {
+		return nil
 	}
-	return ok
+	return s.found.Refuse(field, format, args...)
 }
 
-func (s spec) checkSet(field, value string) { s.require(value != "", field, "is required") }
+func (s spec) checkSet(field, value string) *cloud.Finding {
+	return s.require(value != "", field, "is required")
+}
 
 func (s spec) checkName(field, name string) {
 	s.checkSet(field, name)
 	s.checkOptionalName(field, name)
 }
 
-func (s spec) checkOptionalName(field, name string) {
-	s.require(name == "" || namePattern.MatchString(name), field, "%q is not a name: want %s", name, nameRule)
+func (s spec) checkOptionalName(field, name string) *cloud.Finding {
+	return s.require(name == "" || namePattern.MatchString(name), field,
+		"%q is not a name: want %s", name, nameRule)
 }
 
 func (s spec) checkProject(field, id string) {
 	s.require(id == "" || projectPattern.MatchString(id), field, "%q is not a project ID", id)
 }
 
-func checkOneOf[T ~string](s spec, field string, value T, allowed ...T) {
-	s.require(value == "" || slices.Contains(allowed, value), field, "%q is not one of %q", value, allowed)
+func checkOneOf[T ~string](s spec, field string, value T, allowed ...T) *cloud.Finding {
+	return s.require(value == "" || slices.Contains(allowed, value), field, "%q is not one of %q", value, allowed)
 }
 
 func (s spec) checkMachine() {
@@ -117,16 +120,24 @@ func (s spec) checkMachine() {
 	}
 }
 
+// originalGPUType is the original's path for the type of the first GPU.
+const originalGPUType = "providerSpec.gpus.Type"
+
 // checkSize checks the fields that InstanceSize needs.
 func (s spec) checkSize() {
-	s.checkName("zone", s.zone())
-	s.checkName("machineType", s.MachineType)
-	s.require(len(s.GPUs) <= 1, "gpus", "an instance takes one type of GPU")
+	s.require(s.zone() != "", "zone", "is required, such as us-central1-a").AsInvalid("")
+	s.checkOptionalName("zone", s.zone()).AsInvalid(s.zone())
+	s.checkSet("machineType", s.MachineType).AsRequired()
+	s.checkOptionalName("machineType", s.MachineType)
+	s.require(len(s.GPUs) <= 1, "gpus", "an instance takes one type of GPU").AsTooMany(len(s.GPUs))
 	hasOwnGPUs := s.series() == "a2" || s.series() == "a3"
-	s.require(len(s.GPUs) == 0 || !hasOwnGPUs, "gpus",
-		"machine type %s comes with its own GPUs and takes no more", s.MachineType)
+	if len(s.GPUs) > 0 && hasOwnGPUs {
+		s.found.Refuse("gpus", "machine type %s comes with its own GPUs and takes no more", s.MachineType).
+			AsInvalid(s.GPUs[0].Type)
+	}
 	each("gpus", s.GPUs, func(field string, gpu machinev1.GCPGPUConfig) {
-		s.checkName(field+".type", gpu.Type)
+		s.checkSet(field+".type", gpu.Type).AsRequired().At(originalGPUType)
+		s.checkOptionalName(field+".type", gpu.Type)
 		s.require(gpu.Count >= 0, field+".count", "must not be negative")
 	})
 }
@@ -137,7 +148,7 @@ func (s spec) series() string {
 }
 
 func (s spec) checkDisks() {
-	if !s.require(len(s.Disks) > 0, "disks", "a boot disk is required") {
+	if s.require(len(s.Disks) > 0, "disks", "a boot disk is required").AsRequired() != nil {
 		return
 	}
 	each("disks", s.Disks, s.checkDisk)
@@ -147,14 +158,15 @@ func (s spec) checkDisks() {
 }
 
 func (s spec) checkDisk(field string, d *machinev1.GCPDisk) {
-	if !s.require(d != nil, field, "must not be null") {
+	if s.require(d != nil, field, "must not be null") != nil {
 		return
 	}
 	_, isImage := parseImage(d.Image)
 	s.require(d.Image != "" || !d.Boot, field+".image", "is required on the boot disk")
 	s.require(d.Image == "" || isImage, field+".image",
 		"%q is not NAME or projects/PROJECT/global/images/[family/]NAME", d.Image)
-	s.require(d.SizeGB >= 0 && d.SizeGB <= maxDiskGB, field+".sizeGb", "must be between 0 and %d", maxDiskGB)
+	s.require(d.SizeGB >= 0 && d.SizeGB <= maxDiskGB, field+".sizeGb", "must be between 0 and %d", maxDiskGB).
+		AsInvalid(d.SizeGB)
 	s.checkOptionalName(field+".type", d.Type)
 	s.checkLabels(field+".labels", d.Labels)
 	if d.EncryptionKey != nil {
@@ -175,9 +187,9 @@ func (s spec) checkEncryption(field string, e machinev1.GCPEncryptionKeyReferenc
 }
 
 func (s spec) checkNetworks() {
-	s.require(len(s.NetworkInterfaces) > 0, "networkInterfaces", "at least one is required")
+	s.require(len(s.NetworkInterfaces) > 0, "networkInterfaces", "at least one is required").AsRequired()
 	each("networkInterfaces", s.NetworkInterfaces, func(field string, nic *machinev1.GCPNetworkInterface) {
-		if !s.require(nic != nil, field, "must not be null") {
+		if s.require(nic != nil, field, "must not be null") != nil {
 			return
 		}
 		s.checkOptionalName(field+".network", nic.Network)
@@ -203,7 +215,7 @@ func (s spec) checkLabels(field string, labels map[string]string) {
 func (s spec) checkMetadata() {
 	seen := map[string]bool{}
 	each("gcpMetadata", s.Metadata, func(field string, item *machinev1.GCPMetadata) {
-		if !s.require(item != nil, field, "must not be null") {
+		if s.require(item != nil, field, "must not be null") != nil {
 			return
 		}
 		s.require(metadataKeyPattern.MatchString(item.Key), field+".key",
@@ -216,27 +228,33 @@ func (s spec) checkMetadata() {
 }
 
 func (s spec) checkServiceAccounts() {
-	s.require(len(s.ServiceAccounts) <= 1, "serviceAccounts", "an instance takes one service account")
+	s.require(len(s.ServiceAccounts) <= 1, "serviceAccounts", "an instance takes one service account").
+		AsInvalid(fmt.Sprint(len(s.ServiceAccounts), " service accounts supplied"))
 	each("serviceAccounts", s.ServiceAccounts, func(field string, sa machinev1.GCPServiceAccount) {
-		s.checkSet(field+".email", sa.Email)
+		s.checkSet(field+".email", sa.Email).AsRequired()
 	})
 }
 
 func (s spec) checkScheduling() {
-	checkOneOf(s, "provisioningModel", ptr.Deref(s.ProvisioningModel, ""), machinev1.GCPSpotInstance)
+	checkOneOf(s, "provisioningModel", ptr.Deref(s.ProvisioningModel, ""), machinev1.GCPSpotInstance).
+		AsInvalid(s.ProvisioningModel)
 	checkOneOf(s, "onHostMaintenance", s.OnHostMaintenance, machinev1.MigrateHostMaintenanceType,
-		machinev1.TerminateHostMaintenanceType)
-	checkOneOf(s, "restartPolicy", s.RestartPolicy, machinev1.RestartPolicyAlways, machinev1.RestartPolicyNever)
+		machinev1.TerminateHostMaintenanceType).AsInvalid(s.OnHostMaintenance)
+	checkOneOf(s, "restartPolicy", s.RestartPolicy, machinev1.RestartPolicyAlways, machinev1.RestartPolicyNever).
+		AsInvalid(s.RestartPolicy)
 	checkOneOf(s, "confidentialCompute", s.ConfidentialCompute,
 		machinev1.ConfidentialComputePolicyDisabled, machinev1.ConfidentialComputePolicyEnabled,
 		machinev1.ConfidentialComputePolicySEV, machinev1.ConfidentialComputePolicySEVSNP,
-		machinev1.ConfidentialComputePolicyTDX)
-	s.require(!s.Preemptible || !s.spot(), "provisioningModel", "cannot be combined with preemptible")
+		machinev1.ConfidentialComputePolicyTDX).AsInvalid(s.ConfidentialCompute)
+	s.require(!s.Preemptible || !s.spot(), "provisioningModel", "cannot be combined with preemptible").AsForbidden()
 	s.require(s.RestartPolicy != machinev1.RestartPolicyAlways || !s.interruptible(),
 		"restartPolicy", "a preemptible or Spot instance cannot restart by itself")
 	blocker := s.migrationBlocker()
-	s.require(s.OnHostMaintenance != machinev1.MigrateHostMaintenanceType || blocker == "",
+	migrates := s.require(s.OnHostMaintenance != machinev1.MigrateHostMaintenanceType || blocker == "",
 		"onHostMaintenance", "must be Terminate, because %s rules out live migration", blocker)
+	if len(s.GPUs) > 0 {
+		migrates.AsForbidden()
+	}
 }
 
 // The values of every shielding policy.
@@ -245,14 +263,19 @@ const (
 	disabled = "Disabled"
 )
 
+// originalTPM is the field that the original blames for integrity monitoring without a vTPM.
+const originalTPM = "providerSpec.shieldedInstanceConfig.virtualizedTrustedPlatformModule"
+
 func (s spec) checkShielding() {
 	const field = "shieldedInstanceConfig."
 	c := s.ShieldedInstanceConfig
-	checkOneOf(s, field+"secureBoot", c.SecureBoot, enabled, disabled)
-	checkOneOf(s, field+"virtualizedTrustedPlatformModule", c.VirtualizedTrustedPlatformModule, enabled, disabled)
-	checkOneOf(s, field+"integrityMonitoring", c.IntegrityMonitoring, enabled, disabled)
+	checkOneOf(s, field+"secureBoot", c.SecureBoot, enabled, disabled).AsInvalid(c.SecureBoot)
+	checkOneOf(s, field+"virtualizedTrustedPlatformModule", c.VirtualizedTrustedPlatformModule, enabled, disabled).
+		AsInvalid(c.VirtualizedTrustedPlatformModule)
+	checkOneOf(s, field+"integrityMonitoring", c.IntegrityMonitoring, enabled, disabled).
+		AsInvalid(c.IntegrityMonitoring)
 	s.require(c.IntegrityMonitoring != enabled || c.VirtualizedTrustedPlatformModule != disabled,
-		field+"integrityMonitoring", "needs virtualizedTrustedPlatformModule")
+		field+"integrityMonitoring", "needs virtualizedTrustedPlatformModule").AsInvalid(disabled).At(originalTPM)
 }
 
 func (s spec) checkResourceTags() {
