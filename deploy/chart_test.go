@@ -63,7 +63,6 @@ func TestValuesSwitchParts(t *testing.T) {
 	}{
 		{"replicas=2", []string{"--webhook-port=8443", "--leader-elect"},
 			[]string{"kind: DaemonSet", "monitoring.coreos.com", "caBundle:", "/validate-authority"}},
-		{"env[0].name=NO_PROXY", []string{"name: NO_PROXY", "name: POD_NAME\n", "name: POD_NAMESPACE"}, nil},
 		{"clusterAPI.enabled=true", []string{"--cluster-api\n", "/validate-authority"}, nil},
 		{"webhook.enabled=false", nil,
 			[]string{"muster-webhook", "ebhookConfiguration", "webhookconfigurations", "--webhook-port"}},

@@ -333,13 +333,6 @@ spec:
             - --metrics-bind-address=:8081
             - --health-addr=:9440
             - --webhook-port=8443
-          env:
-            - name: POD_NAME
-              valueFrom:
-                fieldRef: {fieldPath: metadata.name}
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef: {fieldPath: metadata.namespace}
           ports:
             - {name: metrics, containerPort: 8081}
             - {name: health, containerPort: 9440}
