@@ -85,6 +85,17 @@ func TestValuesSwitchParts(t *testing.T) {
 	}
 }
 
+func TestMatchConditionsAreLeftOutWhereTheServerLacksThem(t *testing.T) {
+	helm := testenv.Program(t, "helm")
+	for version, want := range map[string]bool{"1.27.9": false, "1.28.0-eks-1": true} {
+		out, err := exec.Command(helm, "template", "muster", "chart", "--set=clusterAPI.enabled=true",
+			"--kube-version", version).CombinedOutput()
+		if err != nil || strings.Contains(string(out), "matchConditions") != want {
+			t.Errorf("for %s, want matchConditions: %t; got %v: %s", version, want, err, out)
+		}
+	}
+}
+
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for values, want := range map[string]string{
 		"replicaCount=3":                  "replicaCount",

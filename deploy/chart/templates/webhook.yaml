@@ -10,6 +10,7 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: 8443}
 {{- $others := printf "request.userInfo.username != 'system:serviceaccount:%s:%s'" .Release.Namespace .Release.Name }}
+{{- $canExempt := semverCompare ">=1.28.0-0" .Capabilities.KubeVersion.Version }}
 {{- range list
   (dict "kind" "Mutating" "hook" "default" "path" "mutate" "operations" "[CREATE]")
   (dict "kind" "Validating" "hook" "validation" "path" "validate" "operations" "[CREATE, UPDATE]") }}
@@ -42,6 +43,7 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [{{ . }}s{{ if and (eq . "machineset") (eq $type.kind "Validating") }}, machinesets/scale{{ end }}]
         operations: {{ $type.operations }}
+    {{- if $canExempt }}
     # Muster applies the same rules itself, and must not wait for a replica that has died.
     matchConditions:
       - name: not-from-muster
@@ -52,6 +54,7 @@ webhooks:
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
           || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
           {{- end }}
+    {{- end }}
   {{- end }}
   {{- if and $.Values.clusterAPI.enabled (eq $type.kind "Validating") }}
   - name: authority.muster.dev
@@ -88,11 +91,13 @@ webhooks:
         apiVersions: [v1beta2]
         resources: [awsmachines]
         operations: [UPDATE]
+    {{- if $canExempt }}
     # This webhook admits all of Muster's writes.
     matchConditions:
       - name: not-from-muster
         expression: >-
           {{ $others }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}
