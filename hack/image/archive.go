@@ -28,7 +28,7 @@ func writeArchive(path, dir, version string, images []v1.Image) (v1.Hash, error)
 			return v1.Hash{}, err
 		}
 		index = mutate.AppendManifests(index,
-			mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+			mutate.IndexAddendum{Add: plainImage{image}, Descriptor: v1.Descriptor{Platform: config.Platform()}})
 	}
 	written, err := layout.Write(dir, empty.Index)
 	if err != nil {
@@ -54,6 +54,12 @@ func writeArchive(path, dir, version string, images []v1.Image) (v1.Hash, error)
 	}
 	return index.Digest()
 }
+
+// A plainImage is listed in an index without an artifactType. Older releases of skopeo drop that field in a push,
+// and the registry would then know the image by another digest.
+type plainImage struct{ v1.Image }
+
+func (plainImage) ArtifactType() (string, error) { return "", nil }
 
 // An entry is a file in a tar archive, or a folder if its name ends in a slash. It belongs to root.
 type entry struct {

@@ -47,6 +47,9 @@ func TestTheArchiveHoldsARunnableImageForEachPlatform(t *testing.T) {
 	machines := map[string]elf.Machine{}
 	for _, listed := range must(index.IndexManifest()).Manifests {
 		image, root := must(index.Image(listed.Digest)), t.TempDir()
+		if listed.ArtifactType != "" {
+			t.Errorf("%s is listed with an artifactType, which a push can drop", listed.Platform)
+		}
 		checkAgainstDockerfile(t, must(image.ConfigFile()).Config)
 		files := unpack(t, mutate.Extract(image), root)
 		if want := []string{"LICENSE", "etc/ssl/certs/ca-certificates.crt", "muster"}; !slices.Equal(files, want) {
