@@ -1,5 +1,5 @@
 image:
-  # Where you pushed the image that the Dockerfile builds.
+  # Where you pushed the image that hack/image or the Dockerfile builds.
   repository: muster
   # Defaults to the chart's appVersion. A digest wins over a tag.
   tag: ""
