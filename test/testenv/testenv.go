@@ -28,7 +28,7 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		missing(t, name+" is not on PATH")
+		Missing(t, name+" is not on PATH")
 	}
 	return path
 }
@@ -39,7 +39,7 @@ func Shared(t testing.TB, name string) string {
 	t.Helper()
 	path := filepath.Join(Root(t), "..", "shared", name)
 	if _, err := os.Stat(path); err != nil {
-		missing(t, err.Error())
+		Missing(t, err.Error())
 	}
 	return path
 }
@@ -60,7 +60,8 @@ func ModuleDir(t testing.TB, module string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func missing(t testing.TB, what string) {
+// Missing skips a test because of what it lacks, or fails it under MUSTER_TEST_STRICT.
+func Missing(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("MUSTER_TEST_STRICT") != "" {
 		t.Fatal(what)
