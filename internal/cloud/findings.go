@@ -32,7 +32,7 @@ type Finding struct {
 	Path     string   `json:"path"`
 	Message  string   `json:"message"`
 	// Original is the error in the form that the original's webhook gives it, with Muster's explanation. It is nil
-	// if the original accepts the field.
+	// for a check that the original does not make.
 	Original *field.Error `json:"-"`
 }
 

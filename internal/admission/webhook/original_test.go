@@ -121,7 +121,6 @@ func (o openShift) checkRefusals(t *testing.T, refusals []refusal) {
 		refusal{`userDataSecret: null`, `providerSpec.userDataSecret: Required value`},
 		refusal{`userDataSecret: {name: ""}`, `providerSpec.userDataSecret.name: Required value`},
 		refusal{`credentialsSecret: null`, `providerSpec.credentialsSecret: Required value`},
-		refusal{`credentialsSecret: {name: ""}`, `providerSpec.credentialsSecret.name: Required value`},
 	)
 	for _, kind := range []rules.Kind{rules.Machine, rules.MachineSet} {
 		old := o.example(t, kind)
@@ -223,6 +222,7 @@ func TestAzureIsRefusedAsTheOriginalRefusesIt(t *testing.T) {
 	}
 	long := strings.Repeat("x", 80)
 	openShift("Azure").checkRefusals(t, []refusal{
+		{`credentialsSecret: {name: ""}`, `providerSpec.credentialsSecret.name: Required value`},
 		{`vmSize: null`, `providerSpec.vmSize: Required value`},
 		{`subnet: null`, `providerSpec.subnet: Required value`},
 		{`vnet: null`, `providerSpec.vnet: Required value`},
@@ -293,6 +293,7 @@ func TestGCPIsRefusedAsTheOriginalRefusesIt(t *testing.T) {
 	bootDisk := func(fields string) string { return `disks: [{boot: true, image: a, ` + fields + `}]` }
 	shielding := func(fields string) string { return `shieldedInstanceConfig: {` + fields + `}` }
 	openShift("GCP").checkRefusals(t, []refusal{
+		{`credentialsSecret: {name: ""}`, `providerSpec.credentialsSecret.name: Required value`},
 		{`region: null`, `providerSpec.region: Required value`},
 		{`zone: null`, `providerSpec.zone: Invalid value: ""`},
 		{`zone: Iowa`, `providerSpec.zone: Invalid value: "Iowa"`},
