@@ -18,7 +18,7 @@ const (
 	NoScaleDownAnnotation = "muster.dev/no-scale-down"
 )
 
-// ScaleDownDisabledAnnotation, with the value "true", keeps the cluster autoscaler from removing a Node.
+// ScaleDownDisabledAnnotation keeps the cluster autoscaler from removing a Node, if its value is "true".
 const ScaleDownDisabledAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 // AutoscalerMin returns the size below which the cluster autoscaler does not take a set. managed is false if the

@@ -11,7 +11,6 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -112,8 +111,8 @@ func (s *sandbox) awaitWebhooks(ctx context.Context) error {
 			// Without a providerSpec the defaulting webhook would refuse, and the validating one go untried.
 			probe.Spec.Template.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: []byte("{}")}
 			err := c.Create(ctx, probe, client.DryRunAll)
-			// Only the message tells a webhook's refusal from the schema's: both have the reason Invalid.
-			if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "admission webhook") {
+			// Only the message tells a webhook's refusal from the API server's own.
+			if err != nil && strings.Contains(err.Error(), "denied the request") {
 				return true, nil
 			}
 			return false, err

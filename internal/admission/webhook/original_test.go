@@ -108,6 +108,9 @@ func wantRefusal(t *testing.T, got *metav1.Status, want string) {
 	if !strings.Contains(got.Message, want) || !slices.ContainsFunc(got.Details.Causes, begins) {
 		t.Errorf("got %s\nwant %s", got.Message, want)
 	}
+	if got.Code != http.StatusForbidden || got.Reason != metav1.StatusReasonForbidden {
+		t.Errorf("%s comes with %d %s, and the original's with 403 Forbidden", want, got.Code, got.Reason)
+	}
 }
 
 // A refusal is a change to an example's providerSpec, and the beginning of an error that it draws.

@@ -122,20 +122,27 @@ func validate(r rules.Rules, kind rules.Kind, request review.Request) review.Res
 // verdict refuses a request if any finding is an error.
 func verdict(request review.Request, found cloud.Findings) review.Response {
 	response := review.Allowed("").WithWarnings(found.Texts(cloud.SeverityWarning)...)
-	// kubectl prints the causes, one to a line; other clients show the message.
+	// For the reason Invalid, kubectl prints the causes, one to a line; other clients show the message.
 	details := &metav1.StatusDetails{Group: request.Kind.Group, Kind: request.Kind.Kind, Name: request.Name}
 	var refusals []error
+	var originalRefuses bool
 	for _, f := range found {
 		if f.Severity == cloud.SeverityError {
+			originalRefuses = originalRefuses || f.Original != nil
 			cause := causeOf(f)
 			details.Causes = append(details.Causes, cause)
 			refusals = append(refusals, errors.New(strings.TrimPrefix(cause.Field+": ", ": ")+cause.Message))
 		}
 	}
-	if refusals != nil {
-		response.Allowed = false
-		response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
-			Message: utilerrors.NewAggregate(refusals).Error(), Details: details}
+	if refusals == nil {
+		return response
+	}
+	response.Allowed = false
+	response.Result = &metav1.Status{Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
+		Message: utilerrors.NewAggregate(refusals).Error(), Details: details}
+	if originalRefuses {
+		// The original's clients match on this status, and on the text that kubectl prints for it.
+		response.Result.Code, response.Result.Reason = http.StatusForbidden, metav1.StatusReasonForbidden
 	}
 	return response
 }

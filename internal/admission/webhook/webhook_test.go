@@ -64,7 +64,7 @@ func TestAnswers(t *testing.T) {
 			}
 			got := review.Response
 			if got.Allowed == c.refused || (got.Patch != nil) != c.patched || (got.Warnings != nil) != c.warned ||
-				c.refused && got.Result.Code != http.StatusUnprocessableEntity {
+				c.refused && got.Result.Code != http.StatusForbidden {
 				t.Errorf("got %s", reply.Body)
 			}
 		})
