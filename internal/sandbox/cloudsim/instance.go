@@ -267,6 +267,18 @@ func (m *Model) Tag(id string, tags map[string]string) error {
 	})
 }
 
+// Untag removes the tags with those keys.
+func (m *Model) Untag(id string, keys ...string) error {
+	return m.change(id, func(i *Instance, _ State) error {
+		i.Tags = maps.Clone(i.Tags)
+		for _, key := range keys {
+			delete(i.Tags, key)
+		}
+		i.Edits++
+		return nil
+	})
+}
+
 // SetDetail replaces the simulator's own data about an instance.
 func (m *Model) SetDetail(id string, detail json.RawMessage) error {
 	return m.change(id, func(i *Instance, _ State) error {

@@ -37,6 +37,12 @@ var ec2API = api{
 		"DescribeInstanceTypes":     read(region.describeInstanceTypes, 100, 20),
 		"DescribeVpcs":              read(region.describeVpcs, 100, 20),
 		"DescribeDhcpOptions":       read(region.describeDhcpOptions, 100, 20),
+
+		// Only Cluster API's AWS provider calls these, and OpenShift's role for the Machine API has none of them.
+		"DeleteTags":                      write(region.deleteTags, 100, 10),
+		"ModifyInstanceMetadataOptions":   write(region.modifyMetadataOptions, 50, 5),
+		"ModifyNetworkInterfaceAttribute": write(region.modifyInterface, 100, 5),
+		"DescribeNetworkInterfaces":       read(region.describeInterfaces, 100, 20),
 	},
 	rejected: &apiError{http.StatusUnauthorized, "AuthFailure",
 		"AWS was not able to validate the provided access credentials"},
@@ -123,8 +129,9 @@ func (a action) buckets(region, name string, form url.Values) []cloudsim.Bucket 
 	const actionAndVersion = 2
 	requests := cloudsim.Bucket{Name: region + "/" + name, Size: a.size, PerSecond: a.perSecond}
 	instances := cloudsim.Bucket{Name: requests.Name + "/instances", Size: 1000}
+	listsEverything := name == "DescribeInstances" || name == "DescribeNetworkInterfaces"
 	switch {
-	case name == "DescribeInstances" && len(form) == actionAndVersion:
+	case listsEverything && len(form) == actionAndVersion:
 		return []cloudsim.Bucket{{Name: region + "/unfiltered", Size: 50, PerSecond: 10}}
 	case name == "RunInstances":
 		count, _ := strconv.Atoi(form.Get("MaxCount")) // the handler refuses a bad one

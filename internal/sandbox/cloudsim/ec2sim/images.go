@@ -14,10 +14,20 @@ type imagesInput struct {
 }
 
 type imageXML struct {
-	ID         string `xml:"imageId"`
-	State      string `xml:"imageState"`
-	Created    string `xml:"creationDate"`
-	RootDevice string `xml:"rootDeviceName"`
+	ID         string         `xml:"imageId"`
+	State      string         `xml:"imageState"`
+	Created    string         `xml:"creationDate"`
+	RootDevice string         `xml:"rootDeviceName"`
+	Mapping    imageDeviceXML `xml:"blockDeviceMapping>item"`
+}
+
+type imageDeviceXML struct {
+	Name string `xml:"deviceName"`
+	GiB  int    `xml:"ebs>volumeSize"`
+}
+
+func renderImage(id, created string) imageXML {
+	return imageXML{id, "available", created, rootDevice, imageDeviceXML{rootDevice, imageGiB}}
 }
 
 type imagesReply struct {
@@ -32,12 +42,12 @@ func (r region) describeImages(in imagesInput) (out imagesReply, err *apiError) 
 		return out, err
 	}
 	for _, id := range in.ImageID {
-		out.Images = append(out.Images, imageXML{id, "available", buildDates[0], rootDevice})
+		out.Images = append(out.Images, renderImage(id, buildDates[0]))
 	}
 	if len(in.ImageID) == 0 {
 		for _, name := range namesIn(in.Filter, "name", "tag:Name") {
 			for _, date := range buildDates {
-				out.Images = append(out.Images, imageXML{r.idFor("ami", name, date), "available", date, rootDevice})
+				out.Images = append(out.Images, renderImage(r.idFor("ami", name, date), date))
 			}
 		}
 	}

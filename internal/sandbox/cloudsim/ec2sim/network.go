@@ -72,12 +72,17 @@ type subnetsReply struct {
 
 func (r region) describeSubnets(in subnetsInput) (out subnetsReply, err *apiError) {
 	known := in.Filter.check("availability-zone", "availabilityZone", "cidr-block", "default-for-az", "owner-id",
-		"state", "vpc-id")
+		"state", "subnet-id", "vpc-id")
 	if err := cmp.Or(known, subnetIDs.check(in.SubnetID...)); err != nil {
 		return out, err
 	}
 	ids := in.SubnetID
-	if len(ids) == 0 {
+	switch named := in.Filter.values("subnet-id"); {
+	case len(ids) > 0:
+	case len(named) > 0:
+		// A filter that names an unknown subnet is no error.
+		ids = slices.DeleteFunc(named, func(id string) bool { return subnetIDs.check(id) != nil })
+	default:
 		for _, name := range namesIn(in.Filter, "tag:Name") {
 			for _, zone := range r.zonesOfSubnets(name, in.Filter.values("availability-zone", "availabilityZone")) {
 				ids = append(ids, r.subnetID(name, zone))

@@ -142,12 +142,14 @@ func (r region) describeZones(in zonesInput) (out zonesReply, _ *apiError) {
 type idKind struct{ prefix, noun, malformed, notFound string }
 
 var (
-	imageIDs       = idKind{"ami-", "image", "InvalidAMIID.Malformed", "InvalidAMIID.NotFound"}
-	subnetIDs      = idKind{"subnet-", "subnet", "InvalidSubnetID.Malformed", "InvalidSubnetID.NotFound"}
-	groupIDs       = idKind{"sg-", "security group", "InvalidGroupId.Malformed", "InvalidGroup.NotFound"}
-	hostIDs        = idKind{"h-", "host", "InvalidHostID.Malformed", "InvalidHostID.NotFound"}
-	instanceIDs    = idKind{"i-", "instance", "InvalidInstanceID.Malformed", "InvalidInstanceID.NotFound"}
-	volumeIDs      = idKind{"vol-", "volume", "InvalidVolumeID.Malformed", "InvalidVolume.NotFound"}
+	imageIDs     = idKind{"ami-", "image", "InvalidAMIID.Malformed", "InvalidAMIID.NotFound"}
+	subnetIDs    = idKind{"subnet-", "subnet", "InvalidSubnetID.Malformed", "InvalidSubnetID.NotFound"}
+	groupIDs     = idKind{"sg-", "security group", "InvalidGroupId.Malformed", "InvalidGroup.NotFound"}
+	hostIDs      = idKind{"h-", "host", "InvalidHostID.Malformed", "InvalidHostID.NotFound"}
+	instanceIDs  = idKind{"i-", "instance", "InvalidInstanceID.Malformed", "InvalidInstanceID.NotFound"}
+	volumeIDs    = idKind{"vol-", "volume", "InvalidVolumeID.Malformed", "InvalidVolume.NotFound"}
+	interfaceIDs = idKind{"eni-", "networkInterface", "InvalidNetworkInterfaceId.Malformed",
+		"InvalidNetworkInterfaceID.NotFound"}
 	reservationIDs = idKind{"cr-", "capacity reservation", "InvalidCapacityReservationId.Malformed",
 		"InvalidCapacityReservationId.NotFound"}
 )

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/xml"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
@@ -16,48 +15,30 @@ type reservationXML struct {
 }
 
 type instanceXML struct {
-	ID          string        `xml:"instanceId"`
-	Image       string        `xml:"imageId"`
-	Type        string        `xml:"instanceType"`
-	State       stateXML      `xml:"instanceState"`
-	Reason      *reasonXML    `xml:"stateReason"`
-	LaunchIndex int           `xml:"amiLaunchIndex"`
-	LaunchTime  time.Time     `xml:"launchTime"`
-	ClientToken string        `xml:"clientToken"`
-	Lifecycle   string        `xml:"instanceLifecycle,omitempty"`
-	Zone        string        `xml:"placement>availabilityZone"`
-	Host        string        `xml:"placement>hostId,omitempty"`
-	VPC         string        `xml:"vpcId,omitempty"`
-	Subnet      string        `xml:"subnetId,omitempty"`
-	PrivateIP   string        `xml:"privateIpAddress,omitempty"`
-	PrivateDNS  string        `xml:"privateDnsName"`
-	PublicIP    string        `xml:"ipAddress,omitempty"`
-	PublicDNS   string        `xml:"dnsName"`
-	Interface   *interfaceXML `xml:"networkInterfaceSet>item"`
-	RootDevice  string        `xml:"rootDeviceName"`
-	RootType    string        `xml:"rootDeviceType"`
-	Devices     []deviceXML   `xml:"blockDeviceMapping>item"`
-	Tags        []tag         `xml:"tagSet>item"`
-}
-
-type interfaceXML struct {
-	Status      string          `xml:"status"`
-	DeviceIndex int             `xml:"attachment>deviceIndex"`
-	AttachTime  time.Time       `xml:"attachment>attachTime"`
-	PrivateIP   string          `xml:"privateIpAddress"`
-	Address     string          `xml:"privateIpAddressesSet>item>privateIpAddress"`
-	Primary     bool            `xml:"privateIpAddressesSet>item>primary"`
-	IPv6        []ipv6XML       `xml:"ipv6AddressesSet>item"`
-	Association *associationXML `xml:"association"`
-}
-
-type ipv6XML struct {
-	Address string `xml:"ipv6Address"`
-}
-
-type associationXML struct {
-	PublicIP  string `xml:"publicIp,omitempty"`
-	CarrierIP string `xml:"carrierIp,omitempty"`
+	ID          string          `xml:"instanceId"`
+	Image       string          `xml:"imageId"`
+	Type        string          `xml:"instanceType"`
+	State       stateXML        `xml:"instanceState"`
+	Reason      *reasonXML      `xml:"stateReason"`
+	LaunchIndex int             `xml:"amiLaunchIndex"`
+	LaunchTime  time.Time       `xml:"launchTime"`
+	ClientToken string          `xml:"clientToken"`
+	Lifecycle   string          `xml:"instanceLifecycle,omitempty"`
+	Zone        string          `xml:"placement>availabilityZone"`
+	Host        string          `xml:"placement>hostId,omitempty"`
+	VPC         string          `xml:"vpcId,omitempty"`
+	Subnet      string          `xml:"subnetId,omitempty"`
+	PrivateIP   string          `xml:"privateIpAddress,omitempty"`
+	PrivateDNS  string          `xml:"privateDnsName"`
+	PublicIP    string          `xml:"ipAddress,omitempty"`
+	PublicDNS   string          `xml:"dnsName"`
+	Interface   *interfaceXML   `xml:"networkInterfaceSet>item"`
+	Groups      []groupIDXML    `xml:"groupSet>item"`
+	Metadata    MetadataOptions `xml:"metadataOptions"`
+	RootDevice  string          `xml:"rootDeviceName"`
+	RootType    string          `xml:"rootDeviceType"`
+	Devices     []deviceXML     `xml:"blockDeviceMapping>item"`
+	Tags        []tag           `xml:"tagSet>item"`
 }
 
 type stateXML struct {
@@ -135,6 +116,7 @@ func (r region) render(s seenInstance, detail launchDetail) instanceXML {
 		ClientToken: s.Token,
 		Zone:        s.Zone,
 		Host:        detail.Host,
+		Metadata:    detail.Metadata.inForce(),
 		RootDevice:  rootDevice,
 		RootType:    "ebs",
 		Tags:        tagList(s.Tags),
@@ -162,22 +144,10 @@ func (s seenInstance) lastBoot() (at time.Time) {
 }
 
 func (r region) renderNetwork(x *instanceXML, s seenInstance, detail launchDetail) {
-	x.VPC, x.Subnet = r.idFor("vpc"), detail.Subnet
-	// EC2's name for an instance has the region's domain, whatever the DHCP options say.
-	hostname, _, _ := strings.Cut(s.NodeName, ".")
-	x.PrivateIP, x.PrivateDNS = s.PrivateIP, hostname+"."+r.domain()
-	x.Interface = &interfaceXML{Status: "in-use", PrivateIP: s.PrivateIP, Address: s.PrivateIP, Primary: true}
-	x.Interface.AttachTime = s.Timeline[0].At.UTC().Truncate(time.Second)
-	if detail.IPv6 != "" {
-		x.Interface.IPv6 = []ipv6XML{{detail.IPv6}}
-	}
-	switch {
-	case detail.PublicIP == "" || s.change.State != cloudsim.Running:
-	case zoneType(s.Zone) == "wavelength-zone":
-		x.Interface.Association = &associationXML{CarrierIP: detail.PublicIP}
-	default:
-		x.Interface.Association = &associationXML{PublicIP: detail.PublicIP}
-		x.PublicIP = detail.PublicIP
-		x.PublicDNS = "ec2-" + strings.ReplaceAll(detail.PublicIP, ".", "-") + "." + r.name + ".compute.amazonaws.com"
+	nic := r.renderInterface(s, detail)
+	x.Interface, x.Groups = &nic, nic.Groups
+	x.VPC, x.Subnet, x.PrivateIP, x.PrivateDNS = nic.VPC, nic.Subnet, nic.PrivateIP, nic.PrivateDNS
+	if nic.Association != nil {
+		x.PublicIP, x.PublicDNS = nic.Association.PublicIP, nic.Association.PublicDNS
 	}
 }

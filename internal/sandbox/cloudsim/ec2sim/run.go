@@ -30,9 +30,24 @@ type launchDetail struct {
 	// PublicIP is a carrier address in a wavelength zone.
 	PublicIP string   `json:"publicIP,omitempty"`
 	Volumes  []Volume `json:"volumes,omitempty"`
+	// Groups are the security groups of the network interface. Without any, it is in the VPC's default group.
+	Groups        []string          `json:"groups,omitempty"`
+	InterfaceTags map[string]string `json:"interfaceTags,omitempty"`
+	// Metadata has only the options that a request has set.
+	Metadata metadataInput `json:"metadata,omitzero"`
 }
 
 func detailOf(i cloudsim.Instance) launchDetail { return decodeDetail[launchDetail](i.Detail) }
+
+// editDetail stores what edit makes of an instance's detail, unless edit refuses.
+func (r region) editDetail(i cloudsim.Instance, edit func(*launchDetail) *apiError) *apiError {
+	detail := detailOf(i)
+	err := edit(&detail)
+	if err == nil {
+		_ = r.model.SetDetail(i.ID, encodeDetail(detail)) // the model never forgets an instance
+	}
+	return err
+}
 
 func (in runInput) digest() string { return digest(string(encodeDetail(in)))[:16] }
 
@@ -95,13 +110,16 @@ func (r region) launchedWith(token, zone string) []cloudsim.Instance {
 // launch starts as many instances as it can up to MaxCount, or none if MinCount do not fit.
 func (r region) launch(in runInput, zone string, tags map[string]string) ([]cloudsim.Instance, *apiError) {
 	detail := launchDetail{
-		Request:     in.digest(),
-		Reservation: serialID("r", r.model.Serial()),
-		Image:       in.ImageID,
-		Subnet:      cmp.Or(in.primary().SubnetID, r.subnetID("default", zone)),
-		Host:        in.Placement.HostID,
-		Volumes:     in.volumes(),
-		Failure:     r.volumeFailure(in),
+		Request:       in.digest(),
+		Reservation:   serialID("r", r.model.Serial()),
+		Image:         in.ImageID,
+		Subnet:        cmp.Or(in.primary().SubnetID, r.subnetID("default", zone)),
+		Host:          in.Placement.HostID,
+		Volumes:       in.volumes(),
+		Failure:       r.volumeFailure(in),
+		Groups:        in.primary().SecurityGroupID,
+		InterfaceTags: in.tagsFor("network-interface"),
+		Metadata:      in.MetadataOptions,
 	}
 	if target := in.CapacityReservationSpecification.CapacityReservationTarget; target != nil {
 		detail.CapacityReservation = target.CapacityReservationID

@@ -42,10 +42,7 @@ type runInput struct {
 	CPUOptions struct {
 		AmdSevSnp string `enum:"enabled disabled"`
 	}
-	MetadataOptions struct {
-		HTTPTokens       string `enum:"optional required"`
-		HTTPProtocolIPv6 string `enum:"enabled disabled"`
-	}
+	MetadataOptions       metadataInput
 	PrivateDNSNameOptions struct {
 		HostnameType                    string `enum:"ip-name resource-name"`
 		EnableResourceNameDNSARecord    bool
@@ -116,7 +113,7 @@ func (r region) zoneFor(in runInput) (string, *apiError) {
 
 func (in runInput) check(zone string) *apiError {
 	return cmp.Or(in.checkBasics(), checkInstanceType(in.InstanceType), imageIDs.check(in.ImageID),
-		in.checkNetwork(zone), in.checkDevices(), in.checkPlacement(), in.checkMarket())
+		in.checkNetwork(zone), in.checkDevices(), in.checkPlacement(), in.checkMarket(), in.MetadataOptions.check())
 }
 
 func (in runInput) checkBasics() *apiError {

@@ -74,6 +74,16 @@ func tagsAtCreation(specs []tagSpecification, creates ...string) (map[string]str
 	return own, nil
 }
 
+// tagsFor returns the tags that a launch gives to the resources of one type.
+func (in runInput) tagsFor(resourceType string) (tags map[string]string) {
+	for _, spec := range in.TagSpecification {
+		if spec.ResourceType == resourceType {
+			tags, _ = withTags(nil, spec.Tag) // checked already
+		}
+	}
+	return tags
+}
+
 type createTagsInput struct {
 	ResourceID []string
 	Tag        []tag
@@ -87,41 +97,87 @@ func (r region) createTags(in createTagsInput) (doneReply, *apiError) {
 	if len(in.ResourceID) == 0 || len(in.Tag) == 0 {
 		return doneReply{}, required("resourceIdSet and tagSet")
 	}
-	if err := r.checkInstancesUp(in.ResourceID...); err != nil {
+	return r.editTags(in.ResourceID, func(old map[string]string) (map[string]string, *apiError) {
+		return withTags(old, in.Tag)
+	})
+}
+
+type deleteTagsInput struct {
+	ResourceID []string
+	Tag        []struct {
+		Key   string
+		Value *string
+	}
+}
+
+// deleteTags removes a tag whatever its value is, unless the request gives a value. A request that names
+// no tag removes them all.
+func (r region) deleteTags(in deleteTagsInput) (doneReply, *apiError) {
+	if len(in.ResourceID) == 0 {
+		return doneReply{}, required("resourceIdSet")
+	}
+	return r.editTags(in.ResourceID, func(old map[string]string) (map[string]string, *apiError) {
+		if len(in.Tag) == 0 {
+			return nil, nil
+		}
+		tags := maps.Clone(old)
+		for _, t := range in.Tag {
+			if t.Value == nil || *t.Value == tags[t.Key] {
+				delete(tags, t.Key)
+			}
+		}
+		return tags, nil
+	})
+}
+
+// A tagEdit returns a resource's new tags, and leaves the old ones as they are.
+type tagEdit func(old map[string]string) (map[string]string, *apiError)
+
+func (r region) editTags(ids []string, edit tagEdit) (doneReply, *apiError) {
+	if err := r.checkInstancesUp(ids...); err != nil {
 		return doneReply{}, err
 	}
 	var failed *apiError
-	for _, id := range in.ResourceID {
+	for _, id := range ids {
 		switch {
 		case strings.HasPrefix(id, hostIDs.prefix):
-			failed = cmp.Or(failed, r.tagHost(id, in.Tag))
+			failed = cmp.Or(failed, r.tagHost(id, edit))
 		case strings.HasPrefix(id, volumeIDs.prefix):
-			failed = cmp.Or(failed, r.tagVolume(id, in.Tag))
+			failed = cmp.Or(failed, r.tagVolume(id, edit))
+		case strings.HasPrefix(id, interfaceIDs.prefix):
+			failed = cmp.Or(failed, r.tagInterface(id, edit))
 		default:
-			failed = cmp.Or(failed, r.tagInstance(id, in.Tag))
+			failed = cmp.Or(failed, r.tagInstance(id, edit))
 		}
 	}
 	return doneReply{true}, failed
 }
 
-func (r region) tagInstance(id string, list []tag) *apiError {
+func (r region) tagInstance(id string, edit tagEdit) *apiError {
 	i, err := r.instance(id)
 	if err != nil {
 		return err
 	}
-	tags, err := withTags(i.Tags, list)
-	if err == nil && r.model.Tag(id, tags) != nil {
+	tags, err := edit(i.Tags)
+	if err != nil {
+		return err
+	}
+	removed := slices.DeleteFunc(slices.Collect(maps.Keys(i.Tags)), func(key string) bool {
+		_, kept := tags[key]
+		return kept
+	})
+	if r.model.Tag(id, tags) != nil || r.model.Untag(id, removed...) != nil {
 		return instanceIDs.absent(id)
 	}
-	return err
+	return nil
 }
 
-func (r region) tagHost(id string, list []tag) *apiError {
+func (r region) tagHost(id string, edit tagEdit) *apiError {
 	h, err := r.host(id)
 	if err != nil {
 		return err
 	}
-	h.tags, err = withTags(h.tags, list)
+	h.tags, err = edit(h.tags)
 	if err == nil {
 		r.putHost(h)
 	}

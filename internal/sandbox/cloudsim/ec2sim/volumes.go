@@ -21,12 +21,7 @@ type Volume struct {
 func Volumes(i cloudsim.Instance) []Volume { return detailOf(i).Volumes }
 
 func (in runInput) volumes() []Volume {
-	var tags map[string]string
-	for _, spec := range in.TagSpecification {
-		if spec.ResourceType == "volume" {
-			tags, _ = withTags(nil, spec.Tag) // checked already
-		}
-	}
+	tags := in.tagsFor("volume")
 	volumes := []Volume{{Device: rootDevice, Tags: tags}}
 	if strings.Contains(in.ImageID, "data") {
 		volumes = append(volumes, Volume{Device: "/dev/sdz", Tags: tags, Kept: true})
@@ -58,7 +53,7 @@ func (r region) volumeFailure(in runInput) *reasonXML {
 	return nil
 }
 
-// serialDigits is how many characters at the end of a volume's ID come from its instance's ID.
+// serialDigits is how many characters at the end of a volume's or interface's ID come from its instance's ID.
 const serialDigits = 16
 
 func volumeID(instance string, n int) string {
@@ -82,20 +77,34 @@ func renderDevices(i cloudsim.Instance, volumes []Volume) []deviceXML {
 	return devices
 }
 
-func (r region) tagVolume(id string, list []tag) *apiError {
-	s, err := r.instance("i-0" + id[max(0, len(id)-serialDigits):])
+// attachedTo returns the instance that a volume or network interface belongs to. Those go with their instance.
+func (r region) attachedTo(kind idKind, id string) (seenInstance, *apiError) {
+	if err := kind.check(id); err != nil {
+		return seenInstance{}, err
+	}
+	instance := "i-0" + id[max(0, len(id)-serialDigits):]
+	if err := r.checkInstancesUp(instance); err != nil {
+		return seenInstance{}, err
+	}
+	s, err := r.instance(instance)
 	if err != nil || s.change.State == cloudsim.Terminated {
-		return volumeIDs.absent(id)
+		return seenInstance{}, kind.absent(id)
 	}
-	detail := detailOf(s.Instance)
-	n := slices.IndexFunc(renderDevices(s.Instance, detail.Volumes),
-		func(d deviceXML) bool { return d.Volume == id })
-	if n < 0 {
-		return volumeIDs.absent(id)
+	return s, nil
+}
+
+func (r region) tagVolume(id string, edit tagEdit) *apiError {
+	s, err := r.attachedTo(volumeIDs, id)
+	if err != nil {
+		return err
 	}
-	detail.Volumes[n].Tags, err = withTags(detail.Volumes[n].Tags, list)
-	if err == nil {
-		_ = r.model.SetDetail(s.ID, encodeDetail(detail)) // the model never forgets an instance
-	}
-	return err
+	return r.editDetail(s.Instance, func(detail *launchDetail) (err *apiError) {
+		n := slices.IndexFunc(renderDevices(s.Instance, detail.Volumes),
+			func(d deviceXML) bool { return d.Volume == id })
+		if n < 0 {
+			return volumeIDs.absent(id)
+		}
+		detail.Volumes[n].Tags, err = edit(detail.Volumes[n].Tags)
+		return err
+	})
 }
