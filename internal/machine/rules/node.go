@@ -107,8 +107,14 @@ func (p *pass) ownNodes() []*corev1.Node {
 	// The instance was adopted and is gone. Its providerID may come from a copied manifest, and may have passed to
 	// a newer instance of the same name. So only a Node that was tied to this Machine counts.
 	return slices.DeleteFunc(nodes, func(n *corev1.Node) bool {
-		return !p.isLinked(n) && n.Annotations[mapi.MachineAnnotation] != p.machineKey()
+		return !p.isLinked(n) && !p.linkedByClusterAPI(n) && n.Annotations[mapi.MachineAnnotation] != p.machineKey()
 	})
+}
+
+// linkedByClusterAPI reports whether status.nodeRef names the Node as a copy from Cluster API does: without a UID.
+func (p *pass) linkedByClusterAPI(n *corev1.Node) bool {
+	ref := p.m.Status.NodeRef
+	return ref != nil && ref.UID == "" && ref.Name == n.Name
 }
 
 // providerIDReused reports whether a live instance that is not the Machine's has taken over the providerID, and with it
