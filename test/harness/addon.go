@@ -16,12 +16,25 @@ type addons struct {
 // It does not wait for it. Its log is among the sandbox's, and its exit fails every wait.
 func (s *Sandbox) StartAddon(t testing.TB, name, kubeconfig, program string, args ...string) {
 	t.Helper()
-	p := &process{program: program, args: args, env: []string{"KUBECONFIG=" + kubeconfig, "HOME=" + s.Dir.Home()},
+	s.StartAddonWith(t, name, []string{"KUBECONFIG=" + kubeconfig}, program, args...)
+}
+
+// StartAddonWith is StartAddon for a program that needs a larger environment, or that a test ends by calling kill.
+func (s *Sandbox) StartAddonWith(
+	t testing.TB, name string, env []string, program string, args ...string,
+) (kill func()) {
+	t.Helper()
+	p := &process{program: program, args: args, env: append([]string{"HOME=" + s.Dir.Home()}, env...),
 		logFile: s.Dir.Log(name)}
 	must(t, p.spawn())
 	s.addons.mu.Lock()
 	defer s.addons.mu.Unlock()
 	s.addons.processes = append(s.addons.processes, p)
+	return func() {
+		s.addons.mu.Lock()
+		defer s.addons.mu.Unlock()
+		p.Kill()
+	}
 }
 
 func (a *addons) crashed() (err error) {

@@ -81,6 +81,12 @@ func (c Client) Clear(ctx context.Context, scope Scope, kinds ...cloudsim.FaultK
 	return err
 }
 
+// Grant gives an account a permission beyond OpenShift's role, until the sandbox restarts.
+func (c Client) Grant(ctx context.Context, grant cloudsim.Grant) error {
+	_, err := opGrant.call(ctx, c, grant)
+	return err
+}
+
 // Credentials returns the credentials of an account. An account exists for every name.
 func (c Client) Credentials(ctx context.Context, account string) (Credentials, error) {
 	return opCredentials.call(ctx, c, account)

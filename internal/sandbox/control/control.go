@@ -31,6 +31,7 @@ const (
 	opFaults        operation[Scope, []cloudsim.Fault]              = "/v1/faults"
 	opInject        operation[cloudsim.Fault, nothing]              = "/v1/faults/inject"
 	opClear         operation[clearRequest, nothing]                = "/v1/faults/clear"
+	opGrant         operation[cloudsim.Grant, nothing]              = "/v1/grant"
 	opCredentials   operation[string, Credentials]                  = "/v1/credentials"
 )
 

@@ -41,6 +41,7 @@ func (s Server) Handler(token string) http.Handler {
 	opFaults.serve(mux, s.faults)
 	opInject.serve(mux, s.inject)
 	opClear.serve(mux, s.clear)
+	opGrant.serve(mux, s.grant)
 	opCredentials.serve(mux, func(account string) (Credentials, error) { return s.Credentials(account), nil })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
@@ -148,6 +149,14 @@ func (s Server) inject(f cloudsim.Fault) (nothing, error) {
 		return nothing{}, err
 	}
 	return nothing{}, s.Model.Inject(f)
+}
+
+func (s Server) grant(g cloudsim.Grant) (nothing, error) {
+	err := checkCloud(g.Account.Cloud)
+	if err == nil {
+		s.Model.Grant(g)
+	}
+	return nothing{}, err
 }
 
 func (s Server) clear(c clearRequest) (nothing, error) {
