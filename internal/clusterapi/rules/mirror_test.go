@@ -314,6 +314,25 @@ func TestUserData(t *testing.T) {
 	}
 }
 
+// The AWS provider reads the Secret on every pass, and without the key it never terminates the instance.
+func TestASecretWithoutAValueMattersEvenToAMachineThatHasItsInstance(t *testing.T) {
+	r := play(t, running, there)
+	r.UserData.Copy.Data = nil
+	if r.settle(); len(r.UserData.Copy.Data["value"]) == 0 {
+		t.Error("Muster's own copy was not repaired")
+	}
+	r = play(t, running)
+	r.UserData.Copy = &corev1.Secret{Data: map[string][]byte{"userData": []byte("theirs")}}
+	there(r)
+	if r.settle(); summary(r.Machine) != "MachineAPI UserDataMissing UserDataMissing" {
+		t.Errorf("with somebody else's Secret, got %s", summary(r.Machine))
+	}
+	r.UserData = UserData{}
+	if r.settle(); summary(r.Machine) != "ClusterAPI ResourceSynchronized -" {
+		t.Errorf("with no Secret at all, got %s", summary(r.Machine))
+	}
+}
+
 func TestARefusedWriteIsReportedAndBlocksNoCancellation(t *testing.T) {
 	r := play(t, running)
 	there(r)

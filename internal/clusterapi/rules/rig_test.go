@@ -29,6 +29,7 @@ const (
 	home, away = "machines", "twins"
 	providerID = "aws:///us-east-1a/i-1"
 	awsSpec    = `{"kind":"AWSMachineProviderConfig","ami":{"id":"ami-1"},"instanceType":"m6i.large","subnet":{"id":"subnet-1"},` +
+		`"securityGroups":[{"id":"sg-1"}],` +
 		`"placement":{"region":"us-east-1","availabilityZone":"us-east-1a"},"credentialsSecret":{"name":"aws-cloud-credentials"},"userDataSecret":{"name":"join"}}`
 )
 

@@ -28,7 +28,8 @@ const (
 
 // copyUserData keeps Cluster API's copy of a Secret up to date, unless somebody else made the Secret of
 // that name there. mayLaunch is false for a Machine that has its instance: a missing copy is still
-// created for it, but user data no longer matters enough to be refreshed or reported.
+// created for it, but user data no longer matters enough to be refreshed or reported. A copy without
+// a value always matters, because the AWS provider then fails every pass, and never terminates the instance.
 func (p *pass) copyUserData(name string, mayLaunch bool) bool {
 	if name == "" || p.syncFailure != nil || p.eitherDeleted() {
 		return false
@@ -42,6 +43,8 @@ func (p *pass) copyUserData(name string, mayLaunch bool) bool {
 		data = u.Source.Data[machineAPIKey]
 	}
 	want := map[string][]byte{valueKey: data, formatKey: formatOf(data)}
+	lacksValue := u.Copy != nil && len(u.Copy.Data[valueKey]) == 0
+	matters := mayLaunch || lacksValue
 	var missing *wait
 	switch {
 	case u.Unreadable != nil:
@@ -57,12 +60,12 @@ func (p *pass) copyUserData(name string, mayLaunch bool) bool {
 	case p.Marked(u.Copy) && len(data) > 0:
 		to := u.Copy.DeepCopy()
 		to.Data = want
-		return mayLaunch && p.writeUserData(Patch, u.Copy, to)
-	case len(u.Copy.Data[valueKey]) == 0:
+		return matters && p.writeUserData(Patch, u.Copy, to)
+	case lacksValue:
 		missing = blockedBy(conditions.UserDataMissing, "Secret %s/%s has no key %s", p.Namespace, name, valueKey)
 	}
 	// A missing Secret must not block a hand-over to the Machine API, which may well have its own.
-	if mayLaunch && p.stored.requested == authority.ClusterAPI {
+	if matters && p.stored.requested == authority.ClusterAPI {
 		p.userDataFailure = missing
 	}
 	return false
