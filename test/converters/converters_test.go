@@ -35,6 +35,7 @@ import (
 
 const (
 	awsSpec = `{"kind": "AWSMachineProviderConfig", "ami": {"id": "ami-1"}, "instanceType": "m6i.large",
+		"subnet": {"id": "subnet-1"}, "securityGroups": [{"id": "sg-1"}],
 		"placement": {"region": "us-east-1"}, "userDataSecret": {"name": "join"}}`
 
 	// The keys of a twoClouds' objects.

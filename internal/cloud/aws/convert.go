@@ -132,6 +132,7 @@ type infraCluster struct {
 		Kind string `json:"kind"`
 		Name string `json:"name"`
 	} `json:"identityRef"`
+	Network           infraNetwork  `json:"network"`
 	Balancer          infraBalancer `json:"controlPlaneLoadBalancer"`
 	SecondaryBalancer infraBalancer `json:"secondaryControlPlaneLoadBalancer"`
 }

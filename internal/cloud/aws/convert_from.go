@@ -65,7 +65,7 @@ func (provider) FromInfra(
 		UserDataSecret: sdkutil.Optional(corev1.LocalObjectReference{Name: infra.UserDataSecret}),
 		KeyName:        sdkutil.Optional(*cmp.Or(spec.SSHKeyName, &cluster.SSHKeyName)),
 		PublicIP:       spec.PublicIP,
-		Subnet:         spec.Subnet.from(),
+		Subnet:         f.subnetFrom(*spec, infra.FailureDomain, cluster.Network).from(),
 		BlockDevices:   spec.blockDevices(),
 		Placement: machinev1.Placement{
 			Region: cmp.Or(cluster.Region, before.region()), AvailabilityZone: infra.FailureDomain,

@@ -3,6 +3,7 @@ package aws
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 	// Parse's warnings name the fields that have no effect. Those fields are not converted.
 	f := &findings{c.found}
 	f.compareWithCluster(c, context)
+	f.checkLaunchableNetwork(c, context)
 	if f.Withdraw("metadata") {
 		f.Refuse("metadata", "an AWSMachine has no place for it")
 	}
@@ -50,6 +52,7 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 		f.refuseInstead("ami.filters", "Cluster API takes an image only by id")
 	}
 	spec.AdditionalTags = f.tagsTo("tags", c.Tags, m.ClusterID)
+	f.checkInfraTagCount(spec.AdditionalTags, decodeLeniently[infraCluster](context.Cluster), m.ClusterID)
 
 	spec.Subnet = f.referenceTo("subnet", c.Subnet)
 	spec.PublicIP = c.PublicIP
@@ -168,6 +171,18 @@ func (f *findings) tagsTo(path string, tags []machinev1.TagSpecification, cluste
 		}
 	}
 	return out
+}
+
+// infraOwnTags is how many tags Cluster API gives every instance. The cluster's tag is one of them.
+const infraOwnTags = 5
+
+func (f *findings) checkInfraTagCount(own map[string]string, cluster infraCluster, clusterID string) {
+	tags := maps.Clone(own)
+	maps.Copy(tags, cluster.AdditionalTags)
+	delete(tags, clusterTagPrefix+clusterID)
+	if n := len(tags) + infraOwnTags; n > maxTags {
+		f.refuseInstead("tags", "make %d with the AWSCluster's and Cluster API's own; EC2 allows %d", n, maxTags)
+	}
 }
 
 func (f *findings) volumesTo(spec *infraSpec, devices []machinev1.BlockDeviceMappingSpec) {

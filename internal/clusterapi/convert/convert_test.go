@@ -95,17 +95,18 @@ func TestOnlyAUsersUpstreamSizeReachesTheTwin(t *testing.T) {
 }
 
 func TestMachineAPIBlockers(t *testing.T) {
+	const network = "subnet: {id: subnet-1}, securityGroups: [{id: sg-1}]"
 	for text, want := range map[string]string{
-		`spec: {metadata: {name: x, namespace: z}}`:                                       "spec.metadata.name, spec.metadata.namespace",
-		`{metadata: {labels: {a: "1"}}, spec: {metadata: {labels: {a: "2"}}}}`:            "spec.metadata.labels[a]",
-		`spec: {metadata: {annotations: {cluster.x-k8s.io/paused: ""}}}`:                  "spec.metadata.annotations[cluster.x-k8s.io/paused]",
-		`spec: {taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}`:   "spec.taints[0].key",
-		`spec: {taints: [{key: a, effect: NoSchedule}, {key: a, effect: NoSchedule}]}`:    "spec.taints[1]",
-		`metadata: {annotations: {muster.dev/drain-timeout: soon}}`:                       "metadata.annotations[muster.dev/drain-timeout]",
-		`metadata: {labels: {machine.openshift.io/cluster-api-cluster: other}}`:           "metadata.labels[machine.openshift.io/cluster-api-cluster]",
-		`metadata: {ownerReferences: [{kind: ControlPlaneMachineSet, name: cluster}]}`:    "metadata.ownerReferences",
-		`spec: {providerSpec: {value: {ami: {id: ami-1}, instanceType: m6i.large}}}`:      "spec.providerSpec.value.userDataSecret",
-		`spec: {providerSpec: {value: {ami: {arn: a}, instanceType: t, deviceIndex: 1}}}`: "spec.providerSpec.value.ami.arn, spec.providerSpec.value.deviceIndex",
+		`spec: {metadata: {name: x, namespace: z}}`:                                                        "spec.metadata.name, spec.metadata.namespace",
+		`{metadata: {labels: {a: "1"}}, spec: {metadata: {labels: {a: "2"}}}}`:                             "spec.metadata.labels[a]",
+		`spec: {metadata: {annotations: {cluster.x-k8s.io/paused: ""}}}`:                                   "spec.metadata.annotations[cluster.x-k8s.io/paused]",
+		`spec: {taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}`:                    "spec.taints[0].key",
+		`spec: {taints: [{key: a, effect: NoSchedule}, {key: a, effect: NoSchedule}]}`:                     "spec.taints[1]",
+		`metadata: {annotations: {muster.dev/drain-timeout: soon}}`:                                        "metadata.annotations[muster.dev/drain-timeout]",
+		`metadata: {labels: {machine.openshift.io/cluster-api-cluster: other}}`:                            "metadata.labels[machine.openshift.io/cluster-api-cluster]",
+		`metadata: {ownerReferences: [{kind: ControlPlaneMachineSet, name: cluster}]}`:                     "metadata.ownerReferences",
+		`spec: {providerSpec: {value: {` + network + `, ami: {id: ami-1}, instanceType: m6i.large}}}`:      "spec.providerSpec.value.userDataSecret",
+		`spec: {providerSpec: {value: {` + network + `, ami: {arn: a}, instanceType: t, deviceIndex: 1}}}`: "spec.providerSpec.value.ami.arn, spec.providerSpec.value.deviceIndex",
 	} {
 		if _, _, found := prod.MachineToCAPI(edit(t, runningMachine(t), text), nil, nil); blockedAt(found) != want {
 			t.Errorf("%s: want %s, got %v", text, want, found)

@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 var prod = Context{
 	Converter:   cloud.Providers{aws.New(func(string) string { return "" })}.Converters()[0],
 	ClusterName: "prod", Namespace: DefaultNamespace, MachineNamespace: "machines",
-	InfraCluster: &Infra{Spec: []byte(`{"region": "us-east-1"}`)},
+	InfraCluster: &Infra{Spec: []byte(`{"region": "us-east-1", "network": {"subnets": [
+		{"id": "subnet-1", "isPublic": true}, {"id": "subnet-2", "availabilityZone": "us-east-1a"}]}}`)},
 }
 
 // drawObject makes a JSON object with one of each choice of fields.
@@ -52,8 +53,8 @@ func drawProviderSpec(t *rapid.T) json.RawMessage {
 		[]string{`"instanceType": "m6i.large"`, `"instanceType": "c7g.large"`},
 		[]string{"", `"credentialsSecret": {"name": "aws-cloud-credentials"}`},
 		[]string{"", `"metadata": {"creationTimestamp": null}, "deviceIndex": 0`},
-		[]string{"", `"subnet": {"id": "subnet-1"}`, `"subnet": {"id": null, ` + filters + `}`},
-		[]string{"", `"securityGroups": [{"id": "sg-1"}, {` + filters + `}]`},
+		[]string{`"subnet": {"id": "subnet-1"}`, `"subnet": {"id": null, ` + filters + `}`},
+		[]string{`"securityGroups": [{"id": "sg-1"}]`, `"securityGroups": [{"id": "sg-1"}, {` + filters + `}]`},
 		[]string{"", `"publicIp": true`, `"publicIp": false, "networkInterfaceType": "ENA"`,
 			`"networkInterfaceType": "EFA"`},
 		[]string{"", `"keyName": ""`, `"keyName": "k", "iamInstanceProfile": {"id": "p"}`},
@@ -90,7 +91,7 @@ func drawAWSMachineSpec(t *rapid.T) json.RawMessage {
 			`"ignition": {"storageType": "UnencryptedUserData", "version": "3.4"}`},
 		[]string{"", `"sshKeyName": ""`, `"sshKeyName": "k", "iamInstanceProfile": "p"`},
 		[]string{
-			"",
+			`"additionalSecurityGroups": [{"id": "sg-1"}]`,
 			`"subnet": {"id": "subnet-1"}, "additionalSecurityGroups": [{"filters": [{"name": "n", "values": ["v"]}]}], "publicIP": false`,
 		},
 		[]string{"", `"additionalTags": {"b": "", "a": "1"}`},
