@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/go-logr/logr/funcr"
@@ -20,13 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -93,13 +89,24 @@ func infraReference(kind, name string) clusterv1.ContractVersionedObjectReferenc
 	return clusterv1.ContractVersionedObjectReference{APIGroup: infrastructure.Group, Kind: kind, Name: name}
 }
 
-// startProvider runs the stand-in for the tenant, until stopProvider or the test's end.
+// startProvider runs the provider or its stand-in for the tenant, until stopProvider or the test's end.
 func (w *world) startProvider() {
+	w.t.Helper()
+	if *realProvider != "" {
+		w.stopProvider = w.startRealProvider()
+	} else {
+		w.stopProvider = w.startStandIn()
+	}
+	w.t.Cleanup(w.stopProvider)
+}
+
+// startControllers runs the controllers that add builds, in this process and under the provider's account.
+func (w *world) startControllers(name string, add func(manager.Manager) error) (stop func()) {
 	w.t.Helper()
 	server, err := clientcmd.RESTConfigFromKubeConfig(kubeconfigOf(w.t, w.Sandbox, providerUser))
 	must(w.t, err)
 	server.QPS = -1
-	log, err := w.Dir.OpenLog(w.Namespace + "-provider")
+	log, err := w.Dir.OpenLog(w.Namespace + "-" + name)
 	must(w.t, err)
 	m, err := manager.New(server, manager.Options{
 		Scheme: w.Client.Scheme(),
@@ -110,47 +117,40 @@ func (w *world) startProvider() {
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 10},
 	})
 	must(w.t, err)
-	retry := controller.Options{
-		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](
-			20*time.Millisecond,
-			time.Second,
-		),
-	}
-	must(w.t, errors.Join(
-		builder.ControllerManagedBy(m).For(infraObject("AWSMachine", "",
-			"")).WithOptions(retry).Complete(provider{m.GetClient(), w.ec2()}),
-		builder.ControllerManagedBy(m).For(&certificatesv1.CertificateSigningRequest{}).Complete(approver{m.GetClient(),
-			w.Cloud, w.Account}),
-	))
+	must(w.t, add(m))
 	ctx, cancel := context.WithCancel(w.t.Context())
 	stopped := make(chan error)
 	go func() { stopped <- m.Start(ctx) }()
-	w.stopProvider = sync.OnceFunc(func() {
+	return sync.OnceFunc(func() {
 		cancel()
 		if err := errors.Join(<-stopped, log.Close()); err != nil {
-			w.t.Errorf("the provider: %v", err)
+			w.t.Errorf("the %s: %v", name, err)
 		}
 	})
-	w.t.Cleanup(w.stopProvider)
 }
 
-// ec2 has the tenant's keys and the simulator's address, and reads no other configuration.
-func (w *world) ec2() ec2Account {
-	env, err := os.ReadFile(w.Dir.Env())
-	must(w.t, err)
-	endpoint := regexp.MustCompile(`AWS_ENDPOINT_URL=(http://127\.0\.0\.1:\d+)`).FindSubmatch(env)
-	if endpoint == nil {
-		w.t.Fatal("the sandbox names no EC2 endpoint on loopback")
-	}
+func (w *world) keys() aws.Credentials {
 	all, err := w.Cloud.Credentials(w.t.Context(), w.Account)
 	must(w.t, err)
 	keys := all[cloudsim.AWS]
-	return ec2Account{ec2.New(ec2.Options{
-		Region:       region,
-		BaseEndpoint: new(string(endpoint[1])),
-		Credentials: credentials.NewStaticCredentialsProvider(string(keys["aws_access_key_id"]),
-			string(keys["aws_secret_access_key"]), ""),
-	})}
+	return aws.Credentials{AccessKeyID: string(keys["aws_access_key_id"]),
+		SecretAccessKey: string(keys["aws_secret_access_key"])}
+}
+
+// ec2 has the tenant's keys and the gateway's address, and reads no other configuration.
+func (w *world) ec2() *ec2.Client {
+	return ec2.New(ec2.Options{
+		Region: region, BaseEndpoint: &w.gateway.URL,
+		Credentials: credentials.StaticCredentialsProvider{Value: w.keys()},
+	})
+}
+
+func (w *world) startApprover() {
+	w.t.Helper()
+	w.t.Cleanup(w.startControllers("approver", func(m manager.Manager) error {
+		return builder.ControllerManagedBy(m).For(&certificatesv1.CertificateSigningRequest{}).
+			Complete(approver{m.GetClient(), w.Cloud, w.Account})
+	}))
 }
 
 // An approver approves the certificates of what Cluster API launched. Muster approves only

@@ -83,6 +83,10 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 		admit(w, twin)
 		back, found := c.MachineFromCAPI(twin, infra, m)
 		must(t, found.Err())
+		// Muster replaces an AWSMachine that it would have written differently, and would do so without end.
+		if _, again, _ := c.MachineToCAPI(m, twin, infra); !cloud.SameJSON(again.Spec, infra.Spec) {
+			t.Errorf("the server's defaults make %s look outdated", infra.Spec)
+		}
 		for _, got := range []machinev1.MachineSpec{setBack.Spec.Template.Spec, back.Spec} {
 			if !cloud.SameJSON(convert.ProviderSpec(got), convert.ProviderSpec(*spec)) {
 				t.Errorf("the server's defaults changed the providerSpec into %s", convert.ProviderSpec(got))

@@ -45,17 +45,13 @@ func TestFiftyMachinesReachRunningThroughClusterAPI(t *testing.T) {
 				t.Fatalf("the instance is not what the template asks for: %+v", i)
 			}
 		}
-		for _, call := range w.Calls() {
-			if call.Mutating && !strings.HasPrefix(call.Token, providerToken) {
-				t.Fatalf("Muster called %s", call.Action)
-			}
-		}
 
 		w.Delete(set)
 		for _, m := range machines {
 			w.AwaitGone(&m)
 		}
 		w.awaitNothingLeft()
+		w.requireOnlyProviderCalled(func(c cloudsim.Call) bool { return c.Mutating })
 	})
 }
 

@@ -27,7 +27,7 @@ import (
 
 const (
 	toolsModule = "test/clusterapi/tools"
-	// Only the provider's CRDs are read, so no module requires it.
+	// Only the provider's manifests are read, so no module requires it.
 	providerModule = "sigs.k8s.io/cluster-api-provider-aws/v2@v2.12.1"
 
 	// The accounts that upstream's manifests run the two controllers under.
@@ -38,6 +38,8 @@ const (
 var installation struct {
 	once sync.Once
 	done bool
+	// gateway is that of the real provider's webhooks, or nil.
+	gateway *gateway
 }
 
 // install does what `clusterctl init` would, for the whole sandbox.
@@ -48,8 +50,9 @@ func (w *world) install() {
 	files, err := filepath.Glob(filepath.Join(config, "crd", "bases", "*.yaml"))
 	must(w.t, err)
 	crds := w.createCRDs(nil, files...)
-	bases := filepath.Join(moduleDir(w.t, w.t.TempDir(), providerModule), "config", "crd", "bases")
-	for _, resource := range []string{"awsclusters", "awsmachines", "awsmachinetemplates"} {
+	providerConfig := filepath.Join(moduleDir(w.t, w.t.TempDir(), providerModule), "config")
+	bases := filepath.Join(providerConfig, "crd", "bases")
+	for resource := range strings.FieldsSeq("awsclusters awsclustercontrolleridentities awsmachines awsmachinetemplates") {
 		// The provider's kustomization adds this label, which names its contract.
 		contract := map[string]string{"cluster.x-k8s.io/v1beta1": "v1beta1_v1beta2"}
 		crds = append(crds, w.createCRDs(contract, filepath.Join(bases, infrastructure.Group+"_"+resource+".yaml"))...)
@@ -59,10 +62,10 @@ func (w *world) install() {
 			return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 		})
 	}
-	objects, err := manifest.Decode([]byte(providerAdmission))
-	must(w.t, err)
-	for _, object := range objects {
-		w.Create(object)
+	if *realProvider != "" {
+		w.installRealProvider(providerConfig)
+	} else {
+		w.installStandIn()
 	}
 
 	kubeconfig := w.Dir.Path("core.kubeconfig")
@@ -79,7 +82,10 @@ func (w *world) install() {
 		"--kube-api-qps=500",
 		"--clustercache-client-qps=500",
 	)
-	w.startWebhooks(kubeconfig, filepath.Join(config, "webhook", "manifests.yaml"))
+	address, port, certs := w.prepareWebhookServer("core")
+	w.StartAddon(w.t, "cluster-api-webhooks", kubeconfig, harness.Tool(w.t, toolsModule, "./webhooks"), "--port", port,
+		"--cert-dir", certs)
+	w.registerWebhooks("core", address, filepath.Join(config, "webhook", "manifests.yaml"), "machine", "machineset")
 }
 
 // createCRDs keeps only the stored versions, because nothing converts to the others.
@@ -97,20 +103,23 @@ func (w *world) createCRDs(
 	return crds
 }
 
-// startWebhooks serves and registers the core's webhooks for Machines and MachineSets.
-func (w *world) startWebhooks(kubeconfig, manifests string) {
-	ca := authorityOf(w.t, w.Sandbox)
-	pair, err := ca.Server()
+// prepareWebhookServer returns a free address, its port, and a directory with a serving certificate.
+func (w *world) prepareWebhookServer(name string) (address, port, certs string) {
+	pair, err := authorityOf(w.t, w.Sandbox).Server()
 	must(w.t, err)
-	certs := w.Dir.Path("core-webhooks")
-	must(w.t, os.Mkdir(certs, 0o700))
+	certs = w.Dir.Path(name + "-certs")
+	must(w.t, os.MkdirAll(certs, 0o700))
 	must(w.t, pair.Write(filepath.Join(certs, "tls.crt"), filepath.Join(certs, "tls.key")))
-	address := w.UnusedAddress()
-	_, port, err := net.SplitHostPort(address)
+	address = w.UnusedAddress()
+	_, port, err = net.SplitHostPort(address)
 	must(w.t, err)
-	w.StartAddon(w.t, "cluster-api-webhooks", kubeconfig, harness.Tool(w.t, toolsModule, "./webhooks"), "--port", port,
-		"--cert-dir", certs)
-	w.Eventually("Cluster API's webhooks to listen", func() error {
+	return address, port, certs
+}
+
+// registerWebhooks waits for a server, and registers those of a project's webhooks that are for the given kinds.
+func (w *world) registerWebhooks(name, address, manifests string, kinds ...string) {
+	ca := authorityOf(w.t, w.Sandbox)
+	w.Eventually("the webhooks of "+name+" to listen", func() error {
 		connection, err := net.Dial("tcp", address)
 		if err != nil {
 			return err
@@ -122,10 +131,12 @@ func (w *world) startWebhooks(kubeconfig, manifests string) {
 	redirect := func(to *registrationv1.WebhookClientConfig) bool {
 		path := *to.Service.Path
 		*to = registrationv1.WebhookClientConfig{URL: new("https://" + address + path), CABundle: ca.PEM}
-		return strings.HasSuffix(path, "-machine") || strings.HasSuffix(path, "-machineset")
+		return slices.Contains(kinds, path[strings.LastIndex(path, "-")+1:])
 	}
 	objects := w.decode(manifests)
-	mutating, validating := objects[0].(*registrationv1.MutatingWebhookConfiguration), objects[1].(*registrationv1.ValidatingWebhookConfiguration)
+	mutating := objects[0].(*registrationv1.MutatingWebhookConfiguration)
+	validating := objects[1].(*registrationv1.ValidatingWebhookConfiguration)
+	mutating.Name, validating.Name = name, name
 	mutating.Webhooks = keep(mutating.Webhooks, func(w *registrationv1.MutatingWebhook) bool {
 		return redirect(&w.ClientConfig)
 	})

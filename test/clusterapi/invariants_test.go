@@ -91,7 +91,7 @@ func (p *pair) apply(c change) error {
 	case *clusterv1.MachineSet:
 		p.counterpart(c, "twin", meta.IsStatusConditionTrue(object.Status.Conditions, clusterv1.PausedCondition))
 	case *unstructured.Unstructured:
-		m, err := readAWSMachine(object)
+		m, err := read[awsMachine](object)
 		p.counterpart(c, "AWSMachine", m.reportsPaused())
 		return err
 	}

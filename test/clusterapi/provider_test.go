@@ -4,7 +4,8 @@ package clusterapi
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,87 +17,52 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-var infrastructure = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2"}
+const providerFinalizer = "awsmachine.infrastructure.cluster.x-k8s.io"
 
-const (
-	providerFinalizer = "awsmachine.infrastructure.cluster.x-k8s.io"
-	// The real provider keeps its own notes on an AWSMachine, such as this one.
-	providerAnnotation = "sigs.k8s.io/cluster-api-provider-aws-last-applied-tags"
-)
-
-// providerAdmission refuses the edits that the real provider's webhooks refuse.
-const providerAdmission = `
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: aws-provider}
-spec:
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [infrastructure.cluster.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [awsmachines, awsmachinetemplates]}
-  validations:
-  - message: the AWS provider does not allow this spec to be modified
-    expression: >-
-      [dyn(object.spec), dyn(oldObject.spec)].all(spec, spec.all(field,
-        field in ["providerID", "instanceID", "additionalTags", "additionalSecurityGroups"] ||
-        field in dyn(object.spec) && field in dyn(oldObject.spec) && dyn(object.spec)[field] == dyn(oldObject.spec)[field]))
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: aws-provider}
-spec: {policyName: aws-provider, validationActions: [Deny]}
-`
-
-// awsMachine is the part of an AWSMachine that the stand-in uses. It shares no type
-// with Muster, so that it cannot agree with a mistake of Muster's.
-type awsMachine struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              awsMachineSpec `json:"spec"`
-	Status            struct {
-		Ready         bool                       `json:"ready"`
-		InstanceState types.InstanceStateName    `json:"instanceState,omitempty"`
-		Addresses     []clusterv1.MachineAddress `json:"addresses,omitempty"`
-		Conditions    []clusterv1.Condition      `json:"conditions,omitempty"`
-	} `json:"status"`
-}
-
-func readAWSMachine(object *unstructured.Unstructured) (*awsMachine, error) {
-	m := &awsMachine{}
-	return m, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, m)
-}
-
-// setCondition writes a condition of the old kind, which names no generation.
-func (m *awsMachine) setCondition(kind clusterv1.ConditionType, holds bool, reason string) {
-	next := clusterv1.Condition{Type: kind, Status: corev1.ConditionFalse, Reason: reason,
-		LastTransitionTime: metav1.Now()}
-	if holds {
-		next.Status = corev1.ConditionTrue
+func (w *world) startStandIn() (stop func()) {
+	w.t.Helper()
+	retry := controller.Options{
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](
+			20*time.Millisecond, time.Second),
 	}
-	switch n := slices.IndexFunc(m.Status.Conditions, func(c clusterv1.Condition) bool { return c.Type == kind }); {
-	case n < 0:
-		m.Status.Conditions = append(m.Status.Conditions, next)
-	case m.Status.Conditions[n].Status != next.Status:
-		m.Status.Conditions[n] = next
-	}
-}
-
-func (m *awsMachine) reportsPaused() bool {
-	return slices.ContainsFunc(m.Status.Conditions, func(c clusterv1.Condition) bool {
-		return c.Type == clusterv1.PausedCondition && c.Status == corev1.ConditionTrue
+	itsAWSMachine := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []reconcile.Request {
+		name := o.(*clusterv1.Machine).Spec.InfrastructureRef.Name
+		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: o.GetNamespace(), Name: name}}}
+	})
+	return w.startControllers("provider", func(m manager.Manager) error {
+		return errors.Join(
+			builder.ControllerManagedBy(m).For(infraObject("AWSMachine", "", "")).WithOptions(retry).
+				Watches(&clusterv1.Machine{}, itsAWSMachine).Complete(provider{m.GetClient(), ec2Account{w.ec2()}}),
+			builder.ControllerManagedBy(m).For(infraObject("AWSMachineTemplate", "", "")).WithOptions(retry).
+				Complete(templateSizer{m.GetClient(), w.ec2()}),
+		)
 	})
 }
 
-// A provider stands in for the AWS provider's AWSMachine controller. It follows the
-// contract, and where that leaves a choice it does what the real one does.
+// A provider stands in for the AWS provider's AWSMachine controller. It does what the real one does,
+// but waits less.
 type provider struct {
 	client.Client
 	cloud ec2Account
+}
+
+// A subject is an AWSMachine, with the objects that the provider reads for it.
+type subject struct {
+	*awsMachine
+	machine clusterv1.Machine
+	cluster clusterv1.Cluster
+	subnets []clusterSubnet
 }
 
 func (p provider) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -104,120 +70,184 @@ func (p provider) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if err := p.Get(ctx, request.NamespacedName, object); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	m, err := readAWSMachine(object)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	// Without an owner and its Cluster it does nothing, and does not even report Paused.
-	owner := slices.IndexFunc(m.OwnerReferences, func(o metav1.OwnerReference) bool {
-		return o.Kind == "Machine" && strings.HasPrefix(o.APIVersion, clusterv1.GroupVersion.Group+"/")
-	})
-	if owner < 0 {
-		return reconcile.Result{}, nil
-	}
-	var machine clusterv1.Machine
-	if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.OwnerReferences[owner].Name},
-		&machine); err != nil {
-		return reconcile.Result{}, err
-	}
-	var cluster clusterv1.Cluster
-	if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: machine.Labels[clusterv1.ClusterNameLabel]},
-		&cluster); err != nil {
+	m, err := p.gather(ctx, object)
+	if m == nil || err != nil {
 		return reconcile.Result{}, err
 	}
 
-	paused := metav1.HasAnnotation(m.ObjectMeta, clusterv1.PausedAnnotation) || ptr.Deref(cluster.Spec.Paused, false)
+	paused := metav1.HasAnnotation(m.ObjectMeta, clusterv1.PausedAnnotation) || ptr.Deref(m.cluster.Spec.Paused, false)
 	wasPaused := m.reportsPaused()
-	m.setCondition(clusterv1.PausedCondition, paused,
-		map[bool]string{true: clusterv1.PausedReason, false: clusterv1.NotPausedReason}[paused])
+	m.setCondition(clusterv1.PausedCondition,
+		map[bool]string{true: clusterv1.PausedReason, false: clusterv1.NotPausedReason}[paused], "")
 	settled := true
 	switch {
 	case paused || wasPaused:
 		// It says that it has resumed before it acts.
 	case m.DeletionTimestamp != nil:
 		settled, err = p.remove(ctx, m)
-	case machine.Spec.Bootstrap.DataSecretName == nil ||
-		!ptr.Deref(cluster.Status.Initialization.InfrastructureProvisioned, false):
+	case m.Status.FailureReason != "":
+		// A failure is final.
+	case m.machine.Spec.Bootstrap.DataSecretName == nil ||
+		!ptr.Deref(m.cluster.Status.Initialization.InfrastructureProvisioned, false):
 		settled = false
-	case !slices.Contains(m.Finalizers, providerFinalizer):
-		m.Finalizers = append(m.Finalizers, providerFinalizer)
 	default:
-		settled, err = p.provision(ctx, m, &machine)
+		settled, err = p.provision(ctx, m)
 	}
-	if err == nil {
-		err = p.save(ctx, object, m)
-	}
-	if err != nil || settled {
+	// What a failed pass has learnt is saved too.
+	if err := errors.Join(err, p.save(ctx, object, m.awsMachine)); err != nil || settled {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: 500 * time.Millisecond}, nil
 }
 
-// provision adopts the instance that the providerID names, and otherwise launches one.
-func (p provider) provision(ctx context.Context, m *awsMachine, machine *clusterv1.Machine) (settled bool, err error) {
-	instance, err := p.cloud.find(ctx, m)
-	if err == nil && instance == nil {
-		var bootstrap corev1.Secret
-		if err := p.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: *machine.Spec.Bootstrap.DataSecretName},
-			&bootstrap); err != nil {
-			return false, err
-		}
-		instance, err = p.cloud.launch(ctx, m, machine, bootstrap.Data["value"])
+// gather fails without the Machine, the Cluster or the AWSCluster, and then not even Paused is reported.
+// It returns nil for an AWSMachine that has no owner.
+func (p provider) gather(ctx context.Context, object *unstructured.Unstructured) (*subject, error) {
+	typed, err := read[awsMachine](object)
+	owner := slices.IndexFunc(typed.OwnerReferences, func(o metav1.OwnerReference) bool {
+		return o.Kind == "Machine" && strings.HasPrefix(o.APIVersion, clusterv1.GroupVersion.Group+"/")
+	})
+	if err != nil || owner < 0 {
+		return nil, err
 	}
+	m := &subject{awsMachine: typed}
+	if err := p.Get(ctx, m.key(m.OwnerReferences[owner].Name), &m.machine); err != nil {
+		return nil, err
+	}
+	if err := p.Get(ctx, m.key(m.machine.Labels[clusterv1.ClusterNameLabel]), &m.cluster); err != nil {
+		return nil, err
+	}
+	network := infraObject("AWSCluster", "", "")
+	if err := p.Get(ctx, m.key(m.cluster.Spec.InfrastructureRef.Name), network); err != nil {
+		return nil, err
+	}
+	cluster, err := read[awsCluster](network)
+	m.subnets = cluster.Spec.Network.Subnets
+	return m, err
+}
+
+func (m *subject) key(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: m.Namespace, Name: name}
+}
+
+// userData is read on every pass. Only a launch needs the Secret, but one that lacks the key fails any pass.
+func (p provider) userData(ctx context.Context, m *subject) ([]byte, error) {
+	var secret corev1.Secret
+	if err := p.Get(ctx, m.key(ptr.Deref(m.machine.Spec.Bootstrap.DataSecretName, "")), &secret); err != nil {
+		return nil, err
+	}
+	data, ok := secret.Data["value"]
+	if !ok {
+		return nil, errors.New(`the bootstrap Secret has no "value"`)
+	}
+	return data, nil
+}
+
+// provision adopts the instance that the providerID or the tags name, and otherwise launches one.
+func (p provider) provision(ctx context.Context, m *subject) (settled bool, err error) {
+	instance, err := p.cloud.find(ctx, m)
 	if err != nil {
 		return false, err
 	}
-	m.Spec.InstanceID = *instance.InstanceId
-	m.Spec.ProviderID = "aws:///" + *instance.Placement.AvailabilityZone + "/" + m.Spec.InstanceID
-	tags, err := json.Marshal(m.Spec.AdditionalTags)
-	metav1.SetMetaDataAnnotation(&m.ObjectMeta, providerAnnotation, string(tags))
-	m.Status.InstanceState = instance.State.Name
-	m.Status.Ready = instance.State.Name == types.InstanceStateNameRunning
-	m.setCondition("Ready", m.Status.Ready, "")
-	if m.Status.Ready {
-		m.Status.Addresses = []clusterv1.MachineAddress{
-			{Type: clusterv1.MachineInternalDNS, Address: *instance.PrivateDnsName},
-			{Type: clusterv1.MachineInternalIP, Address: *instance.PrivateIpAddress},
-		}
-	}
-	return instance.State.Name != types.InstanceStateNamePending, err
-}
-
-// remove lets go of an AWSMachine once its instance has ended.
-func (p provider) remove(ctx context.Context, m *awsMachine) (settled bool, err error) {
-	instance, err := p.cloud.find(ctx, m)
-	switch {
-	case err != nil:
-		return false, err
-	case instance == nil || instance.State.Name == types.InstanceStateNameTerminated:
-		m.Finalizers = slices.DeleteFunc(m.Finalizers, func(f string) bool { return f == providerFinalizer })
-		return true, nil
-	case instance.State.Name == types.InstanceStateNameShuttingDown:
+	if !slices.Contains(m.Finalizers, providerFinalizer) {
+		m.Finalizers = append(m.Finalizers, providerFinalizer)
 		return false, nil
 	}
-	return false, p.cloud.terminate(ctx, *instance.InstanceId)
+	userData, err := p.userData(ctx, m)
+	if instance == nil {
+		if err == nil {
+			instance, err = p.cloud.launch(ctx, m, userData)
+		}
+		if err != nil {
+			m.setInstanceReady("InstanceProvisionFailed", err.Error())
+			return false, err
+		}
+	}
+	m.observe(instance)
+	if client.IgnoreNotFound(err) != nil {
+		return false, err
+	}
+	return instance.State.Name != types.InstanceStateNamePending, p.cloud.enforce(ctx, m.awsMachine, instance)
 }
 
-// save writes what has changed, the status last, unless the object has changed meanwhile.
+func (m *awsMachine) observe(instance *types.Instance) {
+	state := instance.State.Name
+	m.Spec.InstanceID = *instance.InstanceId
+	m.Spec.ProviderID = "aws:///" + *instance.Placement.AvailabilityZone + "/" + m.Spec.InstanceID
+	m.Status.InstanceState, m.Status.Ready = state, state == types.InstanceStateNameRunning
+	m.Status.Interruptible = m.Spec.SpotMarketOptions != nil
+	m.setInstanceReady(map[types.InstanceStateName]string{
+		"pending": "InstanceNotReady", "stopping": "InstanceStopped", "stopped": "InstanceStopped",
+		"shutting-down": "InstanceTerminated", "terminated": "InstanceTerminated",
+	}[state], "")
+	if state == types.InstanceStateNameTerminated {
+		m.Status.FailureReason = "UpdateError"
+		m.Status.FailureMessage = fmt.Sprintf("the instance is %s", state)
+	}
+	if ending(instance) {
+		return
+	}
+	nic := instance.NetworkInterfaces[0]
+	m.Status.Addresses = []clusterv1.MachineAddress{
+		{Type: clusterv1.MachineInternalDNS, Address: *nic.PrivateDnsName},
+		{Type: clusterv1.MachineInternalIP, Address: *nic.PrivateIpAddress},
+	}
+}
+
+func ending(i *types.Instance) bool {
+	return i.State.Name == types.InstanceStateNameShuttingDown || i.State.Name == types.InstanceStateNameTerminated
+}
+
+// remove lets go of an AWSMachine once its instance has ended, or at the first read that does not show it.
+func (p provider) remove(ctx context.Context, m *subject) (settled bool, err error) {
+	if _, err := p.userData(ctx, m); client.IgnoreNotFound(err) != nil {
+		return false, err
+	}
+	instance, err := p.cloud.find(ctx, m)
+	switch {
+	case errors.Is(err, errNoSuchInstance):
+	case err != nil:
+		return false, err
+	case instance == nil:
+	case instance.State.Name == types.InstanceStateNameShuttingDown:
+		return false, nil
+	case instance.State.Name != types.InstanceStateNameTerminated:
+		m.setInstanceReady("Deleted", "")
+		return false, p.cloud.terminate(ctx, *instance.InstanceId)
+	case m.Spec.HostAllocation != nil && m.Status.Host.ID != "":
+		if err := p.cloud.releaseHost(ctx, m.Status.Host.ID); err != nil {
+			return false, err
+		}
+	}
+	m.Finalizers = slices.DeleteFunc(m.Finalizers, func(f string) bool { return f == providerFinalizer })
+	return true, nil
+}
+
+// save sends merge patches with no precondition. One that changes the finalizers replaces the whole list,
+// and so drops a finalizer that Muster added during the pass.
 func (p provider) save(ctx context.Context, object *unstructured.Unstructured, m *awsMachine) error {
+	old, err := read[awsMachine](object)
+	if err != nil {
+		return err
+	}
 	next := object.DeepCopy()
 	next.SetFinalizers(m.Finalizers)
 	next.SetAnnotations(m.Annotations)
-	if m.Spec.ProviderID != "" && m.Spec.InstanceID != "" {
+	if m.Spec.InstanceID != "" {
 		maps.Copy(next.Object["spec"].(map[string]any),
 			map[string]any{"providerID": m.Spec.ProviderID, "instanceID": m.Spec.InstanceID})
 	}
 	if !equality.Semantic.DeepEqual(next, object) {
-		if err := p.Update(ctx, next); err != nil {
+		if err := p.Patch(ctx, next, client.MergeFrom(object)); err != nil {
 			return client.IgnoreNotFound(err)
 		}
 	}
-	old, err := readAWSMachine(object)
-	if err != nil || equality.Semantic.DeepEqual(old.Status, m.Status) {
-		return err
+	if equality.Semantic.DeepEqual(old.Status, m.Status) {
+		return nil
 	}
+	next = object.DeepCopy()
 	if next.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&m.Status); err != nil {
 		return err
 	}
-	return client.IgnoreNotFound(p.Status().Update(ctx, next))
+	return client.IgnoreNotFound(p.Status().Patch(ctx, next, client.MergeFrom(object)))
 }

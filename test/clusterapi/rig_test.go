@@ -4,7 +4,7 @@ package clusterapi
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +14,8 @@ import (
 	"github.com/muster/muster/test/harness"
 )
 
+var immutable = regexp.MustCompile(`cannot be modified|is immutable`)
+
 // If this fails, the fault is in the rig and not in Muster, which is not running.
 func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 	t.Parallel()
@@ -22,7 +24,7 @@ func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 	template := infraObject("AWSMachineTemplate", w.twinNamespace, "native")
 	template.Object["spec"] = map[string]any{"template": map[string]any{"spec": map[string]any{
 		"ami": map[string]any{"id": "ami-0123456789abcdef0"}, "instanceType": "m6i.xlarge",
-		"iamInstanceProfile": "worker",
+		"iamInstanceProfile": "worker", "cloudInit": map[string]any{"insecureSkipSecretsManager": true},
 		"subnet": map[string]any{"filters": []any{map[string]any{"name": "tag:Name",
 			"values": []any{"private-us-east-1a"}}}},
 	}}}
@@ -48,9 +50,11 @@ func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 		client.HasLabels{clusterv1.MachineSetNameLabel}))
 	for _, object := range []client.Object{template,
 		infraObject("AWSMachine", w.twinNamespace, twins.Items[0].Spec.InfrastructureRef.Name)} {
-		edit := `{"spec": {"instanceType": "m6i.large", "template": {"spec": {"instanceType": "m6i.large"}}}}`
-		if err := w.Client.Patch(t.Context(), object, client.RawPatch("application/merge-patch+json",
-			[]byte(edit))); !strings.Contains(fmt.Sprint(err), "AWS provider") {
+		err := w.patch(
+			object,
+			`{"spec": {"instanceType": "m6i.large", "template": {"spec": {"instanceType": "m6i.large"}}}}`,
+		)
+		if !immutable.MatchString(fmt.Sprint(err)) {
 			t.Errorf("an edit to %s: got %v, want the provider's refusal", object.GetName(), err)
 		}
 	}

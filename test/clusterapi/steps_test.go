@@ -93,7 +93,11 @@ func (w *world) awaitAuthority(api machinev1.MachineAuthority, objects ...client
 func (w *world) awaitHeldUp(object client.Object, reason string, words ...string) {
 	w.t.Helper()
 	w.Await(object, fmt.Sprintf("to report %s %q", reason, words), func() bool {
-		c := conditions.Get(standingOf(object).conditions, conditions.HandedOver)
+		s := standingOf(object)
+		if s.restsAt(s.requested) {
+			w.t.Fatalf("%s was handed over, and should have reported %s", object.GetName(), reason)
+		}
+		c := conditions.Get(s.conditions, conditions.HandedOver)
 		return c.Reason == reason && containsAll(c.Message, words)
 	})
 }

@@ -37,6 +37,7 @@ type world struct {
 	t             *testing.T
 	twinNamespace string
 	stopProvider  func()
+	gateway       *gateway
 	streams       []*stream
 
 	muster           *harness.Muster
@@ -80,6 +81,8 @@ func (w *world) startClusterAPI() {
 	w.record(infraList("AWSMachine"), w.twinNamespace)
 	w.t.Cleanup(w.reportTwins)
 	w.createCluster()
+	w.admitProvider()
+	w.startApprover()
 	w.startProvider()
 }
 
