@@ -81,6 +81,7 @@ func TestConvertedObjectsFitTheRealSchemas(t *testing.T) {
 		twin, infra, _ := c.MachineToCAPI(m, nil, nil)
 		admit(w, infra)
 		admit(w, twin)
+		w.requireSaid(string(infra.Spec), `"cloudInit":{}`)
 		back, found := c.MachineFromCAPI(twin, infra, m)
 		must(t, found.Err())
 		// Muster replaces an AWSMachine that it would have written differently, and would do so without end.

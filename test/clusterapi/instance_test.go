@@ -93,7 +93,7 @@ func TestHandOverChangesOnlyTheHopLimitOfAnInstance(t *testing.T) {
 		must(t, err)
 
 		w.handOver(clusterAPI, m)
-		w.awaitProvider(m, "SecurityGroupsReady", corev1.ConditionTrue)
+		w.awaitProvider(m, groupsReady, corev1.ConditionTrue)
 		w.awaitSettings(m, want)
 		w.handOver(machineAPI, m)
 		w.awaitQuiet()
@@ -111,7 +111,7 @@ func TestBothAPIsLaunchAlikeAndEditsSurviveTheHandBack(t *testing.T) {
 	withMuster(t, func(w *world) {
 		ours, theirs := w.machine("ours", machineAPI), w.machine("theirs", clusterAPI)
 		w.running(ours, theirs)
-		w.awaitProvider(theirs, "SecurityGroupsReady", corev1.ConditionTrue)
+		w.awaitProvider(theirs, groupsReady, corev1.ConditionTrue)
 		model, want := w.settings(ours), w.settings(theirs)
 		if !slices.Equal(want.Groups, model.Groups) || want.Metadata != model.Metadata ||
 			!slices.Equal(w.Instance(theirs.Name).UserData, w.Instance(ours.Name).UserData) {
@@ -213,7 +213,7 @@ func TestPublicAddressNeedsTheAWSClusterToListItsSubnet(t *testing.T) {
 		w.Create(m)
 		w.Await(m, "to say why it cannot launch", func() bool {
 			if object := w.awsMachine(m); w.Client.Get(t.Context(), client.ObjectKeyFromObject(object), object) == nil {
-				w.awaitProvider(m, "InstanceReady", corev1.ConditionFalse)
+				w.awaitProvider(m, instanceReady, corev1.ConditionFalse)
 				t.Fatal("it was given to a provider that cannot launch it")
 			}
 			return containsAll(conditions.Get(m.Status.Conditions, conditions.Synchronized).Message,

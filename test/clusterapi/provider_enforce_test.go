@@ -104,13 +104,13 @@ func (a ec2Account) enforceGroups(ctx context.Context, m *awsMachine) error {
 			if _, err := a.ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
 				NetworkInterfaceId: nic.NetworkInterfaceId, Groups: slices.Collect(maps.Keys(want)),
 			}); err != nil {
-				m.setCondition("SecurityGroupsReady", "SecurityGroupsSyncFailed", err.Error())
+				m.setPartOfReady(groupsReady, "SecurityGroupsSyncFailed", err.Error())
 				return err
 			}
 		}
 		note(m, appliedGroups, want)
 	}
-	m.setCondition("SecurityGroupsReady", "", "")
+	m.setPartOfReady(groupsReady, "", "")
 	return nil
 }
 

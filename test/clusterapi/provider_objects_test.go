@@ -17,6 +17,8 @@ import (
 
 var infrastructure = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2"}
 
+const instanceReady, groupsReady = "InstanceReady", "SecurityGroupsReady"
+
 // awsMachine is the part of an AWSMachine that the stand-in uses. It shares no type
 // with Muster, so that it cannot agree with a mistake of Muster's.
 type awsMachine struct {
@@ -110,8 +112,15 @@ func (m *awsMachine) setCondition(kind clusterv1.ConditionType, reason, message 
 	}
 }
 
-func (m *awsMachine) setInstanceReady(reason, message string) {
-	m.setCondition("InstanceReady", reason, message)
+// setPartOfReady sets one of the conditions that Ready sums up.
+func (m *awsMachine) setPartOfReady(kind clusterv1.ConditionType, reason, message string) {
+	m.setCondition(kind, reason, message)
+	for _, c := range m.Status.Conditions {
+		isPart := c.Type == instanceReady || c.Type == groupsReady
+		if isPart && c.Status == corev1.ConditionFalse {
+			reason, message = c.Reason, c.Message
+		}
+	}
 	m.setCondition("Ready", reason, message)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -42,8 +43,9 @@ func (s templateSizer) Reconcile(ctx context.Context, request reconcile.Request)
 		return reconcile.Result{}, err
 	}
 	size, sized := found.InstanceTypes[0], template.DeepCopy()
+	memory := resource.NewQuantity(*size.MemoryInfo.SizeInMiB<<20, resource.BinarySI)
 	sized.Object["status"] = map[string]any{"capacity": map[string]any{
-		"cpu": fmt.Sprint(*size.VCpuInfo.DefaultVCpus), "memory": fmt.Sprint(*size.MemoryInfo.SizeInMiB, "Mi"),
+		"cpu": fmt.Sprint(*size.VCpuInfo.DefaultVCpus), "memory": memory.String(),
 	}}
 	return reconcile.Result{}, client.IgnoreNotFound(s.Status().Patch(ctx, sized, client.MergeFrom(template)))
 }

@@ -159,7 +159,7 @@ func (p provider) provision(ctx context.Context, m *subject) (settled bool, err 
 			instance, err = p.cloud.launch(ctx, m, userData)
 		}
 		if err != nil {
-			m.setInstanceReady("InstanceProvisionFailed", err.Error())
+			m.setPartOfReady(instanceReady, "InstanceProvisionFailed", err.Error())
 			return false, err
 		}
 	}
@@ -176,7 +176,7 @@ func (m *awsMachine) observe(instance *types.Instance) {
 	m.Spec.ProviderID = "aws:///" + *instance.Placement.AvailabilityZone + "/" + m.Spec.InstanceID
 	m.Status.InstanceState, m.Status.Ready = state, state == types.InstanceStateNameRunning
 	m.Status.Interruptible = m.Spec.SpotMarketOptions != nil
-	m.setInstanceReady(map[types.InstanceStateName]string{
+	m.setPartOfReady(instanceReady, map[types.InstanceStateName]string{
 		"pending": "InstanceNotReady", "stopping": "InstanceStopped", "stopped": "InstanceStopped",
 		"shutting-down": "InstanceTerminated", "terminated": "InstanceTerminated",
 	}[state], "")
@@ -212,7 +212,7 @@ func (p provider) remove(ctx context.Context, m *subject) (settled bool, err err
 	case instance.State.Name == types.InstanceStateNameShuttingDown:
 		return false, nil
 	case instance.State.Name != types.InstanceStateNameTerminated:
-		m.setInstanceReady("Deleted", "")
+		m.setPartOfReady(instanceReady, "Deleted", "")
 		return false, p.cloud.terminate(ctx, *instance.InstanceId)
 	case m.Spec.HostAllocation != nil && m.Status.Host.ID != "":
 		if err := p.cloud.releaseHost(ctx, m.Status.Host.ID); err != nil {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,6 +26,7 @@ func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 	template.Object["spec"] = map[string]any{"template": map[string]any{"spec": map[string]any{
 		"ami": map[string]any{"id": "ami-0123456789abcdef0"}, "instanceType": "m6i.xlarge",
 		"iamInstanceProfile": "worker", "cloudInit": map[string]any{"insecureSkipSecretsManager": true},
+		"additionalSecurityGroups": []any{map[string]any{"id": "sg-1"}},
 		"subnet": map[string]any{"filters": []any{map[string]any{"name": "tag:Name",
 			"values": []any{"private-us-east-1a"}}}},
 	}}}
@@ -43,6 +45,11 @@ func TestClusterAPIWorksWithoutMuster(t *testing.T) {
 	w.Create(bootstrap, template, set)
 	w.Await(set, "to have two ready Machines", func() bool {
 		return set.Status.ReadyReplicas != nil && *set.Status.ReadyReplicas == 2
+	})
+
+	w.Await(template, "to give its size", func() bool {
+		memory, _, _ := unstructured.NestedString(template.Object, "status", "capacity", "memory")
+		return memory == "16Gi"
 	})
 
 	var twins clusterv1.MachineList
