@@ -16,6 +16,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim/ec2sim"
 	"github.com/muster/muster/internal/sandbox/control"
@@ -110,11 +111,19 @@ func TestHandOverChangesOnlyTheHopLimitOfAnInstance(t *testing.T) {
 func TestBothAPIsLaunchAlikeAndEditsSurviveTheHandBack(t *testing.T) {
 	withMuster(t, func(w *world) {
 		ours, theirs := w.machine("ours", machineAPI), w.machine("theirs", clusterAPI)
+		// The AWSMachine asks for Ignition whatever the user data is, so that nothing wraps or compresses it.
+		w.SetUserData(&ours.Spec, "#cloud-config")
+		w.editSpec(ours, func(s *machinev1.AWSMachineProviderConfig) {
+			s.SpotMarketOptions = &machinev1.SpotMarketOptions{}
+		})
+		theirs.Spec.ProviderSpec = *ours.Spec.ProviderSpec.DeepCopy()
 		w.running(ours, theirs)
 		w.awaitProvider(theirs, groupsReady, corev1.ConditionTrue)
+		if i := w.Instance(theirs.Name); !i.Spot || string(i.UserData) != "#cloud-config" {
+			t.Errorf("the instance is not what the Machine asks for: %+v", i)
+		}
 		model, want := w.settings(ours), w.settings(theirs)
-		if !slices.Equal(want.Groups, model.Groups) || want.Metadata != model.Metadata ||
-			!slices.Equal(w.Instance(theirs.Name).UserData, w.Instance(ours.Name).UserData) {
+		if !slices.Equal(want.Groups, model.Groups) || want.Metadata != model.Metadata {
 			t.Errorf("Cluster API launched with %+v, and Muster with %+v", want, model)
 		}
 
@@ -157,6 +166,26 @@ func TestEachAPIReleasesTheHostThatTheOtherAllocated(t *testing.T) {
 		if hosts := w.SideResources(); len(hosts) > 0 {
 			t.Errorf("%v leaked", hosts)
 		}
+	})
+}
+
+// The provider's search by tags would miss a stopped instance, so only the providerID prevents a second one.
+func TestStoppedInstanceIsHandedOverAndTerminated(t *testing.T) {
+	withMuster(t, func(w *world) {
+		m := w.machine("a", machineAPI)
+		w.running(m)
+		w.Act(control.Stop, w.Instance(m.Name))
+		stopped := func() bool { return m.Annotations[mapi.StateAnnotation] == "stopped" }
+		w.Await(m, "to be stopped", stopped)
+
+		w.handOver(clusterAPI, m)
+		w.awaitProvider(m, instanceReady, corev1.ConditionFalse)
+		w.Await(m, "to be stopped still", stopped)
+		w.handOver(machineAPI, m)
+		w.handOver(clusterAPI, m)
+		w.Delete(m)
+		w.awaitNothingLeft()
+		w.requireLaunches(1, 0)
 	})
 }
 

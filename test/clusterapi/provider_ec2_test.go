@@ -88,6 +88,9 @@ func (a ec2Account) launch(ctx context.Context, m *subject, userData []byte) (*t
 		input.TagSpecifications = append(input.TagSpecifications,
 			types.TagSpecification{ResourceType: kind, Tags: tagList(m.launchTags())})
 	}
+	if m.Spec.SpotMarketOptions != nil {
+		input.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{MarketType: "spot"}
+	}
 	if m.Spec.HostAllocation != nil {
 		if err := a.allocateHost(ctx, m, subnet.Zone); err != nil {
 			return nil, err
