@@ -95,6 +95,7 @@ func (g *Gate) claim(r Request) {
 // their outcome, and updates the outages. It needs every set and every Machine.
 func (g *Gate) Review(sets []*machinev1.MachineSet) {
 	g.dropLapsedClaims()
+	g.keepRefusals()
 	// awaited lists, for each owner, the claims that still wait for a replacement.
 	awaited := map[types.UID][]*Claim{}
 	// The newest claim comes first, so that each replacement closes the claim that caused it.

@@ -37,6 +37,8 @@ const (
 	Fallback Cause = "Fallback"
 	// Zones is for a Machine that was launched before its policy could choose its zone.
 	Zones Cause = "Zones"
+	// GivenUp is for a Machine whose launch was refused, and that the cluster autoscaler is about to remove.
+	GivenUp Cause = "GivenUp"
 )
 
 // isRepair reports whether the cause is a fault that was found in the Machine. Repairs have more

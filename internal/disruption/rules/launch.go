@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	machinerules "github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
@@ -94,6 +95,17 @@ func (g *Gate) launchWait(owner types.UID, zone string) *Wait {
 		}
 	}
 	return nil
+}
+
+// keepRefusals gives a claim to each Machine that was given up. The autoscaler removes such a Machine within seconds,
+// and with it the evidence that no replacement could launch.
+func (g *Gate) keepRefusals() {
+	for _, m := range g.in.Machines {
+		claimed := func(c Claim) bool { return c.UID == m.UID }
+		if m.Checked && mapi.GivenUp(m.Machine) && !slices.ContainsFunc(g.ledger.Claims, claimed) {
+			g.claim(Request{Machine: m, Cause: GivenUp})
+		}
+	}
 }
 
 func cannotLaunch(machine, reason string) *Wait {
