@@ -91,6 +91,14 @@ groups:
         annotations:
           summary: "{{ $value }} Machines cannot launch: {{ $labels.reason }}."
           runbook: Raise the quota, or choose another instance type or zone. Muster keeps trying.
+      - alert: MusterLaunchesGivenUp
+        # The autoscaler tries a set again at least every 30 minutes. One refusal alone does not fire.
+        expr: sum(increase(muster_machines_given_up_total[35m])) > 0
+        for: 40m
+        labels: {severity: warning}
+        annotations:
+          summary: The cloud keeps refusing the launches that the cluster autoscaler asks for.
+          runbook: The sets' GivingUp events have the cloud's message. Raise the quota, or choose another instance type or zone.
       - alert: MusterDrainStuck
         expr: max by (namespace, name, node) (muster_drain_age_seconds) > 3600
         for: 5m

@@ -25,6 +25,7 @@ type Metrics struct {
 
 	calls, throttled                        *prometheus.CounterVec
 	callSeconds, phaseSeconds, drainSeconds *prometheus.HistogramVec
+	givenUp                                 prometheus.Counter
 	failures                                *failures
 	// listed maps an inventory.Key to the time.Time at which its last complete list began.
 	listed sync.Map
@@ -51,6 +52,10 @@ func New(now func() time.Time) *Metrics {
 			[]float64{5, 10, 20, 30, 60, 90, 120, 180, 240, 300, 360, 480, 600}, "phase"),
 		drainSeconds: histogram("muster_drain_duration_seconds", "How long a drain that had pods to wait for took.",
 			[]float64{5, 15, 30, 60, 120, 300, 600, 1800, 3600, 21600}, "outcome"),
+		givenUp: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "muster_machines_given_up_total",
+			Help: "Machines that failed so that the autoscaler tries another set.",
+		}),
 		failures: newFailures(),
 	}
 }
@@ -58,7 +63,7 @@ func New(now func() time.Time) *Metrics {
 // Collectors returns every metric, with the gauges read from fleet at each scrape.
 func (m *Metrics) Collectors(fleet Fleet) []prometheus.Collector {
 	return []prometheus.Collector{
-		m.calls, m.throttled, m.callSeconds, m.phaseSeconds, m.drainSeconds,
+		m.calls, m.throttled, m.callSeconds, m.phaseSeconds, m.drainSeconds, m.givenUp,
 		m.failures.create, m.failures.update, m.failures.delete,
 		&cacheCollector{metrics: m, fleet: fleet, began: m.now()},
 	}
@@ -73,6 +78,9 @@ func (m *Metrics) MachineChanged(old, next *machinev1.Machine) {
 	}
 	if phase := mapi.Phase(next); phase != mapi.Phase(old) && phase != "" && phase != machinev1.PhaseDeleting {
 		m.phaseSeconds.WithLabelValues(phase).Observe(m.now().Sub(next.CreationTimestamp.Time).Seconds())
+	}
+	if mapi.GivenUp(next) && !mapi.GivenUp(old) {
+		m.givenUp.Inc()
 	}
 	m.observeDrain(old, next)
 	m.observeLateFailure(old, next)

@@ -72,6 +72,19 @@ func TestEachPhaseButDeletingIsTimedOnce(t *testing.T) {
 	r.want("mapi_machine_phase_transition_seconds_count", `{phase="Provisioning"} 1`, `{phase="Running"} 1`)
 }
 
+func TestAMachineThatIsGivenUpCountsOnce(t *testing.T) {
+	r := newRig(t)
+	m := r.add("a")
+	for range 2 {
+		r.edit(m, func(m *machinev1.Machine) {
+			m.Annotations = map[string]string{"muster.dev/give-up": "true"}
+			m.Status.Phase = new(machinev1.PhaseFailed)
+			m.Status.ErrorReason = new(machinev1.InsufficientResourcesMachineError)
+		})
+	}
+	r.want("muster_machines_given_up_total", " 1")
+}
+
 func TestFailuresAreCountedWhileTheMachineExists(t *testing.T) {
 	r := newRig(t)
 	m := r.add("a")
