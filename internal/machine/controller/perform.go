@@ -39,7 +39,10 @@ func (r *Reconciler) perform(ctx context.Context, m *machinev1.Machine, c rules.
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		var o rules.Outcome
-		err := r.checkAuthority(ctx, m)
+		var err error
+		if !c.NeedsNoAuthority {
+			err = r.checkAuthority(ctx, m)
+		}
 		if err == nil {
 			err = r.change(ctx, c, &o)
 		}

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +64,21 @@ func restoreScaleDown(node *corev1.Node) {
 	delete(node.Annotations, mapi.ScaleDownDisabledAnnotation)
 	if before != "" {
 		node.Annotations[mapi.ScaleDownDisabledAnnotation] = before
+	}
+}
+
+// allowScaleDown undoes disableScaleDown for a Machine that is handed over, because no other controller would.
+func (p *pass) allowScaleDown() {
+	for _, node := range p.nodesWhere(p.isLinked) {
+		if metav1.HasAnnotation(node.ObjectMeta, mapi.NoScaleDownAnnotation) {
+			restored := *node
+			restoreScaleDown(&restored)
+			key := callKey{target: string(node.UID)}
+			p.ensureCall(
+				Call{Op: PatchNode, key: key, Node: node, WantNode: &restored, NeedsNoAuthority: true},
+				time.Second,
+			)
+		}
 	}
 }
 

@@ -75,6 +75,8 @@ type Call struct {
 	NodeName string
 	Node     *corev1.Node
 	WantNode *corev1.Node
+	// NeedsNoAuthority is true for a patch that only removes what Muster itself has put on the Node.
+	NeedsNoAuthority bool
 	// OwnNode names the Machine's own Node when a duplicate's Node is drained. That drain does not wait for the
 	// Machine's own Node to finish its turn.
 	OwnNode string

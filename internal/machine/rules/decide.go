@@ -150,6 +150,7 @@ func (p *pass) pause() {
 			return
 		}
 	}
+	p.allowScaleDown()
 	//plant:pause-when-idle
 	if !p.CallInFlight {
 		p.recordAuthority()
