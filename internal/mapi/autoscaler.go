@@ -10,8 +10,7 @@ import (
 
 // The annotations by which a set asks the Machine controller to tell the cluster autoscaler something.
 const (
-	// GiveUpAnnotation makes a Machine fail, and not retry, when the cloud lacks the quota or capacity for it. Its
-	// value is the time at which the set added it.
+	// GiveUpAnnotation makes a Machine fail, and not retry, when the cloud lacks the quota or capacity for it.
 	GiveUpAnnotation = "muster.dev/give-up"
 	// NoScaleDownAnnotation, on a Machine, gives its Node ScaleDownDisabledAnnotation. On that Node it keeps the
 	// value that ScaleDownDisabledAnnotation had before, or "".

@@ -142,11 +142,6 @@ func (a *autoscaler) remove(machines ...*machinev1.Machine) (removed bool) {
 	return true
 }
 
-// removedByAutoscaler reports whether the first rule has removed a Machine, which may then go even if the set lacks one.
-func removedByAutoscaler(m *machinev1.Machine) bool {
-	return mapi.GivenUp(m) && m.Annotations[mapi.DeleteAnnotation] != ""
-}
-
 // judgeDeletion requires that replaceFailed leaves a Machine that was given up to the autoscaler. The health checks'
 // judge requires the same of them.
 func (a *autoscaler) judgeDeletion(c machineChange) {

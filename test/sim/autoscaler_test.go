@@ -3,11 +3,13 @@ package sim
 import (
 	"flag"
 	"fmt"
+	"strconv"
 	"testing"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -126,4 +128,78 @@ func TestAutoscalerCostsNoPodItsPlaceInARebalance(t *testing.T) {
 	story(t, flavours, at(0, scale(2)), at(0, editTemplate(goSpot)), at(0, autoscale(0, 2)),
 		at(0, applyPolicy(policySpec{ReplaceOnRebalance: true})), at(0, forbidEvictions),
 		at(fleetReady, warnEarly("set-1")), at(80*sec, expectAutoscaled(2, 0)))
+}
+
+// expectAtMost requires that no more of the writes to Machines so far are of one kind.
+func expectAtMost(limit int, kind string, is func(old, m *machinev1.Machine) bool) action {
+	return act(func(w *world) {
+		got := 0
+		for _, c := range w.api.Machines.History {
+			if c.Old != nil && c.New != nil && is(c.Old, c.New) {
+				got++
+			}
+		}
+		if got > limit {
+			w.violate("The story", fmt.Sprintf("there were %d %s", got, kind))
+		}
+	}, "there must have been at most %d %s", limit, kind)
+}
+
+func expectJoinedDeleted(limit int) action {
+	return expectAtMost(limit, "deletions of Machines that had joined", func(old, m *machinev1.Machine) bool {
+		return counts(old) && !counts(m) && m.Status.NodeRef != nil
+	})
+}
+
+func TestAutoscalerAndARefusedRolloutKeepTheFloor(t *testing.T) {
+	t.Parallel()
+	for _, kind := range refusalKinds {
+		story(t, flavours, at(0, scale(8)), at(0, autoscale(0, 8)),
+			at(0, applyPolicy(policySpec{Rollout: rolling(1, 1)})),
+			at(20*sec, editTemplate(resize)), at(22*sec, refuseLaunches(kind, 100*sec)),
+			// One new Machine has taken an old one's place, and one more may be unavailable.
+			at(115*sec, expectJoinedDeleted(2)))
+	}
+}
+
+func TestAutoscalerIsNotToldAgainAtEachRetryOfARollout(t *testing.T) {
+	t.Parallel()
+	toggles := expectAtMost(2*4, "changes to no-scale-down", func(old, m *machinev1.Machine) bool {
+		return old.Annotations[mapi.NoScaleDownAnnotation] != m.Annotations[mapi.NoScaleDownAnnotation]
+	})
+	story(
+		t,
+		flavours,
+		at(0, scale(3)),
+		at(0, autoscale(0, 3)),
+		at(0, applyPolicy(policySpec{Rollout: rolling(1, 0)})),
+		at(
+			20*sec,
+			refuseLaunches(cloudsim.LateFailure, 100*sec),
+		),
+		at(20*sec, editTemplate(resize)),
+		at(115*sec, toggles),
+	)
+}
+
+func TestAutoscalerDoesNotHideFromRepairsThatNothingCanLaunch(t *testing.T) {
+	t.Parallel()
+	story(t, on(aws), at(0, scale(12)), at(0, autoscale(0, 12)), at(0, addCheck("check", 5*sec)),
+		at(20*sec, refuseLaunches(cloudsim.NoCapacity, 200*sec)),
+		at(20*sec, cutOff("set-1", time.Minute)), at(110*sec, cutOff("set-2", time.Minute)),
+		at(190*sec, expectJoinedDeleted(1)))
+}
+
+func TestAutoscalerMayRemoveTheNodeOfAMachineThatIsHandedOver(t *testing.T) {
+	t.Parallel()
+	disabled := func(want string) action {
+		return onMachine("set-1", func(w *world, m *machinev1.Machine) {
+			if got := w.api.Nodes.Find(nodeNameOf(m)).Annotations[mapi.ScaleDownDisabledAnnotation]; got != want {
+				w.violate("The story", "it is "+strconv.Quote(got))
+			}
+		}, "scale-down-disabled on the Node of %s must be %q", want)
+	}
+	story(t, on(aws), at(0, scale(2)), at(0, autoscale(0, 2)), at(0, applyPolicy(policySpec{Rollout: rolling(1, 0)})),
+		at(20*sec, editTemplate(resize)), at(21*sec, disabled("true")),
+		at(21*sec, handOver("set-1", machinev1.MachineAuthorityClusterAPI)), at(25*sec, disabled("")))
 }

@@ -130,7 +130,8 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	switch cause := m.Annotations[machinesetrules.ReplacedAnnotation]; {
 	case living >= g.replicas && !rolling && !g.warned(m):
 	case cause == "":
-		if living < g.replicas && !removedByAutoscaler(m) {
+		// A set replaces a Machine that was given up, if the autoscaler seems to have ignored it.
+		if living < g.replicas && !mapi.GivenUp(m) {
 			return fmt.Sprintf("the set goes to %d Machines, and wants %d", living, g.replicas)
 		}
 	case living >= g.replicas:

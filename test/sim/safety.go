@@ -275,6 +275,10 @@ func watchExactCount(w *world) checks {
 		}
 		raced := recounts.raced(w)
 		recounts.add(w)
+		if was && mapi.GivenUp(c.Old) {
+			// A set replaces a Machine that was given up, if the autoscaler seems to have ignored it.
+			return
+		}
 		if set := w.api.Sets.Find(setName); !raced && set != nil && w.policies.Find(setName) == nil {
 			if have, want := len(w.members(set)), int(*set.Spec.Replicas); is && have > want || was && have < want {
 				w.violate(exactCount, fmt.Sprintf("the set goes to %d Machines, and wants %d", have, want))

@@ -50,8 +50,9 @@ func updateAbandoned(p *policyPass) {
 func (p *policyPass) autoscalerGaveUpOn(m *member) bool {
 	late := !m.joined() && p.Now.Sub(m.Machine.CreationTimestamp.Time) >= minAutoscalerTimeout
 	notWorking := m.inTrouble() || late
-	// The set never gives up its surge, which goes on trying. Without a surge, the Machine had an old one's place.
-	surgeRemains := m.givingUp() && p.maxSurge() > 0
+	// A surge Machine is never given up, and stalls the rollout for as long as it is refused. If the set has none,
+	// the Machine that was given up had an old one's place.
+	surgeRemains := m.givingUp() && len(p.staying) > int(p.Policy.Status.Desired)
 	return notWorking && p.markedForDeletion(m) && !surgeRemains
 }
 

@@ -32,6 +32,8 @@ type Input struct {
 	// Set is nil if there is only a policy of that name.
 	Set     *machinev1.MachineSet
 	Members []Member
+	// Leaving are the set's Machines that are being deleted.
+	Leaving []*machinev1.Machine
 	// OtherControlPlane is the control plane outside the set. If it is left zero, the set keeps
 	// its last control-plane Machine.
 	OtherControlPlane ControlPlane
@@ -43,9 +45,7 @@ type Input struct {
 	Config    healthrules.Config
 	Providers cloud.Providers
 	Platform  cloud.Platform
-	// Leaving are the set's Machines that are being deleted.
-	Leaving []*machinev1.Machine
-	Ledger  disruptionrules.Stored
+	Ledger    disruptionrules.Stored
 	// Checks and Neighbours are the namespace's health checks and Machines. They are needed
 	// only when ConsultsHealth says so.
 	Checks     []healthrules.Check

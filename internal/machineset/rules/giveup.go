@@ -1,10 +1,12 @@
 package rules
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -12,8 +14,12 @@ import (
 // This file passes the cloud's refusals on to the cluster autoscaler. The autoscaler waits for a Machine that retries,
 // while the pods that it was created for stay pending. It removes a Machine that has failed, and tries another set.
 
-// autoscalerPatience is how long a Machine that was given up waits for the autoscaler, which looks every 10 s.
-const autoscalerPatience = 5 * time.Minute
+const (
+	// autoscalerPatience is how long a Machine that was given up waits for the autoscaler, which looks every 10 s.
+	autoscalerPatience = 5 * time.Minute
+	// quotaPatience is how long after its deletion a Machine is expected to free its share of a quota.
+	quotaPatience = 2 * time.Minute
+)
 
 // giveUpRefused gives up the Machines that the cloud has no quota or capacity for.
 func giveUpRefused(p *pass) {
@@ -29,6 +35,7 @@ func giveUpRefused(p *pass) {
 			refused = append(refused, m)
 		}
 	}
+	refused = p.withoutQuotaToCome(refused)
 	if len(refused) == 0 {
 		return
 	}
@@ -40,9 +47,22 @@ func giveUpRefused(p *pass) {
 	}
 	removable := p.replicas - least - count(p.staying, (*member).failsBeforeJoining)
 	for _, m := range refused[:max(min(len(refused), askedFor, removable), 0)] {
-		metav1.SetMetaDataAnnotation(&m.startEdit().ObjectMeta, mapi.GiveUpAnnotation, conditions.Time(p.Now))
+		metav1.SetMetaDataAnnotation(&m.startEdit().ObjectMeta, mapi.GiveUpAnnotation, "true")
 		m.setEvent("GivingUp", "Leaving Machine "+m.Machine.Name+" to the cluster autoscaler: "+m.refusal.Message)
 	}
+}
+
+// withoutQuotaToCome leaves out one Machine that lacks quota for each instance that the set is about to end. A set that
+// is at its quota would otherwise shrink at every replacement.
+func (p *pass) withoutQuotaToCome(refused []*member) []*member {
+	for _, m := range p.Leaving {
+		n := slices.IndexFunc(refused, func(m *member) bool { return m.refusal.Class == cloud.Quota })
+		if until := m.DeletionTimestamp.Add(quotaPatience); n >= 0 && mapi.ProviderID(m) != "" && !p.reached(until) {
+			refused = slices.Delete(refused, n, n+1)
+			p.requeueAt(until)
+		}
+	}
+	return refused
 }
 
 // refusedWithNoFallback reports whether the cloud lacked the quota or capacity for the Machine's last launch, and
@@ -66,8 +86,8 @@ func (p *pass) refusedWithNoFallback(m *member) bool {
 // removeGivenUp deletes a Machine that was given up, once the autoscaler is done with it or has had its time. The set
 // then tries again with a new Machine, if it lacks one. The gate is not asked, because no instance of the Machine ran.
 func (p *pass) removeGivenUp(m *member) {
-	// A time that cannot be read, or that is from a clock far ahead, has passed.
-	since, _ := time.Parse(time.RFC3339, m.Machine.Annotations[mapi.GiveUpAnnotation])
+	since := conditions.ReadyOf(m.Machine).LastTransitionTime.Time
+	// A time from a clock that is far ahead counts as passed.
 	ignored := p.Now.Sub(since).Abs() >= autoscalerPatience
 	// A policy that delays creations leaves no surplus, and the autoscaler would lower the replicas again at each look.
 	released := p.policy != nil && int(p.Policy.Status.Desired) > p.replicas && p.policy.markedForDeletion(m)

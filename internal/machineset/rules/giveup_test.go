@@ -6,10 +6,12 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 func autoscaled(least, most string) func(*fixture) {
@@ -29,6 +31,13 @@ func (f *fixture) wantAnnotated(key string, want ...string) {
 	if !slices.Equal(got, want) {
 		f.Fatalf("%v have %s, want %v", got, key, want)
 	}
+}
+
+// giveUp does what the Machine controller does with a Machine that has GiveUpAnnotation.
+func (f *fixture) giveUp(name string) {
+	f.fail(name)
+	f.machine(name).Status.ErrorReason = new(machinev1.InsufficientResourcesMachineError)
+	f.setCondition(name, conditions.False(conditions.Ready, conditions.LeftToAutoscaler, "the cloud says no"))
 }
 
 // refusedScaleUp has one Machine that works, and m1, for which there is no quota.
@@ -54,8 +63,9 @@ func TestOnlyASetThatTheAutoscalerManagesGivesUp(t *testing.T) {
 
 func TestAMachineThatNoAutoscalerRemovesIsReplaced(t *testing.T) {
 	f := refusedScaleUp(t, autoscaled("0", "5"))
-	f.fail("m1")
-	f.machine("m1").Status.ErrorReason = new(machinev1.InsufficientResourcesMachineError)
+	// The wait begins when the Machine fails, which a slow last launch can delay.
+	f.wait(time.Hour)
+	f.giveUp("m1")
 	if plan := f.pass(); !plan.Idle() || plan.Requeue != autoscalerPatience {
 		t.Fatalf("it plans %+v, and looks again in %s", plan.Step, plan.Requeue)
 	}
@@ -104,4 +114,57 @@ func TestScaleDownIsForbiddenOnlyWhileARolloutNeedsTheRoom(t *testing.T) {
 	f.Leaving = nil
 	f.run(f.join)
 	f.wantAnnotated(mapi.NoScaleDownAnnotation)
+}
+
+func TestARolloutWhoseNodeIsNeverReadyAllowsScaleDown(t *testing.T) {
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")}, autoscaled("0", "5"))
+	newImage(f)
+	f.rest()
+	f.join("m2")
+	f.setNode("m2", corev1.NodeReady, corev1.ConditionFalse)
+	f.setCondition("m2", conditions.False(conditions.Ready, conditions.NodeNotReady, "no network plugin"))
+	f.wait(time.Hour)
+	f.rest()
+	f.wantAnnotated(mapi.NoScaleDownAnnotation)
+}
+
+func TestAQuotaThatTheSetIsAboutToFreeIsWaitedFor(t *testing.T) {
+	f := newFixture(t, 3, policySpec{}, autoscaled("0", "5"))
+	f.remove("m0")
+	f.rest()
+	f.refuse("m3", cloud.Quota)
+	f.rest()
+	f.wantAnnotated(mapi.GiveUpAnnotation)
+	f.wait(quotaPatience)
+	f.rest()
+	f.wantAnnotated(mapi.GiveUpAnnotation, "m3")
+}
+
+func TestARefusedRolloutWithOneSlowDrainCostsOnlyItsUnavailability(t *testing.T) {
+	f := newFixture(t, 8, policySpec{Rollout: rollout("1", "1")}, autoscaled("0", "20"))
+	newImage(f)
+	f.rest()
+	f.join("m8")
+	f.rest()
+	for range 10 {
+		// A budget blocks the first drain, which takes the surge's room. The other drains end.
+		f.Leaving = f.Leaving[:1]
+		f.rest()
+		for _, name := range f.starting() {
+			f.refuse(name, cloud.NoCapacity)
+		}
+		f.rest()
+		for _, name := range f.starting() {
+			if f.machine(name).Annotations[mapi.GiveUpAnnotation] != "" {
+				f.giveUp(name)
+				f.annotate(name, mapi.DeleteAnnotation, "now")
+				f.scale(*f.Set.Spec.Replicas - 1)
+				f.rest()
+			}
+		}
+		f.wait(time.Minute)
+	}
+	if got := *f.Set.Spec.Replicas; got != 7 {
+		t.Fatalf("the replicas went from 8 to %d, and the set deleted %v", got, f.deleted)
+	}
 }

@@ -42,8 +42,7 @@ func (p *policyPass) rollsWithSurge() bool {
 	if !p.rollingOut() {
 		return draining > 0
 	}
-	stalled := slices.ContainsFunc(p.staying, func(m *member) bool { return m.upToDate() && m.inTrouble() })
-	expected := count(p.staying, func(m *member) bool { return !m.willNotWork() })
-	progressing := !p.paused() && !stalled
+	expected := count(p.staying, func(m *member) bool { return !m.willNotWork() && !m.stallsRollout() })
+	progressing := !p.paused() && !slices.ContainsFunc(p.staying, (*member).stallsRollout)
 	return progressing || expected+draining > p.replicas
 }

@@ -26,6 +26,8 @@ type policyView struct {
 
 	// launches counts the Machine's attempts to launch.
 	launches int
+	// failedLate is true if the Machine has no running instance, and has had a launch that failed late.
+	failedLate bool
 	// refusal is the cloud's answer to the last attempt, if that attempt followed the assignment.
 	refusal *cloud.Error
 	// choiceUnusable is true if the refusal is blamed on an instance type or zone that the policy chose.
@@ -80,7 +82,7 @@ func (p *policyPass) labelledZone(m *machinev1.Machine) string {
 	return zone
 }
 
-// readLaunchRecord fills in launches, refusal and movable.
+// readLaunchRecord fills in launches, failedLate, refusal and movable.
 func (m *member) readLaunchRecord() {
 	if !m.awaitsInstance() {
 		return
@@ -96,7 +98,7 @@ func (m *member) readLaunchRecord() {
 	if err != nil || record.Machine.UID != m.Machine.UID {
 		return
 	}
-	m.launches = record.Number
+	m.launches, m.failedLate = record.Number, record.LateFailures.Count > 0
 	// A launch that is Failing has ended as surely as one that was refused. Waiting for it to be
 	// Closed would miss the chance, because the next attempt follows the clean-up at once.
 	//plant:between-launches
@@ -125,6 +127,13 @@ func (m *member) upToDate() bool { return !m.outdated() }
 func (m *member) isAvailable() bool { return m.available }
 
 func (m *member) inTrouble() bool { return m.trouble != "" }
+
+// stallsRollout reports whether the Machine is a new one that is in trouble. A launch that keeps failing late looks
+// well for a while at each attempt, which must not get the rollout going again.
+func (m *member) stallsRollout() bool {
+	notWorking := m.inTrouble() || m.failedLate
+	return m.upToDate() && notWorking
+}
 
 // awaitsInstance reports whether the Machine has neither a running instance nor a final failure.
 func (m *member) awaitsInstance() bool { return !m.hasProviderID() && !m.failed() }

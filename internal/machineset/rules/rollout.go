@@ -125,7 +125,7 @@ func (p *policyPass) usableUnavailability() int {
 	surge, unavailable := Bounds(p.spec.Rollout, p.replicas)
 	updated := filter(p.staying, (*member).upToDate)
 	switch {
-	case slices.ContainsFunc(updated, (*member).inTrouble):
+	case slices.ContainsFunc(updated, (*member).stallsRollout):
 		return 0
 	case slices.ContainsFunc(updated, (*member).isAvailable):
 		return unavailable

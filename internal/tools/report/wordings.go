@@ -151,7 +151,7 @@ var machineAPIWordings = map[string]wording{
 		level:     Warning,
 		byMessage: true,
 		advice: "The cluster autoscaler removes the Machine and tries another set, or else its set replaces it in " +
-			"5 minutes. Ask the cloud for a higher quota, or give the set a fallback.",
+			"5 minutes. Raise the quota, or for a lack of capacity give the set a fallback.",
 	},
 	string(cloud.Throttled): {
 		headline: "Throttled",
