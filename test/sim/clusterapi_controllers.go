@@ -148,8 +148,9 @@ func (c *clusterAPI) reconcileInfra(name string) {
 		try(c.infras.PatchStatus, infra, func(to *convert.Infra) {
 			state := c.w.cloud.state(i)
 			to.Status.Own = encode(infraState{c.w.flavour.words[state]})
+			// The AWS provider takes ready back when the instance stops or ends.
+			to.Status.Ready = new(state == cloudsim.Running)
 			if state == cloudsim.Running {
-				to.Status.Ready = new(true)
 				to.Status.Addresses = clusterv1.MachineAddresses{
 					{Type: clusterv1.MachineInternalIP, Address: i.PrivateIP},
 				}
