@@ -86,7 +86,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 			eventually(t, "the machine to be as it was", func() error {
 				if c.name == keeperKilled {
 					// Only empty cgroups remain, which the next run's keeper removes like this.
-					cgroups, err := ownHierarchies()
+					cgroups, err := findHierarchies()
 					must(t, err)
 					cgroups.removeAbandonedRuns()
 				}
@@ -137,7 +137,7 @@ func machineState(t *testing.T) map[string]string {
 // leftBehind names what remains on this machine of the run of the test process with this ID.
 func leftBehind(t *testing.T, before map[string]string, pid int) error {
 	t.Helper()
-	cgroups, err := ownHierarchies()
+	cgroups, err := findHierarchies()
 	must(t, err)
 	left := cgroups.folders(runName(pid))
 	for name, now := range machineState(t) {

@@ -71,7 +71,7 @@ func (h *host) powerOn() error {
 	if h.init != nil {
 		return nil
 	}
-	cgroups, err := ownHierarchies()
+	cgroups, err := findHierarchies()
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (h *host) powerOff() error {
 	}
 	_ = h.init.Wait() // it reports the kill
 	h.init = nil
-	cgroups, err := ownHierarchies()
+	cgroups, err := findHierarchies()
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func becomeHost(input io.Reader) error {
 	if err := json.NewDecoder(input).Decode(&order); err != nil {
 		return err
 	}
-	cgroups, err := ownHierarchies()
+	cgroups, err := findHierarchies()
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func hostMounts(order bootOrder, cgroups hierarchies) []mount {
 		mounts = append(mounts, mount{bind: inside("etc/sysctl/" + name), at: "proc/sys/" + name})
 	}
 	for _, h := range cgroups {
-		mounts = append(mounts, mount{kind: "cgroup", at: filepath.Join(cgroupRoot, h.name()), options: h.name()})
+		mounts = append(mounts, h.mount())
 	}
 	return mounts
 }

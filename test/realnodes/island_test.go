@@ -75,7 +75,7 @@ func keep(args []string) (err error) {
 		stop <- syscall.SIGHUP
 	}()
 
-	hierarchies, err := ownHierarchies()
+	hierarchies, err := findHierarchies()
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func requireHosts(t *testing.T) {
 	if os.Geteuid() != 0 {
 		testenv.Missing(t, "the hosts need root")
 	}
-	if _, err := ownHierarchies(); err != nil {
+	if _, err := findHierarchies(); err != nil {
 		testenv.Missing(t, err.Error())
 	}
 }
