@@ -55,7 +55,6 @@ func (c *cluster) deleteTheLoneReplicasMachine(t *testing.T, set *machinev1.Mach
 func (c *cluster) loseTheLeadersNode(t *testing.T, set *machinev1.MachineSet) {
 	c.patch(t, set, `{"spec": {"replicas": 2}}`)
 	c.awaitReady(t, set)
-	c.addHealthCheck(t, set)
 	c.upgradeChart(t, "replicas=2")
 	pods, machines := c.awaitMuster(t, set)
 	if pods[0].Spec.NodeName == pods[1].Spec.NodeName {
@@ -69,6 +68,8 @@ func (c *cluster) loseTheLeadersNode(t *testing.T, set *machinev1.MachineSet) {
 	c.cutPower(t, lost)
 	c.awaitLeader(t, slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.Name == leader.Name }))
 	c.awaitReason(t, lost, conditions.InstanceStopped, "")
+	// An earlier check could delete the Machine before the test has seen that reason.
+	c.addHealthCheck(t, set)
 	c.awaitRemoved(t, lost)
 	c.awaitReady(t, set)
 }
