@@ -74,7 +74,11 @@ func (r *Reconciler) change(ctx context.Context, c rules.Call, o *rules.Outcome)
 		o.Drain, err = r.drain(ctx, c)
 		return err
 	case rules.PatchNode:
-		return loop.IgnoreLostRace(r.API.PatchNode(ctx, c.Node, c.WantNode))
+		if err = r.API.PatchNode(ctx, c.Node, c.WantNode); loop.LostRace(err) {
+			o.StaleNodeVersion = c.Node.ResourceVersion
+			return nil
+		}
+		return err
 	case rules.DeleteNode:
 		return loop.IgnoreLostRace(r.API.DeleteNode(ctx, c.Node))
 	}

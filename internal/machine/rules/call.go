@@ -122,6 +122,8 @@ type Outcome struct {
 	Lease    LeaseReport
 	// Nodes are the names that FindNodes found.
 	Nodes []string
+	// StaleNodeVersion is the resourceVersion of Call.Node, if PatchNode wrote nothing because the Node had changed.
+	StaleNodeVersion string
 }
 
 // cloudCall returns a call to the Machine's account, for the caller to complete.

@@ -15,9 +15,23 @@ import (
 
 // patchNode gives the Node the labels, annotations and taints in the Machine's spec.
 func (p *pass) patchNode() {
-	if desired := p.desiredNode(); desired != nil {
-		p.ensureCall(p.patchNodeCall(desired), time.Second)
+	desired := p.desiredNode()
+	if desired == nil {
+		return
 	}
+	call, interval := p.patchNodeCall(desired), time.Second
+	// Other controllers write to a new Node too, and pods may land on it until it has its taints. So a patch that lost
+	// a race is repeated as soon as the cache has a newer Node.
+	if stale := p.latestAttempt(call).StaleNodeVersion; stale != "" && stale != desired.ResourceVersion {
+		interval = time.Millisecond
+	}
+	p.ensureCall(call, interval)
+}
+
+// nodePatched reports whether the latest patch has reached the Node, which the cache may not show yet.
+func (p *pass) nodePatched(desired *corev1.Node) bool {
+	a := p.latestAttempt(p.patchNodeCall(desired))
+	return a.succeeded() && a.StaleNodeVersion == ""
 }
 
 func (p *pass) patchNodeCall(desired *corev1.Node) Call {
@@ -30,7 +44,7 @@ func (p *pass) patchNodeCall(desired *corev1.Node) Call {
 func awaitNodeMetadata(p *pass) *wait {
 	desired := p.desiredNode()
 	//plant:node-metadata
-	if desired == nil || p.latestAttempt(p.patchNodeCall(desired)).succeeded() {
+	if desired == nil || p.nodePatched(desired) {
 		return nil
 	}
 	patchedBefore := p.match.node.Annotations[mapi.MachineAnnotation] == p.machineKey()
