@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,12 +21,17 @@ func (r *Reconciler) Step(ctx context.Context, m *machinev1.Machine) (machinerul
 	if err != nil {
 		return machinerules.JoinStep{}, err
 	}
-	nearMisses, err := r.nearMisses(ctx, m)
-	if err != nil {
-		return machinerules.JoinStep{}, err
+	// Once the kubelet has asked for a right name, a near miss is another host's, or an attempt that it has given up.
+	fromKubelet := func(own rules.Request) bool { return own.Kind == rules.Client && own.CanBeFrom(m) }
+	if !slices.ContainsFunc(requests, fromKubelet) {
+		nearMisses, err := r.nearMisses(ctx, m)
+		if err != nil {
+			return machinerules.JoinStep{}, err
+		}
+		requests = append(requests, nearMisses...)
 	}
 	join := rules.Join{Machine: m}
-	if request, ok := rules.FurthestRequest(m, append(requests, nearMisses...)); ok {
+	if request, ok := rules.FurthestRequest(m, requests); ok {
 		join.Request = &request
 		if join.Refusal, err = r.refusalOf(ctx, request); err != nil {
 			return machinerules.JoinStep{}, err

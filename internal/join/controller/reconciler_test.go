@@ -277,6 +277,7 @@ func TestNearMissIsNamedAndNeverApproved(t *testing.T) {
 		{"another domain", "ip-10-0-0-9.example.com", func(*cluster) {}, conditions.NodeNameMismatch},
 		{"the Machine's own name", "worker", func(c *cluster) { c.machines[name].Name = "worker" },
 			conditions.NodeNameMismatch},
+		{"the start of a set's name", "m6i", func(c *cluster) { c.machines[name].Name = "m6i.large-x7k2p" }, ""},
 		{"another host", "ip-10-0-0-90", func(*cluster) {}, ""},
 		{"another Machine's name", "ip-10-0-0-9.eu", func(c *cluster) { c.addMachine("ip-10-0-0-9.eu") }, ""},
 		{"a predecessor's", "ip-10-0-0-9", func(c *cluster) { c.ask("ip-10-0-0-9", 2*time.Hour) }, ""},
@@ -296,6 +297,32 @@ func TestNearMissIsNamedAndNeverApproved(t *testing.T) {
 			}
 			if c.pass(test.asked); len(c.approved) > 0 || !strings.Contains(step.Message, "--node-name "+name) {
 				t.Errorf("approved %v, with the message %q", c.approved, step.Message)
+			}
+		})
+	}
+}
+
+func TestNearMissHidesNoRequestOfTheMachineItself(t *testing.T) {
+	const name = "ip-10-0-0-9.ec2.internal"
+	for _, test := range []struct {
+		what   string
+		ownAge time.Duration
+		signed bool
+		want   string
+	}{
+		{"a newer near miss", time.Minute, false, conditions.CertificatePending},
+		{"a signed near miss", time.Minute, true, conditions.CertificatePending},
+		{"a predecessor's request", 2 * time.Hour, false, conditions.NodeNameMismatch},
+	} {
+		t.Run(test.what, func(t *testing.T) {
+			c := newCluster(t)
+			m := c.addMachine(name)
+			c.ask(name, test.ownAge).Spec.Username = "a stranger"
+			if miss := c.ask("ip-10-0-0-9.example.com", 0); test.signed {
+				miss.Status.Certificate = []byte("signed")
+			}
+			if step, err := c.Step(t.Context(), m); err != nil || step.Reason != test.want {
+				t.Errorf("got %+v and error %v, want %q", step, err, test.want)
 			}
 		})
 	}

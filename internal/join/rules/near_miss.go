@@ -17,7 +17,11 @@ func NearMissKeys(m *machinev1.Machine) []string {
 	if m.Status.NodeRef != nil || len(dnsNames(m, corev1.NodeInternalDNS)) == 0 {
 		return nil
 	}
-	keys := []string{nearMissKey(m.Name)}
+	var keys []string
+	// The first label of a name with a dot comes from the set's name, so all of the set's Machines would share it.
+	if !strings.Contains(m.Name, ".") {
+		keys = append(keys, nearMissKey(m.Name))
+	}
 	for _, name := range dnsNames(m, corev1.NodeInternalDNS, corev1.NodeHostName) {
 		keys = append(keys, nearMissKey(name))
 	}
