@@ -50,6 +50,8 @@ type InfraContext struct {
 	Credentials string
 	// ControlPlane is true for a control-plane Machine.
 	ControlPlane bool
+	// NoLaunch is true if nothing will be launched from the result, so what only a launch needs may be missing.
+	NoLaunch bool
 }
 
 // InfraSpec is a providerSpec as Cluster API divides it.

@@ -32,7 +32,6 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 	// Parse's warnings name the fields that have no effect. Those fields are not converted.
 	f := &findings{c.found}
 	f.compareWithCluster(c, context)
-	f.checkLaunchableNetwork(c, context)
 	if f.Withdraw("metadata") {
 		f.Refuse("metadata", "an AWSMachine has no place for it")
 	}
@@ -52,7 +51,10 @@ func (provider) ToInfra(m cloud.Machine, context cloud.InfraContext) (cloud.Infr
 		f.refuseInstead("ami.filters", "Cluster API takes an image only by id")
 	}
 	spec.AdditionalTags = f.tagsTo("tags", c.Tags, m.ClusterID)
-	f.checkInfraTagCount(spec.AdditionalTags, decodeLeniently[infraCluster](context.Cluster), m.ClusterID)
+	if !context.NoLaunch {
+		f.checkLaunchableNetwork(c, context)
+		f.checkInfraTagCount(spec.AdditionalTags, decodeLeniently[infraCluster](context.Cluster), m.ClusterID)
+	}
 
 	spec.Subnet = f.referenceTo("subnet", c.Subnet)
 	spec.PublicIP = c.PublicIP

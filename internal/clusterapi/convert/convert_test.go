@@ -287,3 +287,24 @@ func TestEverySignOfTheControlPlaneKeepsTheAPILoadBalancers(t *testing.T) {
 		})
 	}
 }
+
+// Cluster API never launches again for a Machine that has an instance.
+func TestWhatOnlyALaunchNeedsBlocksNoRunningMachine(t *testing.T) {
+	const spec = `spec: {providerSpec: {value: {ami: {id: ami-1}, instanceType: m6i.large,
+  userDataSecret: {name: join}}}}`
+	m := edit(t, runningMachine(t), spec)
+	twin, infra, found := prod.MachineToCAPI(m, nil, nil)
+	same(t, "what blocks a running Machine", "", blockedAt(found))
+
+	m.Spec.ProviderID = nil
+	_, _, found = prod.MachineToCAPI(m, nil, nil)
+	const path = "spec.providerSpec.value."
+	same(t, "what blocks a launch", path+"securityGroups, "+path+"subnet", blockedAt(found))
+	back, _ := prod.MachineFromCAPI(twin, infra, m)
+	same(
+		t,
+		"the mirror's providerSpec",
+		string(m.Spec.ProviderSpec.Value.Raw),
+		string(back.Spec.ProviderSpec.Value.Raw),
+	)
+}

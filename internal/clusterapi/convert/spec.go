@@ -52,7 +52,12 @@ func (c Context) cloudInput(name string, body mapiBody) cloudInput {
 		Converter: c.Converter,
 		machine: cloud.Machine{Namespace: c.MachineNamespace, Name: name, ClusterID: c.ClusterName,
 			ProviderSpec: ProviderSpec(body.spec), Platform: c.Platform},
-		context: cloud.InfraContext{Credentials: c.Credentials, ControlPlane: mapi.IsControlPlane(m, nil)},
+		// Most conversions are only compared.
+		context: cloud.InfraContext{
+			Credentials:  c.Credentials,
+			ControlPlane: mapi.IsControlPlane(m, nil),
+			NoLaunch:     true,
+		},
 	}
 	if c.InfraCluster != nil {
 		s.context.Cluster = c.InfraCluster.Spec
@@ -105,7 +110,9 @@ func (c Context) bodyToCAPI(name string, from mapiBody, twin capiBody, originsKe
 	to.meta.Annotations[originsKey] = string(encode(record))
 
 	s := c.cloudInput(name, from)
-	infra, found := s.ToInfra(s.machine, s.context)
+	context := s.context
+	context.NoLaunch = ptr.Deref(from.spec.ProviderID, "") != ""
+	infra, found := s.ToInfra(s.machine, context)
 	f.below("spec.").add(found)
 	if found.Err() == nil && infra.UserDataSecret == "" {
 		f.block("spec."+cloud.SpecPath+".userDataSecret",
