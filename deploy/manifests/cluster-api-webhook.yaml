@@ -44,7 +44,8 @@ webhooks:
         expression: >-
           request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
-          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI)
+          && object.status.authoritativeAPI in ['ClusterAPI', 'Migrating'])
   - name: default.machineset.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -72,7 +73,8 @@ webhooks:
         expression: >-
           request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
-          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI)
+          && object.status.authoritativeAPI in ['ClusterAPI', 'Migrating'])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -106,7 +108,8 @@ webhooks:
         expression: >-
           request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
-          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI)
+          && object.status.authoritativeAPI in ['ClusterAPI', 'Migrating'])
   - name: validation.machineset.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -134,7 +137,8 @@ webhooks:
         expression: >-
           request.userInfo.username != 'system:serviceaccount:openshift-machine-api:muster'
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
-          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI)
+          && object.status.authoritativeAPI in ['ClusterAPI', 'Migrating'])
   - name: authority.muster.dev
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -52,7 +52,8 @@ webhooks:
           {{- if $.Values.clusterAPI.enabled }}
           {{- /* A mirror is a copy of what Cluster API's users wrote, so it is checked. */}}
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
-          || (has(object.status) && has(object.status.authoritativeAPI) && object.status.authoritativeAPI == 'ClusterAPI')
+          || (has(object.status) && has(object.status.authoritativeAPI)
+          && object.status.authoritativeAPI in ['ClusterAPI', 'Migrating'])
           {{- end }}
     {{- end }}
   {{- end }}
