@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/distribution/reference"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -34,9 +35,13 @@ func writeArchive(path, dir, version string, images []v1.Image) (v1.Hash, error)
 	if err != nil {
 		return v1.Hash{}, err
 	}
+	// containerd imports the image under the long form of the chart's default image, which the kubelet asks for.
+	name, err := reference.ParseNormalizedNamed("muster:" + version)
+	if err != nil {
+		return v1.Hash{}, err
+	}
 	if err := written.AppendIndex(index, layout.WithAnnotations(map[string]string{
-		// containerd imports the image under this name, which is the long form of the chart's default image.
-		"io.containerd.image.name":          "docker.io/library/muster:" + version,
+		"io.containerd.image.name":          name.String(),
 		"org.opencontainers.image.ref.name": version,
 	})); err != nil {
 		return v1.Hash{}, err

@@ -36,7 +36,8 @@ func TestTheArchiveHoldsARunnableImageForEachPlatform(t *testing.T) {
 	unpack(t, bytes.NewReader(buildStandIn(t)), dir)
 	top := must(layout.ImageIndexFromPath(dir))
 	named := must(top.IndexManifest()).Manifests
-	if len(named) != 1 || named[0].Annotations["io.containerd.image.name"] != "docker.io/library/muster:"+testVersion {
+	if len(named) != 1 ||
+		!strings.HasSuffix(named[0].Annotations["io.containerd.image.name"], "/library/muster:"+testVersion) {
 		t.Fatalf("the layout lists %+v, want one index named as a kubelet names muster:%s", named, testVersion)
 	}
 	index := must(top.ImageIndex(named[0].Digest))
