@@ -69,11 +69,11 @@ func requireHosts(t *testing.T) {
 	if !filepath.IsAbs(*programs) {
 		t.Fatalf("-programs must be an absolute path, and is %s", *programs)
 	}
-	if _, err := os.Stat(filepath.Join(*programs, "usr/local/bin/kubelet")); err != nil {
-		testenv.Missing(t, fmt.Sprintf("run test/realnodes/install-programs %s: %v", *programs, err))
-	}
 	if os.Geteuid() != 0 {
 		testenv.Missing(t, "the hosts need root")
+	}
+	if _, err := os.Stat(filepath.Join(*programs, "usr/local/bin/kubelet")); err != nil {
+		testenv.Missing(t, fmt.Sprintf("run test/realnodes/install-programs %s: %v", *programs, err))
 	}
 	if _, err := findHierarchies(); err != nil {
 		testenv.Missing(t, err.Error())
