@@ -50,7 +50,7 @@ func bakeMachineImage(t *testing.T) disk {
 	}
 	builder.mustRun(t, fmt.Sprintf(`
 		ctr -n k8s.io images import /tmp/muster.tar
-		ctr -n k8s.io images tag "$(ctr -n k8s.io images list -q | grep /library/muster:)" %[2]s/muster:%[1]s
+		ctr -n k8s.io images tag "$(ctr -n k8s.io images list -q name~=muster)" %[2]s/muster:%[1]s
 		mkdir -p /opt/bin
 		find /var/lib/containerd -type f -name muster -exec ln {} /opt/bin ';'
 		rm /tmp/*.tar`, version, registry))
