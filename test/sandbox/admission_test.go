@@ -68,7 +68,7 @@ func admissionWorks(t *testing.T, tn *harness.Tenant) {
 	requireMatch(
 		t,
 		refusal,
-		`providerSpec.vmSize: Required value\n.*providerSpec.osDisk.diskSizeGB: Invalid value: 0: `,
+		`providerSpec.vmSize: Required value, providerSpec.osDisk.diskSizeGB: Invalid value: 0: `,
 	)
 
 	requireMatch(t, harness.Refusal(t,
