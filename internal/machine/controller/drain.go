@@ -26,13 +26,13 @@ func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.Drai
 	if err != nil {
 		return report, fmt.Errorf("list the Node's pods: %w", err)
 	}
-	if wasSchedulable || c.PodsAtCordon == nil {
-		c.PodsAtCordon = nil
+	if wasSchedulable || c.LastRound.PodsAtCordon == nil {
+		c.LastRound.PodsAtCordon = nil
 		for _, pod := range pods {
-			c.PodsAtCordon = append(c.PodsAtCordon, pod.UID)
+			c.LastRound.PodsAtCordon = append(c.LastRound.PodsAtCordon, pod.UID)
 		}
 	}
-	report.PodsAtCordon = c.PodsAtCordon
+	report.PodsAtCordon = c.LastRound.PodsAtCordon
 	// Muster's own pod goes last.
 	if n := slices.IndexFunc(pods, r.runsIn); n >= 0 {
 		pods = slices.Concat(pods[:n], pods[n+1:], pods[n:n+1])
@@ -43,8 +43,11 @@ func (r *Reconciler) drain(ctx context.Context, c rules.Call) (report rules.Drai
 			report.Pods = append(report.Pods, rules.PodReport{Name: nameOf(pod), Refusal: err.Error()})
 		}
 	}
+	if report.EvictedLatePod && len(report.Pods) == 0 {
+		err = round.awaitNewcomers(ctx)
+	}
 	slices.SortFunc(report.Pods, func(a, b rules.PodReport) int { return cmp.Compare(a.Name, b.Name) })
-	return report, nil
+	return report, err
 }
 
 // cordon marks the Node unschedulable, or returns the name of a control-plane Node that must be drained

@@ -109,8 +109,27 @@ func (r drainRound) checkBudgetIsReliable(ctx context.Context, pod *corev1.Pod) 
 		r.blockingNodes[pod.Namespace] = node
 	}
 	if node != "" {
+		r.report.MiscountedBudget = true
 		return fmt.Errorf(
 			"a budget may be counting on a pod that tolerates the cordon of Node %s, so that Node goes first", node)
+	}
+	if r.call.LastRound.MiscountedBudget {
+		return errors.New("a budget may not have noticed yet that a pod on another Node has gone")
+	}
+	return nil
+}
+
+// awaitNewcomers keeps a drain going if a pod has become ready on the Node since the round listed its pods. A budget
+// may have allowed an eviction only because of that pod, which would end with the Node.
+func (r drainRound) awaitNewcomers(ctx context.Context) error {
+	pods, err := r.API.PodsOn(ctx, r.call.Node.Name)
+	if err != nil {
+		return fmt.Errorf("list the Node's pods: %w", err)
+	}
+	for _, pod := range pods {
+		if rules.IsWorkload(pod) && rules.ActionFor(pod, false, r.call) == rules.EvictWithoutWaiting {
+			r.report.Pods = append(r.report.Pods, rules.PodReport{Name: nameOf(pod)})
+		}
 	}
 	return nil
 }

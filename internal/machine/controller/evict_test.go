@@ -24,6 +24,10 @@ type cluster struct {
 	nodes   []*corev1.Node
 	pods    []*corev1.Pod
 	drained bool
+	// last is the report of the last round.
+	last rules.DrainReport
+	// evicted, if set, runs before each eviction.
+	evicted func()
 }
 
 func (c *cluster) Nodes(context.Context) ([]*corev1.Node, error) { return c.nodes, nil }
@@ -54,6 +58,9 @@ func (c *cluster) PodsOn(_ context.Context, node string) ([]*corev1.Pod, error) 
 }
 
 func (c *cluster) Evict(_ context.Context, pod *corev1.Pod, _ *int64) error {
+	if c.evicted != nil {
+		c.evicted()
+	}
 	c.pods = slices.DeleteFunc(slices.Clone(c.pods), func(p *corev1.Pod) bool { return p == pod })
 	return nil
 }
@@ -77,7 +84,8 @@ func (c *cluster) addPod(name string, spec corev1.PodSpec) {
 func (c *cluster) wantRound(t *testing.T, refusal string) {
 	t.Helper()
 	r := &Reconciler{Options: Options{API: c, OwnPod: types.NamespacedName{Namespace: "ns", Name: "muster"}}}
-	report, err := r.drain(t.Context(), rules.Call{Node: c.nodes[0]})
+	report, err := r.drain(t.Context(), rules.Call{Node: c.nodes[0], LastRound: c.last})
+	c.last = report
 	var got string
 	for _, pod := range report.Pods {
 		got += pod.Refusal
@@ -115,8 +123,28 @@ func TestAnEvictionWaitsWhileItsBudgetCountsAPodOnADrainedNode(t *testing.T) {
 	gone := c.nodes[1]
 	c.nodes = c.nodes[:1]
 	c.wantRound(t, "Node there")
+	// The budget's count follows a moment after the pod.
 	c.nodes, c.drained = append(c.nodes, gone), false
+	c.wantRound(t, "may not have noticed")
 	c.wantRound(t, "")
+}
+
+func TestADrainDoesNotEndOnTheConsentOfAPodThatCameMeanwhile(t *testing.T) {
+	c := &cluster{last: rules.DrainReport{PodsAtCordon: []types.UID{"earlier"}}}
+	c.addNode("here", true, nil)
+	arrive := func(name string) {
+		c.addPod(name, corev1.PodSpec{NodeName: "here", Tolerations: []corev1.Toleration{{Operator: "Exists"}}})
+		c.pods[len(c.pods)-1].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: "True"}}
+	}
+	arrive("agent-1")
+	c.evicted = func() { arrive("agent-2") }
+	if c.wantRound(t, ""); len(c.last.Pods) != 1 || c.last.Pods[0].Name != "ns/agent-2" {
+		t.Errorf("the round waits for %v", c.last.Pods)
+	}
+	c.evicted = nil
+	if c.wantRound(t, ""); len(c.last.Pods) > 0 {
+		t.Errorf("the next round waits for %v", c.last.Pods)
+	}
 }
 
 // noAccount connects to nothing, so that any call to a cloud panics.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
@@ -82,8 +81,8 @@ type Call struct {
 	OwnNode string
 	// NodeDead is true if no kubelet will confirm that a pod has stopped.
 	NodeDead bool
-	// PodsAtCordon is the last round's DrainReport.PodsAtCordon, or nil in the first round.
-	PodsAtCordon []types.UID
+	// LastRound is the report of the drain's last round, and is zero in the first.
+	LastRound DrainReport
 }
 
 // A callKey tells a repeat from new work. Two calls of one kind do the same work if their keys are equal. New work

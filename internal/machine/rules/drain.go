@@ -29,6 +29,8 @@ type DrainReport struct {
 	Pods []PodReport
 	// EvictedLatePod is true if the round evicted a pod that had arrived after the cordon.
 	EvictedLatePod bool
+	// MiscountedBudget is true if a budget may have been counting a pod on another Node that is drained or gone.
+	MiscountedBudget bool
 	// KeptVolumes are the volume handles of the pods that stay on the Node.
 	KeptVolumes []string
 }
@@ -203,7 +205,7 @@ func (p *pass) ensureDrainRound(node *corev1.Node, dead bool, intervalWhenEmpty 
 	if own := p.match.node; own != nil && own != node {
 		c.OwnNode = own.Name
 	}
-	c.PodsAtCordon = p.latestAttempt(c).Drain.PodsAtCordon
+	c.LastRound = p.latestAttempt(c).Drain
 	return p.ensureCall(c, interval)
 }
 

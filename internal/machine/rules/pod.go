@@ -33,7 +33,8 @@ const (
 // ActionFor returns what a round of a drain does with a pod. daemon is true if the pod's DaemonSet still exists, and so
 // would only put the pod back.
 func ActionFor(pod *corev1.Pod, daemon bool, drain Call) PodAction {
-	arrivedAfterCordon := drain.PodsAtCordon != nil && !slices.Contains(drain.PodsAtCordon, pod.UID)
+	atCordon := drain.LastRound.PodsAtCordon
+	arrivedAfterCordon := atCordon != nil && !slices.Contains(atCordon, pod.UID)
 	switch {
 	case isMirrorPod(pod), daemon && !finished(pod):
 		return Keep
