@@ -87,11 +87,8 @@ func TestAnAWSMachineWithoutASubnetComesBackWithTheAWSClusters(t *testing.T) {
 		infra := cloud.InfraSpec{FailureDomain: c.zone, UserDataSecret: base.UserDataSecret,
 			Spec: withFields(base.Spec, map[string]json.RawMessage{"subnet": nil, "publicIP": encode(c.public)})}
 		raw, found := provider{}.FromInfra(infra, convertible(""), networkContext)
-		if got := idOf(
-			decodeLeniently[machinev1.AWSMachineProviderConfig](raw).Subnet,
-		) + outline(
-			found,
-		); got != c.want {
+		subnet := decodeLeniently[machinev1.AWSMachineProviderConfig](raw).Subnet
+		if got := idOf(subnet) + outline(found); got != c.want {
 			t.Errorf("in zone %q, with publicIP %t: want %s, got %s", c.zone, c.public, c.want, got)
 		}
 	}

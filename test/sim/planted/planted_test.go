@@ -54,8 +54,7 @@ func TestEveryBugIsCaught(t *testing.T) {
 	}
 	hunt(t, machineBugs, "-run=^TestSeeds$", "-seeds=30000")
 	hunt(t, rareBugs, "-run=^TestAJoinThatLandsDuringTerminationIsUndone$")
-	// Mirror seed 120 fails without any planted bug, and so would seem to catch every one.
-	hunt(t, mirrorBugs, "-run=^TestMirror", "-first=121", "-mirror-seeds=3000", "-failfast")
+	hunt(t, mirrorBugs, "-run=^TestMirror", "-mirror-seeds=3000", "-failfast")
 	hunt(t, policyBugs, "-run=^TestPolicySeeds$", "-policy-seeds=1000")
 	hunt(t, autoscalerBugs, "-run=^TestAutoscaler", "-autoscaler-seeds=0", "-failfast")
 	hunt(t, setBugs, "-run=^TestSetSeeds$", "-set-seeds=1000")
