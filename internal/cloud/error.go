@@ -51,8 +51,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// IsShortage reports whether there is an error, and it is a lack of quota or capacity.
-func (e *Error) IsShortage() bool {
+// LacksResources reports whether there is an error, and it is a lack of quota or capacity.
+func (e *Error) LacksResources() bool {
 	if e == nil {
 		return false
 	}

@@ -26,7 +26,7 @@ func giveUpLaunch(p *pass) *wait {
 		return nil
 	}
 	// A quota that has no room for a batch may have room for this Machine alone.
-	definite := p.record.Refusal.IsShortage() && p.Memory.refusedBatches == 0
+	definite := p.record.Refusal.LacksResources() && p.Memory.refusedBatches == 0
 	switch {
 	case mapi.GivenUp(p.m):
 		return givenUpWait(ptr.Deref(p.m.Status.ErrorMessage, ""))

@@ -128,7 +128,7 @@ func (p *pass) writePhase() {
 	case p.failure != nil:
 		status.Phase = new(machinev1.PhaseFailed)
 		status.ErrorReason = new(machinev1.InvalidConfigurationMachineError)
-		if p.failure.IsShortage() {
+		if p.failure.LacksResources() {
 			status.ErrorReason = new(machinev1.InsufficientResourcesMachineError)
 		}
 		status.ErrorMessage = new(conditions.Clip(p.failure.Message))

@@ -71,7 +71,7 @@ func (p *pass) refusedWithNoFallback(m *member) bool {
 	if p.policy == nil {
 		m.readLaunchRecord()
 	}
-	if !m.refusal.IsShortage() {
+	if !m.refusal.LacksResources() {
 		return false
 	}
 	if p.policy == nil {
