@@ -57,13 +57,7 @@ func TestAutoscalerHearsOfARefusalDespiteRepairs(t *testing.T) {
 
 func expectCreated(want int) action {
 	return act(func(w *world) {
-		created := 0
-		for _, c := range w.api.Machines.History {
-			if c.Old == nil {
-				created++
-			}
-		}
-		if created != want {
+		if created := machinesCreated(w); created != want {
 			w.violate("The story", fmt.Sprintf("%d Machines were created", created))
 		}
 	}, "%d Machines must have been created", want)

@@ -36,6 +36,12 @@ func expectFleet(want map[string]int) action {
 	}, "the fleet must be %v", want)
 }
 
+func machinesCreated(w *world) int {
+	return len(
+		slices.DeleteFunc(slices.Clone(w.api.Machines.History), func(c machineChange) bool { return c.Old != nil }),
+	)
+}
+
 func expectPolicy(condition, reason string) action {
 	return act(func(w *world) {
 		if c := meta.FindStatusCondition(w.policies.Find(setName).Status.Conditions, condition); c == nil ||
@@ -136,8 +142,7 @@ func TestPolicyThatTheCacheHasNotSeenStillHolds(t *testing.T) {
 func TestPolicyStalledRolloutIsNotChurnedByAHealthCheck(t *testing.T) {
 	t.Parallel()
 	attempts := act(func(w *world) {
-		if created := len(slices.DeleteFunc(slices.Clone(w.api.Machines.History),
-			func(c machineChange) bool { return c.Old != nil })); created > 2+8 {
+		if created := machinesCreated(w); created > 2+8 {
 			w.violate("The story", fmt.Sprintf("%d Machines were created", created))
 		}
 	}, "the broken template must have been tried only a few times")

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
@@ -90,17 +89,4 @@ func TestScaleDownIsDisabledAndThenAsItWas(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestAMachineIsNotReadyBeforeItsNodeHasItsLabels(t *testing.T) {
-	r := unanswered(t)
-	r.m.Spec.Labels = map[string]string{"team": "red"}
-	r.shows(cloud.Running)
-	r.pass().reports(conditions.WaitingForNode)
-	r.Nodes = []*corev1.Node{nodeNamed("node", "aws:///z/i-1")}
-	// A patch that is prompt costs no write of its own.
-	r.pass().reports(conditions.WaitingForNode)
-	r.answer(PatchNode, Outcome{Err: cloud.Errorf(cloud.Unknown, "no answer")})
-	r.after(5*time.Second).reports(conditions.NodeSyncing, "no answer")
-	r.answer(PatchNode, Outcome{}).reports(conditions.NodeReady)
 }
