@@ -20,11 +20,5 @@ const (
 // UnknownState is the value of StateAnnotation while no recent read of the cloud gives a state.
 const UnknownState = "Unknown"
 
-// The annotations of a MachineSet that give the cluster autoscaler its range.
-const (
-	AutoscalerMinAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size"
-	AutoscalerMaxAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
-)
-
 // MachineAnnotation is on a Node, and names its Machine as namespace/name.
 const MachineAnnotation = "machine.openshift.io/machine"

@@ -8,6 +8,12 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// The annotations of a MachineSet that give the cluster autoscaler its range.
+const (
+	AutoscalerMinAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-min-size"
+	AutoscalerMaxAnnotation = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size"
+)
+
 // The annotations by which a set asks the Machine controller to tell the cluster autoscaler something.
 const (
 	// GiveUpAnnotation makes a Machine fail, and not retry, when the cloud lacks the quota or capacity for it.

@@ -39,9 +39,8 @@ func giveUpLaunch(p *pass) *wait {
 }
 
 func givenUpWait(refusal string) *wait {
-	w := refusedWait(&cloud.Error{Message: "given up, so that the cluster autoscaler tries another set: " + refusal})
-	w.reason = conditions.LeftToAutoscaler
-	return w
+	return refusedWait(cloud.Errorf(conditions.LeftToAutoscaler,
+		"given up, so that the cluster autoscaler tries another set: %s", refusal))
 }
 
 // disableScaleDown keeps the autoscaler from removing a Node, in a way that restoreScaleDown can undo. The Node may

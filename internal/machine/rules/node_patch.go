@@ -39,8 +39,8 @@ func (p *pass) patchNodeCall(desired *corev1.Node) Call {
 	return Call{Op: PatchNode, key: key, Node: p.match.node, WantNode: desired}
 }
 
-// awaitNodeMetadata keeps a Machine from turning Ready before its Node has its labels and taints. A Machine that is
-// Ready on this Node already stays so while an edit reaches the Node.
+// awaitNodeMetadata keeps a Machine from turning Ready before its Node has its labels and taints. Once the Node has
+// had them, a later edit of the spec does not make the Machine wait.
 func awaitNodeMetadata(p *pass) *wait {
 	desired := p.desiredNode()
 	//plant:node-metadata

@@ -129,7 +129,8 @@ func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSe
 			}
 		}
 		r.mu.Lock()
-		if q.failed = err != nil; !q.failed {
+		q.failed = err != nil
+		if err == nil {
 			q.size = &size
 		}
 		r.mu.Unlock()

@@ -50,8 +50,8 @@ func updateAbandoned(p *policyPass) {
 func (p *policyPass) autoscalerGaveUpOn(m *member) bool {
 	late := !m.joined() && p.Now.Sub(m.Machine.CreationTimestamp.Time) >= minAutoscalerTimeout
 	notWorking := m.inTrouble() || late
-	// A surge Machine is never given up, and stalls the rollout for as long as it is refused. If the set has none,
-	// the Machine that was given up had an old one's place.
+	// Removing a Machine that the set gave up need not stop the rollout, if a surge Machine remains. That Machine keeps
+	// retrying, and while it is refused the rollout deletes no old Machine.
 	surgeRemains := m.givingUp() && len(p.staying) > int(p.Policy.Status.Desired)
 	return notWorking && p.markedForDeletion(m) && !surgeRemains
 }

@@ -35,16 +35,17 @@ func giveUpRefused(p *pass) {
 			refused = append(refused, m)
 		}
 	}
-	refused = p.withoutQuotaToCome(refused)
+	refused = p.exceptAwaitingQuota(refused)
 	if len(refused) == 0 {
 		return
 	}
-	// The autoscaler lowers the replicas for each Machine that it removes. It never asked for those that a policy
-	// creates ahead of a deletion. And it removes none if removing all would take the set below its minimum.
+	// The autoscaler lowers the replicas for each Machine that it removes. So the Machines that a policy creates beyond
+	// the replicas must not fail.
 	askedFor := p.replicas - (len(p.staying) - len(refused))
 	if p.policy != nil {
 		askedFor -= len(p.policy.warned)
 	}
+	// The autoscaler removes all of a set's failed Machines together, or none if that would break the set's minimum.
 	removable := p.replicas - least - count(p.staying, (*member).failsBeforeJoining)
 	for _, m := range refused[:max(min(len(refused), askedFor, removable), 0)] {
 		metav1.SetMetaDataAnnotation(&m.startEdit().ObjectMeta, mapi.GiveUpAnnotation, "true")
@@ -52,9 +53,9 @@ func giveUpRefused(p *pass) {
 	}
 }
 
-// withoutQuotaToCome leaves out one Machine that lacks quota for each instance that the set is about to end. A set that
-// is at its quota would otherwise shrink at every replacement.
-func (p *pass) withoutQuotaToCome(refused []*member) []*member {
+// exceptAwaitingQuota leaves out the Machines whose quota is about to come free: one for each instance that the set is
+// deleting. A set that is at its quota would otherwise shrink at every replacement.
+func (p *pass) exceptAwaitingQuota(refused []*member) []*member {
 	for _, m := range p.Leaving {
 		n := slices.IndexFunc(refused, func(m *member) bool { return m.refusal.Class == cloud.Quota })
 		if until := m.DeletionTimestamp.Add(quotaPatience); n >= 0 && mapi.ProviderID(m) != "" && !p.reached(until) {
@@ -70,17 +71,21 @@ func (p *pass) withoutQuotaToCome(refused []*member) []*member {
 func (p *pass) refusedWithNoFallback(m *member) bool {
 	if p.policy == nil {
 		m.readLaunchRecord()
+		return m.refusal.LacksResources()
 	}
-	if !m.refusal.LacksResources() {
-		return false
-	}
-	if p.policy == nil {
+	return m.refusal.LacksResources() && !p.policy.willReplaceOrMove(m)
+}
+
+// willReplaceOrMove reports whether the policy is going to replace a refused Machine, or to move it to another option.
+func (p *policyPass) willReplaceOrMove(m *member) bool {
+	if m.awaitsRollout() || !p.allows(m.assigned.Variant) {
 		return true
 	}
-	_, hasCapacity := p.policy.bestOption(p.policy.options(m))
-	hasFallback := p.policy.hasVariants() && m.refusedByOffering() && hasCapacity
-	// A Machine that is out of date says nothing of the template, and the rollout replaces it.
-	return !hasFallback && !m.awaitsRollout() && p.policy.allows(m.assigned.Variant)
+	if !p.hasVariants() || !m.refusedByOffering() {
+		return false
+	}
+	_, hasCapacity := p.bestOption(p.options(m))
+	return hasCapacity
 }
 
 // removeGivenUp deletes a Machine that was given up, once the autoscaler is done with it or has had its time. The set
@@ -89,9 +94,10 @@ func (p *pass) removeGivenUp(m *member) {
 	since := conditions.ReadyOf(m.Machine).LastTransitionTime.Time
 	// A time from a clock that is far ahead counts as passed.
 	ignored := p.Now.Sub(since).Abs() >= autoscalerPatience
-	// A policy that delays creations leaves no surplus, and the autoscaler would lower the replicas again at each look.
-	released := p.policy != nil && int(p.Policy.Status.Desired) > p.replicas && p.policy.markedForDeletion(m)
-	if !ignored && !released {
+	// After the autoscaler has lowered the replicas, the Machine usually goes as a surplus. But there is none while
+	// a policy delays creations, and the autoscaler would lower the replicas again for as long as the Machine stays.
+	scaledDown := p.policy != nil && int(p.Policy.Status.Desired) > p.replicas && p.policy.markedForDeletion(m)
+	if !ignored && !scaledDown {
 		p.requeueAt(since.Add(autoscalerPatience))
 	} else if p.mayDelete() {
 		p.remove(m)

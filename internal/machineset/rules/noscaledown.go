@@ -12,8 +12,8 @@ import (
 // forbidScaleDown keeps the cluster autoscaler from taking a replacement for spare room. It would remove a Node and
 // lower the replicas, and the policy would then drain a Machine whose pods have nowhere to go.
 //
-// A rollout needs every Node of the set, because the autoscaler would also move an old Node's pods to a new Node. A
-// rebalance warning concerns few Machines and comes often, so it covers only their replacements.
+// During a rollout that applies to every Node of the set, because the autoscaler would also move an old Node's pods to
+// a new Node. After a rebalance warning it applies only to the replacements, because such warnings come often.
 func forbidScaleDown(p *policyPass) {
 	_, managed := mapi.AutoscalerMin(p.Set)
 	everyNode := managed && p.rollsWithSurge()
