@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -64,9 +65,26 @@ func OwnerOf(i cloudsim.Instance) string {
 	return hex.EncodeToString(owner)
 }
 
-// Act does something to an instance at the cloud's console.
+// requiredStates lists the verbs that a cloud may refuse unless the instance is in one state.
+var requiredStates = map[control.Verb]cloudsim.State{
+	control.Start: cloudsim.Stopped, control.Stop: cloudsim.Running,
+	control.Interrupt: cloudsim.Running, control.Rebalance: cloudsim.Running,
+}
+
+// Act does something to an instance at the cloud's console. It first waits for the state that the verb requires,
+// because Muster can report a stop or a start before the instance has completed it.
 func (tn *Tenant) Act(verb control.Verb, i cloudsim.Instance) {
 	tn.t.Helper()
+	if want, required := requiredStates[verb]; required {
+		tn.Eventually(fmt.Sprintf("instance %s to be %s", i.ID, want), func() error {
+			for _, current := range tn.Instances() {
+				if state := current.State(time.Now()); current.ID == i.ID && state != want {
+					return fmt.Errorf("it is %s", state)
+				}
+			}
+			return nil
+		})
+	}
 	must(tn.t, tn.Cloud.Act(tn.t.Context(), verb, i.ID))
 }
 

@@ -113,9 +113,7 @@ func TestDeletedNodeReturnsOnlyAfterAReboot(t *testing.T) {
 	requireUnregistered(t, tn, node.Name)
 
 	tn.Act(control.Stop, instance)
-	tn.Eventually("the instance to start", func() error {
-		return tn.Cloud.Act(t.Context(), control.Start, instance.ID)
-	})
+	tn.Act(control.Start, instance)
 	tn.AwaitNode(node.Name, corev1.ConditionTrue)
 }
 
