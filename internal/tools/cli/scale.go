@@ -95,7 +95,7 @@ func (o *scaleOptions) run(cmd *cobra.Command, args []string) error {
 		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning,
 			"That is a leap. If it is a mistake, scale the set back at once."))
 	}
-	if _, ok := set.Annotations[mapi.AutoscalerMaxAnnotation]; ok {
+	if _, managed := mapi.AutoscalerMin(set); managed {
 		newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning,
 			"The cluster autoscaler manages this set, and may scale it again."))
 	}

@@ -90,6 +90,15 @@ func TestScaleRefusals(t *testing.T) {
 	})
 }
 
+func TestScaleWithARangeThatTheAutoscalerIgnores(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.set("workers", 1, func(set *machinev1.MachineSet) {
+			set.Annotations = map[string]string{mapi.AutoscalerMinAnnotation: "5", mapi.AutoscalerMaxAnnotation: "2"}
+		})
+		s.run("scale workers --replicas 2")
+	})
+}
+
 func TestProgressBarFitsTheTerminal(t *testing.T) {
 	progress := report.Progress{Want: 4, Ready: 1, Others: map[string]int{"Waiting for node": 3}}
 	draw := func(width int, colour bool) string {

@@ -76,6 +76,26 @@ func TestScalingSaysWhatWillHappen(t *testing.T) {
 	}
 }
 
+func TestScalingWarnsOfTheAutoscalerOnlyIfItManagesTheSet(t *testing.T) {
+	for _, c := range []struct{ least, most, want string }{
+		{"1", "9", "manages this set, from 1 to 9"},
+		{"", "9", "manages this set, from 0 to 9"},
+		{"5", "2", ""},
+		{"1", "many", ""},
+	} {
+		set := newSet("web", 3)
+		set.Annotations = map[string]string{mapi.AutoscalerMaxAnnotation: c.most}
+		if c.least != "" {
+			set.Annotations[mapi.AutoscalerMinAnnotation] = c.least
+		}
+		body := serve(t, newFakeCluster(set)).request("GET", "/api/sets/fleet/web/scale?replicas=4", "").body
+		requireText(t, body, "creates", c.want)
+		if c.want == "" && strings.Contains(body, "autoscaler") {
+			t.Errorf("the autoscaler ignores the range %s to %s, but the console says %s", c.least, c.most, body)
+		}
+	}
+}
+
 func TestOnlyWhatWasConfirmedIsScaled(t *testing.T) {
 	api := newFakeCluster(newSet("web", 3))
 	s := serve(t, api)

@@ -63,12 +63,13 @@ func selectorLines(selector metav1.LabelSelector) string {
 	return strings.Join(lines, "\n")
 }
 
+// autoscalerRange returns "" for a set that the cluster autoscaler ignores.
 func autoscalerRange(s *machinev1.MachineSet) string {
-	least, most := s.Annotations[mapi.AutoscalerMinAnnotation], s.Annotations[mapi.AutoscalerMaxAnnotation]
-	if least == "" || most == "" {
+	least, managed := mapi.AutoscalerMin(s)
+	if !managed {
 		return ""
 	}
-	return fmt.Sprintf("%s to %s", least, most)
+	return fmt.Sprintf("%d to %s", least, s.Annotations[mapi.AutoscalerMaxAnnotation])
 }
 
 // A scaling is a change of replicas that the user has confirmed. It applies only to the set with that UID,
