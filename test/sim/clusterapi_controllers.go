@@ -214,6 +214,7 @@ func (c *clusterAPI) reconcileSet() {
 				t.OwnerReferences = append(t.OwnerReferences, controllerRef(set, "MachineSet"))
 			})
 		}
+		c.applyFinalizers(t)
 	}
 	try(c.sets.PatchStatus, set, func(s *twinSet) {
 		s.Status.Replicas, s.Status.ReadyReplicas = new(int32(len(members))), &ready
@@ -231,6 +232,19 @@ func (c *clusterAPI) reconcileSet() {
 			c.scales("deletes " + t.Name)
 			c.condemned[t.Name] = true
 			remove(c.twins, t.Name)
+		}
+	}
+}
+
+// applyFinalizers is the part of a set's server-side apply to a member that a stale cache makes dangerous. The apply
+// lists the cached finalizers and has no precondition, so it restores one that has just been removed. The API server
+// refuses that only for a deleted object.
+func (c *clusterAPI) applyFinalizers(cached *twin) {
+	for _, f := range cached.Finalizers {
+		stored := c.twins.Find(cached.Name)
+		if stored != nil && stored.UID == cached.UID && stored.DeletionTimestamp == nil &&
+			!slices.Contains(stored.Finalizers, f) {
+			try(c.twins.Patch, stored, func(t *twin) { t.Finalizers = append(t.Finalizers, f) })
 		}
 	}
 }

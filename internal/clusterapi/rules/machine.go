@@ -64,7 +64,7 @@ func DecideMachine(in MachinePair) Plan {
 		return p.plan
 	}
 	p.setObject(in.Machine)
-	if p.notOursToMirror() {
+	if p.notOursToMirror() || p.removeRestoredFinalizers() {
 		return p.plan
 	}
 	p.hideTwinIfUnavailable(mapi.ProviderID(in.Machine) != "")

@@ -24,6 +24,8 @@ func (p *machinePass) decideWithoutMachine() bool {
 		return p.removeLeftoverInfraMachine()
 	case p.markedForAnotherNamespace(twin):
 		return false
+	case p.removeRestoredFinalizers():
+		return true
 	case p.Marked(twin) && isMirror(twin):
 		return p.discardTwin()
 	}

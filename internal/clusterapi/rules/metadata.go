@@ -17,6 +17,9 @@ const (
 	Finalizer = convert.SyncFinalizer
 	// PairAnnotation names the namespace of the other side.
 	PairAnnotation = "muster.dev/mirror"
+	// unpairedAnnotation replaces PairAnnotation on a Cluster API object that outlives its pair: see
+	// removeRestoredFinalizers.
+	unpairedAnnotation = "muster.dev/unpaired"
 	// PausedByMusterAnnotation says that an object's paused annotation is Muster's, and not a user's. Its value
 	// is pausedForHandBack, or a resourceVersion of the Machine API object: see recordVersionOnParts.
 	PausedByMusterAnnotation = "muster.dev/held"
@@ -45,6 +48,7 @@ func (p *pass) markedForAnotherNamespace(o metav1.Object) bool {
 
 func (p *pass) markTwin(o Object) {
 	annotate(o, PairAnnotation, p.MachineNamespace)
+	unannotate(o, unpairedAnnotation)
 	addFinalizer(o, Finalizer)
 }
 

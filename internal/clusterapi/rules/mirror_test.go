@@ -202,6 +202,50 @@ func TestWhatIsLeftAfterADeletion(t *testing.T) {
 	}
 }
 
+func TestAFinalizerThatClusterAPIRestoresIsRemovedAgain(t *testing.T) {
+	unpaired := func(r *rig) {
+		r.withSet()
+		r.theirs()
+		r.set.Set.Spec.AuthoritativeAPI = authority.ClusterAPI
+		r.settle()
+		remove(r.set.Set)
+		remove(r.Machine)
+		r.settle()
+	}
+	restored := func(r *rig) {
+		for _, o := range []Object{r.Twin, r.Infra, r.set.Twin} {
+			addFinalizer(o, Finalizer)
+		}
+	}
+	namesake := func(r *rig) { r.Machine = newRig(r.t).Machine }
+	deletion := func(r *rig) { remove(r.Twin); remove(r.Infra); remove(r.set.Twin) }
+	strangers := func(r *rig) {
+		for _, o := range []Object{r.Twin, r.Infra, r.set.Twin} {
+			o.SetAnnotations(nil)
+		}
+	}
+	anotherMuster := func(r *rig) { r.MachineNamespace = "team" }
+	for name, c := range map[string]struct {
+		steps
+		stays bool
+	}{
+		"at once":                 {steps{unpaired, restored}, false},
+		"after a deletion":        {steps{unpaired, restored, deletion}, false},
+		"beside a new namesake":   {steps{unpaired, restored, namesake, deletion}, false},
+		"not on the original's":   {steps{unpaired, restored, strangers}, true},
+		"not on another Muster's": {steps{unpaired, restored, anotherMuster}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := play(t, c.steps...)
+			for _, o := range []Object{r.Twin, r.Infra, r.set.Twin} {
+				if paired(o) != c.stays {
+					t.Errorf("%T has the finalizers %v", o, o.GetFinalizers())
+				}
+			}
+		})
+	}
+}
+
 func present[T any, P interface {
 	*T
 	Object

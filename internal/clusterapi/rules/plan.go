@@ -105,12 +105,34 @@ func (p *pass) discardTwin() bool {
 
 // unpair removes the marks of a pair from an object, which is then left to its own controller.
 func (p *pass) unpair(o Object) bool {
+	inClusterAPI := o != p.object
 	return p.edit(o, func(o Object) {
 		removeFinalizers(o, isSyncFinalizer)
-		if !deleted(o) {
-			unannotate(o, PairAnnotation)
+		if deleted(o) {
+			return
+		}
+		unannotate(o, PairAnnotation)
+		if inClusterAPI {
+			annotate(o, unpairedAnnotation, p.MachineNamespace)
 		}
 	})
+}
+
+// removeRestoredFinalizers deals with Cluster API's controllers, which write the whole list of finalizers from their
+// caches, with no precondition. A set does so to each of its Machines. That can restore the sync finalizer just after
+// unpair, and nobody could then delete the object. The original uses the same finalizer, so only
+// unpairedAnnotation shows that this one is Muster's.
+func (p *pass) removeRestoredFinalizers() (wrote bool) {
+	if p.object != nil && paired(p.object) {
+		return false
+	}
+	for _, part := range p.parts {
+		wasUnpaired := part.GetAnnotations()[unpairedAnnotation] == p.MachineNamespace
+		if wasUnpaired && !annotated(part, PairAnnotation) && paired(part) {
+			wrote = p.unpair(part.Object) || wrote
+		}
+	}
+	return wrote
 }
 
 func (p *pass) unpairTwin() (wrote bool) {

@@ -62,7 +62,7 @@ func DecideSet(in SetPair) Plan {
 		return p.plan
 	}
 	p.setObject(in.Set)
-	if p.notOursToMirror() {
+	if p.notOursToMirror() || p.removeRestoredFinalizers() {
 		return p.plan
 	}
 	p.hideTwinIfUnavailable(false)

@@ -14,7 +14,7 @@ func (p *setPass) decideWithoutSet() bool {
 	case twin == nil:
 		return p.deleteTemplates()
 	case !p.Marked(twin):
-		return false
+		return p.removeRestoredFinalizers()
 	case isMirror(twin):
 		return p.discardMirror()
 	}
