@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"fmt"
 	"slices"
 )
 
@@ -63,27 +62,6 @@ type Assumption struct {
 	WhileRunning, AfterDeletion func(context.Context, Machine, Instance) (Verdict, error)
 	// WhyNotChecked explains why no run can check the assumption.
 	WhyNotChecked string
-}
-
-// An Outcome is how the check of an assumption ended.
-type Outcome string
-
-// The outcomes.
-const (
-	Held       Outcome = "held"
-	NotHeld    Outcome = "broken"
-	NotChecked Outcome = "not checked"
-)
-
-// A Verdict is an outcome, with what was seen or why nothing was.
-type Verdict struct {
-	Outcome Outcome
-	Detail  string
-}
-
-// Because returns a verdict with this outcome.
-func (o Outcome) Because(format string, args ...any) Verdict {
-	return Verdict{Outcome: o, Detail: fmt.Sprintf(format, args...)}
 }
 
 // Without returns an environment in which the named variables are unset.

@@ -141,6 +141,28 @@ func (a account) InstanceSize(ctx context.Context, m cloud.Machine) (shape cloud
 	return shape, err
 }
 
+func (a account) CheckTemplate(ctx context.Context, m cloud.Machine) []cloud.Check {
+	return a.measureChecks("CheckTemplate", func() []cloud.Check { return cloud.CheckTemplate(ctx, a.next, m) })
+}
+
+func (a account) CheckPermissions(ctx context.Context, m cloud.Machine, existing *cloud.Instance) []cloud.Check {
+	return a.measureChecks("CheckPermissions", func() []cloud.Check {
+		return cloud.CheckPermissions(ctx, a.next, m, existing)
+	})
+}
+
+// measureChecks counts a run of checks as a success whatever they find, unless the provider panics.
+func (a account) measureChecks(operation string, run func() []cloud.Check) (checks []cloud.Check) {
+	err := a.measure(operation, func() error {
+		checks = run()
+		return nil
+	})
+	if err != nil {
+		return []cloud.Check{{Subject: operation, Verdict: cloud.NotChecked.Because("%v", err)}}
+	}
+	return checks
+}
+
 // lastListed returns when the last complete list began, or else the fallback.
 func (m *Metrics) lastListed(key inventory.Key, fallback time.Time) time.Time {
 	if began, ok := m.listed.Load(key); ok {
