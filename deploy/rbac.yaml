@@ -52,11 +52,6 @@ rules:
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
     verbs: [approve]
-  # Whether there is an original approver to keep out.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [openshift-cluster-machine-approver]
-    verbs: [get]
   # Publish the webhook's CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -144,7 +139,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
-  # The ledger of deletions. RBAC cannot limit a create to one name.
+  # The ledger of deletions, and the record of a take-over. RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -152,6 +147,10 @@ rules:
     resources: [configmaps]
     resourceNames: [muster-disruptions]
     verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [muster-takeover]
+    verbs: [get, update]
   # A repeated event is a patch.
   - apiGroups: ["", events.k8s.io]
     resources: [events]

@@ -85,11 +85,6 @@ rules:
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
     verbs: [approve]
-  # Whether there is an original approver to keep out.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [openshift-cluster-machine-approver]
-    verbs: [get]
   # Publish the webhook's CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -177,7 +172,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
-  # The ledger of deletions. RBAC cannot limit a create to one name.
+  # The ledger of deletions, and the record of a take-over. RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -185,6 +180,10 @@ rules:
     resources: [configmaps]
     resourceNames: [muster-disruptions]
     verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [muster-takeover]
+    verbs: [get, update]
   # A repeated event is a patch.
   - apiGroups: ["", events.k8s.io]
     resources: [events]
@@ -226,21 +225,6 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: muster
-  namespace: openshift-cluster-machine-approver
-rules:
-  # The original approver's Lease.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [cluster-machine-approver-leader]
-    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -293,20 +277,6 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: muster-external-remediation
-subjects:
-  - kind: ServiceAccount
-    name: muster
-    namespace: openshift-machine-api
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: muster
-  namespace: openshift-cluster-machine-approver
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: muster
 subjects:
   - kind: ServiceAccount
     name: muster

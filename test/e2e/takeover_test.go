@@ -11,7 +11,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,34 +24,32 @@ import (
 
 func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {
 	w := newWorld(t)
-	approverHome := w.approverNamespace()
 	sets := w.originalsLease(w.Namespace, "cluster-api-provider-machineset-leader")
-	approver := w.originalsLease(approverHome, election.ApproverLease)
+	nodeLink := w.originalsLease(w.Namespace, "cluster-api-provider-nodelink-leader")
 	m := w.Machine(cloudsim.AWS, "a")
 	w.Create(m)
 
-	replica := w.startReplica("--leader-elect", "--leader-elect-approver-namespace="+approverHome)
+	replica := w.startReplica("--leader-elect")
 	replica.awaitLog("original holds Lease " + w.Namespace + "/" + sets.Name)
 	replica.awaitStandby()
 	w.Update(sets, func() { sets.Spec.LeaseDurationSeconds = new(int32(1)) })
-	replica.awaitLog(`cause="original holds Lease ` + approverHome + "/" + approver.Name)
+	replica.awaitLog(`cause="original holds Lease ` + w.Namespace + "/" + nodeLink.Name)
 	if w.Get(m); len(w.Calls()) > 0 || phase(m) != "" || w.holderOf(w.Namespace, sets.Name) != "original" {
 		t.Fatalf("Muster acted while it waited: phase %q, calls %v", phase(m), w.Calls())
 	}
 
-	w.Update(approver, func() { approver.Spec.LeaseDurationSeconds = new(int32(1)) })
+	w.Update(nodeLink, func() { nodeLink.Spec.LeaseDurationSeconds = new(int32(1)) })
 	w.awaitReason(m, conditions.NodeReady)
 	leader := w.holderOf(w.Namespace, election.OwnLease)
-	for _, key := range append(originalsLeases(w.Namespace),
-		types.NamespacedName{Namespace: approverHome, Name: approver.Name}) {
+	for _, key := range originalsLeases(w.Namespace) {
 		if holder := w.holderOf(key.Namespace, key.Name); holder != leader {
 			t.Errorf("%s is held by %q, want %q", key, holder, leader)
 		}
 	}
 
 	replica.MayExit()
-	w.Update(approver, func() { approver.Spec.HolderIdentity = new("original") })
-	replica.awaitLog("the holder of Lease " + approverHome + "/" + approver.Name + " is now")
+	w.Update(nodeLink, func() { nodeLink.Spec.HolderIdentity = new("original") })
+	replica.awaitLog("the holder of Lease " + w.Namespace + "/" + nodeLink.Name + " is now")
 	// The process outlives the loss by some seconds, in which it must do nothing.
 	late := w.Machine(cloudsim.AWS, "late")
 	w.Create(late)
@@ -210,33 +207,6 @@ func (w world) holderOf(namespace, name string) string {
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
 	w.Get(lease)
 	return *lease.Spec.HolderIdentity
-}
-
-// approverNamespace makes the tenant its own copy of the approver's namespace, with
-// the Role that is shipped for it.
-func (w world) approverNamespace() string {
-	w.t.Helper()
-	name := w.Name("approver")
-	w.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
-	text, err := os.ReadFile("../../deploy/manifests/openshift.yaml")
-	w.must(err)
-	shipped, err := manifest.Decode(text)
-	w.must(err)
-	for _, object := range shipped {
-		if object.GetNamespace() == election.ApproverNamespace {
-			object.SetNamespace(name)
-			w.Create(object)
-		}
-	}
-	// The shipped ClusterRole grants this for the real name alone.
-	w.Kubectl("auth", "can-i", "get", "namespace/"+election.ApproverNamespace,
-		fmt.Sprintf("--as=system:serviceaccount:%s:%s", manifest.Namespace, manifest.ServiceAccount))
-	role := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "muster"}}
-	w.Update(role, func() {
-		role.Rules = append(role.Rules,
-			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}})
-	})
-	return name
 }
 
 // originalsLeases are spelt out here, so that these tests need not link the providers.

@@ -68,7 +68,7 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
-  # The ledger of deletions. RBAC cannot limit a create to one name.
+  # The ledger of deletions, and the record of a take-over. RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
@@ -76,6 +76,10 @@ rules:
     resources: [configmaps]
     resourceNames: [muster-disruptions]
     verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [muster-takeover]
+    verbs: [get, update]
   # A repeated event is a patch.
   - apiGroups: ["", events.k8s.io]
     resources: [events]
@@ -141,11 +145,6 @@ rules:
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
     verbs: [approve]
-  # Whether there is an original approver to keep out.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [openshift-cluster-machine-approver]
-    verbs: [get]
   {{- if .Values.webhook.enabled }}
   # Publish the webhook's CA.
   - apiGroups: [admissionregistration.k8s.io]
@@ -194,23 +193,3 @@ aggregationRule:
         rbac.ext-remediation/aggregate-to-ext-remediation: "true"
 ---
 {{ include "muster.binding" (dict "kind" "ClusterRole" "name" $remediation "namespace" .Release.Namespace "top" .) }}
-{{- if .Values.openshift }}
-{{- $approver := "openshift-cluster-machine-approver" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ .Release.Name }}
-  namespace: {{ $approver }}
-rules:
-  # The original approver's Lease.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [cluster-machine-approver-leader]
-    verbs: [get, update]
----
-{{ include "muster.binding" (dict "kind" "Role" "name" .Release.Name "namespace" $approver "top" .) }}
-{{- end }}

@@ -50,9 +50,8 @@ type Config struct {
 	Replica string
 	// Duration is how long the other replicas wait for a leader that has stopped renewing.
 	Duration time.Duration
-	// Replaced returns the original's Leases, in the order in which to take them. It is called again
-	// until it succeeds.
-	Replaced func(context.Context) ([]types.NamespacedName, error)
+	// Replaced are the original's Leases, in the order in which to take them.
+	Replaced []types.NamespacedName
 	// Lost is called as soon as the replica may no longer act, from any goroutine.
 	Lost func(cause error)
 	Log  logr.Logger
@@ -85,6 +84,9 @@ func New(config Config) (*Candidate, error) {
 	c := &Candidate{config: config}
 	c.identity = replicaPrefix(config.Namespace, config.Replica) + rand.Text()[:8]
 	c.own = c.lease(types.NamespacedName{Namespace: config.Namespace, Name: OwnLease}, config.Duration)
+	for _, key := range config.Replaced {
+		c.replaced = append(c.replaced, c.lease(key, originalDuration))
+	}
 	c.leadership, c.endLeadership = context.WithCancelCause(context.Background())
 	context.AfterFunc(c.leadership, func() { config.Lost(context.Cause(c.leadership)) })
 	return c, nil
@@ -140,9 +142,6 @@ func (c *Candidate) attempt(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.listReplaced(ctx); err != nil {
-		return err
-	}
 	// Every Lease is read on each attempt, so that their expiry times all count down together.
 	var obstacles []string
 	for _, l := range c.replaced {
@@ -159,20 +158,6 @@ func (c *Candidate) attempt(ctx context.Context) error {
 	c.deadline = time.AfterFunc(time.Until(ends), func() {
 		c.endLeadership(fmt.Errorf("could not renew the Leases for %s", c.Grace()))
 	})
-	return nil
-}
-
-func (c *Candidate) listReplaced(ctx context.Context) error {
-	if c.replaced != nil {
-		return nil
-	}
-	keys, err := c.config.Replaced(ctx)
-	if err != nil {
-		return err
-	}
-	for _, key := range keys {
-		c.replaced = append(c.replaced, c.lease(key, originalDuration))
-	}
 	return nil
 }
 

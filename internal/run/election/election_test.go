@@ -165,7 +165,7 @@ func (c *cluster) muster(name string) *process {
 	p := &process{cluster: c, name: name}
 	candidate, err := New(Config{
 		Client: p, Namespace: home, Replica: name, Duration: 15 * time.Second,
-		Replaced: func(context.Context) ([]types.NamespacedName, error) { return Replaced(home, clouds), nil },
+		Replaced: Replaced(home, clouds),
 		Lost:     func(error) { p.acting.Store(false) },
 		Log:      funcr.New(func(_, line string) { p.log.Store(&line) }, funcr.Options{}),
 	})

@@ -24,14 +24,9 @@ func replicaPrefix(namespace, replica string) string {
 	return installationPrefix(namespace) + replica + "_"
 }
 
-// The Lease of the original's certificate approver, which has a namespace to itself.
-const (
-	ApproverNamespace = "openshift-cluster-machine-approver"
-	ApproverLease     = "cluster-machine-approver-leader"
-)
-
-// Replaced returns the Leases of the original's controllers that share a namespace: one for each
-// cloud, and then the others. Every release takes them in this order.
+// Replaced returns the Leases of the original's controllers that Muster replaces: one for each
+// cloud, and then the others. Every release takes them in this order. The original's certificate approver
+// keeps its Lease, because an approval only adds, and a cluster upgrade waits for that approver to lead.
 func Replaced(namespace string, providers cloud.Providers) []types.NamespacedName {
 	var keys []types.NamespacedName
 	add := func(name string) { keys = append(keys, types.NamespacedName{Namespace: namespace, Name: name}) }

@@ -7,9 +7,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -19,10 +16,9 @@ import (
 
 // ElectionOptions decide which replica acts.
 type ElectionOptions struct {
-	Enabled           bool
-	Namespace         string
-	ApproverNamespace string
-	Duration          time.Duration
+	Enabled   bool
+	Namespace string
+	Duration  time.Duration
 	// Replica names this replica in the Leases. If it is empty, the host's name is used.
 	Replica string
 }
@@ -37,8 +33,6 @@ func (o *ElectionOptions) addFlags(f *pflag.FlagSet) {
 			"--leader-elect=false turns that off")
 	f.StringVar(&o.Namespace, "leader-elect-resource-namespace", "",
 		"namespace of the Leases (default: --namespace, or else "+originalNamespace+")")
-	f.StringVar(&o.ApproverNamespace, "leader-elect-approver-namespace", election.ApproverNamespace,
-		"namespace of the original certificate approver's Lease, which is held if that namespace exists")
 	f.DurationVar(&o.Duration, "leader-elect-lease-duration", 15*time.Second,
 		"how long other replicas wait for a silent leader")
 	f.StringVar(&o.Replica, "leader-elect-replica-name", "",
@@ -62,10 +56,7 @@ func (o Options) configureElection(m *manager.Options) error {
 	m.BaseContext = func() context.Context { return acting }
 	candidate, err := election.New(election.Config{
 		Client: client.CoordinationV1(), Namespace: namespace, Replica: e.Replica, Duration: e.Duration, Log: log,
-		Replaced: func(ctx context.Context) ([]types.NamespacedName, error) {
-			approver, err := o.approverLease(ctx, client)
-			return append(election.Replaced(namespace, o.Providers), approver...), err
-		},
+		Replaced: election.Replaced(namespace, o.Providers),
 		Lost: func(cause error) {
 			stop(cause)
 			log.Error(cause, "Stopping, for this replica no longer leads")
@@ -84,20 +75,4 @@ func (o Options) configureElection(m *manager.Options) error {
 	// end before the manager resigns.
 	m.LeaderElectionReleaseOnCancel = true
 	return nil
-}
-
-// approverLease returns the approver's Lease, if Muster replaces an approver.
-func (o Options) approverLease(ctx context.Context, client kubernetes.Interface) ([]types.NamespacedName, error) {
-	if !o.Certificates.Approves() {
-		return nil, nil
-	}
-	namespace := o.Election.ApproverNamespace
-	_, err := client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, nil
-	case err != nil:
-		return nil, fmt.Errorf("cannot tell whether the approver's namespace exists: %w", err)
-	}
-	return []types.NamespacedName{{Namespace: namespace, Name: election.ApproverLease}}, nil
 }
