@@ -14,6 +14,8 @@ type Call struct {
 	// Action is the API's own name for it: "RunInstances".
 	Action   string `json:"action"`
 	Mutating bool   `json:"mutating,omitempty"`
+	// DryRun marks a request that only asks whether it would be allowed. It is never Mutating.
+	DryRun bool `json:"dryRun,omitempty"`
 	// ReadsInstances makes it subject to EmptyReads.
 	ReadsInstances bool `json:"-"`
 	// Token is the idempotency token of a launch.

@@ -101,6 +101,7 @@ func (sim *simulator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Account:        where.account,
 		Action:         name,
 		Mutating:       act.mutating && !where.dryRun,
+		DryRun:         where.dryRun,
 		ReadsInstances: name == "DescribeInstances",
 		Buckets:        api.buckets(where.name, name, form),
 	}

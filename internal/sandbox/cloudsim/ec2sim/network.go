@@ -107,14 +107,25 @@ type groupsReply struct {
 	NextToken string     `xml:"nextToken,omitempty"`
 }
 
-func (r region) describeSecurityGroups(in search) (out groupsReply, err *apiError) {
-	if err := in.Filter.check("description", "group-name", "owner-id", "vpc-id"); err != nil {
+type groupsInput struct {
+	search
+	GroupID []string
+}
+
+func (r region) describeSecurityGroups(in groupsInput) (out groupsReply, err *apiError) {
+	known := in.Filter.check("description", "group-name", "owner-id", "vpc-id")
+	if err := cmp.Or(known, groupIDs.check(in.GroupID...)); err != nil {
 		return out, err
 	}
-	for _, name := range namesIn(in.Filter, "tag:Name", "group-name") {
-		out.Groups = append(out.Groups, groupXML{r.idFor("sg", name), name, r.idFor("vpc")})
+	for _, id := range in.GroupID {
+		out.Groups = append(out.Groups, groupXML{id, id, r.idFor("vpc")})
 	}
-	out.Groups, out.NextToken, err = page(in, 1000, out.Groups, func(g groupXML) string { return g.ID })
+	if len(in.GroupID) == 0 {
+		for _, name := range namesIn(in.Filter, "tag:Name", "group-name") {
+			out.Groups = append(out.Groups, groupXML{r.idFor("sg", name), name, r.idFor("vpc")})
+		}
+	}
+	out.Groups, out.NextToken, err = page(in.search, 1000, out.Groups, func(g groupXML) string { return g.ID })
 	return out, err
 }
 

@@ -2,6 +2,7 @@ package ec2sim_test
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -58,6 +59,34 @@ func TestADryRunChecksPermissionsAndParametersAndLaunchesNothing(t *testing.T) {
 	}
 	if launched := w.model.Instances(nil); len(launched) > 0 {
 		t.Errorf("dry runs launched %v", launched)
+	}
+}
+
+func TestTheLogTellsADryRunFromAChange(t *testing.T) {
+	w := unlimitedWorld(t)
+	ids := []string{w.launch("a")}
+	w.advance(step)
+	before, calls := w.model.Instances(nil), len(w.model.Calls(nil))
+	tryBoth := func(want string) {
+		t.Helper()
+		_, err := w.client.CreateTags(t.Context(), &ec2.CreateTagsInput{DryRun: new(true), Resources: ids,
+			Tags: []types.Tag{{Key: new("team"), Value: new("platform")}}})
+		wantCode(t, err, want)
+		_, err = w.client.TerminateInstances(t.Context(),
+			&ec2.TerminateInstancesInput{DryRun: new(true), InstanceIds: ids})
+		wantCode(t, err, want)
+	}
+	tryBoth("DryRunOperation")
+	w.inject(cloudsim.Fault{Kind: cloudsim.Denied, Action: "ec2:CreateTags"})
+	w.inject(cloudsim.Fault{Kind: cloudsim.Denied, Action: "ec2:TerminateInstances"})
+	tryBoth("UnauthorizedOperation")
+	if after := w.model.Instances(nil); !reflect.DeepEqual(after, before) {
+		t.Errorf("dry runs left %+v", after)
+	}
+	for _, c := range w.model.Calls(nil)[calls:] {
+		if c.Mutating || !c.DryRun {
+			t.Errorf("a dry run is logged as %+v", c)
+		}
 	}
 }
 
