@@ -16,6 +16,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/sdkutil"
@@ -52,6 +53,8 @@ type account struct {
 	domains      domainCache
 	allocations  *allocations
 	terminations terminations
+
+	checker checker
 }
 
 // A connection is how to reach the services of one region.
@@ -65,6 +68,8 @@ type connection struct {
 	// stsTimeout limits a request for credentials. The SDK sends that request without the caller's
 	// deadline, and every later call of the account waits for it.
 	stsTimeout time.Duration
+	// middleware is added to every request.
+	middleware []func(*middleware.Stack) error
 }
 
 func (p provider) Connect(ctx context.Context, access cloud.Access) (cloud.Account, error) {
@@ -80,26 +85,34 @@ func (p provider) Connect(ctx context.Context, access cloud.Access) (cloud.Accou
 	if err != nil {
 		return nil, err
 	}
+	a := newAccount(conn, credentials, newPacer(scale), p.now)
+	conn.middleware = append(conn.middleware, refuseChanges)
+	a.checker = checker{newAccount(conn, credentials, a.pacer, p.now)}
+	a.checker.sizes = a.sizes
+	return a, nil
+}
+
+func newAccount(conn connection, credentials aws.CredentialsProvider, pacer *pacer, now func() time.Time) *account {
 	return &account{
 		region:      conn.region,
 		credentials: credentials,
 		ec2:         callsOf(ec2.NewFromConfig(conn.config(conn.ec2, credentials))),
 		classic:     elb.NewFromConfig(conn.config(conn.classic, credentials)),
 		network:     elbv2.NewFromConfig(conn.config(conn.network, credentials)),
-		pacer:       newPacer(scale),
-		now:         p.now,
+		pacer:       pacer,
+		now:         now,
 
 		describeTimeout: describeTimeout,
-		hungZones:       sdkutil.NewCache[struct{}](hangTTL, p.now),
+		hungZones:       sdkutil.NewCache[struct{}](hangTTL, now),
 
-		images:       sdkutil.NewCache[image](searchTTL, p.now),
-		subnets:      sdkutil.NewCache[subnet](searchTTL, p.now),
-		groups:       sdkutil.NewCache[[]string](searchTTL, p.now),
-		wavelength:   sdkutil.NewCache[bool](factTTL, p.now),
-		sizes:        sdkutil.NewCache[cloud.InstanceSize](factTTL, p.now),
-		targetGroups: sdkutil.NewCache[[]elbv2types.TargetGroup](searchTTL, p.now),
+		images:       sdkutil.NewCache[image](searchTTL, now),
+		subnets:      sdkutil.NewCache[subnet](searchTTL, now),
+		groups:       sdkutil.NewCache[[]string](searchTTL, now),
+		wavelength:   sdkutil.NewCache[bool](factTTL, now),
+		sizes:        sdkutil.NewCache[cloud.InstanceSize](factTTL, now),
+		targetGroups: sdkutil.NewCache[[]elbv2types.TargetGroup](searchTTL, now),
 		allocations:  newAllocations(),
-	}, nil
+	}
 }
 
 // config returns the SDK's configuration, which takes nothing from the process's environment or files.
@@ -109,6 +122,7 @@ func (c connection) config(endpoint *string, credentials aws.CredentialsProvider
 		BaseEndpoint:  endpoint,
 		Credentials:   credentials,
 		HTTPClient:    readOnlyBodies{c.client},
+		APIOptions:    c.middleware,
 		Retryer:       func() aws.Retryer { return aws.NopRetryer{} },
 		ConfigSources: []any{sdkconfig.LoadOptions{UseFIPSEndpoint: c.fipsState(endpoint)}},
 	}

@@ -81,7 +81,7 @@ func (a *account) dryRun(ctx context.Context, l launch) error {
 	}
 	field, _ := faultyField(err)
 	switch e := cloud.Classify(err); {
-	case codeOf(err) == "DryRunOperation":
+	case codeOf(err) == dryRunPassed:
 	case e.Class == cloud.Unknown:
 		// Whatever became of a dry run, it started nothing.
 		e.Class = cloud.Blocked

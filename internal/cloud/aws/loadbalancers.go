@@ -114,14 +114,19 @@ func (a *account) registrations(
 	return found, err
 }
 
-func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance) error {
-	groups, err := a.targetGroups.Load(ctx, name, func() ([]elbv2types.TargetGroup, error) {
+// groupsToJoin returns an error for a network load balancer that no instance can join.
+func (a *account) groupsToJoin(ctx context.Context, name string) ([]elbv2types.TargetGroup, error) {
+	return a.targetGroups.Load(ctx, name, func() ([]elbv2types.TargetGroup, error) {
 		groups, err := a.targetGroupsOf(ctx, name)
 		if err == nil && len(groups) == 0 {
 			err = sdkutil.BlockedField("loadBalancers", "%s has no target group of instances or addresses", name)
 		}
 		return groups, err
 	})
+}
+
+func (a *account) joinNetwork(ctx context.Context, name string, i cloud.Instance) error {
+	groups, err := a.groupsToJoin(ctx, name)
 	failures := []error{err}
 	for _, group := range groups {
 		failures = append(failures, a.joinGroup(ctx, group, i))

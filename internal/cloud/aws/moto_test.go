@@ -3,6 +3,7 @@ package aws
 import (
 	"fmt"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"testing"
@@ -135,6 +136,16 @@ loadBalancers: [{name: muster, type: classic}, {name: muster, type: network}]
 	if shape, err := a.InstanceSize(ctx, m); err != nil ||
 		shape != (cloud.InstanceSize{VCPUs: 4, MemoryMiB: 16384, Arch: "amd64"}) {
 		t.Errorf("Shape = %+v, %v", shape, err)
+	}
+
+	wantSubjects(t, a.CheckTemplate(ctx, m), cloud.Held,
+		"ami", "instanceType", "subnet", "securityGroups", "loadBalancers[0]", "loadBalancers[1]")
+	permissions := a.CheckPermissions(ctx, m, &i)
+	wantSubjects(t, permissions, cloud.NotHeld)
+	wantSubjects(t, permissions, cloud.NotChecked, balancerService+"RegisterTargets",
+		balancerService+"DeregisterTargets", balancerService+"RegisterInstancesWithLoadBalancer")
+	if after, err := a.List(ctx, cloud.Search{ClusterID: m.ClusterID}); err != nil || !reflect.DeepEqual(after, listed) {
+		t.Errorf("the checks left %+v, %v", after, err)
 	}
 
 	must(t, a.Sync(ctx, m, i))

@@ -20,6 +20,8 @@ type quota struct{ size, perSecond, share float64 }
 const (
 	readShare  = 0.5
 	writeShare = 0.9
+	// dryRunShare is the part of writeShare that the dry runs of checks may take.
+	dryRunShare = 0.4
 )
 
 // These two quotas count instances rather than calls.
@@ -78,6 +80,14 @@ func (p *pacer) refund(action string, turns int) { p.ec2Limiter(action).ReserveN
 // wait waits for a turn at an action of EC2.
 func (p *pacer) wait(ctx context.Context, action string) error {
 	return sdkutil.TakeTurn(ctx, action, p.ec2Limiter(action))
+}
+
+// waitToDryRun holds back a check's dry run, which then takes a turn at its action like any call. So
+// however many checks wait, most turns are left for real calls.
+func (p *pacer) waitToDryRun(ctx context.Context, action string) error {
+	q := ec2Quotas[action]
+	q.share = dryRunShare
+	return sdkutil.TakeTurn(ctx, action, p.limiter(action+", as a dry run", q))
 }
 
 // waitFor waits for a turn at an action of a service, which is named as its package in the SDK.

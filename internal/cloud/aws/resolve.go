@@ -28,7 +28,10 @@ type choices struct {
 	Carrier bool `json:"carrier,omitempty"`
 }
 
-type image struct{ id, rootDevice string }
+type image struct {
+	id, rootDevice string
+	architecture   types.ArchitectureValues
+}
 
 type subnet struct{ id, zone string }
 
@@ -37,22 +40,9 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 	if err := cmp.Or(err, c.checkRoomForTags()); err != nil {
 		return nil, err
 	}
-	image, err := a.findImage(ctx, c)
+	chosen, err := a.choose(ctx, c)
 	if err != nil {
 		return nil, err
-	}
-	subnet, err := a.findSubnet(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	chosen := choices{Image: image.id, RootDevice: image.rootDevice, Subnet: subnet.id, Zone: subnet.zone}
-	if chosen.Groups, err = a.findGroups(ctx, c.SecurityGroups); err != nil {
-		return nil, err
-	}
-	if c.PublicIP != nil {
-		if chosen.Carrier, err = a.isWavelength(ctx, subnet.zone); err != nil {
-			return nil, err
-		}
 	}
 	// Waiting for this quota can take long. It is done here, before the launch record is written and
 	// the send window opens.
@@ -60,6 +50,27 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 		return nil, err
 	}
 	return json.Marshal(chosen)
+}
+
+func (a *account) choose(ctx context.Context, c config) (choices, error) {
+	image, err := a.findImage(ctx, c)
+	if err != nil {
+		return choices{}, err
+	}
+	subnet, err := a.findSubnet(ctx, c)
+	if err != nil {
+		return choices{}, err
+	}
+	chosen := choices{Image: image.id, RootDevice: image.rootDevice, Subnet: subnet.id, Zone: subnet.zone}
+	if chosen.Groups, err = a.findGroups(ctx, c.SecurityGroups); err != nil {
+		return choices{}, err
+	}
+	if c.PublicIP != nil {
+		if chosen.Carrier, err = a.isWavelength(ctx, subnet.zone); err != nil {
+			return choices{}, err
+		}
+	}
+	return chosen, nil
 }
 
 // A query finds a resource by its ID or else by filters.
@@ -93,12 +104,16 @@ func (q query) sdkFilters() []types.Filter {
 	return filters
 }
 
-// findImage picks the newest image that matches and can be launched.
+// findImage makes no call if the spec says all that a launch needs to know of the image.
 func (a *account) findImage(ctx context.Context, c config) (image, error) {
 	if id := idOf(c.AMI); id != "" && !c.namesRootDevice() {
 		return image{id: id}, nil
 	}
-	q := queryFor(c.AMI)
+	return a.newestImage(ctx, queryFor(c.AMI))
+}
+
+// newestImage picks the newest image that matches and can be launched.
+func (a *account) newestImage(ctx context.Context, q query) (image, error) {
 	return a.images.Load(ctx, q.String(), func() (image, error) {
 		images, err := allPages(func(token *string) ([]types.Image, *string, error) {
 			out, err := call(ctx, a, a.ec2.DescribeImages,
@@ -117,7 +132,7 @@ func (a *account) findImage(ctx context.Context, c config) (image, error) {
 			return cmp.Or(cmp.Compare(value(x.CreationDate), value(y.CreationDate)),
 				cmp.Compare(value(x.ImageId), value(y.ImageId)))
 		})
-		return image{id: value(newest.ImageId), rootDevice: value(newest.RootDeviceName)}, nil
+		return image{value(newest.ImageId), value(newest.RootDeviceName), newest.Architecture}, nil
 	})
 }
 
@@ -178,9 +193,13 @@ func (a *account) groupIDs(ctx context.Context, q query) ([]string, error) {
 	if len(q.ids) > 0 {
 		return q.ids, nil
 	}
+	return a.describeGroups(ctx, q)
+}
+
+func (a *account) describeGroups(ctx context.Context, q query) ([]string, error) {
 	return allPages(func(token *string) (ids []string, next *string, err error) {
 		out, err := call(ctx, a, a.ec2.DescribeSecurityGroups,
-			&ec2.DescribeSecurityGroupsInput{Filters: q.sdkFilters(), NextToken: token})
+			&ec2.DescribeSecurityGroupsInput{GroupIds: q.ids, Filters: q.sdkFilters(), NextToken: token})
 		for _, group := range value(out).SecurityGroups {
 			ids = append(ids, value(group.GroupId))
 		}
