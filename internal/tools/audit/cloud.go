@@ -8,7 +8,9 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/census"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -43,7 +45,7 @@ func (a *auditor) checkCloud() {
 	}
 	c := a.newCloudAuditor()
 	for _, s := range a.cloud.accounts {
-		for _, i := range s.instances {
+		for _, i := range s.Instances {
 			c.seen[i.ID] = true
 		}
 		c.checkAccount(s)
@@ -82,17 +84,17 @@ func (c cloudAuditor) nodeOfInstance(providerID string) *corev1.Node {
 	return c.nodeByInstance[c.keys.ofProviderID(providerID)]
 }
 
-func (c cloudAuditor) checkAccount(s *clusterAccount) {
+func (c cloudAuditor) checkAccount(s *census.Account) {
 	// An instance belongs to the Machine in its owner tag or, without that tag, to the Machine of the same name.
 	byOwner := map[string][]cloud.Instance{}
-	for _, i := range s.instances {
+	for _, i := range s.Instances {
 		if !i.Ended() && slices.Contains(i.Clusters, s.Cluster) {
 			owner := cmp.Or(i.Owner, "name:"+i.Name)
 			byOwner[owner] = append(byOwner[owner], i)
 		}
 	}
 	for _, m := range c.machines {
-		if ref, ok := s.wanted[nameOf(m)]; ok && m.DeletionTimestamp == nil {
+		if ref, ok := s.Wanted[client.ObjectKeyFromObject(m)]; ok && m.DeletionTimestamp == nil {
 			c.checkState(m, s, ref)
 			c.checkDuplicates(m, s, ref,
 				slices.Concat(byOwner[cloud.Owner(m.Namespace, m.Name)], byOwner["name:"+m.Name]))
@@ -104,12 +106,12 @@ func (c cloudAuditor) checkAccount(s *clusterAccount) {
 }
 
 // checkState compares what a Machine says of its instance with what the cloud says.
-func (c cloudAuditor) checkState(m *machinev1.Machine, s *clusterAccount, ref cloud.Ref) {
+func (c cloudAuditor) checkState(m *machinev1.Machine, s *census.Account, ref cloud.Ref) {
 	// Until an instance has been seen running, reads may lag behind it.
-	if !hasID(ref) || mapi.Phase(m) == machinev1.PhaseProvisioning || mapi.Phase(m) == "" {
+	if !census.HasID(ref) || mapi.Phase(m) == machinev1.PhaseProvisioning || mapi.Phase(m) == "" {
 		return
 	}
-	i, exists := s.find(ref)
+	i, exists := s.Find(ref)
 	gone := !exists || i.Ended()
 	recorded := c.reporter.InstanceOf(m).State
 	f := Finding{Check: DeadMachine, Severity: report.Critical,
@@ -121,13 +123,13 @@ func (c cloudAuditor) checkState(m *machinev1.Machine, s *clusterAccount, ref cl
 		f.Check = StateStale
 		f.Advice = "A failed Machine never recovers. Save what you need from the instance, then " + replaceMachine
 		f.Message = fmt.Sprintf("the Machine has failed, yet the cloud says that its instance is %s", i.RawState)
-	case !exists && len(s.instances) == 0:
+	case !exists && len(s.Instances) == 0:
 		c.noteCloudUnread(
 			"the instances of %s: the cloud shows none at all, as it would with the credentials of another account", s)
 		return
 	case !exists:
 		f.Message = fmt.Sprintf("the cloud does not have its instance %s, yet the Machine's phase is %s",
-			cmp.Or(ref.ProviderID, ref.StatusID, ref.ID), mapi.Phase(m))
+			census.IDOf(ref), mapi.Phase(m))
 		if node := c.nodeOfInstance(ref.ProviderID); conditions.NodeIsReady(node) {
 			f.Advice = fmt.Sprintf("Its Node %s is still Ready, so the read may have missed it. "+
 				"Check the account and audit again before you delete the Machine.", node.Name)
@@ -155,10 +157,10 @@ func (c cloudAuditor) checkState(m *machinev1.Machine, s *clusterAccount, ref cl
 // checkDuplicates reports other instances that were launched for a Machine. It suggests a removal command
 // only while the Machine's own instance exists, because otherwise the duplicate may be the instance in use.
 func (c cloudAuditor) checkDuplicates(
-	m *machinev1.Machine, s *clusterAccount, ref cloud.Ref, candidates []cloud.Instance,
+	m *machinev1.Machine, s *census.Account, ref cloud.Ref, candidates []cloud.Instance,
 ) {
-	own, exists := s.find(ref)
-	if !hasID(ref) && len(candidates) < 2 {
+	own, exists := s.Find(ref)
+	if !census.HasID(ref) && len(candidates) < 2 {
 		return
 	}
 	for _, i := range candidates {
@@ -180,8 +182,8 @@ func (c cloudAuditor) checkDuplicates(
 	}
 }
 
-func (c cloudAuditor) checkOrphans(s *clusterAccount) {
-	for _, i := range c.owners.Unreferenced(s.Cluster, s.instances) {
+func (c cloudAuditor) checkOrphans(s *census.Account) {
+	for _, i := range c.owners.Unreferenced(s.Cluster, s.Instances) {
 		node := c.nodeOfInstance(i.ProviderID)
 		ownedByClusterAPI := node != nil && node.Annotations[clusterAPIAnnotation] != ""
 		if c.flagged[i.ID] || ownedByClusterAPI {

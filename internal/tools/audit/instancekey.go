@@ -1,11 +1,11 @@
 package audit
 
 import (
-	"path"
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
+	"github.com/muster/muster/internal/census"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
@@ -17,16 +17,9 @@ type instanceKeys struct {
 	reporter  *report.Reporter
 }
 
-// ofProviderID returns the key of a providerID's instance. It returns "" for text that is no providerID,
-// such as the row of x's that hides one in an Insights archive.
+// ofProviderID returns the key of a providerID's instance, or "".
 func (k instanceKeys) ofProviderID(providerID string) string {
-	if !strings.Contains(providerID, "://") {
-		return ""
-	}
-	if p := k.providers.ForProviderID(providerID); p != nil && p.Traits().GlobalIDPrefix != "" {
-		return path.Base(providerID)
-	}
-	return mapi.ProviderIDKey(providerID)
+	return census.InstanceKey(k.providers, providerID)
 }
 
 // ofMachine returns the key of the instance that a Machine names, or "".

@@ -8,14 +8,9 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-)
 
-const (
-	pageSize    = 500
-	pageTimeout = time.Minute
+	"github.com/muster/muster/internal/census"
 )
 
 // Live audits a running cluster.
@@ -69,21 +64,21 @@ func (l Live) once(ctx context.Context) (Report, error) {
 // read fails without the Machines of the namespace. Anything else that the user may not list is noted as unread.
 func (l Live) read(ctx context.Context) (s *Snapshot, err error) {
 	s = &Snapshot{Now: time.Now()}
-	s.Machines, err = list[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, "")
+	s.Machines, err = census.List[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, "")
 	if apierrors.IsForbidden(err) && l.Namespace != "" {
 		s.oneNamespace = true
 		s.unread = append(s.unread,
 			"orphaned instances, and Nodes that name no Machine: you may not list the Machines of other namespaces")
-		s.Machines, err = list[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, l.Namespace)
+		s.Machines, err = census.List[*machinev1.Machine, machinev1.MachineList](ctx, l.Cluster, l.Namespace)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list Machines: %w", err)
 	}
-	s.Sets, err = list[*machinev1.MachineSet, machinev1.MachineSetList](ctx, l.Cluster, l.Namespace)
+	s.Sets, err = census.List[*machinev1.MachineSet, machinev1.MachineSetList](ctx, l.Cluster, l.Namespace)
 	if err := s.skipIfForbidden("MachineSets", err); err != nil {
 		return nil, err
 	}
-	s.Nodes, err = list[*corev1.Node, corev1.NodeList](ctx, l.Cluster, "")
+	s.Nodes, err = census.List[*corev1.Node, corev1.NodeList](ctx, l.Cluster, "")
 	return s, s.skipIfForbidden("Nodes", err)
 }
 
@@ -95,29 +90,4 @@ func (s *Snapshot) skipIfForbidden(what string, err error) error {
 		return fmt.Errorf("list %s: %w", what, err)
 	}
 	return nil
-}
-
-// list reads every page of a kind. An empty result is not nil, so that callers can tell it from a failed list.
-func list[Item client.Object, L any, List interface {
-	*L
-	client.ObjectList
-}](ctx context.Context, from client.Reader, namespace string) ([]Item, error) {
-	items := []Item{}
-	for next := ""; ; {
-		page := List(new(L))
-		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
-		err := from.List(pageCtx, page, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next))
-		cancel()
-		if err != nil {
-			return nil, err
-		}
-		err = meta.EachListItem(page, func(item runtime.Object) error {
-			items = append(items, item.(Item))
-			return nil
-		})
-		next = page.GetContinue()
-		if err != nil || next == "" {
-			return items, err
-		}
-	}
 }

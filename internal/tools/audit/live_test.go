@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/census"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/mapi"
@@ -233,8 +234,8 @@ func TestAListThatAQuotaCutShortIsRepeated(t *testing.T) {
 	w := newWorld()
 	cuts := []error{&cloud.Partial{Cause: &cloud.Error{Class: cloud.Throttled, Queued: true}}, nil}
 	w.onList = func() { w.listErr, cuts = cuts[0], cuts[1:] }
-	listed, err := listAll(t.Context(), w, cloud.Search{ClusterID: "c"})
-	if err != nil || len(listed) != len(w.instances) {
-		t.Errorf("got %d instances and %v, want all %d", len(listed), err, len(w.instances))
+	account := census.Account{Key: inventory.Key{Cluster: "c"}}
+	if err := account.Read(t.Context(), w); err != nil || len(account.Instances) != len(w.instances) {
+		t.Errorf("got %d instances and %v, want all %d", len(account.Instances), err, len(w.instances))
 	}
 }

@@ -8,10 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/cluster"
-	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/muster/muster/internal/cloud/accounts"
 	"github.com/muster/muster/internal/cloud/providers"
@@ -126,8 +123,7 @@ func (o *auditOptions) live(ctx context.Context) (audit.Report, error) {
 	return live.Run(ctx)
 }
 
-// connectCloud lets an audit read the clouds, with the same credentials and endpoints as the controller. The
-// controller's client comes with a cache, which is never started here.
+// connectCloud lets an audit read the clouds, with the same credentials and endpoints as the controller.
 func (o *auditOptions) connectCloud(ctx context.Context, live *audit.Live) error {
 	config, err := o.cluster.config()
 	if err != nil {
@@ -136,17 +132,7 @@ func (o *auditOptions) connectCloud(ctx context.Context, live *audit.Live) error
 	if live.Providers, err = providersFor(ctx, config); err != nil {
 		return err
 	}
-	logf.SetLogger(logr.Discard())
-	idle, err := cluster.New(config, func(options *cluster.Options) { options.Scheme = kube.Scheme() })
-	if err != nil {
-		return err
-	}
-	source, err := kube.New(ctx, idle)
-	if err != nil {
-		return err
-	}
-	// The cluster's proxy is meant for its pods, and may be out of reach from anywhere else.
-	source.IgnoreEgress = os.Getenv("KUBERNETES_SERVICE_HOST") == ""
+	source := kube.NewSource(live.Cluster, outsidePod())
 	platform, err := source.Platform(ctx)
 	live.Cloud = &audit.Cloud{Accounts: accounts.NewPool(live.Providers, source), Platform: platform}
 	return err

@@ -31,5 +31,9 @@ func providersFor(ctx context.Context, config *rest.Config) (cloud.Providers, er
 	}), nil
 }
 
+// outsidePod reports whether the command must ignore the cluster's proxy, which is meant for its pods and may be out of
+// reach from anywhere else.
+func outsidePod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") == "" }
+
 // newReporter returns a Reporter for every cloud. It calls no cloud, so a sandbox needs no special providers.
 func newReporter() *report.Reporter { return report.New(providers.All(os.Getenv)) }
