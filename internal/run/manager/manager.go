@@ -38,6 +38,8 @@ type Options struct {
 	Namespace string
 	// HomeNamespace is where the controller keeps its own objects by default.
 	HomeNamespace string
+	// IgnoreEgress makes a check leave out the cluster's proxy and CAs, for a command outside the cluster.
+	IgnoreEgress bool
 
 	Election      ElectionOptions
 	Observability ObservabilityOptions

@@ -74,7 +74,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newGet(), newExplain(), newScale(), newRollout(), newConsole())
-	root.AddCommand(newNew(), newAudit(), newLint(), newConformance())
+	root.AddCommand(newNew(), newAudit(), newPreflight(), newLint(), newConformance())
 	root.AddCommand(newMigrate(), newConvert())
 	root.AddCommand(newRun(), newTerminationHandler(), newCRDs(), newVersion())
 	return root

@@ -1,0 +1,47 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/admission/webhook"
+	"github.com/muster/muster/internal/cloud/accounts"
+	"github.com/muster/muster/internal/machineset/validity"
+	"github.com/muster/muster/internal/preflight"
+	"github.com/muster/muster/internal/run/kube"
+)
+
+// Preflight checks whether a Muster with these options could lead, and changes nothing. It registers nothing and
+// leaves nothing running, so a process may call it any number of times.
+func (o Options) Preflight(ctx context.Context) (preflight.Report, error) {
+	config := rest.CopyConfig(o.Config)
+	// Discovery takes no context, so only this bounds it.
+	config.Timeout = time.Minute
+	// A dry run draws the warnings of every webhook, which say nothing about Muster.
+	config.WarningHandler, config.WarningHandlerWithContext = nil, rest.NoWarnings{}
+	cluster, err := client.New(config, client.Options{Scheme: kube.Scheme()})
+	if err != nil {
+		return preflight.Report{}, fmt.Errorf("connect to %s: %w", config.Host, err)
+	}
+	source := kube.NewSource(cluster, o.IgnoreEgress)
+	checks := preflight.Options{
+		Cluster: cluster, Namespace: o.Namespace, InPod: inPod(), Permissions: o.permissions(),
+		Checker: validity.Checker{
+			API: source, Providers: o.Providers, Accounts: accounts.NewPool(o.Providers, source),
+			Admission: webhook.Webhooks{API: source, Providers: o.Providers, Namespace: o.Namespace}.Rules,
+		},
+	}
+	if o.readsEventQueue() {
+		checks.NotChecked = append(checks.NotChecked, "the event queue: a read would hide its messages from the leader")
+	}
+	return preflight.Run(ctx, checks)
+}
+
+func (o Options) readsEventQueue() bool {
+	return slices.ContainsFunc(o.Events.queues, func(q *queueFlag) bool { return q.Address != "" })
+}

@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/muster/muster/internal/preflight"
+	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/test/harness"
+)
+
+// runPreflight runs the command as Muster's ServiceAccount, and returns what it printed and its exit status.
+func (w world) runPreflight(flags ...string) (string, int) {
+	w.t.Helper()
+	cmd := w.Command(w.t, harness.Binary(w.t, "muster"),
+		append([]string{"preflight", "-n", w.Namespace, "--kubeconfig", w.Dir.MusterKubeconfig()}, flags...)...)
+	out, _ := cmd.CombinedOutput()
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+func (w world) preflight(flags ...string) preflight.Report {
+	w.t.Helper()
+	out, status := w.runPreflight(append(flags, "-o", "json")...)
+	var report preflight.Report
+	if json.Unmarshal([]byte(out), &report) != nil || status != min(len(report.Findings), 1) {
+		w.t.Fatalf("exit status %d\n%s", status, out)
+	}
+	return report
+}
+
+// hasFindings returns an error unless each finding, as "check subject", begins like the one that is wanted.
+func hasFindings(report preflight.Report, want ...string) error {
+	if slices.EqualFunc(report.Findings, want, func(f preflight.Finding, prefix string) bool {
+		return strings.HasPrefix(string(f.Check)+" "+f.Subject, prefix)
+	}) {
+		return nil
+	}
+	return fmt.Errorf("want the findings %q, got\n%s", want, report.Text())
+}
+
+// originalsMachine creates a Machine and an instance as the original leaves them.
+func (w world) originalsMachine(cloud cloudsim.Cloud, short string) *machinev1.Machine {
+	m := w.Machine(cloud, short)
+	m.Finalizers = []string{machinev1.MachineFinalizer}
+	m.Spec.ProviderID = new(w.LaunchAsOriginal(cloud, m.Name).ProviderID)
+	w.Create(m)
+	w.UpdateStatus(m, func() { m.Status.Phase = new(machinev1.PhaseProvisioned) })
+	return m
+}
+
+func TestPreflightPassesUnderTheShippedRolesAndNamesWhatIsTakenAway(t *testing.T) {
+	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
+		set := w.MachineSet(cloud, "set", 0)
+		w.Create(set)
+		w.originalsMachine(cloud, "a")
+		w.originalsMachine(cloud, "b")
+		calls, versions, setVersion := len(w.Calls()), auditVersions(w), set.ResourceVersion
+
+		// These are the Deployment's arguments.
+		report := w.preflight("--leader-elect", "--log-format=json", "--v=2", "--metrics-bind-address=:8081",
+			"--health-addr=:9440", "--webhook-port=8443")
+		w.must(hasFindings(report))
+		w.t.Log(report.Text())
+		if c := report.Checked; c.Accounts != 1 || c.Instances != 2 || c.MachineSets != 1 ||
+			!strings.HasSuffix(report.Identity.User, ":muster") {
+			w.t.Errorf("too little was checked:\n%s", report.Text())
+		}
+		for _, c := range w.Calls()[calls:] {
+			if c.Mutating {
+				w.t.Errorf("the cloud was asked for a change: %+v", c)
+			}
+		}
+		if w.Get(set); set.ResourceVersion != setVersion || !slices.Equal(versions, auditVersions(w)) {
+			w.t.Error("a Machine or the set was written to")
+		}
+
+		w.Inject(cloudsim.Fault{Kind: cloudsim.Revoked})
+		w.must(hasFindings(w.preflight(), "CredentialsRefused "+string(cloud)))
+	})
+}
+
+func TestPreflightNamesAMissingSubnetAtZeroReplicas(t *testing.T) {
+	w := newWorld(t)
+	for _, name := range []string{"a", "b"} {
+		set := w.MachineSet(cloudsim.AWS, name, 0)
+		editAWS(w, &set.Spec.Template.Spec, func(c *machinev1.AWSMachineProviderConfig) {
+			c.Subnet = machinev1.AWSResourceReference{ID: new("subnet-missing")}
+		})
+		w.Create(set)
+	}
+	report := w.preflight()
+	w.must(hasFindings(report, "TemplateInvalid subnet"))
+	if len(report.Findings[0].Objects) != 2 {
+		t.Errorf("want both sets in one finding, got\n%s", report.Text())
+	}
+}
+
+func TestPreflightNamesMissingKubernetesPermissions(t *testing.T) {
+	w := newWorld(t)
+	if out, status := w.runPreflight(); status != 0 || !strings.Contains(out, "no cloud account to check") {
+		t.Errorf("an empty namespace gives status %d and\n%s", status, out)
+	}
+	w.revoke(func(rule rbacv1.PolicyRule) bool {
+		return slices.Contains(rule.Resources, "machines") || slices.Contains(rule.ResourceNames, "muster-takeover")
+	})
+	w.Eventually("the API server to know the new role", func() error {
+		return hasFindings(w.preflight(), "KubernetesPermissionDenied configmaps muster-takeover in "+w.Namespace,
+			"KubernetesPermissionDenied machines.machine.openshift.io in "+w.Namespace)
+	})
+}
