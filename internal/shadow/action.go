@@ -1,5 +1,6 @@
-// Package shadow says what Muster would do to a fleet, and changes nothing.
 package shadow
+
+import machinev1 "github.com/openshift/api/machine/v1beta1"
 
 // Verb is a kind of change. The verbs are few and fixed, because they are the values of a metric's label.
 type Verb string
@@ -20,7 +21,28 @@ const (
 	CreateMachine Verb = "create-machine"
 	// DeleteMachine deletes a Machine, for a set or for a health check.
 	DeleteMachine Verb = "delete-machine"
+	// UpdateMachine gives a Machine to a set, or edits it for a policy.
+	UpdateMachine Verb = "update-machine"
+	// Remediate hands a Machine to another controller for repair, or withdraws that request.
+	Remediate Verb = "remediate"
+	// Drain cordons a Node and evicts its pods.
+	Drain Verb = "drain"
+	// UpdateNode changes a Node's labels, annotations or taints.
+	UpdateNode Verb = "update-node"
+	// DeleteNode deletes the Node of an instance that is gone.
+	DeleteNode Verb = "delete-node"
+	// CleanUp takes an instance out of its load balancers, or deletes its side resources.
+	CleanUp Verb = "clean-up"
+	// Release removes the finalizer of a deleted Machine.
+	Release Verb = "release"
+	// Approve approves a kubelet's certificate request.
+	Approve Verb = "approve"
 )
+
+var verbs = []Verb{
+	Adopt, Fail, Launch, Delete, Retag, CreateMachine, DeleteMachine, UpdateMachine, Remediate, Drain, UpdateNode,
+	DeleteNode, CleanUp, Release, Approve,
+}
 
 // Action is one change that Muster would make.
 type Action struct {
@@ -35,9 +57,8 @@ type Action struct {
 	Message string `json:"message,omitempty"`
 }
 
-// Forecast is what Muster would do if it began to lead now.
-type Forecast struct {
-	Actions []Action `json:"actions"`
-	// NotChecked has a sentence for each thing that could not be forecast.
-	NotChecked []string `json:"notChecked,omitempty"`
+func actionOn(m *machinev1.Machine, verb Verb, instance, message string) Action {
+	return Action{
+		Verb: verb, Kind: "Machine", Namespace: m.Namespace, Name: m.Name, Instance: instance, Message: message,
+	}
 }

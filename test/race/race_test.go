@@ -60,7 +60,7 @@ func TestControllersRunTogether(t *testing.T) {
 	}
 }
 
-func start(t *testing.T, tn *harness.Tenant, provider cloud.Provider) (stop func() error) {
+func options(t *testing.T, tn *harness.Tenant, provider cloud.Provider) manager.Options {
 	o := manager.Options{Providers: cloud.Providers{provider}, HomeNamespace: tn.Namespace}
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	o.AddFlags(flags)
@@ -75,6 +75,11 @@ func start(t *testing.T, tn *harness.Tenant, provider cloud.Provider) (stop func
 		t.Fatal(err)
 	}
 	o.Config.QPS = -1
+	return o
+}
+
+func start(t *testing.T, tn *harness.Tenant, provider cloud.Provider) (stop func() error) {
+	o := options(t, tn, provider)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
 	go func() {

@@ -37,6 +37,8 @@ type Options struct {
 	OwnPod types.NamespacedName
 	// Admission, if set, returns the webhooks' rules, which are applied before a launch.
 	Admission func(context.Context) (admissionrules.Rules, error)
+	// Review, if set, sees each plan and returns the plan to apply in its place.
+	Review func(context.Context, rules.Input, rules.Plan) rules.Plan
 
 	Rules rules.Config
 }
@@ -131,6 +133,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		return 0, err
 	}
 	plan := rules.Decide(in)
+	if r.Review != nil {
+		plan = r.Review(ctx, in, plan)
+	}
 	if plan.UnusedLaunch.Shared() {
 		r.batches.Withdraw(plan.UnusedLaunch)
 	}

@@ -85,6 +85,11 @@ type Call struct {
 	LastRound DrainReport
 }
 
+// MissingTags returns the tags that a Sync is to add, as key=value.
+func (c Call) MissingTags() []string {
+	return strings.FieldsFunc(c.key.tags, func(r rune) bool { return r == '\n' })
+}
+
 // A callKey tells a repeat from new work. Two calls of one kind do the same work if their keys are equal. New work
 // starts without a backoff, and the outcome of other work does not count for it. Each kind of call sets only the fields
 // that matter to it.

@@ -61,6 +61,8 @@ type Sweeper struct {
 	Scheduler   sched.Scheduler
 	// Namespace is the namespace whose Machines count, or "" for all.
 	Namespace string
+	// Found, if set, is given the orphans after each round, and they are not announced.
+	Found func([]rules.Candidate)
 
 	scopes []*trackedScope
 	// reported is when each orphan was last announced, by ID.
@@ -192,21 +194,28 @@ func (s *Sweeper) list(ctx context.Context, scope rules.Scope) ([]cloud.Instance
 func (s *Sweeper) report(ctx context.Context) {
 	now := s.Scheduler.Now()
 	counts, reported := map[accountID]int{}, map[string]time.Time{}
+	var all []rules.Candidate
 	for _, scope := range s.scopes {
 		orphans := slices.DeleteFunc(scope.candidates.Orphans(s.Grace), func(o rules.Candidate) bool {
 			return !reported[o.ID].IsZero()
 		})
 		counts[accountIDOf(scope.Key)] += len(orphans)
+		all = append(all, orphans...)
 		for _, o := range orphans {
 			reported[o.ID] = s.reported[o.ID]
 			if now.Sub(reported[o.ID]) >= repeatInterval {
 				reported[o.ID] = now
-				s.announce(ctx, scope, o)
+				if s.Found == nil {
+					s.announce(ctx, scope, o)
+				}
 			}
 		}
 	}
 	s.reported = reported
 	s.counts.Store(&counts)
+	if s.Found != nil {
+		s.Found(all)
+	}
 }
 
 func (s *Sweeper) announce(ctx context.Context, scope *trackedScope, o rules.Candidate) {

@@ -59,11 +59,15 @@ func (p *process) addApprover(ctx context.Context) error {
 	)
 }
 
-func (p *process) addOrphans() error {
-	s := &orphancontroller.Sweeper{
+func (p *process) sweeper() *orphancontroller.Sweeper {
+	return &orphancontroller.Sweeper{
 		Config: p.Certificates.Orphans, Namespace: p.Namespace,
 		API: p.cluster, Providers: p.Providers, Inventories: p.inventories, Scheduler: p.scheduler,
 	}
+}
+
+func (p *process) addOrphans() error {
+	s := p.sweeper()
 	return errors.Join(metrics.Registry.Register(s), p.manager.Add(manager.RunnableFunc(func(context.Context) error {
 		s.Start()
 		return nil

@@ -40,15 +40,19 @@ func (p *process) addMachines() (*machinecontroller.Reconciler, error) {
 		return nil, err
 	}
 	p.feeds[loop.KubeletLeases] = leases
-	r := machinecontroller.New(machinecontroller.Options{
+	r := machinecontroller.New(p.machineOptions())
+	return r, p.run(r.Controller())
+}
+
+func (p *process) machineOptions() machinecontroller.Options {
+	return machinecontroller.Options{
 		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler,
 		Joins:     joincontroller.Tracker{Reconciler: p.approver(), Scheduler: p.scheduler},
 		Admission: p.webhooks().Rules,
 		Rules:     p.Rules, Inventories: p.inventories,
 		// A pod's host name is its name.
 		OwnPod: types.NamespacedName{Namespace: p.HomeNamespace, Name: p.hostname},
-	})
-	return r, p.run(r.Controller())
+	}
 }
 
 func (p *process) addMachineSets(machines *machinecontroller.Reconciler) error {
@@ -57,12 +61,16 @@ func (p *process) addMachineSets(machines *machinecontroller.Reconciler) error {
 		return err
 	}
 	p.feeds[loop.Policies] = policies
-	r := &machinesetcontroller.Reconciler{
+	r := p.setReconciler(policies)
+	r.Created = machines.NoteCreated
+	return p.run(r.Controller())
+}
+
+func (p *process) setReconciler(policies *kube.Policies) *machinesetcontroller.Reconciler {
+	return &machinesetcontroller.Reconciler{
 		API: p.setAPI(), Policies: policies, Ledgers: p.ledgers,
 		Providers: p.Providers, Health: p.Health.Config, Now: p.scheduler.Now, Writers: 32,
-		Created: machines.NoteCreated,
 	}
-	return p.run(r.Controller())
 }
 
 func (p *process) addCapacity() error {

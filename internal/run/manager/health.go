@@ -52,9 +52,13 @@ func (p *process) addHealth() error {
 	}
 	checks := kube.NewHealthChecks(p.cluster, p.Namespace)
 	p.feeds[loop.HealthChecks] = checks
-	r := &healthcontroller.Reconciler{
+	r := p.healthReconciler(checks)
+	return errors.Join(r.Metrics.Register(metrics.Registry), p.run(r.Controller()))
+}
+
+func (p *process) healthReconciler(checks kube.HealthChecks) *healthcontroller.Reconciler {
+	return &healthcontroller.Reconciler{
 		Cache: checks.CachedReader(), Fresh: checks.FreshReader(), API: p.cluster, Ledgers: p.ledgers,
 		Config: p.Health.Config, Now: p.scheduler.Now, Metrics: healthcontroller.NewMetrics(),
 	}
-	return errors.Join(r.Metrics.Register(metrics.Registry), p.run(r.Controller()))
 }

@@ -48,6 +48,7 @@ type Options struct {
 	Admission     AdmissionOptions
 	ClusterAPI    ClusterAPIOptions
 	Events        EventOptions
+	Shadow        ShadowOptions
 
 	Rules machinerules.Config
 	// PollInterval, unless zero, replaces the pace that evidence sets.
@@ -85,6 +86,7 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 	o.Certificates.addFlags(f)
 	o.Admission.addFlags(f)
 	o.ClusterAPI.addFlags(f)
+	o.Shadow.addFlags(f)
 }
 
 // A process is one run of muster run. It has what the controllers share.
@@ -107,6 +109,9 @@ type process struct {
 // Run serves until ctx ends or leadership is lost. A call to a cloud that is cut short is like any
 // other call whose outcome is unknown: the next leader finds out what came of it.
 func Run(ctx context.Context, o Options) error {
+	if err := o.configureShadow(); err != nil {
+		return err
+	}
 	if n := o.Rules.MaxBatch; n < 1 {
 		return fmt.Errorf("--max-launch-batch must be at least 1, not %d", n)
 	}
@@ -145,16 +150,16 @@ func Run(ctx context.Context, o Options) error {
 		feeds:    map[schema.GroupVersionKind]kube.Feed{loop.Ledgers: ledgers},
 	}
 	p.inventories = inventory.NewSet(o.pace(), scheduler, p.accounts)
-	err = errors.Join(
-		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			<-ctx.Done()
-			scheduler.Close()
-			return nil
-		})),
-		p.addControllers(ctx),
-		p.addAdmission(ctx),
-		p.addObservability(),
-	)
+	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		<-ctx.Done()
+		scheduler.Close()
+		return nil
+	}))
+	if o.Shadow.Enabled {
+		err = errors.Join(err, p.addShadow(ctx))
+	} else {
+		err = errors.Join(err, p.addControllers(ctx), p.addAdmission(ctx), p.addObservability())
+	}
 	if err != nil {
 		return err
 	}

@@ -62,17 +62,24 @@ func (o Options) configureObservability(m *manager.Options) {
 // measured is global because the registry that serves its metrics is global.
 var measured = metrics.New(time.Now)
 
-// addObservability adds the probes and the metrics. The probes ignore leadership, because a standby must
-// be ready to serve the webhooks and to let a rollout finish. They ignore the clouds, because restarting
-// Muster does not repair a cloud.
-func (p *process) addObservability() error {
-	leader := prometheus.NewGauge(prometheus.GaugeOpts{
+func newLeaderGauge() prometheus.Gauge {
+	return prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "muster_leader",
 		Help: "Whether this replica is the one that acts.",
 	})
+}
+
+// addProbes adds checks that ignore leadership, because a standby must be ready to serve the webhooks and to let a
+// rollout finish. They ignore the clouds, because restarting Muster does not repair a cloud.
+func (p *process) addProbes() error {
+	return errors.Join(p.manager.AddHealthzCheck("ping", healthz.Ping), p.addReadyCheck("cache", p.cacheSynced))
+}
+
+// addObservability adds the probes and the metrics.
+func (p *process) addObservability() error {
+	leader := newLeaderGauge()
 	return errors.Join(
-		p.manager.AddHealthzCheck("ping", healthz.Ping),
-		p.addReadyCheck("cache", p.cacheSynced),
+		p.addProbes(),
 		ctrlmetrics.Registry.Register(leader),
 		// Only the leader runs this, so a sum over replicas counts each Machine once.
 		p.manager.Add(manager.RunnableFunc(func(ctx context.Context) error {

@@ -155,11 +155,14 @@ func (c *cacheCollector) progress(out gauges, machines []*machinev1.Machine) {
 		out.set(byStage, count, key[:]...)
 	}
 	for key := range inventories {
-		var credentials string
-		if key.Account.Credentials.Name != "" {
-			credentials = key.Account.Credentials.String()
-		}
-		out.set(inventoryAge, now.Sub(c.metrics.lastListed(key, c.began)).Seconds(), key.Account.Provider,
-			key.Account.Scope, credentials, key.Cluster)
+		out.inventoryAge(key, now.Sub(c.metrics.lastListed(key, c.began)))
 	}
+}
+
+func (g gauges) inventoryAge(key inventory.Key, age time.Duration) {
+	var credentials string
+	if key.Account.Credentials.Name != "" {
+		credentials = key.Account.Credentials.String()
+	}
+	g.set(inventoryAge, age.Seconds(), key.Account.Provider, key.Account.Scope, credentials, key.Cluster)
 }

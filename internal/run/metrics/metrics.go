@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -67,6 +68,18 @@ func (m *Metrics) Collectors(fleet Fleet) []prometheus.Collector {
 		m.failures.create, m.failures.update, m.failures.delete,
 		&cacheCollector{metrics: m, fleet: fleet, began: m.now()},
 	}
+}
+
+// CloudCollectors returns only the metrics of calls to the clouds, and the ages of the inventories that are in use at
+// each scrape. It is for a process that runs beside another, whose series about the fleet it must not double.
+func (m *Metrics) CloudCollectors(inUse func() []inventory.Key) []prometheus.Collector {
+	began := m.now()
+	ages := prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		for _, key := range inUse() {
+			gauges(out).inventoryAge(key, m.now().Sub(m.lastListed(key, began)))
+		}
+	})
+	return []prometheus.Collector{m.calls, m.throttled, m.callSeconds, ages}
 }
 
 // MachineChanged must be called for every change to a Machine. old is nil for a Machine that is new to
