@@ -29,13 +29,19 @@ type Subject struct {
 	// Invalid is Plain with a mistake that Parse can see, at the path InvalidField.
 	Invalid      string
 	InvalidField string
+	// Dangling is Plain with a subnet and an image that do not exist, at the paths DanglingFields. Reads are the
+	// permissions that it takes to find that out.
+	Dangling              string
+	DanglingFields, Reads []string
+	// Essential are the permissions to read, launch, tag and terminate an instance.
+	Essential []string
 
 	// Plant creates in the default account what the original would have for m,
 	// whose spec is Plain: the cluster's tag, and none of Muster's marks.
 	Plant func(w *World, m cloud.Machine) (cloudsim.Instance, error)
 }
 
-// Run checks the contract of cloud.Provider and cloud.Account.
+// Run checks the contract of cloud.Provider, cloud.Account and cloud.Checker.
 func Run(t *testing.T, s Subject) {
 	checks := []struct {
 		name  string
@@ -72,6 +78,12 @@ func Run(t *testing.T, s Subject) {
 		{"EarlierNamesake", checkEarlierNamesake},
 		{"LaterNamesake", checkLaterNamesake},
 		{"Adoption", checkAdoption},
+
+		{"OpenShiftsRolePasses", checkOpenShiftsRolePasses},
+		{"MissingResourcesAreNamed", checkMissingResourcesAreNamed},
+		{"MissingPermissionsAreNamed", checkMissingPermissionsAreNamed},
+		{"DeniedReadsBreakNoTemplate", checkDeniedReadsBreakNoTemplate},
+		{"ChecksUnderFaults", checkChecksUnderFaults},
 	}
 	for _, c := range checks {
 		parallel(t, c.name, func(t *testing.T) { c.check(t, s) })

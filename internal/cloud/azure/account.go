@@ -50,6 +50,8 @@ type account struct {
 	ips       *armnetwork.PublicIPAddressesClient
 	subnets   *armnetwork.SubnetsClient
 	balancers *armnetwork.LoadBalancersClient
+	// manager reads the types that have no client here.
+	manager *arm.Client
 
 	regions        *sdkutil.Cache[regionSKUs]
 	knownSubnets   *sdkutil.Cache[subnet]
@@ -109,7 +111,7 @@ func (p provider) connect(access cloud.Access) (*account, error) {
 	}
 	// Each client is built by itself, because the SDK's factories would link every client of both
 	// modules into the binary.
-	var errs [8]error
+	var errs [9]error
 	a.vms, errs[0] = armcompute.NewVirtualMachinesClient(a.subscription, credential, in(vmAPIVersion))
 	a.disks, errs[1] = armcompute.NewDisksClient(a.subscription, credential, in(diskAPIVersion))
 	a.sets, errs[2] = armcompute.NewAvailabilitySetsClient(a.subscription, credential, in(setAPIVersion))
@@ -118,6 +120,7 @@ func (p provider) connect(access cloud.Access) (*account, error) {
 	a.ips, errs[5] = armnetwork.NewPublicIPAddressesClient(a.subscription, credential, in(networkAPIVersion))
 	a.subnets, errs[6] = armnetwork.NewSubnetsClient(a.subscription, credential, in(networkAPIVersion))
 	a.balancers, errs[7] = armnetwork.NewLoadBalancersClient(a.subscription, credential, in(networkAPIVersion))
+	a.manager, errs[8] = arm.NewClient("muster", "v1.0.0", credential, in(""))
 	return a, errors.Join(errs[:]...)
 }
 

@@ -62,6 +62,13 @@ dataDisks: [{nameSuffix: etcd, diskSizeGB: 64, lun: 1, deletionPolicy: Delete}]
 	Spot:         with(`spotVMOptions: {}`),
 	Invalid:      with(`osDisk: {cachingType: Sometimes}`),
 	InvalidField: "osDisk.cachingType",
+
+	Dangling:       with(`{image: {version: missing}, subnet: missing}`),
+	DanglingFields: []string{"image", "subnet"},
+	Reads: []string{
+		subnetType + "/read", "Microsoft.Compute/locations/publishers/artifacttypes/offers/skus/versions/read",
+	},
+	Essential: []string{vmType + "/read", vmType + "/write", vmType + "/delete"},
 	Plant: func(w *conformance.World, m cloud.Machine) (cloudsim.Instance, error) {
 		return armsim.LaunchOriginal(w.Model, armsim.Original{Name: m.Name, ClusterID: m.ClusterID})
 	},

@@ -19,6 +19,12 @@ const (
 	identityType      = "Microsoft.ManagedIdentity/userAssignedIdentities"
 	nicType           = "Microsoft.Network/networkInterfaces"
 	ipType            = "Microsoft.Network/publicIPAddresses"
+
+	reservationGroupType = "Microsoft.Compute/capacityReservationGroups"
+	subnetType           = "Microsoft.Network/virtualNetworks/subnets"
+	balancerType         = "Microsoft.Network/loadBalancers"
+	securityGroupType    = "Microsoft.Network/networkSecurityGroups"
+	applicationGroupType = "Microsoft.Network/applicationSecurityGroups"
 )
 
 // A location is where a resource of a known type is found in the subscription.
@@ -45,8 +51,12 @@ func isID(id, kind string) bool {
 		strings.EqualFold(parsed.ResourceType.String(), kind)
 }
 
+func (a *account) groupID(group string) string {
+	return "/subscriptions/" + a.subscription + "/resourceGroups/" + group
+}
+
 func (a *account) id(group, kind, name string) string {
-	return "/subscriptions/" + a.subscription + "/resourceGroups/" + group + "/providers/" + kind + "/" + name
+	return a.groupID(group) + "/providers/" + kind + "/" + name
 }
 
 // groupOr returns place, or the resource group that the account implies.

@@ -40,8 +40,7 @@ func (l *launch) nicRequest() armnetwork.Interface {
 		p.IPConfigurations = append(p.IPConfigurations, l.ipConfig("pipConfig-v6", armnetwork.IPVersionIPv6, *l.IPv6))
 	}
 	if name := l.spec.SecurityGroup; name != "" {
-		p.NetworkSecurityGroup = &armnetwork.SecurityGroup{ID: l.idInGroup("Microsoft.Network/networkSecurityGroups",
-			name)}
+		p.NetworkSecurityGroup = &armnetwork.SecurityGroup{ID: l.idInGroup(securityGroupType, name)}
 	}
 	return armnetwork.Interface{Location: &l.Region, Tags: l.tags(), Properties: p}
 }
@@ -65,7 +64,7 @@ func (l *launch) ipConfig(
 	// Azure wants the same groups on every configuration of a NIC.
 	for _, group := range l.spec.ApplicationSecurityGroups {
 		p.ApplicationSecurityGroups = append(p.ApplicationSecurityGroups,
-			&armnetwork.ApplicationSecurityGroup{ID: l.idInGroup("Microsoft.Network/applicationSecurityGroups", group)})
+			&armnetwork.ApplicationSecurityGroup{ID: l.idInGroup(applicationGroupType, group)})
 	}
 	return &armnetwork.InterfaceIPConfiguration{Name: &name, Properties: p}
 }

@@ -74,15 +74,20 @@ func (l *launch) place(vm *armcompute.VirtualMachine) {
 }
 
 func (l *launch) image() *armcompute.ImageReference {
-	switch image := l.spec.Image; {
-	case image.ResourceID == "":
+	if image := l.spec.Image; image.ResourceID == "" {
 		return &armcompute.ImageReference{Publisher: &image.Publisher, Offer: &image.Offer, SKU: &image.SKU,
 			Version: &image.Version}
-	case hasPrefixFold(image.ResourceID, "/subscriptions/"):
-		return &armcompute.ImageReference{ID: &image.ResourceID}
-	default:
-		return &armcompute.ImageReference{ID: new("/subscriptions/" + l.account.subscription + image.ResourceID)}
 	}
+	return &armcompute.ImageReference{ID: new(l.account.imageID(l.config))}
+}
+
+// imageID returns the full ID of an image that the spec names by ID.
+func (a *account) imageID(c *config) string {
+	id := c.spec.Image.ResourceID
+	if hasPrefixFold(id, "/subscriptions/") {
+		return id
+	}
+	return "/subscriptions/" + a.subscription + id
 }
 
 func (c *config) plan() *armcompute.Plan {

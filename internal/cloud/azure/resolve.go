@@ -55,18 +55,34 @@ func (a *account) Resolve(ctx context.Context, m cloud.Machine) (json.RawMessage
 
 func (a *account) choosePlacement(ctx context.Context, c *config, chosen *choices) error {
 	skus, s, err := a.size(ctx, c)
-	switch spec := c.spec; {
-	case err != nil:
+	if err := cmp.Or(err, s.checkAcceleration(c), skus.checkZone(c.spec.Zone)); err != nil {
 		return err
-	case spec.AcceleratedNetworking && !s.accelerated:
-		return cloud.InvalidField("acceleratedNetworking", "size %s does not support it", spec.VMSize)
-	case spec.Zone != "" && !slices.Contains(skus.zones, spec.Zone):
-		return cloud.InvalidField("zone", "%s has no zone %q", skus.region, spec.Zone)
-	case !s.zonal && c.Set != "" && spec.Zone == "" && spec.AvailabilitySet == "" && spec.SpotVMOptions == nil:
+	}
+	if c.needsOwnSet(s) {
 		chosen.FaultDomains = skus.faultDomains
 	}
 	chosen.Region = skus.region
 	return nil
+}
+
+func (s size) checkAcceleration(c *config) error {
+	if c.spec.AcceleratedNetworking && !s.accelerated {
+		return cloud.InvalidField("acceleratedNetworking", "size %s does not support it", c.spec.VMSize)
+	}
+	return nil
+}
+
+func (skus *regionSKUs) checkZone(zone string) error {
+	if zone != "" && !slices.Contains(skus.zones, zone) {
+		return cloud.InvalidField("zone", "%s has no zone %q", skus.region, zone)
+	}
+	return nil
+}
+
+// needsOwnSet reports whether the VM goes into its MachineSet's own availability set.
+func (c *config) needsOwnSet(s size) bool {
+	placed := c.spec.Zone != "" || c.spec.AvailabilitySet != ""
+	return len(s.zones) == 0 && c.Set != "" && !placed && c.spec.SpotVMOptions == nil
 }
 
 type subnet struct{ dualStack bool }

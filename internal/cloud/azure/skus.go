@@ -22,8 +22,9 @@ type regionSKUs struct {
 }
 
 type size struct {
-	hardware           cloud.InstanceSize
-	zonal, accelerated bool
+	hardware    cloud.InstanceSize
+	zones       []string
+	accelerated bool
 }
 
 func (a *account) InstanceSize(ctx context.Context, m cloud.Machine) (cloud.InstanceSize, error) {
@@ -42,8 +43,7 @@ func (a *account) size(ctx context.Context, c *config) (regionSKUs, size, error)
 		region = canonicalRegion(a.region)
 	}
 	if region == "" {
-		return regionSKUs{}, size{}, blocked(
-			"no region is known: set providerSpec.value.location, or azure_region in the credentials Secret")
+		return regionSKUs{}, size{}, errNoRegion()
 	}
 	skus, err := a.regions.Load(ctx, "the sizes in "+region, func() (regionSKUs, error) {
 		return a.readRegionSKUs(ctx, region)
@@ -53,6 +53,10 @@ func (a *account) size(ctx context.Context, c *config) (regionSKUs, size, error)
 		err = cloud.InvalidField("vmSize", "Azure has no size %s in %s", c.spec.VMSize, region)
 	}
 	return skus, s, err
+}
+
+func errNoRegion() *cloud.Error {
+	return blocked("no region is known: set providerSpec.value.location, or azure_region in the credentials Secret")
 }
 
 func (a *account) readRegionSKUs(ctx context.Context, region string) (regionSKUs, error) {
@@ -103,7 +107,7 @@ func (skus *regionSKUs) add(sku *armcompute.ResourceSKU) {
 	}
 	for info := range nonNil(sku.LocationInfo) {
 		for zone := range nonNil(info.Zones) {
-			s.zonal = true
+			s.zones = append(s.zones, of(zone))
 			if !slices.Contains(skus.zones, of(zone)) {
 				skus.zones = append(skus.zones, of(zone))
 			}

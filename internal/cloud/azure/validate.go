@@ -60,7 +60,7 @@ func (c *config) validatePlacement() {
 	c.checkName("resourceGroup", s.ResourceGroup)
 	c.checkName("availabilitySet", s.AvailabilitySet)
 	c.refuseIf(s.AvailabilitySet != "" && s.Zone != "", "availabilitySet", "cannot be combined with zone")
-	c.checkID("capacityReservationGroupID", c.reservationGroup(), "Microsoft.Compute/capacityReservationGroups").
+	c.checkID("capacityReservationGroupID", c.reservationGroup(), reservationGroupType).
 		AsInvalid(s.CapacityReservationGroupID)
 	if spot := s.SpotVMOptions; spot != nil {
 		c.refuseIf(s.AvailabilitySet != "", "availabilitySet", "cannot be combined with spotVMOptions")

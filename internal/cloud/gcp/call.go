@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -67,7 +68,7 @@ func call[Client, Reply any](
 	if err != nil {
 		return none, err
 	}
-	client, err := newClient(ctx, option.WithEndpoint(a.endpoint), option.WithHTTPClient(&http.Client{
+	client, err := newClient(ctx, option.WithEndpoint(a.origin("compute")), option.WithHTTPClient(&http.Client{
 		Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
 			return a.send(r.Clone(ctx), token)
 		}),
@@ -81,6 +82,12 @@ func call[Client, Reply any](
 		return none, classify(name, err)
 	}
 	return reply, nil
+}
+
+// origin returns where one of Google's services is. A custom endpoint replaces every service, so that whoever has
+// pointed Muster away from Google never reaches it.
+func (a *account) origin(service string) string {
+	return cmp.Or(a.endpoint, "https://"+service+"."+a.identity.universe.domain)
 }
 
 // send completes a request that the library built.

@@ -30,6 +30,14 @@ disks:
 		Spot:         specWith(t, "provisioningModel: Spot"),
 		Invalid:      specWith(t, "restartPolicy: Sometimes"),
 		InvalidField: "restartPolicy",
+
+		Dangling:       specWith(t, "{disks: [{boot: true, image: missing}], networkInterfaces: [{subnetwork: missing}]}"),
+		DanglingFields: []string{"disks[0].image", "networkInterfaces[0].subnetwork"},
+		Reads:          []string{"compute.images.get", "compute.subnetworks.get"},
+		Essential: []string{
+			"compute.instances.list", "compute.instances.create", "compute.instances.setLabels",
+			"compute.instances.delete",
+		},
 		Plant: func(w *conformance.World, m cloud.Machine) (cloudsim.Instance, error) {
 			return gcesim.LaunchAsOriginal(w.Model, cloudsim.DefaultAccount, m.ClusterID, m.Name)
 		},

@@ -58,7 +58,7 @@ func (a *account) setMemberships(
 		case membership == poolPrefix+name:
 			err = instance.setPool(ctx, name, join)
 		case membership == groupPrefix+name && join:
-			err = instance.joinGroup(ctx, name, m.ClusterID+"-api-internal")
+			err = instance.joinGroup(ctx, name, backendServiceOf(m))
 		case membership == groupPrefix+name:
 			err = instance.leaveGroup(ctx, name)
 		default:
@@ -71,6 +71,9 @@ func (a *account) setMemberships(
 	}
 	return first
 }
+
+// backendServiceOf names the backend service that OpenShift's installer creates for the control plane.
+func backendServiceOf(m cloud.Machine) string { return m.ClusterID + "-api-internal" }
 
 // A target is an instance as load balancers refer to it.
 type target struct {

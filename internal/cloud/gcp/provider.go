@@ -45,7 +45,8 @@ func (provider) Parse(m cloud.Machine) (cloud.Spec, error) {
 
 // account is one identity in one project.
 type account struct {
-	project   string
+	project string
+	// endpoint replaces Google's hosts, or is empty.
 	endpoint  string
 	transport http.RoundTripper
 	identity  *identity
@@ -79,7 +80,6 @@ func (p provider) Connect(_ context.Context, access cloud.Access) (cloud.Account
 	}
 	a := &account{
 		project:   cmp.Or(access.Scope, id.project, platformOf(access.Platform).ProjectID, p.getenv(envProject)),
-		endpoint:  "https://compute." + universe.domain,
 		transport: client.Transport,
 		identity:  id,
 		pacer:     newPacer(scale),

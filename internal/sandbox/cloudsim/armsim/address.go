@@ -44,6 +44,13 @@ func parseAddress(path string) address {
 			a.name = part
 		}
 	}
+	switch {
+	case strings.HasSuffix(a.key(), strings.ToLower("/providers/"+permissionType)):
+		// The permissions extend any scope.
+		a.kind, a.name = permissionType, ""
+	case a.kind == "" && a.group != "":
+		a.kind, a.name = groupType, a.group
+	}
 	return a
 }
 

@@ -47,7 +47,16 @@ func (sim *simulator) vmsInSet(set sideResource) []*armcompute.SubResource {
 	return vms
 }
 
-func (sim *simulator) getSet(q *request) *reply { return getSide(sim, q, setType, sim.viewSet) }
+func (sim *simulator) getSet(q *request) *reply {
+	if _, stored := sim.load(q.account, setType, q.address); !stored && !createdByController(q.address) {
+		return sim.getImplicit(q)
+	}
+	return getSide(sim, q, setType, sim.viewSet)
+}
+
+// createdByController reports whether a set's name ends in "-as". Controllers give that suffix to the sets that they
+// create, so such a set must have been created. Any other set is assumed to exist.
+func createdByController(set address) bool { return strings.HasSuffix(set.name, "-as") }
 
 func (sim *simulator) deleteSet(q *request) *reply {
 	s, found := sim.load(q.account, setType, q.address)
@@ -62,15 +71,14 @@ func (sim *simulator) deleteSet(q *request) *reply {
 	return ok(nil)
 }
 
-// checkSet checks the VM's availability set. A set is assumed to exist unless its name ends in "-as":
-// controllers give that suffix to the sets that they create, so such a set must have been created.
+// checkSet checks the VM's availability set.
 func (sim *simulator) checkSet(q *request, vm armcompute.VirtualMachine) *reply {
 	if vm.Properties.AvailabilitySet == nil {
 		return nil
 	}
 	a := parseAddress(deref(vm.Properties.AvailabilitySet.ID))
 	s, exists := sim.load(q.account, setType, a)
-	neverCreated := !exists && strings.HasSuffix(a.name, "-as")
+	neverCreated := !exists && createdByController(a)
 	switch {
 	case len(vm.Zones) > 0 || isSpot(vm):
 		return invalidParameter("availabilitySet", "A VM in an availability set can be neither zonal nor Spot.")

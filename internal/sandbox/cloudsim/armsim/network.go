@@ -98,7 +98,7 @@ func (sim *simulator) checkNIC(q *request, nic armnetwork.Interface) *reply {
 			"Network interface %s must have one primary IPv4 configuration.", q.path)
 	}
 	if group := nic.Properties.NetworkSecurityGroup; group != nil {
-		return checkReference(q, group.ID, "Microsoft.Network/networkSecurityGroups")
+		return checkReference(q, group.ID, securityGroupType)
 	}
 	return nil
 }
@@ -125,7 +125,7 @@ func (sim *simulator) checkIPConfig(q *request, config *armnetwork.InterfaceIPCo
 		refusals = append(refusals, checkReference(q, deref(rule).ID, balancerType+"/inboundNatRules"))
 	}
 	for _, group := range p.ApplicationSecurityGroups {
-		refusals = append(refusals, checkReference(q, deref(group).ID, "Microsoft.Network/applicationSecurityGroups"))
+		refusals = append(refusals, checkReference(q, deref(group).ID, applicationGroupType))
 	}
 	if p.PublicIPAddress != nil {
 		refusals = append(refusals, sim.checkFreeIP(q, parseAddress(deref(p.PublicIPAddress.ID))))

@@ -28,12 +28,15 @@ var openShiftRole = []string{
 	balancerType + "/read",
 	balancerType + "/backendAddressPools/join/action",
 	balancerType + "/inboundNatRules/join/action",
-	"Microsoft.Network/networkSecurityGroups/join/action",
+	securityGroupType + "/read", securityGroupType + "/join/action",
+	applicationGroupType + "/read",
+	groupType + "/read",
 }
 
 // AllActions returns every action that the simulator asks for. A Grant of an action applies at every scope.
 func AllActions() []string {
-	return append(slices.Clone(openShiftRole), diskType+"/read", diskType+"/write", joinApplicationGroup)
+	return append(slices.Clone(openShiftRole), diskType+"/read", diskType+"/write", joinApplicationGroup,
+		identityType+"/read", reservationGroupType+"/read", marketplaceType+"/read")
 }
 
 const joinApplicationGroup = "Microsoft.Network/applicationSecurityGroups/joinIpConfiguration/action"
@@ -51,6 +54,10 @@ func (sim *simulator) authorise(r route, q *request) *reply {
 	action := r.kind + "/" + verbActions[r.verb]
 	// SKUs and operations belong to no resource group, and a role on any group is enough to read them.
 	inRole := r.kind == skuType || r.action == "Operations_Get" || inOpenShiftRole(q, action, q.address)
+	if r.kind == permissionType {
+		// Whoever has a role on a scope may ask what it allows.
+		inRole = slices.ContainsFunc(AllActions(), func(action string) bool { return sim.permits(q, action) })
+	}
 	client := "The client '" + q.account.Name + "' with object id '" + guid("object "+q.account.Name) + "'"
 	if !sim.model.Permits(q.account, action, inRole) {
 		scope := q.path
@@ -70,6 +77,35 @@ func (sim *simulator) authorise(r route, q *request) *reply {
 		}
 	}
 	return nil
+}
+
+const permissionType = "Microsoft.Authorization/permissions"
+
+// permits reports whether the caller has an action on the scope that the request addresses.
+func (sim *simulator) permits(q *request, action string) bool {
+	return sim.model.Permits(q.account, action, inOpenShiftRole(q, action, q.address))
+}
+
+// listPermissions describes the caller's role on a resource group or a resource. A caller that may do anything has a
+// role like Contributor: a wildcard, and the exceptions to it.
+func (sim *simulator) listPermissions(q *request) *reply {
+	type permission struct {
+		Actions    []string `json:"actions"`
+		NotActions []string `json:"notActions"`
+	}
+	allowed, refused := []string{}, []string{}
+	for _, action := range AllActions() {
+		if sim.permits(q, action) {
+			allowed = append(allowed, action)
+		} else {
+			refused = append(refused, action)
+		}
+	}
+	role := permission{Actions: allowed, NotActions: []string{}}
+	if sim.permits(q, "*") {
+		role = permission{Actions: []string{"*"}, NotActions: refused}
+	}
+	return ok(map[string][]permission{"value": {role}})
 }
 
 // A link is a resource that a request's body names, and the action that naming it takes.
@@ -104,29 +140,29 @@ func linksOfVM(vm armcompute.VirtualMachine) (l links) {
 		l.add(deref(nic).ID, nicType, "join/action")
 	}
 	for id := range deref(vm.Identity).UserAssignedIdentities {
-		l.add(&id, "Microsoft.ManagedIdentity/userAssignedIdentities", "assign/action")
+		l.add(&id, identityType, "assign/action")
 	}
 	for _, kind := range []string{"images", "galleries/images", "galleries/images/versions"} {
 		l.add(deref(storage.ImageReference).ID, "Microsoft.Compute/"+kind, "read")
 	}
 	l.add(deref(p.AvailabilitySet).ID, setType, "read")
 	l.add(deref(deref(p.CapacityReservation).CapacityReservationGroup).ID,
-		"Microsoft.Compute/capacityReservationGroups", "deploy/action")
+		reservationGroupType, "deploy/action")
 	disks := []armcompute.ManagedDiskParameters{deref(deref(storage.OSDisk).ManagedDisk)}
 	for _, data := range storage.DataDisks {
 		disks = append(disks, deref(deref(data).ManagedDisk))
 	}
 	for _, disk := range disks {
 		l.add(disk.ID, diskType, "write")
-		l.add(deref(disk.DiskEncryptionSet).ID, "Microsoft.Compute/diskEncryptionSets", "read")
-		l.add(deref(deref(disk.SecurityProfile).DiskEncryptionSet).ID, "Microsoft.Compute/diskEncryptionSets", "read")
+		l.add(deref(disk.DiskEncryptionSet).ID, encryptionSetType, "read")
+		l.add(deref(deref(disk.SecurityProfile).DiskEncryptionSet).ID, encryptionSetType, "read")
 	}
 	return l
 }
 
 func linksOfNIC(nic armnetwork.Interface) (l links) {
 	const join = "join/action"
-	l.add(deref(deref(nic.Properties).NetworkSecurityGroup).ID, "Microsoft.Network/networkSecurityGroups", join)
+	l.add(deref(deref(nic.Properties).NetworkSecurityGroup).ID, securityGroupType, join)
 	for _, config := range ipConfigs(nic) {
 		p := deref(deref(config).Properties)
 		l.add(deref(p.Subnet).ID, subnetType, join)
@@ -138,7 +174,7 @@ func linksOfNIC(nic armnetwork.Interface) (l links) {
 			l.add(deref(rule).ID, balancerType+"/inboundNatRules", join)
 		}
 		for _, group := range p.ApplicationSecurityGroups {
-			l.add(deref(group).ID, "Microsoft.Network/applicationSecurityGroups", "joinIpConfiguration/action")
+			l.add(deref(group).ID, applicationGroupType, "joinIpConfiguration/action")
 		}
 	}
 	return l

@@ -51,6 +51,19 @@ var routes = []route{
 	{get, subnetType, "Subnets_Get", (*simulator).getSubnet},
 	{get, balancerType, "LoadBalancers_Get", (*simulator).getBalancer},
 	{get, "Microsoft.Network/locations/operations", "Operations_Get", (*simulator).getOperation},
+
+	{list, permissionType, "Permissions_List", (*simulator).listPermissions},
+	{get, groupType, "ResourceGroups_Get", (*simulator).getImplicit},
+	{get, securityGroupType, "NetworkSecurityGroups_Get", (*simulator).getImplicit},
+	{get, applicationGroupType, "ApplicationSecurityGroups_Get", (*simulator).getImplicit},
+	{get, identityType, "UserAssignedIdentities_Get", (*simulator).getImplicit},
+	{get, encryptionSetType, "DiskEncryptionSets_Get", (*simulator).getImplicit},
+	{get, reservationGroupType, "CapacityReservationGroups_Get", (*simulator).getImplicit},
+	{get, imageType, "Images_Get", (*simulator).getImplicit},
+	{get, galleryImageType, "GalleryImages_Get", (*simulator).getImplicit},
+	{get, galleryVersionType, "GalleryImageVersions_Get", (*simulator).getImplicit},
+	{get, marketplaceType, "VirtualMachineImages_Get", (*simulator).getMarketplaceImage},
+	{list, marketplaceType, "VirtualMachineImages_List", (*simulator).getMarketplaceImage},
 }
 
 func findRoute(method string, q *request) (route, *reply) {

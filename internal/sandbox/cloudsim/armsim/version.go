@@ -14,6 +14,16 @@ var apiVersions = map[string][]string{
 	setType:  {"2021-11-01", "2024-03-01", "2026-04-01"},
 	diskType: {"2021-08-01", "2023-10-02", "2026-03-02"},
 	skuType:  {"2021-07-01"},
+
+	permissionType:       {"2015-07-01", "2022-04-01"},
+	groupType:            {"2021-04-01"},
+	identityType:         {"2018-11-30", "2023-01-31"},
+	encryptionSetType:    {"2021-08-01", "2023-10-02"},
+	reservationGroupType: {"2021-11-01", "2024-03-01"},
+	imageType:            {"2021-11-01", "2024-03-01"},
+	galleryImageType:     {"2021-10-01", "2023-07-03"},
+	galleryVersionType:   {"2021-10-01", "2023-07-03"},
+	marketplaceType:      {"2021-11-01", "2024-03-01"},
 }
 
 var networkVersions = []string{"2021-02-01", "2023-09-01", "2025-03-01"}

@@ -74,7 +74,7 @@ func checkPlacement(vm armcompute.VirtualMachine) *reply {
 			"Capacity Reservation is not supported for Azure Spot Virtual Machines.")
 	case p.CapacityReservation != nil:
 		return checkLink("capacityReservation", deref(p.CapacityReservation.CapacityReservationGroup).ID,
-			"Microsoft.Compute/capacityReservationGroups")
+			reservationGroupType)
 	}
 	return firstRefusal(
 		oneOf("priority", p.Priority, armcompute.PossibleVirtualMachinePriorityTypesValues()),
@@ -86,8 +86,7 @@ func checkImage(vm armcompute.VirtualMachine) *reply {
 	image := deref(vm.Properties.StorageProfile.ImageReference)
 	urn := []string{deref(image.Publisher), deref(image.Offer), deref(image.SKU), deref(image.Version)}
 	id := parseAddress(deref(image.ID))
-	const gallery = "Microsoft.Compute/galleries/images"
-	isImageID := id.is("Microsoft.Compute/images") || id.is(gallery) || id.is(gallery+"/versions")
+	isImageID := id.is(imageType) || id.is(galleryImageType) || id.is(galleryVersionType)
 	switch {
 	case image.ID == nil && slices.Contains(urn, ""):
 		return required("imageReference")
@@ -254,7 +253,7 @@ func checkManagedDisk(
 		deref(managed.SecurityProfile).DiskEncryptionSet} {
 		if set != nil {
 			refusals = append(refusals,
-				checkLink(target+".managedDisk.diskEncryptionSet", set.ID, "Microsoft.Compute/diskEncryptionSets"))
+				checkLink(target+".managedDisk.diskEncryptionSet", set.ID, encryptionSetType))
 		}
 	}
 	return firstRefusal(refusals...)
@@ -280,7 +279,7 @@ func checkSecurity(p armcompute.VirtualMachineProperties) *reply {
 
 func checkIdentity(identity *armcompute.VirtualMachineIdentity) *reply {
 	for id := range deref(identity).UserAssignedIdentities {
-		if namedMissing(id) || !parseAddress(id).is("Microsoft.ManagedIdentity/userAssignedIdentities") {
+		if namedMissing(id) || !parseAddress(id).is(identityType) {
 			return fail(http.StatusBadRequest, "FailedIdentityOperation",
 				"Identity operation failed: the resource '%s' was not found.", id)
 		}

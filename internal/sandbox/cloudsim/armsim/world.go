@@ -12,6 +12,17 @@ const (
 	subnetType   = "Microsoft.Network/virtualNetworks/subnets"
 	balancerType = "Microsoft.Network/loadBalancers"
 
+	groupType            = "Microsoft.Resources/subscriptions/resourceGroups"
+	securityGroupType    = "Microsoft.Network/networkSecurityGroups"
+	applicationGroupType = "Microsoft.Network/applicationSecurityGroups"
+	identityType         = "Microsoft.ManagedIdentity/userAssignedIdentities"
+	encryptionSetType    = "Microsoft.Compute/diskEncryptionSets"
+	reservationGroupType = "Microsoft.Compute/capacityReservationGroups"
+	imageType            = "Microsoft.Compute/images"
+	galleryImageType     = "Microsoft.Compute/galleries/images"
+	galleryVersionType   = galleryImageType + "/versions"
+	marketplaceType      = "Microsoft.Compute/locations/publishers/artifacttypes/offers/skus/versions"
+
 	faultDomains = 2
 	natRules     = 3
 )
@@ -26,6 +37,37 @@ func zonesOf(region string) []string {
 		return nil
 	}
 	return []string{"1", "2", "3"}
+}
+
+// A bareResource is what every resource has.
+type bareResource struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// getImplicit reads a resource of a type in which every name exists without being created. The version "latest" is
+// only a way to refer to an image, and cannot be read.
+func (*simulator) getImplicit(q *request) *reply {
+	switch {
+	case namedMissing(q.name) || q.is(galleryVersionType) && q.name == "latest":
+		return notFound(q.address)
+	case namedMissing(q.path):
+		return fail(http.StatusNotFound, "ParentResourceNotFound",
+			"Failed to perform 'read' on resource(s) of type '%s', because the parent resource could not be found.",
+			q.kind)
+	}
+	return ok(bareResource{q.path, q.name})
+}
+
+// getMarketplaceImage reads one version, or lists the versions. That list is a bare array.
+func (*simulator) getMarketplaceImage(q *request) *reply {
+	switch {
+	case namedMissing(q.path) || q.name == "latest":
+		return fail(http.StatusNotFound, "NotFound", "Artifact: VMImage was not found.")
+	case q.name == "":
+		return ok([]bareResource{{q.path + "/1.0.0", "1.0.0"}})
+	}
+	return ok(bareResource{q.path, q.name})
 }
 
 func (*simulator) getSubnet(q *request) *reply {

@@ -1,5 +1,5 @@
-// Package gcesim simulates Compute Engine's REST API, and Google's token endpoints, on the shared cloud
-// model. Start with routes in gcesim.go, which lists the methods that it serves.
+// Package gcesim simulates Compute Engine's REST API, Google's token endpoints and a little of IAM, on the
+// shared cloud model. Start with routes in gcesim.go, which lists the methods that it serves.
 //
 // Every account has every project, zone, network, image, target pool and
 // backend service that a manifest can name, except those with "missing" in the
@@ -76,6 +76,7 @@ func New(model *cloudsim.Model) cloudsim.Simulator {
 	for _, r := range sim.routes() {
 		sim.HandleFunc(r.method+" /compute/v1/projects/{project}/"+r.path, sim.serve(r))
 	}
+	sim.handleIAM()
 	sim.HandleFunc("POST /token", sim.grantToken)
 	sim.HandleFunc("POST /v1/token", sim.exchangeToken)
 	sim.HandleFunc("POST /v1/projects/-/serviceAccounts/{call}", sim.impersonate)
@@ -102,6 +103,14 @@ func (sim *simulator) routes() []route {
 		{"machineTypes.list", get, zone + "machineTypes", lists, paged, false, listMachineTypes},
 		{"images.get", get, "global/images/{name}", reads, nil, false, getImage},
 		{"imageFamilyViews.get", get, zone + "imageFamilyViews/{name}", reads, nil, false, getImageFamily},
+		{"diskTypes.get", get, zone + "diskTypes/{name}", reads, nil, false, getDiskType},
+		{"acceleratorTypes.get", get, zone + "acceleratorTypes/{name}", reads, nil, false, getAcceleratorType},
+		{"networks.get", get, "global/networks/{name}", reads, nil, false, getNetwork},
+		{"subnetworks.get", get, region + "subnetworks/{name}", reads, nil, false, getSubnetwork},
+		{"subnetworks.testIamPermissions", post, region + "subnetworks/{name}/testIamPermissions", reads, nil, false,
+			sim.testPermissionsOn(getSubnetwork)},
+		{"instances.testIamPermissions", post, zone + "instances/{name}/testIamPermissions", reads, nil, false,
+			sim.testPermissionsOn(sim.getInstance)},
 		{"targetPools.get", get, region + "targetPools/{name}", reads, nil, false, sim.getPool},
 		{"targetPools.addInstance", post, region + "targetPools/{name}/addInstance", writes, nil, false, sim.addToPool},
 		{"targetPools.removeInstance", post, region + "targetPools/{name}/removeInstance", writes, nil, false,

@@ -31,17 +31,28 @@ var openShiftRole = strings.Fields(`
 	resourcemanager.tagValues.get resourcemanager.tagValues.list
 	serviceusage.quotas.get serviceusage.services.get serviceusage.services.list`)
 
+// OpenShiftRole returns the permissions of that role.
+func OpenShiftRole() []string { return slices.Clone(openShiftRole) }
+
 // methodPermissions has the methods whose permission is not named after them.
 var methodPermissions = map[string]string{
-	"instances.insert":               "compute.instances.create",
-	"instances.aggregatedList":       "compute.instances.list",
-	"imageFamilyViews.get":           "compute.images.getFromFamily",
-	"instanceGroups.insert":          "compute.instanceGroups.create",
-	"instanceGroups.listInstances":   "compute.instanceGroups.list",
-	"instanceGroups.addInstances":    "compute.instanceGroups.update",
-	"instanceGroups.removeInstances": "compute.instanceGroups.update",
-	"regionBackendServices.patch":    "compute.regionBackendServices.update",
+	"instances.insert":                   "compute.instances.create",
+	"instances.aggregatedList":           "compute.instances.list",
+	"imageFamilyViews.get":               "compute.images.getFromFamily",
+	"instanceGroups.insert":              "compute.instanceGroups.create",
+	"instanceGroups.listInstances":       "compute.instanceGroups.list",
+	"instanceGroups.addInstances":        "compute.instanceGroups.update",
+	"instanceGroups.removeInstances":     "compute.instanceGroups.update",
+	"regionBackendServices.patch":        "compute.regionBackendServices.update",
+	"instances.testIamPermissions":       "compute.instances.list",
+	"subnetworks.testIamPermissions":     "compute.subnetworks.list",
+	"serviceAccounts.get":                "iam.serviceAccounts.get",
+	"serviceAccounts.testIamPermissions": noPermission,
+	"projects.testIamPermissions":        noPermission,
 }
+
+// noPermission is the permission of a method that any caller may use.
+const noPermission = ""
 
 // A need is a permission on a resource.
 type need struct{ permission, resource string }
@@ -58,10 +69,14 @@ func methodNeed(rt route, r *request) need {
 	return need{permission, strings.TrimPrefix(r.URL.Path, "/compute/v1/")}
 }
 
+func (sim *simulator) permits(s scope, permission string) bool {
+	return sim.model.Permits(s.account, permission, slices.Contains(openShiftRole, permission))
+}
+
 // authorise refuses a call for the first permission that the account lacks.
 func (sim *simulator) authorise(s scope, needs ...need) *refusal {
 	for _, n := range needs {
-		if !sim.model.Permits(s.account, n.permission, slices.Contains(openShiftRole, n.permission)) {
+		if n.permission != noPermission && !sim.permits(s, n.permission) {
 			return refuse(http.StatusForbidden, "forbidden", "Required '%s' permission for '%s'", n.permission,
 				n.resource)
 		}

@@ -1,7 +1,9 @@
 package gcesim
 
 import (
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -88,4 +90,30 @@ func getImageFamily(r *request) (proto.Message, *refusal) {
 		return nil, notFound(r.path("imageFamilyViews", name))
 	}
 	return &computepb.ImageFamilyView{Image: image(r.project, name+"-v1")}, nil
+}
+
+func getNetwork(r *request) (proto.Message, *refusal) {
+	name, refused := r.implicitResource("networks")
+	return &computepb.Network{Name: new(path.Base(name)), SelfLink: new(linkPrefix + name)}, refused
+}
+
+func getSubnetwork(r *request) (proto.Message, *refusal) {
+	name, refused := r.implicitResource("subnetworks")
+	return &computepb.Subnetwork{Name: new(path.Base(name)), SelfLink: new(linkPrefix + name)}, refused
+}
+
+func getDiskType(r *request) (proto.Message, *refusal) {
+	name := r.PathValue("name")
+	if !slices.Contains(diskTypes, name) {
+		return nil, notFound(r.path("diskTypes", name))
+	}
+	return &computepb.DiskType{Name: &name, SelfLink: r.link("diskTypes", name)}, nil
+}
+
+func getAcceleratorType(r *request) (proto.Message, *refusal) {
+	name := r.PathValue("name")
+	if !slices.Contains(acceleratorTypes, name) {
+		return nil, notFound(r.path("acceleratorTypes", name))
+	}
+	return &computepb.AcceleratorType{Name: &name, SelfLink: r.link("acceleratorTypes", name)}, nil
 }
