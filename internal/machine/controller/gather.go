@@ -29,6 +29,9 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 	}
 	// The time is read before the launch record is written, because the send window is counted from it.
 	in := rules.Input{Config: r.Rules, Now: r.Scheduler.Now(), Parsed: s.parsed}
+	if r.LaunchAlone != nil && r.LaunchAlone() {
+		in.Config.MaxBatch = 1
+	}
 
 	// The memory is copied before the inventory's query is set. What the inventory shows is then never
 	// older than the outcomes of calls in that copy.

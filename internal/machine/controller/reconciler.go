@@ -41,6 +41,8 @@ type Options struct {
 	Review func(context.Context, rules.Input, rules.Plan) rules.Plan
 
 	Rules rules.Config
+	// LaunchAlone, if set, reports whether to launch one instance to a call, whatever Rules.MaxBatch says.
+	LaunchAlone func() bool
 }
 
 // Reconciler may run passes over different Machines at once.
@@ -70,6 +72,8 @@ type machineState struct {
 	// parsed is the Machine as last parsed. Most passes find the Machine unchanged, and parsing it
 	// again would be most of their cost.
 	parsed rules.Parsed
+	// tagged is the last plan's Tagged. Reconciler.mu guards it.
+	tagged bool
 	// superseded lists the resourceVersions that the last pass wrote over.
 	superseded []string
 }
@@ -93,6 +97,14 @@ func (r *Reconciler) NoteCreated(m *machinev1.Machine) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.created[keyOf(m)] = m.UID
+}
+
+// Tagged reports whether a pass has found that the Machine's instance lacks no tag.
+func (r *Reconciler) Tagged(m *machinev1.Machine) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.states[keyOf(m)]
+	return s != nil && s.uid == m.UID && s.tagged
 }
 
 // Reconcile makes one pass over a Machine. It returns the delay until the next pass, or zero.
@@ -136,6 +148,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if r.Review != nil {
 		plan = r.Review(ctx, in, plan)
 	}
+	r.mu.Lock()
+	s.tagged = plan.Tagged
+	r.mu.Unlock()
 	if plan.UnusedLaunch.Shared() {
 		r.batches.Withdraw(plan.UnusedLaunch)
 	}

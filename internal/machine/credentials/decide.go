@@ -63,11 +63,16 @@ func decide(f facts) action {
 // marked returns a copy of a Secret's metadata with both the finalizer and the label, or with neither.
 func marked(secret *metav1.PartialObjectMetadata, on bool) *metav1.PartialObjectMetadata {
 	next := secret.DeepCopy()
-	next.Finalizers = slices.DeleteFunc(next.Finalizers, func(f string) bool { return f == Finalizer })
-	delete(next.Labels, Label)
+	Unmark(&next.ObjectMeta)
 	if on {
 		next.Finalizers = append(next.Finalizers, Finalizer)
 		metav1.SetMetaDataLabel(&next.ObjectMeta, Label, "")
 	}
 	return next
+}
+
+// Unmark removes the finalizer and the label from a Secret's metadata.
+func Unmark(secret *metav1.ObjectMeta) {
+	secret.Finalizers = slices.DeleteFunc(secret.Finalizers, func(f string) bool { return f == Finalizer })
+	delete(secret.Labels, Label)
 }

@@ -43,7 +43,7 @@ func givenUpWait(refusal string) *wait {
 		"given up, so that the cluster autoscaler tries another set: %s", refusal))
 }
 
-// disableScaleDown keeps the autoscaler from removing a Node, in a way that restoreScaleDown can undo. The Node may
+// disableScaleDown keeps the autoscaler from removing a Node, in a way that RestoreScaleDown can undo. The Node may
 // be a shallow copy.
 func disableScaleDown(node *corev1.Node) {
 	node.Annotations = merged(node.Annotations, map[string]string{
@@ -52,8 +52,8 @@ func disableScaleDown(node *corev1.Node) {
 	})
 }
 
-// restoreScaleDown undoes disableScaleDown, if that was done to the Node. The Node may be a shallow copy.
-func restoreScaleDown(node *corev1.Node) {
+// RestoreScaleDown undoes disableScaleDown, if that was done to the Node. The Node may be a shallow copy.
+func RestoreScaleDown(node *corev1.Node) {
 	before, disabled := node.Annotations[mapi.NoScaleDownAnnotation]
 	if !disabled {
 		return
@@ -71,7 +71,7 @@ func (p *pass) allowScaleDown() {
 	for _, node := range p.nodesWhere(p.isLinked) {
 		if metav1.HasAnnotation(node.ObjectMeta, mapi.NoScaleDownAnnotation) {
 			restored := *node
-			restoreScaleDown(&restored)
+			RestoreScaleDown(&restored)
 			key := callKey{target: string(node.UID)}
 			p.ensureCall(
 				Call{Op: PatchNode, key: key, Node: node, WantNode: &restored, NeedsNoAuthority: true},

@@ -65,6 +65,8 @@ type Plan struct {
 	// UnusedLaunch is a launch that was resolved for the Machine, and that this plan does not store. The
 	// controller withdraws it from its batch, so that the other members need not wait.
 	UnusedLaunch launchrecord.Launch
+	// Tagged is true unless the Machine's instance lacks tags that Muster would add, or may lack them.
+	Tagged bool
 	// Requeue asks for another pass after that long, if it is not zero.
 	Requeue time.Duration
 }
@@ -92,6 +94,7 @@ func Decide(in Input) Plan {
 		p.recordAuthority()
 		p.manage()
 	}
+	p.plan.Tagged = p.tagged()
 	return p.plan
 }
 

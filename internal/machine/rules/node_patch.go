@@ -63,7 +63,7 @@ func (p *pass) desiredNode() *corev1.Node {
 		return nil
 	}
 	desired := *node
-	restoreScaleDown(&desired)
+	RestoreScaleDown(&desired)
 	spec, _ := validNodeMetadata(p.m.Spec) // syncFailing reports the faults.
 	if mark, marked := p.m.Annotations[SyncNodeAnnotation]; marked {
 		syncNode(&desired, spec, mark)
