@@ -1,219 +1,165 @@
 package e2e
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"regexp"
-	"strings"
+	"context"
+	"os/exec"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
+	"github.com/go-logr/logr"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/muster/muster/internal/mapi/conditions"
-	"github.com/muster/muster/internal/run/election"
+	"github.com/muster/muster/internal/machine/credentials"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
-	"github.com/muster/muster/internal/sandbox/manifest"
+	"github.com/muster/muster/internal/takeover"
 	"github.com/muster/muster/test/harness"
-	"github.com/muster/muster/test/testenv"
 )
 
-func TestTakesOverOnlyOnceEveryLeaseOfTheOriginalHasRunOut(t *testing.T) {
-	w := newWorld(t)
-	sets := w.originalsLease(w.Namespace, "cluster-api-provider-machineset-leader")
-	nodeLink := w.originalsLease(w.Namespace, "cluster-api-provider-nodelink-leader")
-	m := w.Machine(cloudsim.AWS, "a")
-	w.Create(m)
+// These tests give the original only its elections, with short Leases. test/original has its real controllers.
 
-	replica := w.startReplica("--leader-elect")
-	replica.awaitLog("original holds Lease " + w.Namespace + "/" + sets.Name)
-	replica.awaitStandby()
-	w.Update(sets, func() { sets.Spec.LeaseDurationSeconds = new(int32(1)) })
-	replica.awaitLog(`cause="original holds Lease ` + w.Namespace + "/" + nodeLink.Name)
-	if w.Get(m); len(w.Calls()) > 0 || phase(m) != "" || w.holderOf(w.Namespace, sets.Name) != "original" {
-		t.Fatalf("Muster acted while it waited: phase %q, calls %v", phase(m), w.Calls())
-	}
-
-	w.Update(nodeLink, func() { nodeLink.Spec.LeaseDurationSeconds = new(int32(1)) })
-	w.awaitReason(m, conditions.NodeReady)
-	leader := w.holderOf(w.Namespace, election.OwnLease)
-	for _, key := range originalsLeases(w.Namespace) {
-		if holder := w.holderOf(key.Namespace, key.Name); holder != leader {
-			t.Errorf("%s is held by %q, want %q", key, holder, leader)
+// electOriginal runs the elections of the original's controllers, and returns how many of them lead.
+func (w world) electOriginal() *atomic.Int32 {
+	clients, err := kubernetes.NewForConfig(w.Config)
+	w.must(err)
+	var leading atomic.Int32
+	var running sync.WaitGroup
+	w.t.Cleanup(running.Wait)
+	ctx := logr.NewContext(w.t.Context(), logr.Discard())
+	for _, controller := range []string{"aws", "machineset", "nodelink"} {
+		config := leaderelection.LeaderElectionConfig{
+			Lock: &resourcelock.LeaseLock{
+				Client:     clients.CoordinationV1(),
+				LeaseMeta:  metav1.ObjectMeta{Namespace: w.Namespace, Name: "cluster-api-provider-" + controller + "-leader"},
+				LockConfig: resourcelock.ResourceLockConfig{Identity: "original"},
+			},
+			LeaseDuration: 5 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(ctx context.Context) {
+					leading.Add(1)
+					<-ctx.Done()
+					leading.Add(-1)
+				},
+				OnStoppedLeading: func() {},
+			},
 		}
-	}
-
-	replica.MayExit()
-	w.Update(nodeLink, func() { nodeLink.Spec.HolderIdentity = new("original") })
-	replica.awaitLog("the holder of Lease " + w.Namespace + "/" + nodeLink.Name + " is now")
-	// The process outlives the loss by some seconds, in which it must do nothing.
-	late := w.Machine(cloudsim.AWS, "late")
-	w.Create(late)
-	replica.awaitLog("muster: leader election lost")
-	if w.Get(late); phase(late) != "" {
-		t.Errorf("a Machine created after the loss is %s", phase(late))
-	}
-}
-
-func TestDefaultFlagsLaunchNothingBesideTheOriginal(t *testing.T) {
-	w := newWorld(t)
-	lease := w.originalsLease(w.Namespace, "cluster-api-provider-aws-leader")
-	renew := func(term int32) {
-		w.Update(lease, func() {
-			lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = &term, new(metav1.NowMicro())
+		running.Go(func() {
+			for ctx.Err() == nil {
+				leaderelection.RunOrDie(ctx, config)
+			}
 		})
 	}
-	m := w.Machine(cloudsim.AWS, "a")
-	w.Create(m)
-	muster := w.StartMusterAsShipped()
-	w.Eventually("Muster to wait or to act", func() error {
-		if len(w.Calls()) > 0 {
-			return nil
-		}
-		return logged(muster, "original holds Lease", 1)
-	})
-	// This outlasts the term, so only the renewals keep Muster out.
-	w.Consistently("Muster to do nothing", 15*time.Second, func() error {
-		renew(10)
-		if w.Get(m); len(w.Calls()) > 0 || phase(m) != "" {
-			return fmt.Errorf("the phase is %q, and the calls are %v", phase(m), w.Calls())
-		}
-		return nil
-	})
-	renew(1)
-	w.awaitReason(m, conditions.NodeReady)
+	w.Eventually("the original to lead", func() error { return atLeast(int(leading.Load()), 3) })
+	return &leading
 }
 
-func TestOneMusterLeadsWhereTheNamespaceOfTheLeasesDoesNotExist(t *testing.T) {
-	w := newWorld(t)
-	absent := w.Name("absent")
-	flags := []string{w.AsAdministrator(), "--leader-elect", "--leader-elect-resource-namespace=" + absent}
-	w.StartMuster(flags...)
-	w.running(w.Machine(cloudsim.AWS, "a"))
-	second := w.StartMuster(flags...)
-	spare := election.BackupLease(absent)
-	w.Eventually("the second to wait", func() error { return logged(second, "holds Lease "+spare.String(), 1) })
+func (w world) changeHands(args ...string) *exec.Cmd {
+	return w.Command(w.t, harness.Binary(w.t, "muster"), append(args, "--namespace", w.Namespace)...)
+}
 
-	// An original that is installed there later finds its Leases taken.
-	w.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: absent}})
-	leader := w.holderOf(spare.Namespace, spare.Name)
-	for _, key := range originalsLeases(absent) {
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-		w.Await(lease, "to be the leader's", func() bool { return *lease.Spec.HolderIdentity == leader })
+func (w world) requireMentions(text string, words ...string) {
+	w.t.Helper()
+	if !containsAll(text, words) {
+		w.t.Fatalf("want %q in:\n%s", words, text)
 	}
 }
 
-func TestAStandbyLeadsAfterACrashAndAfterAStop(t *testing.T) {
+func TestTakesOverOnlyWhenAskedAndPreflightPassesAndHandsBackOnceSettled(t *testing.T) {
 	w := newWorld(t)
-	first := w.startReplica("--leader-elect")
-	set := w.MachineSet(cloudsim.AWS, "set", 1)
+	original := w.electOriginal()
+	set := w.MachineSet(cloudsim.AWS, "set", 3)
 	w.Create(set)
-	w.AwaitRunning(1)
-	second := w.startReplica("--leader-elect")
-	second.awaitLog("holds Lease " + w.Namespace + "/" + election.OwnLease)
-	second.awaitStandby()
+	w.Inject(cloudsim.Fault{Kind: cloudsim.Denied, Action: "ec2:RunInstances"})
+	replica := w.startReplica("--leader-elect")
+	replica.awaitMetrics(`muster_takeover_state{state="waiting"} 1`, "muster_leader 0")
 
-	first.Kill()
-	killed := time.Now()
-	w.scale(set, 2)
-	second.awaitMetrics("muster_leader 1")
-	t.Logf("the standby led %s after SIGKILL", time.Since(killed))
-	w.AwaitRunning(2)
-
-	first.Start()
-	first.awaitStandby()
-	resigned := w.holderOf(w.Namespace, election.OwnLease)
-	stopped := time.Now()
-	second.Stop()
-	if w.holderOf(w.Namespace, election.OwnLease) == resigned {
-		t.Error("a leader that stopped cleanly still holds the Lease")
-	}
-	first.awaitMetrics("muster_leader 1", "mapi_machine_items 2")
-	t.Logf("the standby led %s after SIGTERM", time.Since(stopped))
-	w.requireLaunches(2)
-}
-
-func TestTheManualsCommandShowsUnsettledMachines(t *testing.T) {
-	w := newWorld(t)
-	manual, err := os.ReadFile("../../docs/guides/takeover.md")
-	w.must(err)
-	command := regexp.MustCompile("(?s)```sh\n +(kubectl [^`]*launch-intent[^`]*)```").FindSubmatch(manual)
-	if command == nil {
-		t.Fatal("the manual has no such command")
-	}
-	testenv.Program(t, "kubectl")
-	unsettled := func() string {
-		cmd := w.Command(t, "/bin/sh", "-c",
-			strings.ReplaceAll(string(command[1]), manifest.Namespace, w.Namespace)+"true")
-		cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"))
-		return harness.Output(t, cmd)
+	w.requireMentions(harness.Refusal(t, w.changeHands("takeover")), "ec2:RunInstances", "left to the original")
+	if original.Load() != 3 || len(w.Machines()) > 0 {
+		t.Fatalf("after a refusal, %d of the original's controllers lead", original.Load())
 	}
 
-	muster := w.StartMuster()
-	w.running(w.Machine(cloudsim.AWS, "settled"))
-	if got := unsettled(); got != "" {
-		t.Errorf("a settled fleet shows %q", got)
+	w.ClearFaults()
+	w.requireMentions(harness.Output(t, w.changeHands("takeover")), "Muster leads")
+	if n := original.Load(); n != 0 {
+		t.Fatalf("Muster leads beside %d of the original's controllers", n)
 	}
-	w.Inject(cloudsim.Fault{Kind: cloudsim.NoQuota})
-	refused := w.Machine(cloudsim.AWS, "refused")
-	w.Create(refused)
-	w.awaitReason(refused, "QuotaExceeded")
-	muster.Kill()
-	if got := unsettled(); !strings.HasPrefix(got, refused.Name+" ") || strings.Count(got, "\n") != 1 {
-		t.Errorf("with a launch still to come, it shows %q", got)
-	}
-}
-
-// awaitStandby waits until the replica is live and ready without leading.
-func (r replica) awaitStandby() {
-	r.w.t.Helper()
-	r.awaitPage(r.probes+"/healthz", "ok")
-	r.awaitPage(r.probes+"/readyz", "ok")
-	r.awaitMetrics("muster_leader 0")
-	if text, _ := fetchPage(r.metrics); strings.Contains(text, "mapi_machine_items") {
-		r.w.t.Error("a standby counts Machines too, which doubles every sum")
-	}
-}
-
-func (r replica) awaitLog(text string) {
-	r.w.t.Helper()
-	r.w.Eventually("the log to say "+text, func() error {
-		if !strings.Contains(r.Log(), text) {
-			return errors.New("it does not")
+	w.AwaitRunning(3)
+	replica.awaitMetrics(`muster_takeover_state{state="ours"} 1`, "muster_leader 1")
+	for _, i := range w.Instances() {
+		if _, batched := i.Tags["muster-batch-0"]; batched {
+			t.Errorf("%s was launched in a batch, where the original would not have found it", i.ID)
 		}
-		return nil
-	})
-}
-
-// originalsLease creates a Lease as the original leaves it. Its timestamp is from
-// a clock that is a day behind, which must not make it look expired.
-func (w world) originalsLease(namespace, name string) *coordinationv1.Lease {
-	w.t.Helper()
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: new("original"), LeaseDurationSeconds: new(int32(120)),
-			RenewTime: &metav1.MicroTime{Time: time.Now().Add(-24 * time.Hour)},
-		}}
-	w.Create(lease)
-	return lease
-}
-
-func (w world) holderOf(namespace, name string) string {
-	w.t.Helper()
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
-	w.Get(lease)
-	return *lease.Spec.HolderIdentity
-}
-
-// originalsLeases are spelt out here, so that these tests need not link the providers.
-func originalsLeases(namespace string) (keys []types.NamespacedName) {
-	for _, controller := range []string{"aws", "azure", "gcp", "machineset", "healthcheck", "nodelink"} {
-		name := "cluster-api-provider-" + controller + "-leader"
-		keys = append(keys, types.NamespacedName{Namespace: namespace, Name: name})
 	}
-	return keys
+
+	w.Inject(cloudsim.Fault{Kind: cloudsim.HoldReply, Action: "RunInstances"})
+	w.Inject(cloudsim.Fault{Kind: cloudsim.Lag, Delay: 8 * time.Second})
+	w.scale(set, 4)
+	w.awaitLaunches(4)
+	w.requireMentions(harness.Output(t, w.changeHands("handback", "--dry-run")),
+		"machines.machine.openshift.io/"+set.Name, "its launch is under way", "Would remove")
+	replica.MayExit()
+	w.requireMentions(harness.Output(t, w.changeHands("handback")), "The original leads")
+	replica.AwaitExit()
+	w.requireLaunches(4)
+	w.requireNothingMisleadsTheOriginal(set)
+
+	replica.Start()
+	replica.awaitMetrics(`muster_takeover_state{state="waiting"} 1`, "muster_leader 0")
+}
+
+func (w world) requireNothingMisleadsTheOriginal(set *machinev1.MachineSet) {
+	w.t.Helper()
+	for _, m := range w.Machines() {
+		if mapi.ProviderID(&m) == "" || ready(&m).Status != "" {
+			w.t.Errorf("%s has the providerID %q and the condition %+v", m.Name, mapi.ProviderID(&m), ready(&m))
+		}
+	}
+	w.Get(set)
+	if a := set.Annotations; a[mapi.UpstreamCPUAnnotation] != "" || a[mapi.CPUAnnotation] == "" {
+		w.t.Errorf("the set's annotations are %v", a)
+	}
+	if len(set.Status.Conditions) > 1 {
+		w.t.Errorf("besides Paused, the set has conditions that nobody updates: %+v", set.Status.Conditions)
+	}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "aws-cloud-credentials"}}
+	if w.Get(secret); len(secret.Finalizers) > 0 {
+		w.t.Errorf("the Secret still has %s", credentials.Finalizer)
+	}
+}
+
+func TestAHandbackWaitsForTheTagsOfABatch(t *testing.T) {
+	w := newWorld(t)
+	w.Inject(cloudsim.Fault{Kind: cloudsim.Throttle, Action: "CreateTags"})
+	muster := w.StartMuster("--leader-elect")
+	w.Create(w.MachineSet(cloudsim.AWS, "set", 6))
+	w.AwaitRunning(6)
+	w.requireMentions(harness.Refusal(t, w.changeHands("handback")), "no original to hand back to")
+
+	// An original has been taken over from before.
+	_, err := takeover.Store{Client: w.Client, Namespace: w.Namespace}.Edit(t.Context(),
+		func(r *takeover.Record) { r.Leader = takeover.Muster })
+	w.must(err)
+	w.requireMentions(harness.Refusal(t, w.changeHands("handback", "--timeout=8s")),
+		"tags are not known to be complete", "Muster keeps the Leases")
+	w.ClearFaults()
+	muster.MayExit()
+	handback := w.changeHands("handback")
+	w.must(handback.Start())
+	muster.AwaitExit()
+	for _, i := range w.Instances() {
+		if i.Tags["Name"] == "" {
+			t.Errorf("%s was handed back without a name", i.ID)
+		}
+	}
+	w.electOriginal()
+	if err := handback.Wait(); err != nil {
+		t.Errorf("muster handback: %v", err)
+	}
 }

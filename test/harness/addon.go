@@ -1,9 +1,14 @@
 package harness
 
 import (
+	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // addons are other projects' programs that run against a sandbox for as long as it does.
@@ -35,6 +40,33 @@ func (s *Sandbox) StartAddonWith(
 		defer s.addons.mu.Unlock()
 		p.Kill()
 	}
+}
+
+// StartRestartingAddon is StartAddonWith for a program that starts again a second after each exit, as in a pod. It
+// returns a function that counts the exits.
+func (s *Sandbox) StartRestartingAddon(
+	t testing.TB, name string, env []string, program string, args ...string,
+) (exits func() int) {
+	t.Helper()
+	p := &process{program: program, args: args, env: append([]string{"HOME=" + s.Dir.Home()}, env...),
+		logFile: s.Dir.Log(name)}
+	must(t, p.spawn())
+	var count atomic.Int32
+	var supervisor sync.WaitGroup
+	t.Cleanup(supervisor.Wait)
+	supervisor.Go(func() {
+		defer p.Kill()
+		wait.UntilWithContext(t.Context(), func(context.Context) {
+			if p.Running() {
+				return
+			}
+			count.Add(1)
+			if err := p.spawn(); err != nil {
+				t.Errorf("restart %s: %v", name, err)
+			}
+		}, time.Second)
+	})
+	return func() int { return int(count.Load()) }
 }
 
 func (a *addons) crashed() (err error) {

@@ -149,7 +149,12 @@ func (s *Sandbox) OC(t testing.TB, args ...string) string {
 // Command prepares a program that knows the administrator's kubeconfig and nothing
 // else of this machine. It is killed after Timeout.
 func (s *Sandbox) Command(t testing.TB, program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
+	return s.CommandWithin(t, Timeout, program, args...)
+}
+
+// CommandWithin is Command with a time limit of the test's choosing.
+func (s *Sandbox) CommandWithin(t testing.TB, limit time.Duration, program string, args ...string) *exec.Cmd {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = []string{"KUBECONFIG=" + s.Dir.Kubeconfig(), "HOME=" + s.Dir.Home()}

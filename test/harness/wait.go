@@ -25,7 +25,13 @@ const pollInterval = 100 * time.Millisecond
 // Timeout, or as soon as a controller or the sandbox crashes.
 func (tn *Tenant) Eventually(what string, check func() error) {
 	tn.t.Helper()
-	deadline := time.Now().Add(Timeout)
+	tn.EventuallyWithin(what, Timeout, check)
+}
+
+// EventuallyWithin is Eventually with a time limit of the test's choosing.
+func (tn *Tenant) EventuallyWithin(what string, limit time.Duration, check func() error) {
+	tn.t.Helper()
+	deadline := time.Now().Add(limit)
 	for {
 		began := time.Now()
 		err := check()

@@ -3,7 +3,7 @@
 //
 // A replica leads while it holds Muster's own Lease and each of the original's Leases. It takes all of
 // them or none, in a fixed order, so that neither two replicas nor Muster and the original can
-// deadlock.
+// deadlock. It takes a Lease from another program only when its Gate allows that (see taking.go).
 //
 // Only Muster's own Lease has a short duration, and only that Lease is given up on exit. The others
 // have a long duration and go straight from one replica to the next. A fail-over or an upgrade
@@ -20,7 +20,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -39,6 +38,12 @@ const (
 	// replacedRenewPeriod is the time between renewals of the original's Leases. Reading costs less,
 	// so they are read as often as Muster's own Lease is renewed.
 	replacedRenewPeriod = 10 * time.Second
+	// failOverMargin is how much longer than Muster's own Lease the original's Leases last, so that a
+	// standby replica is always ahead of a standby original.
+	failOverMargin = 40 * time.Second
+	// maxPeriod keeps renewals frequent under a long Lease, so that nearly all of Grace is left for an
+	// outage of the API server.
+	maxPeriod = 2 * time.Second
 )
 
 // Config describes one replica's candidacy.
@@ -52,6 +57,7 @@ type Config struct {
 	Duration time.Duration
 	// Replaced are the original's Leases, in the order in which to take them.
 	Replaced []types.NamespacedName
+	Gate     Gate
 	// Lost is called as soon as the replica may no longer act, from any goroutine.
 	Lost func(cause error)
 	Log  logr.Logger
@@ -85,7 +91,7 @@ func New(config Config) (*Candidate, error) {
 	c.identity = replicaPrefix(config.Namespace, config.Replica) + rand.Text()[:8]
 	c.own = c.lease(types.NamespacedName{Namespace: config.Namespace, Name: OwnLease}, config.Duration)
 	for _, key := range config.Replaced {
-		c.replaced = append(c.replaced, c.lease(key, originalDuration))
+		c.replaced = append(c.replaced, c.lease(key, max(originalDuration, config.Duration+failOverMargin)))
 	}
 	c.leadership, c.endLeadership = context.WithCancelCause(context.Background())
 	context.AfterFunc(c.leadership, func() { config.Lost(context.Cause(c.leadership)) })
@@ -101,7 +107,12 @@ func (c *Candidate) lease(key types.NamespacedName, duration time.Duration) *lea
 func (c *Candidate) Grace() time.Duration { return c.config.Duration * 2 / 3 }
 
 // Period is the time between renewals.
-func (c *Candidate) Period() time.Duration { return c.config.Duration * 2 / 15 }
+func (c *Candidate) Period() time.Duration { return min(c.config.Duration*2/15, maxPeriod) }
+
+// withTimeout bounds one round of requests. Under a long Lease, a request that hangs must not use up all of Grace.
+func (c *Candidate) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, min(c.Grace(), 15*time.Second))
+}
 
 // acquire returns once the candidate holds every Lease, or ctx has ended.
 func (c *Candidate) acquire(ctx context.Context) error {
@@ -120,7 +131,7 @@ func (c *Candidate) acquire(ctx context.Context) error {
 			c.config.Log.Info("Waiting to lead", "cause", logged)
 		}
 		pause := c.Period()
-		if !c.own.vacant() {
+		if !c.own.vacant() && c.own.holder() != c.identity {
 			// Another replica leads. Checking on it costs only one read, and checking often makes a
 			// change of leader quick.
 			pause /= 4
@@ -135,24 +146,21 @@ func (c *Candidate) acquire(ctx context.Context) error {
 
 func (c *Candidate) attempt(ctx context.Context) error {
 	ends := time.Now().Add(c.Grace())
-	ctx, cancel := context.WithDeadline(ctx, ends)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
-	for _, l := range c.musterLeases() {
+	for _, l := range c.all() {
 		if err := c.readAndCheck(ctx, l); err != nil {
+			c.config.Gate.Unopposed()
 			return err
 		}
 	}
-	// Every Lease is read on each attempt, so that their expiry times all count down together.
-	var obstacles []string
-	for _, l := range c.replaced {
-		if err := c.readAndCheck(ctx, l); err != nil {
-			obstacles = append(obstacles, err.Error())
-		}
-	}
-	if len(obstacles) > 0 {
-		return errors.New(strings.Join(obstacles, "; "))
+	if err := c.checkForeign(ctx); err != nil {
+		return err
 	}
 	if err := c.take(ctx); err != nil {
+		return err
+	}
+	if err := c.checkMayLead(ctx); err != nil {
 		return err
 	}
 	c.deadline = time.AfterFunc(time.Until(ends), func() {
@@ -161,38 +169,34 @@ func (c *Candidate) attempt(ctx context.Context) error {
 	return nil
 }
 
-// readAndCheck reads a Lease. It returns an error that says why the Lease cannot be taken, or nil if it can.
+// readAndCheck reads a Lease. It returns an error if that fails, or if another replica leads. The original's Leases
+// go with Muster's own, because a replica that holds them does not act without that one.
 func (c *Candidate) readAndCheck(ctx context.Context, l *lease) error {
 	if err := l.read(ctx); err != nil {
 		return fmt.Errorf("cannot read Lease %s: %w", l.key, err)
 	}
-	if l.vacant() || l.holder() == c.identity || c.inherits(l) {
+	if l.vacant() || l.holder() == c.identity || !slices.Contains(c.musterLeases(), l) {
 		return nil
 	}
 	return fmt.Errorf("%s holds Lease %s, which is free %s after its last renewal", l.holder(), l.key,
 		l.holderDuration())
 }
 
-// inherits reports whether the Lease is one of the original's that another replica of this
-// installation holds. The candidate may take such a Lease together with Muster's own, because the
-// other replica does not act without Muster's own Lease.
-func (c *Candidate) inherits(l *lease) bool {
-	return !slices.Contains(c.musterLeases(), l) &&
-		strings.HasPrefix(l.holder(), installationPrefix(c.config.Namespace))
-}
-
-// take writes every Lease. If one write fails, it gives back the Leases that it had found vacant.
+// take writes every Lease. If one write fails, it gives back those that it has just taken from another program, and
+// Muster's own unless it had that already.
 func (c *Candidate) take(ctx context.Context) error {
 	var taken []*lease
 	for _, l := range c.all() {
-		inherited := c.inherits(l)
+		gained := c.foreign(l) || slices.Contains(c.musterLeases(), l)
+		held := l.holder() == c.identity
+		c.markTaken(l)
 		if err := c.takeOne(ctx, l); err != nil {
 			for _, l := range slices.Backward(taken) {
-				_ = l.write(ctx, "") // If this fails, the Lease expires anyway.
+				_ = l.release(ctx, c.identity, false) // If this fails, the Lease expires anyway.
 			}
 			return fmt.Errorf("cannot take Lease %s: %w", l.key, err)
 		}
-		if !inherited && l.object != nil {
+		if gained && !held {
 			taken = append(taken, l)
 		}
 	}
@@ -214,6 +218,8 @@ func (c *Candidate) all() []*lease { return append(c.musterLeases(), c.replaced.
 // server.
 func (c *Candidate) renew(ctx context.Context) error {
 	began := time.Now()
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
 	var renewals errgroup.Group
 	for _, l := range c.all() {
 		renewals.Go(func() error { return c.renewOne(ctx, l) })
@@ -249,9 +255,12 @@ func (c *Candidate) renewOne(ctx context.Context, l *lease) error {
 	return nil
 }
 
-// resign lets another replica lead at once. The caller must have stopped acting.
+// resign lets another replica lead at once, or the original after a hand-back. The caller must have stopped acting.
 func (c *Candidate) resign(ctx context.Context) error {
 	c.deadline.Stop()
+	if c.config.Gate.HandsBack(ctx) {
+		return c.release(ctx, true)
+	}
 	var err error
 	for _, l := range c.musterLeases() {
 		err = errors.Join(err, l.vacate(ctx, c.identity))

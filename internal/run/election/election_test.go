@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,44 +13,44 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
+	machinev1 "github.com/openshift/api/machine/v1beta1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/muster/muster/internal/cloud/providers"
+	"github.com/muster/muster/internal/takeover"
 )
 
 const (
 	home       = "home"
 	machineSet = "cluster-api-provider-machineset-leader"
 	nodeLink   = "cluster-api-provider-nodelink-leader"
+
+	settlePeriod = 2 * time.Minute
 )
+
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(errors.Join(corev1.AddToScheme(s), machinev1.Install(s)))
+	return s
+}()
 
 // These tests run on synctest's clock, with the production durations.
 func scenario(t *testing.T, test func(*cluster)) {
-	synctest.Test(t, func(t *testing.T) { test(&cluster{t: t, leases: map[string]*coordinationv1.Lease{}}) })
-}
-
-func TestWaitsOutTheOriginalsTermAndHoldsNothingMeanwhile(t *testing.T) {
-	scenario(t, func(c *cluster) {
-		first, second := c.original(machineSet), c.original(nodeLink)
-		muster := c.muster("a")
-		c.after(10*time.Minute, "the original runs", first, second)
-		if len(c.leases) != 2 {
-			t.Errorf("%d Leases exist while Muster waits, want only the original's 2", len(c.leases))
-		}
-		if log := muster.log.Load(); log == nil || !strings.Contains(*log, "original holds Lease home/"+nodeLink) {
-			t.Errorf("the log does not name the Lease: %v", log)
-		}
-		first.stop()
-		second.stop()
-		// Its last renewal was up to 26 s ago.
-		c.after(93*time.Second, "the original's term runs")
-		c.after(32*time.Second, "both terms have run out together", muster)
+	synctest.Test(t, func(t *testing.T) {
+		test(&cluster{
+			t: t, leases: map[string]*coordinationv1.Lease{}, duration: 15 * time.Second,
+			records: takeover.Store{Client: fake.NewClientBuilder().WithScheme(scheme).Build(), Namespace: home},
+		})
 	})
 }
 
@@ -106,22 +105,37 @@ func TestRidesOutAShortOutage(t *testing.T) {
 	})
 }
 
-func TestGivesBackWhatItTookInALostRace(t *testing.T) {
-	scenario(t, func(c *cluster) {
-		c.beforeWrite = func(name string) {
-			if name == nodeLink {
-				c.seize(name)
-			}
+func TestALongLeaseRidesOutAMinuteWithoutTheAPIServer(t *testing.T) {
+	for offset := time.Duration(0); offset < 20*time.Second; offset += 1900 * time.Millisecond {
+		for _, hangs := range []bool{false, true} {
+			scenario(t, func(c *cluster) {
+				c.duration = maxDuration
+				muster := c.muster("a")
+				c.original(machineSet)
+				c.after(time.Minute+offset, "it leads", muster)
+				muster.cut.Store(hangs)
+				muster.refused.Store(true)
+				c.after(time.Minute, "the API server is away", muster)
+				muster.cut.Store(false)
+				muster.refused.Store(false)
+				c.after(5*time.Minute, "it is back", muster)
+			})
 		}
-		c.muster("a")
-		for name, l := range c.leases {
-			if holder := *l.Spec.HolderIdentity; name != nodeLink && holder != "" {
-				t.Errorf("%s still holds %s", holder, name)
-			}
-		}
-		original := c.original(machineSet)
-		c.after(time.Second, "Muster lost the race", original)
-	})
+	}
+}
+
+func TestUnderALongLeaseAStandbyReplicaIsAheadOfTheOriginal(t *testing.T) {
+	for offset := time.Duration(0); offset < 30*time.Second; offset += 1700 * time.Millisecond {
+		scenario(t, func(c *cluster) {
+			c.duration = maxDuration
+			leader, standby := c.muster("first"), c.muster("second")
+			c.original(machineSet)
+			c.after(5*time.Minute+offset, "one replica leads", leader)
+			leader.kill()
+			c.after(maxDuration+3*time.Second, "its Lease has run out", standby)
+			c.after(5*time.Minute, "the original has had its chance", standby)
+		})
+	}
 }
 
 func TestRefusesADurationThatCannotBeKept(t *testing.T) {
@@ -137,6 +151,11 @@ type cluster struct {
 	t           *testing.T
 	processes   []*process
 	beforeWrite func(name string)
+	// duration is that of Muster's own Lease.
+	duration time.Duration
+	records  takeover.Store
+	// preflightFails decides the result of each preflight that starts.
+	preflightFails atomic.Bool
 
 	mu      sync.Mutex
 	leases  map[string]*coordinationv1.Lease
@@ -163,8 +182,12 @@ func (c *cluster) after(d time.Duration, when string, want ...*process) {
 
 func (c *cluster) muster(name string) *process {
 	p := &process{cluster: c, name: name}
+	p.agent = &takeover.Agent{
+		Store: c.records, Replica: name, SettlePeriod: settlePeriod, Preflight: c.preflight,
+		Tagged: func(*machinev1.Machine) bool { return true },
+	}
 	candidate, err := New(Config{
-		Client: p, Namespace: home, Replica: name, Duration: 15 * time.Second,
+		Client: p, Namespace: home, Replica: name, Duration: c.duration, Gate: p.agent,
 		Replaced: Replaced(home, clouds),
 		Lost:     func(error) { p.acting.Store(false) },
 		Log:      funcr.New(func(_, line string) { p.log.Store(&line) }, funcr.Options{}),
@@ -174,7 +197,7 @@ func (c *cluster) muster(name string) *process {
 	}
 	return p.run(leaderelection.LeaderElectionConfig{
 		Lock: candidate.Lock(), ReleaseOnCancel: true,
-		LeaseDuration: 15 * time.Second, RenewDeadline: candidate.Grace(), RetryPeriod: candidate.Period(),
+		LeaseDuration: c.duration, RenewDeadline: candidate.Grace(), RetryPeriod: candidate.Period(),
 	})
 }
 
@@ -211,22 +234,41 @@ type process struct {
 	cluster *cluster
 	name    string
 	stop    func()
+	// agent is nil for the original.
+	agent *takeover.Agent
 
 	acting, cut, refused atomic.Bool
 	log                  atomic.Pointer[string]
 }
 
+// run starts a process. The original starts again whenever it exits, as in its pod.
 func (p *process) run(config leaderelection.LeaderElectionConfig) *process {
-	config.Callbacks.OnStartedLeading = func(context.Context) { p.acting.Store(true) }
-	config.Callbacks.OnStoppedLeading = func() { p.acting.Store(false) }
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
+	config.Callbacks.OnStartedLeading = func(ctx context.Context) {
+		p.acting.Store(true)
+		if p.agent != nil && p.agent.AwaitHandback(ctx) {
+			p.acting.Store(false)
+			cancel()
+		}
+	}
+	config.Callbacks.OnStoppedLeading = func() { p.acting.Store(false) }
 	var running sync.WaitGroup
-	running.Go(func() { leaderelection.RunOrDie(ctx, config) })
+	running.Go(func() {
+		for leaderelection.RunOrDie(ctx, config); p.agent == nil && ctx.Err() == nil; {
+			leaderelection.RunOrDie(ctx, config)
+		}
+	})
 	p.stop = func() { cancel(); running.Wait() }
 	p.cluster.t.Cleanup(p.stop)
 	p.cluster.processes = append(p.cluster.processes, p)
 	synctest.Wait()
 	return p
+}
+
+// kill stops a process without letting it write a Lease.
+func (p *process) kill() {
+	p.refused.Store(true)
+	p.stop()
 }
 
 func (p *process) Leases(string) coordinationclient.LeaseInterface { return p }

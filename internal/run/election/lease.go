@@ -25,6 +25,11 @@ type lease struct {
 	// changed is when this process first saw the current version. Expiry counts from this time and not
 	// from the holder's timestamps, so that no two clocks need to agree.
 	changed time.Time
+
+	// takenFrom is the Lease duration of the program that the Lease was taken from, until Muster leads. stopped is when
+	// that program must have stopped acting.
+	takenFrom time.Duration
+	stopped   time.Time
 }
 
 func (l *lease) read(ctx context.Context) error {
@@ -59,7 +64,7 @@ func (l *lease) holderDuration() time.Duration {
 	if l.object.Spec.LeaseDurationSeconds == nil {
 		return originalDuration
 	}
-	return time.Duration(*l.object.Spec.LeaseDurationSeconds) * time.Second
+	return time.Duration(max(*l.object.Spec.LeaseDurationSeconds, 1)) * time.Second
 }
 
 func (l *lease) vacant() bool { return l.holder() == "" || time.Since(l.changed) > l.holderDuration() }
@@ -73,8 +78,25 @@ func (l *lease) vacate(ctx context.Context, holder string) error {
 	return l.write(ctx, "")
 }
 
+// release is vacate for a Lease that another program may want. Unless idle, the Lease keeps the duration of the program
+// that it was taken from, so that whoever takes it again waits for that program.
+func (l *lease) release(ctx context.Context, holder string, idle bool) error {
+	if err := l.read(ctx); err != nil || l.holder() != holder {
+		return err
+	}
+	duration := time.Second
+	if !idle {
+		duration = max(duration, l.takenFrom)
+	}
+	return l.store(ctx, "", duration)
+}
+
 // write records a holder, or none for "".
 func (l *lease) write(ctx context.Context, holder string) error {
+	return l.store(ctx, holder, l.duration)
+}
+
+func (l *lease) store(ctx context.Context, holder string, duration time.Duration) error {
 	next := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.key.Namespace, Name: l.key.Name}}
 	if l.object != nil {
 		next = l.object.DeepCopy()
@@ -83,7 +105,11 @@ func (l *lease) write(ctx context.Context, holder string) error {
 	spec := &next.Spec
 	spec.HolderIdentity = &holder
 	spec.RenewTime = &now
-	spec.LeaseDurationSeconds = new(int32(l.duration / time.Second))
+	spec.LeaseDurationSeconds = new(int32(duration / time.Second))
+	delete(next.Annotations, takenAnnotation)
+	if holder != "" && l.takenFrom > 0 {
+		metav1.SetMetaDataAnnotation(&next.ObjectMeta, takenAnnotation, l.takenFrom.String())
+	}
 	if holder != "" && holder != l.holder() {
 		spec.AcquireTime = &now
 		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1)

@@ -40,7 +40,10 @@ func (p *process) addMachines() (*machinecontroller.Reconciler, error) {
 		return nil, err
 	}
 	p.feeds[loop.KubeletLeases] = leases
-	r := machinecontroller.New(p.machineOptions())
+	options := p.machineOptions()
+	options.LaunchAlone = p.launchAlone
+	r := machinecontroller.New(options)
+	p.agent.Tagged = r.Tagged
 	return r, p.run(r.Controller())
 }
 

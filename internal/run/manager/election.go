@@ -39,7 +39,12 @@ func (o *ElectionOptions) addFlags(f *pflag.FlagSet) {
 		"name of this replica in the Leases (default: the host's name)")
 }
 
-func (o Options) configureElection(m *manager.Options) error {
+// leaseNamespace is the namespace of the Leases.
+func (o Options) leaseNamespace() string {
+	return cmp.Or(o.Election.Namespace, o.Namespace, originalNamespace)
+}
+
+func (o Options) configureElection(m *manager.Options, gate election.Gate) error {
 	e := o.Election
 	if !e.Enabled {
 		return nil
@@ -49,14 +54,14 @@ func (o Options) configureElection(m *manager.Options) error {
 		return err
 	}
 	log := logf.Log.WithName("election")
-	namespace := cmp.Or(e.Namespace, o.Namespace, originalNamespace)
+	namespace := o.leaseNamespace()
 	// The manager notices a lost leadership only at its own deadline. Everything that it runs gets
 	// this context, and so stops as soon as Lost cancels it.
 	acting, stop := context.WithCancelCause(context.Background())
 	m.BaseContext = func() context.Context { return acting }
 	candidate, err := election.New(election.Config{
 		Client: client.CoordinationV1(), Namespace: namespace, Replica: e.Replica, Duration: e.Duration, Log: log,
-		Replaced: election.Replaced(namespace, o.Providers),
+		Replaced: election.Replaced(namespace, o.Providers), Gate: gate,
 		Lost: func(cause error) {
 			stop(cause)
 			log.Error(cause, "Stopping, for this replica no longer leads")

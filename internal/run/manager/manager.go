@@ -28,6 +28,7 @@ import (
 	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
+	"github.com/muster/muster/internal/takeover"
 )
 
 // Options are the settings of muster run.
@@ -54,6 +55,8 @@ type Options struct {
 	// PollInterval, unless zero, replaces the pace that evidence sets.
 	PollInterval time.Duration
 
+	// given reports whether a flag is on the command line. It is nil if there are no flags.
+	given func(name string) bool
 	// startUp is nil unless requests wait for the API server.
 	startUp *startUp
 }
@@ -79,7 +82,9 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 	f.DurationVar(&c.VolumeDetachTimeout, "volume-detach-timeout", c.VolumeDetachTimeout,
 		"longest wait for volumes to detach after a drain")
 	f.IntVar(&c.MaxBatch, "max-launch-batch", c.MaxBatch,
-		"most Machines that share one launch call on AWS; 1 launches each alone")
+		"most Machines that share one launch call on AWS; "+
+			"where the original is a standby, each launches alone unless this is given")
+	o.given = f.Changed
 	o.Election.addFlags(f)
 	o.Observability.addFlags(f)
 	o.Health.addFlags(f)
@@ -88,6 +93,8 @@ func (o *Options) AddFlags(f *pflag.FlagSet) {
 	o.ClusterAPI.addFlags(f)
 	o.Shadow.addFlags(f)
 }
+
+func (o Options) flagGiven(name string) bool { return o.given != nil && o.given(name) }
 
 // A process is one run of muster run. It has what the controllers share.
 type process struct {
@@ -99,6 +106,7 @@ type process struct {
 	accounts    inventory.Connector
 	inventories *inventory.Set
 	scheduler   sched.Scheduler
+	agent       *takeover.Agent
 	// feeds has the kinds that can be watched and are not in the manager's cache. A kind must be added
 	// before the first controller that watches it.
 	feeds map[schema.GroupVersionKind]kube.Feed
@@ -106,7 +114,7 @@ type process struct {
 	webhookServer webhook.Server
 }
 
-// Run serves until ctx ends or leadership is lost. A call to a cloud that is cut short is like any
+// Run serves until ctx ends, leadership is lost or Muster hands back. A call to a cloud that is cut short is like any
 // other call whose outcome is unknown: the next leader finds out what came of it.
 func Run(ctx context.Context, o Options) error {
 	if err := o.configureShadow(); err != nil {
@@ -118,6 +126,8 @@ func Run(ctx context.Context, o Options) error {
 	if o.PollInterval < 0 {
 		return fmt.Errorf("--poll-interval cannot be negative, and is %s", o.PollInterval)
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	hostname, err := os.Hostname()
 	if err != nil {
 		return fmt.Errorf("name this replica: %w", err)
@@ -125,7 +135,8 @@ func Run(ctx context.Context, o Options) error {
 	o.Election.Replica = cmp.Or(o.Election.Replica, hostname)
 	options := manager.Options{Scheme: kube.Scheme(), Cache: kube.CacheOptions(o.Namespace)}
 	o.configureObservability(&options)
-	if err := o.configureElection(&options); err != nil {
+	agent := &takeover.Agent{}
+	if err := o.configureElection(&options, agent); err != nil {
 		return err
 	}
 	mgr, err := manager.New(o.Config, options)
@@ -148,6 +159,7 @@ func Run(ctx context.Context, o Options) error {
 		Options: o, hostname: hostname, manager: mgr, cluster: cluster, ledgers: ledgers, scheduler: scheduler,
 		accounts: measured.Meter(accounts.NewPool(o.Providers, cluster)),
 		feeds:    map[schema.GroupVersionKind]kube.Feed{loop.Ledgers: ledgers},
+		agent:    agent,
 	}
 	p.inventories = inventory.NewSet(o.pace(), scheduler, p.accounts)
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
@@ -158,7 +170,7 @@ func Run(ctx context.Context, o Options) error {
 	if o.Shadow.Enabled {
 		err = errors.Join(err, p.addShadow(ctx))
 	} else {
-		err = errors.Join(err, p.addControllers(ctx), p.addAdmission(ctx), p.addObservability())
+		err = errors.Join(err, p.addControllers(ctx), p.addTakeover(ctx, stop), p.addAdmission(ctx), p.addObservability())
 	}
 	if err != nil {
 		return err

@@ -75,7 +75,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(newGet(), newExplain(), newScale(), newRollout(), newConsole())
 	root.AddCommand(newNew(), newAudit(), newPreflight(), newLint(), newConformance())
-	root.AddCommand(newMigrate(), newConvert())
+	root.AddCommand(newTakeover(), newHandback(), newMigrate(), newConvert())
 	root.AddCommand(newRun(), newTerminationHandler(), newCRDs(), newVersion())
 	return root
 }

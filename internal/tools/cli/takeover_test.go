@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/machine/credentials"
+	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/takeover"
+)
+
+const (
+	musterHolder = "muster/" + defaultNamespace + "/muster-0_abc"
+	// takenHolder is musterHolder while it waits for the original to stop.
+	takenHolder = musterHolder + " taken"
+)
+
+// leasesTo gives the original's Leases a holder.
+func (s *stage) leasesTo(holder string) {
+	holder, taken := strings.CutSuffix(holder, " taken")
+	for _, controller := range []string{"aws", "machineset", "nodelink"} {
+		lease := &coordinationv1.Lease{ObjectMeta: s.meta("cluster-api-provider-" + controller + "-leader")}
+		_, err := controllerutil.CreateOrUpdate(s.t.Context(), s, lease, func() error {
+			lease.Spec.HolderIdentity, lease.Annotations = &holder, nil
+			if taken {
+				lease.Annotations = map[string]string{"muster.dev/taken": "2m0s"}
+			}
+			return nil
+		})
+		s.must(err)
+	}
+}
+
+func (s *stage) editRecord(edit func(*takeover.Record)) takeover.Record {
+	record, err := takeover.Store{Client: s, Namespace: defaultNamespace}.Edit(s.t.Context(), edit)
+	s.must(err)
+	return record
+}
+
+// answer plays a replica that moves the request on.
+func (s *stage) answer(stage takeover.Stage, waits ...string) {
+	time.Sleep(100 * time.Millisecond) // The command reads on whole seconds.
+	s.then("the replica says "+string(stage), 1900*time.Millisecond, func() {
+		s.editRecord(func(r *takeover.Record) {
+			r.Request.Stage, r.Request.Replica, r.Request.Waits = stage, "muster-0", waits
+			r.Preflight = takeover.Preflight{
+				Replica: "muster-0", AsOf: time.Now(), Passed: stage != takeover.Refused, Report: []string{"The report."},
+			}
+		})
+	})
+}
+
+func (s *stage) printRequest() {
+	s.print("# the request's stage is %q\n", s.editRecord(func(*takeover.Record) {}).Request.Stage)
+}
+
+func TestTakeover(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.run("takeover")
+		s.leasesTo("original")
+		s.run("takeover --dry-run", "takeover")
+		s.printRequest()
+
+		_, done := s.start("takeover")
+		s.answer(takeover.Checking)
+		s.answer(takeover.Refused)
+		<-done
+		s.run("takeover --dry-run")
+
+		interrupt, _ := s.start("takeover")
+		s.answer(takeover.Passed)
+		s.printRequest()
+		interrupt()
+		s.printRequest()
+
+		interrupt, _ = s.start("takeover")
+		s.answer(takeover.Passed)
+		s.leasesTo(takenHolder)
+		s.answer(takeover.Taking, "the original may act for a while")
+		interrupt()
+		s.run("takeover --dry-run")
+		_, done = s.start("takeover")
+		s.leasesTo(musterHolder)
+		s.answer(takeover.TakenOver)
+		<-done
+		s.run("takeover")
+	})
+}
+
+func TestHandback(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.leasesTo(musterHolder)
+		s.run("handback")
+		original := &appsv1.Deployment{ObjectMeta: s.meta(originalDeployment)}
+		s.must(s.Create(t.Context(), original))
+		s.run("handback")
+		original.Status.ReadyReplicas = 1
+		s.must(s.Status().Update(t.Context(), original))
+
+		secret, node, set := s.leaveLeftovers()
+		s.run("handback --dry-run")
+		interrupt, _ := s.start("handback")
+		s.answer(takeover.Settling, "machines.machine.openshift.io/web-a: its launch is under way")
+		interrupt()
+		s.printRequest()
+
+		interrupt, _ = s.start("handback")
+		time.Sleep(100 * time.Millisecond)
+		s.then("no replica runs", 40*time.Second, func() {})
+		s.then("the Leases are freed", 2*time.Second, func() { s.leasesTo("") })
+		interrupt()
+		s.leasesTo("original")
+		s.run("handback")
+
+		for _, object := range []client.Object{secret, node, set} {
+			object.SetAnnotations(nil)
+			object.SetFinalizers(nil)
+			s.must(s.Get(t.Context(), client.ObjectKeyFromObject(object), object))
+			s.print("# %s has %v %v\n", object.GetName(), object.GetAnnotations(), object.GetFinalizers())
+		}
+	})
+}
+
+// leaveLeftovers creates objects that have both Muster's marks and a user's.
+func (s *stage) leaveLeftovers() (*corev1.Secret, *corev1.Node, *machinev1.MachineSet) {
+	secret := &corev1.Secret{ObjectMeta: s.meta("credentials")}
+	secret.Labels[credentials.Label], secret.Finalizers = "", []string{credentials.Finalizer, "example.com/keep"}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", Annotations: map[string]string{
+		mapi.NoScaleDownAnnotation: "false", mapi.ScaleDownDisabledAnnotation: "true",
+		mapi.MachineAnnotation: defaultNamespace + "/web-a",
+	}}}
+	set := s.set("web", 0, func(set *machinev1.MachineSet) {
+		set.Annotations = map[string]string{
+			mapi.SizeRecordAnnotation:  `{"cpu": "4", "memory": "16384Mi"}`,
+			mapi.UpstreamCPUAnnotation: "4", mapi.UpstreamMemoryAnnotation: "15Gi",
+		}
+	})
+	for _, object := range []client.Object{secret, node, &v1alpha1.MachineSetPolicy{ObjectMeta: s.meta("web")}} {
+		s.must(s.Create(s.t.Context(), object))
+	}
+	return secret, node, set
+}
