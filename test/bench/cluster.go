@@ -7,14 +7,10 @@ import (
 	"fmt"
 	"strings"
 
-	configv1 "github.com/openshift/api/config/v1"
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +19,7 @@ import (
 	"github.com/muster/muster/examples"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/manifest"
+	"github.com/muster/muster/test/platform"
 )
 
 // prepareCluster gives every controller the same: all permissions, and the cloud's
@@ -47,50 +44,7 @@ func (s *stage) prepareCluster(ctx context.Context) error {
 		s.cloud != cloudsim.AWS {
 		return err
 	}
-	// The original starts only with these, and takes its endpoints from nowhere else.
-	aws := &configv1.AWSPlatformStatus{Region: "us-east-1"}
-	for _, service := range []string{"ec2", "elasticloadbalancing", "sts"} {
-		aws.ServiceEndpoints = append(aws.ServiceEndpoints,
-			configv1.AWSServiceEndpoint{Name: service, URL: s.env["AWS_ENDPOINT_URL"]})
-	}
-	return errors.Join(
-		s.configure(ctx, "DNS", "dnses", &configv1.DNS{}),
-		s.configure(ctx, "Infrastructure", "infrastructures",
-			&configv1.Infrastructure{Status: configv1.InfrastructureStatus{
-				InfrastructureName: manifest.ClusterID,
-				PlatformStatus:     &configv1.PlatformStatus{Type: configv1.AWSPlatformType, AWS: aws},
-			}}),
-	)
-}
-
-// configure creates one of OpenShift's settings, under a CRD with no schema:
-// OpenShift's own would refuse an endpoint without TLS.
-func (s *stage) configure(ctx context.Context, kind, plural string, settings client.Object) error {
-	err := s.client.Create(ctx, &apiextensionsv1.CustomResourceDefinition{
-		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + configv1.GroupName},
-		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: configv1.GroupName, Scope: apiextensionsv1.ClusterScoped,
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: configv1.GroupVersion.Version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{
-					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object",
-						XPreserveUnknownFields: new(true)},
-				},
-			}},
-		},
-	})
-	if err != nil {
-		return err
-	}
-	settings.SetName("cluster")
-	return poll(ctx, func(ctx context.Context) (bool, error) {
-		err := s.client.Create(ctx, settings)
-		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
-			return false, nil
-		}
-		return true, err
-	})
+	return platform.DescribeAWS(ctx, s.client, manifest.ClusterID, s.env["AWS_ENDPOINT_URL"])
 }
 
 func (s *stage) scale(ctx context.Context, replicas int) error {
