@@ -14,7 +14,8 @@ const (
 	pageTimeout = time.Minute
 )
 
-// List reads every page of a kind. An empty result is not nil, so that callers can tell it from a failed list.
+// List reads every page of a kind, without the bulky managedFields. An empty result is not nil, so that callers can
+// tell it from a failed list.
 func List[Item client.Object, L any, Page interface {
 	*L
 	client.ObjectList
@@ -29,6 +30,7 @@ func List[Item client.Object, L any, Page interface {
 			return nil, err
 		}
 		err = meta.EachListItem(page, func(item runtime.Object) error {
+			item.(Item).SetManagedFields(nil)
 			items = append(items, item.(Item))
 			return nil
 		})

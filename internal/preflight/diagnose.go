@@ -10,8 +10,8 @@ import (
 // routeFaults tell the failures to reach a cloud apart, by the words of sdkutil.TransportError. A cloud.Error keeps
 // only its message, because it is stored. The first that matches counts.
 var routeFaults = []struct{ words, advice string }{
-	{"the proxy", "The proxy is out of reach, or refuses the endpoint. Check its address, its password and what it " +
-		"allows, or add the endpoint to noProxy."},
+	{"through the proxy", "The proxy is out of reach, or refuses the endpoint. Check its address, CA and password, " +
+		"and what it allows, or add the endpoint to noProxy."},
 	{"cannot resolve", "The name is not in DNS. Check the region, any custom endpoint and the resolver, and whether " +
 		"this network needs a proxy."},
 	{"failed to verify certificate", "The certificate is not trusted. If a proxy or a private endpoint has its own " +

@@ -144,7 +144,8 @@ func (r *run) addFinding(f Finding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for n := range r.report.Findings {
-		if same := &r.report.Findings[n]; same.Check == f.Check && same.Subject == f.Subject && same.Message == f.Message {
+		if same := &r.report.Findings[n]; same.Check == f.Check && same.Subject == f.Subject &&
+			same.Message == f.Message {
 			same.Objects = append(same.Objects, f.Objects...)
 			return
 		}
@@ -172,7 +173,11 @@ func (r *run) sort() {
 		f.Objects = slices.Compact(f.Objects)
 	}
 	slices.SortFunc(r.report.Findings, func(x, y Finding) int {
-		return cmp.Or(cmp.Compare(x.Check, y.Check), cmp.Compare(x.Subject, y.Subject), cmp.Compare(x.Message, y.Message))
+		return cmp.Or(
+			cmp.Compare(x.Check, y.Check),
+			cmp.Compare(x.Subject, y.Subject),
+			cmp.Compare(x.Message, y.Message),
+		)
 	})
 	slices.Sort(r.report.NotChecked)
 	r.report.NotChecked = slices.Compact(r.report.NotChecked)

@@ -35,7 +35,12 @@ type spec struct {
 func (r *run) checkSpecs(ctx context.Context, a *account, results *permissionResults) {
 	specs := a.distinctSpecs()
 	if len(specs) > maxSpecs {
-		r.noteNotChecked("the permissions for %d of the %d distinct specs in %s", len(specs)-maxSpecs, len(specs), a.name)
+		r.noteNotChecked(
+			"the permissions for %d of the %d distinct specs in %s",
+			len(specs)-maxSpecs,
+			len(specs),
+			a.name,
+		)
 		specs = specs[:maxSpecs]
 	}
 	ctx, stop := untilSilent(ctx)
@@ -61,7 +66,7 @@ func (r *run) checkSpecs(ctx context.Context, a *account, results *permissionRes
 	})
 	_ = inParallel(ctx, len(a.sets), parallelSpecs, func(ctx context.Context, n int) error {
 		set := a.sets[n].MachineSet
-		for _, c := range r.ask(ctx, a, setObject(set), func() []cloud.Check { return r.Checker.Check(ctx, set) }) {
+		for _, c := range r.ask(ctx, a, setObject(set), func() []cloud.Check { return r.Check(ctx, set) }) {
 			switch c.Outcome {
 			case cloud.NotHeld:
 				r.addInvalidTemplate(set, c.Subject, c.Detail)
@@ -126,7 +131,9 @@ func (r *run) ask(ctx context.Context, a *account, about Object, call func() []c
 	temporary := func(c cloud.Check) bool { return c.Temporary }
 	retry(ctx, func() (again bool) {
 		if err := cloud.Guard(func() error { checks = call(); return nil }); err != nil {
-			checks = []cloud.Check{{Subject: "providerSpec", Verdict: cloud.NotChecked.Because("%v", err), Temporary: true}}
+			checks = []cloud.Check{
+				{Subject: "providerSpec", Verdict: cloud.NotChecked.Because("%v", err), Temporary: true},
+			}
 		}
 		return slices.ContainsFunc(checks, temporary)
 	})

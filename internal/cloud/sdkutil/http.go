@@ -53,6 +53,9 @@ func TransportError(call string, err error) *cloud.Error {
 		if dns, ok := errors.AsType[*net.DNSError](err); ok {
 			cause = "cannot resolve " + dns.Name
 		}
+		if op.Op == "proxyconnect" {
+			return cloud.Errorf(cloud.Blocked, "%s: cannot reach the endpoint through the proxy: %s", call, cause)
+		}
 		return cloud.Errorf(cloud.Blocked, "%s: cannot reach the endpoint: %s", call, cause)
 	}
 	if cert, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
