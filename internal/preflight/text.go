@@ -3,7 +3,6 @@ package preflight
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +17,8 @@ const (
 	maxActionsShown = 20
 )
 
-// routineVerbs lose nothing and buy nothing, so the text only counts them.
-var routineVerbs = []shadow.Verb{shadow.Adopt, shadow.Retag}
+// routineVerbs remove nothing and buy nothing, so the text only counts them.
+var routineVerbs = []shadow.Verb{shadow.Adopt, shadow.Retag, shadow.UpdateMachine, shadow.UpdateNode, shadow.Approve}
 
 type page struct{ strings.Builder }
 
@@ -65,11 +64,15 @@ func (p *page) forecast(actions []shadow.Action) {
 	} else {
 		p.line("On leading, Muster would:")
 	}
+	var verbs []shadow.Verb
 	byVerb := map[shadow.Verb][]shadow.Action{}
 	for _, a := range actions {
+		if byVerb[a.Verb] == nil {
+			verbs = append(verbs, a.Verb)
+		}
 		byVerb[a.Verb] = append(byVerb[a.Verb], a)
 	}
-	for _, verb := range slices.Sorted(maps.Keys(byVerb)) {
+	for _, verb := range verbs {
 		all := byVerb[verb]
 		p.line(fmt.Sprintf("  %s: %d", verb, len(all)))
 		if slices.Contains(routineVerbs, verb) {

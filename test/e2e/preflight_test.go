@@ -12,6 +12,8 @@ import (
 
 	"github.com/muster/muster/internal/preflight"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/internal/sandbox/control"
+	"github.com/muster/muster/internal/shadow"
 	"github.com/muster/muster/test/harness"
 )
 
@@ -54,6 +56,19 @@ func (w world) originalsMachine(cloud cloudsim.Cloud, short string) *machinev1.M
 	return m
 }
 
+func (w world) requireForecast(report preflight.Report, verb shadow.Verb, want int) {
+	w.t.Helper()
+	others := func(a shadow.Action) bool { return a.Verb != verb }
+	if got := len(slices.DeleteFunc(slices.Clone(report.Actions), others)); got != want {
+		w.t.Errorf("want to %s %d times, got\n%s", verb, want, report.Text())
+	}
+}
+
+var deletePermission = map[cloudsim.Cloud]string{
+	cloudsim.AWS: "ec2:TerminateInstances", cloudsim.Azure: "Microsoft.Compute/virtualMachines/delete",
+	cloudsim.GCP: "compute.instances.delete",
+}
+
 func TestPreflightPassesUnderTheShippedRolesAndNamesWhatIsTakenAway(t *testing.T) {
 	onEachCloud(t, func(w world, cloud cloudsim.Cloud) {
 		set := w.MachineSet(cloud, "set", 0)
@@ -66,8 +81,8 @@ func TestPreflightPassesUnderTheShippedRolesAndNamesWhatIsTakenAway(t *testing.T
 		report := w.preflight("--leader-elect", "--log-format=json", "--v=2", "--metrics-bind-address=:8081",
 			"--health-addr=:9440", "--webhook-port=8443")
 		w.must(hasFindings(report))
-		w.t.Log(report.Text())
-		if c := report.Checked; c.Accounts != 1 || c.Instances != 2 || c.MachineSets != 1 ||
+		w.requireForecast(report, shadow.Adopt, 2)
+		if c := report.Checked; c.Accounts != 1 || c.Instances != 2 || c.MachineSets != 1 || c.CloudPermissions < 3 ||
 			!strings.HasSuffix(report.Identity.User, ":muster") {
 			w.t.Errorf("too little was checked:\n%s", report.Text())
 		}
@@ -80,9 +95,30 @@ func TestPreflightPassesUnderTheShippedRolesAndNamesWhatIsTakenAway(t *testing.T
 			w.t.Error("a Machine or the set was written to")
 		}
 
+		w.Inject(cloudsim.Fault{Kind: cloudsim.Denied, Action: deletePermission[cloud]})
+		w.must(hasFindings(w.preflight(), "CloudPermissionDenied "+deletePermission[cloud]))
 		w.Inject(cloudsim.Fault{Kind: cloudsim.Revoked})
 		w.must(hasFindings(w.preflight(), "CredentialsRefused "+string(cloud)))
 	})
+}
+
+func TestPreflightForecastsALaunchAndAFailureAndMakesNeither(t *testing.T) {
+	w := newWorld(t)
+	w.originalsMachine(cloudsim.AWS, "alive")
+	dead := w.originalsMachine(cloudsim.AWS, "dead")
+	w.Act(control.Terminate, w.Instance(dead.Name))
+	w.Create(w.Machine(cloudsim.AWS, "new"), w.MachineSet(cloudsim.AWS, "set", 2))
+	calls, versions := len(w.Calls()), auditVersions(w)
+
+	report := w.preflight()
+	w.must(hasFindings(report))
+	for verb, want := range map[shadow.Verb]int{shadow.Fail: 1, shadow.Launch: 1, shadow.CreateMachine: 1} {
+		w.requireForecast(report, verb, want)
+	}
+	changed := slices.ContainsFunc(w.Calls()[calls:], func(c cloudsim.Call) bool { return c.Mutating })
+	if changed || !slices.Equal(versions, auditVersions(w)) {
+		t.Errorf("something was changed; the calls were %+v", w.Calls()[calls:])
+	}
 }
 
 func TestPreflightNamesAMissingSubnetAtZeroReplicas(t *testing.T) {
@@ -106,11 +142,20 @@ func TestPreflightNamesMissingKubernetesPermissions(t *testing.T) {
 	if out, status := w.runPreflight(); status != 0 || !strings.Contains(out, "no cloud account to check") {
 		t.Errorf("an empty namespace gives status %d and\n%s", status, out)
 	}
-	w.revoke(func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.Resources, "machines") || slices.Contains(rule.ResourceNames, "muster-takeover")
-	})
-	w.Eventually("the API server to know the new role", func() error {
-		return hasFindings(w.preflight(), "KubernetesPermissionDenied configmaps muster-takeover in "+w.Namespace,
-			"KubernetesPermissionDenied machines.machine.openshift.io in "+w.Namespace)
-	})
+	for _, c := range []struct {
+		resource, target string
+		flags            []string
+	}{
+		{"machinesets/finalizers", "machinesets.machine.openshift.io/finalizers", nil},
+		// A shadow needs no write, so the first of these is no finding for it.
+		{"machines", "machines.machine.openshift.io", []string{"--shadow"}},
+	} {
+		w.revoke(func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, c.resource) })
+		w.Eventually("the API server to know the new role", func() error {
+			return hasFindings(w.preflight(c.flags...), "KubernetesPermissionDenied "+c.target+" in "+w.Namespace)
+		})
+	}
+	if out, status := w.runPreflight("--shadow", "--cluster-api"); status != 2 {
+		t.Errorf("flags that muster run refuses give status %d and\n%s", status, out)
+	}
 }

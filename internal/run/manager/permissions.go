@@ -48,7 +48,7 @@ func (ps *permissions) add(namespace, verbs, group, resources string) {
 	}
 }
 
-// permissions returns what a leader with these options needs.
+// permissions returns what a process with these options needs.
 func (o Options) permissions() []preflight.Permission {
 	var ps permissions
 	ps.addFleet(o.Namespace)
@@ -74,6 +74,12 @@ func (o Options) permissions() []preflight.Permission {
 	}
 	if o.readsEventQueue() {
 		ps.add(everywhere, "patch", "", "nodes/status")
+	}
+	if o.Shadow.Enabled {
+		return slices.DeleteFunc(ps, func(p preflight.Permission) bool {
+			forElection := p.Group == leaseGroup && p.Name != ""
+			return forElection || !p.IsRead()
+		})
 	}
 	return ps
 }

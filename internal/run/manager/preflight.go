@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,6 +20,11 @@ import (
 // Preflight checks whether a Muster with these options could lead, and changes nothing. It registers nothing and
 // leaves nothing running, so a process may call it any number of times.
 func (o Options) Preflight(ctx context.Context) (preflight.Report, error) {
+	// A shadow's flags are tried on a copy, because its client would refuse to send reviews and dry runs.
+	trial := o
+	if err := cmp.Or(trial.configureShadow(), o.Health.validate()); err != nil {
+		return preflight.Report{}, err
+	}
 	config := rest.CopyConfig(o.Config)
 	// Discovery takes no context, so only this bounds it.
 	config.Timeout = time.Minute
@@ -30,11 +36,15 @@ func (o Options) Preflight(ctx context.Context) (preflight.Report, error) {
 	}
 	source := kube.NewSource(cluster, o.IgnoreEgress)
 	checks := preflight.Options{
-		Cluster: cluster, Namespace: o.Namespace, InPod: inPod(), Permissions: o.permissions(),
+		Cluster: cluster, Namespace: o.Namespace, InPod: inPod(), Permissions: o.permissions(), Forecast: o.Forecast,
 		Checker: validity.Checker{
 			API: source, Providers: o.Providers, Accounts: accounts.NewPool(o.Providers, source),
 			Admission: webhook.Webhooks{API: source, Providers: o.Providers, Namespace: o.Namespace}.Rules,
 		},
+	}
+	if o.Shadow.Enabled {
+		checks.NotChecked = append(checks.NotChecked,
+			"the Kubernetes permissions to write and to hold Leases: a leader needs them, and a shadow does not")
 	}
 	if o.readsEventQueue() {
 		checks.NotChecked = append(checks.NotChecked, "the event queue: a read would hide its messages from the leader")
