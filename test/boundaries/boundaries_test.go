@@ -26,7 +26,8 @@ var (
 	controlPlane = []string{"k8s.io/kubernetes", "go.etcd.io/etcd/server"}
 
 	providers   = ours("internal/cloud/aws", "internal/cloud/azure", "internal/cloud/gcp")
-	controllers = ours("internal/*/controller", "internal/machine/credentials", "internal/machineset/capacity")
+	controllers = ours("internal/*/controller", "internal/machine/credentials", "internal/machineset/capacity",
+		"internal/machineset/validity")
 	process     = ours("internal/run/manager", "internal/run/kube", "internal/run/election", "internal/run/metrics")
 	sandbox     = ours("internal/sandbox", "cmd/muster-sandbox")
 )

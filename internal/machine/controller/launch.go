@@ -9,10 +9,8 @@ import (
 	"github.com/muster/muster/internal/machine/batch"
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/machine/rules"
+	"github.com/muster/muster/internal/mapi"
 )
-
-// userDataKey is where a user-data Secret keeps its content.
-const userDataKey = "userData"
 
 // resolve makes the choices for a launch. Its outcome is the launch to record, which is either the
 // Machine's alone or its place in a batch.
@@ -77,14 +75,14 @@ func (r *Reconciler) prepare(ctx context.Context, c rules.Call) (cloud.Request, 
 	if c.UserDataSecret != "" {
 		ref := cloud.SecretRef{Namespace: c.Machine.Namespace, Name: c.UserDataSecret}
 		data, err := r.API.Secret(ctx, ref)
-		userData, ok := data[userDataKey]
+		userData, ok := data[mapi.UserDataKey]
 		switch {
 		case apierrors.IsNotFound(err):
 			return request, nil, cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s does not exist", ref)
 		case err != nil:
 			return request, nil, cloud.Errorf(rules.SecretUnavailable, "cannot read user-data Secret %s: %v", ref, err)
 		case !ok:
-			err = cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s has no key %s", ref, userDataKey)
+			err = cloud.Errorf(rules.SecretUnavailable, "user-data Secret %s has no key %s", ref, mapi.UserDataKey)
 			return request, nil, err
 		}
 		request.UserData = userData

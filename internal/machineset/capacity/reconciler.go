@@ -15,10 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
-	admissionrules "github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
-	"github.com/muster/muster/internal/cloud/inventory"
-	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/machineset/validity"
 	"github.com/muster/muster/internal/mapi/authority"
 	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
@@ -28,7 +26,6 @@ import (
 type API interface {
 	MachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
 	PatchMachineSet(ctx context.Context, from, to *machinev1.MachineSet) error
-	Platform(ctx context.Context) (cloud.Platform, error)
 	Event(object runtime.Object, eventType, reason, message string)
 }
 
@@ -40,11 +37,8 @@ const (
 // Reconciler asks the cloud once for each template. It asks in the background, so no pass waits for a cloud.
 type Reconciler struct {
 	API       API
-	Providers cloud.Providers
-	Accounts  inventory.Connector
+	Templates validity.Checker
 	Scheduler sched.Scheduler
-	// Admission, if set, returns the rules that give a Machine its defaults.
-	Admission func(context.Context) (admissionrules.Rules, error)
 
 	waker   loop.Waker
 	mu      sync.Mutex
@@ -141,45 +135,13 @@ func (r *Reconciler) schedule(key types.NamespacedName, set *machinev1.MachineSe
 func (r *Reconciler) ask(ctx context.Context, set *machinev1.MachineSet) (cloud.InstanceSize, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	made, err := r.nextMachine(ctx, set)
+	t, err := r.Templates.Template(ctx, set)
 	if err != nil {
 		return cloud.InstanceSize{}, err
 	}
-	m := cloud.Machine{
-		Namespace: set.Namespace, Name: set.Name, Set: set.Name,
-		ClusterID:    made.Labels[machinev1.MachineClusterIDLabel],
-		ProviderSpec: made.Spec.ProviderSpec.Value.Raw,
-	}
-	kind := r.Providers.KindOf(m.ProviderSpec)
-	provider := r.Providers.ForKind(kind)
-	if provider == nil {
-		return cloud.InstanceSize{}, cloud.InvalidField("kind", "Muster has no provider for %q", kind)
-	}
-	if m.Platform, err = r.API.Platform(ctx); err != nil {
-		return cloud.InstanceSize{}, err
-	}
-	spec, err := provider.Parse(m)
+	account, err := r.Templates.Accounts.Connect(ctx, t.Account)
 	if err != nil {
 		return cloud.InstanceSize{}, err
 	}
-	account, err := r.Accounts.Connect(ctx,
-		cloud.AccountKey{Provider: provider.Traits().Name, Scope: spec.Scope, Credentials: spec.Credentials})
-	if err != nil {
-		return cloud.InstanceSize{}, err
-	}
-	return account.InstanceSize(ctx, m)
-}
-
-// nextMachine returns the Machine that the set would make, with its defaults: the
-// template may have been stored without them.
-func (r *Reconciler) nextMachine(ctx context.Context, set *machinev1.MachineSet) (*machinev1.Machine, error) {
-	m := mapi.NewMachine(set)
-	if r.Admission == nil {
-		return m, nil
-	}
-	admission, err := r.Admission(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return admission.WithDefaults(m)
+	return account.InstanceSize(ctx, t.Machine)
 }

@@ -38,6 +38,8 @@ func Status(
 	verdict := authority.OfSet(set)
 	verdict.Record(&status.AuthoritativeAPI, &status.Conditions, now)
 	if !verdict.Ours() {
+		// Nothing checks the template now, so the last answer would go stale.
+		conditions.Remove(&status.Conditions, conditions.TemplateValid)
 		return status, 0
 	}
 	status.ObservedGeneration, status.LabelSelector = set.Generation, mapi.ScaleSelector(set)

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/machine/credentials"
 	"github.com/muster/muster/internal/machineset/capacity"
 	machinesetcontroller "github.com/muster/muster/internal/machineset/controller"
+	"github.com/muster/muster/internal/machineset/validity"
 	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/run/loop"
 )
@@ -25,6 +26,7 @@ func (p *process) addControllers(ctx context.Context) error {
 	return errors.Join(
 		p.addMachineSets(machines),
 		p.addCapacity(),
+		p.addValidity(),
 		p.addCredentials(),
 		p.addMirrors(),
 		p.addHealth(),
@@ -77,11 +79,17 @@ func (p *process) setReconciler(policies *kube.Policies) *machinesetcontroller.R
 }
 
 func (p *process) addCapacity() error {
-	r := &capacity.Reconciler{
-		API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Scheduler: p.scheduler,
-		Admission: p.webhooks().Rules,
-	}
+	r := &capacity.Reconciler{API: p.cluster, Templates: p.templates(), Scheduler: p.scheduler}
 	return p.run(r.Controller())
+}
+
+func (p *process) addValidity() error {
+	r := &validity.Reconciler{API: p.cluster, Checker: p.templates(), Scheduler: p.scheduler}
+	return p.run(r.Controller())
+}
+
+func (p *process) templates() validity.Checker {
+	return validity.Checker{API: p.cluster, Providers: p.Providers, Accounts: p.accounts, Admission: p.webhooks().Rules}
 }
 
 func (p *process) addCredentials() error {

@@ -30,6 +30,9 @@ func mainSetFinding(s *machinev1.MachineSet) Summary {
 	if s.Status.ErrorMessage != nil {
 		return summariseCounts(s).orWorse(summarise(conditions.InvalidSpec, *s.Status.ErrorMessage, time.Time{}))
 	}
+	if c := conditions.Get(s.Status.Conditions, conditions.TemplateValid); c.Status == corev1.ConditionFalse {
+		return summariseCounts(s).orWorse(summariseCondition(c))
+	}
 	return summariseCounts(s)
 }
 

@@ -21,6 +21,8 @@ func set(want, have, ready int32, list ...machinev1.Condition) *machinev1.Machin
 
 func TestMachineSet(t *testing.T) {
 	fine := conditions.True(conditions.Ready, conditions.ReplicasReady, "")
+	broken := conditions.False(conditions.TemplateValid, conditions.TemplateBroken, "subnet: it is gone")
+	unchecked := conditions.Unknown(conditions.TemplateValid, conditions.TemplateUnchecked, "")
 	paused, unseen := set(2, 2, 2, fine), set(2, 0, 0)
 	paused.Spec.AuthoritativeAPI, unseen.Status.ObservedGeneration = machinev1.MachineAuthorityClusterAPI, 0
 	for name, c := range map[string]struct {
@@ -35,6 +37,9 @@ func TestMachineSet(t *testing.T) {
 		"troubled":           {set(2, 2, 1, conditions.False(conditions.Ready, conditions.MachinesNotReady, "")), "Machines not ready", Warning},
 		"refused":            {set(2, 0, 0, conditions.False(conditions.Ready, conditions.ScalingFailed, "")), "Scaling failed", Critical},
 		"backing off":        {set(2, 2, 1, conditions.False(conditions.ReplacementsHealthy, conditions.BackingOff, "")), "Replacements failing", Warning},
+		"broken template":    {set(2, 2, 2, fine, broken), "Template cannot launch", Warning},
+		"broken and empty":   {set(0, 0, 0, fine, broken), "Template cannot launch", Warning},
+		"unchecked template": {set(2, 2, 2, fine, unchecked), "Ready", Healthy},
 		"stale ready":        {set(2, 2, 1, fine), "Machines not ready", Warning},
 		"stale wait":         {set(2, 2, 2, conditions.NotYet(conditions.Ready, conditions.Scaling, "")), "Ready", Healthy},
 		"original, ready":    {set(2, 2, 2), "Ready", Healthy},

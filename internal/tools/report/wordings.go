@@ -328,6 +328,19 @@ var machineAPIWordings = map[string]wording{
 	conditions.ReplicasReady: {headline: "Ready", advice: nothingToDo},
 	reasonScaledToZero: {headline: "Scaled to zero",
 		advice: "Add Machines with `muster scale {name} -n {namespace} --replicas N`."},
+	conditions.TemplateResolves: {headline: "Template resolves", advice: nothingToDo},
+	conditions.TemplateUnchecked: {
+		headline: "Template not checked",
+		level:    Progressing,
+		advice:   "The cloud or the API server gave no answer, and Muster tries again by itself.",
+	},
+	conditions.TemplateBroken: {
+		headline:  "Template cannot launch",
+		level:     Warning,
+		byMessage: true,
+		advice: "New Machines of this set would not launch. Create what is missing, or correct the template with " +
+			"`kubectl edit machinesets.machine.openshift.io {name} -n {namespace}`.",
+	},
 	conditions.InvalidSpec: {
 		headline:  "Invalid spec",
 		level:     Critical,
