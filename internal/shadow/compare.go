@@ -28,7 +28,7 @@ func (c comparison) result(previous result) (r result) {
 	if !c.in.Parsed.Authority.Ours() {
 		return r
 	}
-	if c.in.Parsed.NeedsRead() {
+	if c.in.NeedsRead() {
 		r.inventory = c.in.Parsed.InventoryKey()
 		if seen := c.in.Observation; !seen.Read || seen.Err != nil {
 			// A cloud that cannot be read ends no disagreement.

@@ -36,7 +36,7 @@ func crash(down time.Duration) action {
 		}
 		w.blur(down)
 		w.after(down, func() {
-			if w.leader() == nil {
+			if w.leader() == nil && !w.musterAway() {
 				w.startProcess()
 			}
 		})
@@ -170,7 +170,7 @@ func lagReads(kind cloudsim.FaultKind, lag, d time.Duration) action {
 // mislead takes effect once in a run. Two spells with only failed reads between
 // them would be one long spell to the controller.
 func (w *world) mislead(m misleading, d time.Duration) {
-	if w.cloud.misleading.until == 0 {
+	if w.cloud.misleading.until == 0 && !w.original.mayHaveUnreadLaunch() {
 		m.from, m.until = w.now, w.now+d
 		w.cloud.misleading = m
 		if d > periods.LongestAbsence() {

@@ -195,7 +195,7 @@ func (g governed) misreported() string {
 	case int(status.Replicas) != members || int(status.Available) != available:
 		return fmt.Sprintf("the policy counts %d available of %d, and %d of %d work", status.Available, status.Replicas,
 			available, members)
-	case len(status.Shortages) > 0:
+	case slices.ContainsFunc(status.Shortages, func(s v1alpha1.Shortage) bool { return !g.original.mayHaveCaused(s) }):
 		return "the policy remembers a shortage"
 	case g.sick():
 		if upToDate != nil && status.Outdated > 0 && upToDate.Status != metav1.ConditionFalse {

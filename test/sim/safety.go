@@ -44,7 +44,8 @@ func watchOneInstance(w *world) checks {
 				continue
 			}
 			for _, other := range ledger[:judged] {
-				if other.Name == i.Name && inCluster(&other) && w.cloud.live(&other) {
+				if other.Name == i.Name && inCluster(&other) && w.cloud.live(&other) &&
+					!w.original.mayLaunchBeside(i, &other) {
 					return fmt.Sprintf("%s has two live instances, %s and %s", i.Name, other.ID, i.ID)
 				}
 			}
@@ -66,13 +67,14 @@ func watchNoLeak(w *world) checks {
 	})
 	return checks{always: func() string {
 		if i := w.cloud.newest(func(i *cloudsim.Instance) bool {
-			return !hasFinalizer(w.api.Machines.Find(i.Name)) && w.cloud.state(i) != cloudsim.Terminated && inCluster(i)
+			return !hasFinalizer(w.api.Machines.Find(i.Name)) && w.cloud.state(i) != cloudsim.Terminated &&
+				inCluster(i) && !w.original.leftOrphans(i.Name)
 		}); i != nil {
 			return fmt.Sprintf("instance %s is %s, and %s holds no finalizer", i.ID, w.cloud.state(i), i.Name)
 		}
 		for r := range w.cloud.sideResources {
 			if name := r.Tags[machineTag]; !hasFinalizer(w.api.Machines.Find(name)) &&
-				(r.Kind != memberKind || !w.forgetful[name]) {
+				(r.Kind != memberKind || !w.forgetful[name]) && !w.original.leftOrphans(name) {
 				return fmt.Sprintf("%s %s exists, and %s holds no finalizer", r.Kind, r.ID, name)
 			}
 		}
@@ -149,6 +151,12 @@ func (d destruction) termination(i *cloudsim.Instance) string {
 		return "instance " + i.ID + " belongs to another cluster"
 	case d.cloud.state(i) == cloudsim.Failed || d.vanished[i.Name] > d.actor.began:
 		return ""
+	case d.original.replaced(i) && m.DeletionTimestamp == nil:
+		if pod := d.api.Pods.Find(i.NodeName); nodeReady(d.api.Nodes.Find(i.NodeName)) && pod != nil &&
+			pod.DeletionTimestamp == nil {
+			return fmt.Sprintf("instance %s is replaced before its Node is drained", i.ID)
+		}
+		return ""
 	case m == nil || m.DeletionTimestamp == nil:
 		return fmt.Sprintf("instance %s is terminated, and nobody deleted %s", i.ID, i.Name)
 	case len(m.Spec.LifecycleHooks.PreDrain)+len(m.Spec.LifecycleHooks.PreTerminate) > 0:
@@ -168,7 +176,7 @@ func (d destruction) nodeWrite(c nodeChange) string {
 	case d.vanished[i.Name] > d.actor.began:
 	case c.New == nil && d.cloud.live(i):
 		return fmt.Sprintf("Node %s is deleted while its instance is %s", c.Old.Name, d.cloud.state(i))
-	case c.New == nil || !c.New.Spec.Unschedulable || c.Old.Spec.Unschedulable:
+	case c.New == nil || !c.New.Spec.Unschedulable || c.Old.Spec.Unschedulable || d.original.replaced(i):
 	case m == nil || m.DeletionTimestamp == nil:
 		return fmt.Sprintf("Node %s is cordoned, and nobody deleted %s", c.Old.Name, i.Name)
 	case len(m.Spec.LifecycleHooks.PreDrain) > 0:

@@ -210,7 +210,7 @@ func watchConvergence(w *world) checks {
 // givenUp reports whether a Machine has rightly failed although its instance lives.
 func (w *world) givenUp(m *machinev1.Machine) bool {
 	i := w.instanceOf(m)
-	return i != nil && phaseOf(m) == machinev1.PhaseFailed && w.excusedByDoubleFault(i)
+	return i != nil && phaseOf(m) == machinev1.PhaseFailed && (w.excusedByDoubleFault(i) || w.original.hasFailed(m))
 }
 
 func (w *world) joined(i *cloudsim.Instance) bool {

@@ -50,6 +50,8 @@ type world struct {
 	health *health
 	// autoscaler is nil until a step starts it.
 	autoscaler *autoscaler
+	// original is nil until a step needs it.
+	original *original
 	// capi is nil unless the flavour has Cluster API.
 	capi      *clusterAPI
 	policies  *apimodel.Kind[*policy]

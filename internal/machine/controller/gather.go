@@ -79,7 +79,7 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 // names another account than the launch record does, both accounts are asked.
 func (r *Reconciler) queryInventory(in *rules.Input, s *machineState, linked *corev1.Node) {
 	key := keyOf(in.Parsed.Machine)
-	if !in.Parsed.NeedsRead() {
+	if !in.NeedsRead() {
 		r.keepQueries(key, s, nil)
 		return
 	}

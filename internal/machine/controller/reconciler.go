@@ -76,6 +76,8 @@ type machineState struct {
 	tagged bool
 	// superseded lists the resourceVersions that the last pass wrote over.
 	superseded []string
+	// checked is true once a pass has brought the launch record up to date with whatever the original did.
+	checked bool
 }
 
 // New returns a Reconciler.
@@ -105,6 +107,15 @@ func (r *Reconciler) Tagged(m *machinev1.Machine) bool {
 	defer r.mu.Unlock()
 	s := r.states[keyOf(m)]
 	return s != nil && s.uid == m.UID && s.tagged
+}
+
+// RecordUnchecked reports whether the original may have launched for a Machine, and this process has yet to look.
+func (r *Reconciler) RecordUnchecked(m *machinev1.Machine) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.states[keyOf(m)]
+	checked := s != nil && s.uid == m.UID && s.checked
+	return m.Status.Phase != nil && !checked
 }
 
 // Reconcile makes one pass over a Machine. It returns the delay until the next pass, or zero.
@@ -158,6 +169,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	if loop.LostRace(err) {
 		// The write that won brings a pass too, but a webhook can report a conflict where there was no write.
 		return time.Second, nil
+	}
+	if err == nil && in.ChecksRecord() {
+		r.mu.Lock()
+		s.checked = true
+		r.mu.Unlock()
 	}
 	return plan.Requeue, err
 }

@@ -28,23 +28,35 @@ func (p *pass) verifyNamedInstance() {
 		p.record.Instance = launchrecord.OwnedInstance{
 			ProviderID: ref.ProviderID, Place: ref.Place, End: launchrecord.Absent,
 		}
+		named := func(owned launchrecord.OwnedInstance) bool { return p.Parsed.names(owned.ProviderID) }
+		if n := slices.IndexFunc(p.record.Duplicates, named); n >= 0 {
+			// An outranked record knew the instance. trackDuplicates drops it from the list.
+			p.record.Instance = p.record.Duplicates[n]
+			p.record.Instance.End = launchrecord.Absent
+		} else {
+			p.abandonLaunch()
+		}
 		p.assumeSpecApplied(p.m.Status.Addresses)
 	}
 }
 
-// adoptByName adopts a live instance that is provably the Machine's. It prefers an instance that has joined the
-// cluster, and then the oldest.
+// adoptByName adopts a live instance that is provably the Machine's.
 func (p *pass) adoptByName() {
-	candidates := slices.DeleteFunc(p.adoptableInstances(), p.mayBeStale)
+	if i, ok := p.preferredInstance(slices.DeleteFunc(p.adoptableInstances(), p.mayBeStale)); ok {
+		p.record.Adopted = p.record.Adopted || i.Owner == ""
+		p.adopt(i)
+	}
+}
+
+// preferredInstance picks an instance that has joined the cluster, and then the oldest.
+func (p *pass) preferredInstance(candidates []cloud.Instance) (_ cloud.Instance, ok bool) {
 	if len(candidates) == 0 {
-		return
+		return cloud.Instance{}, false
 	}
 	unjoined := func(i cloud.Instance) bool { return len(p.nodesOf(i.ProviderID)) == 0 }
-	i := slices.MinFunc(candidates, func(a, b cloud.Instance) int {
+	return slices.MinFunc(candidates, func(a, b cloud.Instance) int {
 		return cmp.Or(compareBools(unjoined(a), unjoined(b)), a.Created.Compare(b.Created))
-	})
-	p.record.Adopted = p.record.Adopted || i.Owner == ""
-	p.adopt(i)
+	}), true
 }
 
 // adoptableInstances leaves out the instances of launches that were given up, which are terminated instead.
@@ -65,6 +77,14 @@ func (p *pass) mayBeStale(i cloud.Instance) bool {
 // adopt records an instance at the stage Born. Its past is unknown, so it must never be terminated as what a failed
 // launch left behind.
 func (p *pass) adopt(i cloud.Instance) {
+	if launch := p.record.Launch; i.Token != launch.Token || i.Position != launch.Position {
+		p.abandonLaunch()
+	}
+	p.record.Launch.Choices = nil
+	// An earlier instance with the same providerID has made way, and terminating it by name could hit this one.
+	p.record.Duplicates = slices.DeleteFunc(slices.Clone(p.record.Duplicates), func(o launchrecord.OwnedInstance) bool {
+		return sameProviderID(o.ProviderID, i.ProviderID)
+	})
 	p.recordInstance(launchrecord.Born, i)
 	p.record.Place = cmp.Or(i.Place, p.record.Place)
 	p.assumeSpecApplied(i.Addresses)

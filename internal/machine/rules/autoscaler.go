@@ -31,7 +31,7 @@ func giveUpLaunch(p *pass) *wait {
 	case mapi.GivenUp(p.m):
 		return givenUpWait(ptr.Deref(p.m.Status.ErrorMessage, ""))
 		//plant:give-up
-	case p.mayGiveUp() && definite && !p.Parsed.failed():
+	case p.mayGiveUp() && definite && !p.Parsed.failed() && !p.originalsLaunchUnread():
 		p.failure = p.record.Refusal
 		return givenUpWait(conditions.Clip(p.failure.Message))
 	}

@@ -101,6 +101,10 @@ func Decide(in Input) Plan {
 // manage is the usual pass: observe, apply the rules, and write the status.
 func (p *pass) manage() {
 	p.observe()
+	if p.contested() && p.Parsed.outranked {
+		p.dropForeignName()
+		return
+	}
 	p.match = p.matchNode()
 
 	var w *wait
@@ -120,7 +124,7 @@ func (p *pass) manage() {
 }
 
 func (p *pass) firstReadPending() bool {
-	return p.Parsed.NeedsRead() && !p.Observation.Read && p.Observation.Err == nil
+	return p.NeedsRead() && !p.Observation.Read && p.Observation.Err == nil
 }
 
 // canSkipWrite reports whether the stored Machine is true enough until a brief wait is over.

@@ -48,7 +48,8 @@ func finishIfNothingOwned(p *pass) *wait {
 	// that could be read.
 	failedBeforeLaunch := p.record.Stage == launchrecord.Unsure && p.Parsed.invalid != nil &&
 		p.Observation.Err != nil && p.Parsed.failed()
-	if !hasFinalizer(p.m) || p.contested() || failedBeforeLaunch {
+	neverLaunched := hasNothing(p.record) && p.accountUnusable()
+	if !hasFinalizer(p.m) || p.contested() || failedBeforeLaunch || neverLaunched {
 		return finishDeletion(p)
 	}
 	return nil
@@ -62,6 +63,9 @@ func instanceUnidentified(p *pass) *wait {
 		//plant:open-launch
 	case launchrecord.Open, launchrecord.Unsure:
 		return p.firstWait(cloudUnreadable, earlierLaunchPossible, launchUnanswered)
+	}
+	if p.originalsLaunchUnread() {
+		return cloudUnreadable(p)
 	}
 	return nil
 }

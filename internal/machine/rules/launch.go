@@ -17,6 +17,10 @@ func (p *pass) beforeLaunch() bool {
 	return stage == launchrecord.None || stage == launchrecord.Unsure || stage == launchrecord.Closed
 }
 
+// awaitsLaunch reports whether the Machine needs another launch. Its status then has no ID and no addresses, or the
+// original would fail it or wait for ever.
+func (p *pass) awaitsLaunch() bool { return p.beforeLaunch() || p.record.Stage == launchrecord.Failing }
+
 // failUnlaunchable fails a Machine that has no instance and whose spec can never launch one. An edit of the spec does
 // not fail a Machine that has an instance.
 func failUnlaunchable(p *pass) *wait {
@@ -26,6 +30,8 @@ func failUnlaunchable(p *pass) *wait {
 	case p.Parsed.failed():
 		message := ptr.Deref(p.m.Status.ErrorMessage, "the Machine has failed")
 		return &wait{reason: string(cloud.Invalid), message: message}
+	case p.originalsLaunchUnread():
+		return nil
 	case p.Parsed.invalid != nil && p.record.Stage != launchrecord.Unsure:
 		return p.fail(p.Parsed.invalid)
 	case hasClass(p.record.Refusal, cloud.Invalid):
@@ -181,7 +187,7 @@ const maxSends = 5
 func replayLaunch(p *pass) *wait {
 	unanswered := p.record.Stage == launchrecord.Open && !p.Memory.latest(Launch).inFlight
 	replayable := p.Parsed.traits.Replayable && p.record.Launch.Sends < maxSends
-	if !unanswered || !replayable || p.mayBeOtherAccount() {
+	if !unanswered || !replayable || p.mayBeOtherAccount() || p.Parsed.failed() {
 		return nil
 	}
 	if retry := p.launchRetryTime(p.record); p.reached(retry) {
@@ -212,6 +218,7 @@ func launchUnanswered(p *pass) *wait {
 // succeeds, so a pass over a stale copy of the Machine sends nothing.
 func (p *pass) sendLaunch() {
 	p.record.Launch.Sends++
+	p.assumeOriginalsSideResources()
 	c := p.launchCall(Launch, callKey{generation: p.m.Generation})
 	c.Launch = p.record.Launch
 	c.SendBy = p.Now.Add(p.Config.SendWindow)

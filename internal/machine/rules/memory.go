@@ -44,6 +44,10 @@ type Memory struct {
 	// refusedBatches counts the refusals that sharing a call may have caused, since the last launch alone.
 	refusedBatches int
 
+	// inherited is true if the Machine had a phase when this process first saw it, until this process launches. The
+	// original stores a phase before it acts, so it may have acted since the launch record was written.
+	inherited, seen bool
+
 	// closedSeen is when this process first saw that the last launch had been closed.
 	closedSeen time.Time
 
@@ -83,6 +87,9 @@ func (m *Memory) latest(op Op) attempt { return ptr.Deref(m.attempts[op], attemp
 
 // Update brings the Memory into line with the stored Machine. Each pass must call it before Input.Query.
 func (m *Memory) Update(s Parsed, now time.Time) {
+	if !m.seen {
+		m.seen, m.inherited = true, s.phase() != ""
+	}
 	if hasFinalizer(s.Machine) {
 		m.finalizerSeen = cmp.Or(m.finalizerSeen, now)
 	} else {
@@ -137,6 +144,7 @@ func (m *Memory) Start(c Call, now time.Time) {
 	if c.Op == Launch {
 		// This process's own send resets the absences only if it goes unanswered.
 		m.lastSend = sendOf(c.Launch)
+		m.inherited = false
 	}
 }
 

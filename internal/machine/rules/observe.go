@@ -20,6 +20,8 @@ func (p *pass) observe() {
 	}
 
 	// Each step may enable the next, and no step leads back to an earlier one within a pass.
+	//plant:originals-instance
+	p.adoptOriginalsInstance()
 	if p.record.Stage == launchrecord.Open {
 		p.settleOpenLaunch()
 	}
@@ -44,7 +46,7 @@ func (p *pass) observe() {
 			p.record.Stage = launchrecord.Lost
 		}
 	}
-	if p.record.Stage == launchrecord.Failing && p.confirmedGone(p.record.Instance) {
+	if p.record.Stage == launchrecord.Failing && p.confirmedGone(p.record.Instance) && !p.statusNamesInstance() {
 		p.record.Abandon()
 		p.countLateFailure()
 		p.closeLaunch(p.record.Refusal)
@@ -53,6 +55,7 @@ func (p *pass) observe() {
 		p.record.LateFailures = launchrecord.LateFailures{}
 	}
 	p.trackDuplicates()
+	p.assumeOriginalsWork()
 }
 
 // switchCredentials moves the record to the credentials that the spec names, when that is safe.
@@ -129,14 +132,24 @@ func (p *pass) settleOpenLaunch() {
 		p.closeLaunch(refusal)
 		//plant:settle-period
 	case p.launchRuledOut(ref):
-		p.record.Abandon()
-		if p.record.SideResources && p.Parsed.traits.Replayable {
-			p.record.Unanswered = cloud.UnansweredLaunch{
-				Token: launch.Token, Choices: launch.Choices, ProviderSpec: p.record.Spec,
-			}
-		}
+		p.abandonLaunch()
 		p.closeLaunch(cloud.Errorf(cloud.Blocked, "an unanswered launch request came to nothing"))
 	}
+}
+
+// abandonLaunch gives up the recorded launch, if there is one, so that whatever comes of it is removed.
+func (p *pass) abandonLaunch() {
+	launch := p.record.Launch
+	if launch.Token == "" {
+		return
+	}
+	p.record.Abandon()
+	if p.record.SideResources && p.Parsed.traits.Replayable {
+		p.record.Unanswered = cloud.UnansweredLaunch{
+			Token: launch.Token, Choices: launch.Choices, ProviderSpec: p.record.Spec,
+		}
+	}
+	p.record.Launch, p.record.Spec = launchrecord.Launch{}, nil
 }
 
 // recordInstance makes i the Machine's own instance.
@@ -164,6 +177,7 @@ func (p *pass) advanceLaunched() {
 	i := p.instance
 	launchFailed := i != nil && i.LaunchFailure != nil
 	switch {
+	case p.statusLags(i):
 	case launchFailed && len(p.nodesOf(i.ProviderID)) > 0:
 		// The Node proves that the instance ran between two reads, so its launch did succeed.
 		p.record.Stage = launchrecord.Born

@@ -33,6 +33,8 @@ type Parsed struct {
 	invalid *cloud.Error
 	// editedSinceLaunch is true if the spec now asks for a different instance from the one that was launched.
 	editedSinceLaunch bool
+	// outranked is true if the Machine names an instance that its own stored record does not.
+	outranked bool
 	// specAccount is the account that the spec names. The launch record's account takes precedence.
 	specAccount cloud.AccountKey
 	// unmanageable is why Muster cannot manage the Machine at all, or nil.
@@ -110,6 +112,9 @@ func leftNothing(r launchrecord.Record) bool {
 	return r.Stage == launchrecord.Closed && !r.SideResources && !r.Adopted && len(r.Duplicates) == 0
 }
 
+// hasNothing reports whether a record knows of nothing in any account.
+func hasNothing(r launchrecord.Record) bool { return r.Stage == launchrecord.None || leftNothing(r) }
+
 // mayOwnResources reports whether a record is one that is stored, and may have something in its account.
 func mayOwnResources(r launchrecord.Record) bool { return r.Stage.Stored() && !leftNothing(r) }
 
@@ -141,6 +146,11 @@ func (s *Parsed) effectiveRecord(stored *launchrecord.Record) launchrecord.Recor
 		record := *stored
 		if leftNothing(record) {
 			copyLocation(&record, fresh)
+		}
+		//plant:outranked-record
+		if s.namesUnrecordedInstance(record) {
+			s.outranked = true
+			return s.asUnverified(record)
 		}
 		return record
 	}

@@ -16,14 +16,20 @@ import (
 // This file tells the controller what to gather for a Machine before it calls Decide.
 
 // NeedsRead reports whether the decision depends on a read of the cloud.
-func (s Parsed) NeedsRead() bool {
+func (in Input) NeedsRead() bool {
+	s := in.Parsed
 	deleting := s.Machine.DeletionTimestamp != nil
 	switch {
 	case s.unmanageable != nil, deleting && !hasFinalizer(s.Machine):
 		return false
 	case !s.Authority.Ours():
 		return s.launchDelaysPause()
-	case s.Record.Stage == launchrecord.None || leftNothing(s.Record):
+		//plant:inherited-record
+	case in.originalMayHaveLaunched() && deleting:
+		return true
+	case in.originalMayHaveLaunched() && !s.failed():
+		return true
+	case hasNothing(s.Record):
 		// The Machine can have no instance so far, so only a launch that is still to come needs a read.
 		return !deleting && s.invalid == nil && !s.failed()
 	}
@@ -62,6 +68,7 @@ func (in Input) Query(node *corev1.Node) inventory.Query {
 	starting := r.Stage == launchrecord.Launched
 	ending := r.Instance.End == launchrecord.Accepted || memory.terminating(r.Instance)
 	newName := r.Stage == launchrecord.None && in.CreatedHere
+	closedHere := r.Stage == launchrecord.Closed && !memory.inherited
 	q := inventory.Query{
 		Name:           s.Machine.Name,
 		Owner:          s.view.Owner,
@@ -69,7 +76,7 @@ func (in Input) Query(node *corev1.Node) inventory.Query {
 		Place:          r.Place,
 		Urgent:         starting || ending,
 		Idle:           in.idle(),
-		NothingToAdopt: r.Stage == launchrecord.Closed || newName,
+		NothingToAdopt: closedHere || newName,
 		SeenWith:       r.SeenWith,
 		Confirmed:      s.accountConfirmed(),
 		//plant:kubelet-vouches

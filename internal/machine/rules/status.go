@@ -91,7 +91,7 @@ func (p *pass) writeIdentity() {
 		p.linkNode()
 	}
 	switch i := p.reportedInstance(); {
-	case p.record.Instance.Gone() || p.beforeLaunch():
+	case p.record.Instance.Gone() || p.awaitsLaunch():
 		// The addresses may be another instance's by now.
 		p.m.Status.Addresses = nil
 	case i != nil && !i.Ended():
@@ -180,7 +180,11 @@ func (p *pass) writeState(w *wait) {
 	next := cloud.Status{ID: old.ID, State: p.state(), Host: old.Host, Conditions: slices.Clone(old.Conditions)}
 	if i := p.reportedInstance(); i != nil {
 		next.ID, next.Host = cmp.Or(i.StatusID, old.ID), cmp.Or(i.Host, old.Host)
-	} else if p.beforeLaunch() {
+	} else if i, ok := p.Memory.launchedInstance(p.record.Launch.Token); ok {
+		// The ID does not wait for a read, because nothing else leads the original to an instance of a batch.
+		next.ID = cmp.Or(old.ID, i.StatusID)
+	}
+	if p.awaitsLaunch() {
 		next.ID = ""
 	}
 	if c, ok := p.creationCondition(w); ok {

@@ -125,6 +125,7 @@ func (r *Reconciler) withCachedNodes(ctx context.Context, machines []*machinev1.
 	for n, m := range machines {
 		members[n].Machine = m
 		if m.Status.NodeRef == nil {
+			members[n].RecordUnchecked = r.RecordUnchecked != nil && r.RecordUnchecked(m)
 			continue
 		}
 		node, err := r.API.Node(ctx, mapi.NodeName(m))

@@ -34,6 +34,8 @@ type Reconciler struct {
 	Now       func() time.Time
 	// Created hears of each Machine that a pass has created.
 	Created func(*machinev1.Machine)
+	// RecordUnchecked, unless nil, reports whether a Machine may have an instance that its launch record lacks.
+	RecordUnchecked func(*machinev1.Machine) bool
 	// Writers is how many Machines a pass may create or delete at once. With zero or one, a pass
 	// starts no goroutine.
 	Writers int

@@ -20,7 +20,7 @@ func fallBack(p *policyPass) {
 	// Until a Machine moves, all Machines with the same moveKey get the same answer.
 	stays := map[moveKey]bool{}
 	for _, m := range p.staying {
-		if !m.movable || m.givingUp() || !m.hasAuthority() ||
+		if !p.mayMove(m) || m.givingUp() || !m.hasAuthority() ||
 			p.Providers.KindOf(template.ProviderSpec(m.Machine.Spec)) != kind {
 			continue
 		}
@@ -45,6 +45,19 @@ func fallBack(p *policyPass) {
 			return
 		}
 	}
+}
+
+// recheckInterval is how soon a set looks again at a Machine whose launch record is unchecked. No event says that a
+// check has found nothing.
+const recheckInterval = 2 * time.Second
+
+// mayMove reports whether a Machine's spec may change now, and asks for another pass if that is about to be known.
+func (p *policyPass) mayMove(m *member) bool {
+	if m.movable && m.RecordUnchecked {
+		p.requeueIn(recheckInterval)
+		return false
+	}
+	return m.movable
 }
 
 // A moveKey is all that nextMove reads from a member.

@@ -94,7 +94,7 @@ func evenOutZones(p *policyPass) {
 	})
 	// Each change evens the zones a little, so the loops ask again whether a Machine is misplaced.
 	for _, m := range misplaced {
-		if !m.movable {
+		if !p.mayMove(m) {
 			continue
 		}
 		o, hasCapacity := p.bestOption(p.options(m))

@@ -67,7 +67,7 @@ func (p *process) addMachineSets(machines *machinecontroller.Reconciler) error {
 	}
 	p.feeds[loop.Policies] = policies
 	r := p.setReconciler(policies)
-	r.Created = machines.NoteCreated
+	r.Created, r.RecordUnchecked = machines.NoteCreated, machines.RecordUnchecked
 	return p.run(r.Controller())
 }
 

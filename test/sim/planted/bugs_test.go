@@ -168,3 +168,9 @@ var gateBugs = []bug{
 		replace("vacancies", ", 0)", ", len($claims))"),
 	}},
 }
+
+var resumeBugs = []bug{
+	{"a launch record outranks the instance that the Machine names", []edit{never("outranked-record")}},
+	{"an open launch is replayed beside the original's instance", []edit{remove("originals-instance")}},
+	{"an inherited record is believed without a read", []edit{never("inherited-record")}},
+}

@@ -33,7 +33,8 @@ func TestEveryBugCanBePlantedAndCompiles(t *testing.T) {
 	root := testenv.Root(t)
 	sites, checker := findSites(t, root), newTypeChecker(t, root)
 	used := map[string]bool{}
-	for _, b := range slices.Concat(machineBugs, rareBugs, mirrorBugs, policyBugs, setBugs, gateBugs, autoscalerBugs) {
+	for _, b := range slices.Concat(machineBugs, rareBugs, mirrorBugs, policyBugs, setBugs, gateBugs, autoscalerBugs,
+		resumeBugs) {
 		t.Run(b.name, func(t *testing.T) { checker.check(t, b.sources(t, sites)) })
 		for _, e := range b.edits {
 			used[e.site] = true
@@ -57,6 +58,7 @@ func TestEveryBugIsCaught(t *testing.T) {
 	hunt(t, mirrorBugs, "-run=^TestMirror", "-mirror-seeds=3000", "-failfast")
 	hunt(t, policyBugs, "-run=^TestPolicySeeds$", "-policy-seeds=1000")
 	hunt(t, autoscalerBugs, "-run=^TestAutoscaler", "-autoscaler-seeds=0", "-failfast")
+	hunt(t, resumeBugs, "-run=^TestResumeSeeds$", "-resume-seeds=3000")
 	hunt(t, setBugs, "-run=^TestSetSeeds$", "-set-seeds=1000")
 	hunt(t, gateBugs, "-run=^TestOutageSeeds$", "-outage-seeds=1000")
 }
