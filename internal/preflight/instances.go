@@ -79,6 +79,7 @@ func notFound(a *account, machines []Object, found int) Finding {
 		Advice: "If an instance is really gone, delete its Machine. Otherwise check what the credentials may see.",
 	}
 	if found == 0 {
+		f.Message = "the cloud shows the instance of none of the Machines"
 		f.Advice = "The credentials may be another account's. Check them before you delete any Machine."
 	}
 	return f

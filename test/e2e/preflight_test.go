@@ -8,7 +8,10 @@ import (
 	"testing"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/preflight"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
@@ -158,4 +161,27 @@ func TestPreflightNamesMissingKubernetesPermissions(t *testing.T) {
 	if out, status := w.runPreflight("--shadow", "--cluster-api"); status != 2 {
 		t.Errorf("flags that muster run refuses give status %d and\n%s", status, out)
 	}
+}
+
+func TestPreflightFindsAdmissionThatWouldRefuseItsWrites(t *testing.T) {
+	w := newWorld(t)
+	w.originalsMachine(cloudsim.GCP, "a")
+	named := metav1.ObjectMeta{Name: w.Name("refuse")}
+	updates := admissionv1.RuleWithOperations{
+		Operations: []admissionv1.OperationType{admissionv1.Update},
+		Rule: admissionv1.Rule{
+			APIGroups: []string{machinev1.GroupName}, APIVersions: []string{"*"}, Resources: []string{"machines"},
+		},
+	}
+	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: named}
+	policy.Spec.Validations = []admissionv1.Validation{{Expression: "false"}}
+	policy.Spec.MatchConstraints = &admissionv1.MatchResources{
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.Namespace}},
+		ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: updates}},
+	}
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named}
+	binding.Spec.PolicyName, binding.Spec.ValidationActions = named.Name, []admissionv1.ValidationAction{admissionv1.Deny}
+	w.Create(policy, binding)
+	defer w.Delete(binding, policy)
+	w.Eventually("the policy to take effect", func() error { return hasFindings(w.preflight(), "WriteRefused") })
 }

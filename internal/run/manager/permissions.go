@@ -18,6 +18,7 @@ import (
 	joinrules "github.com/muster/muster/internal/join/rules"
 	"github.com/muster/muster/internal/preflight"
 	"github.com/muster/muster/internal/run/election"
+	"github.com/muster/muster/internal/takeover"
 )
 
 // This file lists what Muster needs from Kubernetes, for preflight. The chart's roles give the reasons, and a test
@@ -118,7 +119,7 @@ func (ps *permissions) addElection(o Options) {
 		ps.add(lease.Namespace, "get update", leaseGroup, "leases:"+lease.Name)
 	}
 	ps.add(namespace, "create", "", "configmaps")
-	ps.add(namespace, "get update", "", "configmaps:muster-takeover")
+	ps.add(namespace, "get update", "", "configmaps:"+takeover.ConfigMap)
 }
 
 func (ps *permissions) addApproval(mode joinrules.Mode) {
