@@ -36,6 +36,8 @@ type Account struct {
 	Wanted map[types.NamespacedName]cloud.Ref
 	// Instances are those with the cluster's tag, and any others in Wanted that exist. Read fills it.
 	Instances []cloud.Instance
+	// IgnorePower spares Read the calls that only tell a running instance from a stopped one.
+	IgnorePower bool
 
 	providers cloud.Providers
 	places    []string
@@ -110,7 +112,7 @@ func (a *Account) String() string {
 func (a *Account) Read(ctx context.Context, from Reader) error {
 	a.Instances, a.positions = nil, map[string]int{}
 	if a.Cluster != "" {
-		listed, err := listAll(ctx, from, cloud.Search{ClusterID: a.Cluster, Places: a.places})
+		listed, err := listAll(ctx, from, cloud.Search{ClusterID: a.Cluster, Places: a.places, IgnorePower: a.IgnorePower})
 		if err != nil {
 			return err
 		}

@@ -20,6 +20,9 @@ type Search struct {
 	// AtRest is true if no Machine is waiting for news of an instance outside Alive. The provider may then
 	// report the last power state that it read for such an instance.
 	AtRest bool
+	// IgnorePower is true if the caller asks only which instances exist and which have ended. A cloud whose list
+	// leaves out the power state then makes no read for it.
+	IgnorePower bool
 }
 
 // AddPlaces adds to a Search's Places, and keeps them in order and distinct. It skips "", the place that

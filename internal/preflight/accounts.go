@@ -89,6 +89,8 @@ func (r *run) accountsOf(f *fleet) (accounts []*account) {
 		sets = append(sets, s.MachineSet)
 	}
 	for _, counted := range census.Accounts(machines, sets, r.Providers, f.platform) {
+		// Reading each power state can take longer than a preflight may, in a fleet of thousands.
+		counted.IgnorePower = true
 		a := &account{Account: counted, name: r.nameOf(counted.Account)}
 		for _, m := range f.machines {
 			if m.InventoryKey() == a.Key {

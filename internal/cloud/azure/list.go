@@ -21,6 +21,8 @@ type listedVM struct {
 	alive bool
 	// unwatched is true if, unless it is alive, no Machine waits for news of the VM.
 	unwatched bool
+	// ignorePower is true if the caller has no use for the power state.
+	ignorePower bool
 	// gone is true if a direct read, which is newer than the list, did not find the VM.
 	gone bool
 }
@@ -129,7 +131,7 @@ func (a *account) selectCluster(name string, all []*armcompute.VirtualMachine, s
 			continue
 		}
 		listed := &listedVM{VirtualMachine: vm, at: location{name, of(vm.Name)}.lower(), listed: statusOf(vm),
-			alive: s.Alive[vmID(vm)], unwatched: s.AtRest}
+			alive: s.Alive[vmID(vm)], unwatched: s.AtRest, ignorePower: s.IgnorePower}
 		a.memory.note(listed.at, vm, a.now())
 		a.memory.update(vmID(vm), func(r *vmRecord) { r.setAlive(listed.alive) })
 		group.vms = append(group.vms, listed)

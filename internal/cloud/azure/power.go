@@ -37,9 +37,9 @@ type powerRead struct {
 	urgency urgency
 }
 
-// needsNoPower reports whether the provisioning state alone decides the VM's state.
+// needsNoPower reports whether the provisioning state alone tells the caller all that it needs.
 func (vm *listedVM) needsNoPower() bool {
-	return vm.listed.provisioning == creating || vm.listed.provisioning == deleting
+	return vm.ignorePower || vm.listed.provisioning == creating || vm.listed.provisioning == deleting
 }
 
 // outweighsKubelet reports whether a status shows that the VM is off, or going, although its kubelet's Lease

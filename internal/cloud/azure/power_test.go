@@ -71,6 +71,15 @@ func TestAStopThatWasReadOutweighsALeaseThatIsNotOverdueYet(t *testing.T) {
 	}
 }
 
+func TestAListThatIgnoresPowerIsCompleteAtOnceWithoutAnIndex(t *testing.T) {
+	r := newRig(t, armsim.Options{Sovereign: true})
+	r.plant(200, worker)
+	r.wantStates(cloud.Search{ClusterID: "sandbox", IgnorePower: true}, states{cloud.Indeterminate: 200})
+	if reads := r.directReads(); reads > 0 {
+		t.Errorf("the list made %d direct reads", reads)
+	}
+}
+
 func TestAFaultDomainIsReadOnce(t *testing.T) {
 	r := newRig(t, armsim.Options{})
 	want := r.boot(r.Machine("worker-a", with(zoneless)))
