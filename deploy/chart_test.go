@@ -23,7 +23,7 @@ func TestManifestsAreWhatTheChartRenders(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for _, name := range []string{"rbac.yaml", "manifests/kubernetes.yaml", "manifests/openshift.yaml",
-		"manifests/cluster-api.yaml", "manifests/cluster-api-webhook.yaml"} {
+		"manifests/openshift-shadow.yaml", "manifests/cluster-api.yaml", "manifests/cluster-api-webhook.yaml"} {
 		if diff := cmp.Diff(string(read(t, name)), string(read(t, filepath.Join(fresh, name)))); diff != "" {
 			t.Errorf("%s is out of date: edit deploy/chart and run hack/manifests (-have +want)\n%s", name, diff)
 		}
@@ -75,6 +75,22 @@ func TestValuesSwitchParts(t *testing.T) {
 		{"eventQueue.aws=", nil, []string{"-event-queue", "nodes/status", "kind: MachineHealthCheck"}},
 		{"image.repository=example.com/m,image.tag=v1,image.digest=sha256:0", []string{`"example.com/m@sha256:0"`},
 			nil},
+		{handler, []string{"kubernetes.io/os: linux"}, nil},
+		{"openshift=true",
+			[]string{"lease-duration=120s", "kind: PodMonitor", "MusterDisplaced", "severity: critical"},
+			[]string{"muster-webhook", "ebhookConfiguration", "8443", "MachineWithoutValidNode"}},
+		{"openshift=true,webhook.enabled=true,monitoring.copyOriginalAlerts=true,monitoring.dropOriginalSeries=false",
+			[]string{"default.machine.machine", "MachineWithoutValidNode"}, []string{"metricRelabelings"}},
+		{"openshift=true,monitoring.podMonitor=false,monitoring.prometheusRule=false", nil,
+			[]string{"monitoring.coreos.com"}},
+		{"openshift=true,clusterAPI.enabled=true",
+			[]string{"/validate-authority", "--webhook-port", "port: 8443", "webhookconfigurations", "kind: Service\n"},
+			[]string{"-machine-openshift-io-"}},
+		{"clusterAPI.enabled=true,webhook.enabled=false", nil, []string{"ebhookConfiguration"}},
+		{"shadow=true,replicas=3,monitoring.prometheusRule=true", []string{"--shadow", "replicas: 1\n"},
+			[]string{"--leader-elect", "muster-webhook", "8443", "severity: critical"}},
+		{"shadow=true,replicas=0", []string{"replicas: 0\n"}, nil},
+		{"serviceAccount.name=theirs", []string{"serviceAccountName: theirs"}, []string{"\nkind: ServiceAccount"}},
 	} {
 		text := string(mustRender(t, c.values))
 		for _, word := range slices.Concat(c.with, c.lacks) {
@@ -82,6 +98,28 @@ func TestValuesSwitchParts(t *testing.T) {
 				t.Errorf("with %s, %q is present: %v", c.values, word, !want)
 			}
 		}
+	}
+}
+
+func TestOpenShiftIsDetectedUnlessTheValueSaysOtherwise(t *testing.T) {
+	const served = "--api-versions=config.openshift.io/v1/ClusterVersion"
+	for _, pair := range [][2][]byte{
+		{mustRender(t, "openshift=true"), mustRender(t, "replicas=2", served)},
+		{mustRender(t, "replicas=2"), mustRender(t, "openshift=false", served)},
+	} {
+		if diff := cmp.Diff(string(pair[0]), string(pair[1])); diff != "" {
+			t.Errorf("(-want +got)\n%s", diff)
+		}
+	}
+}
+
+// helm upgrade --reuse-values leaves out every value that the installed chart did not have.
+func TestValuesThatAnEarlierChartLacksMayBeAbsent(t *testing.T) {
+	absent := "shadow=null,serviceAccount.name=null,requireControlPlane=null,monitoring.copyOriginalAlerts=null," +
+		"monitoring.dropOriginalSeries=null"
+	want, got := mustRender(t, "openshift=true"), mustRender(t, "openshift=true,"+absent)
+	if diff := cmp.Diff(string(want), string(got)); diff != "" {
+		t.Errorf("(-want +got)\n%s", diff)
 	}
 }
 
@@ -97,10 +135,19 @@ func TestMatchConditionsAreLeftOutWhereTheServerLacksThem(t *testing.T) {
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
+	const required = "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[0].a=b"
 	for values, want := range map[string]string{
-		"replicaCount=3":                  "replicaCount",
-		"terminationHandler.enabled=true": "terminationHandler.cloud must be aws, azure or gcp",
-		"terminationHandler.cloud=ibm":    "cloud",
+		"openshift=auto":                      "openshift",
+		"shadow=true,webhook.enabled=true":    "cannot go with webhook.enabled",
+		"shadow=true,clusterAPI.enabled=true": "cannot go with clusterAPI.enabled",
+		"shadow=true,eventQueue.aws=queue":    "cannot go with eventQueue",
+		"shadow=true,terminationHandler.enabled=true,terminationHandler.cloud=aws": "cannot go with terminationHandler",
+		"serviceAccount.name=Not/a/name":                                           "name",
+		"serviceAccount.name=theirs,serviceAccount.annotations.a=b":                "annotate theirs yourself",
+		"requireControlPlane=true," + required:                                     "set only one",
+		"replicaCount=3":                                                           "replicaCount",
+		"terminationHandler.enabled=true":                                          "terminationHandler.cloud must be aws, azure or gcp",
+		"terminationHandler.cloud=ibm":                                             "cloud",
 	} {
 		if out, err := render(t, values); err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("with %s, got %v: %s", values, err, out)
@@ -141,13 +188,14 @@ func TestEveryAlertIsShippedWithARunbookAndDocumented(t *testing.T) {
 	}
 }
 
-func render(t *testing.T, values string) ([]byte, error) {
-	return exec.Command(testenv.Program(t, "helm"), "template", "muster", "chart", "--set", values).CombinedOutput()
+func render(t *testing.T, values string, flags ...string) ([]byte, error) {
+	args := []string{"template", "muster", "chart", "--namespace=openshift-machine-api", "--set", values}
+	return exec.Command(testenv.Program(t, "helm"), append(args, flags...)...).CombinedOutput()
 }
 
-func mustRender(t *testing.T, values string) []byte {
+func mustRender(t *testing.T, values string, flags ...string) []byte {
 	t.Helper()
-	out, err := render(t, values)
+	out, err := render(t, values, flags...)
 	if err != nil {
 		t.Fatalf("render with %s: %v\n%s", values, err, out)
 	}

@@ -50,12 +50,27 @@ groups:
   - name: muster
     rules:
       - alert: MusterHasNoLeader
-        expr: absent(muster_leader == 1)
+        # A shadow never leads, and in those three states the Leases are the original's or are changing hands.
+        expr: absent(muster_leader == 1 or muster_shadow == 1 or muster_takeover_state{state=~"waiting|taking|displaced"} == 1)
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: No replica of Muster is acting, or none is being scraped.
           runbook: Check that the pods run. A line "Waiting to lead" in their log names the Lease in the way and its holder.
+      - alert: MusterDisplaced
+        expr: max by (namespace) (muster_takeover_state{state="displaced"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The original has resumed after a take-over, so Muster does not act and its policies do not apply.
+          runbook: Find why Muster was away. Then run muster takeover to lead again, or muster handback to stay with the original.
+      - alert: MusterShadowDisagrees
+        expr: max by (namespace, kind) (muster_shadow_disagreements) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Muster's shadow disagrees with the original in {{ $value }} cases of the kind {{ $labels.kind }}."
+          runbook: The shadow's log names each case, and what Muster would do about it. Settle them before you run muster takeover.
       - alert: MusterInventoryStale
         expr: max by (provider, scope, credentials) (muster_inventory_age_seconds) > 180
         for: 5m

@@ -7,9 +7,14 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# On OpenShift: hold the original approver's Lease, let the termination handler use
-# the host's network, and leave the cluster's own spot health check in place.
-openshift: false
+# A value that is null here depends on the cluster. Set it to true or false to decide yourself.
+
+# Fits Muster in beside the original: see the values below that name OpenShift. It also makes
+# the Lease last 120s. By default Helm asks the cluster, which helm template cannot do.
+openshift: null
+
+# Runs one replica with read-only roles, which reports what it would do and changes nothing.
+shadow: false
 
 replicas: 2
 log:
@@ -23,6 +28,9 @@ volumes: []
 volumeMounts: []
 
 serviceAccount:
+  # An existing account to run as, such as OpenShift's machine-api-controllers. The chart binds its
+  # roles to that account, and neither creates nor deletes it. By default the chart makes its own.
+  name: ""
   annotations: {}
 # Workload identity: a token at /var/run/secrets/openshift/serviceaccount/token.
 # Your cloud must trust this audience.
@@ -36,6 +44,9 @@ resources:
   requests:
     cpu: 50m
     memory: 128Mi
+# Runs Muster only on the control plane, with the original's tolerations. It is on by default on
+# OpenShift, unless nodeSelector or a required node affinity places the pods.
+requireControlPlane: null
 nodeSelector: {}
 tolerations:
   - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
@@ -58,9 +69,10 @@ affinity:
 networkPolicy:
   enabled: true
 
-# Defaulting and validation. Only one release in a cluster can have it on.
+# Defaulting and validation. They are on by default, except where OpenShift's own webhooks do that
+# work. False also turns off Cluster API's guard. Only one release in a cluster can have webhooks.
 webhook:
-  enabled: true
+  enabled: null
 
 # Mirrors Machines to Cluster API, and hands them over on request. Its namespace must exist.
 clusterAPI:
@@ -87,9 +99,14 @@ terminationHandler:
       cpu: 10m
       memory: 32Mi
 
-# Both need the Prometheus Operator's CRDs.
 monitoring:
-  podMonitor: false
-  prometheusRule: false
+  # Both need the Prometheus Operator's CRDs, and are on by default on OpenShift.
+  podMonitor: null
+  prometheusRule: null
+  # Adds copies of the original's alerts. It is on by default except on OpenShift, which has them.
+  copyOriginalAlerts: null
+  # Drops the mapi_* series that the original's operator and approver export too. It is on by
+  # default while OpenShift runs that operator.
+  dropOriginalSeries: null
   # What your Prometheus selects them by.
   labels: {}

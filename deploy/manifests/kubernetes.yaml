@@ -15,10 +15,11 @@ spec:
       app.kubernetes.io/instance: "muster"
   policyTypes: [Ingress, Egress]
   ingress:
+    # These are numbers because OVN-Kubernetes has taken a port's name to mean every port.
     - ports:
-        - port: metrics
-        - port: health
-        - port: webhook
+        - port: 8081
+        - port: 9440
+        - port: 8443
   # The API server and the clouds have no addresses that a chart could know.
   egress:
     - {}
@@ -318,11 +319,8 @@ spec:
         app.kubernetes.io/instance: muster
         app.kubernetes.io/name: muster
     spec:
-      serviceAccountName: muster
       containers:
         - name: muster
-          image: "muster:v0.1.0"
-          imagePullPolicy: IfNotPresent
           args:
             - run
             - --namespace=openshift-machine-api
@@ -336,7 +334,7 @@ spec:
             - {name: metrics, containerPort: 8081}
             - {name: health, containerPort: 9440}
             - {name: webhook, containerPort: 8443}
-          # Neither probe depends on leading, or on a cloud.
+          # Neither probe depends on leading or on a cloud, nor on the API server once Muster has started.
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
@@ -346,6 +344,8 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 5
             failureThreshold: 6
+          image: "muster:v0.1.0"
+          imagePullPolicy: IfNotPresent
           resources:
             requests:
               cpu: 50m
@@ -361,6 +361,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: cloud-token, mountPath: /var/run/secrets/openshift/serviceaccount, readOnly: true}
+      serviceAccountName: muster
       volumes:
         - name: cloud-token
           projected:
@@ -369,24 +370,6 @@ spec:
                   path: token
                   audience: "openshift"
                   expirationSeconds: 3600
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: muster
-              app.kubernetes.io/instance: "muster"
-      priorityClassName: system-cluster-critical
-      tolerations:
-      - effect: NoSchedule
-        key: node-role.kubernetes.io/control-plane
-        operator: Exists
-      - effect: NoSchedule
-        key: node-role.kubernetes.io/master
-        operator: Exists
-      - key: CriticalAddonsOnly
-        operator: Exists
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -400,6 +383,24 @@ spec:
               - key: machine.openshift.io/interruptible-instance
                 operator: DoesNotExist
             weight: 50
+      priorityClassName: system-cluster-critical
+      tolerations:
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/control-plane
+        operator: Exists
+      - effect: NoSchedule
+        key: node-role.kubernetes.io/master
+        operator: Exists
+      - key: CriticalAddonsOnly
+        operator: Exists
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: muster
+              app.kubernetes.io/instance: "muster"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

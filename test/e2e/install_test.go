@@ -21,10 +21,6 @@ import (
 func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	w := newWorld(t)
 	release := w.Name("release")
-	helm := func(args ...string) {
-		t.Helper()
-		harness.Output(t, w.Command(t, testenv.Program(t, "helm"), append(args, "--namespace", w.Namespace)...))
-	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.Namespace}}
 	w.Update(namespace, func() { namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted" })
 	// The API server's admission learns of the label through a watch.
@@ -36,13 +32,13 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 		return nil
 	})
 	// Nodes and the webhook's configurations are every tenant's, so this keeps off both.
-	chart := []string{release, "../../deploy/chart", "--set",
+	chart := []string{release, chartDir, "--set",
 		"webhook.enabled=false,nodeSelector.none=such,terminationHandler.nodeSelector.none=such"}
 
-	helm(slices.Concat([]string{"install"}, chart)...)
+	w.helm(slices.Concat([]string{"install"}, chart)...)
 	w.awaitChartPods(2)
 
-	helm(slices.Concat([]string{"upgrade"}, chart, []string{
+	w.helm(slices.Concat([]string{"upgrade"}, chart, []string{
 		"--set",
 		"replicas=3,terminationHandler.enabled=true,terminationHandler.cloud=aws,terminationHandler.hostNetwork=false",
 	})...)
@@ -56,7 +52,7 @@ func TestChartInstallsUpgradesAndUninstalls(t *testing.T) {
 	w.requireFlagsExist(pod.Spec.Containers[0].Args)
 	w.Kubectl("get", "machinehealthcheck", "machine-api-termination-handler")
 
-	helm("uninstall", release)
+	w.helm("uninstall", release)
 	w.awaitChartPods(0)
 	for _, name := range []string{release, handler.Name, release + "-external-remediation"} {
 		w.AwaitGone(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}},

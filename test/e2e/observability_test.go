@@ -52,7 +52,10 @@ func TestEveryMetricThatAnAlertUsesIsServed(t *testing.T) {
 	names := regexp.MustCompile(`\b(mapi|muster)_\w+`).FindAllString(string(rules), -1)
 	w.must(atLeast(len(names), strings.Count(string(rules), "- alert:")))
 	for _, name := range names {
-		replica.awaitMetrics("# TYPE " + name + " ")
+		// Only a shadow or a replica with an election has these. The test of the chart on OpenShift looks for them.
+		if !strings.HasPrefix(name, "muster_shadow") && name != "muster_takeover_state" {
+			replica.awaitMetrics("# TYPE " + name + " ")
+		}
 	}
 
 	w.Update(pod, func() { pod.Finalizers = nil })

@@ -5,7 +5,7 @@ metadata:
   labels:
     {{- include "muster.selector" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ if .Values.shadow }}{{ min 1 .Values.replicas }}{{ else }}{{ .Values.replicas }}{{ end }}
   selector:
     matchLabels:
       {{- include "muster.selector" . | nindent 6 }}
@@ -18,44 +18,18 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ .Release.Name }}
       containers:
         - name: muster
-          {{- include "muster.image" . | nindent 10 }}
           args:
             - run
-            - --namespace={{ .Release.Namespace }}
-            - --leader-elect
-            - --log-format={{ .Values.log.format }}
-            - --v={{ .Values.log.verbosity }}
-            - --metrics-bind-address=:8081
-            - --health-addr=:9440
-            {{- if .Values.webhook.enabled }}
-            - --webhook-port=8443
-            {{- end }}
-            {{- if .Values.clusterAPI.enabled }}
-            - --cluster-api
-            - --cluster-api-namespace={{ .Values.clusterAPI.namespace }}
-            {{- end }}
-            {{- range $cloud, $queue := .Values.eventQueue }}
-            {{- if $queue }}
-            - {{ printf "--%s-event-queue=%s" $cloud $queue | quote }}
-            {{- end }}
-            {{- end }}
-            {{- range .Values.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
-          {{- with .Values.env }}
-          env:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- include "muster.flags" . | nindent 12 }}
           ports:
             - {name: metrics, containerPort: 8081}
             - {name: health, containerPort: 9440}
-            {{- if .Values.webhook.enabled }}
+            {{- if include "muster.servesWebhooks" . }}
             - {name: webhook, containerPort: 8443}
             {{- end }}
-          # Neither probe depends on leading, or on a cloud.
+          # Neither probe depends on leading or on a cloud, nor on the API server once Muster has started.
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
@@ -65,25 +39,8 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          {{- include "muster.hardening" . | nindent 10 }}
-          volumeMounts:
-            - {name: cloud-token, mountPath: /var/run/secrets/openshift/serviceaccount, readOnly: true}
-            {{- with .Values.volumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-      volumes:
-        - name: cloud-token
-          projected:
-            sources:
-              - serviceAccountToken:
-                  path: token
-                  audience: {{ quote .Values.tokenAudience }}
-                  expirationSeconds: 3600
-        {{- with .Values.volumes }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+          {{- include "muster.container" . | nindent 10 }}
+      {{- include "muster.pod" . | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -91,15 +48,6 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "muster.selector" . | nindent 14 }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with index $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -9,10 +9,13 @@ spec:
       app.kubernetes.io/instance: {{ quote .Release.Name }}
   policyTypes: [Ingress, Egress]
   ingress:
+    # These are numbers because OVN-Kubernetes has taken a port's name to mean every port.
     - ports:
-        - port: metrics
-        - port: health
-        - port: webhook
+        - port: 8081
+        - port: 9440
+        {{- if include "muster.servesWebhooks" . }}
+        - port: 8443
+        {{- end }}
   # The API server and the clouds have no addresses that a chart could know.
   egress:
     - {}

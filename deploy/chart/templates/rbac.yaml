@@ -1,6 +1,7 @@
 {{- $events := printf "%s-events" .Release.Name }}
 {{- $kubelets := printf "%s-kubelets" .Release.Name }}
 {{- $remediation := printf "%s-external-remediation" .Release.Name }}
+{{- if not .Values.serviceAccount.name }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,12 +10,69 @@ metadata:
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "muster.metadata" . | nindent 2 }}
+{{ include "muster.rules" (dict "name" "muster.namespaceRules" "top" .) }}
+---
+{{ include "muster.binding" (dict "kind" "Role" "name" .Release.Name "namespace" .Release.Namespace "top" .) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ .Release.Name }}
+{{ include "muster.rules" (dict "name" "muster.clusterRules" "top" .) }}
+---
+{{ include "muster.binding" (dict "kind" "ClusterRole" "name" .Release.Name "top" .) }}
+{{- if not .Values.shadow }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $events }}
+  namespace: default
 rules:
+  # Kubernetes keeps the events of Nodes and certificate requests here.
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+{{ include "muster.binding" (dict "kind" "Role" "name" $events "namespace" "default" "top" .) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $kubelets }}
+  namespace: kube-node-lease
+rules:
+  # A kubelet that renews its Lease proves that its instance lives, which spares reads of the cloud.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch]
+---
+{{ include "muster.binding" (dict "kind" "Role" "name" $kubelets "namespace" "kube-node-lease" "top" .) }}
+{{- /* Other charts choose the verbs of this role, so a shadow cannot have it. */}}
+{{- if not .Values.shadow }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $remediation }}
+# Remediation operators label a role that grants their own kinds, as they do for
+# the original. It is bound in Muster's namespace alone.
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        rbac.ext-remediation/aggregate-to-ext-remediation: "true"
+---
+{{ include "muster.binding" (dict "kind" "ClusterRole" "name" $remediation "namespace" .Release.Namespace "top" .) }}
+{{- end }}
+
+{{- define "muster.namespaceRules" }}
   # MachineSets create and delete Machines; launch intents and finalizers are patches.
   - apiGroups: [machine.openshift.io]
     resources: [machines]
@@ -45,7 +103,7 @@ rules:
   - apiGroups: [muster.dev]
     resources: [machinesetpolicies/status]
     verbs: [patch]
-  {{- if .Values.webhook.enabled }}
+  {{- if include "muster.servesWebhooks" . }}
   # The webhook's certificate. RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [secrets]
@@ -84,6 +142,7 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- if not .Values.shadow }}
   # Muster's Lease, and those of the controllers that it replaces.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -96,14 +155,10 @@ rules:
       - cluster-api-provider-{{ . }}-leader
       {{- end }}
     verbs: [get, update]
----
-{{ include "muster.binding" (dict "kind" "Role" "name" .Release.Name "namespace" .Release.Namespace "top" .) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}
-rules:
+  {{- end }}
+{{- end }}
+
+{{- define "muster.clusterRules" }}
   # Link, label, taint and cordon Nodes, and remove one once its instance is gone.
   - apiGroups: [""]
     resources: [nodes]
@@ -145,51 +200,11 @@ rules:
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
     verbs: [approve]
-  {{- if .Values.webhook.enabled }}
+  {{- if include "muster.servesWebhooks" . }}
   # Publish the webhook's CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [muster]
     verbs: [get, patch]
   {{- end }}
----
-{{ include "muster.binding" (dict "kind" "ClusterRole" "name" .Release.Name "top" .) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $events }}
-  namespace: default
-rules:
-  # Kubernetes keeps the events of Nodes and certificate requests here.
-  - apiGroups: ["", events.k8s.io]
-    resources: [events]
-    verbs: [create, patch]
----
-{{ include "muster.binding" (dict "kind" "Role" "name" $events "namespace" "default" "top" .) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $kubelets }}
-  namespace: kube-node-lease
-rules:
-  # A kubelet that renews its Lease proves that its instance lives, which spares reads of the cloud.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, list, watch]
----
-{{ include "muster.binding" (dict "kind" "Role" "name" $kubelets "namespace" "kube-node-lease" "top" .) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $remediation }}
-# Remediation operators label a role that grants their own kinds, as they do for
-# the original. It is bound in Muster's namespace alone.
-aggregationRule:
-  clusterRoleSelectors:
-    - matchLabels:
-        rbac.ext-remediation/aggregate-to-ext-remediation: "true"
----
-{{ include "muster.binding" (dict "kind" "ClusterRole" "name" $remediation "namespace" .Release.Namespace "top" .) }}
+{{- end }}

@@ -1,6 +1,6 @@
 {{- /* OpenShift has this check already. */}}
 {{- $notices := or .Values.terminationHandler.enabled (compact (values .Values.eventQueue)) }}
-{{- if and $notices (not .Values.openshift) }}
+{{- if and $notices (not (include "muster.openshift" .)) }}
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineHealthCheck
 metadata:

@@ -2,7 +2,7 @@
 {{- $name := printf "%s-termination-handler" .Release.Name }}
 {{- $handler := .Values.terminationHandler }}
 {{- $labels := dict "app.kubernetes.io/name" "muster-termination-handler" "app.kubernetes.io/instance" .Release.Name }}
-{{- $interruptible := dict "machine.openshift.io/interruptible-instance" "" }}
+{{- $nodes := dict "machine.openshift.io/interruptible-instance" "" "kubernetes.io/os" "linux" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -21,7 +21,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
-  {{- if and .Values.openshift $handler.hostNetwork }}
+  {{- if and (include "muster.openshift" .) $handler.hostNetwork }}
   - apiGroups: [security.openshift.io]
     resources: [securitycontextconstraints]
     resourceNames: [hostnetwork-v2]
@@ -51,10 +51,7 @@ spec:
       priorityClassName: system-node-critical
       hostNetwork: {{ $handler.hostNetwork }}
       nodeSelector:
-        {{- toYaml $interruptible | nindent 8 }}
-        {{- with $handler.nodeSelector }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- mergeOverwrite $nodes ($handler.nodeSelector | default dict) | toYaml | nindent 8 }}
       tolerations:
         - operator: Exists
       {{- with .Values.image.pullSecrets }}

@@ -1,4 +1,4 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "muster.servesWebhooks" . }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -9,7 +9,8 @@ spec:
     {{- include "muster.selector" . | nindent 4 }}
   ports:
     - {name: https, port: 443, targetPort: 8443}
-{{- $others := printf "request.userInfo.username != 'system:serviceaccount:%s:%s'" .Release.Namespace .Release.Name }}
+{{- $others := printf "request.userInfo.username != 'system:serviceaccount:%s:%s'" .Release.Namespace (include "muster.account" .) }}
+{{- $admission := include "muster.admission" . }}
 {{- $canExempt := semverCompare ">=1.28.0-0" .Capabilities.KubeVersion.Version }}
 {{- range list
   (dict "kind" "Mutating" "hook" "default" "path" "mutate" "operations" "[CREATE]")
@@ -20,8 +21,13 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $type.kind }}WebhookConfiguration
 metadata:
   name: muster
+{{- if or $admission (eq $type.kind "Validating") }}
 webhooks:
-  {{- range list "machine" "machineset" }}
+{{- else }}
+# Muster publishes its CA in both configurations, and reports one that is missing.
+webhooks: []
+{{- end }}
+  {{- range ternary (list "machine" "machineset") list (not (empty $admission)) }}
   - name: {{ $type.hook }}.{{ . }}.machine.openshift.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -49,6 +55,11 @@ webhooks:
       - name: not-from-muster
         expression: >-
           {{ $others }}
+          {{- if $.Values.serviceAccount.name }}
+          {{- /* The original may run as the same account, so only the Deployment's pods are exempt. */}}
+          || !has(request.userInfo.extra) || !('authentication.kubernetes.io/pod-name' in request.userInfo.extra)
+          || !request.userInfo.extra['authentication.kubernetes.io/pod-name'][0].matches('^{{ $.Release.Name }}-[a-z0-9]+-?[a-z0-9]{5}$')
+          {{- end }}
           {{- if $.Values.clusterAPI.enabled }}
           {{- /* A mirror is a copy of what Cluster API's users wrote, so it is checked. */}}
           || (has(object.spec) && has(object.spec.authoritativeAPI) && object.spec.authoritativeAPI == 'ClusterAPI')
@@ -57,7 +68,7 @@ webhooks:
           {{- end }}
     {{- end }}
   {{- end }}
-  {{- if and $.Values.clusterAPI.enabled (eq $type.kind "Validating") }}
+  {{- if and (include "muster.guard" $) (eq $type.kind "Validating") }}
   - name: authority.muster.dev
     admissionReviewVersions: [v1]
     sideEffects: None
