@@ -81,7 +81,7 @@ func TestChartOnOpenShiftFromShadowToLeader(t *testing.T) {
 	w.helm("upgrade", release, chartDir, "--reuse-values", "--set", "shadow=false")
 	w.helmTest(release)
 	leader := startPod()
-	leader.awaitMetrics("muster_leader 1")
+	leader.awaitMetrics("muster_leader 1", `muster_takeover_state{state="ours"} 1`)
 	w.running(w.Machine(cloudsim.AWS, "b"))
 	if term := w.Kubectl("get", "lease", "muster", "--output=jsonpath={.spec.leaseDurationSeconds}"); term != "120" {
 		t.Errorf("the Lease lasts %s s", term)
