@@ -36,7 +36,7 @@ func (c comparison) result(previous result) (r result) {
 			r.waits = c.waitFor("the cloud has not answered yet")
 			r.unsettled = seen.Err == nil || seen.Err.Class == cloud.Throttled || seen.Err.Class == cloud.Unknown
 			if seen.Err != nil {
-				r.waits = c.waitFor("cannot read the cloud: " + seen.Err.Message)
+				r.unreadable, r.waits = seen.Err.Message, c.waitFor("cannot read the cloud: "+seen.Err.Message)
 			}
 			return r
 		}
@@ -47,6 +47,11 @@ func (c comparison) result(previous result) (r result) {
 		r.waits = c.waitFor(c.ready().Message)
 		// A search for an instance to adopt takes one read, and a kubelet's silence is proved in seconds.
 		r.unsettled = c.ready().Reason == conditions.Launching || c.ready().Reason == conditions.InstanceMissing
+	}
+	adopts := slices.ContainsFunc(r.actions, func(a Action) bool { return a.Verb == Adopt })
+	if adopts && len(record.Memberships) > 0 && !c.deleting() {
+		r.waits = c.waitFor("Muster would add its instance to any of its load balancers that lacks it, " +
+			"and a forecast does not read those")
 	}
 	reading := slices.ContainsFunc(c.plan.Calls, func(call machinerules.Call) bool { return !changes(call) })
 	r.unsettled = r.unsettled || reading || c.in.CallInFlight
@@ -70,7 +75,9 @@ func (c comparison) newlyFailed() bool {
 // undecided reports whether Muster has yet to learn what becomes of the Machine, or cannot manage it.
 func (c comparison) undecided() bool {
 	switch ready := c.ready(); {
-	case mapi.IsFailed(c.plan.Machine), plans(c.plan, machinerules.Launch), ready.Reason == conditions.InstanceContested:
+	case mapi.IsFailed(c.plan.Machine),
+		plans(c.plan, machinerules.Launch),
+		ready.Reason == conditions.InstanceContested:
 		return false
 	case c.deleting():
 		return ready.Reason == conditions.InstanceMissing || ready.Reason == conditions.LaunchUnsettled

@@ -3,13 +3,16 @@ package shadow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/muster/muster/internal/cloud/inventory"
 	orphanrules "github.com/muster/muster/internal/orphan/rules"
 	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
@@ -30,6 +33,8 @@ type Report struct {
 
 	mu       sync.Mutex
 	findings map[subject]map[findingID]*finding
+	// outages counts the Machines that each cause keeps from reading an inventory.
+	outages map[inventory.Key]map[string]int
 }
 
 // A findingID tells one action or disagreement from another. Exactly one of verb and kind is set.
@@ -52,6 +57,7 @@ type finding struct {
 func NewReport(log logr.Logger, scheduler sched.Scheduler, grace time.Duration) *Report {
 	r := &Report{
 		log: log, scheduler: scheduler, grace: grace, findings: map[subject]map[findingID]*finding{},
+		outages: map[inventory.Key]map[string]int{},
 		running: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "muster_shadow", Help: "1 in a process that runs as a shadow, and changes nothing.",
 		}),
@@ -87,6 +93,32 @@ func (r *Report) Orphans(orphans []orphanrules.Candidate) {
 		})
 	}
 	r.update(subject{controller: "orphan"}, found)
+}
+
+// updateOutages logs each cause that keeps an inventory from being read once, however many Machines it concerns.
+// Otherwise a shadow that sees nothing would look like one that agrees.
+func (r *Report) updateOutages(before, after result) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	logger := func(key inventory.Key) logr.Logger {
+		return r.log.WithValues("provider", key.Account.Provider, "scope", key.Account.Scope, "cluster", key.Cluster)
+	}
+	if key, cause := after.inventory, after.unreadable; cause != "" {
+		if r.outages[key] == nil {
+			r.outages[key] = map[string]int{}
+		}
+		if r.outages[key][cause]++; r.outages[key][cause] == 1 {
+			logger(key).Error(errors.New(cause), "Cannot read the cloud")
+		}
+	}
+	if key, cause := before.inventory, before.unreadable; cause != "" {
+		r.outages[key][cause]--
+		maps.DeleteFunc(r.outages[key], func(_ string, machines int) bool { return machines == 0 })
+		if len(r.outages[key]) == 0 {
+			delete(r.outages, key)
+			logger(key).Info("No Machine waits for the cloud any more")
+		}
+	}
 }
 
 // update replaces a subject's findings.

@@ -109,7 +109,8 @@ func (a *setAPI) withhold(action Action) {
 func (a *setAPI) PatchMachineSetStatus(_ context.Context, _, to *machinev1.MachineSet) error {
 	a.pass.awaitsEvent = false
 	ready := conditions.Get(to.Status.Conditions, conditions.Ready)
-	if ready.Status == corev1.ConditionFalse && ready.Reason != conditions.MachinesNotReady && len(a.pass.actions) == 0 {
+	if ready.Status == corev1.ConditionFalse && ready.Reason != conditions.MachinesNotReady &&
+		len(a.pass.actions) == 0 {
 		a.pass.waits = append(a.pass.waits, wait{"MachineSet", keyOf(to), ready.Message})
 	}
 	return nil

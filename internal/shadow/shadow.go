@@ -56,6 +56,8 @@ type result struct {
 	waits []wait
 	// inventory is the one that a Machine reads, or zero.
 	inventory inventory.Key
+	// unreadable is why that inventory cannot be read, or "".
+	unreadable string
 	// unsettled is true if a Machine's result will probably change within seconds.
 	unsettled bool
 }
@@ -77,11 +79,13 @@ func (s *Shadow) result(of subject) result {
 func (s *Shadow) setResult(of subject, r result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	before := s.results[of]
 	s.results[of] = r
 	if len(r.actions)+len(r.disagreements)+len(r.waits) == 0 && r.inventory == (inventory.Key{}) && !r.unsettled {
 		delete(s.results, of)
 	}
 	if s.report != nil {
+		s.report.updateOutages(before, r)
 		s.report.update(of, r)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/control"
+	"github.com/muster/muster/test/harness"
 )
 
 func TestAShadowReportsWhatTheOriginalMissesAndChangesNothing(t *testing.T) {
@@ -46,6 +48,7 @@ func TestAShadowReportsWhatTheOriginalMissesAndChangesNothing(t *testing.T) {
 	shadow.awaitMetrics(
 		disagreements("dead", 1), disagreements("state", 1), disagreements("duplicate", 1), disagreements("orphan", 1),
 		disagreements("phase", 0), disagreements("missing", 0), actions("fail", 1), actions("launch", 0),
+		actions("update-node", 0),
 		// The health check sees the Machine as Muster would have it, and the set lacks a Machine.
 		actions("delete-machine", 1), actions("create-machine", 1),
 		// The sandbox's template has tags that the original's instance lacks.
@@ -81,7 +84,6 @@ func TestAShadowReportsWhatTheOriginalMissesAndChangesNothing(t *testing.T) {
 	if strings.Contains(shadow.Log(), "level=ERROR") || strings.Contains(shadow.Log(), "Adopted instance") {
 		t.Error("the log has an error, or tells of a change")
 	}
-	t.Log(shadow.Log())
 	w.requireOnlyCloudReads()
 	w.requireOnlyAuditedReads()
 }
@@ -117,14 +119,62 @@ func TestAShadowFollowsTheOriginalQuietly(t *testing.T) {
 	w.requireOnlyCloudReads()
 }
 
+func TestAShadowDoesNotSpinOnWhatItWithholds(t *testing.T) {
+	w := newWorld(t)
+	m := w.Machine(cloudsim.AWS, "a")
+	w.runAsOriginal(cloudsim.AWS, m)
+	// The set and the Node each need a change that a shadow never makes.
+	w.Update(m, func() { m.Spec.Labels["example.com/new"] = "" })
+	w.Create(w.MachineSet(cloudsim.AWS, "set", 1))
+	shadow := w.startReplica("--shadow", "--shadow-grace=1ms")
+	shadow.awaitMetrics(actions("update-node", 1), actions("create-machine", 1), actions("retag", 1))
+	passes := func() (n int) {
+		page, err := fetchPage(shadow.metrics)
+		w.must(err)
+		counts := regexp.MustCompile(`(?m)^controller_runtime_reconcile_total\{controller="machine(?:set)?",.* (\d+)$`)
+		for _, match := range counts.FindAllStringSubmatch(page, -1) {
+			count, _ := strconv.Atoi(match[1])
+			n += count
+		}
+		return n
+	}
+	before := passes()
+	w.awaitReads()
+	if after := passes(); before == 0 || after > before+5 {
+		t.Errorf("the passes went from %d to %d while nothing changed", before, after)
+	}
+}
+
 func TestAShadowShowsCredentialsThatNeverWorked(t *testing.T) {
 	w := newWorld(t)
 	w.runAsOriginal(cloudsim.AWS, w.Machine(cloudsim.AWS, "a"))
-	w.Delete(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "aws-cloud-credentials"}})
+	w.Inject(cloudsim.Fault{Kind: cloudsim.Revoked})
 	shadow := w.startReplica("--shadow", "--shadow-grace=1ms")
 	shadow.awaitMetrics(`muster_inventory_age_seconds{`, `muster_cloud_calls_total{class="Unauthorised"`)
-	shadow.awaitLog("aws-cloud-credentials does not exist")
+	shadow.awaitLog("Cannot read the cloud")
 	shadow.awaitMetrics(disagreements("dead", 0), disagreements("missing", 0), disagreements("state", 0))
+	w.ClearFaults()
+	shadow.awaitMetrics(actions("adopt", 1))
+	if n := strings.Count(shadow.Log(), "Cannot read the cloud"); n != 1 {
+		t.Errorf("the log tells of the outage %d times, want 1", n)
+	}
+}
+
+func TestNothingIsForecastBesideAMusterThatLeads(t *testing.T) {
+	w := newWorld(t)
+	w.StartMuster()
+	w.Create(w.MachineSet(cloudsim.AWS, "set", 2), w.healthCheck("check", time.Hour))
+	w.running(w.Machine(cloudsim.Azure, "azure"), w.Machine(cloudsim.GCP, "gcp"))
+	w.Eventually("the forecast to be empty", func() error {
+		cmd := w.Command(t, "/bin/sh", "-c", `. "$0" && exec "$@"`, w.Dir.Env(), harness.Binary(t, "muster"),
+			"preflight", "-n", w.Namespace, "-o", "json")
+		out, err := cmd.Output()
+		var report struct{ Actions []json.RawMessage }
+		if json.Unmarshal(out, &report) != nil || report.Actions == nil || len(report.Actions) > 0 {
+			return fmt.Errorf("preflight printed %s: %w", out, err)
+		}
+		return nil
+	})
 }
 
 func actions(verb string, n int) string {
@@ -145,7 +195,10 @@ func (w world) runAsOriginal(cloud cloudsim.Cloud, m *machinev1.Machine) cloudsi
 	w.Update(m, func() { m.Spec.ProviderID = &i.ProviderID })
 	w.showAsOriginal(cloud, m, i, wordsOf[cloud].running)
 	node := w.AwaitNode(i.NodeName, corev1.ConditionTrue)
-	w.Update(node, func() { metav1.SetMetaDataAnnotation(&node.ObjectMeta, mapi.MachineAnnotation, m.Namespace+"/"+m.Name) })
+	w.Update(node, func() {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, mapi.MachineAnnotation, m.Namespace+"/"+m.Name)
+		maps.Copy(node.Labels, m.Spec.Labels)
+	})
 	w.UpdateStatus(m, func() {
 		m.Status.Phase, m.Status.Addresses = new(machinev1.PhaseRunning), node.Status.Addresses
 		m.Status.NodeRef = &corev1.ObjectReference{Kind: "Node", Name: node.Name, UID: node.UID}

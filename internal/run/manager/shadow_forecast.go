@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/muster/muster/api/v1alpha1"
@@ -39,6 +40,8 @@ func (o Options) Forecast(ctx context.Context) (shadow.Forecast, error) {
 	defer cancel()
 
 	o.Config = kube.ReadOnly(o.Config)
+	// Discovery takes no context, so only this bounds it.
+	o.Config.Timeout = forecastTimeout
 	// The delete window only puts a launch off, and nothing is learnt in it.
 	o.Rules.DeleteWindow = 0
 	c, err := o.forecastCluster(ctx, stop)
@@ -51,7 +54,7 @@ func (o Options) Forecast(ctx context.Context) (shadow.Forecast, error) {
 	if p.cluster, err = kube.New(ctx, c); err != nil {
 		return shadow.Forecast{}, err
 	}
-	p.cluster.IgnoreEgress = !inPod()
+	p.cluster.IgnoreEgress = o.IgnoreEgress
 	p.ledgers = kube.NewLedgers(p.cluster, o.Namespace)
 	if _, err := p.cluster.Platform(ctx); err != nil {
 		return shadow.Forecast{}, err
@@ -89,7 +92,10 @@ func (o Options) forecastCluster(ctx context.Context, stop context.CancelCauseFu
 	if err := checkCRDs(c.GetRESTMapper()); err != nil {
 		return nil, err
 	}
-	if _, err = c.GetCache().GetInformer(ctx, &machinev1.MachineSet{}); err == nil && o.Certificates.Approves() {
+	// An empty index adds the sets to the cache. GetInformer would too, but leaks a goroutine if they are never listed.
+	noKeys := func(client.Object) []string { return nil }
+	err = c.GetFieldIndexer().IndexField(ctx, &machinev1.MachineSet{}, "none", noKeys)
+	if err == nil && o.Certificates.Approves() {
 		err = kube.IndexCertificateRequests(ctx, c.GetFieldIndexer())
 	}
 	return c, err
