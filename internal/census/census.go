@@ -112,7 +112,11 @@ func (a *Account) String() string {
 func (a *Account) Read(ctx context.Context, from Reader) error {
 	a.Instances, a.positions = nil, map[string]int{}
 	if a.Cluster != "" {
-		listed, err := listAll(ctx, from, cloud.Search{ClusterID: a.Cluster, Places: a.places, IgnorePower: a.IgnorePower})
+		listed, err := listAll(
+			ctx,
+			from,
+			cloud.Search{ClusterID: a.Cluster, Places: a.places, IgnorePower: a.IgnorePower},
+		)
 		if err != nil {
 			return err
 		}

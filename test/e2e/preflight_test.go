@@ -180,7 +180,9 @@ func TestPreflightFindsAdmissionThatWouldRefuseItsWrites(t *testing.T) {
 		ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: updates}},
 	}
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: named}
-	binding.Spec.PolicyName, binding.Spec.ValidationActions = named.Name, []admissionv1.ValidationAction{admissionv1.Deny}
+	binding.Spec.PolicyName, binding.Spec.ValidationActions = named.Name, []admissionv1.ValidationAction{
+		admissionv1.Deny,
+	}
 	w.Create(policy, binding)
 	defer w.Delete(binding, policy)
 	w.Eventually("the policy to take effect", func() error { return hasFindings(w.preflight(), "WriteRefused") })
