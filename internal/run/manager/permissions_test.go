@@ -30,7 +30,7 @@ func TestPreflightAsksForWhatTheShippedRolesGrant(t *testing.T) {
 func TestPreflightAsksForWhatTheChartGrantsWithEachValue(t *testing.T) {
 	helm := testenv.Program(t, "helm")
 	for _, values := range []string{
-		"webhook.enabled=false", "clusterAPI.enabled=true",
+		"webhook.enabled=false", "shadow=true", "clusterAPI.enabled=true",
 		"eventQueue.aws=https://sqs.us-east-1.amazonaws.com/123456789012/muster",
 	} {
 		t.Run(values, func(t *testing.T) {
