@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi"
 )
 
@@ -91,7 +92,7 @@ func (o *original) stop() {
 	o.logf("the original is stopped")
 	o.leading = false
 	wait := originalPace
-	if slices.ContainsFunc(o.api.Machines.Items, func(m *machinev1.Machine) bool { return providerIDOf(m) == "" }) {
+	if slices.ContainsFunc(o.api.Machines.Items, machinerules.MayHideLaunch) {
 		wait += periods.SettlePeriod
 	}
 	o.blur(wait)
