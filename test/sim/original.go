@@ -235,8 +235,8 @@ func (o *original) setCondition(m *machinev1.Machine, t machinev1.ConditionType,
 		return
 	}
 	editStatus(o.api.Machines, m.Name, func(m *machinev1.Machine) {
-		others := slices.DeleteFunc(m.Status.Conditions, func(c machinev1.Condition) bool { return c.Type == t })
-		m.Status.Conditions = append(others,
+		isOld := func(c machinev1.Condition) bool { return c.Type == t }
+		m.Status.Conditions = append(slices.DeleteFunc(m.Status.Conditions, isOld),
 			machinev1.Condition{Type: t, Status: status, LastTransitionTime: metav1.Unix(o.time().Unix(), 0)})
 	})
 }

@@ -148,6 +148,15 @@ func TestResumeMovesNoMachineThatTheOriginalLaunchedFor(t *testing.T) {
 		at(0, applyPolicy(policySpec{Zones: threeZones})), at(5*sec, goAway(700*time.Millisecond)))
 }
 
+func TestResumeEvensOutNoMachineThatTheOriginalLaunchedFor(t *testing.T) {
+	t.Parallel()
+	// The original's set creates set-1. Muster takes it up and dies, and the original launches for it.
+	story(t, on(aws), at(0, scale(0)), at(0, applyPolicy(policySpec{Zones: threeZones})),
+		at(sec, goAway(50*time.Millisecond)), at(2*sec, scale(1)),
+		after(opPatchStatus, 2*sec, goAway(originalsTerm)), at(40*sec, stopOriginalAfter(opLaunch)),
+		at(40*sec, scale(3)))
+}
+
 func TestAProviderIDOfAnotherMachineDoesNotOutrankALaunch(t *testing.T) {
 	t.Parallel()
 	pointAtA := act(func(w *world) {

@@ -100,6 +100,11 @@ func (r *Reconciler) gather(ctx context.Context, key types.NamespacedName, from 
 
 // gatherForPolicy adds the parts of the input that only a policy's rules read.
 func (r *Reconciler) gatherForPolicy(ctx context.Context, in *rules.Input, from source) (err error) {
+	for _, member := range in.Members {
+		if m := member.Machine; r.RecordUnchecked != nil && mapi.ProviderID(m) == "" && r.RecordUnchecked(m) {
+			in.UncheckedRecords = append(in.UncheckedRecords, m.Name)
+		}
+	}
 	namespace := in.Policy.Namespace
 	in.Ledger = ledger.Read(ctx, from.ledger, namespace)
 	if in.Platform, err = r.API.Platform(ctx); err != nil {
@@ -125,7 +130,6 @@ func (r *Reconciler) withCachedNodes(ctx context.Context, machines []*machinev1.
 	for n, m := range machines {
 		members[n].Machine = m
 		if m.Status.NodeRef == nil {
-			members[n].RecordUnchecked = r.RecordUnchecked != nil && r.RecordUnchecked(m)
 			continue
 		}
 		node, err := r.API.Node(ctx, mapi.NodeName(m))

@@ -46,6 +46,8 @@ type Input struct {
 	Providers cloud.Providers
 	Platform  cloud.Platform
 	Ledger    disruptionrules.Stored
+	// UncheckedRecords names the members for which the original may have launched, unknown to their launch records.
+	UncheckedRecords []string
 	// Checks and Neighbours are the namespace's health checks and Machines. They are needed
 	// only when ConsultsHealth says so.
 	Checks     []healthrules.Check

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
@@ -53,7 +54,7 @@ const recheckInterval = 2 * time.Second
 
 // mayMove reports whether a Machine's spec may change now, and asks for another pass if that is about to be known.
 func (p *policyPass) mayMove(m *member) bool {
-	if m.movable && m.RecordUnchecked {
+	if m.movable && slices.Contains(p.UncheckedRecords, m.Machine.Name) {
 		p.requeueIn(recheckInterval)
 		return false
 	}

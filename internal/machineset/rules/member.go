@@ -20,8 +20,6 @@ type Member struct {
 	// RunsWorkloads is true if a workload's pod runs on the Node. WithWorkloads fills it in,
 	// and only when NeedsWorkloads asks for that.
 	RunsWorkloads bool
-	// RecordUnchecked is true while the original may have launched an instance that the launch record lacks.
-	RecordUnchecked bool
 }
 
 // A member is a Member with the state that one pass keeps for it.
