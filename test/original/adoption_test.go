@@ -19,14 +19,13 @@ const (
 func TestFromShadowToHandback(t *testing.T) {
 	w := newWorld(t, 3)
 
-	shadow := w.startMuster("--shadow", "--orphan-interval=1s", "--orphan-grace=1s")
+	shadow := w.startMuster("--shadow", "--orphan-interval=1s", "--orphan-grace=1s", "--shadow-grace=20s")
 	w.scale(4)
 	w.AwaitRunning(4)
 	stray := w.LaunchStray(cloudsim.AWS, w.Name("stray"))
-	shadow.awaitMetric(`muster_shadow_disagreements{kind="Orphan"} 1`)
+	shadow.awaitMetric(`muster_shadow_disagreements{kind="orphan"} 1`)
 	w.Act(control.Terminate, stray)
 	shadow.Stop()
-	t.Logf("the shadow's log:\n%s", shadow.Log())
 	if slices.ContainsFunc(w.Machines(), func(m machinev1.Machine) bool {
 		return m.Annotations["muster.dev/launch-intent"] != ""
 	}) {
