@@ -33,7 +33,7 @@ func (w world) electOriginal() *atomic.Int32 {
 	var running sync.WaitGroup
 	w.t.Cleanup(running.Wait)
 	ctx := logr.NewContext(w.t.Context(), logr.Discard())
-	for _, controller := range []string{"aws", "machineset", "nodelink"} {
+	for _, controller := range []string{"aws", "machineset", "healthcheck", "nodelink"} {
 		config := leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
 				Client:     clients.CoordinationV1(),
@@ -56,7 +56,7 @@ func (w world) electOriginal() *atomic.Int32 {
 			}
 		})
 	}
-	w.Eventually("the original to lead", func() error { return atLeast(int(leading.Load()), 3) })
+	w.Eventually("the original to lead", func() error { return atLeast(int(leading.Load()), 4) })
 	return &leading
 }
 
@@ -81,7 +81,7 @@ func TestTakesOverOnlyWhenAskedAndPreflightPassesAndHandsBackOnceSettled(t *test
 	replica.awaitMetrics(`muster_takeover_state{state="waiting"} 1`, "muster_leader 0")
 
 	w.requireMentions(harness.Refusal(t, w.changeHands("takeover")), "ec2:RunInstances", "left to the original")
-	if original.Load() != 3 || len(w.Machines()) > 0 {
+	if original.Load() != 4 || len(w.Machines()) > 0 {
 		t.Fatalf("after a refusal, %d of the original's controllers lead", original.Load())
 	}
 

@@ -85,14 +85,18 @@ func TestTheNextTakeoverRemovesAnUnansweredBatch(t *testing.T) {
 	muster := w.startReplica("--max-launch-batch=44")
 	muster.awaitMetric(waiting)
 	w.muster("takeover")
-	muster.killInMidLaunch(9)
-	t.Logf("%d instances live for 9 Machines", len(w.LiveInstances()))
+	muster.killInMidLaunch(17)
+	live := len(w.LiveInstances())
+	t.Logf("%d instances live for 17 Machines", live)
+	if live == 17 {
+		t.Fatal("no batch was unanswered, so this run shows nothing")
+	}
 
 	muster.Start()
 	muster.awaitMetric(displaced)
 	w.muster("takeover")
-	w.awaitReady(9)
-	w.awaitLive(9)
+	w.awaitReady(17)
+	w.awaitLive(17)
 	muster.MayExit()
 	w.muster("handback")
 	w.muster("audit", "--cloud")

@@ -150,8 +150,8 @@ func (r replica) killInMidLaunch(replicas int32) {
 	w.Inject(cloudsim.Fault{Kind: cloudsim.HoldReply, Action: "RunInstances"})
 	w.Inject(cloudsim.Fault{Kind: cloudsim.Lag, Delay: 20 * time.Second})
 	w.scale(replicas)
-	w.Eventually("two more instances", func() error {
-		if n := len(w.Instances()); n < before+2 {
+	w.Eventually("the launches", func() error {
+		if n := len(w.Instances()); n < int(replicas) {
 			return fmt.Errorf("there are %d", n)
 		}
 		return nil

@@ -24,9 +24,8 @@ import (
 const (
 	// originalDeployment runs the original's controllers.
 	originalDeployment = "machine-api-controllers"
-	// originalControllers is how many Leases the original must hold to run Machines: those of its machine, machineset
-	// and nodelink controllers.
-	originalControllers = 3
+	// originalControllers is how many Leases the original holds: one each for Machines, sets, health checks and Nodes.
+	originalControllers = 4
 	// mostWaits is how many unsettled objects are shown at a time.
 	mostWaits = 10
 )
@@ -215,7 +214,7 @@ func (h *handbackCommand) awaitOriginal(ctx context.Context) error {
 	return h.follow(ctx, func(l leadership) (bool, error) {
 		held := slices.DeleteFunc(l.others, func(lease *coordinationv1.Lease) bool { return holderOf(lease) == "" })
 		if len(held) < originalControllers {
-			h.progress("Waiting for the original to take its Leases, which it tries about every 30 s")
+			h.progress("Waiting for the original to take its Leases, which can take a minute")
 			return false, nil
 		}
 		h.out.line(levelSpan(report.Healthy, "The original leads."))

@@ -28,7 +28,7 @@ const (
 // leasesTo gives the original's Leases a holder.
 func (s *stage) leasesTo(holder string) {
 	holder, taken := strings.CutSuffix(holder, " taken")
-	for _, controller := range []string{"aws", "machineset", "nodelink"} {
+	for _, controller := range []string{"aws", "machineset", "healthcheck", "nodelink"} {
 		lease := &coordinationv1.Lease{ObjectMeta: s.meta("cluster-api-provider-" + controller + "-leader")}
 		_, err := controllerutil.CreateOrUpdate(s.t.Context(), s, lease, func() error {
 			lease.Spec.HolderIdentity, lease.Annotations = &holder, nil
