@@ -62,10 +62,14 @@ func (a *account) recordUnusedDisks(ctx context.Context, at location, vm armcomp
 	}
 	name := at.name + nicSuffix
 	nic, err := a.nic(at.group, name).read(ctx)
-	if err != nil || nic.tags.get(cloud.OwnerTag) != owner || nic.tags.get(unusedDisksTag) == record {
+	// A launch may have reused a NIC from the original, which has no owner tag.
+	reused := nic.tags.get(cloud.OwnerTag) == "" && locate(nic.attachedTo).lower() == at.lower()
+	ours := reused || nic.tags.get(cloud.OwnerTag) == owner
+	if err != nil || !ours || nic.tags.get(unusedDisksTag) == record {
 		return err
 	}
-	updated := maps.Clone(nic.tags)
+	updated := tags{}
+	maps.Copy(updated, nic.tags)
 	if updated.set(unusedDisksTag, record); record == "" {
 		delete(updated, unusedDisksTag)
 	}
