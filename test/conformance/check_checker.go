@@ -133,7 +133,10 @@ func checkDeniedReadsBreakNoTemplate(t *testing.T, s Subject) {
 	checks.Want(t, cloud.NotHeld)
 	for _, field := range s.DanglingFields {
 		c := checks.Of(field)
-		named := slices.ContainsFunc(s.Reads, func(permission string) bool { return strings.Contains(c.Detail, permission) })
+		named := slices.ContainsFunc(
+			s.Reads,
+			func(permission string) bool { return strings.Contains(c.Detail, permission) },
+		)
 		if c.Outcome != cloud.NotChecked || c.Temporary || !named {
 			t.Errorf("%s gave %+v, want it not checked for a named permission", field, c)
 		}

@@ -36,8 +36,18 @@ func (r *rig) resendNICAsOriginal() {
 	ip, err := a.ips.Get(ctx, originalsGroup, "sandbox-worker-a", nil)
 	must(r.t, err)
 	ip.Properties.IPConfiguration = nil // Only Azure sets this field.
-	must(r.t, dropPoller(a.ips.BeginCreateOrUpdate(ctx, originalsGroup, "sandbox-worker-a",
-		armnetwork.PublicIPAddress{Location: ip.Location, SKU: ip.SKU, Properties: ip.Properties, Tags: clusterOnly}, nil)))
+	must(r.t, dropPoller(a.ips.BeginCreateOrUpdate(
+		ctx,
+		originalsGroup,
+		"sandbox-worker-a",
+		armnetwork.PublicIPAddress{
+			Location:   ip.Location,
+			SKU:        ip.SKU,
+			Properties: ip.Properties,
+			Tags:       clusterOnly,
+		},
+		nil,
+	)))
 	nic, err := a.nics.Get(ctx, originalsGroup, "worker-a-nic", nil)
 	must(r.t, err)
 	must(r.t, dropPoller(a.nics.BeginCreateOrUpdate(ctx, originalsGroup, "worker-a-nic",

@@ -159,7 +159,12 @@ func (p *permissionCheck) onProject(ctx context.Context, project string) project
 			permissions = append(permissions, n.permission)
 		}
 	}
-	answer.granted, answer.err = p.account.testPermissions(ctx, "cloudresourcemanager", "projects/"+project, permissions)
+	answer.granted, answer.err = p.account.testPermissions(
+		ctx,
+		"cloudresourcemanager",
+		"projects/"+project,
+		permissions,
+	)
 	p.projects[project] = answer
 	return answer
 }

@@ -36,8 +36,9 @@ targetPools: [api, ingress]`)
 	w.CheckTemplate(present).Want(t, cloud.NotChecked, unread...)
 
 	w.Grant("compute.diskTypes.get", "compute.networks.get", "compute.subnetworks.get")
-	fields := append(unread, "machineType", "gpus[0].type", "disks[0].image", "disks[1].image", "targetPools[1]",
-		"serviceAccounts[0].email")
+	fields := slices.Concat(unread, []string{
+		"machineType", "gpus[0].type", "disks[0].image", "disks[1].image", "targetPools[1]", "serviceAccounts[0].email",
+	})
 	_, calls := w.Record(func() { w.CheckTemplate(present).Want(t, cloud.Held, append(fields, "targetPools[0]")...) })
 	wantEqual(t, len(calls), len(fields)+1)
 	w.CheckTemplate(w.machine("worker", `

@@ -31,7 +31,10 @@ disks:
 		Invalid:      specWith(t, "restartPolicy: Sometimes"),
 		InvalidField: "restartPolicy",
 
-		Dangling:       specWith(t, "{disks: [{boot: true, image: missing}], networkInterfaces: [{subnetwork: missing}]}"),
+		Dangling: specWith(
+			t,
+			"{disks: [{boot: true, image: missing}], networkInterfaces: [{subnetwork: missing}]}",
+		),
 		DanglingFields: []string{"disks[0].image", "networkInterfaces[0].subnetwork"},
 		Reads:          []string{"compute.images.get", "compute.subnetworks.get"},
 		Essential: []string{

@@ -48,8 +48,9 @@ type bareResource struct {
 // getImplicit reads a resource of a type in which every name exists without being created. The version "latest" is
 // only a way to refer to an image, and cannot be read.
 func (*simulator) getImplicit(q *request) *reply {
+	latestVersion := q.is(galleryVersionType) && q.name == "latest"
 	switch {
-	case namedMissing(q.name) || q.is(galleryVersionType) && q.name == "latest":
+	case namedMissing(q.name) || latestVersion:
 		return notFound(q.address)
 	case namedMissing(q.path):
 		return fail(http.StatusNotFound, "ParentResourceNotFound",
