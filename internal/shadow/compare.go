@@ -114,7 +114,9 @@ func (c comparison) actions(record launchrecord.Record) (actions []Action) {
 	}
 	before, _ := launchrecord.OwnedBy(c.stored)
 	recorded := before.Machine.UID == c.stored.UID && before.Stage != launchrecord.Closed
-	if record.Stage == launchrecord.Born && record.Instance.End == "" && !recorded {
+	// The original may have launched over a stored record, while Muster was away.
+	outranked := record.Adopted && record.Instance.ID != before.Instance.ID
+	if record.Stage == launchrecord.Born && record.Instance.End == "" && (!recorded || outranked) {
 		add(Adopt, c.instanceName(record.Instance), "the instance is this Machine's")
 	}
 	if c.newlyFailed() {
