@@ -134,9 +134,11 @@ func (a *account) refuseStray(name string) error {
 
 // confirmAccounts does what a Machine's message asks for, once the credentials are right.
 func (w *world) confirmAccounts() {
+	if w.now-w.lastWrite < readBackoff {
+		return
+	}
 	for _, m := range w.api.Machines.Items {
-		if strings.Contains(conditionOf(m, conditions.Ready).Message, mapi.ConfirmAccountAnnotation) &&
-			w.now-w.lastWrite >= readBackoff {
+		if strings.Contains(conditionOf(m, conditions.Ready).Message, mapi.ConfirmAccountAnnotation) {
 			confirmAccount(m.Name).do(w)
 			// The world is not at rest until Muster has had time to answer.
 			w.lastWrite, w.lastWritten = w.now, "is asked to believe its credentials"
