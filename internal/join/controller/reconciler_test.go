@@ -45,6 +45,8 @@ type cluster struct {
 	machines, freshMachines map[string]*machinev1.Machine
 	nodes, freshNodes       map[string]*corev1.Node
 	serverErr               error
+	// approvalErr fails only the approval.
+	approvalErr error
 
 	calls            int
 	approved, events []string
@@ -93,6 +95,9 @@ func (c *cluster) CertificateRequestsFor(_ context.Context, node string) ([]*req
 func (c *cluster) UpdateApproval(_ context.Context, csr *request) error {
 	if answers := csr.Status.Conditions; len(answers) != 1 || answers[0].Type != certificatesv1.CertificateApproved {
 		c.t.Errorf("the answer is %+v", answers)
+	}
+	if c.approvalErr != nil {
+		return c.approvalErr
 	}
 	c.approved = append(c.approved, csr.Name)
 	return c.call()
@@ -191,6 +196,29 @@ func TestFailedReadApprovesNothingAndIsRetried(t *testing.T) {
 	c.nodes["a"] = &corev1.Node{}
 	if c.pass("a"); len(c.approved) != 1 || len(c.events) > 0 {
 		t.Errorf("approved %v, with events %v", c.approved, c.events)
+	}
+}
+
+func TestLosingToAnotherApproverIsNoError(t *testing.T) {
+	for name, race := range map[string]func(*cluster){
+		"it has just approved": func(c *cluster) {
+			c.approvalErr = apierrors.NewConflict(certificatesv1.Resource("csr"), "a", errors.New("modified"))
+		},
+		"its Node has registered": func(c *cluster) { c.freshNodes["a"] = &corev1.Node{} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.addMachine("a")
+			csr := c.ask("a", time.Minute)
+			race(c)
+			c.pass("a")
+			csr.Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{
+				{Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue},
+			}
+			if after := c.pass("a"); after != 0 || len(c.approved)+len(c.events) > 0 {
+				t.Errorf("approved %v, told of %v, and wants a pass after %s", c.approved, c.events, after)
+			}
+		})
 	}
 }
 

@@ -131,6 +131,14 @@ var clientOnly = []change{
 	{"Node was deleted", rules.AlreadyJoined, "by hand", func(s *scene) {
 		s.m.Status.NodeRef = &corev1.ObjectReference{Name: node}
 	}},
+	{"a name that a lost Machine keeps", rules.NoMachine, "ns/a, which had it, has failed", func(s *scene) {
+		s.m.Status.NodeRef, s.m.Status.Phase = &corev1.ObjectReference{Name: node}, new("Failed")
+	}},
+	{"a name that a terminating Machine keeps", "", "", func(s *scene) {
+		old := s.twin()
+		old.Status.NodeRef = &corev1.ObjectReference{Name: node}
+		conditions.Set(&old.Status.Conditions, conditions.False(conditions.Ready, conditions.InstanceTerminating, ""), born)
+	}},
 	{"Node exists", rules.AlreadyJoined, "already exists", func(s *scene) { s.nodeExists = true }},
 	{"as early as may be", "", "", func(s *scene) { s.madeAfter(-10 * time.Second) }},
 	{"too early", rules.OutsideWindow, "older", func(s *scene) { s.madeAfter(-11 * time.Second) }},

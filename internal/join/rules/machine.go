@@ -55,9 +55,20 @@ func filter(machines []*machinev1.Machine, keep func(*machinev1.Machine) bool) [
 	return slices.DeleteFunc(slices.Clone(machines), func(m *machinev1.Machine) bool { return !keep(m) })
 }
 
+// findMachineByName passes over a Machine that only keeps the name from its time as a Node. The request is then most
+// likely from a new instance with the same address, whose own Machine does not show that address yet.
 func findMachineByName(r *review) *Refusal {
-	return r.chooseMachine(filter(r.Machines, r.hasDNSName), "has the InternalDNS address")
+	named := filter(r.Machines, r.hasDNSName)
+	current := filter(named, func(m *machinev1.Machine) bool { return m.Status.NodeRef == nil || inService(m) })
+	refusal := r.chooseMachine(current, "has the InternalDNS address")
+	if len(current) == 0 && len(named) > 0 {
+		former := slices.MinFunc(named, compareNames)
+		refusal.Message += "; Machine " + nameOf(former) + ", which had it, " + whyOutOfService(former)
+	}
+	return refusal
 }
+
+func compareNames(a, b *machinev1.Machine) int { return strings.Compare(nameOf(a), nameOf(b)) }
 
 func findMachineByNode(r *review) *Refusal {
 	linked := filter(r.Machines, r.linked)
@@ -81,7 +92,7 @@ func (r *review) chooseMachine(matches []*machinev1.Machine, relation string) *R
 		}
 		return refuse(NoMachine, "no Machine%s %s %s", place, relation, r.Request.Node).markRoutine()
 	}
-	slices.SortFunc(matches, func(a, b *machinev1.Machine) int { return strings.Compare(nameOf(a), nameOf(b)) })
+	slices.SortFunc(matches, compareNames)
 	switch live := filter(matches, inService); len(live) {
 	case 0:
 		r.machine = matches[0]
@@ -103,6 +114,8 @@ func whyOutOfService(m *machinev1.Machine) string {
 		return "is being deleted"
 	case mapi.IsFailed(m):
 		return "has failed"
+	case conditions.ReadyOf(m).Reason == conditions.InstanceTerminating:
+		return "is losing its instance"
 	case conditions.Get(m.Status.Conditions, machinev1.InstanceExistsCondition).Reason == conditions.InstanceContested:
 		return "names another Machine's instance"
 	}

@@ -36,7 +36,7 @@ func (p *pass) verifyNamedInstance() {
 		} else {
 			p.abandonLaunch()
 		}
-		p.assumeSpecApplied(p.m.Status.Addresses)
+		p.assumeSpecApplied(p.addressesUnlessFailed())
 	}
 }
 

@@ -90,12 +90,8 @@ func (p *pass) writeIdentity() {
 	if born || reappeared {
 		p.linkNode()
 	}
-	switch i := p.reportedInstance(); {
-	case p.record.Instance.Gone() || p.awaitsLaunch():
-		// The addresses may be another instance's by now.
-		p.m.Status.Addresses = nil
-	case i != nil && !i.Ended():
-		p.m.Status.Addresses = slices.Clone(i.Addresses)
+	p.writeAddresses()
+	if i := p.reportedInstance(); i != nil && !i.Ended() && !p.record.Instance.Gone() && !p.awaitsLaunch() {
 		p.writeInstanceLabels(i)
 	}
 }

@@ -34,6 +34,13 @@ func TestFaultsAreFound(t *testing.T) {
 		"Node gone":              {func(f *fleet) { f.nodes = f.nodes[1:] }, []string{"NodeGone m0"}},
 		"Machine gone":           {func(f *fleet) { f.machines = f.machines[1:] }, []string{"NodeWithoutMachine n0"}},
 		"Node never had one":     {func(f *fleet) { f.stray() }, []string{"NodeWithoutMachine stray"}},
+		"Node at a lost Machine's address": {func(f *fleet) {
+			f.stray()
+			node, lost := f.nodes[len(f.nodes)-1], f.arriving("Failed", time.Minute)
+			node.Spec.ProviderID = ""
+			node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "10.9.9.9"}}
+			lost.Status.Addresses = node.Status.Addresses
+		}, []string{"MachineFailed new", "NodeWithoutMachine stray"}},
 		"one instance twice": {func(f *fleet) { f.machines[1].Spec.ProviderID = new("aws:////i-0") },
 			[]string{"InstanceShared m0", "InstanceShared m1"}},
 		"acted without authority": {func(f *fleet) { f.arriving("Provisioning", time.Minute).Spec.AuthoritativeAPI = "ClusterAPI" },

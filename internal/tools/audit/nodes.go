@@ -145,7 +145,10 @@ func (a *auditor) indexMachineTies() machineTies {
 	for _, m := range a.Machines {
 		ties.machineNames.Insert(nameOf(m))
 		ties.nodeNames.Insert(mapi.NodeName(m))
-		ties.addresses.Insert(mapi.InternalIPs(m.Status.Addresses)...)
+		// A Failed Machine keeps addresses that the cloud may have given to another instance.
+		if !mapi.IsFailed(m) {
+			ties.addresses.Insert(mapi.InternalIPs(m.Status.Addresses)...)
+		}
 		if key := a.keys.ofMachine(m); key != "" {
 			ties.instances.Insert(key)
 		}
