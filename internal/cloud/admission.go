@@ -30,6 +30,10 @@ type Candidate struct {
 	ARM bool
 	// Offline is true if there is no cluster to ask, so that Platform is unknown rather than empty.
 	Offline bool
+	// Admitted is true when a controller completes an object on OpenShift, where the cluster's own webhook has
+	// admitted it or was down. The release is unknown, so no default may fill what any release leaves empty, or name
+	// an image that is newer than the cluster.
+	Admitted bool
 	// Expects reports whether the cluster should have a Secret of that name. A Secret is a default
 	// only if it is expected, because in other clusters a spec may name no Secret on purpose.
 	Expects func(secret string) bool

@@ -68,6 +68,9 @@ type Platform struct {
 	Egress Egress `json:"-"`
 }
 
+// OpenShift reports whether the cluster is OpenShift.
+func (p Platform) OpenShift() bool { return p.InfrastructureName != "" }
+
 // Egress is how the cluster reaches the outside: OpenShift's cluster-wide proxy, and the CAs that the cluster trusts.
 type Egress struct {
 	// The proxies' URLs may contain passwords.

@@ -1,6 +1,9 @@
 package cloud
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // A Variant is how a Machine differs from its MachineSet's template. A zero field leaves the template as it is.
 type Variant struct {
@@ -51,9 +54,11 @@ func Matches(v Varier, template Machine, spec json.RawMessage) bool {
 	}
 	for _, arm := range []bool{false, true} {
 		for _, exists := range secretOutcomes {
-			defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Expects: exists})
-			if len(defaults) > 0 && actual == canonical(defaults.Apply(template.ProviderSpec)) {
-				return true
+			for _, admitted := range slices.Compact([]bool{false, template.Platform.OpenShift()}) {
+				defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Admitted: admitted, Expects: exists})
+				if len(defaults) > 0 && actual == canonical(defaults.Apply(template.ProviderSpec)) {
+					return true
+				}
 			}
 		}
 	}

@@ -33,6 +33,9 @@ type Rules struct {
 	ARM bool
 	// Cluster is nil offline. No finding is then made about a value that a cluster could supply.
 	Cluster *Cluster
+
+	// admitted is the value for cloud.Candidate.Admitted.
+	admitted bool
 }
 
 // Cluster is what only a cluster knows.
@@ -129,7 +132,7 @@ func (r Rules) platform() cloud.Platform {
 	return r.Cluster.Platform
 }
 
-func (r Rules) openShift() bool { return r.platform().InfrastructureName != "" }
+func (r Rules) openShift() bool { return r.platform().OpenShift() }
 
 // platformProvider returns the provider for the cluster's own cloud, or nil.
 func (r Rules) platformProvider() cloud.Provider {
@@ -152,6 +155,7 @@ func (r Rules) provider(o *object) cloud.Admitter {
 func (r Rules) candidate(o *object) cloud.Candidate {
 	c := o.candidate()
 	c.Platform, c.ARM, c.Offline = r.platform(), r.ARM, r.Cluster == nil
+	c.Admitted = r.admitted
 	c.Expects = func(name string) bool {
 		if c.Offline || r.openShift() {
 			return true

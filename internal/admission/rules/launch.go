@@ -14,11 +14,15 @@ import (
 
 // The methods in this file give a controller the webhooks' answers, for an object that
 // may have been stored while the webhooks were down. They need Rules.Cluster to be set.
+//
+// On OpenShift the webhooks are the cluster's own, and their rules differ between releases. A Machine that they have
+// admitted must stay as it is, or the ControlPlaneMachineSet operator would replace it, and must be launched.
 
 // WithDefaults returns a copy of a Machine with its defaults, or m itself if it lacks none. It
 // fails when it cannot tell whether a default Secret exists, because guessing that the Secret is
 // missing would launch the instance with the controller's own identity.
 func (r Rules) WithDefaults(m *machinev1.Machine) (*machinev1.Machine, error) {
+	r.admitted = r.openShift()
 	var unreadable error
 	hasSecret := r.Cluster.HasSecret
 	r.Cluster = &Cluster{Platform: r.platform(), HasSecret: func(ref cloud.SecretRef) (bool, error) {
@@ -42,16 +46,28 @@ func (r Rules) WithDefaults(m *machinev1.Machine) (*machinev1.Machine, error) {
 
 // CheckLaunch returns the errors for which Validate would refuse a new Machine's
 // providerSpec, or nil. Their paths start at the providerSpec, like those of the other errors
-// that fail a Machine.
+// that fail a Machine. On OpenShift it returns only those with which a launch would do the wrong thing.
 func (r Rules) CheckLaunch(m *machinev1.Machine) *cloud.Error {
 	o, _ := read(Machine, launchInputs(m))
 	provider := r.provider(o)
 	if provider == nil {
 		return nil
 	}
+	if r.openShift() {
+		return cloud.Classify(r.reviewAdmitted(provider, r.candidate(o)).Err())
+	}
 	// A missing Secret brings only a warning, and warnings are dropped here, so no Secret is read.
 	r.Cluster = &Cluster{Platform: r.platform(), HasSecret: func(cloud.SecretRef) (bool, error) { return true, nil }}
 	return cloud.Classify(errorsFirst(r.review(provider, r.candidate(o))).Err())
+}
+
+// reviewAdmitted finds a misspelt field, and the lack of user data. A spec that the provider cannot parse fails anyway.
+func (r Rules) reviewAdmitted(provider cloud.Admitter, c cloud.Candidate) cloud.Findings {
+	found := r.Providers.Misspelt(provider, c)
+	if spec, err := provider.Parse(c.Machine); found == nil && err == nil && spec.UserDataSecret == "" {
+		found.Refuse("userDataSecret.name", "is required")
+	}
+	return found
 }
 
 // launchInputs returns, as JSON, the parts of a Machine that the providerSpec's rules read.

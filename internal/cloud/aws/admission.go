@@ -32,6 +32,15 @@ func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 	d.Fill("instanceType", c.InstanceType, m.ForArch("m5.large", "m6g.large"))
 	d.Fill("placement.region", c.Placement.Region, c.platform().Region)
 	spec, _ := p.Parse(m.Machine)
+	if m.Admitted {
+		// OpenShift's webhook gives a Secret only where the field is absent, and not where it has an empty name.
+		m.Expects = func(secret string) bool {
+			if secret == usualCredentials {
+				return c.CredentialsSecret == nil
+			}
+			return c.UserDataSecret == nil
+		}
+	}
 	d.FillSecrets(m, spec, usualCredentials)
 	return d
 }

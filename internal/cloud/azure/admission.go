@@ -36,6 +36,10 @@ func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 	}
 	switch {
 	case s.Image != machinev1.Image{}:
+	case m.Admitted:
+		// This is the default up to OpenShift 4.20. The later one, below, would be newer than such a cluster.
+		group := cmp.Or(of(m.Platform.Status.Azure).ResourceGroupName, cluster+"-rg")
+		d.Set("image.resourceID", galleryImage(group, cluster, m.ForArch(cluster, cluster+"-gen2")))
 	case s.SecurityProfile == nil:
 		d.Set("image.publisher", "azureopenshift")
 		d.Set("image.offer", "aro4")
@@ -43,9 +47,7 @@ func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 		d.Set("image.version", "9.6.20251015")
 	case cluster != "":
 		// A security profile needs a second-generation image, which the installer puts in a gallery.
-		d.Set("image.resourceID", fmt.Sprintf(
-			"/resourceGroups/%s-rg/providers/Microsoft.Compute/galleries/gallery_%s/images/%[1]s-gen2/versions/latest",
-			cluster, strings.ReplaceAll(cluster, "-", "_")))
+		d.Set("image.resourceID", galleryImage(cluster+"-rg", cluster, cluster+"-gen2"))
 	}
 	spec, _ := p.Parse(m.Machine)
 	d.FillSecrets(m, spec, usualCredentials)
@@ -53,6 +55,12 @@ func (p provider) Defaults(m cloud.Candidate) (d cloud.Defaults) {
 		d.Fill("credentialsSecret.namespace", ref.Namespace, m.Namespace)
 	}
 	return d
+}
+
+// galleryImage returns the ID of an image in the gallery that OpenShift's installer makes for a cluster.
+func galleryImage(resourceGroup, cluster, image string) string {
+	return fmt.Sprintf("/resourceGroups/%s/providers/Microsoft.Compute/galleries/gallery_%s/images/%s/versions/latest",
+		resourceGroup, strings.ReplaceAll(cluster, "-", "_"), image)
 }
 
 func (provider) Review(m cloud.Candidate) cloud.Findings {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // maxRecordedSpec keeps the launch record well within the size limit of a Machine's annotations.
@@ -42,11 +43,13 @@ func (p *pass) recordSpec() {
 
 // storeLaunchDefaults writes the launch's defaults into the providerSpec, in the write that records the instance as
 // born. Any earlier, they would change a request that may be sent again, or carry over to a launch from another image.
-// A spec that was edited since the launch is left alone.
+// A spec that was edited since the launch is left alone. So is OpenShift's control plane, whose operator replaces a
+// Machine that differs from its template.
 func (p *pass) storeLaunchDefaults() {
 	justBorn := p.record.Stage == launchrecord.Born && p.Parsed.Record.Stage != launchrecord.Born
 	edited := p.Parsed.editedSinceLaunch || p.Parsed.invalid != nil
-	if justBorn && !edited && len(p.record.Defaults) > 0 {
+	compared := p.Parsed.view.Platform.OpenShift() && mapi.IsControlPlane(p.m, nil)
+	if justBorn && !edited && !compared && len(p.record.Defaults) > 0 {
 		p.m.Spec.ProviderSpec.Value.Raw = p.record.Defaults.Apply(p.Parsed.view.ProviderSpec)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // LaunchDefaults stores whatever was chosen as the field "firmware".
@@ -44,4 +45,17 @@ func TestLaunchDefaultsAreStoredOnceAndOnlyWhenTheInstanceRuns(t *testing.T) {
 	r.m.Spec.ProviderSpec = *written
 	r.pass()
 	wantStored("after its owner took them out", false)
+}
+
+// The ControlPlaneMachineSet operator would replace a Machine that differs from its template.
+func TestLaunchDefaultsStayOutOfOpenShiftsControlPlane(t *testing.T) {
+	for role, wantStored := range map[string]bool{"master": false, "worker": true} {
+		r := newMachine(t)
+		r.platform.InfrastructureName, r.m.Labels[mapi.RoleLabel] = "cluster", role
+		launch := launchrecord.Launch{Token: launchrecord.Token(r.m.UID, 1), Count: 1, Choices: []byte(`"bios"`)}
+		r.pass().answer(Resolve, Outcome{Launch: launch}).shows(cloud.Running)
+		if spec := string(r.pass().m.Spec.ProviderSpec.Value.Raw); strings.Contains(spec, "bios") != wantStored {
+			t.Errorf("a %s has the providerSpec %s", role, spec)
+		}
+	}
 }

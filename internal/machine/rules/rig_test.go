@@ -39,6 +39,7 @@ type rig struct {
 	t *testing.T
 	Input
 	provider provider
+	platform cloud.Platform
 	m        *machinev1.Machine
 	plan     Plan
 }
@@ -109,7 +110,7 @@ func (r *rig) shows(state cloud.State) {
 }
 
 func (r *rig) pass() *rig {
-	r.Parsed = Parse(r.m, cloud.Providers{r.provider}, cloud.Platform{})
+	r.Parsed = Parse(r.m, cloud.Providers{r.provider}, r.platform)
 	r.Memory.Update(r.Parsed, r.Now)
 	r.plan = Decide(r.Input)
 	r.m = r.plan.Machine
