@@ -83,6 +83,10 @@ type Rollout struct {
 	ProgressDeadlineSeconds int32 `json:"progressDeadlineSeconds,omitempty"`
 	// Holds the rollout where it is. The set still scales, from its current template.
 	Paused bool `json:"paused,omitempty"`
+	// On OpenShift, also replaces Machines that differ only in their boot image. The
+	// machine-config operator writes a new one into the template at each upgrade, so
+	// by default that replaces none. Elsewhere a new image always does.
+	ReplaceOnNewImage bool `json:"replaceOnNewImage,omitempty"`
 	// A new value replaces every Machine, even those that match the template. Any
 	// text will do: `muster rollout restart` writes the time. Clearing it replaces none.
 	// +kubebuilder:validation:MaxLength=64

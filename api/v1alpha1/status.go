@@ -18,6 +18,9 @@ type MachineSetPolicyStatus struct {
 	Updated int32 `json:"updated"`
 	// How many do not.
 	Outdated int32 `json:"outdated"`
+	// How many count as updated although they have an older boot image than the template.
+	// See spec.rollout.replaceOnNewImage.
+	OlderImage int32 `json:"olderImage,omitempty"`
 	// How many have had a ready Node for minReadySeconds.
 	Available int32 `json:"available"`
 	// How many are both updated and available.
@@ -144,10 +147,11 @@ const (
 	ReasonUnsupported       = "Unsupported"
 
 	// UpToDate.
-	ReasonComplete       = "Complete"
-	ReasonRollingOut     = "RollingOut"
-	ReasonRolloutPaused  = "RolloutPaused"
-	ReasonRolloutStalled = "RolloutStalled"
+	ReasonComplete        = "Complete"
+	ReasonRollingOut      = "RollingOut"
+	ReasonWaitingForNodes = "WaitingForNodes"
+	ReasonRolloutPaused   = "RolloutPaused"
+	ReasonRolloutStalled  = "RolloutStalled"
 
 	// CapacityAvailable. Only NoCapacity goes with false.
 	ReasonNoShortage  = "NoShortage"

@@ -156,6 +156,12 @@ spec:
                     format: int32
                     minimum: 1
                     type: integer
+                  replaceOnNewImage:
+                    description: |-
+                      On OpenShift, also replaces Machines that differ only in their boot image. The
+                      machine-config operator writes a new one into the template at each upgrade, so
+                      by default that replaces none. Elsewhere a new image always does.
+                    type: boolean
                   restart:
                     description: |-
                       A new value replaces every Machine, even those that match the template. Any
@@ -348,6 +354,12 @@ spec:
                 description: The MachineSet's generation that this status was taken
                   for.
                 format: int64
+                type: integer
+              olderImage:
+                description: |-
+                  How many count as updated although they have an older boot image than the template.
+                  See spec.rollout.replaceOnNewImage.
+                format: int32
                 type: integer
               outdated:
                 description: How many do not.

@@ -36,6 +36,13 @@ func IsNodeOf(m *machinev1.Machine, node *corev1.Node) bool {
 	return ref.UID == "" || ref.UID == node.UID || id == ""
 }
 
+// NodeIsUpdating reports whether OpenShift's machine-config operator is updating the Node.
+func NodeIsUpdating(node *corev1.Node) bool {
+	get := func(key string) string { return node.Annotations["machineconfiguration.openshift.io/"+key] }
+	return get("state") == "Working" || get("currentConfig") != get("desiredConfig") ||
+		get("currentImage") != get("desiredImage")
+}
+
 // A NodeIndex finds the Nodes of any number of Machines, for code that has a list of Nodes. Code that fetches
 // one Node by NodeName checks it with IsNodeOf, and so finds a new Node only once status.nodeRef names it.
 type NodeIndex struct{ byName, byProviderID map[string]*corev1.Node }

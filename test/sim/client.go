@@ -37,7 +37,7 @@ func (p *process) Secret(_ context.Context, ref cloud.SecretRef) (map[string][]b
 	})
 }
 
-func (*process) Platform(context.Context) (cloud.Platform, error) { return cloud.Platform{}, nil }
+func (p *process) Platform(context.Context) (cloud.Platform, error) { return p.w.platform, nil }
 
 func (*process) Event(runtime.Object, string, string, string) {}
 

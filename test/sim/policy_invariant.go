@@ -120,6 +120,7 @@ func (g governed) creation(m *machinev1.Machine) string {
 
 func (g governed) deletion(m *machinev1.Machine) string {
 	living, serving, rollout := g.count(counts), g.count(g.serving), g.policy.Spec.Rollout
+	inService := g.count(func(m *machinev1.Machine) bool { return g.serving(m) && !g.underMaintenance(m) })
 	floor := g.replicas - g.unavailable
 	if templateOf(g.set).Type == "" {
 		// Only without any surge may one Machine make way for the attempt.
@@ -144,8 +145,10 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	case !healthy || m.Annotations[mapi.DeleteAnnotation] != "":
 	case g.warned(m) && serving < g.replicas:
 		return fmt.Sprintf("%s is drained before its replacement is available", m.Name)
-	case rolling && serving < floor:
-		return fmt.Sprintf("deleting %s leaves %d Machines available, and the rollout must keep %d", m.Name, serving,
+	case rolledAway(m) && g.keepsOlderImages() && g.differsOnlyInImage(m):
+		return m.Name + " is rolled for its boot image alone"
+	case rolling && !g.underMaintenance(m) && inService < floor:
+		return fmt.Sprintf("deleting %s leaves %d Machines available, and the rollout must keep %d", m.Name, inService,
 			floor)
 	}
 	return ""
@@ -174,6 +177,8 @@ func (g governed) unfinished() string {
 			return m.Name + " has been warned"
 		case rolled && has.Type != want.Type && !machinesetrules.IsFallback(m) || rolled && has.Spot && !want.Spot:
 			return fmt.Sprintf("%s is %+v, and the policy allows %v", m.Name, has, types)
+		case rolled && !g.keepsOlderImages() && has.Image != want.Image:
+			return m.Name + " has an older image"
 		case rolled && spec.Rollout.Restart != "" &&
 			m.Annotations[machinesetrules.RestartAnnotation] != spec.Rollout.Restart:
 			return m.Name + " has outlived a restart"
@@ -203,6 +208,9 @@ func (g governed) misreported() string {
 		}
 	case members != g.replicas:
 		return fmt.Sprintf("the set has %d Machines, and wants %d", members, g.replicas)
+	case g.keepsOlderImages() && int(status.OlderImage) != g.count(g.hasOlderImage):
+		return fmt.Sprintf("the policy counts %d older images, and there are %d", status.OlderImage,
+			g.count(g.hasOlderImage))
 	case !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.Ready):
 		return "all is well, and the policy says: " +
 			meta.FindStatusCondition(status.Conditions, v1alpha1.Ready).Message

@@ -19,6 +19,7 @@ type providerSpec struct {
 	Zone        string `json:"zone"`
 	Credentials string `json:"credentials"`
 	Spot        bool   `json:"spot,omitempty"`
+	Image       string `json:"image,omitempty"`
 }
 
 const (

@@ -5,11 +5,15 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/cloud"
 )
 
 // A script fixes a whole run.
 type script struct {
-	flavour *flavour
+	// platform is zero unless the cluster is OpenShift.
+	platform cloud.Platform
+	flavour  *flavour
 	// stockSchema installs the CRDs that have no authoritativeAPI.
 	stockSchema bool
 	// fixedPace runs Muster as with --poll-interval.

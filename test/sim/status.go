@@ -77,6 +77,10 @@ func watchTrueStatus(w *world) checks {
 		return ""
 	}
 	w.api.Machines.Watch(func(c machineChange) {
+		if m := c.New; w.actor != nil && c.Old != nil && m != nil && machineIsOurs(c.Old) && m.Status.NodeRef != nil &&
+			len(c.Old.Status.Addresses) > 0 && len(m.Status.Addresses) == 0 {
+			w.violate(trueStatus, m.Name+" has lost the addresses that its Node is known by")
+		}
 		// The status write is a pass's last.
 		if m := c.New; w.actor != nil && c.Old != nil && m != nil && machineIsOurs(c.Old) &&
 			!reflect.DeepEqual(m.Status.ProviderStatus, c.Old.Status.ProviderStatus) {

@@ -29,3 +29,7 @@ func (provider) Vary(m cloud.Machine, v cloud.Variant) (json.RawMessage, error) 
 	s.Type, s.Zone, s.Spot = cmp.Or(v.InstanceType, s.Type), cmp.Or(v.Zone, s.Zone), s.Spot && !v.OnDemand
 	return json.Marshal(s)
 }
+
+func (provider) BootImage(cloud.Machine) cloud.BootImage {
+	return cloud.BootImage{Managed: true, Erase: cloud.Defaults{{Path: "image"}}}
+}

@@ -112,19 +112,12 @@ func justStarted(p *pass, c candidate) *Wait {
 }
 
 func nodeUpdating(p *pass, c candidate) *Wait {
-	if c.node == nil || c.instanceLost() || !updating(c.node) {
+	if c.node == nil || c.instanceLost() || !mapi.NodeIsUpdating(c.node) {
 		return nil
 	}
 	until := sched.Later(c.since, c.deadline).Add(p.Config.UpdateGrace)
 	message := "its Node is being updated, and has until " + conditions.Time(until)
 	return p.waitUntil(until, conditions.NodeUpdating, message)
-}
-
-// updating reports whether OpenShift's machine-config operator is updating the Node.
-func updating(node *corev1.Node) bool {
-	get := func(key string) string { return node.Annotations["machineconfiguration.openshift.io/"+key] }
-	return get("state") == "Working" || get("currentConfig") != get("desiredConfig") ||
-		get("currentImage") != get("desiredImage")
 }
 
 // tooManyUnhealthy applies the maxUnhealthy of every check that covers the Machine, so that a lax

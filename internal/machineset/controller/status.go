@@ -40,7 +40,8 @@ func (r *Reconciler) writePolicyStatus(ctx context.Context, v view) error {
 }
 
 func eventTypeOf(c metav1.Condition) string {
-	routine := c.Reason == v1alpha1.ReasonRollingOut || c.Reason == v1alpha1.ReasonRolloutPaused
+	routine := c.Reason == v1alpha1.ReasonRollingOut || c.Reason == v1alpha1.ReasonRolloutPaused ||
+		c.Reason == v1alpha1.ReasonWaitingForNodes
 	if c.Status == metav1.ConditionFalse && !routine {
 		return corev1.EventTypeWarning
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
@@ -47,6 +48,20 @@ func (m *member) works(rollingOut bool) bool {
 	default:
 		return ready.Status != corev1.ConditionFalse
 	}
+}
+
+// maintenance returns why a Machine's Node cannot be counted on to take pods although it may be ready, or "". Muster
+// cordons only the Node of a deleted Machine, and that Machine is no longer a member.
+func (m *member) maintenance() string {
+	switch {
+	case m.Node == nil:
+		return ""
+	case mapi.NodeIsUpdating(m.Node):
+		return "the machine-config operator is updating its Node"
+	case m.Node.Spec.Unschedulable:
+		return "its Node is cordoned"
+	}
+	return ""
 }
 
 // availableFrom returns when a working Machine has been ready for the set's minReadySeconds.

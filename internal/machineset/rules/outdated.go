@@ -3,12 +3,18 @@ package rules
 import (
 	"encoding/json"
 
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+
 	"github.com/muster/muster/internal/machineset/template"
 )
 
 // Differences returns, by Machine name, how each member that is out of date differs from the
-// template. The input must have a policy, and needs no Nodes.
+// template. The input must have a policy, and needs no Nodes and no Platform.
 func Differences(in Input) map[string]string {
+	if in.Policy.Status.OlderImage > 0 && in.Set != nil && !in.Platform.OpenShift() {
+		// The controller counts older images only on OpenShift.
+		in.Platform.InfrastructureName = in.Set.Spec.Template.Labels[machinev1.MachineClusterIDLabel]
+	}
 	differences := map[string]string{}
 	for _, m := range filter(newPass(in).all, (*member).outdated) {
 		differences[m.Machine.Name] = m.difference
@@ -16,19 +22,23 @@ func Differences(in Input) map[string]string {
 	return differences
 }
 
-// differenceOf returns how a Machine that launched that providerSpec is out of date, or "".
-func (p *policyPass) differenceOf(m *member, launched json.RawMessage) string {
+// differenceOf returns how a Machine that launched that providerSpec is out of date, or "". olderImage is true if
+// the Machine is up to date only because the rollout keeps older images.
+func (p *policyPass) differenceOf(m *member, launched json.RawMessage) (how string, olderImage bool) {
+	variants := p.toleratedVariants(m)
+	olderImage = p.keepsOlderImages() && p.template.HasOlderImage(m.Machine, launched, variants)
 	difference := p.template.Compare(m.Machine, launched, template.Tolerance{
-		Variants: p.toleratedVariants(m),
-		Applied:  m.assigned.Variant,
-		Metadata: p.spec.SyncNodeMetadata,
+		Variants:     variants,
+		ProviderSpec: olderImage,
+		Applied:      m.assigned.Variant,
+		Metadata:     p.spec.SyncNodeMetadata,
 	})
 	restart := p.restart()
 	restarted := restart != "" && m.Machine.Annotations[RestartAnnotation] != restart
 	if restarted && difference != template.ProviderSpecDiffers {
-		return "the rollout was restarted"
+		return "the rollout was restarted", false
 	}
-	return difference.String()
+	return difference.String(), olderImage && difference == template.NoDifference
 }
 
 // toleratedVariants returns the variants that do not make a Machine out of date. The Machine may

@@ -37,6 +37,8 @@ type policyView struct {
 
 	// difference says how the Machine is out of date, and is empty if it is not.
 	difference string
+	// olderImage is true if the Machine counts as up to date although its boot image is not the template's.
+	olderImage bool
 	// exemption says why the policy never replaces the Machine, or is nil.
 	exemption *Wait
 	// underRollout is true if the policy has a rollout.
@@ -58,7 +60,7 @@ func (p *policyPass) viewMembers() {
 		m.offering = p.offeringOf(launched)
 		m.zone = cmp.Or(m.offering.zone, p.labelledZone(m.Machine))
 		m.readLaunchRecord()
-		m.difference = p.differenceOf(m, launched)
+		m.difference, m.olderImage = p.differenceOf(m, launched)
 		m.exemption = exemptionOf(m.Member)
 		m.underRollout = p.spec.Rollout != nil
 	}
@@ -67,6 +69,7 @@ func (p *policyPass) viewMembers() {
 	for _, m := range p.all {
 		p.updateAvailability(m, rollingOut)
 	}
+	p.outdateFailedImages()
 }
 
 // labelledZone returns the zone in a Machine's label, for a providerSpec that names only a subnet.
@@ -125,6 +128,9 @@ func (m *member) outdated() bool { return m.difference != "" }
 func (m *member) upToDate() bool { return !m.outdated() }
 
 func (m *member) isAvailable() bool { return m.available }
+
+// inService reports whether the Machine counts as available in a rollout's budget.
+func (m *member) inService() bool { return m.available && m.maintenance() == "" }
 
 func (m *member) inTrouble() bool { return m.trouble != "" }
 

@@ -32,7 +32,7 @@ func (p *policyPass) pickFirstToGo(from []*member) *member {
 	loads := p.zoneLoads()
 	for n, m := range from {
 		criteria := policyCriteria{
-			unavailable: replacing && !m.available,
+			unavailable: replacing && !m.inService(),
 			notReady:    replacing && conditions.ReadyOf(m.Machine).Status != corev1.ConditionTrue,
 			replaced:    m.Machine.Annotations[ReplacedAnnotation] != "",
 			outdated:    m.awaitsRollout(),

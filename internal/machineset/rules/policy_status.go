@@ -66,6 +66,7 @@ func (p *policyPass) writeCounts() {
 	status.Deleting = int32(len(p.Leaving))
 	status.Updated = tally((*member).upToDate)
 	status.Outdated = status.Replicas - status.Updated
+	status.OlderImage = tally(func(m *member) bool { return m.olderImage })
 	status.Available = tally((*member).isAvailable)
 	status.UpdatedAvailable = tally(func(m *member) bool { return m.upToDate() && m.available })
 	status.Stuck = tally((*member).inTrouble)
@@ -114,7 +115,7 @@ func (p *policyPass) readyCondition(others []metav1.Condition) metav1.Condition 
 			" has more than its share; delete such Machines, or restart a rollout, to even out the zones"
 		return met(kind, v1alpha1.ReasonZonesUneven, example(misplaced, why))
 	}
-	return met(kind, v1alpha1.ReasonSettled, "")
+	return met(kind, v1alpha1.ReasonSettled, p.describeOlderImages())
 }
 
 // scalingFailure returns why the last step failed, which only the set's status records.
@@ -146,7 +147,7 @@ func (p *policyPass) upToDateCondition() metav1.Condition {
 	finishing := meta.IsStatusConditionFalse(p.Policy.Status.Conditions, kind) &&
 		status.UpdatedAvailable < status.Desired
 	if status.Outdated == 0 && p.leavingByCause[disruptionrules.Rollout] == 0 && !finishing {
-		return met(kind, v1alpha1.ReasonComplete, "every Machine matches the template")
+		return met(kind, v1alpha1.ReasonComplete, cmp.Or(p.describeOlderImages(), "every Machine matches the template"))
 	}
 	done := min(status.UpdatedAvailable, status.Desired)
 	progress := fmt.Sprintf("%d of %d Machines are updated and available", done, status.Desired)
@@ -197,9 +198,14 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 		why := readyMessage(m, "its deletion has just begun")
 		return rolling, fmt.Sprintf("; waiting for Machine %s to go: %s", m.Name, why)
 	}
-	if down := filter(p.all, func(m *member) bool { return !m.available }); len(down) > 0 {
+	if down := filter(p.all, func(m *member) bool { return !m.available && m.maintenance() == "" }); len(down) > 0 {
 		why := readyMessage(down[0].Machine, "its Node is not ready")
 		return stalled, "; no Machine can be spared until others are available: " + example(down, why)
+	}
+	// An old Machine under maintenance is the next to go, so it is not what the rollout waits for.
+	if busy := filter(p.all, func(m *member) bool { return !m.awaitsRollout() && m.maintenance() != "" }); len(busy) > 0 {
+		return v1alpha1.ReasonWaitingForNodes, "; no Machine can be spared until others are back in service: " +
+			example(busy, busy[0].maintenance())
 	}
 	return rolling, ""
 }

@@ -72,8 +72,8 @@ func removeAutoscalersChoice(p *policyPass) {
 
 // rollOut deletes as many old Machines as availability allows.
 //
-// An old Machine whose Node is merely not ready counts as if it were available. It goes first, but
-// only as fast as any other, so Nodes that are cut off are not all deleted at once.
+// An old Machine whose Node is merely not ready, cordoned or being updated counts as if it were available. It goes
+// first, but only as fast as any other, so Nodes that are cut off are not all deleted at once.
 func rollOut(p *policyPass) {
 	if p.paused() || p.abandoned() || !p.rollingOut() {
 		return
@@ -90,11 +90,11 @@ func rollOut(p *policyPass) {
 		}
 	}
 	isOld := func(m *member) bool { return m.awaitsRollout() || p.markedForDeletion(m) }
-	oldOrAvailable := func(m *member) bool { return isOld(m) || m.available }
+	oldOrAvailable := func(m *member) bool { return isOld(m) || m.inService() }
 	minAvailable := p.replicas - p.usableUnavailability()
 	for p.mayDelete() && p.rollingOut() && count(p.staying, oldOrAvailable) > minAvailable {
 		m := p.pickFirstToGo(filter(p.staying, isOld))
-		needed := m.available && !p.markedForDeletion(m) && count(p.staying, (*member).isAvailable) <= minAvailable
+		needed := m.inService() && !p.markedForDeletion(m) && count(p.staying, (*member).inService) <= minAvailable
 		if needed || !p.tryDeleteOld(m) {
 			return
 		}
@@ -124,13 +124,15 @@ func (p *policyPass) tryDeleteOld(m *member) bool {
 func (p *policyPass) usableUnavailability() int {
 	surge, unavailable := Bounds(p.spec.Rollout, p.replicas)
 	updated := filter(p.staying, (*member).upToDate)
+	// A Machine with an older image proves nothing about the template's.
+	exact := filter(updated, func(m *member) bool { return !m.olderImage })
 	switch {
 	case slices.ContainsFunc(updated, (*member).stallsRollout):
 		return 0
-	case slices.ContainsFunc(updated, (*member).isAvailable):
+	case slices.ContainsFunc(exact, (*member).isAvailable):
 		return unavailable
 	//plant:unproved-template
-	case surge == 0 && len(updated) == 0:
+	case surge == 0 && len(exact) == 0:
 		return min(unavailable, 1)
 	}
 	return 0

@@ -40,6 +40,8 @@ type Tolerance struct {
 	Variants []Variant
 	// Applied is the variant that Apply gave the Machine, which may lack the labels that Apply removed.
 	Applied Variant
+	// ProviderSpec tolerates any providerSpec, for a caller that has asked HasOlderImage.
+	ProviderSpec bool
 	// Metadata tolerates any labels, annotations and taints, for a caller that uses SyncMetadata.
 	Metadata bool
 }
@@ -51,7 +53,7 @@ type Tolerance struct {
 func (t *Template) Compare(m *machinev1.Machine, launched json.RawMessage, tolerate Tolerance) Difference {
 	origin := ReadAnnotation[Origin](m, Annotation)
 	switch {
-	case origin.ProviderSpec != t.origin.ProviderSpec && !t.matchesLaunch(m, tolerate.Variants, launched):
+	case !tolerate.ProviderSpec && t.providerSpecDiffers(m, origin, tolerate.Variants, launched):
 		return ProviderSpecDiffers
 	case origin.Rest == t.origin.Rest:
 		return NoDifference
@@ -63,6 +65,12 @@ func (t *Template) Compare(m *machinev1.Machine, launched json.RawMessage, toler
 		return MetadataDiffers
 	}
 	return NoDifference
+}
+
+func (t *Template) providerSpecDiffers(
+	m *machinev1.Machine, origin Origin, variants []Variant, launched json.RawMessage,
+) bool {
+	return origin.ProviderSpec != t.origin.ProviderSpec && !t.matchesLaunch(m, variants, launched)
 }
 
 // matchesLaunch is matchesAny for a Machine's launched providerSpec, with or without the defaults that its launch gave

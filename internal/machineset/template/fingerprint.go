@@ -20,6 +20,8 @@ type Origin struct {
 	ProviderSpec string `json:"providerSpec,omitempty"`
 	// Rest covers the metadata, the taints and the lifecycle hooks.
 	Rest string `json:"rest,omitempty"`
+	// WithoutImage covers the providerSpec but for its boot image. Only Machines on OpenShift have it.
+	WithoutImage string `json:"withoutImage,omitempty"`
 }
 
 func originOf(spec machinev1.MachineTemplateSpec) Origin {

@@ -8,6 +8,7 @@ package template
 
 import (
 	"encoding/json"
+	"sync"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,6 +40,8 @@ type Template struct {
 	// varier is nil if no provider can vary the providerSpec.
 	varier    cloud.Varier
 	requested Variant
+	// imageless returns nil unless OpenShift's machine-config operator may change the template.
+	imageless func() *imageless
 
 	varied   map[Variant]variedSpec
 	launches map[string]Variant
@@ -65,6 +68,7 @@ func New(in Input) *Template {
 		launches: map[string]Variant{},
 		matched:  map[comparison]bool{},
 	}
+	t.imageless = sync.OnceValue(t.newImageless)
 	t.kind = in.Providers.KindOf(t.view.ProviderSpec)
 	if varier, ok := in.Providers.ForKind(t.kind).(cloud.Varier); ok {
 		t.varier = varier
@@ -84,7 +88,9 @@ func (t *Template) Varier() cloud.Varier { return t.varier }
 
 // Annotate records on a new Machine that it was made from this template, with the variant.
 func (t *Template) Annotate(m *machinev1.Machine, v Variant) {
-	WriteAnnotation(m, Annotation, t.origin)
+	origin := t.origin
+	origin.WithoutImage = t.imagelessFingerprint()
+	WriteAnnotation(m, Annotation, origin)
 	WriteAnnotation(m, SyncedAnnotation, t.wantedMetadata(v).keys())
 }
 

@@ -89,7 +89,7 @@ func (t *Template) Apply(m *machinev1.Machine, v Variant) error {
 		m.Spec.ProviderSpec.Value = &runtime.RawExtension{Raw: providerSpec}
 	}
 	origin := ReadAnnotation[Origin](m, Annotation)
-	origin.ProviderSpec = t.origin.ProviderSpec
+	origin.ProviderSpec, origin.WithoutImage = t.origin.ProviderSpec, t.imagelessFingerprint()
 	WriteAnnotation(m, Annotation, origin)
 	for _, label := range v.staleLabels() {
 		delete(m.Labels, label)

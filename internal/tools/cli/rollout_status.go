@@ -177,6 +177,9 @@ func (w *rolloutWatch) printComplete() error {
 		text += fmt.Sprintf(", %d as a fallback", status.Fallback)
 	}
 	w.printer.out.line(levelSpan(report.Healthy, text+"."))
+	if older := report.OlderImages(w.policy); older != "" {
+		w.printer.out.line(levelSpan(report.Warning, asInvoked(w.printer.cmd, older)))
+	}
 	return w.printer.out.err
 }
 

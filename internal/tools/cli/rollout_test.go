@@ -78,6 +78,20 @@ func TestRolloutStatus(t *testing.T) {
 	})
 }
 
+func TestRolloutOnOpenShift(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.set("web", 2)
+		p := s.policy("web", rolling())
+		s.changePolicy(p, func() { p.Status.OlderImage = 2 })
+		s.rolled(p, 2, v1alpha1.ReasonComplete, "")
+		s.run("rollout status web", "explain machineset web")
+
+		s.changePolicy(p, func() { p.Status.OlderImage = 0 })
+		s.rolled(p, 1, v1alpha1.ReasonWaitingForNodes, "Machine c: its Node is cordoned")
+		s.run("rollout status web --timeout 1m")
+	})
+}
+
 func TestRolloutThatDoesNotFinish(t *testing.T) {
 	onStage(t, func(s *stage) {
 		s.set("web", 2)

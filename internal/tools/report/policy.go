@@ -88,7 +88,7 @@ func (r *Reporter) RolloutProgress(
 	p.Outdated, p.Leaving = int(status.Outdated), int(status.Outdated+status.Deleting)
 	p.Done = StatusIsCurrent(s, policy) && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.UpToDate) &&
 		p.Ready >= p.Want
-	if summary := Rollout(policy); summary.Level == Paused {
+	if summary := Rollout(policy); summary.Level == Paused || summary.Reason == v1alpha1.ReasonWaitingForNodes {
 		summary.Cause = summary.Reason
 		p.add("MachineSet "+s.Name, summary)
 		return p
@@ -116,6 +116,9 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 			return cmp.Or(v, new(intstr.FromInt32(usual))).String()
 		}
 		text := fmt.Sprintf("surge %s, unavailable %s", bound(r.MaxSurge, 1), bound(r.MaxUnavailable, 0))
+		if r.ReplaceOnNewImage {
+			text += ", also for a new boot image"
+		}
 		if r.Paused {
 			text += ", paused"
 		}
@@ -147,9 +150,12 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
 }
 
-// Notices describes what a policy is working around: its shortages and its latest failure.
+// Notices describes what a policy is working around: older images, its shortages and its latest failure.
 func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 	var facts []Fact
+	if text := OlderImages(p); text != "" {
+		facts = append(facts, Fact{Name: "Older image", Value: text})
+	}
 	for _, s := range Shortages(p, now) {
 		facts = append(facts, Fact{Name: "Shortage",
 			Value: fmt.Sprintf("%s, avoided for "+
@@ -163,6 +169,20 @@ func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 		facts = append(facts, Fact{Name: "Next retry", Value: "in " + until(*next, now)})
 	}
 	return facts
+}
+
+// OlderImages says how many Machines the rollout leaves with an older image, and how to replace them. It returns ""
+// for none.
+func OlderImages(p *v1alpha1.MachineSetPolicy) string {
+	if p.Status.OlderImage == 0 {
+		return ""
+	}
+	who := fmt.Sprintf("%d Machines have", p.Status.OlderImage)
+	if p.Status.OlderImage == 1 {
+		who = "1 Machine has"
+	}
+	return fmt.Sprintf("%s an older image than the template. To replace such Machines, run "+
+		"`muster rollout restart %s -n %s` or set the policy's spec.rollout.replaceOnNewImage.", who, p.Name, p.Namespace)
 }
 
 // Shortages returns a policy's shortages that have not expired.

@@ -413,6 +413,13 @@ var machineAPIWordings = map[string]wording{
 		advice: "Follow it with `muster rollout status {name} -n {namespace}`, " +
 			"or hold it with `muster rollout pause {name} -n {namespace}`.",
 	},
+	v1alpha1.ReasonWaitingForNodes: {
+		headline:     "Rollout waits for Nodes",
+		level:        Progressing,
+		overdueAfter: time.Hour,
+		advice: "Wait for the Node's update to end, or uncordon it with `kubectl uncordon`. " +
+			"A higher maxUnavailable in the policy lets the rollout go on without it.",
+	},
 	v1alpha1.ReasonRolloutPaused: {headline: "Rollout paused", level: Paused,
 		advice: "Let it go on with `muster rollout resume {name} -n {namespace}`."},
 	v1alpha1.ReasonRolloutStalled: {
