@@ -35,6 +35,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create, patch]
+  # Whether OpenShift's own controllers already mirror.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [machine-api-migration-leader]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -45,6 +45,8 @@ type Options struct {
 	Permissions []Permission
 	// InPod is true if the process runs in the cluster.
 	InPod bool
+	// Findings has what the caller has found.
+	Findings []Finding
 	// NotChecked has what the caller knows to be left out.
 	NotChecked []string
 	// Forecast, if set, returns what Muster would do on leading.
@@ -68,7 +70,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 	r := &run{Options: o, report: Report{
 		Version: reportVersion, AsOf: time.Now().UTC().Truncate(time.Second),
 		Identity: Identity{InPod: o.InPod, Accounts: []string{}},
-		Findings: []Finding{}, NotChecked: append([]string{}, o.NotChecked...),
+		Findings: append([]Finding{}, o.Findings...), NotChecked: append([]string{}, o.NotChecked...),
 	}}
 	if err := cmp.Or(r.check(limited), ctx.Err()); err != nil {
 		return Report{}, err

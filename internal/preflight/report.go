@@ -12,6 +12,7 @@ type Check string
 // The checks.
 const (
 	CRDMissing                 Check = "CRDMissing"
+	ClusterAPIUnusable         Check = "ClusterAPIUnusable"
 	KubernetesPermissionDenied Check = "KubernetesPermissionDenied"
 	WriteRefused               Check = "WriteRefused"
 	UnsupportedProvider        Check = "UnsupportedProvider"

@@ -36,6 +36,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create, patch]
+  # Whether OpenShift's own controllers already mirror.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [machine-api-migration-leader]
+    verbs: [get]
 ---
 {{ include "muster.binding" (dict "kind" "Role" "name" $name "namespace" $twins "top" .) }}
 ---

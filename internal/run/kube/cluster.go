@@ -60,6 +60,8 @@ type Cluster struct {
 	search     nodeSearch
 	// selectorPruned is true if the MachineSet CRD dropped the status.labelSelector that was last written.
 	selectorPruned atomic.Bool
+	// conditionsPruned is the same for status.conditions.
+	conditionsPruned atomic.Bool
 }
 
 // New indexes c's cache, which must not have started. Events are sent until ctx ends.

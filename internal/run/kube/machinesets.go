@@ -45,12 +45,16 @@ func (c *Cluster) PatchMachineSet(ctx context.Context, from, to *machinev1.Machi
 
 // PatchMachineSetStatus writes status, and with it the selector that the scale subresource shows.
 //
-// Older CRDs prune the selector, so their sets always seem to lack it. While the latest reply shows that, a write that
-// would change nothing else is not sent.
+// Older CRDs prune the selector, and the oldest the conditions too, so their sets always seem to lack those. While the
+// latest reply shows that, a write that would change nothing else is not sent.
 func (c *Cluster) PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error {
 	next := *to
 	next.Status.LabelSelector = from.Status.LabelSelector
-	if c.selectorPruned.Load() && reflect.DeepEqual(from.Status, next.Status) {
+	kept := next.Status
+	if c.conditionsPruned.Load() {
+		kept.Conditions = from.Status.Conditions
+	}
+	if c.selectorPruned.Load() && reflect.DeepEqual(from.Status, kept) {
 		return nil
 	}
 	next.Status.LabelSelector = mapi.ScaleSelector(to)
@@ -71,6 +75,9 @@ func (c *Cluster) PatchMachineSetStatus(ctx context.Context, from, to *machinev1
 	written := named(from)
 	if err := c.cached.Status().Patch(ctx, written, client.RawPatch(p.Type(), changes), quiet); err != nil {
 		return err
+	}
+	if len(next.Status.Conditions) > 0 {
+		c.conditionsPruned.Store(len(written.Status.Conditions) == 0)
 	}
 	if next.Status.LabelSelector != "" {
 		c.selectorPruned.Store(written.Status.LabelSelector == "")

@@ -37,6 +37,8 @@ type optionalKind struct {
 	// decode returns the form in which an object is cached.
 	decode   func(*unstructured.Unstructured) (client.Object, error)
 	indexers toolscache.Indexers
+	// check, if set, returns why the installed kind must not be used.
+	check func(context.Context) error
 	// announce logs that the kind has become readable, if err is nil, or else why it is not.
 	announce func(log logr.Logger, err error)
 
@@ -177,6 +179,9 @@ func (k *optionalKind) probe(ctx context.Context) (dynamic.ResourceInterface, er
 	_, err = resource.List(ctx, metav1.ListOptions{Limit: 1})
 	if apierrors.IsNotFound(err) {
 		return nil, notInstalled(k.kind)
+	}
+	if err == nil && k.check != nil {
+		err = k.check(ctx)
 	}
 	return resource, err
 }

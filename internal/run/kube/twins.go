@@ -54,6 +54,7 @@ func (t *Twins) add(kinds ...schema.GroupVersionKind) {
 			}
 		})
 		k.decode = func(u *unstructured.Unstructured) (client.Object, error) { return decodeTwin(kind, u) }
+		k.check = func(ctx context.Context) error { return t.checkTwinSchema(ctx, kind) }
 		t.kinds[kind] = k
 	}
 }

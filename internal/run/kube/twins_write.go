@@ -8,6 +8,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -56,6 +57,10 @@ func (t *Twins) Write(ctx context.Context, w clusterapirules.Write) error {
 	}
 	switch w.Verb {
 	case clusterapirules.Create:
+		if _, ok := w.Target().(*convert.Infra); ok {
+			// An older provider's CRD may prune a field. The object would then differ, and be replaced without end.
+			return t.cached.Create(ctx, target, client.FieldValidation(metav1.FieldValidationStrict))
+		}
 		return t.cached.Create(ctx, target)
 	case clusterapirules.Delete:
 		return t.cached.Delete(ctx, target,

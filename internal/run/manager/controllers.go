@@ -28,7 +28,7 @@ func (p *process) addControllers(ctx context.Context) error {
 		p.addCapacity(),
 		p.addValidity(),
 		p.addCredentials(),
-		p.addMirrors(),
+		p.addMirrors(ctx),
 		p.addHealth(),
 		p.addApprover(ctx),
 		p.addOrphans(),

@@ -18,6 +18,7 @@ import (
 	joinrules "github.com/muster/muster/internal/join/rules"
 	"github.com/muster/muster/internal/preflight"
 	"github.com/muster/muster/internal/run/election"
+	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/takeover"
 )
 
@@ -140,6 +141,7 @@ func (ps *permissions) addClusterAPI(o Options) {
 	ps.add(twins, read, group, "clusters")
 	ps.add(twins, "update", group, "clusters/finalizers machines/finalizers machinesets/finalizers")
 	ps.add(twins, "get create patch", "", "secrets")
+	ps.add(twins, "get", leaseGroup, "leases:"+kube.MigrationLease)
 	for _, converter := range o.Providers.Converters() {
 		kinds := converter.InfraKinds()
 		ps.add(twins, manage, kinds.Machine.Group, resourceOf(kinds.Machine)+" "+resourceOf(kinds.Template))

@@ -49,6 +49,7 @@ func (o Options) Preflight(ctx context.Context) (preflight.Report, error) {
 	if o.readsEventQueue() {
 		checks.NotChecked = append(checks.NotChecked, "the event queue: a read would hide its messages from the leader")
 	}
+	checks.Findings = o.ClusterAPI.findings(ctx, config)
 	return preflight.Run(ctx, checks)
 }
 
