@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -44,8 +43,20 @@ var releases = []release{
 		"4.10", "v0.0.0-20220119132100-58db72a40994", "h1:TVbq0C9TBAjoy8OkFrSdA7BS1Ej7FsJKkUfs7LcHYgg=",
 		[]string{"0000_10_machine.crd.yaml", "0000_10_machineset.crd.yaml", "0000_10_machinehealthcheck.yaml"}, false,
 	},
-	{"4.18", "v0.0.0-20241118215836-09b63162bb15", "h1:5bt8CBbXv1iSmBNCBXugsIT04NgHFCSkM1mOyuE8s2Q=", defaultCRDs, true},
-	{"4.23", "v0.0.0-20260715165912-72066cc9718b", "h1:gN3SihCYEwoIksD+f24wHhwiEgvaV0RxNjgmkDvBBeg=", defaultCRDs, true},
+	{
+		"4.18",
+		"v0.0.0-20241118215836-09b63162bb15",
+		"h1:5bt8CBbXv1iSmBNCBXugsIT04NgHFCSkM1mOyuE8s2Q=",
+		defaultCRDs,
+		true,
+	},
+	{
+		"4.23",
+		"v0.0.0-20260715165912-72066cc9718b",
+		"h1:gN3SihCYEwoIksD+f24wHhwiEgvaV0RxNjgmkDvBBeg=",
+		defaultCRDs,
+		true,
+	},
 }
 
 // pinnedModule returns the directory, in Go's module cache, of a module@version that must have the checksum.
@@ -177,7 +188,10 @@ func TestAFleetsLifeUnderEachReleasesCRDs(t *testing.T) {
 
 			if r.setConditions {
 				w.Await(set, "to have a valid template", func() bool {
-					return conditions.Get(set.Status.Conditions, machinev1.ConditionType("TemplateValid")).Status == corev1.ConditionTrue
+					return conditions.Get(
+						set.Status.Conditions,
+						conditions.TemplateValid,
+					).Status == corev1.ConditionTrue
 				})
 			}
 			w.awaitQuiet(log, members[0].Status.NodeRef.Name)

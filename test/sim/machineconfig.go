@@ -35,7 +35,11 @@ func replaceOnNewImage(on bool) action {
 func updateNode(name string, d time.Duration) action {
 	return onMachine(name, func(w *world, m *machinev1.Machine) {
 		w.maintain(m, d, func(n *corev1.Node, begins bool) {
-			metav1.SetMetaDataAnnotation(&n.ObjectMeta, updateState, map[bool]string{true: "Working", false: "Done"}[begins])
+			metav1.SetMetaDataAnnotation(
+				&n.ObjectMeta,
+				updateState,
+				map[bool]string{true: "Working", false: "Done"}[begins],
+			)
 		})
 	}, "the machine-config operator updates the Node of %s for %s", d)
 }

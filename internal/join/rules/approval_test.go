@@ -137,7 +137,11 @@ var clientOnly = []change{
 	{"a name that a terminating Machine keeps", "", "", func(s *scene) {
 		old := s.twin()
 		old.Status.NodeRef = &corev1.ObjectReference{Name: node}
-		conditions.Set(&old.Status.Conditions, conditions.False(conditions.Ready, conditions.InstanceTerminating, ""), born)
+		conditions.Set(
+			&old.Status.Conditions,
+			conditions.False(conditions.Ready, conditions.InstanceTerminating, ""),
+			born,
+		)
 	}},
 	{"Node exists", rules.AlreadyJoined, "already exists", func(s *scene) { s.nodeExists = true }},
 	{"as early as may be", "", "", func(s *scene) { s.madeAfter(-10 * time.Second) }},

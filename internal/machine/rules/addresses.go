@@ -34,7 +34,8 @@ func (p *pass) writeAddresses() {
 func withKept(shown, before []corev1.NodeAddress) (all []corev1.NodeAddress) {
 	for _, a := range slices.Concat(before, shown) {
 		external := a.Type == corev1.NodeExternalIP || a.Type == corev1.NodeExternalDNS
-		if !slices.Contains(all, a) && (!external || slices.Contains(shown, a)) {
+		released := external && !slices.Contains(shown, a)
+		if !released && !slices.Contains(all, a) {
 			all = append(all, a)
 		}
 	}

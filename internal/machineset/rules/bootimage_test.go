@@ -109,7 +109,9 @@ func TestANewImageDoesNotRollWhatAWebhookAltered(t *testing.T) {
 	f := newFixture(t, 0, policySpec{Rollout: rollout("1", "0")}, onOpenShift)
 	f.scale(2)
 	f.run(func(name string) {
-		f.machine(name).Spec.ProviderSpec.Value.Raw = []byte(strings.Replace(awsSpec, `"ami"`, `"keyName":"k","ami"`, 1))
+		f.machine(name).Spec.ProviderSpec.Value.Raw = []byte(
+			strings.Replace(awsSpec, `"ami"`, `"keyName":"k","ami"`, 1),
+		)
 		f.join(name)
 	})
 	newImage(f)

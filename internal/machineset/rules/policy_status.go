@@ -203,7 +203,12 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 		return stalled, "; no Machine can be spared until others are available: " + example(down, why)
 	}
 	// An old Machine under maintenance is the next to go, so it is not what the rollout waits for.
-	if busy := filter(p.all, func(m *member) bool { return !m.awaitsRollout() && m.maintenance() != "" }); len(busy) > 0 {
+	if busy := filter(
+		p.all,
+		func(m *member) bool { return !m.awaitsRollout() && m.maintenance() != "" },
+	); len(
+		busy,
+	) > 0 {
 		return v1alpha1.ReasonWaitingForNodes, "; no Machine can be spared until others are back in service: " +
 			example(busy, busy[0].maintenance())
 	}

@@ -83,6 +83,8 @@ func (t *Template) HasOlderImage(m *machinev1.Machine, launched json.RawMessage,
 	}
 	l := t.imageless()
 	own := l.erase(launched)
-	return (l.managed || own.managed) &&
-		(origin.WithoutImage == l.fingerprint || l.matchesLaunch(m, variants, own.providerSpec))
+	if !l.managed && !own.managed {
+		return false
+	}
+	return origin.WithoutImage == l.fingerprint || l.matchesLaunch(m, variants, own.providerSpec)
 }

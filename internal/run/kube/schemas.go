@@ -38,7 +38,12 @@ func (s fieldSchema) keeps(path string) bool {
 }
 
 // prunedFields returns those of the paths that the API server would drop from an object of the kind.
-func prunedFields(ctx context.Context, c rest.Interface, kind schema.GroupVersionKind, paths []string) ([]string, error) {
+func prunedFields(
+	ctx context.Context,
+	c rest.Interface,
+	kind schema.GroupVersionKind,
+	paths []string,
+) ([]string, error) {
 	raw, err := c.Get().AbsPath("/openapi/v3/apis", kind.Group, kind.Version).
 		SetHeader("Accept", "application/json").Do(ctx).Raw()
 	if apierrors.IsNotFound(err) {

@@ -105,13 +105,19 @@ func schemaLack(ctx context.Context, c rest.Interface, kind schema.GroupVersionK
 // API's, which may be missing, and which checkTwinSchema judges before its first use.
 func awaitSchemaLack(ctx context.Context, c rest.Interface, kind schema.GroupVersionKind) (lack string, err error) {
 	// If the time runs out, err says what was missing.
-	_ = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, publishTimeout, true, func(context.Context) (bool, error) {
-		lack, err = schemaLack(ctx, c, kind)
-		if errors.Is(err, errUnpublished) && kind.Group != machinev1.GroupName {
-			err = nil
-		}
-		return !errors.Is(err, errUnpublished), nil
-	})
+	_ = wait.PollUntilContextTimeout(
+		ctx,
+		250*time.Millisecond,
+		publishTimeout,
+		true,
+		func(context.Context) (bool, error) {
+			lack, err = schemaLack(ctx, c, kind)
+			if errors.Is(err, errUnpublished) && kind.Group != machinev1.GroupName {
+				err = nil
+			}
+			return !errors.Is(err, errUnpublished), nil
+		},
+	)
 	return lack, err
 }
 
