@@ -149,7 +149,7 @@ func (p *pass) assumeOriginalsWork() {
 	ending := mustLeave && p.hasInstance() && !p.Parsed.Record.Instance.Gone()
 	unrecorded := func(membership string) bool { return !slices.Contains(p.record.Memberships, membership) }
 	if p.Memory.inherited && ending && slices.ContainsFunc(p.Parsed.spec.Memberships, unrecorded) {
-		p.recordMemberships(p.m.Status.Addresses)
+		p.recordMemberships(p.addressesUnlessFailed())
 	}
 }
 
