@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 )
 
@@ -68,6 +69,7 @@ func TestAPrunedSelectorCausesNoWritesAndAppearsWithTheNewerCRD(t *testing.T) {
 		}
 	}))
 	w.awaitReplicas(set, 1, 1)
+	w.awaitSaying(set, &set.Status.Conditions, conditions.TemplateValid, conditions.TemplateResolves)
 	settled, pokes := writes.Load(), 0
 	w.Consistently("the settled set to cause no writes", 2*time.Second, func() error {
 		pokes++

@@ -38,6 +38,11 @@ func TestAnEmptySetSaysWhetherItsTemplateCouldLaunch(t *testing.T) {
 	w.Create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "later"},
 		StringData: map[string]string{mapi.UserDataKey: "boot"}})
 	await(conditions.TemplateResolves, "could not check iamInstanceProfile")
+	for _, cloud := range harness.Clouds {
+		set = w.MachineSet(cloud, string(cloud), 0)
+		w.Create(set)
+		await(conditions.TemplateResolves)
+	}
 	for _, call := range w.Calls() {
 		if call.Mutating || call.DryRun {
 			t.Errorf("the checks called %s", call.Action)

@@ -144,7 +144,11 @@ loadBalancers: [{name: muster, type: classic}, {name: muster, type: network}]
 	wantSubjects(t, permissions, cloud.NotHeld)
 	wantSubjects(t, permissions, cloud.NotChecked, balancerService+"RegisterTargets",
 		balancerService+"DeregisterTargets", balancerService+"RegisterInstancesWithLoadBalancer")
-	if after, err := a.List(ctx, cloud.Search{ClusterID: m.ClusterID}); err != nil || !reflect.DeepEqual(after, listed) {
+	if after, err := a.List(
+		ctx,
+		cloud.Search{ClusterID: m.ClusterID},
+	); err != nil ||
+		!reflect.DeepEqual(after, listed) {
 		t.Errorf("the checks left %+v, %v", after, err)
 	}
 

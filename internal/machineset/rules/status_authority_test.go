@@ -29,8 +29,12 @@ func TestTemplateValidIsKeptOnlyWithAuthority(t *testing.T) {
 		machinev1.MachineAuthorityMachineAPI: conditions.TemplateBroken,
 		machinev1.MachineAuthorityClusterAPI: "",
 	} {
-		set := &machinev1.MachineSet{Status: machinev1.MachineSetStatus{AuthoritativeAPI: api,
-			Conditions: []machinev1.Condition{conditions.False(conditions.TemplateValid, conditions.TemplateBroken, "")}}}
+		set := &machinev1.MachineSet{Status: machinev1.MachineSetStatus{
+			AuthoritativeAPI: api,
+			Conditions: []machinev1.Condition{
+				conditions.False(conditions.TemplateValid, conditions.TemplateBroken, ""),
+			},
+		}}
 		status, _ := rules.Status(set, rules.StatusInput{}, time.Unix(1e9, 0))
 		if got := conditions.Get(status.Conditions, conditions.TemplateValid).Reason; got != want {
 			t.Errorf("under %s the reason is %q, want %q", api, got, want)

@@ -2,7 +2,7 @@ package conditions
 
 import machinev1 "github.com/openshift/api/machine/v1beta1"
 
-// TemplateValid, on a MachineSet, says whether all that its template names exists.
+// TemplateValid says whether all that a MachineSet's template names exists.
 const TemplateValid machinev1.ConditionType = "TemplateValid"
 
 // The reasons of TemplateValid, when it is True, False and Unknown.
