@@ -81,7 +81,10 @@ func unanswered(subject string, err error) cloud.Check {
 func faultsRequest(err error) bool {
 	e := cloud.Classify(err)
 	answered := codeOf(err) != "" || strings.HasPrefix(e.Message, cloud.SpecPath)
-	return e.Class == cloud.Invalid || e.Class == cloud.Blocked && answered
+	if e.Class == cloud.Blocked {
+		return answered
+	}
+	return e.Class == cloud.Invalid
 }
 
 // rejectsCredentials reports whether no call at all can succeed with the credentials.

@@ -145,7 +145,9 @@ func (k checker) checkLaunch(ctx context.Context, c config) (checks []cloud.Chec
 // can, such as a missing key pair. A dynamic host is not allocated, so a refusal of the placement does not count then.
 func (l launch) refusedField(err error) []cloud.Check {
 	field, blamed := faultyField(err)
-	if !blamed || l.dynamicHost() && (field == "" || strings.HasPrefix(field, "placement.")) {
+	mayBePlacement := field == "" || strings.HasPrefix(field, "placement.")
+	lacksItsHost := l.dynamicHost() && mayBePlacement
+	if !blamed || lacksItsHost {
 		return nil
 	}
 	return []cloud.Check{notHeld(cmp.Or(field, "providerSpec"), "%v", err)}

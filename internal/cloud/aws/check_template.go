@@ -109,7 +109,7 @@ func (k checker) lookUpBalancer(ctx context.Context, lb machinev1.LoadBalancerRe
 
 func (k checker) lookUpHost(ctx context.Context, id string) error {
 	h, err := k.describeHost(ctx, id)
-	if err == nil && (h == nil || released(*h)) {
+	if gone := h == nil || released(*h); err == nil && gone {
 		return sdkutil.BlockedField("placement.host", "dedicated host %s does not exist, or is released", id)
 	}
 	return err
