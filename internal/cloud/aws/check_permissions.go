@@ -11,6 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/cloud/sdkutil"
 )
 
 const balancerService = "elasticloadbalancing:"
@@ -28,7 +29,7 @@ func (k checker) checkPermissions(ctx context.Context, c config, existing *cloud
 	for _, permission := range c.permissionsWithoutDryRun() {
 		checks = append(checks, notChecked(permission, "AWS has no dry run for it"))
 	}
-	return worstOfEach(checks)
+	return sdkutil.WorstBySubject(checks)
 }
 
 // tryRead checks a permission by making the read.
@@ -132,18 +133,4 @@ func (c config) permissionsWithoutDryRun() (permissions []string) {
 		}
 	}
 	return permissions
-}
-
-// worstOfEach keeps one check for each subject, because one permission may be tried in several ways.
-func worstOfEach(checks []cloud.Check) (kept []cloud.Check) {
-	severity := map[cloud.Outcome]int{cloud.NotChecked: 1, cloud.NotHeld: 2}
-	for _, check := range checks {
-		n := slices.IndexFunc(kept, func(other cloud.Check) bool { return other.Subject == check.Subject })
-		if n < 0 {
-			kept = append(kept, check)
-		} else if severity[check.Outcome] > severity[kept[n].Outcome] {
-			kept[n] = check
-		}
-	}
-	return kept
 }

@@ -16,8 +16,8 @@ var (
 	// setPace is for a set's spec and Secrets, which cost no call to a cloud.
 	setPace = pace{2 * time.Second, time.Minute, 10 * time.Minute}
 	// cloudPace keeps an idle fleet within its budget of calls. A run costs about four, so a sound template costs 16
-	// a day, and one that stays broken under 400.
-	cloudPace = pace{5 * time.Second, 15 * time.Minute, 6 * time.Hour}
+	// a day, and one that stays broken about 100.
+	cloudPace = pace{5 * time.Second, time.Hour, 6 * time.Hour}
 )
 
 // after returns the delay that follows a run, given the delay that came before it.

@@ -45,7 +45,7 @@ func TestEveryFaultIsNamedAndItsRepairIsNoticed(t *testing.T) {
 	w.answer = []cloud.Check{gone("subnet"), sound("ami")}
 	w.pass(10 * time.Second)
 	w.wantNoWrites(func() { w.pass(day) })
-	if len(w.asked) > 105 {
+	if len(w.asked) > 36 {
 		t.Errorf("the cloud was asked %d times in a day", len(w.asked))
 	}
 	w.answer = []cloud.Check{sound("subnet"), sound("ami")}
