@@ -1,6 +1,7 @@
 package takeover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ import (
 const (
 	// confirmWithin is how long a passed preflight allows a take-over to begin.
 	confirmWithin = time.Minute
+	// recordWithin is how long a replica keeps the Leases that it has taken while it cannot write the Record.
+	recordWithin = time.Minute
 	// A waiting replica repeats its preflight this often, so that a fault shows before anybody asks for a take-over.
 	recheckPassed = 30 * time.Minute
 	recheckFailed = 5 * time.Minute
@@ -48,6 +51,8 @@ type Agent struct {
 	check check
 	// stopped is when this replica first knew that the original had stopped, during a take-over.
 	stopped time.Time
+	// unrecorded is when the edits of the Record began to fail, during a take-over.
+	unrecorded time.Time
 }
 
 // A check is the replica's latest preflight.
@@ -73,10 +78,13 @@ func (a *Agent) Unopposed() { a.state.Store(StateOurs) }
 // MayTake implements the election's gate.
 func (a *Agent) MayTake(ctx context.Context) error {
 	a.hasOriginal.Store(true)
-	a.stopped = time.Time{}
+	a.stopped, a.unrecorded = time.Time{}, time.Time{}
 	a.pollCheck()
 	record, err := a.Store.Edit(ctx, a.answer)
 	if err != nil {
+		if a.State() != StateDisplaced {
+			a.state.Store(StateWaiting)
+		}
 		return err
 	}
 	a.check.published = a.checked()
@@ -137,8 +145,11 @@ func (a *Agent) pollCheck() {
 
 func (a *Agent) checked() bool { return !a.check.ended.IsZero() }
 
+// justPassed reports whether the preflight for that request has just passed. A request has no ID if the Record was
+// deleted during a take-over, and a routine preflight must not count for it.
 func (a *Agent) justPassed(request Request) bool {
-	return a.check.request == request.ID && a.check.result.Passed && time.Since(a.check.ended) < confirmWithin
+	answers := request.ID != "" && a.check.request == request.ID
+	return answers && a.check.result.Passed && time.Since(a.check.ended) < confirmWithin
 }
 
 func (a *Agent) recheckDue() bool {
@@ -166,6 +177,9 @@ func (a *Agent) MayLead(ctx context.Context, taken bool, stopsIn time.Duration) 
 		case r.Request.WantsHandback() || r.Request.Stage == HandedBack:
 			giveBack = true
 			r.NoteHandedBack()
+		case r.Request.Stage == Refused:
+			// The refusal has been reported, and the Leases could not be freed then.
+			giveBack = true
 		case wait != nil:
 			r.Request.Stage, r.Request.Waits = Taking, []string{wait.Error()}
 		case a.check.result.Passed:
@@ -176,8 +190,11 @@ func (a *Agent) MayLead(ctx context.Context, taken bool, stopsIn time.Duration) 
 		}
 	})
 	if err != nil {
-		return false, err
+		// Nobody would act while the take-over cannot be recorded, so the Leases must not be kept for ever.
+		a.unrecorded = cmp.Or(a.unrecorded, time.Now())
+		return time.Since(a.unrecorded) > recordWithin, err
 	}
+	a.unrecorded = time.Time{}
 	if !giveBack && wait == nil {
 		a.Unopposed()
 	}

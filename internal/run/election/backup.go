@@ -38,6 +38,9 @@ func (c *Candidate) takeOne(ctx context.Context, l *lease) error {
 	}
 	if namespaceTerminating(err) && c.terminatingSince.IsZero() {
 		c.terminatingSince = time.Now()
+		if l.last != nil {
+			c.terminatingSince = l.changed // The candidate saw the Lease go, and has waited since.
+		}
 	}
 	switch {
 	case l == c.own && c.backup == nil:

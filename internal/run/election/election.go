@@ -150,7 +150,6 @@ func (c *Candidate) attempt(ctx context.Context) error {
 	defer cancel()
 	for _, l := range c.all() {
 		if err := c.readAndCheck(ctx, l); err != nil {
-			c.config.Gate.Unopposed()
 			return err
 		}
 	}
@@ -177,6 +176,11 @@ func (c *Candidate) readAndCheck(ctx context.Context, l *lease) error {
 	}
 	if l.vacant() || l.holder() == c.identity || !slices.Contains(c.musterLeases(), l) {
 		return nil
+	}
+	c.config.Gate.Unopposed()
+	for _, replaced := range c.replaced {
+		// These are not read while another replica leads, so what is known of them goes out of date.
+		replaced.object, replaced.last = nil, nil
 	}
 	return fmt.Errorf("%s holds Lease %s, which is free %s after its last renewal", l.holder(), l.key,
 		l.holderDuration())

@@ -22,8 +22,10 @@ type lease struct {
 
 	// object is nil while the Lease does not exist.
 	object *coordinationv1.Lease
-	// changed is when this process first saw the current version. Expiry counts from this time and not
-	// from the holder's timestamps, so that no two clocks need to agree.
+	// last is object, or else the version before the Lease was deleted. A deletion does not stop the holder.
+	last *coordinationv1.Lease
+	// changed is when this process first saw the current version, or the deletion. Expiry counts from this
+	// time and not from the holder's timestamps, so that no two clocks need to agree.
 	changed time.Time
 
 	// takenFrom is the Lease duration of the program that the Lease was taken from, until Muster leads. stopped is when
@@ -35,7 +37,9 @@ type lease struct {
 func (l *lease) read(ctx context.Context) error {
 	object, err := l.client.Get(ctx, l.key.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		l.object = nil
+		if l.object != nil {
+			l.object, l.changed = nil, time.Now()
+		}
 		return nil
 	}
 	return l.remember(object, err)
@@ -47,24 +51,25 @@ func (l *lease) remember(object *coordinationv1.Lease, err error) error {
 		return err
 	}
 	if l.object == nil || l.object.ResourceVersion != object.ResourceVersion {
-		l.object, l.changed = object, time.Now()
+		l.object, l.last, l.changed = object, object, time.Now()
 	}
 	return nil
 }
 
+// holder is the last known holder, even of a Lease that has been deleted.
 func (l *lease) holder() string {
-	if l.object == nil {
+	if l.last == nil {
 		return ""
 	}
-	return ptr.Deref(l.object.Spec.HolderIdentity, "")
+	return ptr.Deref(l.last.Spec.HolderIdentity, "")
 }
 
 // holderDuration is how long the holder said that it may go on acting after a renewal.
 func (l *lease) holderDuration() time.Duration {
-	if l.object.Spec.LeaseDurationSeconds == nil {
+	if l.last.Spec.LeaseDurationSeconds == nil {
 		return originalDuration
 	}
-	return time.Duration(max(*l.object.Spec.LeaseDurationSeconds, 1)) * time.Second
+	return time.Duration(max(*l.last.Spec.LeaseDurationSeconds, 1)) * time.Second
 }
 
 func (l *lease) vacant() bool { return l.holder() == "" || time.Since(l.changed) > l.holderDuration() }
@@ -72,7 +77,7 @@ func (l *lease) vacant() bool { return l.holder() == "" || time.Since(l.changed)
 // vacate frees the Lease if its holder's identity begins with holder. It reads first, because a
 // renewal that was cancelled may still have been stored.
 func (l *lease) vacate(ctx context.Context, holder string) error {
-	if err := l.read(ctx); err != nil || !strings.HasPrefix(l.holder(), holder) {
+	if err := l.read(ctx); err != nil || l.object == nil || !strings.HasPrefix(l.holder(), holder) {
 		return err
 	}
 	return l.write(ctx, "")
@@ -81,7 +86,7 @@ func (l *lease) vacate(ctx context.Context, holder string) error {
 // release is vacate for a Lease that another program may want. Unless idle, the Lease keeps the duration of the program
 // that it was taken from, so that whoever takes it again waits for that program.
 func (l *lease) release(ctx context.Context, holder string, idle bool) error {
-	if err := l.read(ctx); err != nil || l.holder() != holder {
+	if err := l.read(ctx); err != nil || l.object == nil || l.holder() != holder {
 		return err
 	}
 	duration := time.Second
@@ -110,7 +115,7 @@ func (l *lease) store(ctx context.Context, holder string, duration time.Duration
 	if holder != "" && l.takenFrom > 0 {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, takenAnnotation, l.takenFrom.String())
 	}
-	if holder != "" && holder != l.holder() {
+	if holder != "" && (l.object == nil || holder != l.holder()) {
 		spec.AcquireTime = &now
 		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1)
 	}

@@ -50,10 +50,10 @@ func JustTaken(lease *coordinationv1.Lease) bool {
 	return metav1.HasAnnotation(lease.ObjectMeta, takenAnnotation)
 }
 
-// foreign reports whether a Lease is another program's. It stays so when it has expired or was freed, because that
-// program may only be restarting.
+// foreign reports whether a Lease is another program's. It stays so when it has expired, or was freed or deleted,
+// because that program may only be restarting.
 func (c *Candidate) foreign(l *lease) bool {
-	return l.object != nil && !slices.Contains(c.musterLeases(), l) && !IsMuster(l.holder(), c.config.Namespace)
+	return l.last != nil && !slices.Contains(c.musterLeases(), l) && !IsMuster(l.holder(), c.config.Namespace)
 }
 
 // checkForeign returns nil if no Lease is another program's, or if the gate allows taking those that are.
@@ -62,7 +62,7 @@ func (c *Candidate) checkForeign(ctx context.Context) error {
 	for _, l := range c.replaced {
 		switch {
 		case !c.foreign(l):
-		case l.holder() == "":
+		case l.object == nil || l.holder() == "":
 			held = append(held, fmt.Sprintf("Lease %s is left for another program", l.key))
 		default:
 			held = append(held, fmt.Sprintf("%s holds Lease %s", l.holder(), l.key))
@@ -92,10 +92,10 @@ func (c *Candidate) markTaken(l *lease) {
 
 // storedTakenFrom reads takenAnnotation. It returns zero if there is none.
 func (l *lease) storedTakenFrom() time.Duration {
-	if l.object == nil {
+	if l.last == nil {
 		return 0
 	}
-	text, found := l.object.Annotations[takenAnnotation]
+	text, found := l.last.Annotations[takenAnnotation]
 	if !found {
 		return 0
 	}
@@ -115,7 +115,7 @@ func (c *Candidate) checkMayLead(ctx context.Context) error {
 	giveBack, wait := c.config.Gate.MayLead(ctx, len(taken) > 0, stopsIn)
 	switch {
 	case giveBack:
-		return errors.Join(errors.New("leaving the Leases to the original"), c.release(ctx, stopsIn <= 0))
+		return errors.Join(errors.New("leaving the Leases to the original"), wait, c.release(ctx, stopsIn <= 0))
 	case stopsIn > 0:
 		return errors.New("the program that had the Leases may still be acting")
 	case wait != nil:
