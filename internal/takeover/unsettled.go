@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	clusterapirules "github.com/muster/muster/internal/clusterapi/rules"
+	"github.com/muster/muster/internal/machine/launchrecord"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -67,7 +68,7 @@ func whyMachineUnsettled(m *machinev1.Machine, tagged func(*machinev1.Machine) b
 	if why := machinerules.Unsettled(m); why != "" {
 		return why
 	}
-	if tagged(m) {
+	if record, _ := launchrecord.OwnedBy(m); tagged(m) || record.Stage != launchrecord.Born {
 		return ""
 	}
 	why := "its instance's tags are not known to be complete"

@@ -30,7 +30,8 @@ func Unsettled(m *machinev1.Machine) string {
 	case record.Stage == launchrecord.Failing:
 		return "its failed instance is being removed"
 	case len(record.Duplicates) > 0:
-		return "it has had extra instances; delete the Machine, which terminates them all"
+		return "it has extra instances, which its condition InstanceUnique names; " +
+			"unless Muster is removing them, terminate them in the cloud or delete the Machine"
 	case record.Stage == launchrecord.Closed && record.SideResources:
 		return "its launch was refused, and may have left side resources; remove the cause, or scale the Machine away"
 	}

@@ -1,7 +1,9 @@
 package election
 
 import (
+	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
@@ -12,7 +14,12 @@ import (
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/takeover"
@@ -354,4 +361,39 @@ func (c *cluster) disturb(random *mathrand.Rand) {
 	c.takeOver()
 	c.apart(4 * time.Minute)
 	c.after(0, "the last take-over is done", replicas[1])
+}
+
+func TestAHandbackWaitsForTheTagsOnlyOfAMachineThatHasAnInstance(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		leader := c.muster("a")
+		original := c.original(machineSet)
+		// No pass decides anything for a Machine whose defaults cannot be stored.
+		leader.agent.Tagged = func(*machinev1.Machine) bool { return false }
+		m := c.openLaunch()
+		record, _ := launchrecord.OwnedBy(m)
+		record.Stage = launchrecord.Born
+		m.Annotations[launchrecord.Annotation] = record.Encode()
+		c.must(c.records.Client.Update(t.Context(), m))
+		c.ask(takeover.HandbackAsked)
+		c.after(10*time.Minute, "an instance may lack a tag", leader)
+		m.Annotations = nil
+		c.must(c.records.Client.Update(t.Context(), m))
+		c.after(time.Minute, "the only Machine has never launched", original)
+	})
+}
+
+func TestAnUpgradedMusterLeadsUnderRolesThatLackTheRecord(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		old := c.muster("old")
+		c.original(machineSet)
+		c.records.Client = interceptor.NewClient(fake.NewFakeClient(), interceptor.Funcs{
+			Get: func(context.Context, client.WithWatch, client.ObjectKey, client.Object, ...client.GetOption) error {
+				return apierrors.NewForbidden(corev1.Resource("configmaps"), takeover.ConfigMap, errors.New("no role"))
+			},
+		})
+		upgraded := c.muster("upgraded")
+		old.stop()
+		c.after(time.Second, "the old replica has resigned", upgraded)
+		c.after(10*time.Minute, "the original has had its chance", upgraded)
+	})
 }
