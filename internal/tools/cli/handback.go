@@ -26,6 +26,10 @@ const (
 	originalDeployment = "machine-api-controllers"
 	// originalControllers is how many Leases the original holds: one each for Machines, sets, health checks and Nodes.
 	originalControllers = 4
+	// healthCheckLease is the one that stays free where a feature gate turns the original's health checks off.
+	healthCheckLease = "cluster-api-provider-healthcheck-leader"
+	// originalPatience is how long the original may take to notice that its Leases are free. It looks every 26 to 57 s.
+	originalPatience = 90 * time.Second
 	// mostWaits is how many unsettled objects are shown at a time.
 	mostWaits = 10
 )
@@ -76,6 +80,8 @@ func (h *handbackCommand) steps(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return h.warnOfLosses(ctx)
+	case errors.Is(err, errReplaced):
+		return err
 	case ctx.Err() != nil:
 		return h.unfinishedError(ctx, "; Muster has handed back, and the original may not lead yet: run this again")
 	}
@@ -91,13 +97,19 @@ func (h *handbackCommand) checkOriginal(ctx context.Context, l leadership) error
 		return nil
 	}
 	var deployment appsv1.Deployment
-	err := h.store.Client.Get(ctx, client.ObjectKey{Namespace: h.store.Namespace, Name: originalDeployment}, &deployment)
+	err := h.store.Client.Get(
+		ctx,
+		client.ObjectKey{Namespace: h.store.Namespace, Name: originalDeployment},
+		&deployment,
+	)
 	switch name := "deployments.apps/" + originalDeployment; {
 	case apierrors.IsNotFound(err) && l.Version == 0:
 		return fmt.Errorf("there is no original to hand back to: Muster never took over, and there is no %s", name)
-	case client.IgnoreNotFound(err) != nil:
+	case apierrors.IsNotFound(err):
+		h.warn("Cannot tell whether the original runs, because there is no %s.", name)
+	case err != nil:
 		return fmt.Errorf("cannot tell whether the original runs: %w", err)
-	case err == nil && deployment.Status.ReadyReplicas == 0 && !l.taking():
+	case deployment.Status.ReadyReplicas == 0 && !l.taking():
 		return fmt.Errorf("%s has no ready pod, so nothing would run the Machines; start it first", name)
 	}
 	return nil
@@ -151,11 +163,16 @@ func (h *handbackCommand) stopMuster(ctx context.Context, l leadership) error {
 	err = h.follow(ctx, func(l leadership) (bool, error) {
 		switch {
 		case l.Request.ID != id:
-			return false, errors.New("another run of muster takeover or muster handback has replaced this request")
-		case !l.musterHolds():
-			// Whether Muster has freed the Leases or the original has resumed, no Muster acts.
-			_, err := h.store.Edit(ctx, (*takeover.Record).NoteHandedBack)
-			return true, err
+			return false, errReplaced
+		case len(l.others) > 0:
+			// Whether Muster has freed the Leases or the original has resumed, no Muster acts. Leases that are
+			// missing prove nothing, because a leader creates them again.
+			record, err := h.store.Edit(ctx, func(r *takeover.Record) {
+				if r.Request.ID == id {
+					r.NoteHandedBack()
+				}
+			})
+			return record.Request.ID == id, err
 		}
 		h.showSettling(l, time.Since(asked) > answerPatience)
 		return false, nil
@@ -211,10 +228,24 @@ func (h *handbackCommand) removeLeftovers(ctx context.Context) error {
 }
 
 func (h *handbackCommand) awaitOriginal(ctx context.Context) error {
+	freed := time.Now()
 	return h.follow(ctx, func(l leadership) (bool, error) {
 		held := slices.DeleteFunc(l.others, func(lease *coordinationv1.Lease) bool { return holderOf(lease) == "" })
-		if len(held) < originalControllers {
+		checksHealth := slices.ContainsFunc(held, func(lease *coordinationv1.Lease) bool {
+			return lease.Name == healthCheckLease
+		})
+		switch {
+		case l.Leader == takeover.Muster || l.taking():
+			return false, errReplaced
+		case len(held) >= originalControllers:
+		case time.Since(freed) < originalPatience:
 			h.progress("Waiting for the original to take its Leases, which can take a minute")
+			return false, nil
+		case len(held) == originalControllers-1 && !checksHealth:
+			h.warn("Nobody holds %s/%s, so no health check repairs a Machine.", leaseResource, healthCheckLease)
+		default:
+			h.progress(fmt.Sprintf("The original holds only %d of its %d Leases. Check deployments.apps/%s, "+
+				"or go back with muster takeover", len(held), originalControllers, originalDeployment))
 			return false, nil
 		}
 		h.out.line(levelSpan(report.Healthy, "The original leads."))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -28,6 +29,9 @@ const (
 	// withdrawTimeout bounds the last write of a command that was interrupted.
 	withdrawTimeout = 10 * time.Second
 )
+
+var errReplaced = errors.New("another run of muster takeover or muster handback has replaced this request, " +
+	"or configmaps/" + takeover.ConfigMap + " was deleted")
 
 // A changeOfHands is one run of muster takeover or muster handback.
 type changeOfHands struct {
@@ -94,8 +98,10 @@ func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.
 // musterHolds reports whether Muster has all the Leases. It may not lead yet, or may have died since.
 func (l leadership) musterHolds() bool { return len(l.musters) > 0 && len(l.others) == 0 }
 
-// taking reports whether Muster has Leases that it does not act on yet.
-func (l leadership) taking() bool { return slices.ContainsFunc(l.musters, election.JustTaken) }
+// taking reports whether Muster has all the Leases, and does not act on them yet.
+func (l leadership) taking() bool {
+	return l.musterHolds() && slices.ContainsFunc(l.musters, election.JustTaken)
+}
 
 func (h *changeOfHands) read(ctx context.Context) (l leadership, err error) {
 	if l.Record, err = h.store.Load(ctx); err != nil {

@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/run/election"
 	"github.com/muster/muster/internal/takeover"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -18,9 +22,12 @@ const checkPatience = 5 * time.Minute
 
 type takeoverCommand struct {
 	changeOfHands
-	// id is the request's. stage is its last stage, which it reached at since.
+	// id is the request's, and stage is its last stage.
 	id    string
 	stage takeover.Stage
+	// renewal is the last version of a Lease that the replica has taken, or "" until it has taken them all.
+	renewal string
+	// since is when the stage or the renewal last changed.
 	since time.Time
 }
 
@@ -47,9 +54,11 @@ func (t *takeoverCommand) steps(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case len(l.musters)+len(l.others) == 0:
+	case len(l.musters)+len(l.others) == 0 && l.Version == 0:
 		return fmt.Errorf("namespace %s has none of the original's Leases, so there is nothing to take over; "+
 			"there Muster leads as soon as it runs", t.store.Namespace)
+	case l.musterHolds() && !l.taking() && l.Leader == takeover.Original:
+		return errors.New("a hand-back has yet to free the Leases; run this again once the original leads")
 	case l.musterHolds() && !l.taking():
 		return t.keepLeading(ctx, l)
 	case t.dryRun:
@@ -76,7 +85,10 @@ func (t *takeoverCommand) steps(ctx context.Context) error {
 	case withdrawn:
 		return t.unfinishedError(ctx, "; the request is withdrawn, and the original keeps its Leases")
 	}
-	return t.unfinishedError(ctx, "; the take-over goes on: run this again to follow it, or undo it with muster handback")
+	return t.unfinishedError(
+		ctx,
+		"; the take-over goes on: run this again to follow it, or undo it with muster handback",
+	)
 }
 
 // keepLeading is the take-over by a Muster that has the Leases already. It cancels a hand-back that has not happened.
@@ -124,18 +136,22 @@ func (t *takeoverCommand) printPreflight(p takeover.Preflight) {
 func (t *takeoverCommand) step(ctx context.Context, l leadership) (done bool, err error) {
 	request := l.Request
 	if request.ID != t.id {
-		return false, errors.New("another run of muster takeover or muster handback has replaced this request")
+		return false, errReplaced
 	}
 	entered := request.Stage != t.stage
 	if entered {
 		t.stage, t.since = request.Stage, time.Now()
 	}
+	if l.taking() && l.musters[0].ResourceVersion != t.renewal {
+		t.renewal, t.since = l.musters[0].ResourceVersion, time.Now()
+	}
+	if t.renewal != "" && len(l.others) > 0 && request.Stage != takeover.Refused {
+		return false, errors.New("the take-over has ended, and the Leases are the original's again; " +
+			"read Muster's log, and run this again")
+	}
 	switch request.Stage {
 	case takeover.TakeoverAsked:
-		t.progress("Asking a waiting Muster to run preflight")
-		if time.Since(t.since) > answerPatience {
-			return false, errors.New("no waiting Muster has answered; " + noReplicaAdvice)
-		}
+		return false, t.awaitAnswer(ctx)
 	case takeover.Checking:
 		t.progress("Preflight is running in " + request.Replica)
 	case takeover.Passed:
@@ -158,10 +174,28 @@ func (t *takeoverCommand) step(ctx context.Context, l leadership) (done bool, er
 	default:
 		t.showTaking(l)
 	}
-	if !l.taking() && time.Since(t.since) > checkPatience {
+	if time.Since(t.since) > checkPatience {
 		err = fmt.Errorf("replica %s has stopped answering, or cannot take the Leases; read its log", request.Replica)
 	}
 	return false, err
+}
+
+// awaitAnswer returns an error once a replica should have answered. After a leader has died, no replica answers until
+// that leader's Lease has run out.
+func (t *takeoverCommand) awaitAnswer(ctx context.Context) error {
+	lines := []string{"Asking a waiting Muster to run preflight"}
+	if overdue := time.Since(t.since) - answerPatience; overdue > 0 {
+		var own coordinationv1.Lease
+		err := t.store.Client.Get(ctx, client.ObjectKey{Namespace: t.store.Namespace, Name: election.OwnLease}, &own)
+		term := time.Duration(ptr.Deref(own.Spec.LeaseDurationSeconds, 0)) * time.Second
+		if err != nil || holderOf(&own) == "" || overdue > term {
+			return errors.New("no waiting Muster has answered; " + noReplicaAdvice)
+		}
+		lines = append(lines, fmt.Sprintf("Waiting up to %s for %s/%s to run out, which %s holds",
+			term, leaseResource, own.Name, holderOf(&own)))
+	}
+	t.progress(lines...)
+	return nil
 }
 
 func (t *takeoverCommand) showTaking(l leadership) {

@@ -54,7 +54,10 @@ func (s *stage) answer(stage takeover.Stage, waits ...string) {
 		s.editRecord(func(r *takeover.Record) {
 			r.Request.Stage, r.Request.Replica, r.Request.Waits = stage, "muster-0", waits
 			r.Preflight = takeover.Preflight{
-				Replica: "muster-0", AsOf: time.Now(), Passed: stage != takeover.Refused, Report: []string{"The report."},
+				Replica: "muster-0",
+				AsOf:    time.Now(),
+				Passed:  stage != takeover.Refused,
+				Report:  []string{"The report."},
 			}
 		})
 	})
@@ -149,4 +152,73 @@ func (s *stage) leaveLeftovers() (*corev1.Secret, *corev1.Node, *machinev1.Machi
 		s.must(s.Create(s.t.Context(), object))
 	}
 	return secret, node, set
+}
+
+// lease gives one Lease a holder, who has just taken it for two minutes.
+func (s *stage) lease(name, holder string) {
+	lease := &coordinationv1.Lease{ObjectMeta: s.meta(name)}
+	lease.Annotations = map[string]string{"muster.dev/taken": "2m0s"}
+	lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: new(int32(120))}
+	s.must(s.Create(s.t.Context(), lease))
+}
+
+func (s *stage) deleteLeases() {
+	s.must(s.DeleteAllOf(s.t.Context(), &coordinationv1.Lease{}, client.InNamespace(defaultNamespace)))
+}
+
+func TestTakeoverThatGoesWrong(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.print("# the last leader has died, and another cloud's Lease is left from a take-over\n")
+		s.leasesTo("original")
+		s.lease("muster", musterHolder)
+		s.lease("cluster-api-provider-gcp-leader", musterHolder)
+		_, done := s.start("takeover")
+		time.Sleep(100 * time.Millisecond)
+		s.then("the new replica waits for the dead one's Lease", 110*time.Second, func() {})
+		s.answer(takeover.Passed)
+		s.leasesTo(takenHolder)
+		s.answer(takeover.Taking)
+		s.then("the original resumes", 0, func() { s.leasesTo("original") })
+		<-done
+
+		s.print("# nobody renews the Leases\n")
+		s.leasesTo(takenHolder)
+		s.run("takeover")
+
+		s.print("# a leader has died between recording a hand-back and freeing the Leases\n")
+		s.deleteLeases()
+		s.leasesTo(musterHolder)
+		s.editRecord((*takeover.Record).NoteHandedBack)
+		s.run("takeover")
+
+		s.print("# the Leases have been deleted under a waiting replica\n")
+		s.deleteLeases()
+		s.run("takeover --dry-run")
+	})
+}
+
+func TestHandbackThatGoesWrong(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.leasesTo(musterHolder)
+		s.editRecord(func(r *takeover.Record) { r.Leader = takeover.Muster })
+		_, done := s.start("handback")
+		s.answer(takeover.Settling)
+		time.Sleep(100 * time.Millisecond)
+		s.then("the Leases are deleted", 2*time.Second, s.deleteLeases)
+		s.then("the leader creates them again", 2*time.Second, func() { s.leasesTo(musterHolder) })
+		s.printRequest()
+		s.then("the Leases are freed, and no original comes", 5*time.Minute, func() { s.leasesTo("") })
+		s.then("another administrator takes over", 0, func() {
+			s.leasesTo(musterHolder)
+			s.editRecord(func(r *takeover.Record) {
+				r.Leader, r.Request = takeover.Muster, takeover.Request{ID: "other", Stage: takeover.TakenOver}
+			})
+		})
+		<-done
+
+		s.print("# a feature gate has turned the original's health checks off\n")
+		s.leasesTo("original")
+		s.must(s.Delete(t.Context(), &coordinationv1.Lease{ObjectMeta: s.meta(healthCheckLease)}))
+		s.run("handback")
+	})
 }
