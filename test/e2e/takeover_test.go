@@ -36,8 +36,11 @@ func (w world) electOriginal() *atomic.Int32 {
 	for _, controller := range []string{"aws", "machineset", "healthcheck", "nodelink"} {
 		config := leaderelection.LeaderElectionConfig{
 			Lock: &resourcelock.LeaseLock{
-				Client:     clients.CoordinationV1(),
-				LeaseMeta:  metav1.ObjectMeta{Namespace: w.Namespace, Name: "cluster-api-provider-" + controller + "-leader"},
+				Client: clients.CoordinationV1(),
+				LeaseMeta: metav1.ObjectMeta{
+					Namespace: w.Namespace,
+					Name:      "cluster-api-provider-" + controller + "-leader",
+				},
 				LockConfig: resourcelock.ResourceLockConfig{Identity: "original"},
 			},
 			LeaseDuration: 5 * time.Second, RenewDeadline: 4 * time.Second, RetryPeriod: time.Second,

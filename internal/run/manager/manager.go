@@ -170,7 +170,8 @@ func Run(ctx context.Context, o Options) error {
 	if o.Shadow.Enabled {
 		err = errors.Join(err, p.addShadow(ctx))
 	} else {
-		err = errors.Join(err, p.addControllers(ctx), p.addTakeover(ctx, stop), p.addAdmission(ctx), p.addObservability())
+		err = errors.Join(err, p.addControllers(ctx), p.addTakeover(ctx, stop))
+		err = errors.Join(err, p.addAdmission(ctx), p.addObservability())
 	}
 	if err != nil {
 		return err
