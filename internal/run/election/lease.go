@@ -115,7 +115,7 @@ func (l *lease) store(ctx context.Context, holder string, duration time.Duration
 	if holder != "" && l.takenFrom > 0 {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, takenAnnotation, l.takenFrom.String())
 	}
-	if holder != "" && (l.object == nil || holder != l.holder()) {
+	if changes := l.object == nil || holder != l.holder(); holder != "" && changes {
 		spec.AcquireTime = &now
 		spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, -1) + 1)
 	}
