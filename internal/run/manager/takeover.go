@@ -32,7 +32,7 @@ func (p *process) addTakeover(ctx context.Context, stop func()) error {
 	a := p.agent
 	a.Store = takeover.Store{Client: uncached, Namespace: p.leaseNamespace()}
 	a.Namespace, a.Replica, a.SettlePeriod = p.Namespace, p.Election.Replica, p.Rules.SettlePeriod
-	a.OpenShift, a.Log = platform.InfrastructureName != "", m.GetLogger().WithName("takeover")
+	a.OpenShift, a.Log = platform.OpenShift(), m.GetLogger().WithName("takeover")
 	a.Preflight = func() <-chan takeover.Preflight {
 		result := make(chan takeover.Preflight, 1)
 		go func() { result <- p.ownPreflight(ctx) }()
