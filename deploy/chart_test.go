@@ -116,10 +116,12 @@ func TestOpenShiftIsDetectedUnlessTheValueSaysOtherwise(t *testing.T) {
 // helm upgrade --reuse-values leaves out every value that the installed chart did not have.
 func TestValuesThatAnEarlierChartLacksMayBeAbsent(t *testing.T) {
 	absent := "shadow=null,serviceAccount.name=null,requireControlPlane=null,monitoring.copyOriginalAlerts=null," +
-		"monitoring.dropOriginalSeries=null"
-	want, got := mustRender(t, "openshift=true"), mustRender(t, "openshift=true,"+absent)
-	if diff := cmp.Diff(string(want), string(got)); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
+		"monitoring.dropOriginalSeries=null,eventQueue=null"
+	for _, values := range []string{"openshift=true", "openshift=false", "shadow=true"} {
+		want, got := mustRender(t, values), mustRender(t, absent+","+values)
+		if diff := cmp.Diff(string(want), string(got)); diff != "" {
+			t.Errorf("with %s (-want +got)\n%s", values, diff)
+		}
 	}
 }
 

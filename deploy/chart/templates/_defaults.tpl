@@ -41,6 +41,11 @@ operator replaces the control plane over any difference. So the original's webho
 {{- or (include "muster.admission" .) (include "muster.guard" .) }}
 {{- end }}
 
+{{/* helm upgrade --reuse-values leaves eventQueue out if the installed chart did not have it. */}}
+{{- define "muster.readsEventQueue" -}}
+{{- if compact (values (.Values.eventQueue | default dict)) }}true{{ end }}
+{{- end }}
+
 {{- define "muster.hasRequiredAffinity" -}}
 {{- if dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "" (.Values.affinity | default dict) }}true{{ end }}
 {{- end }}

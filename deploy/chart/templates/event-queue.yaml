@@ -1,4 +1,4 @@
-{{- if compact (values .Values.eventQueue) }}
+{{- if include "muster.readsEventQueue" . }}
 {{- $name := printf "%s-notices" .Release.Name }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

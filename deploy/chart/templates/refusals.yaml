@@ -3,7 +3,7 @@
 {{- range $value, $on := dict
   "webhook.enabled" .Values.webhook.enabled
   "clusterAPI.enabled" .Values.clusterAPI.enabled
-  "eventQueue" (compact (values .Values.eventQueue))
+  "eventQueue" (include "muster.readsEventQueue" .)
   "terminationHandler.enabled" .Values.terminationHandler.enabled }}
 {{- if $on }}
 {{- fail (printf "a shadow changes nothing, so shadow=true cannot go with %s: set that once shadow is false" $value) }}

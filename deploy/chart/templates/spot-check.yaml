@@ -1,5 +1,5 @@
 {{- /* OpenShift has this check already. */}}
-{{- $notices := or .Values.terminationHandler.enabled (compact (values .Values.eventQueue)) }}
+{{- $notices := or .Values.terminationHandler.enabled (include "muster.readsEventQueue" .) }}
 {{- if and $notices (not (include "muster.openshift" .)) }}
 apiVersion: machine.openshift.io/v1beta1
 kind: MachineHealthCheck
