@@ -108,7 +108,7 @@ func (a *account) checkServiceAccount(ctx context.Context, field, email string) 
 	if !ok {
 		return cloud.Check{Subject: field, Verdict: cloud.NotChecked.Because("%v", errNoProjectIn(email))}
 	}
-	_, err := a.callByPath(ctx, "serviceAccounts.get", http.MethodGet, a.origin("iam"), "/v1/"+path, nil)
+	_, err := a.callByPath(ctx, "serviceAccounts.get", http.MethodGet, "iam", "/v1/"+path, nil)
 	// IAM gives no reason with its errors. A 404 that lacks a message too comes from another server.
 	if hasStatus(err, http.StatusNotFound) && cloudMessage(err) != "" {
 		return cloud.Check{Subject: field, Verdict: cloud.NotHeld.Because("%v", err)}

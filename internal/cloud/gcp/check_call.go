@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -22,7 +23,7 @@ const computePath = "/compute/v1/"
 
 // getResource reads a resource of Compute Engine by its relative name.
 func (a *account) getResource(ctx context.Context, name, path string) error {
-	_, err := a.callByPath(ctx, name, http.MethodGet, a.origin("compute"), computePath+path, nil)
+	_, err := a.callByPath(ctx, name, http.MethodGet, "compute", computePath+path, nil)
 	return err
 }
 
@@ -37,7 +38,7 @@ func (a *account) testPermissions(ctx context.Context, service, path string, per
 		method = computePath + path + "/" + name
 	}
 	question, _ := json.Marshal(message{permissions}) // Strings always encode.
-	reply, err := a.callByPath(ctx, name, http.MethodPost, a.origin(service), method, question)
+	reply, err := a.callByPath(ctx, name, http.MethodPost, service, method, question)
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +49,14 @@ func (a *account) testPermissions(ctx context.Context, service, path string, per
 	return answer.Permissions, nil
 }
 
+// outOfReach is the failure to get any answer from a service that only checks use. A network that admits just what
+// Machines need causes it for good.
+type outOfReach struct{ error }
+
+func (e outOfReach) Unwrap() error { return e.error }
+
 // callByPath makes one rate-limited request, and returns its reply's body or a classified failure.
-func (a *account) callByPath(ctx context.Context, name, method, origin, path string, body []byte) ([]byte, error) {
+func (a *account) callByPath(ctx context.Context, name, method, service, path string, body []byte) ([]byte, error) {
 	if err := sdkutil.TakeTurn(ctx, name, a.pacer.reads); err != nil {
 		return nil, err
 	}
@@ -58,15 +65,18 @@ func (a *account) callByPath(ctx context.Context, name, method, origin, path str
 		return nil, err
 	}
 	// A host that a firewall hides must not use up the time of the checks that follow.
-	ctx, cancel := withZoneTimeout(ctx)
+	limited, cancel := withZoneTimeout(ctx)
 	defer cancel()
-	link := origin + (&url.URL{Path: path}).EscapedPath()
-	request, err := http.NewRequestWithContext(ctx, method, link, bytes.NewReader(body))
+	link := a.origin(service) + (&url.URL{Path: path}).EscapedPath()
+	request, err := http.NewRequestWithContext(limited, method, link, bytes.NewReader(body))
 	if err != nil {
 		return nil, classify(name, err)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	reply, err := a.send(request, token)
+	if err != nil && service != "compute" && ctx.Err() == nil {
+		return nil, outOfReach{fmt.Errorf("the service %s is out of reach: %w", service, classify(name, err))}
+	}
 	if err != nil {
 		return nil, classify(name, err)
 	}

@@ -3,6 +3,7 @@ package gcp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -121,7 +122,10 @@ func (n need) check(project projectAnswer) cloud.Check {
 // question wrong, will do so again.
 func unanswered(subject string, err error) cloud.Check {
 	check := sdkutil.Unanswered(subject, err)
-	check.Temporary = check.Temporary && !hasStatus(err, http.StatusNotFound) && !hasStatus(err, http.StatusBadRequest)
+	_, unreachable := errors.AsType[outOfReach](err)
+	if unreachable || hasStatus(err, http.StatusNotFound) || hasStatus(err, http.StatusBadRequest) {
+		check.Temporary = false
+	}
 	return check
 }
 

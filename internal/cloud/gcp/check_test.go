@@ -143,6 +143,36 @@ func TestWithoutResourceManagerTheResourcesAreAsked(t *testing.T) {
 	}
 }
 
+// Muster runs Machines without IAM and Resource Manager, so a network that admits only Compute Engine is no fault.
+func TestOnlyComputeEngineMustBeInReach(t *testing.T) {
+	w := newWorld(t)
+	m := w.machine("worker", "")
+	existing := w.running(m)
+	checksWithout := func(pathPrefix string) conformance.Checks {
+		w.script(func(_ http.ResponseWriter, r *http.Request) bool {
+			if strings.HasPrefix(r.URL.Path, pathPrefix) {
+				panic(http.ErrAbortHandler)
+			}
+			return false
+		})
+		return slices.Concat(w.CheckTemplate(m), w.CheckPermissions(m, &existing))
+	}
+	w.deny("compute.instances.delete")
+	checks := checksWithout("/v1/")
+	checks.Want(t, cloud.NotHeld, "compute.instances.delete")
+	for _, subject := range []string{"serviceAccounts[0].email", "compute.instances.create"} {
+		if c := checks.Of(subject); c.Outcome != cloud.NotChecked || !strings.Contains(c.Detail, "out of reach") {
+			t.Errorf("got %+v, want it not checked, with the cause", c)
+		}
+	}
+	if checks.Temporary() {
+		t.Errorf("want nothing temporary:\n%s", checks)
+	}
+	if checks := checksWithout("/compute/"); !checks.Temporary() {
+		t.Errorf("want Compute Engine's silence to be temporary:\n%s", checks)
+	}
+}
+
 // The test's own server is the proxy and refuses every tunnel, and tests can dial nothing but loopback.
 func TestChecksReachEveryServiceByTheSameRoute(t *testing.T) {
 	w := newWorld(t)
