@@ -7,8 +7,10 @@ import (
 	"fmt"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/census"
 	"github.com/muster/muster/internal/cloud"
@@ -51,6 +53,11 @@ func (r *run) readFleet(ctx context.Context) (*fleet, error) {
 	if err != nil {
 		return nil, r.unlessReported(fmt.Errorf("list MachineSets: %w", err))
 	}
+	if len(machines)+len(sets) == 0 && r.Namespace != "" {
+		if err := r.checkEmptyNamespace(ctx); err != nil {
+			return nil, err
+		}
+	}
 	f := &fleet{}
 	if f.platform, err = r.API.Platform(ctx); err != nil {
 		return nil, r.unlessReported(err)
@@ -77,6 +84,21 @@ func (r *run) readFleet(ctx context.Context) (*fleet, error) {
 		r.noteNotChecked("%s over which the Machine API has no authority", count(foreign, "object"))
 	}
 	return f, nil
+}
+
+// checkEmptyNamespace looks for signs that the wrong namespace was given, because an empty one passes every check.
+// Muster's own roles show no other namespace, so a request that fails otherwise is no fault.
+func (r *run) checkEmptyNamespace(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := r.Cluster.Get(ctx, client.ObjectKey{Name: r.Namespace}, &corev1.Namespace{}); apierrors.IsNotFound(err) {
+		return err
+	}
+	var elsewhere machinev1.MachineList
+	if r.Cluster.List(ctx, &elsewhere, client.Limit(1)) == nil && len(elsewhere.Items) > 0 {
+		r.noteNotChecked("the Machines of other namespaces, such as %s: pass -n", elsewhere.Items[0].Namespace)
+	}
+	return nil
 }
 
 func (r *run) listMachines(ctx context.Context) ([]*machinev1.Machine, error) {

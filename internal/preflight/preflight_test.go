@@ -59,6 +59,13 @@ func TestVerdicts(t *testing.T) {
 		"untagged instance":   {edit: func(w *world) { w.instances[0].Clusters = nil }},
 		"terminated instance": {edit: func(w *world) { w.instances[0].State = cloud.Terminated }},
 		"missing instance":    {edit: func(w *world) { loseFirst(w) }, want: "InstanceNotFound m0"},
+		"empty, with Machines in another namespace": {
+			edit: func(w *world) { w.machines, w.sets = w.machines[:1], nil; w.machines[0].Namespace = "other" },
+			says: "the Machines of other namespaces, such as other: pass -n",
+		},
+		"empty, with no right to look elsewhere": {
+			edit: func(w *world) { w.machines, w.sets, w.confined = nil, nil, true }, says: "no cloud account to check",
+		},
 		"missing, without a cluster label": {
 			edit: func(w *world) { loseFirst(w).Labels = nil }, want: "InstanceNotFound m0",
 		},
@@ -221,6 +228,16 @@ func TestAnInterruptedRunGivesNoVerdict(t *testing.T) {
 		return nil
 	}
 	if report, err := Run(ctx, w.options()); !errors.Is(err, context.Canceled) || report.Passed() {
+		t.Errorf("got %v, and\n%s", err, report.Text())
+	}
+}
+
+func TestANamespaceThatDoesNotExistGivesNoVerdict(t *testing.T) {
+	w := newWorld(0)
+	w.sets = nil
+	o := w.options()
+	o.Namespace = "typo"
+	if report, err := Run(t.Context(), o); !apierrors.IsNotFound(err) || report.Passed() {
 		t.Errorf("got %v, and\n%s", err, report.Text())
 	}
 }

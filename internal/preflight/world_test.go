@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -32,7 +34,9 @@ type world struct {
 	kinds     []string
 	// deniedVerb is the verb that the API server denies.
 	deniedVerb string
-	actions    []shadow.Action
+	// confined is true if the API server lists Machines only in one namespace.
+	confined bool
+	actions  []shadow.Action
 
 	onList             func(context.Context) error
 	onCheckPermissions func(context.Context, cloud.Machine) []cloud.Check
@@ -150,16 +154,29 @@ func (s apiServer) RESTMapper() meta.RESTMapper {
 	return mapper
 }
 
-func (s apiServer) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+func (s apiServer) List(_ context.Context, list client.ObjectList, options ...client.ListOption) error {
+	namespace := new(client.ListOptions).ApplyOptions(options).Namespace
+	if namespace == "" && s.w.confined {
+		return apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("not in every namespace"))
+	}
 	switch list := list.(type) {
 	case *machinev1.MachineList:
 		for _, m := range s.w.machines {
-			list.Items = append(list.Items, *m.DeepCopy())
+			if namespace == "" || namespace == m.Namespace {
+				list.Items = append(list.Items, *m.DeepCopy())
+			}
 		}
 	case *machinev1.MachineSetList:
 		for _, set := range s.w.sets {
 			list.Items = append(list.Items, *set.DeepCopy())
 		}
+	}
+	return nil
+}
+
+func (s apiServer) Get(_ context.Context, key client.ObjectKey, _ client.Object, _ ...client.GetOption) error {
+	if key.Name != "ns" {
+		return apierrors.NewNotFound(schema.GroupResource{Resource: "namespaces"}, key.Name)
 	}
 	return nil
 }
