@@ -116,7 +116,8 @@ func (c comparison) actions(record launchrecord.Record) (actions []Action) {
 	recorded := before.Machine.UID == c.stored.UID && before.Stage != launchrecord.Closed
 	// The original may have launched over a stored record, while Muster was away.
 	outranked := record.Adopted && record.Instance.ID != before.Instance.ID
-	if record.Stage == launchrecord.Born && record.Instance.End == "" && (!recorded || outranked) {
+	unrecorded := !recorded || outranked
+	if record.Stage == launchrecord.Born && record.Instance.End == "" && unrecorded {
 		add(Adopt, c.instanceName(record.Instance), "the instance is this Machine's")
 	}
 	if c.newlyFailed() {

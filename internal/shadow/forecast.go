@@ -37,15 +37,17 @@ func (s *Shadow) Forecast(ctx context.Context, machines Round, others ...Round) 
 	deadline := time.Now().Add(forecastPatience)
 	for {
 		wrote, err := s.run(ctx, machines)
-		late := time.Now().After(deadline)
-		if err == nil && (late || !wrote && s.settled()) {
-			wrote, err = s.run(ctx, others...)
-			if err == nil && (late || !wrote) {
-				return s.forecast(), nil
-			}
-		}
 		if err != nil {
 			return Forecast{}, err
+		}
+		late, quiet := time.Now().After(deadline), !wrote && s.settled()
+		if late || quiet {
+			if wrote, err = s.run(ctx, others...); err != nil {
+				return Forecast{}, err
+			}
+			if late || !wrote {
+				return s.forecast(), nil
+			}
 		}
 		if !wrote {
 			select {

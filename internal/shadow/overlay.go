@@ -102,8 +102,9 @@ func (e entry) onTopOf(stored *machinev1.Machine) *machinev1.Machine {
 func (e entry) knowsInstanceOf(stored *machinev1.Machine) bool {
 	record, _ := launchrecord.OwnedBy(e.written)
 	named := mapi.ProviderID(stored)
-	return (record.Stage == launchrecord.Born || record.Stage == launchrecord.Lost) &&
-		(named == "" || strings.EqualFold(named, record.Instance.ProviderID)) &&
+	hasInstance := record.Stage == launchrecord.Born || record.Stage == launchrecord.Lost
+	sameInstance := named == "" || strings.EqualFold(named, record.Instance.ProviderID)
+	return hasInstance && sameInstance &&
 		stored.Annotations[launchrecord.Annotation] == e.stored.Annotations[launchrecord.Annotation]
 }
 
