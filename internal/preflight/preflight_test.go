@@ -115,6 +115,13 @@ func TestVerdicts(t *testing.T) {
 			edit: func(w *world) { w.answer(cloud.Check{Subject: "join", Verdict: cloud.NotChecked.Because("no way")}) },
 			says: "join in aws us-east-1 with Secret ns/keys: no way",
 		},
+		"no spec to try permissions with": {
+			edit: func(w *world) {
+				w.sets, w.machines = nil, w.machines[:1]
+				w.machines[0].Spec.ProviderSpec = specOf("", "keys").ProviderSpec
+			},
+			says: "the permissions in aws us-east-1 with Secret ns/keys: no set or Machine there could launch",
+		},
 		"an unanswered permission": {
 			edit: func(w *world) {
 				w.answer(cloud.Check{Subject: "launch", Verdict: cloud.NotChecked.Because("busy"), Temporary: true})

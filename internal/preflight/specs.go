@@ -34,13 +34,11 @@ type spec struct {
 
 func (r *run) checkSpecs(ctx context.Context, a *account, results *permissionResults) {
 	specs := a.distinctSpecs()
-	if len(specs) > maxSpecs {
-		r.noteNotChecked(
-			"the permissions for %d of the %d distinct specs in %s",
-			len(specs)-maxSpecs,
-			len(specs),
-			a.name,
-		)
+	if len(specs) == 0 {
+		r.noteNotChecked("the permissions in %s: no set or Machine there could launch", a.name)
+	}
+	if n := len(specs); n > maxSpecs {
+		r.noteNotChecked("the permissions for %d of the %d distinct specs in %s", n-maxSpecs, n, a.name)
 		specs = specs[:maxSpecs]
 	}
 	ctx, stop := untilSilent(ctx)
