@@ -24,6 +24,8 @@ func TestRealNodes(t *testing.T) {
 	}
 	onIsland(t, func(t *testing.T) {
 		c := followGuide(t)
+		// The other stories break things, which preflight would find.
+		t.Run("Preflight", c.testTheInstallation)
 		// Each story has a MachineSet of its own.
 		t.Run("Workers", func(t *testing.T) {
 			for name, story := range map[string]func(*testing.T){
@@ -42,6 +44,21 @@ func TestRealNodes(t *testing.T) {
 		// These stories interrupt Muster, so they run alone.
 		t.Run("Muster", c.runMusterOnItsOwnNodes)
 	})
+}
+
+func (c *cluster) testTheInstallation(t *testing.T) {
+	const helmTest = "helm test muster --logs --namespace " + namespace
+	if log := c.sh(t, helmTest); !strings.Contains(log, "Preflight passed") {
+		t.Fatalf("helm test printed:\n%s", log)
+	}
+	broken := c.newSet(t, "broken", 0, func(spec *machinev1.AWSMachineProviderConfig) {
+		spec.UserDataSecret.Name = "absent"
+	})
+	_, err := c.controlPlane.run(t.Context(), helmTest)
+	if err == nil || !strings.Contains(err.Error(), "absent does not exist") {
+		t.Errorf("with a set that could not launch, helm test gave %v", err)
+	}
+	must(t, c.Delete(t.Context(), broken))
 }
 
 func (c *cluster) drainUnderABudget(t *testing.T) {
