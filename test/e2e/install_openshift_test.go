@@ -69,7 +69,7 @@ func TestChartOnOpenShiftFromShadowToLeader(t *testing.T) {
 	earlier.Stop()
 
 	notes := w.helm("install", release, chartDir, "--set", "shadow=true,serviceAccount.name="+originalAccount)
-	if !containsAll(notes, []string{"helm test " + release, "--reuse-values --set shadow=false"}) {
+	if !containsAll(notes, []string{"helm test " + release, "--reset-then-reuse-values --set shadow=false"}) {
 		t.Errorf("the notes lack the next steps:\n%s", notes)
 	}
 	w.Kubectl("get", "podmonitor,prometheusrule", release)
@@ -78,7 +78,7 @@ func TestChartOnOpenShiftFromShadowToLeader(t *testing.T) {
 	shadow.awaitMetrics("muster_shadow 1", "# TYPE muster_shadow_disagreements ", "muster_inventory_age_seconds{")
 	shadow.Stop()
 
-	w.helm("upgrade", release, chartDir, "--reuse-values", "--set", "shadow=false")
+	w.helm("upgrade", release, chartDir, "--reset-then-reuse-values", "--set", "shadow=false")
 	w.helmTest(release)
 	leader := startPod()
 	leader.awaitMetrics("muster_leader 1", `muster_takeover_state{state="ours"} 1`)
