@@ -193,8 +193,7 @@ func (c *Candidate) take(ctx context.Context) error {
 	for _, l := range c.all() {
 		gained := c.foreign(l) || slices.Contains(c.musterLeases(), l)
 		held := l.holder() == c.identity
-		c.markTaken(l)
-		if err := c.takeOne(ctx, l); err != nil {
+		if err := c.takeOrRetake(ctx, l); err != nil {
 			for _, l := range slices.Backward(taken) {
 				_ = l.release(ctx, c.identity, false) // If this fails, the Lease expires anyway.
 			}

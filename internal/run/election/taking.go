@@ -9,6 +9,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -75,6 +76,25 @@ func (c *Candidate) checkForeign(ctx context.Context) error {
 		return fmt.Errorf("%s; %w", strings.Join(held, "; "), err)
 	}
 	return nil
+}
+
+// takeTries bounds the writes of one attempt to a Lease that its holder keeps renewing.
+const takeTries = 5
+
+// takeOrRetake writes a Lease. If that is another program's and was renewed meanwhile, it reads it and writes again,
+// because on a slow API server a whole new attempt would lose the same race.
+func (c *Candidate) takeOrRetake(ctx context.Context, l *lease) error {
+	allowed := c.foreign(l)
+	for try := 1; ; try++ {
+		c.markTaken(l)
+		err := c.takeOne(ctx, l)
+		if !allowed || !apierrors.IsConflict(err) || try == takeTries {
+			return err
+		}
+		if l.read(ctx) != nil || !c.foreign(l) {
+			return err
+		}
+	}
 }
 
 // markTaken prepares the write that takes a Lease, and notes when its other program must have stopped.

@@ -191,19 +191,34 @@ func TestGivesBackWhatItTookInALostRaceAndTriesAgain(t *testing.T) {
 		c.original(machineSet)
 		c.original(nodeLink)
 		muster := c.muster("a")
-		raced := false
+		races := 0
 		c.beforeWrite = func(name string) {
-			if name == nodeLink && !raced && IsMuster(c.holder(machineSet), home) {
-				raced = true
+			if name == nodeLink && races < takeTries && IsMuster(c.holder(machineSet), home) {
+				races++
 				c.seize(name)
 			}
 		}
 		c.takeOver()
-		if holder := c.holder(machineSet); !raced || holder != "" {
-			t.Fatalf("after the race (%v), %q holds %s", raced, holder, machineSet)
+		if holder := c.holder(machineSet); races == 0 || holder != "" {
+			t.Fatalf("after %d races, %q holds %s", races, holder, machineSet)
 		}
 		c.apart(4 * time.Minute)
 		c.after(0, "the second attempt has won", muster)
+	})
+}
+
+func TestTakesLeasesThatAreRenewedDuringEveryAttempt(t *testing.T) {
+	scenario(t, func(c *cluster) {
+		c.seize(machineSet)
+		muster := c.muster("a")
+		// An attempt reads every Lease, and then writes Muster's own first.
+		c.beforeWrite = func(name string) {
+			if name == OwnLease && !IsMuster(c.holder(machineSet), home) {
+				c.seize(machineSet)
+			}
+		}
+		c.takeOver()
+		c.after(4*time.Minute, "the API server is slower than the other program's renewals", muster)
 	})
 }
 
