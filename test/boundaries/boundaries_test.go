@@ -28,8 +28,8 @@ var (
 	providers   = ours("internal/cloud/aws", "internal/cloud/azure", "internal/cloud/gcp")
 	controllers = ours("internal/*/controller", "internal/machine/credentials", "internal/machineset/capacity",
 		"internal/machineset/validity")
-	process     = ours("internal/run/manager", "internal/run/kube", "internal/run/election", "internal/run/metrics")
-	sandbox     = ours("internal/sandbox", "cmd/muster-sandbox")
+	process = ours("internal/run/manager", "internal/run/kube", "internal/run/election", "internal/run/metrics")
+	sandbox = ours("internal/sandbox", "cmd/muster-sandbox")
 )
 
 // A rule forbids imports, however indirect.

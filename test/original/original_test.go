@@ -89,11 +89,13 @@ func (w *world) registerWebhooks() []string {
 		Name: "default.machine.openshift.io", ClientConfig: target("mutate"), Rules: on(registrationv1.Create),
 		FailurePolicy: ignore, SideEffects: harmless, AdmissionReviewVersions: versions,
 	}}})
-	w.Create(&registrationv1.ValidatingWebhookConfiguration{ObjectMeta: meta, Webhooks: []registrationv1.ValidatingWebhook{{
-		Name: "validation.machine.openshift.io", ClientConfig: target("validate"),
-		Rules:         on(registrationv1.Create, registrationv1.Update),
-		FailurePolicy: ignore, SideEffects: harmless, AdmissionReviewVersions: versions,
-	}}})
+	w.Create(
+		&registrationv1.ValidatingWebhookConfiguration{ObjectMeta: meta, Webhooks: []registrationv1.ValidatingWebhook{{
+			Name: "validation.machine.openshift.io", ClientConfig: target("validate"),
+			Rules:         on(registrationv1.Create, registrationv1.Update),
+			FailurePolicy: ignore, SideEffects: harmless, AdmissionReviewVersions: versions,
+		}}},
+	)
 	return []string{"--webhook-port=" + port, "--webhook-cert-dir=" + dir, "--tls-min-version=VersionTLS13"}
 }
 

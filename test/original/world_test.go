@@ -183,7 +183,10 @@ func (w *world) all(count int, are func(*machinev1.Machine) bool) error {
 func (w *world) awaitReady(count int) {
 	w.t.Helper()
 	w.Eventually("the Machines to be Ready", func() error {
-		return w.all(count, func(m *machinev1.Machine) bool { return conditions.ReadyOf(m).Reason == conditions.NodeReady })
+		return w.all(
+			count,
+			func(m *machinev1.Machine) bool { return conditions.ReadyOf(m).Reason == conditions.NodeReady },
+		)
 	})
 }
 

@@ -32,7 +32,12 @@ func subject(t *testing.T) conformance.Subject {
 		Dangling:       specWith(t, "{ami: {id: ami-missing}, subnet: {id: subnet-missing}}"),
 		DanglingFields: []string{"ami", "subnet"},
 		Reads:          []string{"ec2:DescribeImages", "ec2:DescribeSubnets"},
-		Essential:      []string{"ec2:DescribeInstances", "ec2:RunInstances", "ec2:CreateTags", "ec2:TerminateInstances"},
+		Essential: []string{
+			"ec2:DescribeInstances",
+			"ec2:RunInstances",
+			"ec2:CreateTags",
+			"ec2:TerminateInstances",
+		},
 		Plant: func(w *conformance.World, m cloud.Machine) (cloudsim.Instance, error) {
 			return ec2sim.LaunchOriginal(w.Model, ec2sim.Original{
 				ClusterID: m.ClusterID, Name: m.Name, Tags: map[string]string{"team": "platform"},
