@@ -62,7 +62,7 @@ func (t *takeoverCommand) steps(ctx context.Context) error {
 	case l.musterHolds() && !l.taking():
 		return t.keepLeading(ctx, l)
 	case t.dryRun:
-		return t.describe(l)
+		return t.describe(ctx, l)
 	case l.musterHolds() && l.Request.Stage == takeover.Taking:
 		t.id = l.Request.ID
 		t.progress("A take-over is under way already")
@@ -106,15 +106,29 @@ func (t *takeoverCommand) keepLeading(ctx context.Context, l leadership) error {
 	return nil
 }
 
-func (t *takeoverCommand) describe(l leadership) error {
+func (t *takeoverCommand) describe(ctx context.Context, l leadership) error {
 	if l.musterHolds() {
 		t.out.line(plainSpan("A take-over is under way already. Would follow it."))
 		return nil
 	}
 	t.out.line(plainSpan("Would ask Muster to run preflight again and, if it passes, to take the original's Leases:"))
 	t.printHolders(l.others)
-	if l.Preflight.AsOf.IsZero() {
-		return errors.New("no waiting Muster has reported a preflight; " + noReplicaAdvice)
+	// A replica that has just started is still running its first preflight.
+	err := t.follow(ctx, func(now leadership) (bool, error) {
+		if l = now; !l.Preflight.AsOf.IsZero() {
+			return true, nil
+		}
+		t.progress("Waiting for a Muster to report its first preflight")
+		if time.Since(t.started) > 2*answerPatience {
+			return false, errors.New("no waiting Muster has reported a preflight; " + noReplicaAdvice)
+		}
+		return false, nil
+	})
+	if ctx.Err() != nil {
+		return t.unfinishedError(ctx, "")
+	}
+	if err != nil {
+		return err
 	}
 	t.printPreflight(l.Preflight)
 	if !l.Preflight.Passed {
