@@ -17,8 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-
-	"github.com/muster/muster/internal/clusterapi/convert"
 )
 
 // This file serves mirroring: it finds what rules mirroring out. A field that the API server prunes would be written
@@ -48,7 +46,7 @@ var (
 
 // MirroringObstacles returns each reason why mirroring cannot work in the cluster. It only reads. It is no obstacle
 // that Cluster API is not installed yet.
-func MirroringObstacles(ctx context.Context, config *rest.Config) (obstacles []string, _ error) {
+func MirroringObstacles(ctx context.Context, config *rest.Config, twinNamespace string) (obstacles []string, _ error) {
 	c, err := coordinationv1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -74,7 +72,7 @@ func MirroringObstacles(ctx context.Context, config *rest.Config) (obstacles []s
 			obstacles = append(obstacles, lack)
 		}
 	}
-	rival, err := rivalMirror(ctx, c.Leases(convert.DefaultNamespace))
+	rival, err := rivalMirror(ctx, c.Leases(twinNamespace))
 	if rival != "" {
 		obstacles = append(obstacles, rival)
 	}
@@ -137,8 +135,8 @@ func (t *Twins) checkTwinSchema(ctx context.Context, kind schema.GroupVersionKin
 	}
 }
 
-// rivalMirror says who else mirrors the Machine API, or returns "". Muster may read the Lease only if its twins are
-// in the same namespace.
+// rivalMirror says who else mirrors the Machine API, or returns "". It looks only in the twins' namespace, because
+// Muster has no role in another.
 func rivalMirror(ctx context.Context, leases coordinationv1client.LeaseInterface) (string, error) {
 	lease, err := leases.Get(ctx, MigrationLease, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {

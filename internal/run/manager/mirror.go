@@ -53,7 +53,7 @@ func (o ClusterAPIOptions) Obstacles(ctx context.Context, config *rest.Config) (
 	if !o.Enabled {
 		return nil, nil
 	}
-	obstacles, err := kube.MirroringObstacles(ctx, config)
+	obstacles, err := kube.MirroringObstacles(ctx, config, o.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("tell whether --cluster-api can work: %w", err)
 	}
