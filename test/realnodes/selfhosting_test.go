@@ -17,7 +17,7 @@ import (
 	"github.com/muster/muster/internal/run/election"
 )
 
-var musterPods = client.MatchingLabels{"app.kubernetes.io/instance": "muster"}
+var musterPods = client.MatchingLabels{"app.kubernetes.io/name": "muster"}
 
 // runMusterOnItsOwnNodes moves Muster to Nodes that it manages, and takes them away.
 func (c *cluster) runMusterOnItsOwnNodes(t *testing.T) {
