@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	server "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/muster/muster/internal/admission/webhook"
@@ -68,9 +67,7 @@ func (p *process) addAdmission(ctx context.Context) error {
 	options := server.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}
 	var certificates *webhook.Certificates
 	if o.CertDir == "" {
-		m := p.manager
-		uncached, err := client.New(m.GetConfig(),
-			client.Options{HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper()})
+		uncached, err := p.uncachedClient()
 		if err != nil {
 			return err
 		}
@@ -78,7 +75,7 @@ func (p *process) addAdmission(ctx context.Context) error {
 		options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) {
 			c.GetCertificate = certificates.GetCertificate
 		})
-		if err := m.Add(certificates); err != nil {
+		if err := p.manager.Add(certificates); err != nil {
 			return err
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
@@ -180,6 +181,13 @@ func Run(ctx context.Context, o Options) error {
 		o.startUp.over.Store(true)
 	}
 	return p.serve(ctx)
+}
+
+// uncachedClient returns a client that shares the manager's connections, and reads from the API server.
+func (p *process) uncachedClient() (client.Client, error) {
+	m := p.manager
+	return client.New(m.GetConfig(),
+		client.Options{HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper()})
 }
 
 // pace returns the inventories' settings.

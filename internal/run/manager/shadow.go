@@ -28,8 +28,6 @@ type ShadowOptions struct {
 	Enabled bool
 	// Grace is how long a difference must last to be reported.
 	Grace time.Duration
-	// given reports whether a flag is on the command line. It is nil if there are no flags.
-	given func(name string) bool
 }
 
 func (o *ShadowOptions) addFlags(f *pflag.FlagSet) {
@@ -37,19 +35,17 @@ func (o *ShadowOptions) addFlags(f *pflag.FlagSet) {
 		"change nothing, and report what Muster would do and where it disagrees with the controller that acts")
 	f.DurationVar(&o.Grace, "shadow-grace", shadow.DefaultGrace,
 		"how long a shadow lets the controller that acts catch up before it reports a difference")
-	o.given = f.Changed
 }
 
 // configureShadow takes away a shadow's means of writing to the cluster, and refuses the flags that need them.
 func (o *Options) configureShadow() error {
-	given := func(name string) bool { return o.Shadow.given != nil && o.Shadow.given(name) }
 	conflict := func(flag, why string) error { return fmt.Errorf("--shadow cannot go with --%s: %s", flag, why) }
 	switch {
-	case !o.Shadow.Enabled && given("shadow-grace"):
+	case !o.Shadow.Enabled && o.flagGiven("shadow-grace"):
 		return errors.New("--shadow-grace needs --shadow")
 	case !o.Shadow.Enabled:
 		return nil
-	case o.Election.Enabled && given("leader-elect"):
+	case o.Election.Enabled && o.flagGiven("leader-elect"):
 		return conflict("leader-elect", "a shadow takes no Lease")
 	case o.Admission.Port != 0:
 		return conflict("webhook-port", "a shadow serves no webhook")

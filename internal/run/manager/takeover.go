@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
@@ -20,8 +19,7 @@ func (p *process) addTakeover(ctx context.Context, stop func()) error {
 		return nil
 	}
 	m := p.manager
-	uncached, err := client.New(m.GetConfig(),
-		client.Options{HTTPClient: m.GetHTTPClient(), Scheme: m.GetScheme(), Mapper: m.GetRESTMapper()})
+	uncached, err := p.uncachedClient()
 	if err != nil {
 		return err
 	}
