@@ -1,4 +1,4 @@
-// Package v1alpha1 holds Muster's own API: the MachineSetPolicy.
+// Package v1alpha1 holds Muster's own API: the MachineSetPolicy and the MachineDisruptionBudget.
 //
 // +groupName=muster.dev
 // +kubebuilder:object:generate=true
@@ -18,7 +18,8 @@ var GroupVersion = schema.GroupVersion{Group: "muster.dev", Version: "v1alpha1"}
 
 // AddToScheme registers this API's types.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &MachineSetPolicy{}, &MachineSetPolicyList{})
+	scheme.AddKnownTypes(GroupVersion, &MachineSetPolicy{}, &MachineSetPolicyList{},
+		&MachineDisruptionBudget{}, &MachineDisruptionBudgetList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

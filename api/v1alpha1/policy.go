@@ -53,6 +53,8 @@ type MachineSetPolicySpec struct {
 	Zones []Zone `json:"zones,omitempty"`
 	// Replaces Failed Machines, with a growing delay while the replacements fail too.
 	ReplaceFailed bool `json:"replaceFailed,omitempty"`
+	// Keeps Machines that never joined for inspection, while their replacements start.
+	KeepFailed *KeepFailed `json:"keepFailed,omitempty"`
 	// Carries the template's labels, annotations and taints to existing Machines and
 	// their Nodes, without replacing them. Only keys that Muster set are ever removed.
 	SyncNodeMetadata bool `json:"syncNodeMetadata,omitempty"`
@@ -83,6 +85,13 @@ type Rollout struct {
 	ProgressDeadlineSeconds int32 `json:"progressDeadlineSeconds,omitempty"`
 	// Holds the rollout where it is. The set still scales, from its current template.
 	Paused bool `json:"paused,omitempty"`
+	// Pauses each rollout of a new template once it has made this many Machines, until
+	// `muster rollout resume` lets it go on.
+	// +kubebuilder:validation:Minimum=1
+	PauseAfter int32 `json:"pauseAfter,omitempty"`
+	// Replaces Machines by this age. Each expires at a time of its own in the last fifth
+	// of that age, so that Machines made together do not expire together.
+	MaxAge Duration `json:"maxAge,omitempty"`
 	// On OpenShift, also replaces Machines that differ only in their boot image. The
 	// machine-config operator writes a new one into the template at each upgrade, so
 	// by default that replaces none. Elsewhere a new image always does.
@@ -107,6 +116,26 @@ type Fallback struct {
 	// Lets a spot set launch on-demand instances, at their price, when no type has
 	// spot capacity.
 	OnDemand bool `json:"onDemand,omitempty"`
+	// How many of the set's Machines may fall back to on-demand. A count, or a percentage
+	// of replicas that is rounded down. If absent, all may.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 100000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count from 0 to 100000, or a percentage from 0% to 100%"
+	MaxOnDemand *intstr.IntOrString `json:"maxOnDemand,omitempty"`
+	// How long after a fallback the template's own type and market are tried again. The
+	// old Machine stays unless the new one joins. If absent, a fallback stays.
+	ReturnAfter Duration `json:"returnAfter,omitempty"`
+}
+
+// KeepFailed bounds the Machines that are kept for inspection.
+type KeepFailed struct {
+	// How many are kept at once.
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100
+	Max int32 `json:"max,omitempty"`
+	// How long each is kept.
+	// +kubebuilder:default="1h"
+	For Duration `json:"for,omitempty"`
 }
 
 // Zone is one place for Machines.
@@ -119,4 +148,6 @@ type Zone struct {
 	// The zone's subnet, in place of the template's. On AWS a subnet lies in one zone.
 	// +kubebuilder:validation:MaxLength=256
 	Subnet string `json:"subnet,omitempty"`
+	// Empties the zone: it gets no new Machines, and those in it are replaced in other zones.
+	Evacuate bool `json:"evacuate,omitempty"`
 }

@@ -16,7 +16,7 @@ type MachineSetPolicyStatus struct {
 	Replicas int32 `json:"replicas"`
 	// How many of them match the template, or a variant of it that the policy gave them.
 	Updated int32 `json:"updated"`
-	// How many do not.
+	// How many do not, or are due for replacement for another reason.
 	Outdated int32 `json:"outdated"`
 	// How many count as updated although they have an older boot image than the template.
 	// See spec.rollout.replaceOnNewImage.
@@ -48,6 +48,10 @@ type MachineSetPolicyStatus struct {
 	// A new Machine that did not work, and that the autoscaler gave up on. It holds the
 	// rollout until the template changes, the rollout is restarted, or another joins.
 	Abandoned *Failure `json:"abandoned,omitempty"`
+
+	// The revision whose rollout is limited by spec.rollout.pauseAfter. The rollout goes on
+	// once the policy's annotation muster.dev/promoted has this value.
+	Canary string `json:"canary,omitempty"`
 
 	// Ready sums up Accepted, UpToDate, CapacityAvailable and Healthy.
 	// +listType=map
@@ -120,7 +124,7 @@ const (
 	Ready = "Ready"
 	// Accepted says whether the whole policy is in force.
 	Accepted = "Accepted"
-	// UpToDate is present with a rollout. It is true when the rollout is complete.
+	// UpToDate is present with a rollout, and while Machines are due for replacement. It is true when the rollout is complete.
 	UpToDate = "UpToDate"
 	// CapacityAvailable is present with a fallback or zones.
 	CapacityAvailable = "CapacityAvailable"
@@ -152,6 +156,8 @@ const (
 	ReasonWaitingForNodes = "WaitingForNodes"
 	ReasonRolloutPaused   = "RolloutPaused"
 	ReasonRolloutStalled  = "RolloutStalled"
+	// ReasonRolloutHeld is for a rollout that waits for a budget, a window, protection or a freeze.
+	ReasonRolloutHeld = "RolloutHeld"
 
 	// CapacityAvailable. Only NoCapacity goes with false.
 	ReasonNoShortage  = "NoShortage"

@@ -95,16 +95,55 @@ spec:
                     x-kubernetes-validations:
                     - message: must not name a type twice
                       rule: self.all(a, self.exists_one(b, a == b))
+                  maxOnDemand:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      How many of the set's Machines may fall back to on-demand. A count, or a percentage
+                      of replicas that is rounded down. If absent, all may.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a count from 0 to 100000, or a percentage from
+                        0% to 100%
+                      rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
                   onDemand:
                     description: |-
                       Lets a spot set launch on-demand instances, at their price, when no type has
                       spot capacity.
                     type: boolean
+                  returnAfter:
+                    description: |-
+                      How long after a fallback the template's own type and market are tried again. The
+                      old Machine stays unless the new one joins. If absent, a fallback stays.
+                    maxLength: 32
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                    type: string
                 type: object
                 x-kubernetes-validations:
                 - message: must give instanceTypes or onDemand
                   rule: has(self.instanceTypes) && size(self.instanceTypes) > 0 ||
                     has(self.onDemand)
+              keepFailed:
+                description: Keeps Machines that never joined for inspection, while
+                  their replacements start.
+                properties:
+                  for:
+                    default: 1h
+                    description: How long each is kept.
+                    maxLength: 32
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                    type: string
+                  max:
+                    default: 1
+                    description: How many are kept at once.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                type: object
               replaceFailed:
                 description: Replaces Failed Machines, with a growing delay while
                   the replacements fail too.
@@ -119,6 +158,14 @@ spec:
                   Replaces Machines that differ from the template, a few at a time and through
                   the normal drain. An empty object turns it on. Control-plane Machines never roll.
                 properties:
+                  maxAge:
+                    description: |-
+                      Replaces Machines by this age. Each expires at a time of its own in the last fifth
+                      of that age, so that Machines made together do not expire together.
+                    maxLength: 32
+                    minLength: 2
+                    pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                    type: string
                   maxSurge:
                     anyOf:
                     - type: integer
@@ -145,6 +192,13 @@ spec:
                     - message: must be a count from 0 to 100000, or a percentage from
                         0% to 100%
                       rule: 'type(self) == int ? self >= 0 && self <= 100000 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                  pauseAfter:
+                    description: |-
+                      Pauses each rollout of a new template once it has made this many Machines, until
+                      `muster rollout resume` lets it go on.
+                    format: int32
+                    minimum: 1
+                    type: integer
                   paused:
                     description: Holds the rollout where it is. The set still scales,
                       from its current template.
@@ -185,6 +239,10 @@ spec:
                 items:
                   description: Zone is one place for Machines.
                   properties:
+                    evacuate:
+                      description: 'Empties the zone: it gets no new Machines, and
+                        those in it are replaced in other zones.'
+                      type: boolean
                     name:
                       description: 'The zone as the cloud names it: us-east-1a, us-central1-a,
                         or 1 on Azure.'
@@ -240,6 +298,11 @@ spec:
                 description: How many have had a ready Node for minReadySeconds.
                 format: int32
                 type: integer
+              canary:
+                description: |-
+                  The revision whose rollout is limited by spec.rollout.pauseAfter. The rollout goes on
+                  once the policy's annotation muster.dev/promoted has this value.
+                type: string
               conditions:
                 description: Ready sums up Accepted, UpToDate, CapacityAvailable and
                   Healthy.
@@ -362,7 +425,8 @@ spec:
                 format: int32
                 type: integer
               outdated:
-                description: How many do not.
+                description: How many do not, or are due for replacement for another
+                  reason.
                 format: int32
                 type: integer
               replicas:
