@@ -59,6 +59,12 @@ rules:
     verbs:
     - list
   - apiGroups:
+    - policy
+    resources:
+    - poddisruptionbudgets
+    verbs:
+    - list
+  - apiGroups:
     - apps
     resources:
     - daemonsets
@@ -145,6 +151,14 @@ rules:
     - muster.dev
     resources:
     - machinesetpolicies
+    verbs:
+    - get
+    - list
+    - watch
+  - apiGroups:
+    - muster.dev
+    resources:
+    - machinedisruptionbudgets
     verbs:
     - get
     - list

@@ -52,6 +52,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]
+  # A rollout prefers the Machines whose pods can be evicted now.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
   # Eviction honours disruption budgets, which deleting a pod would not.
   - apiGroups: [""]
     resources: [pods/eviction]
@@ -146,6 +150,10 @@ rules:
   - apiGroups: [muster.dev]
     resources: [machinesetpolicies/status]
     verbs: [patch]
+  # Budgets limit what Muster deletes, and when.
+  - apiGroups: [muster.dev]
+    resources: [machinedisruptionbudgets]
+    verbs: [get, list, watch]
   # Credentials and user data, read by name.
   - apiGroups: [""]
     resources: [secrets]

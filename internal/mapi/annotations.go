@@ -10,6 +10,8 @@ const (
 	DeleteAnnotation = "machine.openshift.io/delete-machine"
 	// OldDeleteAnnotation is an earlier name of DeleteAnnotation, which the original still honours.
 	OldDeleteAnnotation = "machine.openshift.io/cluster-api-delete-machine"
+	// ReplaceAnnotation has the policy of a Machine's set replace the Machine. Its value is any text, as the reason.
+	ReplaceAnnotation = "muster.dev/replace"
 	// DrainTimeoutAnnotation limits a Machine's drain. Its value is a duration.
 	DrainTimeoutAnnotation = "muster.dev/drain-timeout"
 	// ConfirmAccountAnnotation is an operator's word, with any value, that a Machine's credentials

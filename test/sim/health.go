@@ -50,7 +50,7 @@ func newHealthChecks(w *world) *apimodel.Kind[*healthCheck] {
 func (p *process) healthController() loop.Controller {
 	r := &healthcontroller.Reconciler{
 		Cache: cachedFleet{p}, Fresh: freshFleet{p}, API: healthAPI{p: p}, Ledgers: p, Config: healthLimits,
-		Metrics: healthcontroller.NewMetrics(),
+		Budgets: budgetAPI{p}, Metrics: healthcontroller.NewMetrics(),
 		// Timeouts are measured against other machines' timestamps, so they assume a
 		// clock that is right.
 		Now: p.w.time,

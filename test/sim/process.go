@@ -35,6 +35,7 @@ type process struct {
 	nodes    *cache[*corev1.Node]
 	ledgers  *cache[*corev1.ConfigMap]
 	policies *cache[*policy]
+	budgets  *cache[*budget]
 	checks   *cache[*healthCheck]
 	// feeds has the caches that controllers may watch.
 	feeds map[schema.GroupVersionKind]feed
@@ -49,9 +50,10 @@ func (w *world) startProcess() {
 	w.logf("%s starts", p.name)
 	p.machines, p.sets, p.nodes = newCache(p, w.api.Machines), newCache(p, w.api.Sets), newCache(p, w.api.Nodes)
 	p.ledgers, p.policies, p.checks = newCache(p, w.ledgers), newCache(p, w.policies), newCache(p, w.health.checks)
+	p.budgets = newCache(p, w.budgets)
 	p.feeds = map[schema.GroupVersionKind]feed{
 		loop.Machines: p.machines, loop.MachineSets: p.sets, loop.Nodes: p.nodes,
-		loop.Ledgers: p.ledgers, loop.Policies: p.policies, loop.HealthChecks: p.checks,
+		loop.Ledgers: p.ledgers, loop.Policies: p.policies, loop.HealthChecks: p.checks, loop.Budgets: p.budgets,
 		loop.KubeletLeases: leaseFeed{p},
 	}
 	for _, c := range p.controllers() {

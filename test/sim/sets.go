@@ -4,12 +4,13 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 )
@@ -42,11 +43,11 @@ func (p *process) FreshNodesOf(_ context.Context, machines []*machinev1.Machine)
 	})
 }
 
-func (p *process) NodesWithWorkloads(context.Context, []machinesetrules.Member) (map[string]bool, error) {
-	pods, err := freshList(p, p.w.api.Pods, machinerules.IsWorkload)
-	busy := map[string]bool{}
+func (p *process) SurveyPods(_ context.Context, _ []string, now time.Time) (*disruptionrules.PodSurvey, error) {
+	pods, err := freshList(p, p.w.api.Pods, func(*corev1.Pod) bool { return true })
+	survey := disruptionrules.NewPodSurvey(nil, now)
 	for _, pod := range pods {
-		busy[pod.Spec.NodeName] = true
+		survey.Add(pod)
 	}
-	return busy, err
+	return survey, err
 }

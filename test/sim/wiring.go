@@ -43,7 +43,8 @@ func (p *process) machineReconciler() *machinecontroller.Reconciler {
 
 func (p *process) setController(machines *machinecontroller.Reconciler) loop.Controller {
 	r := &machinesetcontroller.Reconciler{
-		API: p, Policies: policyAPI{p}, Ledgers: p, Providers: cloud.Providers{provider{p}}, Health: healthLimits,
+		API: p, Policies: policyAPI{p}, Ledgers: p, Budgets: budgetAPI{p},
+		Providers: cloud.Providers{provider{p}}, Health: healthLimits,
 		Created: machines.NoteCreated, RecordUnchecked: machines.RecordUnchecked,
 		Now: func() time.Time {
 			if len(p.w.policies.History) > 0 {

@@ -55,6 +55,7 @@ type world struct {
 	// capi is nil unless the flavour has Cluster API.
 	capi      *clusterAPI
 	policies  *apimodel.Kind[*policy]
+	budgets   *apimodel.Kind[*budget]
 	ledgers   *apimodel.Kind[*corev1.ConfigMap]
 	processes []*process
 	idle      []*coroutine
@@ -96,6 +97,7 @@ func newWorld(s script) *world {
 	}
 	w.api = apimodel.New(w.time, s.stockSchema)
 	w.cloud, w.policies, w.ledgers = newCloud(w), newPolicies(w), newLedgers(w)
+	w.budgets = newBudgets(w)
 	w.narrate()
 	w.runCluster()
 	judges := invariants

@@ -103,6 +103,10 @@ aggregationRule:
   - apiGroups: [muster.dev]
     resources: [machinesetpolicies/status]
     verbs: [patch]
+  # Budgets limit what Muster deletes, and when.
+  - apiGroups: [muster.dev]
+    resources: [machinedisruptionbudgets]
+    verbs: [get, list, watch]
   {{- if include "muster.servesWebhooks" . }}
   # The webhook's certificate. RBAC cannot limit a create to one name.
   - apiGroups: [""]
@@ -166,6 +170,10 @@ aggregationRule:
   # A drain lists one Node's pods; Muster keeps no cache of them.
   - apiGroups: [""]
     resources: [pods]
+    verbs: [list]
+  # A rollout prefers the Machines whose pods can be evicted now.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list]
   # Eviction honours disruption budgets, which deleting a pod would not.
   - apiGroups: [""]

@@ -26,6 +26,13 @@ type API interface {
 	WriteLedger(ctx context.Context, object *corev1.ConfigMap) error
 }
 
+// A BudgetReader reads the budgets that the gate applies along with the ledger.
+type BudgetReader interface {
+	// Budgets reads a cache, which may be stale. FreshBudgets asks the API server.
+	Budgets(ctx context.Context, namespace string) rules.Budgets
+	FreshBudgets(ctx context.Context, namespace string) rules.Budgets
+}
+
 // ErrChanged says that another controller wrote the ledger first, so that the decision must be made again.
 var ErrChanged = errors.New("the ledger of deletions has changed")
 

@@ -47,6 +47,10 @@ type Claim struct {
 	// Refusal is the reason why the Machine had no instance.
 	Refusal string `json:"refusal,omitempty"`
 
+	// Budgets names the budgets that selected the Machine, if its set had no replacement ready for it.
+	// They count the Machine until the set has one.
+	Budgets []string `json:"budgets,omitempty"`
+
 	// Open is true while other deletions wait for this one's outcome. Review closes the claim.
 	Open bool `json:"open,omitempty"`
 	// Unwanted is the time since which the owner has wanted no replacement. The claim stays open
@@ -74,6 +78,7 @@ func (g *Gate) claim(r Request) {
 		Machine: r.Name, UID: r.UID, Owner: r.owner(), Zone: r.zone(), Cause: r.Cause, At: g.in.Now.UTC(),
 		Braked: g.braked(r), InPlace: r.InPlace, ControlPlane: r.ControlPlane && r.mayHaveBeenReady(),
 		MayWork: r.mayWork(), NeverJoined: !r.mayHaveBeenReady() && r.launched() && !r.Lost, Refusal: r.refusal(),
+		Budgets: g.budgetsLeftShort(r),
 	}
 	//plant:claim-stays-open
 	c.Open = c.Braked || c.ControlPlane
@@ -82,7 +87,8 @@ func (g *Gate) claim(r Request) {
 	}
 	if n := slices.IndexFunc(g.ledger.Claims, func(old Claim) bool { return old.UID == c.UID }); n >= 0 {
 		old := g.ledger.Claims[n]
-		equivalent := old.Open == c.Open && old.Braked == c.Braked && old.InPlace == c.InPlace
+		equivalent := old.Open == c.Open && old.Braked == c.Braked && old.InPlace == c.InPlace &&
+			slices.Equal(old.Budgets, c.Budgets)
 		if equivalent && c.At.Sub(old.At) < claimLifetime/2 {
 			return
 		}
@@ -93,7 +99,7 @@ func (g *Gate) claim(r Request) {
 
 // Review brings the ledger up to date with the namespace: it closes the claims that have had
 // their outcome, and updates the outages. It needs every set and every Machine.
-func (g *Gate) Review(sets []*machinev1.MachineSet) {
+func (g *Gate) Review() {
 	g.dropLapsedClaims()
 	g.keepRefusals()
 	// awaited lists, for each owner, the claims that still wait for a replacement.
@@ -117,7 +123,7 @@ func (g *Gate) Review(sets []*machinev1.MachineSet) {
 		}
 	}
 	for owner, claims := range awaited {
-		g.closeUnwanted(owner, sets, claims)
+		g.closeUnwanted(owner, claims)
 	}
 	g.updateOutages()
 }
@@ -140,8 +146,8 @@ func (g *Gate) dropLapsedClaims() {
 
 // closeUnwanted closes the claims for which the owner has wanted no replacement for a while,
 // and all of them if the owner is gone.
-func (g *Gate) closeUnwanted(owner types.UID, sets []*machinev1.MachineSet, claims []*Claim) {
-	vacancies, ownerExists := g.vacancies(owner, sets, claims)
+func (g *Gate) closeUnwanted(owner types.UID, claims []*Claim) {
+	vacancies, ownerExists := g.vacancies(owner, claims)
 	for n, c := range claims {
 		if n < vacancies {
 			c.Unwanted = time.Time{}
@@ -162,6 +168,12 @@ func (g *Gate) staying(c Claim) (Machine, bool) {
 	return m, found && !m.deleting()
 }
 
+// pending reports whether the claim's deletion may be on its way.
+func (g *Gate) pending(c Claim) bool {
+	_, stays := g.staying(c)
+	return stays && !g.reached(c.At.Add(claimLifetime))
+}
+
 // replacementFor returns a Machine that can close the claim.
 func (g *Gate) replacementFor(c Claim) (Machine, bool) {
 	for _, m := range g.owned[c.Owner] {
@@ -178,18 +190,18 @@ func (g *Gate) hasClosedClaim(m Machine) bool {
 }
 
 // vacancies returns how many replacements the owner of these claims still wants, if it exists.
-func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims []*Claim) (_ int, exists bool) {
+func (g *Gate) vacancies(owner types.UID, claims []*Claim) (_ int, exists bool) {
 	staying := slices.DeleteFunc(slices.Clone(g.owned[owner]), Machine.deleting)
-	n := slices.IndexFunc(sets, func(set *machinev1.MachineSet) bool { return set.UID == owner })
+	set := g.set(owner)
 	switch {
-	case n < 0 && len(staying) > 0:
+	case set == nil && len(staying) > 0:
 		// The owner is not a MachineSet, so only its Machines show that it exists.
 		//plant:all-claims
 		return len(claims), true
-	case n < 0 || sets[n].DeletionTimestamp != nil:
+	case set == nil || set.DeletionTimestamp != nil:
 		return 0, false
 	}
-	vacant := mapi.Replicas(sets[n])
+	vacant := mapi.Replicas(set)
 	for _, m := range staying {
 		if g.fillsReplica(m) {
 			vacant--
@@ -197,6 +209,14 @@ func (g *Gate) vacancies(owner types.UID, sets []*machinev1.MachineSet, claims [
 	}
 	//plant:vacancies
 	return max(vacant, 0), true
+}
+
+// set returns the owner if it is a MachineSet, and otherwise nil.
+func (g *Gate) set(owner types.UID) *machinev1.MachineSet {
+	if n := slices.IndexFunc(g.in.Sets, func(set *machinev1.MachineSet) bool { return set.UID == owner }); n >= 0 {
+		return g.in.Sets[n]
+	}
+	return nil
 }
 
 // fillsReplica reports whether the Machine has a Node that is ready, or that once was.
@@ -221,9 +241,12 @@ func (g *Gate) isUnreadyReplacement(m Machine) bool {
 func (g *Gate) claimsToKeep() []Claim {
 	var kept []Claim
 	room := maxClosedClaims
+	unreplaced := g.unreplaced()
 	for _, c := range slices.Backward(g.ledger.Claims) {
 		switch {
 		case c.Open || g.outstanding(c) || g.reservesReplacement(c):
+		case len(g.budgets) > 0 && g.pending(c):
+		case slices.ContainsFunc(unreplaced, func(u Claim) bool { return u.UID == c.UID }):
 		case room > 0 && g.in.Now.Sub(c.At) < ClaimRetention:
 			room--
 		default:

@@ -12,6 +12,7 @@ package rules
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -22,28 +23,6 @@ import (
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/sched"
 )
-
-// A Cause is why Muster wants a Machine deleted.
-type Cause string
-
-// The causes.
-const (
-	HealthCheck Cause = "HealthCheck"
-	// Failure is a policy's replaceFailed.
-	Failure   Cause = "Failure"
-	Rollout   Cause = "Rollout"
-	Rebalance Cause = "Rebalance"
-	// Fallback is for a Machine that failed on an instance type or zone that its policy chose.
-	Fallback Cause = "Fallback"
-	// Zones is for a Machine that was launched before its policy could choose its zone.
-	Zones Cause = "Zones"
-	// GivenUp is for a Machine whose launch was refused, and that the cluster autoscaler is about to remove.
-	GivenUp Cause = "GivenUp"
-)
-
-// isRepair reports whether the cause is a fault that was found in the Machine. Repairs have more
-// rules, because the finding can be wrong and the Machine goes before its replacement exists.
-func (c Cause) isRepair() bool { return c == HealthCheck || c == Failure }
 
 // A Request asks for the deletion of one Machine.
 type Request struct {
@@ -61,15 +40,26 @@ type Wait struct {
 	Requeue time.Duration
 }
 
+// Intended reports whether the wait is one that an operator asked for, rather than a sign of trouble.
+func (w Wait) Intended() bool {
+	return slices.Contains([]string{
+		conditions.Frozen, conditions.Protected, conditions.OutsideWindow, conditions.BudgetSpent,
+		conditions.OtherZoneDisrupted,
+	}, w.Reason)
+}
+
 // Input is what the gate knows of one namespace.
 type Input struct {
 	Brake BrakeConfig
 	Now   time.Time
 	// Stored must be read before Machines, or a deletion could be missing from both.
 	Stored Stored
-	// Machines must include those that share an owner with a request. Repairs, requests for
-	// the control plane and Review need all of the namespace's Machines.
+	// Machines must include those that share an owner with a request. Repairs, budgets, requests
+	// for the control plane and Review need all of the namespace's Machines.
 	Machines []Machine
+	Budgets  Budgets
+	// Sets must include all of the namespace's if there is a budget, and for Review.
+	Sets []*machinev1.MachineSet
 	// Nodes matter only to requests for the control plane.
 	Nodes []*corev1.Node
 }
@@ -82,6 +72,9 @@ type Gate struct {
 	// owned lists each owner's Machines, including those that are being deleted.
 	owned   map[types.UID][]Machine
 	requeue time.Duration
+	budgets []*budget
+	// queued has the owners that have had to wait for a place in a budget during this pass.
+	queued map[types.UID]bool
 
 	// These are caches, because one pass may make a request for every Machine of a fleet.
 	cachedNodeCounts  map[scope]nodeCounts
@@ -95,6 +88,8 @@ func New(in Input) *Gate {
 		ledger:            in.Stored.Ledger.clone(),
 		byUID:             make(map[types.UID]Machine, len(in.Machines)),
 		owned:             map[types.UID][]Machine{},
+		budgets:           compileBudgets(in.Budgets.Items, in.Now),
+		queued:            map[types.UID]bool{},
 		cachedLaunchWaits: map[ownerInZone]*Wait{},
 	}
 	for _, m := range in.Machines {
@@ -112,6 +107,9 @@ var rules = []func(*Gate, Request) *Wait{
 	notAuthoritative,
 	ledgerUnavailable,
 
+	frozen,
+	protected,
+
 	tooManyNodesUnhealthy,
 	tooManyNodesUnhealthyInZone,
 	tooManyRepairsOutstanding,
@@ -123,18 +121,45 @@ var rules = []func(*Gate, Request) *Wait{
 
 	controlPlaneMachineLeaving,
 	controlPlaneMajorityAtRisk,
+
+	budgetInvalid,
+	outsideWindow,
+	otherZoneDisrupted,
+	// This comes last, so that a set takes a turn only when it could use a place.
+	budgetSpent,
+}
+
+// Check returns why the request would have to wait, or nil. It claims nothing.
+func (g *Gate) Check(r Request) *Wait { return g.firstWait(rules, r) }
+
+// lastingRules are those whose waits no other deletion's progress ends.
+var lastingRules = []func(*Gate, Request) *Wait{frozen, protected, budgetInvalid, outsideWindow, budgetAllowsNone}
+
+// LastingWait returns a wait of the request's that may last for days, or nil. A replacement should not
+// be launched for a Machine that has one.
+func (g *Gate) LastingWait(r Request) *Wait { return g.firstWait(lastingRules, r) }
+
+func (g *Gate) firstWait(rules []func(*Gate, Request) *Wait, r Request) *Wait {
+	for _, rule := range rules {
+		if wait := rule(g, r); wait != nil {
+			return wait
+		}
+	}
+	return nil
 }
 
 // TryClaim adds a claim for the request to the ledger, or returns why the request must wait.
 // Later requests are judged against the claim. The deletion may go ahead once Next is stored.
 func (g *Gate) TryClaim(r Request) *Wait {
-	for _, rule := range rules {
-		if wait := rule(g, r); wait != nil {
-			g.requeue = sched.Sooner(g.requeue, wait.Requeue)
-			return wait
+	if wait := g.Check(r); wait != nil {
+		g.requeue = sched.Sooner(g.requeue, wait.Requeue)
+		if wait.Reason == conditions.BudgetSpent {
+			g.queue(r)
 		}
+		return wait
 	}
 	g.claim(r)
+	g.spend(r)
 	return nil
 }
 
@@ -146,6 +171,7 @@ func (g *Gate) Next() *Ledger {
 	}
 	next := g.ledger
 	next.Claims = g.claimsToKeep()
+	next.Turns = g.liveTurns()
 	return &next
 }
 

@@ -20,7 +20,6 @@ import (
 type fixture struct {
 	*testing.T
 	Input
-	sets    []*machinev1.MachineSet
 	checks  []*machinev1.MachineHealthCheck
 	created int
 	writes  int
@@ -28,11 +27,9 @@ type fixture struct {
 
 // newFixture's Machines are m0, m1 and so on. They work, and are a day old.
 func newFixture(t *testing.T, size int32) *fixture {
-	r := &fixture{
-		T: t,
-		sets: []*machinev1.MachineSet{
-			{ObjectMeta: metav1.ObjectMeta{UID: "set"}, Spec: machinev1.MachineSetSpec{Replicas: &size}},
-		},
+	r := &fixture{T: t}
+	r.Sets = []*machinev1.MachineSet{
+		{ObjectMeta: metav1.ObjectMeta{UID: "set"}, Spec: machinev1.MachineSetSpec{Replicas: &size}},
 	}
 	r.Brake = BrakeConfig{Enabled: true, Threshold: 40, Burst: 2, Window: 2 * time.Minute}
 	r.Now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -75,7 +72,7 @@ func (r *fixture) remove(names ...string) {
 func (r *fixture) pass(like Request, names ...string) (admitted int, last *Wait) {
 	g := New(r.Input)
 	g.TakeOver(r.checks)
-	g.Review(r.sets)
+	g.Review()
 	for _, name := range names {
 		like.Machine = *r.machine(name)
 		if last = g.TryClaim(like); last == nil {
@@ -125,7 +122,7 @@ func TestEachReplacementClosesOneClaim(t *testing.T) {
 
 func TestReplacementCountsWhateverTheControllersClockSays(t *testing.T) {
 	r := newFixture(t, 10)
-	*r.sets[0].Spec.Replicas = 20
+	*r.Sets[0].Spec.Replicas = 20
 	r.wantRepairs(2, "m0", "m1")
 	r.remove("m0", "m1")
 	r.join(r.Now.Add(-time.Minute))
@@ -138,9 +135,9 @@ func TestClaimsCloseWithTheirOwner(t *testing.T) {
 		then func(*fixture)
 		open bool
 	}{
-		"the set is being deleted":      {func(r *fixture) { r.sets[0].DeletionTimestamp = &metav1.Time{} }, false},
-		"the set and its Machines went": {func(r *fixture) { r.sets, r.Machines = nil, nil }, false},
-		"the owner is of another kind":  {func(r *fixture) { r.sets = nil }, true},
+		"the set is being deleted":      {func(r *fixture) { r.Sets[0].DeletionTimestamp = &metav1.Time{} }, false},
+		"the set and its Machines went": {func(r *fixture) { r.Sets, r.Machines = nil, nil }, false},
+		"the owner is of another kind":  {func(r *fixture) { r.Sets = nil }, true},
 		"the brake is turned off":       {func(r *fixture) { r.Brake.Enabled = false }, false},
 	} {
 		t.Run(name, func(t *testing.T) {

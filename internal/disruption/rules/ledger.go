@@ -33,6 +33,8 @@ type Ledger struct {
 	ZoneOutages map[string]Outage `json:"zoneOutages,omitempty"`
 	// Backoffs has the back-off of each owner whose new Machines keep failing.
 	Backoffs map[types.UID]Backoff `json:"streaks,omitempty"`
+	// Turns are the sets that wait for a place in a budget, the longest wait first.
+	Turns []Turn `json:"turns,omitempty"`
 	// TakenOver is a digest of the RecordAnnotation that was last imported.
 	TakenOver string `json:"takenOver,omitempty"`
 }
@@ -61,6 +63,7 @@ func (l Ledger) NeedsReview() bool {
 func (l Ledger) clone() Ledger {
 	clone := l
 	clone.Claims = slices.Clone(l.Claims)
+	clone.Turns = slices.Clone(l.Turns)
 	clone.ZoneOutages = map[string]Outage{}
 	maps.Copy(clone.ZoneOutages, l.ZoneOutages)
 	clone.Backoffs = map[types.UID]Backoff{}
@@ -88,6 +91,8 @@ type Stored struct {
 	Ledger Ledger
 	// Err says why the ledger cannot be used, and what to do. While it is set, every request waits.
 	Err error
+	// Freeze is nil if there is none. It may have ended: see [Stored.FreezeAt].
+	Freeze *Freeze
 
 	namespace string
 	// object is nil while the namespace has no ledger.
@@ -100,6 +105,7 @@ func Decode(namespace string, object *corev1.ConfigMap) Stored {
 	if object == nil {
 		return s
 	}
+	s.Freeze = decodeFreeze(object)
 	text := []byte(object.Data[ledgerKey])
 	var head struct {
 		Version int `json:"version"`
@@ -109,6 +115,9 @@ func Decode(namespace string, object *corev1.ConfigMap) Stored {
 		err = json.Unmarshal(text, &s.Ledger)
 	}
 	reset := fmt.Sprintf("start afresh with: kubectl delete configmap %s -n %s", LedgerName, namespace)
+	if s.Freeze != nil {
+		reset += " (that also lifts the freeze)"
+	}
 	switch {
 	case err != nil:
 		s.Ledger = Ledger{}

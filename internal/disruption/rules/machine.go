@@ -28,6 +28,8 @@ type Machine struct {
 	// Checked is true if an active health check covers the Machine.
 	Checked      bool
 	ControlPlane bool
+	// Pods is zero unless the caller has read the pods on the Node.
+	Pods Pods
 }
 
 // Describe returns the gate's view of a Machine that no health check covers. node may be nil.
@@ -105,6 +107,17 @@ func neverReady(node *corev1.Node) bool {
 
 // mayWork reports whether deleting the Machine could end an instance that runs pods.
 func (m Machine) mayWork() bool { return m.mayHaveBeenReady() && !m.Lost }
+
+// down reports whether a Machine that has taken pods can take none now.
+func (m Machine) down() bool {
+	if !m.mayHaveBeenReady() {
+		return false
+	}
+	// Healthy will not do, because only the health checks' pass knows what the checks have found.
+	stopped := m.readyReason() == conditions.InstanceStopped
+	return !InService(m.Machine, m.Node) || !conditions.NodeIsReady(m.Node) || m.Lost || stopped ||
+		m.Node.Spec.Unschedulable || mapi.NodeIsUpdating(m.Node)
+}
 
 func (m Machine) launched() bool { return mapi.ProviderID(m.Machine) != "" }
 

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/disruption/ledger"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/internal/run/sched"
@@ -76,6 +77,7 @@ type Reconciler struct {
 	Cache, Fresh Reader
 	API          API
 	Ledgers      ledger.API
+	Budgets      ledger.BudgetReader
 	Config       rules.Config
 	Now          func() time.Time
 	Metrics      *Metrics
@@ -91,11 +93,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 		r.started = r.Now()
 		r.announced = map[string]map[noticeKey]bool{}
 	}
+	cache := source{r.Cache, r.Ledgers.Ledger, r.Budgets.Budgets}
+	server := source{r.Fresh, r.Ledgers.FreshLedger, r.Budgets.FreshBudgets}
 	// The cache may not show that a Node has recovered, or that more Nodes have become unhealthy.
 	planned, err := loop.CacheThenServer(
-		func() (decision, error) { return r.decide(ctx, key.Namespace, r.Cache, r.Ledgers.Ledger) },
+		func() (decision, error) { return r.decide(ctx, key.Namespace, cache) },
 		func(d decision) bool { return !d.plan.Idle() },
-		func(decision) (decision, error) { return r.decide(ctx, key.Namespace, r.Fresh, r.Ledgers.FreshLedger) },
+		func(decision) (decision, error) { return r.decide(ctx, key.Namespace, server) },
 	)
 	if err != nil {
 		return 0, err
@@ -127,22 +131,25 @@ type decision struct {
 	plan  rules.Plan
 }
 
-func (r *Reconciler) decide(
-	ctx context.Context, namespace string, from Reader, readLedger ledger.Getter,
-) (decision, error) {
-	in, err := r.gather(ctx, namespace, from, readLedger)
+// A source is the caches or the API server.
+type source struct {
+	Reader
+	ledger  ledger.Getter
+	budgets func(ctx context.Context, namespace string) disruptionrules.Budgets
+}
+
+func (r *Reconciler) decide(ctx context.Context, namespace string, from source) (decision, error) {
+	in, err := r.gather(ctx, namespace, from)
 	if err != nil {
 		return decision{}, err
 	}
 	return decision{in, rules.Decide(in)}, nil
 }
 
-func (r *Reconciler) gather(
-	ctx context.Context, namespace string, from Reader, readLedger ledger.Getter,
-) (in rules.Input, err error) {
+func (r *Reconciler) gather(ctx context.Context, namespace string, from source) (in rules.Input, err error) {
 	// The time comes first, so that a slow reply does not make a Node seem unhealthy for longer.
 	in = rules.Input{Config: r.Config, Now: r.Now(), Started: r.started}
-	in.Ledger = ledger.Read(ctx, readLedger, namespace)
+	in.Ledger = ledger.Read(ctx, from.ledger, namespace)
 	if in.Checks, err = from.HealthChecks(ctx, namespace); err != nil {
 		return in, fmt.Errorf("list MachineHealthChecks: %w", err)
 	}
@@ -150,6 +157,7 @@ func (r *Reconciler) gather(
 		return in, fmt.Errorf("list MachineSets: %w", err)
 	}
 	if len(in.Checks) > 0 || in.Ledger.Ledger.NeedsReview() {
+		in.Budgets = from.budgets(ctx, namespace)
 		if in.Machines, err = from.Machines(ctx, namespace, labels.Everything()); err != nil {
 			return in, fmt.Errorf("list Machines: %w", err)
 		}

@@ -131,11 +131,19 @@ func (c *cluster) Event(_ runtime.Object, _, reason, _ string) { c.log = append(
 
 func (c *cluster) reconciler() *Reconciler {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	return &Reconciler{Cache: c, Fresh: c, API: c, Ledgers: c, Config: rules.DefaultConfig, Metrics: NewMetrics(),
+	return &Reconciler{
+		Cache:   c,
+		Fresh:   c,
+		API:     c,
+		Ledgers: c,
+		Budgets: noBudgets{},
+		Config:  rules.DefaultConfig,
+		Metrics: NewMetrics(),
 		Now: func() time.Time {
 			now = now.Add(time.Second)
 			return now
-		}}
+		},
+	}
 }
 
 // expect makes a pass, and requires its error and exactly those writes and events.
@@ -262,3 +270,8 @@ func TestMetricsAndEventsFollowTheCheck(t *testing.T) {
 	c.expect(t, r, nil)
 	expectMetrics()
 }
+
+type noBudgets struct{}
+
+func (noBudgets) Budgets(context.Context, string) (none disruptionrules.Budgets)      { return none }
+func (noBudgets) FreshBudgets(context.Context, string) (none disruptionrules.Budgets) { return none }

@@ -21,6 +21,7 @@ func (r *Reconciler) Controller() loop.Controller {
 			{Kind: loop.MachineSets, Keys: namespaceOf, Delay: delay},
 			{Kind: loop.Machines, Keys: namespaceOf, Delay: delay},
 			{Kind: loop.Nodes, Keys: loop.OldAndNew(r.namespacesOfNode), Delay: delay},
+			{Kind: loop.Budgets, Keys: namespaceOf, Delay: delay},
 			{Kind: loop.Ledgers, Keys: namespaceOf, Delay: delay, KeepPriority: true},
 		},
 	}

@@ -54,6 +54,7 @@ type Input struct {
 
 	// Ledger must be read before Machines.
 	Ledger   disruptionrules.Stored
+	Budgets  disruptionrules.Budgets
 	Checks   []Check
 	Sets     []*machinev1.MachineSet
 	Machines []*machinev1.Machine

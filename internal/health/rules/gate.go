@@ -19,12 +19,13 @@ func (t *target) gateView() disruptionrules.Machine {
 func (p *pass) reviewLedger(machines []disruptionrules.Machine) {
 	p.gate = disruptionrules.New(disruptionrules.Input{
 		Brake: p.Config.Brake, Now: p.Now, Stored: p.Ledger, Machines: machines, Nodes: p.Nodes,
+		Sets: p.Sets, Budgets: p.Budgets,
 	})
 	for _, holder := range p.gate.TakeOver(Objects(p.Checks)) {
 		n := slices.IndexFunc(p.checks, func(c *check) bool { return c.MachineHealthCheck == holder })
 		p.plan.TakenOver = append(p.plan.TakenOver, &p.checks[n].report)
 	}
-	p.gate.Review(p.Sets)
+	p.gate.Review()
 	p.endBackoffs()
 }
 

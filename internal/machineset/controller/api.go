@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,8 +13,8 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthrules "github.com/muster/muster/internal/health/rules"
-	"github.com/muster/muster/internal/machineset/rules"
 )
 
 // API is all that the reconciler asks of Kubernetes. Errors are the API server's.
@@ -38,8 +39,8 @@ type API interface {
 	// FreshNodesOf returns at least the Nodes that the Machines name, by nodeRef or providerID.
 	FreshNodesOf(ctx context.Context, machines []*machinev1.Machine) ([]*corev1.Node, error)
 	ControlPlaneNodes(ctx context.Context) ([]*corev1.Node, error)
-	// NodesWithWorkloads names at least those of the members' Nodes that run a workload's pod.
-	NodesWithWorkloads(ctx context.Context, members []rules.Member) (map[string]bool, error)
+	// SurveyPods covers at least the pods on the named Nodes.
+	SurveyPods(ctx context.Context, nodes []string, now time.Time) (*disruptionrules.PodSurvey, error)
 	FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error)
 
 	CreateMachine(ctx context.Context, m *machinev1.Machine) (*machinev1.Machine, error)

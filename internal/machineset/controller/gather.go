@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/disruption/ledger"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/authority"
@@ -24,6 +25,9 @@ type source struct {
 	policy   func(context.Context, types.NamespacedName) (*v1alpha1.MachineSetPolicy, error)
 	machines func(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine, error)
 	ledger   ledger.Getter
+	budgets  func(ctx context.Context, namespace string) disruptionrules.Budgets
+	// neighbours lists a namespace's Machines.
+	neighbours func(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
 }
 
 func (r *Reconciler) cache() source {
@@ -32,8 +36,10 @@ func (r *Reconciler) cache() source {
 		//plant:cached-policy
 		policy: r.Policies.Policy,
 		//plant:cached-machines
-		machines: r.API.MachinesOfSet,
-		ledger:   r.Ledgers.Ledger,
+		machines:   r.API.MachinesOfSet,
+		ledger:     r.Ledgers.Ledger,
+		budgets:    r.Budgets.Budgets,
+		neighbours: r.API.Machines,
 	}
 }
 
@@ -44,8 +50,10 @@ func (r *Reconciler) server() source {
 		//plant:fresh-policy
 		policy: r.Policies.FreshPolicy,
 		//plant:fresh-machines
-		machines: r.API.FreshMachinesOfSet,
-		ledger:   r.Ledgers.FreshLedger,
+		machines:   r.API.FreshMachinesOfSet,
+		ledger:     r.Ledgers.FreshLedger,
+		budgets:    r.Budgets.FreshBudgets,
+		neighbours: r.API.FreshMachines,
 	}
 }
 
@@ -92,21 +100,23 @@ func (r *Reconciler) gather(ctx context.Context, key types.NamespacedName, from 
 		Policy: policy, PolicyMayCome: r.Policies.Installed(),
 		Set: set, Members: v.members, Leaving: leaving,
 	}
+	if v.input.ConsultsLedger() {
+		v.input.Ledger = ledger.Read(ctx, from.ledger, key.Namespace)
+	}
 	if policy != nil {
-		err = r.gatherForPolicy(ctx, &v.input, from)
+		err = r.gatherForPolicy(ctx, &v.input)
 	}
 	return v, err
 }
 
 // gatherForPolicy adds the parts of the input that only a policy's rules read.
-func (r *Reconciler) gatherForPolicy(ctx context.Context, in *rules.Input, from source) (err error) {
+func (r *Reconciler) gatherForPolicy(ctx context.Context, in *rules.Input) (err error) {
 	for _, member := range in.Members {
 		if m := member.Machine; r.RecordUnchecked != nil && mapi.ProviderID(m) == "" && r.RecordUnchecked(m) {
 			in.UncheckedRecords = append(in.UncheckedRecords, m.Name)
 		}
 	}
 	namespace := in.Policy.Namespace
-	in.Ledger = ledger.Read(ctx, from.ledger, namespace)
 	if in.Platform, err = r.API.Platform(ctx); err != nil {
 		return err
 	}
@@ -120,6 +130,23 @@ func (r *Reconciler) gatherForPolicy(ctx context.Context, in *rules.Input, from 
 	all, err := r.API.Machines(ctx, namespace, labels.Everything())
 	if err != nil {
 		return err
+	}
+	in.Neighbours, err = r.withCachedNodes(ctx, all)
+	return err
+}
+
+// gatherForBudgets adds the budgets and, if there are any, the rest of the namespace that they count.
+func (r *Reconciler) gatherForBudgets(ctx context.Context, in *rules.Input, from source) (err error) {
+	namespace := in.Policy.Namespace
+	if in.Budgets = from.budgets(ctx, namespace); len(in.Budgets.Items) == 0 {
+		return nil
+	}
+	if in.Sets, err = r.API.MachineSets(ctx, namespace); err != nil {
+		return err
+	}
+	all, err := from.neighbours(ctx, namespace, labels.Everything())
+	if err != nil {
+		return fmt.Errorf("list the Machines that budgets count: %w", err)
 	}
 	in.Neighbours, err = r.withCachedNodes(ctx, all)
 	return err

@@ -29,6 +29,7 @@ type Reconciler struct {
 	API       API
 	Policies  Policies
 	Ledgers   ledger.API
+	Budgets   ledger.BudgetReader
 	Providers cloud.Providers
 	Health    healthrules.Config
 	Now       func() time.Time
@@ -97,7 +98,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	failure = loop.IgnoreLostRace(failure)
 	requeue, statusErr := r.writeStatus(ctx, v, failure)
 	requeue = sched.Sooner(requeue, sched.Sooner(v.plan.Requeue, v.plan.Step.Wait.Requeue))
-	if !planned.Cached.plan.Idle() || !v.plan.Idle() {
+	// A plan from the cache knows of no pods, and so has work for as long as a pod holds the rollout.
+	heldAfterAll := len(v.plan.Holds) > 0
+	seemedBusy := !planned.Cached.plan.Idle() && !heldAfterAll
+	if seemedBusy || !v.plan.Idle() {
 		requeue = sched.Sooner(requeue, requeueAfterWork)
 	}
 	return requeue, errors.Join(ledgerErr, failure, loop.IgnoreLostRace(statusErr))
@@ -112,6 +116,8 @@ type view struct {
 	// invalid says what is wrong with the set's spec, if anything is.
 	invalid error
 	plan    rules.Plan
+	// readBudgets is true once the input has the budgets.
+	readBudgets bool
 }
 
 // needsServer reports whether a plan made from the cache must be made again from the API server.
@@ -130,11 +136,26 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 	if err != nil {
 		return v, err
 	}
-	v.plan = rules.Decide(v.input)
-	if from.fresh && v.mayRemove() {
+	if err = r.decide(ctx, &v, from); err == nil && from.fresh && v.mayRemove() {
 		err = r.decideRemovals(ctx, &v)
 	}
 	return v, err
+}
+
+// decide makes the view's plan. If that asks the gate, it reads what budgets need, and decides again.
+func (r *Reconciler) decide(ctx context.Context, v *view, from source) error {
+	v.plan = rules.Decide(v.input)
+	if !v.plan.AskedGate || v.readBudgets || v.input.Policy == nil {
+		return nil
+	}
+	v.readBudgets = true
+	if err := r.gatherForBudgets(ctx, &v.input, from); err != nil {
+		return err
+	}
+	if budgets := v.input.Budgets; len(budgets.Items) > 0 || budgets.Err != nil {
+		v.plan = rules.Decide(v.input)
+	}
+	return nil
 }
 
 // storeClaims writes the plan's claims to the ledger. If that fails, the plan becomes one that

@@ -12,11 +12,11 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-// mayRemove reports whether the plan removes Machines, or has a wait that may be keeping it from doing so.
+// mayRemove reports whether the plan removes Machines or prepares to, or has a wait that may be keeping it from doing so.
 func (v view) mayRemove() bool {
 	step := v.plan.Step
 	waits := step.Wait.Reason != "" && len(v.members) > 0
-	return waits || len(step.Delete) > 0 || len(step.Replace) > 0
+	return waits || len(step.Delete) > 0 || len(step.Replace) > 0 || len(v.plan.UnreadNodes) > 0
 }
 
 // decideRemovals reads more from the API server, and decides again. Which Machine can be spared depends
@@ -27,17 +27,16 @@ func (r *Reconciler) decideRemovals(ctx context.Context, v *view) error {
 	if err := r.gatherFreshNodes(ctx, in); err != nil {
 		return err
 	}
-	v.plan = rules.Decide(*in)
-	if !rules.NeedsWorkloads(in.Set, in.Members, v.plan.Step) {
-		return nil
+	for {
+		if err := r.decide(ctx, v, r.server()); err != nil || len(v.plan.UnreadNodes) == 0 {
+			return err
+		}
+		survey, err := r.API.SurveyPods(ctx, v.plan.UnreadNodes, in.Now)
+		if err != nil {
+			return fmt.Errorf("list the pods on the set's Nodes: %w", err)
+		}
+		in.Members = rules.WithPods(in.Members, v.plan.UnreadNodes, survey)
 	}
-	busy, err := r.API.NodesWithWorkloads(ctx, in.Members)
-	if err != nil {
-		return fmt.Errorf("list the pods on the set's Nodes: %w", err)
-	}
-	in.Members = rules.WithWorkloads(in.Members, busy)
-	v.plan = rules.Decide(*in)
-	return nil
 }
 
 // gatherFreshNodes replaces the members' cached Nodes. For a control-plane set, it also reads the rest

@@ -41,7 +41,7 @@ func (r *Reconciler) writePolicyStatus(ctx context.Context, v view) error {
 
 func eventTypeOf(c metav1.Condition) string {
 	routine := c.Reason == v1alpha1.ReasonRollingOut || c.Reason == v1alpha1.ReasonRolloutPaused ||
-		c.Reason == v1alpha1.ReasonWaitingForNodes
+		c.Reason == v1alpha1.ReasonWaitingForNodes || c.Reason == v1alpha1.ReasonRolloutHeld
 	if c.Status == metav1.ConditionFalse && !routine {
 		return corev1.EventTypeWarning
 	}

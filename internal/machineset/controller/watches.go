@@ -2,12 +2,15 @@ package controller
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/run/loop"
@@ -26,6 +29,9 @@ func (r *Reconciler) Controller() loop.Controller {
 			{Kind: loop.Nodes, Keys: loop.OldAndNew(r.setsOfNode), Delay: r.burstDelay},
 			// A policy has the name of its set.
 			{Kind: loop.Policies, Keys: loop.Itself, Delay: r.burstDelay, KeepPriority: true},
+			// A budget's status changes when a place comes free, and the ledger has the turns and the freeze.
+			{Kind: loop.Budgets, Keys: r.unsettledSets, Delay: r.burstDelay},
+			{Kind: loop.Ledgers, Keys: r.unsettledSets, Delay: r.burstDelay},
 		},
 	}
 }
@@ -44,6 +50,15 @@ func (r *Reconciler) burstDelay(ctx context.Context, key loop.Key) time.Duration
 		return least
 	}
 	return max(least, time.Duration(set.Status.Replicas)*perMember)
+}
+
+// unsettledSets returns the sets in the changed object's namespace whose policies are waiting for something.
+func (r *Reconciler) unsettledSets(ctx context.Context, c loop.Change) ([]loop.Key, error) {
+	sets, err := r.API.MachineSets(ctx, c.Object().GetNamespace())
+	return slices.DeleteFunc(loop.KeysOf(sets...), func(key loop.Key) bool {
+		policy, _ := r.Policies.Policy(ctx, key)
+		return policy == nil || meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.Ready)
+	}), err
 }
 
 // setsOfMachine returns the set that controls a Machine or, if nothing does, the sets that could adopt it.

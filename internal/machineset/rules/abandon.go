@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/machineset/template"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -22,8 +21,7 @@ func updateAbandoned(p *policyPass) {
 		status.Abandoned = nil
 		return
 	}
-	origin := p.template.Origin()
-	attempt := template.Fingerprint([]string{origin.ProviderSpec, origin.Rest, p.restart()})
+	attempt := p.revision()
 	updated := filter(p.staying, (*member).upToDate)
 	if last := status.Abandoned; last != nil {
 		workedSince := func(m *member) bool {

@@ -17,7 +17,8 @@ import (
 // and reported in the Accepted condition, and the rest applies.
 func (p *policyPass) acceptSpec() {
 	p.spec = *p.Policy.Spec.DeepCopy()
-	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.rebalanceProblems())
+	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.rebalanceProblems(),
+		p.dropShortMaxAge())
 	replaces := p.spec.Rollout != nil || p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance
 	switch {
 	case replaces && makesControlPlane(p.Set):

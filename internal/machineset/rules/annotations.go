@@ -22,12 +22,14 @@ const (
 	WarnedAnnotation = "muster.dev/warned"
 	// ReliefAnnotation marks a Machine that was created while others had a rebalance warning.
 	ReliefAnnotation = "muster.dev/relief"
+	// CanaryAnnotation is the revision whose rollout.pauseAfter the Machine counts towards.
+	CanaryAnnotation = "muster.dev/canary"
 )
 
 var policyAnnotations = []string{
 	template.Annotation, template.SyncedAnnotation,
 	VariantAnnotation, RestartAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
-	mapi.NoScaleDownAnnotation,
+	CanaryAnnotation, mapi.ReplaceAnnotation, mapi.NoScaleDownAnnotation,
 }
 
 // HasPolicyAnnotations reports whether any of the Machines has an annotation that a policy writes.
@@ -48,6 +50,7 @@ func (p *pass) removePolicyAnnotations() {
 	for _, m := range p.all {
 		m.stopSyncing(p.Set)
 		m.removeAnnotation(WarnedAnnotation)
+		m.removeAnnotation(CanaryAnnotation)
 		m.removeAnnotation(mapi.NoScaleDownAnnotation)
 	}
 }

@@ -85,6 +85,9 @@ func (p *policyPass) newMember(o option) *member {
 	if restart := p.restart(); restart != "" {
 		machine.Annotations[RestartAnnotation] = restart
 	}
+	if canary := p.plan.Status.Canary; canary != "" {
+		machine.Annotations[CanaryAnnotation] = canary
+	}
 	if len(p.warned) > 0 {
 		machine.Annotations[ReliefAnnotation] = "true"
 	}

@@ -18,6 +18,7 @@ func (p *policyPass) outdateFailedImages() {
 	for _, m := range p.all {
 		if m.olderImage && !m.joined() && m.stallsRollout() {
 			m.olderImage, m.difference = false, template.ProviderSpecDiffers.String()
+			m.due = p.dueOf(m)
 		}
 	}
 }

@@ -40,18 +40,28 @@ type Input struct {
 	// PolicyMayCome is true if the cluster has the policy's CRD.
 	PolicyMayCome bool
 
+	// Ledger matters only if ConsultsLedger says so.
+	Ledger disruptionrules.Stored
+
 	// Policy is nil for a set without one. The fields below matter only to a set with a policy.
 	Policy    *v1alpha1.MachineSetPolicy
 	Config    healthrules.Config
 	Providers cloud.Providers
 	Platform  cloud.Platform
-	Ledger    disruptionrules.Stored
 	// UncheckedRecords names the members for which the original may have launched, unknown to their launch records.
 	UncheckedRecords []string
 	// Checks and Neighbours are the namespace's health checks and Machines. They are needed
-	// only when ConsultsHealth says so.
+	// when ConsultsHealth says so.
 	Checks     []healthrules.Check
 	Neighbours []Member
+	// Budgets matter only to a plan that has AskedGate. If there are any, so do Neighbours and the namespace's Sets.
+	Budgets disruptionrules.Budgets
+	Sets    []*machinev1.MachineSet
+}
+
+// ConsultsLedger reports whether the plan may depend on the Ledger.
+func (in Input) ConsultsLedger() bool {
+	return in.Policy != nil || slices.ContainsFunc(in.Members, func(m Member) bool { return mapi.GivenUp(m.Machine) })
 }
 
 // Decide returns the plan for a set, with or without a policy.
@@ -66,6 +76,9 @@ func Decide(in Input) Plan {
 		p.removePolicyAnnotations()
 		p.planPatches(p.staying)
 	}
+	if len(p.plan.UnreadNodes) > 0 {
+		p.widenUnreadNodes()
+	}
 	return p.plan
 }
 
@@ -75,6 +88,8 @@ var rules = []func(*pass){
 	withPolicy(updateShortages),
 	withPolicy(setWarnedAside),
 	withPolicy(updateAbandoned),
+	withPolicy(updateCanary),
+	withPolicy(findLastingWaits),
 	withPolicy(removeAutoscalersChoice),
 	withPolicy(rollOut),
 	removeSurplus,
@@ -125,6 +140,8 @@ type pass struct {
 	// The rules take out the Machines that they delete, and add those that they create.
 	staying []*member
 	plan    Plan
+	// openGate is nil until a rule calls gate.
+	openGate *disruptionrules.Gate
 
 	// policy is nil for a set without one.
 	policy *policyPass

@@ -125,7 +125,7 @@ func (f *fixture) join(name string) {
 	m := f.member(name)
 	m.Machine.Spec.ProviderID = new("id:" + name)
 	m.Machine.Status.NodeRef = &corev1.ObjectReference{Name: name}
-	m.Node = &corev1.Node{}
+	m.Node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	m.Node.CreationTimestamp = metav1.NewTime(f.Now)
 	f.setCondition(name, conditions.True(conditions.Ready, conditions.NodeReady, ""))
 	f.setNode(name, corev1.NodeReady, corev1.ConditionTrue)
@@ -285,4 +285,13 @@ func storedAfter(read disruptionrules.Stored, next *disruptionrules.Ledger) disr
 		return read
 	}
 	return disruptionrules.Decode("ns", read.ConfigMap(*next))
+}
+
+// readPods has every member's pods read, and adds a workload to those of the named members.
+func (f *fixture) readPods(busy ...string) {
+	for n := range f.Members {
+		pods := &f.Members[n].Pods
+		pods.Read = true
+		pods.Workload = pods.Workload || slices.Contains(busy, f.Members[n].Machine.Name)
+	}
 }

@@ -1,12 +1,14 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/cloud"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
@@ -89,7 +91,7 @@ func (p *policyPass) willReplaceOrMove(m *member) bool {
 }
 
 // removeGivenUp deletes a Machine that was given up, once the autoscaler is done with it or has had its time. The set
-// then tries again with a new Machine, if it lacks one. The gate is not asked, because no instance of the Machine ran.
+// then tries again with a new Machine, if it lacks one. That needs no claim, because no instance of the Machine ran.
 func (p *pass) removeGivenUp(m *member) {
 	since := conditions.ReadyOf(m.Machine).LastTransitionTime.Time
 	// A time from a clock that is far ahead counts as passed.
@@ -99,6 +101,12 @@ func (p *pass) removeGivenUp(m *member) {
 	scaledDown := p.policy != nil && int(p.Policy.Status.Desired) > p.replicas && p.policy.markedForDeletion(m)
 	if !ignored && !scaledDown {
 		p.requeueAt(since.Add(autoscalerPatience))
+		return
+	}
+	if wait := p.gate().Check(m.request(disruptionrules.GivenUp)); wait != nil && !scaledDown {
+		p.recordHold(m, disruptionrules.GivenUp, wait)
+		message := p.plan.Holds[len(p.plan.Holds)-1].String()
+		p.plan.Step.Wait = cmp.Or(p.plan.Step.Wait, Wait{Reason: wait.Reason, Message: message})
 	} else if p.mayDelete() {
 		p.remove(m)
 	}

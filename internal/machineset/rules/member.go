@@ -17,9 +17,8 @@ import (
 type Member struct {
 	Machine *machinev1.Machine
 	Node    *corev1.Node
-	// RunsWorkloads is true if a workload's pod runs on the Node. WithWorkloads fills it in,
-	// and only when NeedsWorkloads asks for that.
-	RunsWorkloads bool
+	// Pods may be left zero until a plan's UnreadNodes asks for them.
+	Pods disruptionrules.Pods
 }
 
 // A member is a Member with the state that one pass keeps for it.

@@ -35,7 +35,7 @@ func forbidScaleDown(p *policyPass) {
 // rollsWithSurge reports whether a rollout gives the set more Nodes than its replicas, or is about to. A rollout that
 // is paused or stalled without such a Node may last for good, and lets the autoscaler scale down.
 func (p *policyPass) rollsWithSurge() bool {
-	draining := p.leavingByCause[disruptionrules.Rollout]
+	draining := p.leavingAsPlanned()
 	if p.maxSurge() == 0 || p.abandoned() {
 		return false
 	}
@@ -43,6 +43,7 @@ func (p *policyPass) rollsWithSurge() bool {
 		return draining > 0
 	}
 	expected := count(p.staying, func(m *member) bool { return !m.willNotWork() && !m.stallsRollout() })
-	progressing := !p.paused() && !slices.ContainsFunc(p.staying, (*member).stallsRollout)
+	progressing := p.surgeToStart() > 0 && p.canariesLeft() > 0 &&
+		!slices.ContainsFunc(p.staying, (*member).stallsRollout)
 	return progressing || expected+draining > p.replicas
 }

@@ -21,6 +21,7 @@ type Candidate struct {
 	// that was missing, and that a restore has since brought back.
 	substitute bool
 	fallback   bool
+	protected  bool
 	policy     policyCriteria
 }
 
@@ -48,8 +49,10 @@ type policyCriteria struct {
 	unavailable, notReady bool
 	// replaced is true if a policy has annotated the Machine for replacement, so a request to
 	// delete it may still be on its way.
-	replaced     bool
-	outdated     bool
+	replaced bool
+	outdated bool
+	// unevictable is true if the Machine is out of date, and a pod's budget would block its drain now.
+	unevictable  bool
 	outsideZones bool
 	// zone is the load of the Machine's zone.
 	zone zoneLoad
@@ -64,6 +67,7 @@ func Candidates(members []Member, now time.Time) []*Candidate {
 			annotated: hasDeleteAnnotation(m.Machine.Annotations),
 			activity:  m.activity(),
 			fallback:  IsFallback(m.Machine),
+			protected: m.gateView().Protection(now) != nil,
 		}
 	}
 	markRestores(candidates, now)
@@ -93,6 +97,7 @@ type criterion func(a, b *Candidate) int
 var removalCriteria = []criterion{
 	first(func(c *Candidate) bool { return c.annotated }),
 	leastActiveFirst,
+	first(func(c *Candidate) bool { return !c.protected }),
 	first(func(c *Candidate) bool { return c.policy.stuck }),
 	first(func(c *Candidate) bool { return c.policy.unavailable }),
 	first(func(c *Candidate) bool { return c.policy.notReady }),
@@ -100,6 +105,7 @@ var removalCriteria = []criterion{
 	//plant:restored-stays
 	substitutesFirst,
 	first(func(c *Candidate) bool { return c.policy.outdated }),
+	first(func(c *Candidate) bool { return !c.policy.unevictable }),
 	first(func(c *Candidate) bool { return c.policy.outsideZones }),
 	first(func(c *Candidate) bool { return c.fallback }),
 	fullestZoneFirst,
@@ -127,7 +133,10 @@ func fullestZoneFirst(a, b *Candidate) int {
 	return cmp.Or(cmp.Compare(b.policy.zone.all, a.policy.zone.all), cmp.Compare(b.policy.zone.old, a.policy.zone.old))
 }
 
-var withoutPodsFirst = first(func(c *Candidate) bool { return !c.RunsWorkloads })
+var withoutPodsFirst = first(func(c *Candidate) bool {
+	empty := c.Pods.Read && !c.Pods.Workload
+	return empty || c.Node == nil
+})
 
 func youngestFirst(a, b *Candidate) int {
 	return cmp.Or(b.joinTime().Compare(a.joinTime()), oldestFirst(b.Machine, a.Machine))
@@ -173,33 +182,6 @@ func (m Member) activity() activity {
 
 func hasDeleteAnnotation(annotations map[string]string) bool {
 	return annotations[mapi.DeleteAnnotation] != "" || annotations[mapi.OldDeleteAnnotation] != ""
-}
-
-// NeedsWorkloads reports whether the choice of the Machines that a step deletes could change
-// with Member.RunsWorkloads. Pods are costly to read, so they are read only then.
-func NeedsWorkloads(set *machinev1.MachineSet, members []Member, step Step) bool {
-	policy := set.Spec.DeletePolicy
-	random := policy == "" || policy == string(machinev1.RandomMachineSetDeletePolicy)
-	if !random || mapi.Replicas(set) == 0 {
-		return false
-	}
-	deleted := make(map[*machinev1.Machine]bool, len(step.Delete))
-	for _, m := range step.Delete {
-		deleted[m] = true
-	}
-	return slices.ContainsFunc(members, func(m Member) bool {
-		return deleted[m.Machine] && m.Node != nil && !hasDeleteAnnotation(m.Machine.Annotations) &&
-			m.activity() >= nodeNotReady
-	})
-}
-
-// WithWorkloads returns the members with RunsWorkloads set. busy names the Nodes that run a workload.
-func WithWorkloads(members []Member, busy map[string]bool) []Member {
-	members = slices.Clone(members)
-	for n, m := range members {
-		members[n].RunsWorkloads = m.Node != nil && busy[m.Node.Name]
-	}
-	return members
 }
 
 // first returns a comparison that puts the values that is accepts before the others.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"encoding/json"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -8,8 +9,8 @@ import (
 	"github.com/muster/muster/internal/machineset/template"
 )
 
-// Differences returns, by Machine name, how each member that is out of date differs from the
-// template. The input must have a policy, and needs no Nodes and no Platform.
+// Differences returns, by Machine name, why each member is out of date, if
+// it is. The input must have a policy, and needs no Nodes and no Platform.
 func Differences(in Input) map[string]string {
 	if in.Policy.Status.OlderImage > 0 && in.Set != nil && !in.Platform.OpenShift() {
 		// The controller counts older images only on OpenShift.
@@ -17,7 +18,7 @@ func Differences(in Input) map[string]string {
 	}
 	differences := map[string]string{}
 	for _, m := range filter(newPass(in).all, (*member).outdated) {
-		differences[m.Machine.Name] = m.difference
+		differences[m.Machine.Name] = cmp.Or(m.due.Why, m.difference)
 	}
 	return differences
 }

@@ -9,9 +9,9 @@ import (
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 )
 
-// A Plan is what one pass does to a set. Without a policy, only Step and Requeue are filled in.
+// A Plan is what one pass does to a set. Without a policy, its Ledger, Status and AllowedExtra are zero.
 type Plan struct {
-	// Ledger, unless nil, has the claims for Step.Replace, and is stored before anything else.
+	// Ledger, unless nil, has the claims for Step.Replace and the set's turn. It is stored before anything else.
 	Ledger *disruptionrules.Ledger
 	// Status is the policy's. It is stored before the Step is taken, so that a crash wastes an
 	// allowance rather than exceeding one.
@@ -25,10 +25,17 @@ type Plan struct {
 	// Requeue is how soon the decisions change with time alone, or zero. Step.Wait has
 	// a Requeue of its own.
 	Requeue time.Duration
+	// Holds are the replacements that the gate was asked for and made wait. The status reports them.
+	Holds []Hold
+
+	// AskedGate is true if the plan depends on Input.Budgets.
+	AskedGate bool
+	// UnreadNodes are the Nodes whose pods could change the plan. It must not be carried out until there are none.
+	UnreadNodes []string
 }
 
 // Idle reports whether the plan only describes the set, and so may be based on a cache.
-func (p Plan) Idle() bool { return p.Step.Idle() && !p.StateChanged }
+func (p Plan) Idle() bool { return p.Step.Idle() && !p.StateChanged && p.Ledger == nil }
 
 // A Step is what one pass does to a set's Machines, in the order of its fields.
 type Step struct {

@@ -14,7 +14,7 @@ import (
 )
 
 // A policyPass is the state that a MachineSetPolicy adds to a pass. Each feature of a policy has
-// a file: rollout.go, fallback.go, zones.go, repair.go, rebalance.go and sync.go.
+// a file: rollout.go, due.go, canary.go, fallback.go, zones.go, repair.go, rebalance.go and sync.go.
 type policyPass struct {
 	*pass
 
@@ -24,6 +24,8 @@ type policyPass struct {
 	// template is nil if the pass has an obstacle.
 	template *template.Template
 
+	// anyDue is true if a member was found due for replacement.
+	anyDue bool
 	// warned are the Machines with a rebalance warning. They keep running, but are not among
 	// the staying members, and so do not count towards the replicas.
 	warned []*member
@@ -35,12 +37,8 @@ type policyPass struct {
 	// still testing their offering.
 	deferredCreates int
 
-	// gate is nil until a rule wants a Machine replaced.
-	gate *disruptionrules.Gate
-	// gateWait is the first wait that the gate gave a replacement, or nil. gateWaitCause is why
-	// that replacement was wanted.
-	gateWait      *Wait
-	gateWaitCause disruptionrules.Cause
+	// surgeHeld is true if the gate keeps a surge that the rollout no longer needs.
+	surgeHeld bool
 	// repairWait says why a Failed Machine stays, or is nil.
 	repairWait *Wait
 
@@ -76,11 +74,19 @@ func newPolicyPass(set *pass) *policyPass {
 // completePlan adds the rules' edits, their claims and the policy's status to the plan.
 func (p *policyPass) completePlan() {
 	p.planPatches(slices.Concat(p.staying, p.warned))
-	if len(p.plan.Step.Replace) > 0 {
-		p.plan.Ledger = p.gate.Next()
-	}
+	p.planLedger()
 	p.writeStatus()
 	p.plan.StateChanged = !equality.Semantic.DeepEqual(stateOf(p.Policy.Status), stateOf(p.plan.Status))
+}
+
+// leavingAsPlanned counts the leaving Machines that planned work is replacing.
+func (p *policyPass) leavingAsPlanned() (n int) {
+	for cause, leaving := range p.leavingByCause {
+		if cause.IsPlanned() {
+			n += leaving
+		}
+	}
+	return n
 }
 
 // stateOf returns the part of a policy's status that the rules read.

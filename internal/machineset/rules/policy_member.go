@@ -35,14 +35,15 @@ type policyView struct {
 	// movable is true if the Machine has no instance and no launch under way, so its spec may change.
 	movable bool
 
-	// difference says how the Machine is out of date, and is empty if it is not.
+	// difference says how the Machine differs from the template, and is empty if it does not.
 	difference string
+	due        Due
+	// lastingWait is the gate's LastingWait for a Machine that is due, or nil.
+	lastingWait *Wait
 	// olderImage is true if the Machine counts as up to date although its boot image is not the template's.
 	olderImage bool
 	// exemption says why the policy never replaces the Machine, or is nil.
 	exemption *Wait
-	// underRollout is true if the policy has a rollout.
-	underRollout bool
 	// available is true if the Machine works, and has been ready for the set's minReadySeconds.
 	available bool
 	// trouble says why the Machine is not expected to become available by itself, or is empty.
@@ -62,9 +63,10 @@ func (p *policyPass) viewMembers() {
 		m.readLaunchRecord()
 		m.difference, m.olderImage = p.differenceOf(m, launched)
 		m.exemption = exemptionOf(m.Member)
-		m.underRollout = p.spec.Rollout != nil
+		m.due = p.dueOf(m)
 	}
 	slices.SortFunc(p.all, func(a, b *member) int { return cmp.Compare(a.Machine.Name, b.Machine.Name) })
+	p.anyDue = slices.ContainsFunc(p.all, (*member).isDue)
 	rollingOut := slices.ContainsFunc(p.all, (*member).awaitsRollout)
 	for _, m := range p.all {
 		p.updateAvailability(m, rollingOut)
@@ -123,7 +125,9 @@ func exemptionOf(m Member) *Wait {
 
 func (m *member) exempt() bool { return m.exemption != nil }
 
-func (m *member) outdated() bool { return m.difference != "" }
+func (m *member) isDue() bool { return m.due.Cause != "" }
+
+func (m *member) outdated() bool { return m.difference != "" || m.isDue() }
 
 func (m *member) upToDate() bool { return !m.outdated() }
 
@@ -145,7 +149,10 @@ func (m *member) stallsRollout() bool {
 func (m *member) awaitsInstance() bool { return !m.hasProviderID() && !m.failed() }
 
 // awaitsRollout reports whether a rollout has yet to replace the Machine.
-func (m *member) awaitsRollout() bool { return m.underRollout && m.outdated() && !m.exempt() }
+func (m *member) awaitsRollout() bool { return m.isDue() && !m.exempt() }
+
+// mayRollSoon reports whether the Machine awaits a rollout, and nothing keeps it for long.
+func (m *member) mayRollSoon() bool { return m.awaitsRollout() && m.lastingWait == nil }
 
 // willNotWork reports whether the Machine does no work, and is not about to.
 func (m *member) willNotWork() bool {

@@ -36,6 +36,7 @@ func (p *policyPass) pickFirstToGo(from []*member) *member {
 			notReady:    replacing && conditions.ReadyOf(m.Machine).Status != corev1.ConditionTrue,
 			replaced:    m.Machine.Annotations[ReplacedAnnotation] != "",
 			outdated:    m.awaitsRollout(),
+			unevictable: m.awaitsRollout() && m.Pods.Unevictable != "",
 		}
 		if len(p.spec.Zones) > 0 {
 			criteria.stuck = m.willNotWork()

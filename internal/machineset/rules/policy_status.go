@@ -28,7 +28,7 @@ func unmet(kind, reason, message string) metav1.Condition {
 func (p *policyPass) writeStatus() {
 	p.writeCounts()
 	others := []metav1.Condition{p.accepted}
-	if p.spec.Rollout != nil {
+	if p.hasRollout() {
 		others = append(others, p.upToDateCondition())
 	}
 	if p.hasVariants() {
@@ -92,8 +92,8 @@ func (p *policyPass) readyCondition(others []metav1.Condition) metav1.Condition 
 	switch failure, scalingFailed := p.scalingFailure(); {
 	case scalingFailed:
 		return unmet(kind, v1alpha1.ReasonScalingFailed, failure)
-	case p.gateWait != nil:
-		return unmet(kind, p.gateWait.Reason, p.gateWait.Message)
+	case len(p.plan.Holds) > 0:
+		return p.plan.Holds[0].condition(kind)
 	case step.Wait.Reason != "":
 		return unmet(kind, v1alpha1.ReasonScaling, step.Wait.Message)
 	case status.Replicas != status.Desired:
@@ -140,81 +140,6 @@ func example(members []*member, why string) string {
 	return fmt.Sprintf("Machine %s: %s", members[0].Machine.Name, why)
 }
 
-func (p *policyPass) upToDateCondition() metav1.Condition {
-	const kind = v1alpha1.UpToDate
-	status := p.plan.Status
-	// Scaling and failures do not reopen a rollout that was complete.
-	finishing := meta.IsStatusConditionFalse(p.Policy.Status.Conditions, kind) &&
-		status.UpdatedAvailable < status.Desired
-	if status.Outdated == 0 && p.leavingByCause[disruptionrules.Rollout] == 0 && !finishing {
-		return met(kind, v1alpha1.ReasonComplete, cmp.Or(p.describeOlderImages(), "every Machine matches the template"))
-	}
-	done := min(status.UpdatedAvailable, status.Desired)
-	progress := fmt.Sprintf("%d of %d Machines are updated and available", done, status.Desired)
-	reason, detail := p.rolloutState()
-	return unmet(kind, reason, progress+detail)
-}
-
-// rolloutState returns the reason for an unfinished rollout's condition, and the end of its message.
-func (p *policyPass) rolloutState() (reason, detail string) {
-	const rolling, stalled = v1alpha1.ReasonRollingOut, v1alpha1.ReasonRolloutStalled
-	step := p.plan.Step
-	outdated := filter(p.all, (*member).outdated)
-	troubled := filter(p.all, func(m *member) bool { return m.upToDate() && m.inTrouble() })
-	starting := filter(p.all, func(m *member) bool { return m.upToDate() && !m.available && !m.inTrouble() })
-	switch failure, scalingFailed := p.scalingFailure(); {
-	case len(outdated) > 0 && !slices.ContainsFunc(outdated, (*member).awaitsRollout):
-		exemption := outdated[0].exemption
-		detail = "; no other can be replaced: " + example(outdated, exemption.Message)
-		if exemption.Reason == v1alpha1.ReasonControlPlane {
-			return v1alpha1.ReasonControlPlane, detail
-		}
-		return stalled, detail
-	case p.paused() && len(outdated) > 0:
-		return v1alpha1.ReasonRolloutPaused, "; spec.rollout.paused holds the rest"
-	case p.abandoned():
-		last := p.plan.Status.Abandoned
-		return stalled, fmt.Sprintf("; Machine %s was marked for deletion before it worked, so no other is tried "+
-			"until the template changes or muster rollout restart is run: %s", last.Machine, last.Message)
-	case scalingFailed:
-		return stalled, "; " + failure
-	case p.gateDelays(disruptionrules.Rollout):
-		return stalled, "; " + p.gateWait.Message
-	case len(step.Replace) > 0:
-		return rolling, "; deleting Machine " + step.Replace[0].From.Name
-	case len(step.Delete) > 0:
-		return rolling, "; deleting Machine " + step.Delete[0].Name
-	case len(step.Create)+p.deferredCreates > 0:
-		return rolling, cmp.Or(p.describeDeferredCreates(), "; creating the next")
-	case len(starting) > 0:
-		why := readyMessage(starting[0].Machine, "it has not been ready for long enough")
-		return rolling, "; waiting for " + example(starting, why)
-	case len(troubled) > 0 && p.leavingByCause[disruptionrules.Rollout] == 0:
-		return stalled, "; " + example(troubled, troubled[0].trouble)
-	case len(p.Leaving) > 0:
-		m := slices.MinFunc(p.Leaving, func(a, b *machinev1.Machine) int {
-			return cmp.Or(a.DeletionTimestamp.Compare(b.DeletionTimestamp.Time), cmp.Compare(a.Name, b.Name))
-		})
-		why := readyMessage(m, "its deletion has just begun")
-		return rolling, fmt.Sprintf("; waiting for Machine %s to go: %s", m.Name, why)
-	}
-	if down := filter(p.all, func(m *member) bool { return !m.available && m.maintenance() == "" }); len(down) > 0 {
-		why := readyMessage(down[0].Machine, "its Node is not ready")
-		return stalled, "; no Machine can be spared until others are available: " + example(down, why)
-	}
-	// An old Machine under maintenance is the next to go, so it is not what the rollout waits for.
-	if busy := filter(
-		p.all,
-		func(m *member) bool { return !m.awaitsRollout() && m.maintenance() != "" },
-	); len(
-		busy,
-	) > 0 {
-		return v1alpha1.ReasonWaitingForNodes, "; no Machine can be spared until others are back in service: " +
-			example(busy, busy[0].maintenance())
-	}
-	return rolling, ""
-}
-
 // readyMessage returns what a Machine's Ready condition says that it waits for. If the condition
 // has no message, it returns defaultMessage.
 func readyMessage(m *machinev1.Machine, defaultMessage string) string {
@@ -245,9 +170,12 @@ func (p *policyPass) capacityCondition() metav1.Condition {
 
 func (p *policyPass) healthyCondition() metav1.Condition {
 	const kind = v1alpha1.Healthy
+	hold, held := p.firstHold(func(c disruptionrules.Cause) bool {
+		return c == disruptionrules.Failure || c == disruptionrules.Rebalance
+	})
 	switch last := p.plan.Status.LastFailure; {
-	case p.gateDelays(disruptionrules.Failure, disruptionrules.Rebalance):
-		return unmet(kind, p.gateWait.Reason, p.gateWait.Message)
+	case held:
+		return hold.condition(kind)
 	case p.repairWait != nil:
 		return unmet(kind, p.repairWait.Reason, p.repairWait.Message+"; the latest failure: "+last.Message)
 	case last != nil:

@@ -96,10 +96,10 @@ func TestByDefaultMachinesThatRunPodsStay(t *testing.T) {
 	inEveryWay(t, 6, func(t *testing.T, r removal) {
 		r.scale(2)
 		random := r.Set.Spec.DeletePolicy == "" || r.Set.Spec.DeletePolicy == "Random"
-		if weighs := NeedsWorkloads(r.Set, r.Members, r.stepWithoutPolicy()); weighs != random {
-			t.Fatalf("it asks for pods: %t", weighs)
+		if all := len(Decide(r.Input).UnreadNodes) == 6; all != random {
+			t.Fatalf("it asks for every Node's pods: %t", all)
 		}
-		r.member("m3").RunsWorkloads = true
+		r.readPods("m3")
 		if r.step(); random {
 			r.wantLeft("m0", "m3")
 		}
@@ -112,7 +112,7 @@ func TestPodsAreNotReadForAChoiceThatIsMade(t *testing.T) {
 	f.fail("m1")
 	for replicas, want := range []bool{false, true, false, false, false} {
 		f.scale(int32(replicas))
-		if got := NeedsWorkloads(f.Set, f.Members, f.stepWithoutPolicy()); got != want {
+		if got := len(Decide(f.Input).UnreadNodes) > 0; got != want {
 			t.Errorf("at %d replicas it asks for pods: %t", replicas, got)
 		}
 	}

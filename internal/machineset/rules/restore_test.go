@@ -25,7 +25,7 @@ func (r removal) lose(substitutesJoin bool) (backup []Member) {
 	if r.wait(10 * time.Second); substitutesJoin {
 		for _, name := range r.starting() {
 			r.join(name)
-			r.member(name).RunsWorkloads = true
+			r.readPods(name)
 		}
 	}
 	r.wait(10 * time.Second)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
@@ -25,18 +24,26 @@ func Bounds(r *v1alpha1.Rollout, replicas int) (surge, unavailable int) {
 	return min(max(surge, 0), replicas), min(max(unavailable, 0), replicas)
 }
 
+// rollout returns the policy's rollout. Without one, the Machines that are due for another cause go by its defaults.
+func (p *policyPass) rollout() *v1alpha1.Rollout { return cmp.Or(p.spec.Rollout, &v1alpha1.Rollout{}) }
+
+// hasRollout reports whether the policy has a rollout, or Machines to replace as if it had one.
+func (p *policyPass) hasRollout() bool {
+	return p.spec.Rollout != nil || p.anyDue || p.leavingAsPlanned() > 0
+}
+
 func (p *policyPass) maxSurge() int {
-	if p.spec.Rollout == nil {
+	if !p.hasRollout() {
 		return 0
 	}
-	surge, _ := Bounds(p.spec.Rollout, p.replicas)
+	surge, _ := Bounds(p.rollout(), p.replicas)
 	return surge
 }
 
-func (p *policyPass) paused() bool { return p.spec.Rollout != nil && p.spec.Rollout.Paused }
+func (p *policyPass) paused() bool { return p.rollout().Paused }
 
 // restart returns the policy's rollout.restart, or "".
-func (p *policyPass) restart() string { return ptr.Deref(p.spec.Rollout, v1alpha1.Rollout{}).Restart }
+func (p *policyPass) restart() string { return p.rollout().Restart }
 
 // rollingOut reports whether a rollout has Machines left to replace.
 func (p *policyPass) rollingOut() bool {
@@ -47,18 +54,34 @@ func (p *policyPass) rollingOut() bool {
 func (p *policyPass) beyondMaxSurge() bool { return len(p.staying) > p.replicas+p.maxSurge() }
 
 // rolloutSurge returns how many Machines there may be beyond the replicas: one for each Machine
-// that has yet to be replaced, within maxSurge. A paused rollout keeps its surge, and adds none.
+// that has yet to be replaced, within maxSurge. A rollout that is paused or held keeps its surge, and adds none.
 func (p *policyPass) rolloutSurge() int {
 	limit := p.maxSurge()
 	if p.abandoned() && p.replicas > 0 {
 		// The autoscaler has lowered the replicas, so a maxSurge that is a percentage has shrunk too.
 		limit = max(limit, int(p.Policy.Status.Surge))
 	}
-	surge := min(limit, count(p.staying, (*member).awaitsRollout))
+	return min(limit, count(p.staying, (*member).awaitsRollout), max(p.surgeToStart(), int(p.Policy.Status.Surge)))
+}
+
+// surgeToStart returns how large a surge the rollout may create.
+func (p *policyPass) surgeToStart() int {
 	if p.paused() {
-		return min(surge, int(p.Policy.Status.Surge))
+		return 0
 	}
-	return surge
+	return min(p.maxSurge(), count(p.staying, (*member).mayRollSoon))
+}
+
+// surplusIsSurge reports whether the set has a surplus only because its rollout no longer needs the surge, as when
+// a mark is lifted. Nobody has asked for a smaller set then, so the removal is Muster's own.
+func (p *policyPass) surplusIsSurge() bool {
+	status := p.Policy.Status
+	return int(status.Desired) <= p.replicas && len(p.staying)-p.replicas <= int(status.Surge)
+}
+
+func (p *policyPass) tryRemoveSurge(m *member) bool {
+	p.surgeHeld = !p.tryReplace(m, disruptionrules.Surge, "the rollout no longer needs its surge")
+	return !p.surgeHeld
 }
 
 // removeAutoscalersChoice deletes the Machines that the autoscaler annotated before it lowered
@@ -85,20 +108,60 @@ func rollOut(p *policyPass) {
 		return
 	}
 	for _, m := range filter(p.staying, (*member).awaitsRollout) {
-		if m.willNotWork() && p.mayDelete() {
+		if m.willNotWork() && p.mayDelete() && p.canaryLetsOneGo() {
 			p.tryDeleteOld(m)
 		}
 	}
 	isOld := func(m *member) bool { return m.awaitsRollout() || p.markedForDeletion(m) }
 	oldOrAvailable := func(m *member) bool { return isOld(m) || m.inService() }
-	minAvailable := p.replicas - p.usableUnavailability()
-	for p.mayDelete() && p.rollingOut() && count(p.staying, oldOrAvailable) > minAvailable {
-		m := p.pickFirstToGo(filter(p.staying, isOld))
+	unavailable := p.usableUnavailability()
+	for p.mayDelete() && p.rollingOut() && p.canaryLetsOneGo() {
+		counted := count(p.staying, oldOrAvailable)
+		if counted <= p.replicas-unavailable {
+			return
+		}
+		m := p.pickOldToGo(filter(p.staying, isOld))
+		if m == nil {
+			return
+		}
+		minAvailable := p.replicas
+		if !p.goesSurgeFirst(m) {
+			minAvailable -= unavailable
+		}
 		needed := m.inService() && !p.markedForDeletion(m) && count(p.staying, (*member).inService) <= minAvailable
-		if needed || !p.tryDeleteOld(m) {
+		if needed || counted <= minAvailable || !p.tryDeleteOld(m) {
 			return
 		}
 	}
+}
+
+// goesSurgeFirst reports whether the Machine stays until its replacement is available, whatever maxUnavailable says.
+// Other Machines prove a new template, but nothing proves that a Machine that is due for another cause can be replaced.
+func (p *policyPass) goesSurgeFirst(m *member) bool {
+	return m.rolloutCause() != disruptionrules.Rollout && p.maxSurge() > 0
+}
+
+func (m *member) rolloutCause() disruptionrules.Cause {
+	return cmp.Or(m.due.Cause, disruptionrules.Rollout)
+}
+
+// pickOldToGo returns the first to go among the old Machines that the gate would let go. If it would let none go, it
+// returns the Machine to wait for, or nil if none is expected to go soon.
+func (p *policyPass) pickOldToGo(old []*member) *member {
+	if p.beyondMaxSurge() {
+		// The gate does not hold a scale-down, but a protected Machine is its last resort.
+		old = filter(old, func(m *member) bool { return p.protection(m) == nil })
+	} else {
+		old = filter(old, func(m *member) bool { return m.lastingWait == nil })
+		allowed := func(m *member) bool { return p.gate().Check(m.request(m.rolloutCause())) == nil }
+		if free := filter(old, allowed); len(free) > 0 {
+			old = free
+		}
+	}
+	if len(old) == 0 {
+		return nil
+	}
+	return p.pickFirstToGo(old)
 }
 
 // markedForDeletion reports whether somebody has singled the Machine out with the delete
@@ -115,14 +178,14 @@ func (p *policyPass) tryDeleteOld(m *member) bool {
 		p.remove(m)
 		return true
 	}
-	return p.tryReplace(m, disruptionrules.Rollout, cmp.Or(m.difference, "it has the delete annotation"))
+	return p.tryReplace(m, m.rolloutCause(), cmp.Or(m.due.Why, "it has the delete annotation"))
 }
 
 // usableUnavailability returns how much of maxUnavailable may be used now. That is none until a
 // new Machine has proved the template, and none while a new Machine is in trouble. Without any
 // surge, one old Machine has to make way for the first new Machine.
 func (p *policyPass) usableUnavailability() int {
-	surge, unavailable := Bounds(p.spec.Rollout, p.replicas)
+	surge, unavailable := Bounds(p.rollout(), p.replicas)
 	updated := filter(p.staying, (*member).upToDate)
 	// A Machine with an older image proves nothing about the template's.
 	exact := filter(updated, func(m *member) bool { return !m.olderImage })
@@ -144,23 +207,42 @@ func (p *policyPass) usableUnavailability() int {
 // can delay a return to the replicas, so a Machine that anybody else deletes is replaced at once,
 // as in any set.
 func (p *policyPass) roomToCreate(missing int) int {
-	if p.spec.Rollout == nil {
+	if !p.hasRollout() {
 		return missing
 	}
 	room := missing + p.maxSurge()
-	ownDeletions := p.leavingByCause[disruptionrules.Rollout] + p.leavingByCause[disruptionrules.Fallback]
+	ownDeletions := p.leavingAsPlanned() + p.leavingByCause[disruptionrules.Fallback]
 	refill := min(missing, room-ownDeletions)
 	if p.paused() || p.abandoned() {
 		return refill
 	}
 	//plant:surge-room
-	return max(refill, min(missing+p.rolloutSurge(), room-p.leaving-len(p.warned)))
+	creates := max(refill, min(missing+p.surgeToStart(), room-p.leaving-len(p.warned), p.canariesLeft()))
+	if creates > max(missing, 0) {
+		p.relyOnPodsForSurge(creates - missing)
+	}
+	return creates
+}
+
+// relyOnPodsForSurge makes sure that a surge is created only for as many Machines as their pods would let go.
+func (p *policyPass) relyOnPodsForSurge(surge int) {
+	due := filter(p.staying, (*member).mayRollSoon)
+	unread := filter(due, (*member).podsUnread)
+	for _, m := range unread[:max(surge-(len(due)-len(unread)), 0)] {
+		p.relyOnPods(m)
+	}
 }
 
 // recordSurge records how many Machines the set has beyond its replicas once the plan is carried out.
 func recordSurge(p *policyPass) {
 	extra := max(len(p.staying)-p.deferredCreates-p.replicas, 0)
 	surge := min(extra, p.rolloutSurge())
+	if p.surgeHeld || len(p.plan.Step.Replace) > 0 {
+		// The status is stored before the deletions. If those fail, the Machines must still count as surge, or the
+		// next pass would remove them as a surplus, which the gate does not hold.
+		found := len(p.all) - count(p.all, func(m *member) bool { return m.warned }) - len(p.plan.Step.Delete)
+		surge = max(surge, min(int(p.Policy.Status.Surge), found-p.replicas))
+	}
 	p.plan.Status.Surge = int32(surge)
 	p.plan.AllowedExtra = surge + len(p.warned)
 }

@@ -38,12 +38,20 @@ func (p *pass) scaleDown(surplus func() int, eligible func(*member) bool) {
 			wait = restores.wait(p.Now)
 			break
 		}
+		ownSurge := p.policy != nil && p.policy.surplusIsSurge()
+		if ownSurge && m.exempt() && slices.ContainsFunc(p.staying, func(m *member) bool { return !m.exempt() }) {
+			continue
+		}
 		if controlPlane.needs(m.candidate) {
 			wait = lastControlPlaneWait(m.Machine)
 			continue
 		}
 		controlPlane = controlPlane.without(m.candidate)
-		p.remove(m)
+		if !ownSurge {
+			p.remove(m)
+		} else if !p.policy.tryRemoveSurge(m) {
+			break
+		}
 		if surplus() <= 0 {
 			return
 		}
@@ -98,6 +106,7 @@ func (p *pass) mayDelete() bool {
 
 // remove deletes a Machine that the set has no use for. Nothing replaces it, so the gate is not asked.
 func (p *pass) remove(m *member) {
+	p.relyOnPodsToRemove(m)
 	p.plan.Step.Delete = append(p.plan.Step.Delete, m.Machine)
 	p.markLeaving(m)
 }

@@ -35,6 +35,7 @@ func (p *pass) newPlainMember() (m *member, deferred bool) {
 	// The template may have been copied from a Machine.
 	delete(machine.Annotations, mapi.GiveUpAnnotation)
 	delete(machine.Annotations, mapi.NoScaleDownAnnotation)
+	delete(machine.Annotations, mapi.ReplaceAnnotation)
 	return &member{Member: Member{Machine: machine}}, false
 }
 

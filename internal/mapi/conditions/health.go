@@ -27,4 +27,10 @@ const (
 	CannotReplace      = "CannotReplace"
 	CloudRecovering    = "CloudRecovering"
 	ControlPlaneAtRisk = "ControlPlaneAtRisk"
+	Frozen             = "Frozen"
+	Protected          = "Protected"
+	BudgetInvalid      = "BudgetInvalid"
+	OutsideWindow      = "OutsideWindow"
+	BudgetSpent        = "BudgetSpent"
+	OtherZoneDisrupted = "OtherZoneDisrupted"
 )

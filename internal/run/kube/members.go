@@ -7,11 +7,9 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	machinerules "github.com/muster/muster/internal/machine/rules"
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 )
@@ -100,42 +98,4 @@ func (c *Cluster) FreshNodesOf(ctx context.Context, machines []*machinev1.Machin
 		}
 	}
 	return nodes, nil
-}
-
-// NodesWithWorkloads reads the API server.
-func (c *Cluster) NodesWithWorkloads(ctx context.Context, members []machinesetrules.Member) (map[string]bool, error) {
-	return NodesWithWorkloads(ctx, c.fresh, members)
-}
-
-// NodesWithWorkloads names at least those of the members' Nodes that run a workload's
-// pod. It lists the pods of each Node, or for many Nodes those of the cluster.
-func NodesWithWorkloads(
-	ctx context.Context, from client.Reader, members []machinesetrules.Member,
-) (map[string]bool, error) {
-	var selectors []fields.Selector
-	for _, m := range members {
-		if m.Node != nil {
-			selectors = append(selectors, fields.OneTermEqualSelector("spec.nodeName", m.Node.Name))
-		}
-	}
-	if len(selectors) > manyObjects {
-		selectors = []fields.Selector{fields.OneTermNotEqualSelector("spec.nodeName", "")}
-	}
-	busy := map[string]bool{}
-	for _, selector := range selectors {
-		for next, more := "", true; more; more = next != "" {
-			var page corev1.PodList
-			onNodes := client.MatchingFieldsSelector{Selector: selector}
-			if err := from.List(ctx, &page, onNodes, client.Limit(podPage), client.Continue(next)); err != nil {
-				return nil, err
-			}
-			for _, pod := range pointers(page.Items) {
-				if machinerules.IsWorkload(pod) {
-					busy[pod.Spec.NodeName] = true
-				}
-			}
-			next = page.Continue
-		}
-	}
-	return busy, nil
 }

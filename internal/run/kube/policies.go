@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -30,12 +31,19 @@ func NewPolicies(c *Cluster, in cluster.Cluster, namespace string) (*Policies, e
 		policy := &v1alpha1.MachineSetPolicy{}
 		return policy, recode(u.Object, policy)
 	}
-	// With a fixed mapping, a missing CRD is a plain 404 and costs no discovery.
-	mapper := meta.NewDefaultRESTMapper(nil)
-	mapper.Add(loop.Policies, meta.RESTScopeNamespace)
-	options := client.Options{HTTPClient: in.GetHTTPClient(), Scheme: in.GetScheme(), Mapper: mapper}
-	server, err := client.New(in.GetConfig(), options)
+	server, err := clientFor(in, loop.Policies)
 	return &Policies{kind, server}, err
+}
+
+// clientFor returns an uncached client for one namespaced kind. With a fixed mapping, a missing CRD is a plain 404 and
+// costs no discovery.
+func clientFor(in cluster.Cluster, kind schema.GroupVersionKind) (client.Client, error) {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(kind, meta.RESTScopeNamespace)
+	return client.New(
+		in.GetConfig(),
+		client.Options{HTTPClient: in.GetHTTPClient(), Scheme: in.GetScheme(), Mapper: mapper},
+	)
 }
 
 func announcePolicies(log logr.Logger, err error) {

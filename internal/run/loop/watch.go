@@ -22,6 +22,7 @@ var (
 	MachineSets         = machinev1.GroupVersion.WithKind("MachineSet")
 	HealthChecks        = machinev1.GroupVersion.WithKind("MachineHealthCheck")
 	Policies            = v1alpha1.GroupVersion.WithKind("MachineSetPolicy")
+	Budgets             = v1alpha1.GroupVersion.WithKind("MachineDisruptionBudget")
 	Nodes               = corev1.SchemeGroupVersion.WithKind("Node")
 	CertificateRequests = certificatesv1.SchemeGroupVersion.WithKind("CertificateSigningRequest")
 	// KubeletLeases, in the namespace kube-node-lease, are the only Leases that can be watched.

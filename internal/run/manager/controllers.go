@@ -73,7 +73,7 @@ func (p *process) addMachineSets(machines *machinecontroller.Reconciler) error {
 
 func (p *process) setReconciler(policies *kube.Policies) *machinesetcontroller.Reconciler {
 	return &machinesetcontroller.Reconciler{
-		API: p.setAPI(), Policies: policies, Ledgers: p.ledgers,
+		API: p.setAPI(), Policies: policies, Ledgers: p.ledgers, Budgets: p.budgets,
 		Providers: p.Providers, Health: p.Health.Config, Now: p.scheduler.Now, Writers: 32,
 	}
 }

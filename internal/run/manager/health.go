@@ -59,6 +59,6 @@ func (p *process) addHealth() error {
 func (p *process) healthReconciler(checks kube.HealthChecks) *healthcontroller.Reconciler {
 	return &healthcontroller.Reconciler{
 		Cache: checks.CachedReader(), Fresh: checks.FreshReader(), API: p.cluster, Ledgers: p.ledgers,
-		Config: p.Health.Config, Now: p.scheduler.Now, Metrics: healthcontroller.NewMetrics(),
+		Budgets: p.budgets, Config: p.Health.Config, Now: p.scheduler.Now, Metrics: healthcontroller.NewMetrics(),
 	}
 }

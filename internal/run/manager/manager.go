@@ -104,6 +104,7 @@ type process struct {
 	manager     manager.Manager
 	cluster     *kube.Cluster
 	ledgers     *kube.Ledgers
+	budgets     *kube.Budgets
 	accounts    inventory.Connector
 	inventories *inventory.Set
 	scheduler   sched.Scheduler
@@ -156,11 +157,16 @@ func Run(ctx context.Context, o Options) error {
 	}
 	scheduler := sched.NewReal(ctx)
 	ledgers := kube.NewLedgers(cluster, o.Namespace)
+	budgets, err := kube.NewBudgets(cluster, mgr, o.Namespace)
+	if err != nil {
+		return err
+	}
 	p := &process{
-		Options: o, hostname: hostname, manager: mgr, cluster: cluster, ledgers: ledgers, scheduler: scheduler,
-		accounts: measured.Meter(accounts.NewPool(o.Providers, cluster)),
-		feeds:    map[schema.GroupVersionKind]kube.Feed{loop.Ledgers: ledgers},
-		agent:    agent,
+		Options: o, hostname: hostname, manager: mgr, cluster: cluster, ledgers: ledgers, budgets: budgets,
+		scheduler: scheduler,
+		accounts:  measured.Meter(accounts.NewPool(o.Providers, cluster)),
+		feeds:     map[schema.GroupVersionKind]kube.Feed{loop.Ledgers: ledgers, loop.Budgets: budgets},
+		agent:     agent,
 	}
 	p.inventories = inventory.NewSet(o.pace(), scheduler, p.accounts)
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {

@@ -91,7 +91,7 @@ func (ps *permissions) addFleet(namespace string) {
 	ps.add(namespace, "create delete", machinev1.GroupName, "machines")
 	ps.add(namespace, "patch", machinev1.GroupName, "machines/status machinesets/status machinehealthchecks/status")
 	ps.add(namespace, "update", machinev1.GroupName, "machinesets/finalizers")
-	ps.add(namespace, read, v1alpha1.GroupVersion.Group, "machinesetpolicies")
+	ps.add(namespace, read, v1alpha1.GroupVersion.Group, "machinesetpolicies machinedisruptionbudgets")
 	ps.add(namespace, "patch", v1alpha1.GroupVersion.Group, "machinesetpolicies/status")
 	ps.add(namespace, read+" patch", "", "secrets")
 	ps.add(namespace, "get", "", "namespaces")
@@ -106,6 +106,7 @@ func (ps *permissions) addFleet(namespace string) {
 func (ps *permissions) addNodes() {
 	ps.add(everywhere, read+" patch delete", "", "nodes")
 	ps.add(everywhere, "list", "", "pods")
+	ps.add(everywhere, "list", "policy", "poddisruptionbudgets")
 	ps.add(everywhere, "create", "", "pods/eviction")
 	ps.add(everywhere, "get", "apps", "daemonsets")
 	ps.add(everywhere, "get", "", "persistentvolumeclaims persistentvolumes")

@@ -56,6 +56,9 @@ func (o Options) Forecast(ctx context.Context) (shadow.Forecast, error) {
 	}
 	p.cluster.IgnoreEgress = o.IgnoreEgress
 	p.ledgers = kube.NewLedgers(p.cluster, o.Namespace)
+	if p.budgets, err = kube.NewBudgets(p.cluster, c, o.Namespace); err != nil {
+		return shadow.Forecast{}, err
+	}
 	if _, err := p.cluster.Platform(ctx); err != nil {
 		return shadow.Forecast{}, err
 	}

@@ -25,12 +25,14 @@ func (c *Console) forecast(ctx context.Context, scaled *machinev1.MachineSet) fo
 		Now: time.Now(), Set: scaled, Members: machinesetrules.WithNodes(c.cluster.membersOf(scaled), nodes),
 		OtherControlPlane: machinesetrules.ControlPlaneOutside(scaled, c.cluster.machines.Items(), nodes),
 	}
-	f := forecast{members: in.Members, step: machinesetrules.Decide(in).Step,
-		uncertain: !c.cluster.nodes.source().readable()}
-	if machinesetrules.NeedsWorkloads(scaled, in.Members, f.step) {
-		busy, err := kube.NodesWithWorkloads(ctx, c.Client, in.Members)
-		in.Members = machinesetrules.WithWorkloads(in.Members, busy)
-		f.step, f.uncertain = machinesetrules.Decide(in).Step, err != nil
+	f := forecast{members: in.Members, uncertain: !c.cluster.nodes.source().readable()}
+	plan := machinesetrules.Decide(in)
+	for len(plan.UnreadNodes) > 0 {
+		survey, err := kube.SurveyPods(ctx, c.Client, plan.UnreadNodes, in.Now)
+		f.uncertain = f.uncertain || err != nil
+		in.Members = machinesetrules.WithPods(in.Members, plan.UnreadNodes, survey)
+		plan = machinesetrules.Decide(in)
 	}
+	f.step = plan.Step
 	return f
 }

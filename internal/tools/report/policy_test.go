@@ -12,7 +12,7 @@ import (
 
 func TestEveryReasonThatAPolicyWaitsForIsWorded(t *testing.T) {
 	neverShown := []string{
-		v1alpha1.Accepted, v1alpha1.UpToDate, v1alpha1.CapacityAvailable, v1alpha1.Healthy,
+		v1alpha1.Accepted, v1alpha1.UpToDate, v1alpha1.CapacityAvailable, v1alpha1.Healthy, v1alpha1.DisruptionAllowed,
 		v1alpha1.ReasonInForce, v1alpha1.ReasonNoShortage, v1alpha1.ReasonFallingBack, v1alpha1.ReasonNoFailures,
 	}
 	for _, reason := range constants(t, "../../../api/v1alpha1", "") {

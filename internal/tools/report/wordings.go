@@ -413,6 +413,11 @@ var machineAPIWordings = map[string]wording{
 		advice: "Follow it with `muster rollout status {name} -n {namespace}`, " +
 			"or hold it with `muster rollout pause {name} -n {namespace}`.",
 	},
+	v1alpha1.ReasonRolloutHeld: {
+		headline: "Rollout held",
+		level:    Paused,
+		advice:   "It goes on by itself when the budget, window, protection or freeze that the message names allows.",
+	},
 	v1alpha1.ReasonWaitingForNodes: {
 		headline:     "Rollout waits for Nodes",
 		level:        Progressing,
@@ -461,6 +466,36 @@ var machineAPIWordings = map[string]wording{
 		level:    Warning,
 		advice: "So many failures usually share a cause that new Machines would not cure. Look at the network, " +
 			"the API server and the cloud's status page.",
+	},
+	conditions.Frozen: {
+		headline: "Deletions frozen",
+		level:    Warning,
+		advice:   "When the incident is over, run muster unfreeze.",
+	},
+	conditions.Protected: {
+		headline: "Protected",
+		level:    Warning,
+		advice:   "Wait for the protection to end, or remove the annotation that the message names.",
+	},
+	conditions.BudgetInvalid: {
+		headline: "Budget invalid",
+		level:    Warning,
+		advice:   "Correct the MachineDisruptionBudget. muster lint checks it before you apply it.",
+	},
+	conditions.OutsideWindow: {
+		headline: "Waiting for a window",
+		level:    Warning,
+		advice:   "Wait for the window, or add one to the MachineDisruptionBudget.",
+	},
+	conditions.BudgetSpent: {
+		headline: "Waiting for a budget",
+		level:    Warning,
+		advice:   "Look at the Machines that are disrupted already, or raise the budget's maxDisrupted.",
+	},
+	conditions.OtherZoneDisrupted: {
+		headline: "Waiting for another zone",
+		level:    Warning,
+		advice:   "Look at the Machines that are disrupted in the other zone.",
 	},
 	conditions.LedgerUnavailable: {
 		headline: "Ledger unavailable",
