@@ -20,6 +20,8 @@ var (
 	healthChecks []byte
 	//go:embed crds/muster.dev_machinesetpolicies.yaml
 	policies []byte
+	//go:embed crds/muster.dev_machinedisruptionbudgets.yaml
+	budgets []byte
 
 	//go:embed rbac.yaml
 	rbac []byte
@@ -27,10 +29,10 @@ var (
 
 // CRDs returns the CustomResourceDefinitions for plain Kubernetes, as
 // multi-document YAML. OpenShift needs only MusterCRDs.
-func CRDs() []byte { return slices.Concat(machines, machineSets, healthChecks, policies) }
+func CRDs() []byte { return slices.Concat(machines, machineSets, healthChecks, MusterCRDs()) }
 
 // MusterCRDs returns only the CRDs of Muster's own API group, muster.dev.
-func MusterCRDs() []byte { return bytes.Clone(policies) }
+func MusterCRDs() []byte { return slices.Concat(policies, budgets) }
 
 // RBAC returns the controller's ServiceAccount, roles and bindings, as
 // multi-document YAML. The namespace openshift-machine-api must exist.

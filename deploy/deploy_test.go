@@ -52,14 +52,22 @@ func TestCRDsAcceptAndKeepWhatOpenShiftsDo(t *testing.T) {
 	}
 }
 
-func TestThePolicyDocumentsEveryField(t *testing.T) {
+func TestMustersKindsDocumentEveryField(t *testing.T) {
 	crds := documents[crd](t, deploy.MusterCRDs())
-	if len(crds) != 1 || crds[0].Name != "machinesetpolicies.muster.dev" {
-		t.Fatalf("got %d CRDs, want the policy's alone", len(crds))
+	for _, c := range crds {
+		for path, text := range takeProse(&c) {
+			if text == "" && path != ".metadata" && !strings.HasSuffix(path, "[]") {
+				t.Errorf("%s%s has no description for kubectl explain", c.Spec.Names.Kind, path)
+			}
+		}
 	}
-	for path, text := range takeProse(&crds[0]) {
-		if text == "" && path != ".metadata" && !strings.HasSuffix(path, "[]") {
-			t.Errorf("%s has no description for kubectl explain", path)
+}
+
+func TestEveryGeneratedCRDIsPrinted(t *testing.T) {
+	for pattern, printed := range map[string][]byte{"crds/*": deploy.CRDs(), "crds/muster.dev_*": deploy.MusterCRDs()} {
+		files, err := filepath.Glob(pattern)
+		if got := len(documents[crd](t, printed)); err != nil || got != len(files) {
+			t.Errorf("%d CRDs are printed for %v (%v)", got, files, err)
 		}
 	}
 }

@@ -164,6 +164,9 @@ rules:
   - apiGroups: [muster.dev]
     resources: [machinedisruptionbudgets]
     verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources: [machinedisruptionbudgets/status]
+    verbs: [patch]
   # The webhook's certificate. RBAC cannot limit a create to one name.
   - apiGroups: [""]
     resources: [secrets]

@@ -154,6 +154,9 @@ rules:
   - apiGroups: [muster.dev]
     resources: [machinedisruptionbudgets]
     verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources: [machinedisruptionbudgets/status]
+    verbs: [patch]
   # Credentials and user data, read by name.
   - apiGroups: [""]
     resources: [secrets]

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -158,8 +159,8 @@ func (w world) policyCRDMayComeLater(set *machinev1.MachineSet) {
 	apply := w.Command(w.t, testenv.Program(w.t, "kubectl"), "apply", "-f", "-")
 	apply.Stdin = bytes.NewBufferString(harness.Output(w.t,
 		w.Command(w.t, harness.Binary(w.t, "muster"), "crds", "--muster-only")))
-	if got := harness.Output(w.t,
-		apply); got != "customresourcedefinition.apiextensions.k8s.io/machinesetpolicies.muster.dev created\n" {
+	got := harness.Output(w.t, apply)
+	if !strings.Contains(got, "/machinesetpolicies.muster.dev created\n") || strings.Contains(got, "openshift") {
 		w.t.Fatalf("it applied:\n%s", got)
 	}
 	w.Eventually("the CRD to be served", func() error {

@@ -107,6 +107,9 @@ aggregationRule:
   - apiGroups: [muster.dev]
     resources: [machinedisruptionbudgets]
     verbs: [get, list, watch]
+  - apiGroups: [muster.dev]
+    resources: [machinedisruptionbudgets/status]
+    verbs: [patch]
   {{- if include "muster.servesWebhooks" . }}
   # The webhook's certificate. RBAC cannot limit a create to one name.
   - apiGroups: [""]

@@ -92,7 +92,7 @@ func (ps *permissions) addFleet(namespace string) {
 	ps.add(namespace, "patch", machinev1.GroupName, "machines/status machinesets/status machinehealthchecks/status")
 	ps.add(namespace, "update", machinev1.GroupName, "machinesets/finalizers")
 	ps.add(namespace, read, v1alpha1.GroupVersion.Group, "machinesetpolicies machinedisruptionbudgets")
-	ps.add(namespace, "patch", v1alpha1.GroupVersion.Group, "machinesetpolicies/status")
+	ps.add(namespace, "patch", v1alpha1.GroupVersion.Group, "machinesetpolicies/status machinedisruptionbudgets/status")
 	ps.add(namespace, read+" patch", "", "secrets")
 	ps.add(namespace, "get", "", "namespaces")
 	ps.add(namespace, "create", "", "configmaps")

@@ -88,8 +88,8 @@ func newCRDs() *cobra.Command {
   muster crds --muster-only | oc apply -f -`,
 		Args: cobra.NoArgs,
 	}
-	musterOnly := cmd.Flags().Bool("muster-only", false, "print only MachineSetPolicy, for OpenShift, "+
-		"which has the others")
+	musterOnly := cmd.Flags().Bool("muster-only", false, "print only MachineSetPolicy and "+
+		"MachineDisruptionBudget, for OpenShift, which has the others")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		crds := deploy.CRDs()
 		if *musterOnly {
