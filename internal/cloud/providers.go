@@ -95,3 +95,11 @@ func (ps Providers) VolumeHandle(source corev1.PersistentVolumeSource) string {
 	}
 	return ""
 }
+
+// SecretFields returns every provider's SpecFields.Secret.
+func (ps Providers) SecretFields() (paths []string) {
+	for _, p := range ps {
+		paths = append(paths, p.Traits().Fields.Secret...)
+	}
+	return paths
+}

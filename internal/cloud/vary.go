@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"encoding/json"
+	"iter"
 	"slices"
 )
 
@@ -49,20 +50,32 @@ func Matches(v Varier, template Machine, spec json.RawMessage) bool {
 		return v.Canonical(m)
 	}
 	actual := canonical(spec)
-	if actual == canonical(template.ProviderSpec) {
-		return true
+	for admitted := range AdmittedForms(v, template) {
+		if actual == canonical(admitted) {
+			return true
+		}
 	}
-	for _, arm := range []bool{false, true} {
-		for _, exists := range secretOutcomes {
-			for _, admitted := range slices.Compact([]bool{false, template.Platform.OpenShift()}) {
-				defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Admitted: admitted, Expects: exists})
-				if len(defaults) > 0 && actual == canonical(defaults.Apply(template.ProviderSpec)) {
-					return true
+	return false
+}
+
+// AdmittedForms yields the providerSpecs that a Machine made from the template may be stored with: the template's own,
+// and then that with each set of defaults. Some may be equal.
+func AdmittedForms(v Varier, template Machine) iter.Seq[json.RawMessage] {
+	return func(yield func(json.RawMessage) bool) {
+		if !yield(template.ProviderSpec) {
+			return
+		}
+		for _, arm := range []bool{false, true} {
+			for _, exists := range secretOutcomes {
+				for _, admitted := range slices.Compact([]bool{false, template.Platform.OpenShift()}) {
+					defaults := v.Defaults(Candidate{Machine: template, ARM: arm, Admitted: admitted, Expects: exists})
+					if len(defaults) > 0 && !yield(defaults.Apply(template.ProviderSpec)) {
+						return
+					}
 				}
 			}
 		}
 	}
-	return false
 }
 
 // DefaultedVariant is VariantOf for the Machine as it will be launched. It is needed because a

@@ -3,7 +3,7 @@ package rules
 import (
 	"fmt"
 
-	"github.com/muster/muster/internal/machineset/template"
+	machinerules "github.com/muster/muster/internal/machine/rules"
 )
 
 // keepsOlderImages reports whether the rollout leaves a Machine alone whose only difference is the boot image that
@@ -17,7 +17,7 @@ func (p *policyPass) keepsOlderImages() bool {
 func (p *policyPass) outdateFailedImages() {
 	for _, m := range p.all {
 		if m.olderImage && !m.joined() && m.stallsRollout() {
-			m.olderImage, m.difference = false, template.ProviderSpecDiffers.String()
+			p.compare(m, machinerules.LaunchedSpec(m.Machine), false)
 			m.due = p.dueOf(m)
 		}
 	}

@@ -9,37 +9,76 @@ import (
 	"github.com/muster/muster/internal/machineset/template"
 )
 
-// Differences returns, by Machine name, why each member is out of date, if
-// it is. The input must have a policy, and needs no Nodes and no Platform.
-func Differences(in Input) map[string]string {
+// A Standing says whether a policy is to replace a Machine, and what holds that.
+type Standing struct {
+	// Due is zero for a Machine that may stay. A Machine that differs may stay if the policy has no rollout.
+	Due Due
+	// Difference says how the Machine differs from the template, and Fields says where. Both are empty if it does not.
+	Difference string
+	Fields     []template.Field
+	// OlderImage is true if the Machine counts as up to date although its boot image is not the template's.
+	OlderImage bool
+	// Exemption says why the policy never replaces the Machine, or is nil.
+	Exemption *Wait
+	// LastingWait is the freeze, protection, window or budget that may keep a Machine that is due for days, or nil.
+	LastingWait *Wait
+}
+
+// Why says why the Machine is out of date, or returns "" if it is not.
+func (s Standing) Why() string { return cmp.Or(s.Due.Why, s.Difference) }
+
+// Standings returns each member's standing, by Machine name. The input must have a policy, and needs no Platform. Only
+// LastingWait depends on the Ledger, the Budgets and the Pods.
+func Standings(in Input) map[string]Standing {
 	if in.Policy.Status.OlderImage > 0 && in.Set != nil && !in.Platform.OpenShift() {
 		// The controller counts older images only on OpenShift.
 		in.Platform.InfrastructureName = in.Set.Spec.Template.Labels[machinev1.MachineClusterIDLabel]
 	}
+	p := newPass(in)
+	standings := make(map[string]Standing, len(p.all))
+	for _, m := range p.all {
+		s := Standing{
+			Due: m.due, Difference: m.difference, Fields: m.fields, OlderImage: m.olderImage, Exemption: m.exemption,
+		}
+		if m.awaitsRollout() {
+			s.LastingWait = p.gate().LastingWait(m.request(m.due.Cause))
+		}
+		standings[m.Machine.Name] = s
+	}
+	return standings
+}
+
+// Differences returns, by Machine name, why each member is out of date, if it is. The input is as for Standings.
+func Differences(in Input) map[string]string {
 	differences := map[string]string{}
-	for _, m := range filter(newPass(in).all, (*member).outdated) {
-		differences[m.Machine.Name] = cmp.Or(m.due.Why, m.difference)
+	for name, s := range Standings(in) {
+		if why := s.Why(); why != "" {
+			differences[name] = why
+		}
 	}
 	return differences
 }
 
-// differenceOf returns how a Machine that launched that providerSpec is out of date, or "". olderImage is true if
-// the Machine is up to date only because the rollout keeps older images.
-func (p *policyPass) differenceOf(m *member, launched json.RawMessage) (how string, olderImage bool) {
-	variants := p.toleratedVariants(m)
-	olderImage = p.keepsOlderImages() && p.template.HasOlderImage(m.Machine, launched, variants)
-	difference := p.template.Compare(m.Machine, launched, template.Tolerance{
-		Variants:     variants,
-		ProviderSpec: olderImage,
-		Applied:      m.assigned.Variant,
-		Metadata:     p.spec.SyncNodeMetadata,
-	})
-	restart := p.restart()
-	restarted := restart != "" && m.Machine.Annotations[RestartAnnotation] != restart
-	if restarted && difference != template.ProviderSpecDiffers {
-		return "the rollout was restarted", false
+// compare fills in how a Machine that launched that providerSpec differs from the template.
+func (p *policyPass) compare(m *member, launched json.RawMessage, keepOlderImage bool) {
+	tolerance := template.Tolerance{
+		Variants:  p.toleratedVariants(m),
+		Applied:   m.assigned.Variant,
+		BootImage: keepOlderImage,
+		Metadata:  p.spec.SyncNodeMetadata,
 	}
-	return difference.String(), olderImage && difference == template.NoDifference
+	tolerance.ProviderSpec = keepOlderImage && p.template.HasOlderImage(m.Machine, launched, tolerance.Variants)
+	m.difference, m.fields = "", nil
+	difference := p.template.Compare(m.Machine, launched, tolerance)
+	if difference != template.NoDifference {
+		m.fields = p.template.Fields(m.Machine, launched, tolerance)
+		m.difference = "it differs from the template in " + template.ListPaths(m.fields)
+	}
+	if restart, own := p.restart(), m.Machine.Annotations[RestartAnnotation]; restart != "" && own != restart {
+		m.fields = append(m.fields, template.AnnotationField(RestartAnnotation, own, restart))
+		m.difference = cmp.Or(m.difference, "the rollout was restarted")
+	}
+	m.olderImage = tolerance.ProviderSpec && m.difference == ""
 }
 
 // toleratedVariants returns the variants that do not make a Machine out of date. The Machine may

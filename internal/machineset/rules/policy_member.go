@@ -37,6 +37,7 @@ type policyView struct {
 
 	// difference says how the Machine differs from the template, and is empty if it does not.
 	difference string
+	fields     []template.Field
 	due        Due
 	// lastingWait is the gate's LastingWait for a Machine that is due, or nil.
 	lastingWait *Wait
@@ -61,7 +62,7 @@ func (p *policyPass) viewMembers() {
 		m.offering = p.offeringOf(launched)
 		m.zone = cmp.Or(m.offering.zone, p.labelledZone(m.Machine))
 		m.readLaunchRecord()
-		m.difference, m.olderImage = p.differenceOf(m, launched)
+		p.compare(m, launched, p.keepsOlderImages())
 		m.exemption = exemptionOf(m.Member)
 		m.due = p.dueOf(m)
 	}

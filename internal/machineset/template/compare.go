@@ -22,17 +22,6 @@ const (
 	MetadataDiffers
 )
 
-// String words the difference for a message about the Machine.
-func (d Difference) String() string {
-	return [...]string{
-		NoDifference:        "",
-		ProviderSpecDiffers: "its providerSpec differs from the template's",
-		ClusterDiffers:      "it belongs to another cluster than the template's",
-		HookMissing:         "it lacks a lifecycle hook of the template's",
-		MetadataDiffers:     "its labels, annotations or taints differ from the template's",
-	}[d]
-}
-
 // A Tolerance says how a Machine may differ from the template and still be up to date.
 // The zero value tolerates nothing.
 type Tolerance struct {
@@ -42,6 +31,8 @@ type Tolerance struct {
 	Applied Variant
 	// ProviderSpec tolerates any providerSpec, for a caller that has asked HasOlderImage.
 	ProviderSpec bool
+	// BootImage has Fields leave out a boot image that HasOlderImage would accept, if more of the providerSpec differs.
+	BootImage bool
 	// Metadata tolerates any labels, annotations and taints, for a caller that uses SyncMetadata.
 	Metadata bool
 }
@@ -57,7 +48,7 @@ func (t *Template) Compare(m *machinev1.Machine, launched json.RawMessage, toler
 		return ProviderSpecDiffers
 	case origin.Rest == t.origin.Rest:
 		return NoDifference
-	case t.view.ClusterID != "" && t.view.ClusterID != m.Labels[machinev1.MachineClusterIDLabel]:
+	case t.clusterDiffers(m):
 		return ClusterDiffers
 	case lacksHooks(m.Spec.LifecycleHooks, t.in.Spec.Spec.LifecycleHooks):
 		return HookMissing
@@ -65,6 +56,10 @@ func (t *Template) Compare(m *machinev1.Machine, launched json.RawMessage, toler
 		return MetadataDiffers
 	}
 	return NoDifference
+}
+
+func (t *Template) clusterDiffers(m *machinev1.Machine) bool {
+	return t.view.ClusterID != "" && t.view.ClusterID != m.Labels[machinev1.MachineClusterIDLabel]
 }
 
 func (t *Template) providerSpecDiffers(

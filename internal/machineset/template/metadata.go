@@ -54,9 +54,14 @@ func (t *Template) SyncMetadata(m *machinev1.Machine, v Variant) {
 	}
 }
 
-// metadataDiffers reports whether a sync would change the Machine's metadata. Without a
-// SyncedAnnotation, all that the Machine's spec gives its Node is taken to be from a template.
+// metadataDiffers reports whether a sync would change the Machine's metadata.
 func (t *Template) metadataDiffers(m *machinev1.Machine, v Variant) bool {
+	return !metadataOf(m).equal(t.upToDateMetadata(m, v))
+}
+
+// upToDateMetadata returns the metadata with which the Machine would be up to date. Without a
+// SyncedAnnotation, all that the Machine's spec gives its Node is taken to be from a template.
+func (t *Template) upToDateMetadata(m *machinev1.Machine, v Variant) metadata {
 	have := metadataOf(m)
 	synced := ReadAnnotation[metadataKeys](m, SyncedAnnotation)
 	if !metav1.HasAnnotation(m.ObjectMeta, SyncedAnnotation) {
@@ -66,7 +71,7 @@ func (t *Template) metadataDiffers(m *machinev1.Machine, v Variant) bool {
 			taints:          have.taints,
 		}.keys()
 	}
-	return !have.equal(have.merge(t.wantedMetadata(v), synced))
+	return have.merge(t.wantedMetadata(v), synced)
 }
 
 // metadata is the part of a Machine that can change without a new instance.

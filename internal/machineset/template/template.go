@@ -3,7 +3,7 @@
 // and says whether and how a Machine differs from it.
 //
 // The package knows nothing of MachineSets or their policies, so any controller that makes
-// Machines from a template can use it. It does no I/O. Start with template.go, then compare.go.
+// Machines from a template can use it. It does no I/O. Start with template.go, then compare.go and fields.go.
 package template
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/redact"
 )
 
 // Input is a template, and what is needed to read it as its cloud does.
@@ -42,10 +43,12 @@ type Template struct {
 	requested Variant
 	// imageless returns nil unless OpenShift's machine-config operator may change the template.
 	imageless func() *imageless
+	redactor  func() redact.Redactor
 
-	varied   map[Variant]variedSpec
-	launches map[string]Variant
-	matched  map[comparison]bool
+	varied    map[Variant]variedSpec
+	launches  map[string]Variant
+	matched   map[comparison]bool
+	differing map[comparison][]Field
 }
 
 // New reads a template. It changes nothing in its input.
@@ -64,11 +67,13 @@ func New(in Input) *Template {
 			ProviderSpec: ProviderSpec(in.Spec.Spec),
 			Platform:     in.Platform,
 		},
-		varied:   map[Variant]variedSpec{},
-		launches: map[string]Variant{},
-		matched:  map[comparison]bool{},
+		varied:    map[Variant]variedSpec{},
+		launches:  map[string]Variant{},
+		matched:   map[comparison]bool{},
+		differing: map[comparison][]Field{},
 	}
 	t.imageless = sync.OnceValue(t.newImageless)
+	t.redactor = sync.OnceValue(func() redact.Redactor { return redact.New(in.Providers.SecretFields()) })
 	t.kind = in.Providers.KindOf(t.view.ProviderSpec)
 	if varier, ok := in.Providers.ForKind(t.kind).(cloud.Varier); ok {
 		t.varier = varier

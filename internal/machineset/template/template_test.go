@@ -3,6 +3,7 @@ package template_test
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -124,7 +125,7 @@ func TestHowAMachineDiffers(t *testing.T) {
 		read(newSpec()).Annotate(annotated, template.Variant{})
 		for _, m := range []*machinev1.Machine{newMachine(), annotated} {
 			if got := compare(read(edited), m, template.Tolerance{}); got != c.want {
-				t.Errorf("%s, with annotations %v: got %q, want %q", name, m.Annotations, got, c.want)
+				t.Errorf("%s, with annotations %v: got %v, want %v", name, m.Annotations, got, c.want)
 			}
 		}
 	}
@@ -135,11 +136,11 @@ func TestAMatchingOriginOutweighsWhatAWebhookChanged(t *testing.T) {
 	editProviderSpec(&m.Spec, "one", "mirrored")
 	m.Spec.Taints = nil
 	if got := compare(from, m, template.Tolerance{}); got != template.ProviderSpecDiffers {
-		t.Errorf("without an origin, got %q", got)
+		t.Errorf("without an origin, got %v", got)
 	}
 	from.Annotate(m, template.Variant{})
 	if got := compare(from, m, template.Tolerance{}); got != template.NoDifference {
-		t.Errorf("with an origin, got %q", got)
+		t.Errorf("with an origin, got %v", got)
 	}
 }
 
@@ -162,7 +163,7 @@ func TestAVariantIsAppliedAndTolerated(t *testing.T) {
 		template.NoDifference:        {Variants: []template.Variant{west}, Applied: west},
 	} {
 		if got := compare(from, m, tolerate); got != want {
-			t.Errorf("with %+v, got %q, want %q", tolerate, got, want)
+			t.Errorf("with %+v, got %v, want %v", tolerate, got, want)
 		}
 	}
 }
@@ -174,11 +175,11 @@ func TestWithoutAProviderSpecsAreComparedAsJSON(t *testing.T) {
 	}
 	editProviderSpec(&m.Spec, "{", "{ ")
 	if got := compare(from, m, template.Tolerance{}); got != template.NoDifference {
-		t.Errorf("after a change of layout, got %q", got)
+		t.Errorf("after a change of layout, got %v", got)
 	}
 	editProviderSpec(&m.Spec, "one", "two")
 	if got := compare(from, m, template.Tolerance{}); got != template.ProviderSpecDiffers {
-		t.Errorf("after a change of image, got %q", got)
+		t.Errorf("after a change of image, got %v", got)
 	}
 }
 
@@ -200,6 +201,36 @@ func TestASyncRemovesOnlyWhatCameFromTheTemplate(t *testing.T) {
 		t.Errorf("the labels are %v, want %v", m.Labels, want)
 	}
 	if got := compare(read(newSpec()), m, template.Tolerance{}); got != template.MetadataDiffers {
-		t.Errorf("against the first template, got %q", got)
+		t.Errorf("against the first template, got %v", got)
+	}
+}
+
+func TestFieldsBesideTheProviderSpec(t *testing.T) {
+	edited := newSpec()
+	edited.Labels = map[string]string{machinev1.MachineClusterIDLabel: "other", "team": "b", mapi.RegionLabel: "x"}
+	edited.Annotations = map[string]string{"example.com/owners": "x", "example.com/token": "s3cret"}
+	edited.Spec.Labels = map[string]string{"node-role.kubernetes.io/infra": ""}
+	edited.Spec.Taints = nil
+	edited.Spec.LifecycleHooks.PreDrain[0].Owner = "db"
+	editProviderSpec(&edited.Spec, "one", "two")
+	want := []string{
+		"providerSpec.image: one -> two",
+		"metadata.labels[machine.openshift.io/cluster-api-cluster]: cluster -> other",
+		"lifecycleHooks.preDrain[name=quorum]: owner etcd -> owner db",
+		"metadata.labels[team]: a -> b",
+		"metadata.annotations[example.com/token]: (not set) -> (hidden)",
+		`spec.metadata.labels[node-role.kubernetes.io/infra]: (not set) -> ""`,
+		"spec.metadata.labels[topology.kubernetes.io/zone]: east -> (not set)",
+		`taints[dedicated:NoSchedule]: "" -> (not set)`,
+	}
+	m := newMachine()
+	for synced, want := range map[bool][]string{false: want, true: want[:3]} {
+		fields := read(edited).Fields(m, template.ProviderSpec(m.Spec), template.Tolerance{Metadata: synced})
+		if got := fmt.Sprint(fields); got != fmt.Sprint(want) {
+			t.Errorf("with synced metadata %v:\n got %s\nwant %s", synced, got, want)
+		}
+		if listed := template.ListPaths(fields); strings.HasSuffix(listed, " and 3 more") == synced {
+			t.Errorf("%d fields are listed as %s", len(fields), listed)
+		}
 	}
 }

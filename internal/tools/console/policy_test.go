@@ -60,7 +60,7 @@ func rolloutShowsAsItHappens(t *testing.T, b browsertest.Browser) {
 	p.Await(
 		`[...document.querySelectorAll('.cohort')].map(c => c.firstChild.innerText + c.querySelectorAll('.mark').length).join() === 'New2,Fallback1,Old2,Leaving0'`,
 	)
-	p.AwaitText("article", "m4.large", "its providerSpec differs", "m6i.xlarge, avoided for another",
+	p.AwaitText("article", "m4.large", "it differs from the template", "m6i.xlarge, avoided for another",
 		"5 of 5 available", "surge 1, unavailable 0", "Policy UpToDate")
 	p.Click(`button[name="scale"]`)
 	p.Type("3")
