@@ -96,6 +96,7 @@ func (p *process) DeleteMachine(_ context.Context, m *machinev1.Machine) error {
 }
 
 func (p *process) PatchMachine(_ context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error) {
+	p.w.actor.patched = append(p.w.actor.patched, from.Name)
 	return effect(p, opPatch, from.Name, func() (*machinev1.Machine, error) { return p.w.api.Machines.Patch(from, to) })
 }
 

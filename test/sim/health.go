@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthcontroller "github.com/muster/muster/internal/health/controller"
 	healthrules "github.com/muster/muster/internal/health/rules"
@@ -132,6 +133,9 @@ func (a healthAPI) DeleteUnchangedMachine(_ context.Context, m *machinev1.Machin
 		}
 		w.did("remediates", m.Name)
 		w.health.judge(stored)
+		if w.disruptions != nil && stored.DeletionTimestamp == nil {
+			w.disruptions.judgeDeletion(stored, v1alpha1.ForRepair)
+		}
 		// To the invariants of a set, this deletion is like a user's.
 		actor := w.actor
 		defer func() { w.actor = actor }()

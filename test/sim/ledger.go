@@ -25,7 +25,11 @@ func newLedgers(w *world) *apimodel.Kind[*corev1.ConfigMap] {
 		for _, c := range l.Claims {
 			claims += mark(c.Machine, c.Open)
 		}
-		return []string{claims, fmt.Sprintf("outage=%d/%d", l.Outage.Unhealthy, len(l.ZoneOutages)),
+		turns := "turns="
+		for _, turn := range l.Turns {
+			turns += turn.Set + ","
+		}
+		return []string{claims, turns, fmt.Sprintf("outage=%d/%d", l.Outage.Unhealthy, len(l.ZoneOutages)),
 			fmt.Sprintf("streaks=%d", len(l.Backoffs))}
 	})
 	return kind

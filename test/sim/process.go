@@ -132,7 +132,10 @@ type task struct {
 	*process
 	work      func(context.Context)
 	began     int
+	beganAt   time.Duration
 	coroutine *coroutine
+	// patched names the Machines that it has tried to write.
+	patched []string
 }
 
 // A coroutine runs one task after another, which keeps its grown stack.
@@ -149,7 +152,7 @@ func (t *task) begin() {
 		w.idle = append(w.idle, w.newCoroutine())
 	}
 	t.coroutine, w.idle = w.idle[len(w.idle)-1], w.idle[:len(w.idle)-1]
-	t.coroutine.task, t.began = t, w.tick()
+	t.coroutine.task, t.began, t.beganAt = t, w.tick(), w.now
 	t.tasks = append(t.tasks, t)
 	t.resume()
 }

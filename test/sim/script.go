@@ -16,6 +16,8 @@ type script struct {
 	flavour  *flavour
 	// stockSchema installs the CRDs that have no authoritativeAPI.
 	stockSchema bool
+	// fleet says that there are several sets, whose disruptions are judged.
+	fleet bool
 	// fixedPace runs Muster as with --poll-interval.
 	fixedPace bool
 	// cacheLag is how far behind a healthy cache is.

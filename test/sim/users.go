@@ -341,6 +341,9 @@ var relent = act(func(w *world) {
 		w.capi.relent()
 		return
 	}
+	if w.disruptions != nil {
+		w.disruptions.lift()
+	}
 	if len(w.policies.History) > 0 {
 		editTemplate(mend).do(w)
 		pauseRollout(false).do(w)
@@ -357,7 +360,9 @@ var deleteEverything = act(func(w *world) {
 		w.capi.deleteEverything()
 	}
 	deleteSet.do(w)
-	remove(w.api.Sets, otherSetName)
+	for _, set := range w.api.Sets.Items {
+		remove(w.api.Sets, set.Name)
+	}
 	for _, m := range w.api.Machines.Items {
 		remove(w.api.Machines, m.Name)
 	}

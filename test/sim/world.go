@@ -48,6 +48,8 @@ type world struct {
 	api    *apimodel.Server
 	cloud  *simCloud
 	health *health
+	// disruptions is nil unless the script has a fleet.
+	disruptions *disruptions
 	// autoscaler is nil until a step starts it.
 	autoscaler *autoscaler
 	// original is nil until a step needs it.
@@ -109,6 +111,9 @@ func newWorld(s script) *world {
 		c := i.watch(w)
 		c.name = i.name
 		w.checks = append(w.checks, c)
+	}
+	if s.fleet {
+		watchDisruptions(w)
 	}
 	return w
 }
