@@ -12,6 +12,8 @@ const (
 	OldDeleteAnnotation = "machine.openshift.io/cluster-api-delete-machine"
 	// ReplaceAnnotation has the policy of a Machine's set replace the Machine. Its value is any text, as the reason.
 	ReplaceAnnotation = "muster.dev/replace"
+	// ReplacedAnnotation says why a policy deleted the Machine. Its value is one of the gate's causes.
+	ReplacedAnnotation = "muster.dev/replaced"
 	// DrainTimeoutAnnotation limits a Machine's drain. Its value is a duration.
 	DrainTimeoutAnnotation = "muster.dev/drain-timeout"
 	// ConfirmAccountAnnotation is an operator's word, with any value, that a Machine's credentials

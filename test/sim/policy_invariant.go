@@ -173,6 +173,8 @@ func (g governed) unfinished() string {
 		switch {
 		case spec.ReplaceFailed && phaseOf(m) == machinev1.PhaseFailed:
 			return m.Name + " is Failed"
+		case machineIsOurs(m) && m.Annotations[mapi.ReplacedAnnotation] != "":
+			return m.Name + " stays with the cause of a deletion"
 		case g.warned(m) && !g.sick():
 			return m.Name + " has been warned"
 		case rolled && has.Type != want.Type && !machinesetrules.IsFallback(m) || rolled && has.Spot && !want.Spot:

@@ -41,6 +41,9 @@ func (c Cause) IsPlanned() bool {
 	return slices.Contains([]Cause{Rollout, Replace, MaxAge, Evacuation, Return, Surge}, c)
 }
 
+// YieldsToPods reports whether a protected pod holds the deletion, both at the gate and in the drain.
+func (c Cause) YieldsToPods() bool { return c.IsPlanned() || c == Rebalance }
+
 // isRepair reports whether the cause is a fault that was found in the Machine. Repairs have more
 // rules, because the finding can be wrong and the Machine goes before its replacement exists.
 func (c Cause) isRepair() bool { return c == HealthCheck || c == Failure }

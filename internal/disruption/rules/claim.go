@@ -174,6 +174,14 @@ func (g *Gate) pending(c Claim) bool {
 	return stays && !g.reached(c.At.Add(claimLifetime))
 }
 
+// ClaimLapses returns the time after which no deletion of the Machine is on its way. It is zero if there is no claim.
+func (l Ledger) ClaimLapses(machine types.UID) time.Time {
+	if n := slices.IndexFunc(l.Claims, func(c Claim) bool { return c.UID == machine }); n >= 0 {
+		return l.Claims[n].At.Add(claimLifetime)
+	}
+	return time.Time{}
+}
+
 // replacementFor returns a Machine that can close the claim.
 func (g *Gate) replacementFor(c Claim) (Machine, bool) {
 	for _, m := range g.owned[c.Owner] {

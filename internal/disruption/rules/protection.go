@@ -43,7 +43,7 @@ func (m Machine) annotated(key string) *mapi.Protection {
 func protected(g *Gate, r Request) *Wait {
 	var p *mapi.Protection
 	switch {
-	case r.Cause.IsPlanned(), r.Cause == Rebalance:
+	case r.Cause.YieldsToPods():
 		p = r.Protection(g.in.Now)
 	case r.Cause.isRepair():
 		p = cmp.Or(r.annotated(skipRemediationAnnotation), r.ownProtection(g.in.Now))

@@ -31,6 +31,9 @@ type drainRound struct {
 // drainPod evicts a pod if the rules say so, and adds it to the report. An error says why the pod cannot
 // be evicted yet.
 func (r drainRound) drainPod(ctx context.Context, pod *corev1.Pod) (err error) {
+	if refusal := rules.ProtectionRefusal(pod, r.call); refusal != "" {
+		return errors.New(refusal)
+	}
 	var daemon bool
 	if name := rules.DaemonSetOf(pod); name != "" {
 		key := types.NamespacedName{Namespace: pod.Namespace, Name: name}

@@ -2,12 +2,15 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -28,6 +31,10 @@ type cluster struct {
 	last rules.DrainReport
 	// evicted, if set, runs before each eviction.
 	evicted func()
+	// refusal, if set, is the answer to each eviction.
+	refusal error
+	// call has the arguments of each round, besides its Node and the last report.
+	call rules.Call
 }
 
 func (c *cluster) Nodes(context.Context) ([]*corev1.Node, error) { return c.nodes, nil }
@@ -58,6 +65,9 @@ func (c *cluster) PodsOn(_ context.Context, node string) ([]*corev1.Pod, error) 
 }
 
 func (c *cluster) Evict(_ context.Context, pod *corev1.Pod, _ *int64) error {
+	if c.refusal != nil {
+		return c.refusal
+	}
 	if c.evicted != nil {
 		c.evicted()
 	}
@@ -84,7 +94,8 @@ func (c *cluster) addPod(name string, spec corev1.PodSpec) {
 func (c *cluster) wantRound(t *testing.T, refusal string) {
 	t.Helper()
 	r := &Reconciler{Options: Options{API: c, OwnPod: types.NamespacedName{Namespace: "ns", Name: "muster"}}}
-	report, err := r.drain(t.Context(), rules.Call{Node: c.nodes[0], LastRound: c.last})
+	c.call.Node, c.call.LastRound = c.nodes[0], c.last
+	report, err := r.drain(t.Context(), c.call)
 	c.last = report
 	var got string
 	for _, pod := range report.Pods {
@@ -144,6 +155,60 @@ func TestADrainDoesNotEndOnTheConsentOfAPodThatCameMeanwhile(t *testing.T) {
 	c.evicted = nil
 	if c.wantRound(t, ""); len(c.last.Pods) > 0 {
 		t.Errorf("the next round waits for %v", c.last.Pods)
+	}
+}
+
+func TestAProtectedPodHoldsADrainThatSparesIt(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	ends := map[string]func(*cluster){
+		"the pod finishes":       func(c *cluster) { c.pods[0].Status.Phase = corev1.PodSucceeded },
+		"the annotation goes":    func(c *cluster) { c.pods[0].Annotations = nil },
+		"the protection expires": func(c *cluster) { c.call.Now = now.Add(time.Hour) },
+		"the drain cannot wait":  func(c *cluster) { c.call.SparesProtected = false },
+	}
+	for name, end := range ends {
+		t.Run(name, func(t *testing.T) {
+			c := &cluster{call: rules.Call{SparesProtected: true, Now: now}}
+			c.addNode("here", true, nil)
+			c.addPod("job", corev1.PodSpec{NodeName: "here"})
+			c.addPod("web", corev1.PodSpec{NodeName: "here"})
+			c.pods[0].Annotations = map[string]string{
+				mapi.DoNotDisruptAnnotation: mapi.ProtectionValue("training", now.Add(time.Hour)),
+			}
+			c.wantRound(t, "it has muster.dev/do-not-disrupt until 2001-09-09T02:46:40Z (training)")
+			if len(c.pods) != 1 || c.pods[0].Name != "job" {
+				t.Fatalf("the round leaves %v", c.pods)
+			}
+			end(c)
+			if c.wantRound(t, ""); len(c.pods) > 0 {
+				t.Error("the pod stays")
+			}
+		})
+	}
+}
+
+func TestAProtectedPodThatIsBoundAfterTheCordonHoldsTheDrain(t *testing.T) {
+	c := &cluster{call: rules.Call{SparesProtected: true}, last: rules.DrainReport{PodsAtCordon: []types.UID{"web"}}}
+	c.addNode("here", true, nil)
+	c.addPod("job", corev1.PodSpec{NodeName: "here"})
+	c.pods[0].Annotations = map[string]string{mapi.KarpenterDoNotDisruptAnnotation: "true"}
+	c.wantRound(t, mapi.KarpenterDoNotDisruptAnnotation)
+}
+
+func TestEveryRefusalOfAnEvictionIsReported(t *testing.T) {
+	spent := apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 10)
+	spent.ErrStatus.Details.Causes = []metav1.StatusCause{
+		{Type: policyv1.DisruptionBudgetCause, Message: "The disruption budget web needs 2 healthy pods"},
+	}
+	for want, refusal := range map[string]error{
+		"budget web needs 2": spent,
+		"too many requests":  apierrors.NewTooManyRequests("too many requests", 1),
+		"more than one":      apierrors.NewInternalError(errors.New("This pod has more than one PodDisruptionBudget")),
+	} {
+		c := &cluster{refusal: refusal}
+		c.addNode("here", true, nil)
+		c.addPod("web", corev1.PodSpec{NodeName: "here"})
+		c.wantRound(t, want)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/internal/cloud/inventory"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi"
 )
@@ -29,6 +30,8 @@ func (r *Reconciler) gather(ctx context.Context, m *machinev1.Machine, s *machin
 	}
 	// The time is read before the launch record is written, because the send window is counted from it.
 	in := rules.Input{Config: r.Rules, Now: r.Scheduler.Now(), Parsed: s.parsed}
+	in.YieldsToPods = m.DeletionTimestamp != nil &&
+		disruptionrules.Cause(m.Annotations[mapi.ReplacedAnnotation]).YieldsToPods()
 	if r.LaunchAlone != nil && r.LaunchAlone() {
 		in.Config.MaxBatch = 1
 	}

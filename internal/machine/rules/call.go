@@ -81,6 +81,9 @@ type Call struct {
 	OwnNode string
 	// NodeDead is true if no kubelet will confirm that a pod has stopped.
 	NodeDead bool
+	// SparesProtected is true if a pod whose protection is in force at Now holds the drain.
+	SparesProtected bool
+	Now             time.Time
 	// LastRound is the report of the drain's last round, and is zero in the first.
 	LastRound DrainReport
 }

@@ -22,6 +22,8 @@ type Input struct {
 	CallInFlight bool
 	// CreatedHere is true if this process created the Machine, under a name that the API server generated.
 	CreatedHere bool
+	// YieldsToPods is true if Muster deleted the Machine for a cause that can wait for a protected pod.
+	YieldsToPods bool
 
 	// Observation is the inventory's answer to Query.
 	Observation inventory.Observation

@@ -202,11 +202,28 @@ func (p *pass) ensureDrainRound(node *corev1.Node, dead bool, intervalWhenEmpty 
 		interval = blockedDrainInterval
 	}
 	c := Call{Op: Drain, key: callKey{target: string(node.UID)}, Node: node, NodeDead: dead}
+	c.SparesProtected, c.Now = p.sparesProtectedPods(node), p.Now
 	if own := p.match.node; own != nil && own != node {
 		c.OwnNode = own.Name
 	}
 	c.LastRound = p.latestAttempt(c).Drain
 	return p.ensureCall(c, interval)
+}
+
+// sparesProtectedPods reports whether the drain of a Node waits for pods that have do-not-disrupt. Such a pod can
+// arrive after the gate has looked. Waiting saves nothing once the instance has stopped or is about to end.
+func (p *pass) sparesProtectedPods(node *corev1.Node) bool {
+	if !p.YieldsToPods || conditions.Node(node, conditions.NodeTerminating).Status == corev1.ConditionTrue {
+		return false
+	}
+	switch {
+	case node != p.match.node:
+		// A duplicate is drained only while its kubelet reports.
+		return true
+	case p.instance == nil:
+		return p.record.Instance.End == ""
+	}
+	return p.instance.State != cloud.Stopped && !p.instance.Ended()
 }
 
 // drainDuplicates returns those of the instances that may be terminated now. A duplicate that has joined the cluster is

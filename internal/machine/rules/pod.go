@@ -9,6 +9,7 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -48,6 +49,16 @@ func ActionFor(pod *corev1.Pod, daemon bool, drain Call) PodAction {
 		return CountAsGone
 	}
 	return Await
+}
+
+// ProtectionRefusal says why a drain must neither evict a pod nor end while the pod runs. It is empty for most pods.
+func ProtectionRefusal(pod *corev1.Pod, drain Call) string {
+	protection := mapi.PodProtection(pod, drain.Now)
+	if protection == nil || !drain.SparesProtected {
+		return ""
+	}
+	protection.On = "it"
+	return protection.String()
 }
 
 func finished(pod *corev1.Pod) bool {

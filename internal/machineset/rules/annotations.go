@@ -17,7 +17,7 @@ const (
 	// RestartAnnotation is the policy's rollout.restart when the Machine was created.
 	RestartAnnotation = "muster.dev/restart"
 	// ReplacedAnnotation says why a policy deleted the Machine. Its value is one of the gate's causes.
-	ReplacedAnnotation = "muster.dev/replaced"
+	ReplacedAnnotation = mapi.ReplacedAnnotation
 	// WarnedAnnotation is the time at which a policy began to replace the Machine after a rebalance warning.
 	WarnedAnnotation = "muster.dev/warned"
 	// ReliefAnnotation marks a Machine that was created while others had a rebalance warning.
@@ -50,7 +50,32 @@ func (p *pass) removePolicyAnnotations() {
 	for _, m := range p.all {
 		m.stopSyncing(p.Set)
 		m.removeAnnotation(WarnedAnnotation)
+		m.removeAnnotation(ReplacedAnnotation)
 		m.removeAnnotation(CanaryAnnotation)
 		m.removeAnnotation(mapi.NoScaleDownAnnotation)
+	}
+}
+
+// removeStaleCauses takes ReplacedAnnotation off the Machines whose deletion failed and is no longer tried. The drain
+// would otherwise take a later deletion, by a user or a scale-down, for planned work and wait for protected pods.
+func removeStaleCauses(p *policyPass) {
+	if p.Ledger.Err != nil {
+		return
+	}
+	for _, m := range p.all {
+		replacing := func(e Edit) bool { return e.From == m.Machine }
+		if !metav1.HasAnnotation(m.Machine.ObjectMeta, ReplacedAnnotation) ||
+			slices.ContainsFunc(p.plan.Step.Replace, replacing) {
+			continue
+		}
+		if lapses := p.Ledger.Ledger.ClaimLapses(m.Machine.UID); !p.reached(lapses) {
+			p.requeueAt(lapses)
+			continue
+		}
+		m.removeAnnotation(ReplacedAnnotation)
+		if slices.Contains(p.plan.Step.Delete, m.Machine) {
+			// Otherwise only the Machines that stay are patched.
+			p.planPatches([]*member{m})
+		}
 	}
 }

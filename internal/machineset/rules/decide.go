@@ -103,6 +103,7 @@ var rules = []func(*pass){
 	withPolicy(recordSurge),
 	withPolicy(forbidScaleDown),
 	withPolicy(syncMetadata),
+	withPolicy(removeStaleCauses),
 }
 
 // withPolicy returns a rule that runs only for a set with a policy.

@@ -46,7 +46,7 @@ func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why stri
 		p.recordHold(m, cause, wait)
 		return false
 	}
-	if cause.IsPlanned() || cause == disruptionrules.Rebalance {
+	if cause.YieldsToPods() {
 		p.relyOnPods(m)
 	}
 	to := m.Machine.DeepCopy()

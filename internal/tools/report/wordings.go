@@ -295,7 +295,7 @@ var machineAPIWordings = map[string]wording{
 		headline: "Drain blocked",
 		level:    Warning,
 		advice: "Give the pods room elsewhere, or relax their budget: see `kubectl get pdb -A`. " +
-			"To give up on them, run " +
+			"Let a pod with do-not-disrupt finish. To give up on them, run " +
 			"`kubectl annotate machines.machine.openshift.io {name} -n {namespace} " +
 			"machine.openshift.io/exclude-node-draining=`.",
 	},
