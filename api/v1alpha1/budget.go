@@ -122,3 +122,9 @@ type MachineDisruptionBudgetStatus struct {
 
 // DisruptionAllowed is a budget's condition, besides Accepted. When it is false, it has the reason that the gate gives.
 const DisruptionAllowed = "DisruptionAllowed"
+
+// The reasons of a budget's conditions when they are true, besides ReasonInForce.
+const (
+	ReasonAllowed            = "Allowed"
+	ReasonNoMachinesSelected = "NoMachinesSelected"
+)

@@ -7,7 +7,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api/v1alpha1"
+	disruptioncontroller "github.com/muster/muster/internal/disruption/controller"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/run/loop"
 	"github.com/muster/muster/test/sim/apimodel"
 )
 
@@ -21,7 +23,20 @@ func newBudgets(w *world) *apimodel.Kind[*budget] {
 	})
 }
 
+var opPatchBudget = op{name: "a budget write", changes: true}
+
+func (p *process) budgetController() loop.Controller {
+	r := &disruptioncontroller.Reconciler{
+		API: p, Budgets: budgetAPI{p}, Ledger: p.Ledger, Now: p.w.time, Metrics: disruptioncontroller.NewMetrics(),
+	}
+	return r.Controller()
+}
+
 type budgetAPI struct{ p *process }
+
+func (a budgetAPI) PatchBudgetStatus(_ context.Context, from, to *budget) error {
+	return request(a.p, opPatchBudget, "", func() error { return errorOf(a.p.w.budgets.PatchStatus(from, to)) })
+}
 
 func (a budgetAPI) Budgets(context.Context, string) disruptionrules.Budgets {
 	return disruptionrules.Budgets{Items: a.p.budgets.Select(func(*budget) bool { return true })}

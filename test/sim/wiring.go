@@ -21,8 +21,9 @@ import (
 // controllers returns the shipped controllers that a process runs, each with its shipped watches.
 func (p *process) controllers() []loop.Controller {
 	machines := p.machineReconciler()
-	return append([]loop.Controller{machines.Controller(), p.setController(machines), p.healthController()},
-		p.mirrors()...)
+	return append([]loop.Controller{
+		machines.Controller(), p.setController(machines), p.healthController(), p.budgetController(),
+	}, p.mirrors()...)
 }
 
 // joinConfig approves nothing, because the simulated kubelets need no certificates. Its patience is

@@ -227,6 +227,8 @@ type BudgetReport struct {
 	Invalid error
 	// Selected is the number that a percentage is taken of.
 	Selected int
+	// MatchesNone is true if the selector matches no Machine.
+	MatchesNone bool
 	// Limit is nil without maxDisrupted.
 	Limit     *int
 	Disrupted []Disruption
@@ -244,7 +246,7 @@ func (g *Gate) BudgetReports() []BudgetReport {
 		u := g.usageOf(b)
 		report := BudgetReport{
 			Budget: b.MachineDisruptionBudget, Invalid: b.invalid, Selected: u.selected, Disrupted: u.disrupted,
-			Windows: b.windows,
+			Windows: b.windows, MatchesNone: !slices.ContainsFunc(g.in.Machines, b.selects),
 		}
 		for _, turn := range g.turnsAhead(b, "") {
 			report.Waiting = append(report.Waiting, turn.Set)
@@ -261,7 +263,7 @@ func (g *Gate) BudgetReports() []BudgetReport {
 		case limited && len(u.disrupted) >= limit:
 			report.Wait = b.spentWait(limit, u.disrupted)
 		}
-		report.Wait = cmp.Or(frozen(g, Request{}), report.Wait)
+		report.Wait = cmp.Or(ledgerUnavailable(g, Request{}), frozen(g, Request{}), report.Wait)
 		reports = append(reports, report)
 	}
 	return reports

@@ -99,6 +99,9 @@ type Stored struct {
 	object *corev1.ConfigMap
 }
 
+// Exists reports whether the ledger's ConfigMap was found, even if it is damaged.
+func (s Stored) Exists() bool { return s.object != nil }
+
 // Decode reads a namespace's ledger from its ConfigMap, which is nil if there is none.
 func Decode(namespace string, object *corev1.ConfigMap) Stored {
 	s := Stored{namespace: namespace, object: object}

@@ -18,7 +18,7 @@ import (
 
 // This file serves MachineDisruptionBudgets.
 
-// Budgets reads MachineDisruptionBudgets, whose CRD is optional, and is their Feed.
+// Budgets reads and writes MachineDisruptionBudgets, whose CRD is optional, and is their Feed.
 type Budgets struct {
 	*optionalKind
 	server client.Client
@@ -76,4 +76,13 @@ func (b *Budgets) FreshBudgets(ctx context.Context, namespace string) disruption
 		}
 	}
 	return disruptionrules.Budgets{Items: pointers(list.Items), Err: client.IgnoreNotFound(err)}
+}
+
+// PatchBudgetStatus writes status.
+func (b *Budgets) PatchBudgetStatus(ctx context.Context, from, to *v1alpha1.MachineDisruptionBudget) error {
+	patch, err := diff(from, to)
+	if err != nil {
+		return err
+	}
+	return b.server.Status().Patch(ctx, named(from), patch)
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	disruptioncontroller "github.com/muster/muster/internal/disruption/controller"
 	joincontroller "github.com/muster/muster/internal/join/controller"
 	machinecontroller "github.com/muster/muster/internal/machine/controller"
 	"github.com/muster/muster/internal/machine/credentials"
@@ -30,6 +32,7 @@ func (p *process) addControllers(ctx context.Context) error {
 		p.addCredentials(),
 		p.addMirrors(ctx),
 		p.addHealth(),
+		p.addBudgets(),
 		p.addApprover(ctx),
 		p.addOrphans(),
 		p.addEvents(),
@@ -76,6 +79,14 @@ func (p *process) setReconciler(policies *kube.Policies) *machinesetcontroller.R
 		API: p.setAPI(), Policies: policies, Ledgers: p.ledgers, Budgets: p.budgets,
 		Providers: p.Providers, Health: p.Health.Config, Now: p.scheduler.Now, Writers: 32,
 	}
+}
+
+func (p *process) addBudgets() error {
+	r := &disruptioncontroller.Reconciler{
+		API: p.cluster, Budgets: p.budgets, Ledger: p.ledgers.Ledger, Now: p.scheduler.Now,
+		Metrics: disruptioncontroller.NewMetrics(),
+	}
+	return errors.Join(metrics.Registry.Register(r.Metrics), p.run(r.Controller()))
 }
 
 func (p *process) addCapacity() error {
