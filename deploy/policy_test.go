@@ -33,6 +33,9 @@ func TestThePolicySchemaRefusesWhatCannotWork(t *testing.T) {
 		`{fallback: {}}`:                                                  "must give instanceTypes or onDemand",
 		`{fallback: {instanceTypes: [a, b, a]}}`:                          "must not name a type twice",
 		`{fallback: {instanceTypes: [""]}}`:                               "should match",
+		`{zones: []}`:                                                     "",
+		`{zones: [{name: a, evacuate: true}, {name: b}]}`:                 "",
+		`{zones: [{name: a, evacuate: true}]}`:                            "must not evacuate every zone",
 		`{zones: [{subnet: a}]}`:                                          "Required",
 		`{zones: [{name: a, subnet: one}, {name: a, subnet: another}]}`:   "Duplicate",
 	} {

@@ -50,6 +50,7 @@ type MachineSetPolicySpec struct {
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:XValidation:rule="size(self) == 0 || self.exists(z, !has(z.evacuate) || !z.evacuate)",message="must not evacuate every zone; add a zone for the Machines to go to"
 	Zones []Zone `json:"zones,omitempty"`
 	// Replaces Failed Machines, with a growing delay while the replacements fail too.
 	ReplaceFailed bool `json:"replaceFailed,omitempty"`

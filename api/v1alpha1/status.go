@@ -64,6 +64,8 @@ type ZoneStatus struct {
 	// The zone.
 	// +required
 	Name string `json:"name"`
+	// Whether it is kept empty. The evacuation is complete when it has no Machines.
+	Evacuated bool `json:"evacuated,omitempty"`
 	// How many Machines it has.
 	Replicas int32 `json:"replicas"`
 	// How many of them are available.

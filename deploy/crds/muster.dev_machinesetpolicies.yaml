@@ -262,6 +262,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: must not evacuate every zone; add a zone for the Machines
+                    to go to
+                  rule: size(self) == 0 || self.exists(z, !has(z.evacuate) || !z.evacuate)
             type: object
           status:
             description: How far it has come, and what it is waiting for.
@@ -502,6 +506,10 @@ spec:
                       description: How many of them are available.
                       format: int32
                       type: integer
+                    evacuated:
+                      description: Whether it is kept empty. The evacuation is complete
+                        when it has no Machines.
+                      type: boolean
                     name:
                       description: The zone.
                       type: string

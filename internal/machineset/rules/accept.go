@@ -17,8 +17,8 @@ import (
 // and reported in the Accepted condition, and the rest applies.
 func (p *policyPass) acceptSpec() {
 	p.spec = *p.Policy.Spec.DeepCopy()
-	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.rebalanceProblems(),
-		p.dropShortMaxAge())
+	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.acceptEvacuations(),
+		p.rebalanceProblems(), p.dropShortMaxAge())
 	replaces := p.spec.Rollout != nil || p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance
 	switch {
 	case replaces && makesControlPlane(p.Set):
@@ -67,7 +67,8 @@ func (p *policyPass) dropUnsupportedZones() (problems []string) {
 	// The list is filtered in place because it is fingerprinted, and nil differs from empty in JSON.
 	p.spec.Zones = slices.DeleteFunc(p.spec.Zones, func(z v1alpha1.Zone) bool {
 		err := p.checkVariant(template.Variant{Zone: z.Name, Subnet: z.Subnet}, mapi.ZoneLabel)
-		if err != nil {
+		// Nothing is launched in an evacuated zone, so it needs no subnet.
+		if err != nil && !z.Evacuate {
 			problems = append(problems, fmt.Sprintf("spec.zones: %s: %v", z.Name, err))
 		}
 		return err != nil

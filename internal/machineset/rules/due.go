@@ -22,6 +22,7 @@ type Due struct {
 // somebody asked for by name come first.
 var dueRules = []func(*policyPass, *member) Due{
 	markedForReplacement,
+	inEvacuatedZone,
 	differsFromTemplate,
 	tooOld,
 }

@@ -82,7 +82,7 @@ type move struct {
 // nextMove returns where a Machine without an instance goes, or nil if it stays. requeue is how
 // soon the answer changes with time alone, or zero.
 func (p *policyPass) nextMove(m *member) (next *move, requeue time.Duration) {
-	allowed := p.allows(m.assigned.Variant)
+	allowed := p.allows(m)
 	otherError := m.refusal != nil && !m.refusedByOffering()
 	shortage := p.shortage(m.offering)
 	if allowed && !otherError && shortage == nil {

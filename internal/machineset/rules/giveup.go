@@ -80,7 +80,7 @@ func (p *pass) refusedWithNoFallback(m *member) bool {
 
 // willReplaceOrMove reports whether the policy is going to replace a refused Machine, or to move it to another option.
 func (p *policyPass) willReplaceOrMove(m *member) bool {
-	if m.awaitsRollout() || !p.allows(m.assigned.Variant) {
+	if m.awaitsRollout() || !p.allows(m) {
 		return true
 	}
 	if !p.hasVariants() || !m.refusedByOffering() {

@@ -53,12 +53,13 @@ func (p *policyPass) fallback() v1alpha1.Fallback {
 	return ptr.Deref(p.spec.Fallback, v1alpha1.Fallback{})
 }
 
-// allows reports whether the policy still allows a variant.
-func (p *policyPass) allows(v template.Variant) bool {
+// allows reports whether the policy still allows what a Machine is to launch.
+func (p *policyPass) allows(m *member) bool {
+	v := m.assigned.Variant
 	marketAllowed := !v.OnDemand || p.fallback().OnDemand
 	typeAllowed := v.InstanceType == "" || slices.Contains(p.fallback().InstanceTypes, v.InstanceType)
 	zoneAllowed := v.Zone == "" || slices.Contains(p.spec.Zones, v1alpha1.Zone{Name: v.Zone, Subnet: v.Subnet})
-	return marketAllowed && typeAllowed && zoneAllowed
+	return marketAllowed && typeAllowed && zoneAllowed && !p.evacuates(m.zone)
 }
 
 // options yields the options for a Machine that moves or, if moving is nil, for a new Machine.

@@ -21,6 +21,8 @@ type policyPass struct {
 	// spec is the part of the policy that is in force.
 	spec     v1alpha1.MachineSetPolicySpec
 	accepted metav1.Condition
+	// evacuated names the zones whose evacuation is in force.
+	evacuated []string
 	// template is nil if the pass has an obstacle.
 	template *template.Template
 
@@ -29,7 +31,7 @@ type policyPass struct {
 	// warned are the Machines with a rebalance warning. They keep running, but are not among
 	// the staying members, and so do not count towards the replicas.
 	warned []*member
-	// leaving counts the Machines that are being deleted, or that the plan deletes.
+	// leaving counts the Machines that are being deleted, or that the plan deletes, except those that are stranded.
 	leaving int
 	// leavingByCause counts those of the leaving Machines that the policy is replacing.
 	leavingByCause map[disruptionrules.Cause]int
@@ -64,9 +66,11 @@ func newPolicyPass(set *pass) *policyPass {
 	})
 	p.acceptSpec()
 	p.viewMembers()
-	p.leaving = len(p.Leaving)
 	for _, m := range p.Leaving {
-		p.leavingByCause[disruptionrules.Cause(m.Annotations[ReplacedAnnotation])]++
+		if !p.stranded(m) {
+			p.leaving++
+			p.leavingByCause[disruptionrules.Cause(m.Annotations[ReplacedAnnotation])]++
+		}
 	}
 	return p
 }

@@ -24,7 +24,7 @@ const blockedGrace = time.Minute
 func (p *policyPass) markUnusableChoices() {
 	launchedIn := map[string]bool{}
 	for _, m := range p.all {
-		if m.hasProviderID() && m.upToDate() {
+		if m.hasProviderID() && m.difference == "" {
 			launchedIn[m.zone] = true
 		}
 	}
@@ -35,7 +35,7 @@ func (p *policyPass) markUnusableChoices() {
 		}
 		zoneSuspect := m.assigned.Zone != "" && otherZones > 0
 		choiceSuspect := m.assigned.IsFallback() || zoneSuspect
-		if choiceSuspect && !m.hasProviderID() && m.upToDate() && m.hasAuthority() && p.allows(m.assigned.Variant) {
+		if choiceSuspect && !m.hasProviderID() && m.upToDate() && m.hasAuthority() && p.allows(m) {
 			p.markIfUnusable(m)
 		}
 	}

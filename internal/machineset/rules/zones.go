@@ -46,7 +46,7 @@ func (p *policyPass) addLoad(loads map[string]zoneLoad, m *member, n int) {
 	loads[m.zone] = load
 }
 
-// zonesByPreference orders the policy's zones for a Machine that moves or, if moving is nil, for a
+// zonesByPreference orders the open zones for a Machine that moves or, if moving is nil, for a
 // new Machine. Zones that are cut off come last. Among the others the emptiest comes first, counting
 // first the Machines that will outlast a rollout, so that the rollout ends with even zones.
 func (p *policyPass) zonesByPreference(moving *member) []v1alpha1.Zone {
@@ -60,7 +60,7 @@ func (p *policyPass) zonesByPreference(moving *member) []v1alpha1.Zone {
 	cutOff := p.cutOffZones()
 	reachableFirst := first(func(z v1alpha1.Zone) bool { return !cutOff[z.Name] })
 	currentFirst := first(func(z v1alpha1.Zone) bool { return moving != nil && moving.zone == z.Name })
-	return slices.SortedStableFunc(slices.Values(p.spec.Zones), func(a, b v1alpha1.Zone) int {
+	return slices.SortedStableFunc(slices.Values(p.openZones()), func(a, b v1alpha1.Zone) int {
 		x, y := loads[a.Name], loads[b.Name]
 		return cmp.Or(
 			reachableFirst(a, b),
@@ -71,18 +71,20 @@ func (p *policyPass) zonesByPreference(moving *member) []v1alpha1.Zone {
 	})
 }
 
+// hasZone reports whether the zone is one of the policy's open zones.
 func (p *policyPass) hasZone(zone string) bool {
-	return slices.ContainsFunc(p.spec.Zones, func(z v1alpha1.Zone) bool { return z.Name == zone })
+	return !p.evacuates(zone) && slices.ContainsFunc(p.spec.Zones, func(z v1alpha1.Zone) bool { return z.Name == zone })
 }
 
 // misplaced reports whether the policy did not choose the Machine's zone, and that zone either is
-// not one of the policy's or has more than its share of Machines.
+// not one of the policy's or has more than its share of Machines. An evacuation sees to its own zone.
 func (p *policyPass) misplaced(m *member) bool {
 	zoneUnknown := m.zone == "" && !m.movable
-	if len(p.spec.Zones) == 0 || m.assigned.Zone != "" || zoneUnknown {
+	if len(p.spec.Zones) == 0 || m.assigned.Zone != "" || zoneUnknown || p.evacuates(m.zone) {
 		return false
 	}
-	share := (p.replicas + len(p.spec.Zones) - 1) / len(p.spec.Zones)
+	zones := len(p.openZones())
+	share := (p.replicas + zones - 1) / zones
 	return !p.hasZone(m.zone) || p.zoneLoads()[m.zone].lasting() > share
 }
 
@@ -120,7 +122,7 @@ func (p *policyPass) zoneCounts() []v1alpha1.ZoneStatus {
 	}
 	var counts []v1alpha1.ZoneStatus
 	for _, z := range p.Policy.Spec.Zones {
-		counts = append(counts, v1alpha1.ZoneStatus{Name: z.Name})
+		counts = append(counts, v1alpha1.ZoneStatus{Name: z.Name, Evacuated: p.evacuates(z.Name)})
 	}
 	for _, m := range filter(p.all, func(m *member) bool { return m.zone != "" }) {
 		n := slices.IndexFunc(counts, func(z v1alpha1.ZoneStatus) bool { return z.Name == m.zone })

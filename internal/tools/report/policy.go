@@ -133,6 +133,9 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 	}
 	var zones []string
 	for _, z := range p.Spec.Zones {
+		if z.Evacuate {
+			z.Name += " (evacuate)"
+		}
 		zones = append(zones, z.Name)
 	}
 	facts = append(facts, Fact{Name: "Zones", Value: strings.Join(zones, ", ")})
