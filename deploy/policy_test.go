@@ -33,11 +33,13 @@ func TestThePolicySchemaRefusesWhatCannotWork(t *testing.T) {
 		`{fallback: {}}`:                                                  "must give instanceTypes or onDemand",
 		`{fallback: {instanceTypes: [a, b, a]}}`:                          "must not name a type twice",
 		`{fallback: {instanceTypes: [""]}}`:                               "should match",
-		`{zones: []}`:                                                     "",
-		`{zones: [{name: a, evacuate: true}, {name: b}]}`:                 "",
-		`{zones: [{name: a, evacuate: true}]}`:                            "must not evacuate every zone",
-		`{zones: [{subnet: a}]}`:                                          "Required",
-		`{zones: [{name: a, subnet: one}, {name: a, subnet: another}]}`:   "Duplicate",
+		`{fallback: {onDemand: true, maxOnDemand: 20%}}`:                  "",
+		`{fallback: {instanceTypes: [a], maxOnDemand: 2}}`:                "maxOnDemand needs onDemand",
+		`{zones: []}`: "",
+		`{zones: [{name: a, evacuate: true}, {name: b}]}`:               "",
+		`{zones: [{name: a, evacuate: true}]}`:                          "must not evacuate every zone",
+		`{zones: [{subnet: a}]}`:                                        "Required",
+		`{zones: [{name: a, subnet: one}, {name: a, subnet: another}]}`: "Duplicate",
 	} {
 		if got := admit(spec); (got == "") != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", spec, got, want)

@@ -106,6 +106,7 @@ type Rollout struct {
 // Fallback lists what may stand in for the template's instance type and market.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.instanceTypes) && size(self.instanceTypes) > 0 || has(self.onDemand)",message="must give instanceTypes or onDemand"
+// +kubebuilder:validation:XValidation:rule="!has(self.maxOnDemand) || has(self.onDemand) && self.onDemand",message="maxOnDemand needs onDemand: true"
 type Fallback struct {
 	// The types to try after the template's, in order. They must suit its image.
 	// +listType=atomic

@@ -125,6 +125,8 @@ spec:
                 - message: must give instanceTypes or onDemand
                   rule: has(self.instanceTypes) && size(self.instanceTypes) > 0 ||
                     has(self.onDemand)
+                - message: 'maxOnDemand needs onDemand: true'
+                  rule: '!has(self.maxOnDemand) || has(self.onDemand) && self.onDemand'
               keepFailed:
                 description: Keeps Machines that never joined for inspection, while
                   their replacements start.

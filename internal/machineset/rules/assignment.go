@@ -114,6 +114,7 @@ func (p *policyPass) assign(m *member, to *machinev1.Machine, o option) {
 	}
 	m.offering, m.zone = o.offering, o.offering.zone
 	m.refusal = nil
+	p.takeOnDemandPlace(m)
 	template.WriteAnnotation(to, VariantAnnotation, m.assigned)
 	_ = p.template.Apply(to, o.variant) // An option exists only for a variant that the template accepts.
 }

@@ -53,10 +53,15 @@ func (p *policyPass) fallback() v1alpha1.Fallback {
 	return ptr.Deref(p.spec.Fallback, v1alpha1.Fallback{})
 }
 
+// allowsOnDemand reports whether a Machine that moves or, if moving is nil, a new Machine may fall back to on-demand.
+func (p *policyPass) allowsOnDemand(moving *member) bool {
+	return p.fallback().OnDemand && !p.onDemandFull(moving)
+}
+
 // allows reports whether the policy still allows what a Machine is to launch.
 func (p *policyPass) allows(m *member) bool {
 	v := m.assigned.Variant
-	marketAllowed := !v.OnDemand || p.fallback().OnDemand
+	marketAllowed := !v.OnDemand || p.allowsOnDemand(m)
 	typeAllowed := v.InstanceType == "" || slices.Contains(p.fallback().InstanceTypes, v.InstanceType)
 	zoneAllowed := v.Zone == "" || slices.Contains(p.spec.Zones, v1alpha1.Zone{Name: v.Zone, Subnet: v.Subnet})
 	return marketAllowed && typeAllowed && zoneAllowed && !p.evacuates(m.zone)
@@ -67,7 +72,7 @@ func (p *policyPass) allows(m *member) bool {
 // another zone because it keeps the price, and on-demand comes last.
 func (p *policyPass) options(moving *member) iter.Seq[option] {
 	markets := []bool{false}
-	if p.fallback().OnDemand {
+	if p.allowsOnDemand(moving) {
 		markets = append(markets, true)
 	}
 	zones := p.zonesByPreference(moving)

@@ -35,6 +35,8 @@ type policyPass struct {
 	leaving int
 	// leavingByCause counts those of the leaving Machines that the policy is replacing.
 	leavingByCause map[disruptionrules.Cause]int
+	// onDemandPlaces counts the members that have hasOnDemandPlace.
+	onDemandPlaces int
 	// deferredCreates counts the Machines that are not created yet, because a trial launch is
 	// still testing their offering.
 	deferredCreates int

@@ -23,6 +23,8 @@ type policyView struct {
 	// offering is what the Machine has launched, or will ask the cloud for.
 	offering offering
 	zone     string
+	// hasOnDemandPlace is true if the Machine counts against fallback.maxOnDemand.
+	hasOnDemandPlace bool
 
 	// launches counts the Machine's attempts to launch.
 	launches int
@@ -61,6 +63,7 @@ func (p *policyPass) viewMembers() {
 		m.assigned = template.ReadAnnotation[assignment](m.Machine, VariantAnnotation)
 		m.offering = p.offeringOf(launched)
 		m.zone = cmp.Or(m.offering.zone, p.labelledZone(m.Machine))
+		p.takeOnDemandPlace(m)
 		m.readLaunchRecord()
 		p.compare(m, launched, p.keepsOlderImages())
 		m.exemption = exemptionOf(m.Member)

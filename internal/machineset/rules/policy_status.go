@@ -157,14 +157,15 @@ func (p *policyPass) capacityCondition() metav1.Condition {
 		return met(kind, v1alpha1.ReasonNoShortage, "")
 	}
 	shortages := describeShortages(known)
+	waits := func(m *member) bool { return m.awaitsInstance() && !p.triesOnDemand(m) }
 	switch {
 	case !p.allOptionsShort():
 		return met(kind, v1alpha1.ReasonFallingBack, shortages+"; new Machines launch what else the policy allows")
-	case !slices.ContainsFunc(p.all, (*member).awaitsInstance):
+	case !slices.ContainsFunc(p.all, waits):
 		return met(kind, v1alpha1.ReasonFallingBack, shortages+"; no Machine is waiting")
 	}
-	message := fmt.Sprintf("%s, which is all that the policy allows; each is tried again, at least every %s: %s",
-		shortages, maxRetryDelay, known[0].Message)
+	message := fmt.Sprintf("%s, which is all that the policy allows%s; each is tried again, at least every %s: %s",
+		shortages, p.describeOnDemandLimit(), maxRetryDelay, known[0].Message)
 	return unmet(kind, v1alpha1.ReasonNoCapacity, message)
 }
 

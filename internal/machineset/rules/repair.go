@@ -74,9 +74,14 @@ func replaceFailed(p *policyPass) {
 
 // launchFingerprint covers everything that decides what a new Machine launches.
 func (p *policyPass) launchFingerprint() string {
+	var fallback *v1alpha1.Fallback
+	if f := p.spec.Fallback; f != nil {
+		// The other fields say how many Machines fall back and for how long, which corrects no launch.
+		fallback = &v1alpha1.Fallback{InstanceTypes: f.InstanceTypes, OnDemand: f.OnDemand}
+	}
 	return template.Fingerprint([]string{
 		template.Fingerprint(p.Set.Spec.Template),
-		template.Fingerprint(p.spec.Fallback),
+		template.Fingerprint(fallback),
 		template.Fingerprint(p.spec.Zones),
 	})
 }

@@ -73,7 +73,8 @@ func updateShortages(p *policyPass) {
 
 	if p.allOptionsShort() {
 		for _, m := range p.all {
-			if ready := conditions.ReadyOf(m.Machine); !m.inTrouble() && ready.Reason == string(cloud.NoCapacity) {
+			ready := conditions.ReadyOf(m.Machine)
+			if !m.inTrouble() && ready.Reason == string(cloud.NoCapacity) && !p.triesOnDemand(m) {
 				m.trouble = ready.Message
 			}
 		}
@@ -140,7 +141,7 @@ func (p *policyPass) stillTrying(m *member, s *v1alpha1.Shortage) bool {
 		!m.Machine.CreationTimestamp.After(s.LastSeen.Time) && p.Now.Sub(m.assigned.At) < longestAttempt
 }
 
-// allOptionsShort reports whether everything that the policy allows has a shortage.
+// allOptionsShort reports whether everything that the policy allows a new Machine has a shortage.
 func (p *policyPass) allOptionsShort() bool {
 	if len(p.plan.Status.Shortages) == 0 {
 		return false

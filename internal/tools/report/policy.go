@@ -126,7 +126,9 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 	}
 	if f := p.Spec.Fallback; f != nil {
 		steps := slices.Clone(f.InstanceTypes)
-		if f.OnDemand {
+		if f.OnDemand && f.MaxOnDemand != nil {
+			steps = append(steps, "on-demand for at most "+f.MaxOnDemand.String())
+		} else if f.OnDemand {
 			steps = append(steps, "on-demand")
 		}
 		facts = append(facts, Fact{Name: "Fallback", Value: cmp.Or(strings.Join(steps, ", then "), "none")})
