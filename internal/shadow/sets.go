@@ -101,6 +101,11 @@ func (a *setAPI) PatchMachine(ctx context.Context, from, to *machinev1.Machine) 
 	return to, nil
 }
 
+// PatchMachineStatus drops the UpToDate condition, which is no action.
+func (*setAPI) PatchMachineStatus(_ context.Context, _, to *machinev1.Machine) (*machinev1.Machine, error) {
+	return to, nil
+}
+
 func (a *setAPI) withhold(action Action) {
 	a.pass.actions, a.pass.awaitsEvent = append(a.pass.actions, action), true
 }

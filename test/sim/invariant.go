@@ -33,6 +33,7 @@ var invariants = []invariant{
 	{oneInstance, watchOneInstance},
 	{noLeak, watchNoLeak},
 	{trueStatus, watchTrueStatus},
+	{trueUpToDate, watchUpToDate},
 	{doubt, watchDoubt},
 	{oneAuthority, watchOneAuthority},
 	{neverStuck, watchNeverStuck},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud/inventory"
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -143,6 +144,10 @@ func (p *pass) canSkipWrite(w *wait) bool {
 
 func (p *pass) recordAuthority() {
 	p.Parsed.Authority.Record(&p.m.Status.AuthoritativeAPI, &p.m.Status.Conditions, p.Now)
+	if !p.Parsed.Authority.Ours() || mapi.SetName(p.m) == "" {
+		// The set controller no longer writes to this Machine, so its condition would go stale.
+		conditions.Remove(&p.m.Status.Conditions, conditions.UpToDate)
+	}
 }
 
 // pause is Muster's side of a hand-over. The other API's controller starts work when it sees Paused=True. So that

@@ -49,6 +49,7 @@ type API interface {
 	DeleteMachine(ctx context.Context, m *machinev1.Machine) error
 	// Each Patch method writes the difference between its arguments, and conflicts if the first is out of date.
 	PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
+	PatchMachineStatus(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error)
 	PatchMachineSetStatus(ctx context.Context, from, to *machinev1.MachineSet) error
 
 	Event(object runtime.Object, eventType, reason, message string)

@@ -98,6 +98,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	failure = loop.IgnoreLostRace(failure)
 	requeue, statusErr := r.writeStatus(ctx, v, failure)
 	requeue = sched.Sooner(requeue, sched.Sooner(v.plan.Requeue, v.plan.Step.Wait.Requeue))
+	requeue = sched.Sooner(requeue, r.writeMachineStatus(ctx, key, v))
 	// A plan from the cache knows of no pods, and so has work for as long as a pod holds the rollout.
 	heldAfterAll := len(v.plan.Holds) > 0
 	seemedBusy := !planned.Cached.plan.Idle() && !heldAfterAll

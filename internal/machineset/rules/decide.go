@@ -76,6 +76,7 @@ func Decide(in Input) Plan {
 		p.removePolicyAnnotations()
 		p.planPatches(p.staying)
 	}
+	p.planMachineStatus()
 	if len(p.plan.UnreadNodes) > 0 {
 		p.widenUnreadNodes()
 	}

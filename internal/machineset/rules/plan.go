@@ -17,6 +17,8 @@ type Plan struct {
 	// allowance rather than exceeding one.
 	Status v1alpha1.MachineSetPolicyStatus
 	Step   Step
+	// MachineStatus are writes of the UpToDate condition. They come last, and only describe the set.
+	MachineStatus []Edit
 	// StateChanged is true if Status has a change that later decisions depend on.
 	StateChanged bool
 	// AllowedExtra is how many Machines the policy allows the set beyond its replicas: a rollout's

@@ -454,6 +454,14 @@ var machineAPIWordings = map[string]wording{
 		advice: "Wait: each Machine at risk is drained once its replacement is available.",
 	},
 
+	// A Machine's UpToDate condition.
+	conditions.MatchesTemplate: {headline: "Up to date", advice: nothingToDo},
+	conditions.OlderImage: {headline: "Older image",
+		advice: "To replace it anyway, run `muster replace {name} -n {namespace}`."},
+	conditions.NoRollout: {headline: "Out of date", level: Paused,
+		advice: "Nothing replaces it until its set's policy has spec.rollout, " +
+			"or you run `muster replace {name} -n {namespace}`."},
+
 	// Why a health check does not replace a Machine.
 	conditions.BackingOff: {
 		headline: "Replacements failing",
