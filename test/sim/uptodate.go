@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -46,9 +48,10 @@ func watchUpToDate(w *world) checks {
 func otherStatus(m *machinev1.Machine) machinev1.MachineStatus {
 	status := *m.Status.DeepCopy()
 	conditions.Remove(&status.Conditions, conditions.UpToDate)
-	if len(status.Conditions) == 0 {
-		status.Conditions = nil
-	}
+	// Adding a condition sorts the list, which the original leaves in another order.
+	status.Conditions = slices.SortedFunc(slices.Values(status.Conditions), func(a, b machinev1.Condition) int {
+		return cmp.Compare(a.Type, b.Type)
+	})
 	return status
 }
 
