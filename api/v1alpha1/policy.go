@@ -124,7 +124,7 @@ type Fallback struct {
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 100000 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count from 0 to 100000, or a percentage from 0% to 100%"
 	MaxOnDemand *intstr.IntOrString `json:"maxOnDemand,omitempty"`
 	// How long after a fallback the template's own type and market are tried again. The
-	// old Machine stays unless the new one joins. If absent, a fallback stays.
+	// old Machine stays unless the new one joins. At least 5m. If absent, a fallback stays.
 	ReturnAfter Duration `json:"returnAfter,omitempty"`
 }
 

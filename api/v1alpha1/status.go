@@ -41,6 +41,8 @@ type MachineSetPolicyStatus struct {
 	// What the cloud lately had no capacity for. New and waiting Machines avoid it.
 	// +listType=atomic
 	Shortages []Shortage `json:"shortages,omitempty"`
+	// The last try to return from a fallback, unless it succeeded. See spec.fallback.returnAfter.
+	Return *ReturnStatus `json:"return,omitempty"`
 	// The latest Machine that replaceFailed found. It clears once the set is whole again.
 	LastFailure *Failure `json:"lastFailure,omitempty"`
 	// The time before which no further Failed Machine is replaced.
@@ -101,6 +103,18 @@ type Shortage struct {
 	LastSeen metav1.Time `json:"lastSeen,omitzero"`
 	// When it is forgotten.
 	Until metav1.Time `json:"until,omitzero"`
+}
+
+// ReturnStatus describes a try to return from a fallback.
+type ReturnStatus struct {
+	// When the try began or, once it has failed, when it failed.
+	LastTry metav1.Time `json:"lastTry,omitzero"`
+	// The time before which there is no other try.
+	NextTry metav1.Time `json:"nextTry,omitzero"`
+	// The trial Machine that failed, which may be gone by now.
+	Machine string `json:"machine,omitempty"`
+	// Why the try failed.
+	Message string `json:"message,omitempty"`
 }
 
 // Failure describes a Failed Machine, which may be gone by now.

@@ -115,7 +115,7 @@ spec:
                   returnAfter:
                     description: |-
                       How long after a fallback the template's own type and market are tried again. The
-                      old Machine stays unless the new one joins. If absent, a fallback stays.
+                      old Machine stays unless the new one joins. At least 5m. If absent, a fallback stays.
                     maxLength: 32
                     minLength: 2
                     pattern: ^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
@@ -440,6 +440,27 @@ spec:
                   being deleted.
                 format: int32
                 type: integer
+              return:
+                description: The last try to return from a fallback, unless it succeeded.
+                  See spec.fallback.returnAfter.
+                properties:
+                  lastTry:
+                    description: When the try began or, once it has failed, when it
+                      failed.
+                    format: date-time
+                    type: string
+                  machine:
+                    description: The trial Machine that failed, which may be gone
+                      by now.
+                    type: string
+                  message:
+                    description: Why the try failed.
+                    type: string
+                  nextTry:
+                    description: The time before which there is no other try.
+                    format: date-time
+                    type: string
+                type: object
               shortages:
                 description: What the cloud lately had no capacity for. New and waiting
                   Machines avoid it.

@@ -32,6 +32,8 @@ const (
 	Fallback Cause = "Fallback"
 	// Zones is for a Machine that was launched before its policy could choose its zone.
 	Zones Cause = "Zones"
+	// FailedTrial is for a Machine that was created for a Return, and has not joined.
+	FailedTrial Cause = "FailedTrial"
 	// GivenUp is for a Machine whose launch was refused, and that was left to the cluster autoscaler.
 	GivenUp Cause = "GivenUp"
 )

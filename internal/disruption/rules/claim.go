@@ -80,6 +80,10 @@ func (g *Gate) claim(r Request) {
 		MayWork: r.mayWork(), NeverJoined: !r.mayHaveBeenReady() && r.launched() && !r.Lost, Refusal: r.refusal(),
 		Budgets: g.budgetsLeftShort(r),
 	}
+	if r.Cause == FailedTrial {
+		// A repair's replacement may fall back, which the trial Machine could not.
+		c.Refusal = ""
+	}
 	//plant:claim-stays-open
 	c.Open = c.Braked || c.ControlPlane
 	for _, m := range g.owned[c.Owner] {

@@ -18,7 +18,8 @@ import (
 func (p *policyPass) acceptSpec() {
 	p.spec = *p.Policy.Spec.DeepCopy()
 	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.acceptEvacuations(),
-		p.onDemandLimitProblems(), p.rebalanceProblems(), p.dropShortMaxAge())
+		p.onDemandLimitProblems(), p.rebalanceProblems(), p.dropShortMaxAge(),
+		p.raiseShortReturnAfter())
 	replaces := p.spec.Rollout != nil || p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance
 	switch {
 	case replaces && makesControlPlane(p.Set):

@@ -24,12 +24,14 @@ const (
 	ReliefAnnotation = "muster.dev/relief"
 	// CanaryAnnotation is the revision whose rollout.pauseAfter the Machine counts towards.
 	CanaryAnnotation = "muster.dev/canary"
+	// TrialAnnotation marks a Machine that was created to replace a fallback, and has not replaced one yet.
+	TrialAnnotation = "muster.dev/return-trial"
 )
 
 var policyAnnotations = []string{
 	template.Annotation, template.SyncedAnnotation,
 	VariantAnnotation, RestartAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
-	CanaryAnnotation, mapi.ReplaceAnnotation, mapi.NoScaleDownAnnotation,
+	CanaryAnnotation, TrialAnnotation, mapi.ReplaceAnnotation, mapi.NoScaleDownAnnotation,
 }
 
 // HasPolicyAnnotations reports whether any of the Machines has an annotation that a policy writes.
@@ -50,6 +52,7 @@ func (p *pass) removePolicyAnnotations() {
 	for _, m := range p.all {
 		m.stopSyncing(p.Set)
 		m.removeAnnotation(WarnedAnnotation)
+		m.removeAnnotation(TrialAnnotation)
 		m.removeAnnotation(ReplacedAnnotation)
 		m.removeAnnotation(CanaryAnnotation)
 		m.removeAnnotation(mapi.NoScaleDownAnnotation)

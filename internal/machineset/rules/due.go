@@ -25,6 +25,7 @@ var dueRules = []func(*policyPass, *member) Due{
 	inEvacuatedZone,
 	differsFromTemplate,
 	tooOld,
+	fellBackLongAgo,
 }
 
 func (p *policyPass) dueOf(m *member) Due {

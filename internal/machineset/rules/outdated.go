@@ -40,7 +40,7 @@ func Standings(in Input) map[string]Standing {
 		s := Standing{
 			Due: m.due, Difference: m.difference, Fields: m.fields, OlderImage: m.olderImage, Exemption: m.exemption,
 		}
-		if m.awaitsRollout() {
+		if m.awaitsRollout() || m.awaitsReturn() {
 			s.LastingWait = p.gate().LastingWait(m.request(m.due.Cause))
 		}
 		standings[m.Machine.Name] = s

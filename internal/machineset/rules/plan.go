@@ -22,7 +22,7 @@ type Plan struct {
 	// StateChanged is true if Status has a change that later decisions depend on.
 	StateChanged bool
 	// AllowedExtra is how many Machines the policy allows the set beyond its replicas: a rollout's
-	// surge, and the Machines that have a rebalance warning.
+	// surge, a trial Machine, and the Machines that have a rebalance warning.
 	AllowedExtra int
 	// Requeue is how soon the decisions change with time alone, or zero. Step.Wait has
 	// a Requeue of its own.

@@ -41,6 +41,13 @@ type policyPass struct {
 	// still testing their offering.
 	deferredCreates int
 
+	// trials are the trial Machines, which are not among the staying members either.
+	trials []*member
+	// returnsFrom is the time before which no Machine is due to return from a fallback.
+	returnsFrom time.Time
+	// returnWait is the state of a return that is due, if neither the gate nor a rollout accounts for it.
+	returnWait *Wait
+
 	// surgeHeld is true if the gate keeps a surge that the rollout no longer needs.
 	surgeHeld bool
 	// repairWait says why a Failed Machine stays, or is nil.
@@ -67,6 +74,7 @@ func newPolicyPass(set *pass) *policyPass {
 		OwnerAnnotations: policyAnnotations,
 	})
 	p.acceptSpec()
+	p.readLastReturn()
 	p.viewMembers()
 	for _, m := range p.Leaving {
 		if !p.stranded(m) {
@@ -79,7 +87,7 @@ func newPolicyPass(set *pass) *policyPass {
 
 // completePlan adds the rules' edits, their claims and the policy's status to the plan.
 func (p *policyPass) completePlan() {
-	p.planPatches(slices.Concat(p.staying, p.warned))
+	p.planPatches(slices.Concat(p.staying, p.trials, p.warned))
 	p.planLedger()
 	p.writeStatus()
 	p.plan.StateChanged = !equality.Semantic.DeepEqual(stateOf(p.Policy.Status), stateOf(p.plan.Status))
@@ -99,7 +107,7 @@ func (p *policyPass) leavingAsPlanned() (n int) {
 func stateOf(s v1alpha1.MachineSetPolicyStatus) v1alpha1.MachineSetPolicyStatus {
 	return v1alpha1.MachineSetPolicyStatus{
 		Desired: s.Desired, Surge: s.Surge, Shortages: s.Shortages,
-		LastFailure: s.LastFailure, NextRetry: s.NextRetry, Abandoned: s.Abandoned,
+		LastFailure: s.LastFailure, NextRetry: s.NextRetry, Abandoned: s.Abandoned, Return: s.Return,
 	}
 }
 

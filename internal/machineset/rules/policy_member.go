@@ -153,7 +153,7 @@ func (m *member) stallsRollout() bool {
 func (m *member) awaitsInstance() bool { return !m.hasProviderID() && !m.failed() }
 
 // awaitsRollout reports whether a rollout has yet to replace the Machine.
-func (m *member) awaitsRollout() bool { return m.isDue() && !m.exempt() }
+func (m *member) awaitsRollout() bool { return m.isDue() && !m.exempt() && !m.awaitsReturn() }
 
 // mayRollSoon reports whether the Machine awaits a rollout, and nothing keeps it for long.
 func (m *member) mayRollSoon() bool { return m.awaitsRollout() && m.lastingWait == nil }

@@ -32,7 +32,7 @@ func (p *policyPass) writeStatus() {
 		others = append(others, p.upToDateCondition())
 	}
 	if p.hasVariants() {
-		others = append(others, p.capacityCondition())
+		others = append(others, p.withNextReturn(p.capacityCondition()))
 	}
 	if p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance {
 		others = append(others, p.healthyCondition())
@@ -157,7 +157,7 @@ func (p *policyPass) capacityCondition() metav1.Condition {
 		return met(kind, v1alpha1.ReasonNoShortage, "")
 	}
 	shortages := describeShortages(known)
-	waits := func(m *member) bool { return m.awaitsInstance() && !p.triesOnDemand(m) }
+	waits := func(m *member) bool { return m.awaitsInstance() && !m.isTrial() && !p.triesOnDemand(m) }
 	switch {
 	case !p.allOptionsShort():
 		return met(kind, v1alpha1.ReasonFallingBack, shortages+"; new Machines launch what else the policy allows")

@@ -244,5 +244,5 @@ func recordSurge(p *policyPass) {
 		surge = max(surge, min(int(p.Policy.Status.Surge), found-p.replicas))
 	}
 	p.plan.Status.Surge = int32(surge)
-	p.plan.AllowedExtra = surge + len(p.warned)
+	p.plan.AllowedExtra = surge + len(p.warned) + len(p.trials)
 }

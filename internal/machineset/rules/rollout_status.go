@@ -33,7 +33,7 @@ func (p *policyPass) upToDateCondition() metav1.Condition {
 func (p *policyPass) rolloutState() (reason, detail string) {
 	const rolling, stalled = v1alpha1.ReasonRollingOut, v1alpha1.ReasonRolloutStalled
 	step := p.plan.Step
-	outdated := filter(p.all, (*member).isDue)
+	outdated := filter(p.all, func(m *member) bool { return m.isDue() && !m.awaitsReturn() })
 	hold, held := p.firstHold(disruptionrules.Cause.IsPlanned)
 	blocked := p.drainBlockedTooLong()
 	troubled := filter(p.all, func(m *member) bool { return m.upToDate() && m.inTrouble() })
@@ -59,12 +59,14 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 			blocked.Name, p.progressDeadline(), conditions.ReadyOf(blocked).Message)
 	case held && !hold.Intended():
 		return stalled, "; " + hold.String()
-	case held && len(troubled) == 0:
+	case held && (len(troubled) == 0 || hold.Cause == disruptionrules.Return):
 		return v1alpha1.ReasonRolloutHeld, "; " + hold.String()
 	case len(step.Replace) > 0:
 		return rolling, "; deleting Machine " + step.Replace[0].From.Name
 	case len(step.Delete) > 0:
 		return rolling, "; deleting Machine " + step.Delete[0].Name
+	case p.returnWait != nil && len(outdated) == 0:
+		return p.returnWait.Reason, "; " + p.returnWait.Message
 	case len(step.Create)+p.deferredCreates > 0:
 		return rolling, cmp.Or(p.describeDeferredCreates(), "; creating the next")
 	case len(starting) > 0:

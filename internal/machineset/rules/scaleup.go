@@ -34,6 +34,7 @@ func (p *pass) newPlainMember() (m *member, deferred bool) {
 	machine := mapi.NewMachine(p.Set)
 	// The template may have been copied from a Machine.
 	delete(machine.Annotations, mapi.GiveUpAnnotation)
+	delete(machine.Annotations, TrialAnnotation)
 	delete(machine.Annotations, mapi.NoScaleDownAnnotation)
 	delete(machine.Annotations, mapi.ReplaceAnnotation)
 	return &member{Member: Member{Machine: machine}}, false

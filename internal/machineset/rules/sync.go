@@ -13,7 +13,7 @@ import (
 // syncMetadata copies the template's labels, annotations and taints to the Machines, if the policy
 // asks for that. SyncNodeAnnotation then makes the Machine controller copy them to the Nodes.
 func syncMetadata(p *policyPass) {
-	for _, m := range slices.Concat(p.staying, p.warned) {
+	for _, m := range slices.Concat(p.staying, p.trials, p.warned) {
 		switch {
 		case m.isNew() || !m.hasAuthority():
 		case p.spec.SyncNodeMetadata:

@@ -131,6 +131,9 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 		} else if f.OnDemand {
 			steps = append(steps, "on-demand")
 		}
+		if f.ReturnAfter != "" {
+			steps = append(steps, "back after "+string(f.ReturnAfter))
+		}
 		facts = append(facts, Fact{Name: "Fallback", Value: cmp.Or(strings.Join(steps, ", then "), "none")})
 	}
 	var zones []string
