@@ -14,6 +14,8 @@ import (
 	"github.com/muster/muster/internal/tools/report"
 )
 
+var errNothingChanged = errors.New("nothing was changed")
+
 // confirm prints a warning, and fails unless the user answers yes at a terminal.
 func confirm(cmd *cobra.Command, warning string) error {
 	if file, ok := cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
@@ -42,5 +44,5 @@ func ask(cmd *cobra.Command, warning string) error {
 			return nil
 		}
 	}
-	return errors.New("nothing was changed")
+	return errNothingChanged
 }

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/internal/cloud/providers"
 	"github.com/muster/muster/internal/run/election"
@@ -104,12 +105,19 @@ func (l leadership) taking() bool {
 }
 
 func (h *changeOfHands) read(ctx context.Context) (l leadership, err error) {
-	if l.Record, err = h.store.Load(ctx); err != nil {
-		return l, err
+	record, err := h.store.Load(ctx)
+	if err == nil {
+		l, err = readLeases(ctx, h.store.Client, h.store.Namespace)
 	}
-	for _, key := range election.Replaced(h.store.Namespace, providers.All(os.Getenv)) {
+	l.Record = record
+	return l, err
+}
+
+// readLeases returns a leadership without its Record.
+func readLeases(ctx context.Context, c client.Reader, namespace string) (l leadership, _ error) {
+	for _, key := range election.Replaced(namespace, providers.All(os.Getenv)) {
 		lease := &coordinationv1.Lease{}
-		switch err := h.store.Client.Get(ctx, key, lease); {
+		switch err := c.Get(ctx, key, lease); {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return l, fmt.Errorf("read %s/%s: %w", leaseResource, key.Name, err)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/tools/report"
 )
 
 var policyResource = resource[*v1alpha1.MachineSetPolicy]{
@@ -37,20 +38,33 @@ func policyOf(ctx context.Context, c client.Client, set *machinev1.MachineSet) (
 	return policy, nil
 }
 
+// requirePolicy fails for a set that has no policy. The error says how to give it one.
+func requirePolicy(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) error {
+	if policy != nil {
+		return nil
+	}
+	return notRollingError{
+		fmt.Sprintf("MachineSet %s has no MachineSetPolicy, so it never rolls", set.Name),
+		fmt.Sprintf("To give it one, apply this:\n  {apiVersion: %s, kind: MachineSetPolicy, "+
+			"metadata: {name: %s, namespace: %s}, spec: {rollout: {}}}", v1alpha1.GroupVersion, set.Name, set.Namespace),
+	}
+}
+
 // requireRollout fails for a set that has no rollout configured. The error says how to configure one.
 func requireRollout(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy) error {
-	switch {
-	case policy == nil:
-		return fmt.Errorf("MachineSet %s has no MachineSetPolicy, so it never rolls. To give it one, apply this:\n"+
-			"  {apiVersion: %s, kind: MachineSetPolicy, "+
-			"metadata: {name: %[1]s, namespace: %[3]s}, spec: {rollout: {}}}",
-			set.Name, v1alpha1.GroupVersion, set.Namespace)
-	case policy.Spec.Rollout == nil:
-		return fmt.Errorf("the MachineSetPolicy of %s has no spec.rollout, so the set never rolls. To turn that on:\n"+
-			`  kubectl patch machinesetpolicy %[1]s -n %s --type merge -p '{"spec":{"rollout":{}}}'`,
-			set.Name, set.Namespace)
+	if policy == nil || policy.Spec.Rollout != nil {
+		return requirePolicy(set, policy)
 	}
-	return nil
+	consequence := "so the set never rolls"
+	if report.RolloutUnderWay(policy) {
+		consequence = "so a new template replaces nothing, and only a freeze stops the replacements that are under way"
+	}
+	return notRollingError{
+		fmt.Sprintf("the MachineSetPolicy of %s has no spec.rollout, %s", set.Name, consequence),
+		fmt.Sprintf("To turn that on:\n"+
+			`  kubectl patch machinesetpolicy %s -n %s --type merge -p '{"spec":{"rollout":{}}}'`,
+			set.Name, set.Namespace),
+	}
 }
 
 // policies are the MachineSetPolicies that could be read, by the key of their set.

@@ -19,8 +19,10 @@ type progressPrinter struct {
 	out     *screen
 	cmd     *cobra.Command
 	started time.Time
-	last    report.Progress
-	shown   bool
+	// label starts each line of progress if several printers share the output. Then none draws a bar.
+	label string
+	last  report.Progress
+	shown bool
 	// mostLeaving is the highest Leaving seen. It gives the size of a scale-down, which nothing else records.
 	mostLeaving int
 }
@@ -31,8 +33,8 @@ func (p *progressPrinter) show(now report.Progress) {
 	p.last, p.shown = now, true
 	p.mostLeaving = max(p.mostLeaving, now.Leaving)
 	elapsed := ageAt(p.started, time.Now())
-	if !p.out.terminal() && changed {
-		p.out.line(plainSpan("[%s] %s", elapsed, now))
+	if !p.drawsBar() && changed {
+		p.out.line(plainSpan("[%s] %s%s", elapsed, p.label, now))
 	}
 	for _, problem := range now.Problems {
 		if !slices.ContainsFunc(before.Problems, func(old report.Problem) bool { return old.Cause == problem.Cause }) {
@@ -41,10 +43,12 @@ func (p *progressPrinter) show(now report.Progress) {
 			p.out.line(plainSpan("  %s", asInvoked(p.cmd, problem.Advice)))
 		}
 	}
-	if p.out.terminal() {
+	if p.drawsBar() {
 		p.drawBar(elapsed)
 	}
 }
+
+func (p *progressPrinter) drawsBar() bool { return p.out.terminal() && p.label == "" }
 
 func (p *progressPrinter) drawBar(elapsed string) {
 	filled := barCells
@@ -71,7 +75,7 @@ func (p *progressPrinter) note(text string) {
 
 // clearBar erases the bar, so that a line can be printed in its place.
 func (p *progressPrinter) clearBar() {
-	if p.out.terminal() {
+	if p.drawsBar() {
 		p.out.redraw()
 	}
 }

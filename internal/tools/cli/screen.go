@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/muster/muster/internal/tools/report"
@@ -72,6 +73,11 @@ func (s *screen) write(text string) {
 	if s.err == nil {
 		_, s.err = io.WriteString(s.out, text)
 	}
+}
+
+// warn prints a line on a command's standard error.
+func warn(cmd *cobra.Command, format string, args ...any) {
+	newScreen(cmd.ErrOrStderr()).line(levelSpan(report.Warning, asInvoked(cmd, fmt.Sprintf(format, args...))))
 }
 
 // ageAt formats the time from t until now. It returns "" if t is zero.

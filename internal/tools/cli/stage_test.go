@@ -60,6 +60,9 @@ func onStage(t *testing.T, play func(*stage)) {
 		s.WithWatch = fake.NewClientBuilder().WithScheme(kube.Scheme()).
 			WithIndex(&corev1.Event{}, "involvedObject.name", func(o client.Object) []string {
 				return []string{o.(*corev1.Event).InvolvedObject.Name}
+			}).
+			WithIndex(&corev1.Pod{}, "spec.nodeName", func(o client.Object) []string {
+				return []string{o.(*corev1.Pod).Spec.NodeName}
 			}).Build()
 		newClient = func(*rest.Config, client.Options) (client.WithWatch, error) { return s.commandClient(), nil }
 		play(s)

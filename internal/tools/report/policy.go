@@ -90,6 +90,10 @@ func (r *Reporter) RolloutProgress(
 		p.Ready >= p.Want
 	if summary := Rollout(policy); summary.Level == Paused || summary.Reason == v1alpha1.ReasonWaitingForNodes {
 		summary.Cause = summary.Reason
+		if summary.Reason == v1alpha1.ReasonRolloutHeld {
+			// One rule can take over from another while the reason stays the same.
+			summary.Cause += summary.Detail
+		}
 		p.add("MachineSet "+s.Name, summary)
 		return p
 	}
