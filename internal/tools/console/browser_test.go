@@ -31,6 +31,7 @@ func TestPage(t *testing.T) {
 		"a rollout shows as it happens": rolloutShowsAsItHappens,
 		"policies cannot be read":       policiesCannotBeRead,
 		"empty states":                  emptyStates,
+		"disruption control shows":      disruptionControlShows,
 		"keyboard and narrow screens":   keyboardAndNarrowScreens,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, browser) })

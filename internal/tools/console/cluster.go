@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/watch"
 )
@@ -25,6 +26,8 @@ const (
 
 	// eventKindField lets the API server select the events of Machine API objects.
 	eventKindField = "involvedObject.apiVersion"
+	// nameField selects the ledgers, so that the console reads no other ConfigMap and needs no right to.
+	nameField = "metadata.name"
 )
 
 // cluster has a feed for each kind that the console reads. The console never reads Secrets.
@@ -35,6 +38,9 @@ type cluster struct {
 	checks   feed[*machinev1.MachineHealthCheck]
 	nodes    feed[*corev1.Node]
 	events   feed[*corev1.Event]
+	budgets  feed[*v1alpha1.MachineDisruptionBudget]
+	ledgers  feed[*corev1.ConfigMap]
+	pods     *podReader
 
 	// unreachable is the last probe's failure, or nil.
 	unreachable atomic.Pointer[string]
@@ -44,6 +50,8 @@ func newCluster(c client.WithWatch, namespace string) *cluster {
 	scope := client.ListOptions{Namespace: namespace}
 	ourEvents := scope
 	ourEvents.FieldSelector = fields.OneTermEqualSelector(eventKindField, machinev1.GroupVersion.String())
+	ledgers := scope
+	ledgers.FieldSelector = fields.OneTermEqualSelector(nameField, disruptionrules.LedgerName)
 	return &cluster{
 		machines: newFeed[*machinev1.Machine](c, &machinev1.MachineList{}, scope),
 		sets:     newFeed[*machinev1.MachineSet](c, &machinev1.MachineSetList{}, scope),
@@ -51,6 +59,9 @@ func newCluster(c client.WithWatch, namespace string) *cluster {
 		checks:   newFeed[*machinev1.MachineHealthCheck](c, &machinev1.MachineHealthCheckList{}, scope),
 		nodes:    newFeed[*corev1.Node](c, &corev1.NodeList{}, client.ListOptions{}),
 		events:   newFeed[*corev1.Event](c, &corev1.EventList{}, ourEvents),
+		budgets:  newFeed[*v1alpha1.MachineDisruptionBudget](c, &v1alpha1.MachineDisruptionBudgetList{}, scope),
+		ledgers:  newFeed[*corev1.ConfigMap](c, &corev1.ConfigMapList{}, ledgers),
+		pods:     &podReader{client: c},
 	}
 }
 
@@ -63,6 +74,9 @@ func (c *cluster) start(ctx context.Context) {
 	go c.checks.run(ctx)
 	go c.nodes.run(ctx)
 	go c.events.run(ctx)
+	go c.budgets.run(ctx)
+	go c.ledgers.run(ctx)
+	go c.pods.run(ctx)
 	go wait.UntilWithContext(ctx, c.probe, probeInterval)
 }
 
@@ -90,12 +104,15 @@ type sources struct {
 	Checks   source `json:"checks"`
 	Nodes    source `json:"nodes"`
 	Events   source `json:"events"`
+	Budgets  source `json:"budgets"`
+	Ledgers  source `json:"ledgers"`
 }
 
 func (c *cluster) sources() sources {
 	s := sources{
 		Machines: c.machines.source(), Sets: c.sets.source(), Policies: c.policies.source(),
 		Checks: c.checks.source(), Nodes: c.nodes.source(), Events: c.events.source(),
+		Budgets: c.budgets.source(), Ledgers: c.ledgers.source(),
 	}
 	if message := c.unreachable.Load(); message != nil && s.Machines.readable() {
 		s.Machines = source{watch.Failing, *message}

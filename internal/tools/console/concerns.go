@@ -18,7 +18,7 @@ const maxExamples = 2
 // example, which has been affected longest.
 type concern struct {
 	pageSummary
-	// Kind is the kind of the examples: "machines", "sets" or "checks".
+	// Kind is the kind of the examples: "machines", "sets", "checks" or "budgets".
 	Kind     string     `json:"kind"`
 	Cause    string     `json:"cause"`
 	Count    int        `json:"count"`
@@ -38,6 +38,7 @@ type cause struct{ kind, key string }
 // concerns returns what needs attention, ordered by level and then by the number of objects affected.
 func (c *cluster) concerns(
 	machines map[string]*cachedRow, sets []*machinev1.MachineSet, checks []*machinev1.MachineHealthCheck,
+	budgets []budgetRow,
 ) []concern {
 	affected := map[cause][]affectedObject{}
 	for _, m := range machines {
@@ -46,21 +47,24 @@ func (c *cluster) concerns(
 			affected[c] = append(affected[c], affectedObject{m.row.identity, m.row.pageSummary})
 		}
 	}
-	add := func(kind string, i identity, s report.Summary) {
+	add := func(kind string, i identity, s pageSummary) {
 		if s.Level.NeedsAttention() {
 			c := cause{kind, kind + ": " + s.Headline + ": " + s.Detail}
-			affected[c] = append(affected[c], affectedObject{i, pageSummaryOf(s)})
+			affected[c] = append(affected[c], affectedObject{i, s})
 		}
 	}
 	for _, s := range sets {
 		summary := report.SetWithPolicy(s, c.policyOf(s)).At(time.Now())
 		// A set that lacks ready Machines would only repeat those Machines' concerns.
 		if summary.Reason != conditions.MachinesNotReady {
-			add("sets", identify(s), summary)
+			add("sets", identify(s), pageSummaryOf(summary))
 		}
 	}
 	for _, c := range checks {
-		add("checks", identify(c), checkSummary(c))
+		add("checks", identify(c), pageSummaryOf(checkSummary(c)))
+	}
+	for _, b := range budgets {
+		add("budgets", b.identity, b.pageSummary)
 	}
 	var all []concern
 	for c, list := range affected {

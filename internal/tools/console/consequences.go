@@ -1,9 +1,11 @@
 package console
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
@@ -115,7 +117,7 @@ func (c *consequences) replacement(m *machinev1.Machine, set *machinev1.MachineS
 
 // scaleConsequences lists what changing set into scaled does. policy is nil for a set without one.
 func (c *Console) scaleConsequences(
-	set, scaled *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, f forecast,
+	ctx context.Context, set, scaled *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, f forecast,
 ) consequences {
 	before, after, members := mapi.Replicas(set), mapi.Replicas(scaled), len(f.members)
 	_, invalid := machinesetrules.Selector(scaled)
@@ -131,11 +133,15 @@ func (c *Console) scaleConsequences(
 	case invalid != nil:
 		list.warn("Nothing happens until the set is corrected: %v.", invalid)
 	case policyChoosesMachines(policy, members == before):
+		if after < before {
+			list = c.cluster.overriddenByShrink(ctx, scaled, f, nil)
+		}
 		list.scaledByPolicy(after - before)
 	case after > members:
 		list.say("The set creates %s%s. Your cloud bills for each instance.", countMachines(after-members),
 			describePlacement(c.presenter.placements.read(nil, set.Spec.Template.Spec)))
 	case after < members:
+		list = c.cluster.overriddenByShrink(ctx, scaled, f, f.picks(scaled))
 		list.shrink(c.presenter.reporter, scaled, f, members-after)
 	default:
 		list.say("The set has %s already, so none is created or deleted.", countMachines(members))
@@ -151,6 +157,21 @@ func (c *Console) scaleConsequences(
 		list.warn("The cluster autoscaler manages this set, from %s, and may change the number again.", bounds)
 	}
 	return list
+}
+
+// overriddenByShrink warns of the freeze and the protection that a scale-down ignores. picks are the Machines
+// that it removes, or nil if that cannot be told.
+func (c *cluster) overriddenByShrink(
+	ctx context.Context, scaled *machinev1.MachineSet, f forecast, picks []*machinev1.Machine,
+) consequences {
+	certain := picks != nil || mapi.Replicas(scaled) == 0 && f.step.Wait.Reason == ""
+	if picks == nil {
+		for _, m := range f.members {
+			picks = append(picks, m.Machine)
+		}
+	}
+	return slices.Concat(c.freezeConsequences(scaled.Namespace, "a scale-down", time.Now()),
+		c.shrinkProtectionConsequences(ctx, picks, certain))
 }
 
 // policyChoosesMachines reports whether a policy may create or delete other Machines than the forecast says.
@@ -185,8 +206,7 @@ func (c *consequences) shrink(reporter *report.Reporter, scaled *machinev1.Machi
 	c.say("The set deletes %s: each Node is drained, and each instance terminated. This cannot be undone.",
 		countMachines(surplus))
 	toDelete := f.step.Delete
-	// A set without a Ready condition is run by the original, which may choose other Machines.
-	if len(toDelete) > 0 && !f.uncertain && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != "" {
+	if len(toDelete) > 0 && f.reliable(scaled) {
 		var names []string
 		for _, m := range toDelete[:min(len(toDelete), maxNamedDeletions)] {
 			names = append(names, m.Name)

@@ -36,6 +36,8 @@ type rowInputs struct {
 	machine    *machinev1.Machine
 	node       *corev1.Node
 	nodesKnown bool
+	// protection is found anew each time, because it can end without any change to an object.
+	protection protectionRow
 }
 
 // A cachedRow is a Machine's row, with what it was made from and the revision that last changed it.
@@ -53,9 +55,11 @@ type removal struct {
 
 // An overview is everything in the fleet view except the Machines. It is small, so it is always sent whole.
 type overview struct {
-	Concerns []concern  `json:"concerns,omitempty"`
-	Sets     []setRow   `json:"sets,omitempty"`
-	Checks   []checkRow `json:"checks,omitempty"`
+	Concerns []concern   `json:"concerns,omitempty"`
+	Sets     []setRow    `json:"sets,omitempty"`
+	Checks   []checkRow  `json:"checks,omitempty"`
+	Budgets  []budgetRow `json:"budgets,omitempty"`
+	Freezes  []freezeRow `json:"freezes,omitempty"`
 }
 
 // An update brings a page from the revision that it has to Revision.
@@ -70,7 +74,8 @@ type update struct {
 
 type fleetReply struct {
 	update
-	Status status `json:"status"`
+	Status status      `json:"status"`
+	Pods   podCoverage `json:"pods"`
 }
 
 type status struct {
@@ -87,7 +92,7 @@ func (c *Console) getFleet(r *http.Request) (fleetReply, error) {
 	}
 	// The sources are read before the Machines, so that a fleet that is called live is complete.
 	s := status{c.Cluster, c.Namespace, c.cluster.sources(), c.sandboxStatus()}
-	return fleetReply{c.fleet.updateSince(revision, time.Now()), s}, nil
+	return fleetReply{c.fleet.updateSince(revision, time.Now()), s, c.cluster.pods.coverage()}, nil
 }
 
 // updateSince starts a new revision, and returns what has changed after the given one.
@@ -96,7 +101,7 @@ func (v *fleetView) updateSince(revision uint64, now time.Time) update {
 	defer v.mu.Unlock()
 	v.refresh(now)
 	unknownRevision := revision == 0 || revision < v.removalsSince || revision >= v.revision
-	u := update{Revision: v.revision, Whole: unknownRevision, Overview: v.overview()}
+	u := update{Revision: v.revision, Whole: unknownRevision, Overview: v.overview(now)}
 	for _, m := range v.machines {
 		if u.Whole || m.revision > revision {
 			u.Machines = append(u.Machines, m.row)
@@ -114,10 +119,16 @@ func (v *fleetView) refresh(now time.Time) {
 	v.revision++
 	nodesKnown := v.cluster.allNodesKnown()
 	next := make(map[string]*cachedRow, len(v.machines))
+	var nodes []string
 	for _, m := range v.cluster.machines.Items() {
-		key := identify(m).key()
-		next[key] = v.rowFor(rowInputs{m, v.cluster.nodeOf(m), nodesKnown}, v.machines[key], now)
+		key, node := identify(m).key(), v.cluster.nodeOf(m)
+		protection := newProtectionRow(v.cluster.protectionOf(m, node, now))
+		next[key] = v.rowFor(rowInputs{m, node, nodesKnown, protection}, v.machines[key], now)
+		if node != nil {
+			nodes = append(nodes, node.Name)
+		}
 	}
+	v.cluster.pods.want(nodes)
 	for key := range v.machines {
 		if next[key] == nil {
 			v.removals = append(v.removals, removal{key, v.revision})
@@ -135,16 +146,17 @@ func (v *fleetView) rowFor(in rowInputs, old *cachedRow, now time.Time) *cachedR
 		return old
 	}
 	summary := v.presenter.summarise(in.machine, in.node, in.nodesKnown)
-	next := &cachedRow{in, summary, v.presenter.machineRow(in.machine, summary.At(now)), v.revision}
+	next := &cachedRow{in, summary, v.presenter.machineRow(in.machine, summary.At(now), in.protection), v.revision}
 	if old != nil && old.row == next.row {
 		next.revision = old.revision
 	}
 	return next
 }
 
-func (v *fleetView) overview() overview {
+func (v *fleetView) overview(now time.Time) overview {
 	sets, checks := v.cluster.sets.Sorted(), v.cluster.checks.Sorted()
-	o := overview{Concerns: v.cluster.concerns(v.machines, sets, checks)}
+	o := overview{Budgets: v.cluster.budgetRows(now), Freezes: v.cluster.freezeRows(now)}
+	o.Concerns = v.cluster.concerns(v.machines, sets, checks, o.Budgets)
 	for _, s := range sets {
 		o.Sets = append(o.Sets, v.presenter.setRow(s, v.cluster.policyOf(s)))
 	}

@@ -7,6 +7,8 @@ import (
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	machinesetrules "github.com/muster/muster/internal/machineset/rules"
+	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/kube"
 )
 
@@ -16,6 +18,20 @@ type forecast struct {
 	step    machinesetrules.Step
 	// uncertain is true when the choice of Machines depends on Nodes or pods that the user may not read.
 	uncertain bool
+}
+
+// reliable reports whether the set will delete the Machines that the forecast names. A set without a Ready condition
+// is run by the original, which may choose others.
+func (f forecast) reliable(scaled *machinev1.MachineSet) bool {
+	return !f.uncertain && conditions.Get(scaled.Status.Conditions, conditions.Ready).Status != ""
+}
+
+// picks returns every Machine that a scale-down removes, or nil if the forecast cannot name them all.
+func (f forecast) picks(scaled *machinev1.MachineSet) []*machinev1.Machine {
+	if !f.reliable(scaled) || len(f.step.Delete) != len(f.members)-mapi.Replicas(scaled) {
+		return nil
+	}
+	return f.step.Delete
 }
 
 // forecast runs the controller's own rules, as if the set had no policy.

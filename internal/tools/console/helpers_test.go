@@ -54,6 +54,10 @@ func newFakeCluster(objects ...client.Object) *fakeCluster {
 		WithIndex(&corev1.Event{}, eventKindField, func(e client.Object) []string {
 			return []string{e.(*corev1.Event).InvolvedObject.APIVersion}
 		}).
+		WithIndex(&corev1.ConfigMap{}, nameField, func(o client.Object) []string { return []string{o.GetName()} }).
+		WithIndex(&corev1.Pod{}, podNodeField, func(p client.Object) []string {
+			return []string{p.(*corev1.Pod).Spec.NodeName}
+		}).
 		WithInterceptorFuncs(interceptor.Funcs{List: f.list, SubResourceGet: getScale,
 			SubResourceUpdate: updateScale}).Build()
 	return f

@@ -1,8 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/machine/launchrecord"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/tools/watch"
 )
 
 type machinePage struct {
@@ -26,6 +29,11 @@ type machinePage struct {
 	Node      *nodeView     `json:"node,omitempty"`
 	Hooks     []fact        `json:"hooks,omitempty"`
 	Checks    []identity    `json:"checks,omitempty"`
+	Budgets   []identity    `json:"budgets,omitempty"`
+	// ProtectionUnknown is true if the Machine's Node or its pods could not be read.
+	ProtectionUnknown bool `json:"protectionUnknown,omitempty"`
+	// Replacement says why the Machine is to be replaced. It is empty for one that may stay.
+	Replacement []fact `json:"replacement,omitempty"`
 	// Deletion says what deleting the Machine would do. It is empty once the Machine is being deleted.
 	Deletion []consequence `json:"deletion,omitempty"`
 	// Simulated is the true state of the Machine's instance in the sandbox.
@@ -44,7 +52,15 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 	}
 	nodesKnown := c.cluster.allNodesKnown()
 	node := c.cluster.nodeOf(m)
-	page.Row = c.presenter.machineRow(m, c.presenter.summarise(m, node, nodesKnown).At(time.Now()))
+	if node != nil {
+		c.cluster.pods.refresh(r.Context(), node.Name, podsOnPageMaxAge)
+	}
+	now := time.Now()
+	page.Row = c.presenter.machineRow(m, c.presenter.summarise(m, node, nodesKnown).At(now),
+		newProtectionRow(c.cluster.protectionOf(m, node, now)))
+	page.ProtectionUnknown = c.cluster.protectionUnknown(m, node, now)
+	page.Replacement = c.cluster.replacementFacts(m, page.Row)
+	page.Budgets = c.cluster.budgetsSelecting(m, m.Labels)
 	page.Instance = instanceFacts(m, page.Row)
 	page.Node = viewNode(node)
 	page.Hooks = hookFacts(m)
@@ -62,7 +78,8 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 	}
 	if m.DeletionTimestamp == nil {
 		set := c.cluster.sets.find(client.ObjectKey{Namespace: m.Namespace, Name: mapi.SetName(m)})
-		page.Deletion = deletionConsequences(m, node, set)
+		page.Deletion = slices.Concat(c.cluster.freezeConsequences(m.Namespace, "your own deletion", now),
+			c.cluster.protectionConsequences(m, node, now), deletionConsequences(m, node, set))
 	}
 	if c.Sandbox != nil {
 		page.Simulated = c.Sandbox.InstanceState(mapi.ProviderID(m))
@@ -76,14 +93,30 @@ func instanceFacts(m *machinev1.Machine, row machineRow) []fact {
 		{"Provider state", row.State}, {"ID", row.Instance}, {"Type", row.Type}, {"Zone", row.Zone},
 		{"Provider ID", mapi.ProviderID(m)},
 	}
-	if _, spot := m.Labels[mapi.InterruptibleLabel]; spot {
-		facts = append(facts, fact{"Spot", "The cloud may reclaim it"})
+	if row.Spot {
+		facts = append(facts, fact{"Market", "Spot: the cloud may reclaim it"})
+	} else if row.Instance != "" {
+		facts = append(facts, fact{"Market", "On-demand"})
 	}
 	record, _ := launchrecord.OwnedBy(m)
 	for _, d := range record.Duplicates {
 		if !d.Gone() {
 			facts = append(facts, fact{"Duplicate", d.ID})
 		}
+	}
+	return facts
+}
+
+func (c *cluster) replacementFacts(m *machinev1.Machine, row machineRow) (facts []fact) {
+	if row.Marked {
+		facts = append(facts, fact{"Marked", cmp.Or(m.Annotations[mapi.ReplaceAnnotation], "No reason was given")})
+		policy := c.policies.find(client.ObjectKey{Namespace: m.Namespace, Name: row.Set})
+		if policy == nil && (c.policies.source().readable() || c.policies.source().Access == watch.Absent) {
+			facts = append(facts, fact{"No effect", "Only a set with a MachineSetPolicy replaces marked Machines"})
+		}
+	}
+	if row.Outdated {
+		facts = append(facts, fact{"Out of date", cmp.Or(upToDate(m).Message, upToDate(m).Reason)})
 	}
 	return facts
 }

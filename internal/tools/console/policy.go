@@ -22,6 +22,10 @@ type policyRow struct {
 	Fallback         int32                 `json:"fallback"`
 	Shortages        []string              `json:"shortages,omitempty"`
 	Zones            []v1alpha1.ZoneStatus `json:"zones,omitempty"`
+	// Evacuate names the zones that the policy empties.
+	Evacuate []string `json:"evacuate,omitempty"`
+	// Canary is rollout.pauseAfter while that limits the rollout, and otherwise zero.
+	Canary int32 `json:"canary,omitempty"`
 }
 
 // policyOf returns a set's policy, or nil if the set has none or policies cannot be read.
@@ -38,6 +42,14 @@ func newPolicyRow(p *v1alpha1.MachineSetPolicy, now time.Time) *policyRow {
 		Deleting: s.Deleting, Fallback: s.Fallback, Zones: s.Zones}
 	if report.RolloutUnderWay(p) {
 		row.Rollout = new(pageSummaryOf(report.Rollout(p)))
+	}
+	for _, z := range p.Spec.Zones {
+		if z.Evacuate {
+			row.Evacuate = append(row.Evacuate, z.Name)
+		}
+	}
+	if s.Canary != "" && p.Spec.Rollout != nil {
+		row.Canary = p.Spec.Rollout.PauseAfter
 	}
 	for _, shortage := range report.Shortages(p, now) {
 		row.Shortages = append(row.Shortages, report.DescribeShortage(shortage))

@@ -8,11 +8,13 @@ import (
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -77,22 +79,35 @@ type machineRow struct {
 	identity
 	pageSummary
 	placement
-	Phase    string `json:"phase,omitempty"`
-	State    string `json:"state,omitempty"`
-	Cause    string `json:"cause,omitempty"`
-	Set      string `json:"set,omitempty"`
-	Node     string `json:"node,omitempty"`
-	Instance string `json:"instance,omitempty"`
+	Phase      string        `json:"phase,omitempty"`
+	State      string        `json:"state,omitempty"`
+	Cause      string        `json:"cause,omitempty"`
+	Set        string        `json:"set,omitempty"`
+	Node       string        `json:"node,omitempty"`
+	Instance   string        `json:"instance,omitempty"`
+	Spot       bool          `json:"spot,omitempty"`
+	Protection protectionRow `json:"protection,omitzero"`
+	// Marked is true if muster replace has marked the Machine, and Outdated if its UpToDate condition is false.
+	Marked   bool `json:"marked,omitempty"`
+	Outdated bool `json:"outdated,omitempty"`
 	// Terms are further words by which a search finds the Machine.
 	Terms string `json:"terms,omitempty"`
 }
 
-func (p *presenter) machineRow(m *machinev1.Machine, s report.Summary) machineRow {
+func (p *presenter) machineRow(m *machinev1.Machine, s report.Summary, protection protectionRow) machineRow {
+	stays := m.DeletionTimestamp == nil
 	return machineRow{
 		identity: identify(m), pageSummary: pageSummaryOf(s), placement: p.placements.read(m.Labels, m.Spec),
 		Phase: s.Phase, State: s.State, Cause: s.Cause, Set: mapi.SetName(m), Terms: searchTerms(m),
 		Node: mapi.NodeName(m), Instance: instanceName(mapi.ProviderID(m)),
+		Spot: metav1.HasLabel(m.ObjectMeta, mapi.InterruptibleLabel), Protection: protection,
+		Marked:   stays && metav1.HasAnnotation(m.ObjectMeta, mapi.ReplaceAnnotation),
+		Outdated: stays && upToDate(m).Status == corev1.ConditionFalse,
 	}
+}
+
+func upToDate(m *machinev1.Machine) machinev1.Condition {
+	return conditions.Get(m.Status.Conditions, v1alpha1.UpToDate)
 }
 
 // instanceName is what the cloud's own console calls an instance.

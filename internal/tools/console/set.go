@@ -22,8 +22,9 @@ import (
 
 type setPage struct {
 	detail
-	Row   setRow `json:"row"`
-	Facts []fact `json:"facts"`
+	Row     setRow     `json:"row"`
+	Facts   []fact     `json:"facts"`
+	Budgets []identity `json:"budgets,omitempty"`
 	// Policy is nil for a set without one.
 	Policy *policyPage `json:"policy,omitempty"`
 }
@@ -36,6 +37,7 @@ func (c *Console) getSet(r *http.Request) (page setPage, err error) {
 	policy := c.cluster.policyOf(s)
 	page.Row = c.presenter.setRow(s, policy)
 	page.Policy = c.newPolicyPage(s, policy, time.Now())
+	page.Budgets = c.cluster.budgetsCovering(s)
 	zone := page.Row.Zone
 	if policy != nil && len(policy.Spec.Zones) > 0 {
 		zone = "" // The policy's zones replace the template's.
@@ -99,7 +101,7 @@ func (c *Console) previewScale(r *http.Request) (scalePreview, error) {
 	request := scaling{UID: s.UID, From: int32(mapi.Replicas(s)), Replicas: new(int32(replicas))}
 	scaled := s.DeepCopy()
 	scaled.Spec.Replicas = request.Replicas
-	list := c.scaleConsequences(s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))
+	list := c.scaleConsequences(r.Context(), s, scaled, c.cluster.policyOf(s), c.forecast(r.Context(), scaled))
 	return scalePreview{Request: request, Consequences: list}, nil
 }
 

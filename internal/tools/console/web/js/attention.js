@@ -6,7 +6,7 @@ import { link, note, section, verdict } from './parts.js';
 import { redraw } from './store.js';
 
 const SHOWN_AT_FIRST = 5;
-const NOUNS = { machines: 'Machine', sets: 'MachineSet', checks: 'health check' };
+const NOUNS = { machines: 'Machine', sets: 'MachineSet', checks: 'health check', budgets: 'budget' };
 
 let expanded = false;
 

@@ -1,7 +1,7 @@
 // What the pages of a Machine, a MachineSet and a health check have in common.
 
 import { h } from './dom.js';
-import { age, prose, sentence } from './format.js';
+import { age, localTimes, prose, sentence } from './format.js';
 import { empty, grid, mark, note, section, unreadable } from './parts.js';
 import { route } from './route.js';
 import { store } from './store.js';
@@ -34,7 +34,7 @@ const finding = ({ level, headline, detail, advice, since }, figures) =>
   h('section.card.finding', { class: level, 'aria-label': 'Status' },
     h('div',
       h('h2', mark(level), h('span', { role: 'status' }, headline), age(since, 'for ')),
-      detail && h('p.why', sentence(detail)),
+      detail && h('p.why', localTimes(sentence(detail))),
       advice && level !== 'healthy' && h('p.advice', h('b', 'What to do '), prose(advice))),
     h('dl.figures', figures.map(([name, value]) => h('div', h('dt', name), h('dd', value ?? '–')))));
 

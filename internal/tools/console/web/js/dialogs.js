@@ -3,7 +3,7 @@
 
 import { get, post } from './api.js';
 import { h, mount } from './dom.js';
-import { sentence } from './format.js';
+import { localTimes, sentence } from './format.js';
 import { mark } from './parts.js';
 import { pathOf } from './route.js';
 import { refresh } from './store.js';
@@ -54,7 +54,7 @@ const form = ({ title, verb, request, danger, field, consequences = [], error, b
   h('form', { onsubmit, novalidate: true },
     h('h2', { id: 'dialog-title' }, title),
     field,
-    h('ul.consequences', { 'aria-live': 'polite' }, consequences.map(c => h('li', { class: c.caution ? 'caution' : null }, c.caution && mark('warning'), c.text))),
+    h('ul.consequences', { 'aria-live': 'polite' }, consequences.map(c => h('li', { class: c.caution ? 'caution' : null }, c.caution && mark('warning'), localTimes(c.text)))),
     error && h('p.error', { role: 'alert' }, sentence(error)),
     h('div.actions',
       h('button', { type: 'button', autofocus: !field, onclick: cancel }, 'Cancel'),

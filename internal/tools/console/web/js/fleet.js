@@ -1,6 +1,7 @@
 // The first view: what needs attention, the map and the table.
 
 import { attention } from './attention.js';
+import { budgetLines } from './budgets.js';
 import { h, remember } from './dom.js';
 import { count, number } from './format.js';
 import { fleetMap, isCrowded } from './map.js';
@@ -23,9 +24,12 @@ function headline(rows) {
   return rows.length === 1 ? 'The one Machine is healthy' : `All ${number(rows.length)} Machines are healthy`;
 }
 
+const countProtected = remember(rows => rows.filter(row => row.protection).length);
+
 // The counts are also the map's legend.
 const legend = rows => h('ul.legend', Object.entries(tally(rows)).map(([level, n]) =>
-  h('li', h('a', { href: `/?level=${level}#machines`, class: n ? null : 'zero' }, mark(level), h('b', number(n)), LEVELS[level].toLowerCase()))));
+  h('li', h('a', { href: `/?level=${level}#machines`, class: n ? null : 'zero' }, mark(level), h('b', number(n)), LEVELS[level].toLowerCase()))),
+  countProtected(rows) > 0 && h('li', h('a', { href: '/?only=protected#machines' }, h('b', number(countProtected(rows))), 'protected')));
 
 export function fleetView() {
   const { machines, sets, concerns, status } = store;
@@ -44,6 +48,7 @@ export function fleetView() {
     body: [
       h('header.lead', h('h1', headline(machines)), legend(machines)),
       activities(sets),
+      budgetLines(),
       h('div.overview', { class: concerns.length && !isCrowded(machines) ? 'beside' : null },
         concerns.length > 0 && attention(concerns),
         fleetMap(machines, sets)),

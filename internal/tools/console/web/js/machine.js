@@ -1,10 +1,12 @@
 // A Machine's page.
 
+import { budgetLinks } from './budgets.js';
 import { facts, objectView, panel } from './detail.js';
 import { confirmDeletion } from './dialogs.js';
 import { h } from './dom.js';
-import { age, sentence, timeOfDay } from './format.js';
+import { age, localTimes, sentence, timeOfDay } from './format.js';
 import { link, mark, note, section, unreadable } from './parts.js';
+import { protectionPanel } from './protection.js';
 import { instanceLevers } from './sandbox.js';
 import { store } from './store.js';
 
@@ -21,11 +23,12 @@ function node({ node, row }) {
   return [facts([{ name: 'Name', value: row.node }]), note(unreadable(store.status.sources.nodes, 'Nodes') ?? 'It no longer exists.')];
 }
 
-function belonging({ row, checks = [] }) {
+function belonging({ row, checks = [], budgets }) {
   const unknown = unreadable(store.status.sources.checks, 'health checks');
   return facts([
     { name: 'MachineSet', value: row.set ? link('sets', { namespace: row.namespace, name: row.set }) : 'None' },
     { name: 'Health check', value: checks.length ? checks.map(check => h('div', link('checks', check))) : unknown ?? 'None' },
+    { name: 'Budget', value: budgetLinks(budgets) },
   ]);
 }
 
@@ -35,6 +38,8 @@ export const machineView = () => objectView('Machine', { href: '/', text: 'Fleet
   main: timeline(data.timeline),
   side: [
     !gone && data.simulated && instanceLevers(data),
+    protectionPanel(data),
+    data.replacement && panel('Replacement', facts(data.replacement.map(({ name, value }) => ({ name, value: localTimes(value) })))),
     panel('Belongs to', belonging(data)),
     panel('Instance', !data.row.instance && !data.row.state && note('None is recorded yet. The Machine asks for:'), facts(data.instance)),
     panel('Node', node(data)),

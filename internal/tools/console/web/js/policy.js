@@ -2,7 +2,7 @@
 
 import { facts, panel } from './detail.js';
 import { h } from './dom.js';
-import { count, number, sentence } from './format.js';
+import { count, localTimes, number, prose, sentence } from './format.js';
 import { tiles } from './map.js';
 import { link, note, section, verdict } from './parts.js';
 import { keyOf } from './store.js';
@@ -13,19 +13,25 @@ const bar = policy => h('div.rolled',
   h('progress', { class: policy.rollout.level, max: Math.max(policy.desired, 1), value: updated(policy), 'aria-label': 'Machines updated and available' }),
   h('span.ratio', `${number(updated(policy))} of ${number(policy.desired)} updated`));
 
+/** evacuating names the zones that are to be emptied, and still have Machines. */
+const evacuating = ({ zones = [], evacuate = [] }) => zones.filter(z => z.replicas > 0 && evacuate.includes(z.name)).map(z => z.name);
+
 function activity(set) {
   const { policy } = set;
-  const { rollout, outdated, deleting, fallback, shortages = [] } = policy;
+  const { rollout, outdated, deleting, fallback, canary, shortages = [] } = policy;
   const remarks = [
     rollout && outdated > 0 && `${number(outdated)} out of date`,
     rollout && deleting > 0 && `${number(deleting)} leaving`,
+    canary > 0 && `canary of ${number(canary)}`,
+    ...evacuating(policy).map(zone => `evacuating ${zone}`),
     fallback > 0 && `${count(fallback, 'Machine')} on a fallback`,
     shortages.length > 0 && `no capacity for ${shortages[0]}${shortages.length > 1 ? ` and ${shortages.length - 1} more` : ''}`,
   ];
   return h('li', { key: keyOf(set) },
     h('h3', link('sets', set)),
     rollout ? [verdict(rollout), bar(policy)] : verdict(set),
-    h('p.clamp', { title: rollout?.detail }, remarks.filter(Boolean).join(' · ')));
+    h('p.clamp', { title: rollout?.detail }, remarks.filter(Boolean).join(' · ')),
+    rollout?.level === 'paused' && h('p.held', localTimes(sentence(rollout.detail ?? ''))));
 }
 
 /** activities lists the sets that have a rollout under way, or are working around a shortage. */
@@ -48,7 +54,7 @@ export function cohorts(set, { members }, machines) {
   });
   const types = rows => distinct(rows.map(row => row.type));
   return (rollout || fallback > 0) && panel(rollout ? 'Rollout' : 'Map',
-    rollout && [bar(set.policy), rollout.detail !== set.detail && h('p', verdict(rollout), ' ', sentence(rollout.detail))],
+    rollout && [bar(set.policy), rollout.detail !== set.detail && h('p', verdict(rollout), ' ', localTimes(sentence(rollout.detail ?? '')), ' ', prose(rollout.advice ?? ''))],
     h('div.cohorts',
       line(rollout ? 'New' : 'As asked', fresh, types(fresh)),
       stand.length > 0 && line('Fallback', stand, types(stand)),
@@ -56,8 +62,13 @@ export function cohorts(set, { members }, machines) {
       (rollout || leaving.length > 0) && line('Leaving', leaving, distinct(leaving.map(row => row.headline)))));
 }
 
-export const policyPanels = ({ policy: { zones } }, { settings = [], notices }) => [
+function zoneState({ name, replicas, available }, evacuate = []) {
+  if (!evacuate.includes(name)) return `${number(available)} of ${number(replicas)} available`;
+  return replicas > 0 ? `Evacuating: ${count(replicas, 'Machine')} left` : 'Evacuated';
+}
+
+export const policyPanels = ({ policy: { zones, evacuate } }, { settings = [], notices }) => [
   notices && panel('Setbacks', facts(notices.map(({ name, value, detail }) => ({ name, value: h('span', { title: detail }, value) })))),
-  zones && panel('Zones', facts(zones.map(z => ({ name: z.name, value: `${number(z.available)} of ${number(z.replicas)} available` })))),
+  zones && panel('Zones', facts(zones.map(z => ({ name: z.name, value: zoneState(z, evacuate) })))),
   panel('Policy', settings.length ? facts(settings) : note('It asks for nothing.')),
 ];

@@ -7,6 +7,8 @@ export function route() {
   const isObject = KINDS.includes(kind) && name && !more;
   return {
     kind,
+    namespace,
+    name,
     list: !namespace,
     // The server's API serves each object under the same path as the object's page.
     object: isObject ? `/${kind}/${namespace}/${name}` : null,

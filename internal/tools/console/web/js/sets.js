@@ -1,5 +1,6 @@
 // The list of MachineSets, and the page of one.
 
+import { budgetsPanel } from './budgets.js';
 import { facts, objectView, panel } from './detail.js';
 import { confirmScaling } from './dialogs.js';
 import { h, remember } from './dom.js';
@@ -41,9 +42,9 @@ function unseenPolicy() {
   return source.access === 'forbidden' && panel('Policy', note(`${unreadable(source, 'MachineSetPolicies')}, so a rollout would not show.`));
 }
 
-export const setView = () => objectView('MachineSet', { href: '/sets', text: 'MachineSets' }, ({ row, policy, facts: template }) => ({
+export const setView = () => objectView('MachineSet', { href: '/sets', text: 'MachineSets' }, ({ row, policy, budgets, facts: template }) => ({
   actions: scaleButton(row),
   figures: [['Desired', row.desired], ['Current', row.current], ['Ready', row.ready], ['Available', row.available]],
   main: members(machinesOf(row), policy && cohorts(row, policy, machinesOf(row))),
-  side: [policy ? policyPanels(row, policy) : unseenPolicy(), panel('Settings', facts(template))],
+  side: [policy ? policyPanels(row, policy) : unseenPolicy(), budgetsPanel(budgets), panel('Settings', facts(template))],
 }));

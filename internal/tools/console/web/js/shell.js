@@ -3,6 +3,7 @@
 import { preference } from './api.js';
 import { h } from './dom.js';
 import { age, count, sentence, timeOfDay } from './format.js';
+import { freezeNotices } from './freeze.js';
 import { mark, unreadable } from './parts.js';
 import { redraw, store } from './store.js';
 
@@ -42,7 +43,7 @@ function banner() {
 /** limits lists the missing permissions and APIs that change what the page says about the fleet. */
 function limits() {
   if (!store.currentAt || outage()) return null;
-  const { machines, nodes, sets, policies, checks } = store.status.sources;
+  const { machines, nodes, sets, policies, checks, budgets, ledgers } = store.status.sources;
   const lack = (source, kinds, effect) => source.access !== 'loading' && unreadable(source, kinds) &&
     h('p', { title: source.message }, `${unreadable(source, kinds)}, so ${effect}.`);
   return h('div.limits',
@@ -50,6 +51,8 @@ function limits() {
     lack(nodes, 'Nodes', 'each Machine is judged by its own status alone'),
     lack(sets, 'MachineSets', 'their sizes and troubles may be missing'),
     policies.access === 'failing' && lack(policies, 'MachineSetPolicies', 'rollouts may be out of date'),
+    lack(ledgers, 'the ConfigMap muster-disruptions', 'a freeze may not show'),
+    budgets.access === 'failing' && lack(budgets, 'budgets', 'they may be out of date'),
     checks.access === 'failing' && lack(checks, 'health checks', 'they may be out of date'));
 }
 
@@ -71,6 +74,7 @@ function navigation(kind) {
     tab('/', kind === '' || kind === 'machines', 'Fleet'),
     tab('/sets', kind === 'sets', 'MachineSets'),
     tab('/checks', kind === 'checks', 'Health checks'),
+    tab('/budgets', kind === 'budgets', 'Budgets'),
     sandbox && tab('/sandbox', kind === 'sandbox', 'Sandbox', faults > 0 && h('span.pill', count(faults, 'fault'))));
 }
 
@@ -86,6 +90,6 @@ export function shell(kind, body) {
         sign(),
         h('button.quiet', { onclick: nextTheme }, `Theme: ${root.dataset.theme}`)),
       banner()),
-    h('main', { id: 'main', tabindex: -1, class: stale() ? 'stale' : null }, limits(), body),
+    h('main', { id: 'main', tabindex: -1, class: stale() ? 'stale' : null }, freezeNotices(), limits(), body),
   ];
 }

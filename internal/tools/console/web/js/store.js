@@ -10,7 +10,11 @@ export const store = {
   machines: [],
   sets: [],
   checks: [],
+  budgets: [],
+  freezes: [],
   concerns: [],
+  /** How many of the Nodes' pods the console has read: {access, nodes, read, oldest}. */
+  pods: null,
   /** Null until the server has answered once. */
   status: null,
   /** Why the last request for the fleet failed, if it did. */
@@ -28,14 +32,14 @@ const rows = new Map();
 let revision = 0;
 
 function apply(update) {
-  const { whole, machines = [], removed = [], overview, status } = update;
+  const { whole, machines = [], removed = [], overview, status, pods } = update;
   if (whole) rows.clear();
   for (const key of removed) rows.delete(key);
   for (const row of machines) rows.set(keyOf(row), row);
   if (whole || machines.length || removed.length) {
     store.machines = [...rows.values()].sort((a, b) => (a.name < b.name ? -1 : a.name > b.name ? 1 : a.namespace < b.namespace ? -1 : 1));
   }
-  Object.assign(store, { concerns: [], sets: [], checks: [] }, overview, { status, error: null });
+  Object.assign(store, { concerns: [], sets: [], checks: [], budgets: [], freezes: [] }, overview, { status, pods, error: null });
   if (readable(status.sources.machines)) store.currentAt = Date.now() / 1000;
   revision = update.revision;
 }

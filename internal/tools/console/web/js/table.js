@@ -3,33 +3,51 @@
 import { h, remember } from './dom.js';
 import { age, count, number } from './format.js';
 import { LEVELS, empty, grid, link, note, section, verdict } from './parts.js';
+import { PROTECTION_COLUMNS, describeProtection, unseenProtection } from './protection.js';
 import { route, setQuery, withQuery } from './route.js';
 import { keyOf, store } from './store.js';
 
 const PAGE_SIZE = 50;
-const FILTERS = ['level', 'set', 'zone', 'cause'];
+const FILTERS = ['level', 'set', 'zone', 'cause', 'only'];
 const GRAVITY = Object.keys(LEVELS);
+
+/** The values of the filter "only", each with its name and its test. */
+const TRAITS = new Map([
+  ['protected', { name: 'Protected', test: row => row.protection }],
+  ['outdated', { name: 'Marked or out of date', test: row => row.marked || row.outdated }],
+  ['spot', { name: 'Spot', test: row => row.spot }],
+]);
+
+const statusCell = row => h('span.tagged', verdict(row),
+  row.protection && h('span.pill', { title: describeProtection(row.protection) }, 'protected'),
+  (row.marked || row.outdated) && h('span.pill', row.marked ? 'marked' : 'out of date'));
 
 const plain = (id, name, className) => ({ id, name, class: className, order: row => row[id] ?? '', cell: row => row[id] });
 
 const COLUMNS = [
-  { id: 'status', name: 'Status', order: row => GRAVITY.indexOf(row.level) + row.headline, cell: verdict },
+  { id: 'status', name: 'Status', order: row => GRAVITY.indexOf(row.level) + row.headline, cell: statusCell },
   { id: 'since', name: 'For', class: 'figure second', order: row => -(row.since ?? 0), cell: row => age(row.since) },
   { id: 'name', name: 'Machine', class: 'name', order: row => row.name, cell: row => link('machines', row) },
   plain('phase', 'Phase', 'second'),
   plain('state', 'Provider state', 'second'),
   plain('zone', 'Zone', 'third'),
-  plain('type', 'Type', 'third'),
+  { ...plain('type', 'Type', 'third'), cell: row => [row.type, row.spot && h('span.faint', ' spot')] },
   plain('node', 'Node', 'fourth'),
   { id: 'age', name: 'Age', class: 'figure third', order: row => -(row.created ?? 0), cell: row => age(row.created) },
 ];
 
+// A list of protected Machines says why they are, in place of where they run.
+const columnsFor = query => (query.get('only') === 'protected'
+  ? [{ ...COLUMNS[0], class: 'second', cell: verdict }, COLUMNS.find(c => c.id === 'name'), ...PROTECTION_COLUMNS] : COLUMNS);
+
 const haystack = remember(row => ['namespace', 'name', 'headline', 'detail', 'phase', 'state', 'set', 'zone', 'type', 'node', 'instance', 'terms']
-  .map(field => row[field] ?? '').join(' ').toLowerCase());
+  .map(field => row[field] ?? '').concat(row.protection?.on ?? [], row.protection?.reason ?? []).join(' ').toLowerCase());
+
+const passes = (row, name, value) => (name === 'only' ? TRAITS.get(value)?.test(row) : row[name] === value);
 
 function ordering(query) {
   const sort = query.get('sort') ?? '';
-  return { column: COLUMNS.find(c => c.id === sort.replace(/^-/, '')) ?? COLUMNS[0], sign: sort.startsWith('-') ? -1 : 1 };
+  return { column: columnsFor(query).find(c => c.id === sort.replace(/^-/, '')) ?? columnsFor(query)[0], sign: sort.startsWith('-') ? -1 : 1 };
 }
 
 function select(rows, query) {
@@ -37,7 +55,7 @@ function select(rows, query) {
   const filters = FILTERS.filter(name => query.get(name)).map(name => [name, query.get(name)]);
   const { column, sign } = ordering(query);
   return rows
-    .filter(row => filters.every(([name, value]) => row[name] === value) && terms.every(term => haystack(row).includes(term)))
+    .filter(row => filters.every(([name, value]) => passes(row, name, value)) && terms.every(term => haystack(row).includes(term)))
     .map(row => [column.order(row), row])
     .sort(([a], [b]) => sign * (a < b ? -1 : a > b ? 1 : 0))
     .map(([, row]) => row);
@@ -45,21 +63,23 @@ function select(rows, query) {
 
 const choices = remember(rows => {
   const values = field => [...new Set(rows.map(row => row[field]).filter(Boolean))].sort().map(value => [value, value]);
-  return { level: Object.entries(LEVELS), set: values('set'), zone: values('zone') };
+  const only = [...TRAITS].filter(([, trait]) => rows.some(trait.test)).map(([value, trait]) => [value, trait.name]);
+  return { level: Object.entries(LEVELS), set: values('set'), zone: values('zone'), only };
 });
 
 function menu(name, all, options, query) {
   const value = query.get(name) ?? '';
   // A chosen filter stays visible even when no Machine matches it any more.
   const orphan = value && !options.some(([v]) => v === value) ? [[value, value]] : [];
-  return options.length + orphan.length > (value ? 0 : 1) &&
-    h('select', { key: name, name, 'aria-label': `Filter by ${name}`, value, onchange: event => setQuery({ [name]: event.target.value }) },
+  // A lone set or zone would match every Machine, but a lone trait need not.
+  return options.length + orphan.length > (value || name === 'only' ? 0 : 1) &&
+    h('select', { key: name, name, 'aria-label': `Filter by ${name === 'only' ? 'trait' : name}`, value, onchange: event => setQuery({ [name]: event.target.value }) },
       [['', all], ...options, ...orphan].map(([v, text]) => h('option', { key: v, value: v }, text)));
 }
 
 function controls(rows, query) {
   const cause = query.get('cause');
-  const { level, set, zone } = choices(rows);
+  const { level, set, zone, only } = choices(rows);
   const clear = () => {
     setQuery(Object.fromEntries(['q', ...FILTERS].map(name => [name, ''])));
     document.getElementById('search').focus();
@@ -70,16 +90,17 @@ function controls(rows, query) {
       autocomplete: 'off', spellcheck: 'false', value: query.get('q') ?? '', oninput: event => setQuery({ q: event.target.value }),
     }),
     menu('level', 'Any status', level, query), menu('set', 'Any set', set, query), menu('zone', 'Any zone', zone, query),
+    menu('only', 'Any Machine', only, query),
     cause && h('span.pill', `Cause: ${store.concerns.find(c => c.cause === cause)?.headline ?? 'resolved'}`),
     ['q', ...FILTERS].some(name => query.get(name)) && h('button.quiet', { onclick: clear }, 'Clear'));
 }
 
 function sortable(query) {
   const { column, sign } = ordering(query);
-  return COLUMNS.map(c => ({
+  return columnsFor(query).map(c => ({
     ...c,
-    header: h('th', { scope: 'col', class: c.class, 'aria-sort': c === column && (sign > 0 ? 'ascending' : 'descending') },
-      h('button', { name: c.id, onclick: () => setQuery({ sort: c === column && sign > 0 ? `-${c.id}` : c.id }) }, c.name)),
+    header: h('th', { scope: 'col', class: c.class, 'aria-sort': c.id === column.id && (sign > 0 ? 'ascending' : 'descending') },
+      h('button', { name: c.id, onclick: () => setQuery({ sort: c.id === column.id && sign > 0 ? `-${c.id}` : c.id }) }, c.name)),
   }));
 }
 
@@ -102,5 +123,6 @@ export function machineTable(rows) {
       h('div.card', selected.length
         ? grid('Machines', sortable(query), selected.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE), keyOf)
         : empty('No Machine matches', `Clear the search and the filters to see ${count(rows.length, 'Machine')}.`)),
-      pager(page, pages, selected.length)));
+      pager(page, pages, selected.length),
+      unseenProtection(query.get('only') === 'protected')));
 }

@@ -1,5 +1,6 @@
 // Draws the view that the URL names.
 
+import { budgetView, budgetsView } from './budgets.js';
 import { checkView, checksView } from './checks.js';
 import { h, mount } from './dom.js';
 import { fleetView } from './fleet.js';
@@ -11,12 +12,12 @@ import { setView, setsView } from './sets.js';
 import { outage, shell } from './shell.js';
 import { store } from './store.js';
 
-const LISTS = new Map([['', fleetView], ['machines', fleetView], ['sets', setsView], ['checks', checksView]]);
+const LISTS = new Map([['', fleetView], ['machines', fleetView], ['sets', setsView], ['checks', checksView], ['budgets', budgetsView]]);
 const OBJECTS = new Map([['machines', machineView], ['sets', setView], ['checks', checkView]]);
 
 const message = (title, ...text) => ({ title, body: empty(title, ...text) });
 
-function view({ kind, list, object }) {
+function view({ kind, namespace, name, list, object }) {
   if (!store.status) {
     if (store.error?.status === 401) {
       return message('This page needs the console’s token', ['Open the whole address that ', h('code', 'muster console'), ' printed. It is new on every run.']);
@@ -24,6 +25,7 @@ function view({ kind, list, object }) {
     return store.error ? message('The console does not answer', 'Is it still running? The page keeps trying.') : message('Connecting…');
   }
   if (object) return OBJECTS.get(kind)();
+  if (kind === 'budgets' && name) return budgetView(`${namespace}/${name}`);
   if (list && LISTS.has(kind)) return LISTS.get(kind)();
   if (list && kind === 'sandbox' && store.status.sandbox) return sandboxView();
   return message('No such page', h('a', { href: '/' }, 'Back to the fleet'));
