@@ -22,13 +22,14 @@ const paintTimes = `(async () => {
 	return Promise.all([painted(1), painted(5000)]);
 })()`
 
-// BenchmarkFirstView opens 5,000 Machines in a new tab. The console has read the
+// BenchmarkFirstView opens 5,000 Machines under a budget in a new tab. The console has read the
 // cluster, but has yet to word any Machine.
 func BenchmarkFirstView(b *testing.B) {
 	var objects []client.Object
 	for n := range 50 {
 		objects = append(objects, newFleet(fmt.Sprint("a-cluster-x7k2p-worker-", n), 100, stopFirst(2))...)
 	}
+	objects = append(objects, newBudget("all", "10%", ""), newLedger(nil))
 	s, browser := serve(b, newFakeCluster(objects...)), browsertest.Start(b)
 	var first, whole []float64
 	for b.Loop() {

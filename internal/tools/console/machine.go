@@ -52,9 +52,7 @@ func (c *Console) getMachine(r *http.Request) (page machinePage, err error) {
 	}
 	nodesKnown := c.cluster.allNodesKnown()
 	node := c.cluster.nodeOf(m)
-	if node != nil {
-		c.cluster.pods.refresh(r.Context(), node.Name, podsOnPageMaxAge)
-	}
+	c.cluster.readPodsForPage(r.Context(), node)
 	now := time.Now()
 	page.Row = c.presenter.machineRow(m, c.presenter.summarise(m, node, nodesKnown).At(now),
 		newProtectionRow(c.cluster.protectionOf(m, node, now)))

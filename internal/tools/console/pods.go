@@ -22,10 +22,10 @@ const (
 	// Machine's page or a confirmation.
 	podsInListsMaxAge = 2 * time.Minute
 	podsOnPageMaxAge  = 5 * time.Second
-	// podReadTimeout leaves time to answer the page, which gives up after 5 s.
-	podReadTimeout = 2 * time.Second
-	// podReadsOutlastPage is how long the reads go on after a page last asked. It is shorter than the interval at
-	// which a hidden tab polls.
+	podReadTimeout    = 20 * time.Second
+	// podWaitOnPage is how long a page's request waits for pods. The page gives up after 5 s.
+	podWaitOnPage = 2 * time.Second
+	// podReadsOutlastPage is how long the reads go on after a page last asked for the fleet.
 	podReadsOutlastPage = 2 * time.Second
 
 	podNodeField = "spec.nodeName"

@@ -61,6 +61,16 @@ func (c *cluster) protectionOf(m *machinev1.Machine, node *corev1.Node, now time
 	return view.Protection(now)
 }
 
+// readPodsForPage brings the pods of a Node, which may be nil, up to date. It does not wait for an API server that
+// is known to be out of reach.
+func (c *cluster) readPodsForPage(ctx context.Context, node *corev1.Node) {
+	if node != nil && c.unreachable.Load() == nil {
+		ctx, cancel := context.WithTimeout(ctx, podWaitOnPage)
+		defer cancel()
+		c.pods.refresh(ctx, node.Name, podsOnPageMaxAge)
+	}
+}
+
 // protectionUnknown reports whether a Machine may have a protection on a Node or a pod that has not been read lately.
 func (c *cluster) protectionUnknown(m *machinev1.Machine, node *corev1.Node, now time.Time) bool {
 	if node == nil {
@@ -84,15 +94,16 @@ func (c *cluster) protectionConsequences(m *machinev1.Machine, node *corev1.Node
 func (c *cluster) shrinkProtectionConsequences(
 	ctx context.Context, machines []*machinev1.Machine, certain bool,
 ) (list consequences) {
-	ctx, cancel := context.WithTimeout(ctx, podReadTimeout)
+	ctx, cancel := context.WithTimeout(ctx, podWaitOnPage)
 	defer cancel()
 	var protected []string
 	unknown, reads := 0, 0
 	for _, m := range machines {
 		node, now := c.nodeOf(m), time.Now()
-		if node != nil && reads < maxPodReads && (len(machines) <= maxPodReads || c.protectionUnknown(m, node, now)) {
+		// Of many Machines, the reads go to those about which least is known.
+		if reads < maxPodReads && (len(machines) <= maxPodReads || c.protectionUnknown(m, node, now)) {
 			reads++
-			c.pods.refresh(ctx, node.Name, podsOnPageMaxAge)
+			c.readPodsForPage(ctx, node)
 		}
 		if p := c.protectionOf(m, node, now); p != nil {
 			protected = append(protected, fmt.Sprintf("%s, because %s", m.Name, p))

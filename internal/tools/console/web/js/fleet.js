@@ -48,10 +48,10 @@ export function fleetView() {
     body: [
       h('header.lead', h('h1', headline(machines)), legend(machines)),
       activities(sets),
-      budgetLines(),
       h('div.overview', { class: concerns.length && !isCrowded(machines) ? 'beside' : null },
         concerns.length > 0 && attention(concerns),
         fleetMap(machines, sets)),
+      budgetLines(),
       machineTable(machines),
     ],
   };

@@ -43,14 +43,20 @@ export function activities(sets) {
 const line = (name, rows, remark) => h('div.cohort', { key: name },
   h('h3', name), h('span.ratio', number(rows.length)), tiles(rows), note(rows.length > 0 && remark));
 
-const distinct = values => [...new Set(values.filter(Boolean))].sort().join(', ');
+// Each Machine can have a reason of its own, such as the time at which it expired.
+const MAX_DISTINCT = 4;
+
+function distinct(values) {
+  const all = [...new Set(values.filter(Boolean))].sort();
+  return all.slice(0, MAX_DISTINCT).join(', ') + (all.length > MAX_DISTINCT ? ` and ${number(all.length - MAX_DISTINCT)} more` : '');
+}
 
 /** cohorts sorts a set's Machines into new and old, or returns false when all are alike. */
 export function cohorts(set, { members }, machines) {
   const { rollout, fallback } = set.policy;
-  const { fresh = [], stand = [], old = [], leaving = [] } = Object.groupBy(machines, ({ name }) => {
+  const { fresh = [], stand = [], old = [], leaving = [] } = Object.groupBy(machines, ({ name, outdated }) => {
     if (!Object.hasOwn(members, name)) return 'leaving';
-    return rollout && members[name].outdated ? 'old' : members[name].fallback ? 'stand' : 'fresh';
+    return rollout && (outdated || members[name].outdated) ? 'old' : members[name].fallback ? 'stand' : 'fresh';
   });
   const types = rows => distinct(rows.map(row => row.type));
   return (rollout || fallback > 0) && panel(rollout ? 'Rollout' : 'Map',
