@@ -77,13 +77,9 @@ func (d *disruptions) record() *snapshot {
 	s := &snapshot{
 		tick: w.tick(), at: w.now, machines: w.api.Machines.Table, nodes: w.api.Nodes.Table, pods: w.api.Pods.Table,
 		sets: w.api.Sets.Table, policies: w.policies.Table, budgets: w.budgets.Table,
-		ledger: w.ledgers.Find(disruptionrules.LedgerName), surplus: map[string]int{},
+		ledger: w.ledgers.Find(disruptionrules.LedgerName),
 	}
-	for set, n := range last.surplus {
-		if n = min(n, len(s.members(set))-s.replicas(set)); n > 0 {
-			s.surplus[set] = n
-		}
-	}
+	s.unwanted, s.overshot = s.withinSurplus(last.unwanted), s.withinSurplus(last.overshot)
 	for _, r := range last.unreplaced {
 		if s.machines.Find(r.machine.Name) != nil || s.lacks(setOf(r.machine)) > 0 {
 			s.unreplaced = append(s.unreplaced, r)
@@ -91,6 +87,17 @@ func (d *disruptions) record() *snapshot {
 	}
 	d.history = append(d.history, s)
 	return s
+}
+
+// withinSurplus returns counts by set, none larger than the number of Machines that its set has beyond its replicas.
+func (s *snapshot) withinSurplus(counts map[string]int) map[string]int {
+	within := map[string]int{}
+	for set, n := range counts {
+		if n = min(n, len(s.members(set))-s.replicas(set)); n > 0 {
+			within[set] = n
+		}
+	}
+	return within
 }
 
 // pass returns the period since the running task began, which is when it made its first uncached read.
@@ -115,7 +122,7 @@ func (d *disruptions) setChanged(c setChange) {
 		return
 	}
 	if *c.New.Spec.Replicas < *c.Old.Spec.Replicas {
-		s.surplus[name] = len(s.members(name)) - s.replicas(name)
+		s.unwanted[name] = len(s.members(name)) - s.replicas(name)
 	}
 	if templateOf(c.New) != templateOf(c.Old) {
 		delete(d.canaries, name)
@@ -148,9 +155,12 @@ func (d *disruptions) judgeSetsDeletion(m *machinev1.Machine) {
 	cause := m.Annotations[machinesetrules.ReplacedAnnotation]
 	// The annotation may be left from an attempt that failed, but then this pass has not written it.
 	if cause == "" || !slices.Contains(d.w.actor.patched, m.Name) {
-		if p.ever(func(s *snapshot) bool { return s.surplus[set] > 0 }) {
-			left := p.last().surplus[set] - 1
-			d.record().surplus[set] = left
+		if p.ever(func(s *snapshot) bool { return s.unwanted[set] > 0 }) {
+			d.record().unwanted[set] = p.last().unwanted[set] - 1
+			return
+		}
+		if p.ever(func(s *snapshot) bool { return s.overshot[set] > 0 }) && !d.sparesIdleMachine(p, m) {
+			d.record().overshot[set] = p.last().overshot[set] - 1
 			return
 		}
 		cause = string(disruptionrules.Surge)
@@ -172,6 +182,16 @@ func (d *disruptions) judgeSetsDeletion(m *machinev1.Machine) {
 		d.w.violate(canaryPauses, d.judgeCanary(p, set, p.fewestReplicas(set)-len(p.last().members(set))+1))
 	}
 	d.judgeDeletion(m, r)
+}
+
+// sparesIdleMachine reports whether a Machine works, while another of its set could go that has never had a Node.
+func (d *disruptions) sparesIdleMachine(p period, m *machinev1.Machine) bool {
+	return d.disrupts(p, m) && slices.ContainsFunc(p.last().members(setOf(m)), func(other *machinev1.Machine) bool {
+		return p.throughout(func(s *snapshot) bool {
+			then := s.machines.Find(other.Name)
+			return then != nil && !hasJoined(then) && s.node(then) == nil
+		})
+	})
 }
 
 func (d *disruptions) reasonsToReplace(p period, m *machinev1.Machine) (reasons []reason) {
@@ -351,7 +371,7 @@ func isWarned(s *snapshot, m *machinev1.Machine) bool {
 
 func (d *disruptions) judgeCreation(m *machinev1.Machine) {
 	p, set := d.pass(), setOf(m)
-	// A pass that another has overtaken may make a Machine too many. Like a scale-down, that needs no gate.
+	// A pass that another has overtaken may make a Machine too many. Undoing that needs no gate.
 	overtaken := d.actors[set].raced(d.w)
 	// surge is the least that the pass can have thought it was making.
 	surge := 1 - p.most(func(s *snapshot) int { return s.replicas(set) })
@@ -368,8 +388,10 @@ func (d *disruptions) judgeCreation(m *machinev1.Machine) {
 		d.canaries[set] = append(d.canaries[set], m.Name)
 	}
 	shrunk := p.ever(func(s *snapshot) bool { return s.replicas(set) > p.last().replicas(set) })
-	if s := d.record(); overtaken || shrunk {
-		s.surplus[set]++
+	if s := d.record(); shrunk {
+		s.unwanted[set]++
+	} else if overtaken {
+		s.overshot[set]++
 	}
 }
 

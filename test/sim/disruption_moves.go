@@ -101,6 +101,19 @@ var fleetFaults = []move{
 		return d.duringGate(oneOf(d, lagCache, breakWatch)(resource, d.span()))
 	},
 	func(d *dice) []step {
+		// A leader sleeps between a decision and its effect, while its successor decides the same.
+		o := oneOf(d, opCreateMachine, opDeleteMachine)
+		return []step{before(o, d.now, oneOf(d, failOver(d.span(), d.span()), landLate(d.nearly(maxLateness))))}
+	},
+	func(d *dice) []step {
+		// What a budget counts changes, and no cache shows it.
+		length := d.span()
+		return oneOf(d,
+			[]step{at(d.now, breakWatch("nodes", length)), at(d.now, d.toMember(cordonFor(length)))},
+			[]step{at(d.now, breakWatch("machinesets", length)), at(d.now, scaleSet(d.known(), d.Int32N(6)))},
+			[]step{at(d.now, breakWatch("machines", length)), at(d.now, d.toMember(deleteMachine))})
+	},
+	func(d *dice) []step {
 		// A hold begins between a decision and the retry of its deletion.
 		hold := oneOf(d, freezeDeletions(d.span()), protect(oneOf(d, onItself, onNode, onPod), d.span())(it))
 		return []step{before(opDeleteMachine, d.now, oneOf(d, loseRequest, crash(d.span()))),

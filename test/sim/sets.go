@@ -29,6 +29,10 @@ func (p *process) MachinesOfSet(
 	return p.machines.Select(ofSet(set, selector)), nil
 }
 
+func (p *process) FreshMachineSets(context.Context, string) ([]*machinev1.MachineSet, error) {
+	return freshAll(p, p.w.api.Sets)
+}
+
 func (p *process) FreshMachinesOfSet(
 	_ context.Context, set *machinev1.MachineSet, selector labels.Selector,
 ) ([]*machinev1.Machine, error) {

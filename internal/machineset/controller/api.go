@@ -34,6 +34,7 @@ type API interface {
 
 	// These ask the API server.
 	FreshMachineSet(ctx context.Context, key types.NamespacedName) (*machinev1.MachineSet, error)
+	FreshMachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error)
 	FreshMachines(ctx context.Context, namespace string, selector labels.Selector) ([]*machinev1.Machine, error)
 	FreshMachinesOfSet(context.Context, *machinev1.MachineSet, labels.Selector) ([]*machinev1.Machine, error)
 	// FreshNodesOf returns at least the Nodes that the Machines name, by nodeRef or providerID.

@@ -31,6 +31,11 @@ func (c *Cluster) MachineSets(ctx context.Context, namespace string) ([]*machine
 	return listMachineSets(ctx, c.cached, namespace)
 }
 
+// FreshMachineSets reads the API server.
+func (c *Cluster) FreshMachineSets(ctx context.Context, namespace string) ([]*machinev1.MachineSet, error) {
+	return listMachineSets(ctx, c.fresh, namespace)
+}
+
 func listMachineSets(ctx context.Context, from client.Reader, namespace string) ([]*machinev1.MachineSet, error) {
 	var list machinev1.MachineSetList
 	err := from.List(ctx, &list, client.InNamespace(namespace))
