@@ -83,3 +83,11 @@ func TestDisruptionTakesItsPercentageOfSetsThatTheCacheShowsLarger(t *testing.T)
 		at(fleetReady, scaleSet("green", 1)), at(fleetReady, onMember("green", 0, deleteMachine)),
 		at(fleetReady+sec, onMember("red", 0, markForReplacement)))
 }
+
+func TestDisruptionIsNotSetOffByASleepingLeadersExtraMachine(t *testing.T) {
+	t.Parallel()
+	fleetStory(t, at(0, addSet(rollingSet("red", 2, rolling(1, 0)))), at(0, addSet(rollingSet("green", 1, nil))),
+		at(0, applyBudget("all", oneAtOnce)), at(fleetReady, onMember("green", 0, cordonFor(time.Minute))),
+		at(fleetReady, retype("large", "red")), before(opCreateMachine, fleetReady, failOver(20*sec, sec)),
+		at(60*sec, expectTypes("red", map[string]int{"small": 2, "large": 1})))
+}

@@ -101,6 +101,11 @@ func rollOut(p *policyPass) {
 	if p.paused() || p.abandoned() || !p.rollingOut() {
 		return
 	}
+	if p.beyondMaxSurge() && int(p.Policy.Status.Desired) <= p.replicas {
+		// Nobody has asked for a smaller set: a second leader has created a Machine too many. removeSurplus
+		// deletes the one that does least, where the rollout would delete one that works without asking the gate.
+		return
+	}
 	isSubstitute := func(c *Candidate) bool { return c.substitute }
 	if p.beyondMaxSurge() && slices.ContainsFunc(p.candidatesAmong(p.staying), isSubstitute) {
 		// A restore caused the surplus. removeSurplus deletes the substitutes first, and then the
