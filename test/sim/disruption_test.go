@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/mapi"
 )
 
 var disruptionSeeds = flag.Uint64("disruption-seeds", 30, "how many seeds to run with several sets under budgets")
@@ -90,4 +91,38 @@ func TestDisruptionIsNotSetOffByASleepingLeadersExtraMachine(t *testing.T) {
 		at(0, applyBudget("all", oneAtOnce)), at(fleetReady, onMember("green", 0, cordonFor(time.Minute))),
 		at(fleetReady, retype("large", "red")), before(opCreateMachine, fleetReady, failOver(20*sec, sec)),
 		at(60*sec, expectTypes("red", map[string]int{"small": 2, "large": 1})))
+}
+
+// overlappingBudgets puts red under one budget, green under another, and a third set under both.
+func overlappingBudgets(replicas int32) []step {
+	red, green := rollingSet("red", replicas, rolling(0, 1)), rollingSet("green", replicas, rolling(0, 1))
+	both := rollingSet("both", 1, rolling(0, 1))
+	green.zone, both.zone, both.tier = "west", "west", "red"
+	byTier, byZone := oneAtOnce, oneAtOnce
+	byTier.Selector.MatchLabels = map[string]string{tierLabel: "red"}
+	byZone.Selector.MatchLabels = map[string]string{mapi.ZoneLabel: "west"}
+	return []step{at(0, addSet(red)), at(0, addSet(green)), at(0, addSet(both)),
+		at(0, applyBudget("tier", byTier)), at(0, applyBudget("zone", byZone))}
+}
+
+func TestDisruptionGivesATurnToASetUnderTwoBusyBudgets(t *testing.T) {
+	t.Parallel()
+	fleetStory(t, append(overlappingBudgets(6), at(fleetReady, retype("large", "red")),
+		at(fleetReady+3*sec, retype("large", "green")), at(fleetReady+4*sec, retype("large", "both")),
+		at(45*sec, expectTypes("both", map[string]int{"large": 1})))...)
+}
+
+func TestDisruptionKeepsNoPlaceForASetThatAnotherBudgetHoldsForLong(t *testing.T) {
+	t.Parallel()
+	fleetStory(t, append(overlappingBudgets(2), at(fleetReady, onMember("green", 0, cordonFor(time.Minute))),
+		at(fleetReady+sec, retype("large", "both")), at(fleetReady+2*sec, retype("large", "red")),
+		at(45*sec, expectTypes("red", map[string]int{"large": 2})))...)
+}
+
+func TestDisruptionWaitsForNoTurnOfADeletedSet(t *testing.T) {
+	t.Parallel()
+	fleetStory(t, at(0, addSet(rollingSet("red", 3, rolling(0, 1)))), at(0, addSet(rollingSet("green", 1, rolling(0, 1)))),
+		at(0, applyBudget("all", oneAtOnce)), at(fleetReady, retype("large", "red")),
+		at(fleetReady+sec, retype("large", "green")), at(fleetReady+2*sec, removeSet("green")),
+		at(60*sec, expectTypes("red", map[string]int{"large": 3})))
 }

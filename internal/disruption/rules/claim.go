@@ -105,6 +105,7 @@ func (g *Gate) claim(r Request) {
 // their outcome, and updates the outages. It needs every set and every Machine.
 func (g *Gate) Review() {
 	g.dropLapsedClaims()
+	g.dropTurnsOfDeletedSets()
 	g.keepRefusals()
 	// awaited lists, for each owner, the claims that still wait for a replacement.
 	awaited := map[types.UID][]*Claim{}
