@@ -51,6 +51,11 @@ type MachineSetPolicyStatus struct {
 	// rollout until the template changes, the rollout is restarted, or another joins.
 	Abandoned *Failure `json:"abandoned,omitempty"`
 
+	// The Machines that spec.keepFailed keeps for inspection. No other field counts them.
+	// +listType=map
+	// +listMapKey=machine
+	Kept []KeptMachine `json:"kept,omitempty"`
+
 	// The revision whose rollout is limited by spec.rollout.pauseAfter. The rollout goes on
 	// once the policy's annotation muster.dev/promoted has this value.
 	Canary string `json:"canary,omitempty"`
@@ -72,6 +77,15 @@ type ZoneStatus struct {
 	Replicas int32 `json:"replicas"`
 	// How many of them are available.
 	Available int32 `json:"available"`
+}
+
+// KeptMachine is a Machine that did not join in time, and is kept for inspection.
+type KeptMachine struct {
+	// The Machine's name.
+	// +required
+	Machine string `json:"machine"`
+	// When it is due for deletion.
+	Until metav1.Time `json:"until,omitzero"`
 }
 
 // Market is how an instance is bought.
@@ -144,7 +158,7 @@ const (
 	UpToDate = "UpToDate"
 	// CapacityAvailable is present with a fallback or zones.
 	CapacityAvailable = "CapacityAvailable"
-	// Healthy is present with replaceFailed or replaceOnRebalance.
+	// Healthy is present with replaceFailed, keepFailed or replaceOnRebalance.
 	Healthy = "Healthy"
 )
 
@@ -186,4 +200,6 @@ const (
 	ReasonBackingOff  = "BackingOff"
 	ReasonHeld        = "ReplacementHeld"
 	ReasonRebalancing = "Rebalancing"
+	// ReasonKeeping goes with true, because a kept Machine has been replaced.
+	ReasonKeeping = "Keeping"
 )

@@ -384,6 +384,27 @@ spec:
                   template's, for want of capacity.
                 format: int32
                 type: integer
+              kept:
+                description: The Machines that spec.keepFailed keeps for inspection.
+                  No other field counts them.
+                items:
+                  description: KeptMachine is a Machine that did not join in time,
+                    and is kept for inspection.
+                  properties:
+                    machine:
+                      description: The Machine's name.
+                      type: string
+                    until:
+                      description: When it is due for deletion.
+                      format: date-time
+                      type: string
+                  required:
+                  - machine
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - machine
+                x-kubernetes-list-type: map
               lastFailure:
                 description: The latest Machine that replaceFailed found. It clears
                   once the set is whole again.

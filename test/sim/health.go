@@ -121,6 +121,10 @@ func (a healthAPI) PatchMachineSetStatus(ctx context.Context, from, to *machinev
 	return a.p.PatchMachineSetStatus(ctx, from, to)
 }
 
+func (a healthAPI) PatchMachine(ctx context.Context, from, to *machinev1.Machine) (*machinev1.Machine, error) {
+	return a.p.PatchMachine(ctx, from, to)
+}
+
 func (a healthAPI) DeleteUnchangedMachine(_ context.Context, m *machinev1.Machine) error {
 	w := a.p.w
 	return request(a.p, opDeleteMachine, m.Name, func() error {

@@ -43,6 +43,7 @@ var invariants = []invariant{
 	{withinBounds, watchBounds},
 	{safeFallback, watchFallback},
 	{labelledFirst, watchNodeMetadata},
+	{boundedKeeping, watchKeeping},
 }
 
 // checks are one invariant's view of a run. Each may be nil, and returns what is

@@ -78,6 +78,9 @@ func watchBounds(w *world) checks {
 	w.api.Machines.Watch(func(c machineChange) {
 		g, ok := w.governed()
 		was, is := counts(c.Old), counts(c.New)
+		if was && is && mapi.IsKept(c.Old) != mapi.IsKept(c.New) {
+			recounts.add(w)
+		}
 		if !ok || was == is {
 			recounts.addUsers(w)
 			return
@@ -101,8 +104,8 @@ func watchBounds(w *world) checks {
 }
 
 func (g governed) creation(m *machinev1.Machine) string {
-	staying := g.count(func(m *machinev1.Machine) bool { return counts(m) && !g.warned(m) })
-	all := g.count(func(*machinev1.Machine) bool { return true })
+	staying := g.count(func(m *machinev1.Machine) bool { return counts(m) && !g.warned(m) && !mapi.IsKept(m) })
+	all := g.count(func(m *machinev1.Machine) bool { return !mapi.IsKept(m) })
 	rolled := g.count(func(m *machinev1.Machine) bool { return !counts(m) && rolledAway(m) })
 	switch limit := g.replicas + g.surge; {
 	case !metav1.HasAnnotation(m.ObjectMeta, template.Annotation):
@@ -129,7 +132,7 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	healthy := g.serving(m) && conditionOf(m, conditions.Ready).Status == corev1.ConditionTrue
 	rolling := rolledAway(m) || g.policy.Status.Surge > 0
 	switch cause := m.Annotations[machinesetrules.ReplacedAnnotation]; {
-	case living >= g.replicas && !rolling && !g.warned(m):
+	case living >= g.replicas && !rolling && !g.warned(m), mapi.IsKept(m):
 	case cause == "":
 		// A set replaces a Machine that was given up, if the autoscaler seems to have ignored it.
 		if living < g.replicas && !mapi.GivenUp(m) {

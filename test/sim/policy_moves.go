@@ -159,6 +159,7 @@ var policyMoves = []move{
 		return d.duringPolicy(oneOf(d, lagCache, breakWatch)("machinesetpolicies", d.span()))
 	},
 	func(d *dice) []step { return d.sometime(addCheck("check", d.timeout())) },
+	failJoins,
 	func(d *dice) []step { return []step{before(d.policyOp(), d.now, d.mishap())} },
 	func(d *dice) []step { return []step{after(d.policyOp(), d.now, crash(d.span()))} },
 }
@@ -188,6 +189,7 @@ func (d *dice) policy() policySpec {
 			&v1alpha1.Fallback{InstanceTypes: []string{"medium", "large"}, OnDemand: true}),
 		Zones:         oneOf(d, nil, threeZones),
 		ReplaceFailed: d.IntN(2) == 0, SyncNodeMetadata: d.IntN(2) == 0, ReplaceOnRebalance: d.IntN(2) == 0,
+		KeepFailed: d.keepFailed(),
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/run/loop"
 )
@@ -53,6 +54,7 @@ var eventReasons = map[rules.Method]struct{ done, failed string }{
 	rules.ByDeletion:   {"MachineDeleted", "MachineDeletionFailed"},
 	rules.ByAnnotation: {"ExternalAnnotationAdded", "ExternalAnnotationFailed"},
 	rules.ByRequest:    {"ExternalRemediationRequested", "ExternalRemediationRequestFailed"},
+	rules.ByKeeping:    {"MachineKept", "MachineKeepingFailed"},
 }
 
 func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
@@ -68,6 +70,11 @@ func (r *Reconciler) apply(ctx context.Context, remedy rules.Remedy) error {
 		annotated := m.DeepCopy()
 		metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, rules.BareMetalAnnotation, "")
 		_, err = r.API.PatchMachine(ctx, m, annotated)
+		raced = loop.LostRace(err)
+	case rules.ByKeeping:
+		kept := m.DeepCopy()
+		mapi.Keep(kept, remedy.KeepUntil)
+		_, err = r.API.PatchMachine(ctx, m, kept)
 		raced = loop.LostRace(err)
 	case rules.ByRequest:
 		err = r.API.CreateRemediationRequest(ctx, remedy.Request)

@@ -60,7 +60,9 @@ type check struct {
 
 	expected, healthy int
 	waits             []machineWait
-	report            Report
+	// kept are reported after the waits, because they need no attention.
+	kept   []machineWait
+	report Report
 }
 
 func compile(from Check) *check {

@@ -97,6 +97,8 @@ const (
 	ByAnnotation
 	// ByRequest creates an object for another controller.
 	ByRequest
+	// ByKeeping has the Machine's set replace it, and keep it for inspection. It stands in for ByDeletion.
+	ByKeeping
 )
 
 // A Remedy is what one check does about one Machine.
@@ -108,6 +110,8 @@ type Remedy struct {
 	Report *Report
 	// Request is the object that ByRequest creates.
 	Request *unstructured.Unstructured
+	// KeepUntil is the end of the inspection that ByKeeping begins.
+	KeepUntil time.Time
 }
 
 // A SetChange is a write to a MachineSet's status.
@@ -201,6 +205,9 @@ func (p *pass) planRemedy(c candidate) {
 	remedy := Remedy{Method: c.method, Machine: c.machine, Cause: c.cause, Report: &c.check.report}
 	if c.method == ByRequest {
 		remedy.Request = newRequest(c.check.External.Template, c.machine)
+	}
+	if c.isToBeKept() {
+		remedy.Method, remedy.KeepUntil = ByKeeping, p.Now.Add(c.keepFor())
 	}
 	p.plan.Remedies = append(p.plan.Remedies, remedy)
 }

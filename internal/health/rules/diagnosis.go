@@ -47,6 +47,10 @@ func (p *pass) diagnoseMachines() (all []disruptionrules.Machine) {
 			if !c.active() || !c.selector.Matches(labels.Set(m.Labels)) {
 				continue
 			}
+			if t.leftToItsSet() {
+				c.reportKept(m)
+				continue
+			}
 			t.checks = append(t.checks, c)
 			c.expected++
 			if f, found := diagnose(c, t, p.Now); found {

@@ -28,7 +28,9 @@ type fixture struct {
 	check *machinev1.MachineHealthCheck
 	// neverJoin keeps new Machines from getting Nodes.
 	neverJoin bool
-	created   int
+	// keepFor, unless empty, gives each new Machine a place of a policy's keepFailed.
+	keepFor string
+	created int
 	// deleted lists the Machines that were remediated, and deletedAt when.
 	deleted   []string
 	deletedAt []time.Time
@@ -62,6 +64,9 @@ func (f *fixture) addMachine() *machinev1.Machine {
 	m.Name, m.CreationTimestamp = fmt.Sprint("m", f.created), metav1.NewTime(f.Now)
 	m.UID, m.Spec.ProviderID = types.UID(m.Name), new("id:"+m.Name)
 	m.Labels, m.Annotations = map[string]string{}, map[string]string{}
+	if f.keepFor != "" {
+		m.Annotations[mapi.KeepForAnnotation] = f.keepFor
+	}
 	f.created++
 	f.Machines = append(f.Machines, m)
 	if !f.neverJoin {
@@ -142,6 +147,10 @@ func (f *fixture) pass() (plan Plan, wrote bool) {
 	}
 	for _, remedy := range plan.Remedies {
 		f.deleted, f.deletedAt = append(f.deleted, remedy.Machine.Name), append(f.deletedAt, f.Now)
+		if remedy.Method == ByKeeping {
+			mapi.Keep(remedy.Machine, remedy.KeepUntil)
+			continue
+		}
 		f.Machines = slices.DeleteFunc(f.Machines, func(m *machinev1.Machine) bool { return m == remedy.Machine })
 	}
 	if len(plan.Remedies) > 0 {

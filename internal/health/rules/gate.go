@@ -31,7 +31,12 @@ func (p *pass) reviewLedger(machines []disruptionrules.Machine) {
 
 // tryClaim claims the remedy in the ledger, or returns why the gate makes it wait.
 func (p *pass) tryClaim(c candidate) *Wait {
-	return p.gate.TryClaim(disruptionrules.Request{
+	request := disruptionrules.Request{
 		Machine: c.gateView(), Cause: disruptionrules.HealthCheck, InPlace: c.method != ByDeletion,
-	})
+	}
+	if c.isToBeKept() {
+		// A budget would count a Machine with a claim as being deleted.
+		return p.gate.Check(request)
+	}
+	return p.gate.TryClaim(request)
 }

@@ -75,8 +75,9 @@ func (p *pass) reportCheck(c *check) {
 	if len(ignored) > 0 {
 		want = append(want, conditions.False(conditions.SpecHonoured, "FieldsIgnored", strings.Join(ignored, "; ")))
 	}
-	if len(c.waits) > 0 {
-		want = append(want, remediationHeld(c.waits))
+	slices.SortFunc(c.kept, func(a, b machineWait) int { return strings.Compare(a.machine, b.machine) })
+	if waits := slices.Concat(c.waits, c.kept); len(waits) > 0 {
+		want = append(want, remediationHeld(waits))
 	}
 	status.Conditions = slices.DeleteFunc(status.Conditions, func(old machinev1.Condition) bool {
 		return slices.Contains(optionalConditions, old.Type) && conditions.Get(want, old.Type).Type == ""

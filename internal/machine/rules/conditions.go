@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/internal/machine/launchrecord"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -20,7 +21,7 @@ func (p *pass) writeReady(w *wait) {
 	var c machinev1.Condition
 	switch {
 	case w == nil:
-		p.setCondition(conditions.True(conditions.Ready, conditions.NodeReady, ""))
+		p.setCondition(conditions.True(conditions.Ready, conditions.NodeReady, p.withKept("")))
 		return
 	case w.reason == conditions.CloudUnreadable:
 		//plant:unreadable-condition
@@ -30,9 +31,18 @@ func (p *pass) writeReady(w *wait) {
 	default:
 		c = conditions.False(conditions.Ready, w.reason, w.message)
 	}
+	c.Message = p.withKept(c.Message)
 	if changed := p.setCondition(c); changed && w.event != (eventKind{}) {
 		p.emit(w.event, w.message)
 	}
+}
+
+// withKept starts a message with the end of the inspection, if the Machine's set keeps it for one.
+func (p *pass) withKept(message string) string {
+	if !mapi.IsKept(p.m) || p.deleting() {
+		return message
+	}
+	return strings.TrimSuffix(mapi.DescribeKept(p.m)+"; "+message, "; ")
 }
 
 func (p *pass) instanceExistsCondition(w *wait) machinev1.Condition {

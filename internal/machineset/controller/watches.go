@@ -32,6 +32,8 @@ func (r *Reconciler) Controller() loop.Controller {
 			// A budget's status changes when a place comes free, and the ledger has the turns and the freeze.
 			{Kind: loop.Budgets, Keys: r.unsettledSets, Delay: r.burstDelay},
 			{Kind: loop.Ledgers, Keys: r.unsettledSets, Delay: r.burstDelay},
+			// A policy says whether any health check would hand a Machine to its keepFailed.
+			{Kind: loop.HealthChecks, When: specChanged, Keys: r.setsThatKeepFailed, Delay: r.burstDelay},
 		},
 	}
 }
@@ -58,6 +60,15 @@ func (r *Reconciler) unsettledSets(ctx context.Context, c loop.Change) ([]loop.K
 	return slices.DeleteFunc(loop.KeysOf(sets...), func(key loop.Key) bool {
 		policy, _ := r.Policies.Policy(ctx, key)
 		return policy == nil || meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.Ready)
+	}), err
+}
+
+// setsThatKeepFailed returns the sets in the changed object's namespace whose policies have keepFailed.
+func (r *Reconciler) setsThatKeepFailed(ctx context.Context, c loop.Change) ([]loop.Key, error) {
+	sets, err := r.API.MachineSets(ctx, c.Object().GetNamespace())
+	return slices.DeleteFunc(loop.KeysOf(sets...), func(key loop.Key) bool {
+		policy, _ := r.Policies.Policy(ctx, key)
+		return policy == nil || policy.Spec.KeepFailed == nil
 	}), err
 }
 

@@ -19,7 +19,7 @@ func (p *policyPass) acceptSpec() {
 	p.spec = *p.Policy.Spec.DeepCopy()
 	problems := slices.Concat(p.dropUnsupportedFallbacks(), p.dropUnsupportedZones(), p.acceptEvacuations(),
 		p.onDemandLimitProblems(), p.rebalanceProblems(), p.dropShortMaxAge(),
-		p.raiseShortReturnAfter())
+		p.raiseShortReturnAfter(), p.acceptKeepFailed())
 	replaces := p.spec.Rollout != nil || p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance
 	switch {
 	case replaces && makesControlPlane(p.Set):
@@ -29,7 +29,8 @@ func (p *policyPass) acceptSpec() {
 		message := strings.Join(problems, "; ") + "; the rest of the policy is in force"
 		p.accepted = unmet(v1alpha1.Accepted, v1alpha1.ReasonUnsupported, message)
 	default:
-		p.accepted = met(v1alpha1.Accepted, v1alpha1.ReasonInForce, p.describeIdleFields())
+		idle := strings.Trim(p.describeIdleFields()+"; "+p.describeIdleKeepFailed(), "; ")
+		p.accepted = met(v1alpha1.Accepted, v1alpha1.ReasonInForce, idle)
 	}
 }
 

@@ -32,6 +32,7 @@ var policyAnnotations = []string{
 	template.Annotation, template.SyncedAnnotation,
 	VariantAnnotation, RestartAnnotation, ReplacedAnnotation, WarnedAnnotation, ReliefAnnotation,
 	CanaryAnnotation, TrialAnnotation, mapi.ReplaceAnnotation, mapi.NoScaleDownAnnotation,
+	mapi.KeepForAnnotation, mapi.KeptUntilAnnotation,
 }
 
 // HasPolicyAnnotations reports whether any of the Machines has an annotation that a policy writes.
@@ -54,6 +55,8 @@ func (p *pass) removePolicyAnnotations() {
 		m.removeAnnotation(WarnedAnnotation)
 		m.removeAnnotation(TrialAnnotation)
 		m.removeAnnotation(ReplacedAnnotation)
+		m.removeAnnotation(mapi.KeepForAnnotation)
+		m.removeAnnotation(mapi.KeptUntilAnnotation)
 		m.removeAnnotation(CanaryAnnotation)
 		m.removeAnnotation(mapi.NoScaleDownAnnotation)
 	}
@@ -65,7 +68,7 @@ func removeStaleCauses(p *policyPass) {
 	if p.Ledger.Err != nil {
 		return
 	}
-	for _, m := range p.all {
+	for _, m := range slices.Concat(p.all, p.kept) {
 		replacing := func(e Edit) bool { return e.From == m.Machine }
 		if !metav1.HasAnnotation(m.Machine.ObjectMeta, ReplacedAnnotation) ||
 			slices.ContainsFunc(p.plan.Step.Replace, replacing) {

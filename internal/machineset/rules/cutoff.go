@@ -46,7 +46,7 @@ func (p *policyPass) cutOffZones() map[string]bool {
 }
 
 func (p *policyPass) healthOf(zone string) (z zoneHealth) {
-	members := filter(p.all, func(m *member) bool { return m.zone == zone })
+	members := filter(slices.Concat(p.all, p.latelyKept()), func(m *member) bool { return m.zone == zone })
 	for _, m := range members {
 		if m.Node == nil || m.instanceLost() {
 			continue

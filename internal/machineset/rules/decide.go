@@ -88,6 +88,7 @@ func Decide(in Input) Plan {
 var rules = []func(*pass){
 	withPolicy(updateShortages),
 	withPolicy(setWarnedAside),
+	withPolicy(updateKept),
 	withPolicy(updateAbandoned),
 	withPolicy(updateCanary),
 	withPolicy(findLastingWaits),

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // waitPoll is how often a replacement that waits is tried again. The controller does not watch all that
@@ -42,6 +43,9 @@ func (m *member) request(cause disruptionrules.Cause) disruptionrules.Request {
 // tryReplace deletes a Machine so that another can take its place, and returns true. If the gate
 // makes the deletion wait, it records the wait and returns false.
 func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why string) bool {
+	if p.keepsInstead(m, cause) {
+		return p.tryKeep(m, cause)
+	}
 	if wait := p.gate().TryClaim(m.request(cause)); wait != nil {
 		p.recordHold(m, cause, wait)
 		return false
@@ -49,13 +53,15 @@ func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why stri
 	if cause.YieldsToPods() {
 		p.relyOnPods(m)
 	}
-	to := m.Machine.DeepCopy()
+	to := m.latest().DeepCopy()
 	metav1.SetMetaDataAnnotation(&to.ObjectMeta, ReplacedAnnotation, string(cause))
 	p.plan.Step.Replace = append(p.plan.Step.Replace, Edit{
 		From: m.Machine, To: to, Reason: "Replacing", Message: "Deleting Machine " + m.Machine.Name + ": " + why,
 	})
 	p.markLeaving(m)
-	p.leavingByCause[cause]++
+	if !mapi.IsKept(to) {
+		p.leavingByCause[cause]++
+	}
 	return true
 }
 

@@ -19,7 +19,7 @@ func (p *pass) relyOnPods(m *member) {
 	}
 }
 
-func (m *member) podsUnread() bool { return m.Node != nil && !m.Pods.Read }
+func (m Member) podsUnread() bool { return m.Node != nil && !m.Pods.Read }
 
 // relyOnPodsToRemove is relyOnPods for a scale-down, in which pods only change which Machines go.
 func (p *pass) relyOnPodsToRemove(m *member) {
@@ -39,8 +39,11 @@ func (p *pass) widenUnreadNodes() {
 		return
 	}
 	p.plan.UnreadNodes = nil
-	for _, m := range filter(p.all, (*member).podsUnread) {
-		p.plan.UnreadNodes = append(p.plan.UnreadNodes, m.Node.Name)
+	// Unlike p.all, the input has the kept Machines too.
+	for _, m := range p.Members {
+		if m.podsUnread() {
+			p.plan.UnreadNodes = append(p.plan.UnreadNodes, m.Node.Name)
+		}
 	}
 }
 

@@ -11,10 +11,11 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/machineset/template"
+	"github.com/muster/muster/internal/mapi"
 )
 
 // A policyPass is the state that a MachineSetPolicy adds to a pass. Each feature of a policy has
-// a file: rollout.go, due.go, canary.go, fallback.go, zones.go, repair.go, rebalance.go and sync.go.
+// a file: rollout.go, due.go, canary.go, fallback.go, zones.go, repair.go, keep.go, rebalance.go and sync.go.
 type policyPass struct {
 	*pass
 
@@ -31,7 +32,9 @@ type policyPass struct {
 	// warned are the Machines with a rebalance warning. They keep running, but are not among
 	// the staying members, and so do not count towards the replicas.
 	warned []*member
-	// leaving counts the Machines that are being deleted, or that the plan deletes, except those that are stranded.
+	// kept are the Machines that keepFailed keeps. They are neither among all nor among the staying members.
+	kept []*member
+	// leaving counts the Machines that are being deleted, or that the plan deletes, unless they are stranded or kept.
 	leaving int
 	// leavingByCause counts those of the leaving Machines that the policy is replacing.
 	leavingByCause map[disruptionrules.Cause]int
@@ -77,7 +80,7 @@ func newPolicyPass(set *pass) *policyPass {
 	p.readLastReturn()
 	p.viewMembers()
 	for _, m := range p.Leaving {
-		if !p.stranded(m) {
+		if !p.stranded(m) && !mapi.IsKept(m) {
 			p.leaving++
 			p.leavingByCause[disruptionrules.Cause(m.Annotations[ReplacedAnnotation])]++
 		}
@@ -87,7 +90,7 @@ func newPolicyPass(set *pass) *policyPass {
 
 // completePlan adds the rules' edits, their claims and the policy's status to the plan.
 func (p *policyPass) completePlan() {
-	p.planPatches(slices.Concat(p.staying, p.trials, p.warned))
+	p.planPatches(slices.Concat(p.staying, p.trials, p.warned, p.kept))
 	p.planLedger()
 	p.writeStatus()
 	p.plan.StateChanged = !equality.Semantic.DeepEqual(stateOf(p.Policy.Status), stateOf(p.plan.Status))

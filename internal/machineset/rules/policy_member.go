@@ -70,9 +70,10 @@ func (p *policyPass) viewMembers() {
 		m.due = p.dueOf(m)
 	}
 	slices.SortFunc(p.all, func(a, b *member) int { return cmp.Compare(a.Machine.Name, b.Machine.Name) })
+	p.setKeptAside()
 	p.anyDue = slices.ContainsFunc(p.all, (*member).isDue)
 	rollingOut := slices.ContainsFunc(p.all, (*member).awaitsRollout)
-	for _, m := range p.all {
+	for _, m := range slices.Concat(p.all, p.kept) {
 		p.updateAvailability(m, rollingOut)
 	}
 	p.outdateFailedImages()

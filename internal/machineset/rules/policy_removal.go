@@ -50,6 +50,10 @@ func (p *policyPass) pickFirstToGo(from []*member) *member {
 
 // countLeaving updates the policy's counts for a member that the plan deletes.
 func (p *policyPass) countLeaving(m *member) {
+	if slices.Contains(p.kept, m) {
+		p.kept = drop(p.kept, m)
+		return
+	}
 	if m.warned {
 		p.warned = drop(p.warned, m)
 	} else {

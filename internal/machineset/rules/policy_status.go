@@ -34,7 +34,7 @@ func (p *policyPass) writeStatus() {
 	if p.hasVariants() {
 		others = append(others, p.withNextReturn(p.capacityCondition()))
 	}
-	if p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance {
+	if p.spec.ReplaceFailed || p.spec.ReplaceOnRebalance || p.spec.KeepFailed != nil {
 		others = append(others, p.healthyCondition())
 	}
 	all := append([]metav1.Condition{p.readyCondition(others)}, others...)
@@ -72,6 +72,7 @@ func (p *policyPass) writeCounts() {
 	status.Stuck = tally((*member).inTrouble)
 	status.Fallback = tally(func(m *member) bool { return IsFallback(m.Machine) })
 	status.Zones = p.zoneCounts()
+	status.Kept = p.keptStatus()
 	if p.Set != nil && p.obstacle != nil {
 		// The policy is not in force and has no members, so the counts come from the set's status.
 		status.Replicas, status.Available = p.Set.Status.Replicas, p.Set.Status.AvailableReplicas
@@ -186,6 +187,8 @@ func (p *policyPass) healthyCondition() metav1.Condition {
 	case len(p.warned) > 0:
 		message := example(p.warned, "the cloud may soon reclaim it; it goes when its replacement is available")
 		return unmet(kind, v1alpha1.ReasonRebalancing, message)
+	case len(p.kept) > 0:
+		return p.keepingCondition()
 	}
 	return met(kind, v1alpha1.ReasonNoFailures, "")
 }

@@ -17,8 +17,10 @@ import (
 
 // ConsultsHealth reports whether the plan of a set with a policy depends on Checks and Neighbours.
 func (in Input) ConsultsHealth() bool {
-	return in.Policy.Spec.ReplaceFailed && slices.ContainsFunc(in.Members, func(m Member) bool {
-		return mapi.IsFailed(m.Machine)
+	spec := in.Policy.Spec
+	return spec.KeepFailed != nil || slices.ContainsFunc(in.Members, func(m Member) bool {
+		toReplace := spec.ReplaceFailed && mapi.IsFailed(m.Machine)
+		return toReplace || mapi.IsKept(m.Machine)
 	})
 }
 

@@ -37,6 +37,8 @@ func (p *pass) newPlainMember() (m *member, deferred bool) {
 	delete(machine.Annotations, TrialAnnotation)
 	delete(machine.Annotations, mapi.NoScaleDownAnnotation)
 	delete(machine.Annotations, mapi.ReplaceAnnotation)
+	delete(machine.Annotations, mapi.KeepForAnnotation)
+	delete(machine.Annotations, mapi.KeptUntilAnnotation)
 	return &member{Member: Member{Machine: machine}}, false
 }
 

@@ -52,6 +52,7 @@ func Status(
 	}
 	status.ErrorReason, status.ErrorMessage = nil, nil
 
+	o.Members = slices.DeleteFunc(slices.Clone(o.Members), func(m Member) bool { return mapi.IsKept(m.Machine) })
 	template := labels.SelectorFromValidatedSet(set.Spec.Template.Labels)
 	minReady := time.Duration(set.Spec.MinReadySeconds) * time.Second
 	status.Replicas, status.FullyLabeledReplicas, status.ReadyReplicas, status.AvailableReplicas = 0, 0, 0, 0

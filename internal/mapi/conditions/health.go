@@ -20,6 +20,7 @@ const (
 	NoController       = "NoController"
 	NodeUpdating       = "NodeUpdating"
 	BackingOff         = "BackingOff"
+	Kept               = "Kept"
 
 	// The gate for deletions.
 	LedgerUnavailable  = "LedgerUnavailable"

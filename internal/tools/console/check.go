@@ -56,7 +56,7 @@ func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
 		return report.Summary{Level: report.Warning, Headline: "Repairs stopped", Detail: allowed.Message,
 			Since:  allowed.LastTransitionTime.Time,
 			Advice: "It replaces no Machine while this lasts. Look for what the unhealthy ones have in common."}
-	case remediationWait.Status == corev1.ConditionTrue:
+	case remediationWait.Status == corev1.ConditionTrue && remediationWait.Reason != conditions.Kept:
 		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: remediationWait.Message,
 			Since:  remediationWait.LastTransitionTime.Time,
 			Advice: "The repair goes ahead once its reason has gone. To replace a Machine sooner, delete it."}

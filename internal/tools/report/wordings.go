@@ -453,6 +453,8 @@ var machineAPIWordings = map[string]wording{
 		headline: "Moving off spot at risk", level: Progressing, overdueAfter: 15 * time.Minute,
 		advice: "Wait: each Machine at risk is drained once its replacement is available.",
 	},
+	v1alpha1.ReasonKeeping: {headline: "Keeping a failed Machine", level: Paused,
+		advice: "Inspect the Machine's instance before the time that the message gives."},
 
 	// A Machine's UpToDate condition.
 	conditions.MatchesTemplate: {headline: "Up to date", advice: nothingToDo},
@@ -463,6 +465,8 @@ var machineAPIWordings = map[string]wording{
 			"or you run `muster replace {name} -n {namespace}`."},
 
 	// Why a health check does not replace a Machine.
+	conditions.Kept: {headline: "Kept for inspection", level: Paused,
+		advice: "Its set has replaced it, and deletes it at the time that the message gives. Delete it when you are done."},
 	conditions.BackingOff: {
 		headline: "Replacements failing",
 		level:    Warning,
