@@ -47,21 +47,15 @@ func compileBudgets(items []*v1alpha1.MachineDisruptionBudget, now time.Time) []
 
 func compileBudget(item *v1alpha1.MachineDisruptionBudget, now time.Time) *budget {
 	b := &budget{MachineDisruptionBudget: item, selector: labels.Everything()}
-	var problems []string
 	if selector, err := metav1.LabelSelectorAsSelector(&item.Spec.Selector); err == nil {
 		b.selector = selector
-	} else {
-		problems = append(problems, "spec.selector: "+err.Error())
-	}
-	if limit := item.Spec.MaxDisrupted; limit != nil {
-		if n, err := intstr.GetScaledValueFromIntOrPercent(limit, 100, false); err != nil || n < 0 {
-			problems = append(problems, fmt.Sprintf("spec.maxDisrupted: %q is no count or percentage", limit))
-		}
 	}
 	if windows, err := window.Parse(item.Spec.Windows); err == nil {
 		b.windows = windows.At(now)
-	} else {
-		problems = append(problems, err.Error())
+	}
+	var problems []string
+	for _, problem := range ValidateBudget(item.Spec) {
+		problems = append(problems, problem.Path+": "+problem.Problem)
 	}
 	if len(problems) > 0 {
 		b.invalid = errors.New(strings.Join(problems, "; "))

@@ -21,8 +21,8 @@ func newLint() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lint FILE|DIR|-...",
 		Short: "Check manifests without a cluster",
-		Long: `Check Machines, MachineSets, MachineSetPolicies and MachineHealthChecks against their
-schemas and the admission rules, without a cluster.
+		Long: `Check Machines, MachineSets, MachineSetPolicies, MachineDisruptionBudgets and
+MachineHealthChecks against their schemas and the admission rules, without a cluster.
 
 The exit status is 0 when there are at most warnings, 1 when there are errors, and 2
 when a file could not be opened. With --strict, a warning also gives 1.`,

@@ -3,7 +3,6 @@ package lint
 import (
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +24,7 @@ func (c *checker) checkKind(o yamlfile.Object, kind string) {
 		c.refuse("kind", "there is no kind %q; did you mean %s?", o.Kind, kind)
 	}
 	want := machinev1.GroupVersion.String()
-	if kind == policyKind {
+	if kind == policyKind || kind == budgetKind {
 		want = v1alpha1.GroupVersion.String()
 	}
 	if o.APIVersion != want {
@@ -66,29 +65,12 @@ func (c *checker) checkContent(object yamlfile.Value, kind string) {
 	c.checkLabels(object)
 	switch kind {
 	case policyKind:
-		c.checkRollout(object)
+		c.checkPolicy(object)
+	case budgetKind:
+		c.checkBudget(object)
 	case healthCheckKind:
 		c.checkStartupTimeout(object)
 		c.checkHealthCheck(object)
-	}
-}
-
-var percentage = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
-
-// checkRollout repeats the CRD's CEL rules for maxSurge and maxUnavailable, because muster does not link CEL.
-func (c *checker) checkRollout(object yamlfile.Value) {
-	const surge, unavailable = "spec.rollout.maxSurge", "spec.rollout.maxUnavailable"
-	for _, path := range []string{surge, unavailable} {
-		v := valueAt(object, path)
-		badPercentage := v.Type == yamlfile.String && !percentage.MatchString(v.Text)
-		if badPercentage || strings.HasPrefix(v.Text, "-") {
-			c.refuse(path, "%q is not a count, or a percentage from 0%% to 100%%", v.Text)
-		}
-	}
-	noSurge := strings.TrimSuffix(valueAt(object, surge).Text, "%") == "0"
-	noneUnavailable := slices.Contains([]string{"", "0", "0%"}, valueAt(object, unavailable).Text)
-	if noSurge && noneUnavailable {
-		c.refuse(surge, "must not be zero while maxUnavailable is, or no Machine could be replaced")
 	}
 }
 

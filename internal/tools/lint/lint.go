@@ -2,7 +2,8 @@
 // the CRDs with the API server's libraries, and their content with Muster's admission rules. To each finding it adds
 // the line in the file and, where it can, a guess at what the author meant.
 //
-// Start with Run in lint.go. structure.go and content.go have the checks, and suggest.go has the guesses.
+// Start with Run in lint.go. structure.go, content.go, policy.go and budget.go have the checks, and suggest.go
+// has the guesses.
 package lint
 
 import (
@@ -20,13 +21,16 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	admissionrules "github.com/muster/muster/internal/admission/rules"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
+	"github.com/muster/muster/internal/mapi/spelling"
 	"github.com/muster/muster/internal/tools/yamlfile"
 )
 
 const (
 	healthCheckKind = "MachineHealthCheck"
 	policyKind      = "MachineSetPolicy"
+	budgetKind      = "MachineDisruptionBudget"
 )
 
 // machineSpecPaths has the path to the Machine's spec in each kind that has one.
@@ -45,6 +49,7 @@ func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (
 	}
 	l := linter{admissionrules.Rules{Providers: providers}, crds, providerSpecSchemas(providers)}
 	var unreadable []error
+	var selectors selectorCheck
 	for o, err := range objects {
 		if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
 			r.Findings = append(r.Findings, fileError(fault.File, fault.Line, fault.Message))
@@ -55,14 +60,16 @@ func Run(objects iter.Seq2[yamlfile.Object, error], providers cloud.Providers) (
 		} else {
 			r.Checked++
 			r.Findings = append(r.Findings, l.check(o, kind)...)
+			selectors.add(o, kind)
 		}
 		if len(r.Findings) > maxFindings {
 			next := r.Findings[maxFindings]
 			message := fmt.Sprintf("the check stopped here, at the limit of %d findings", maxFindings)
 			r.Findings = append(r.Findings[:maxFindings], fileError(next.File, next.Line, message))
-			break
+			return r, errors.Join(unreadable...)
 		}
 	}
+	r.Findings = append(r.Findings, selectors.findings()...)
 	return r, errors.Join(unreadable...)
 }
 
@@ -74,8 +81,13 @@ func fileError(file string, line int, message string) Finding {
 // kindOf returns the kind that an object is checked as, or "" if the object is skipped.
 func kindOf(o yamlfile.Object) string {
 	group := o.GroupKind().Group
-	policyInWrongGroup := o.Kind == policyKind && group == machinev1.GroupName
-	if group == v1alpha1.GroupVersion.Group || policyInWrongGroup {
+	ownGroup := spelling.Distance(group, v1alpha1.GroupVersion.Group) <= 2
+	switch {
+	case (o.Kind == policyKind || o.Kind == budgetKind) && (group == "" || group == machinev1.GroupName):
+		return o.Kind
+	case ownGroup && (strings.Contains(o.Kind, "Budget") || spelling.Distance(o.Kind, budgetKind) <= 2):
+		return budgetKind
+	case ownGroup:
 		return policyKind
 	}
 	return o.IntendedKind()
@@ -162,6 +174,15 @@ func (c *checker) refuse(path, format string, args ...any) {
 
 func (c *checker) warn(path, format string, args ...any) {
 	c.found.Add(cloud.SeverityWarning, path, format, args...)
+}
+
+// refuseNew refuses the fields that have no error yet.
+func (c *checker) refuseNew(problems []mapi.FieldError) {
+	var found cloud.Findings
+	for _, field := range problems {
+		found.Add(cloud.SeverityError, field.Path, "%s", field.Problem)
+	}
+	c.addNew(found)
 }
 
 // addNew adds the findings of admission or of a controller, except those about a field that has a finding already.

@@ -131,6 +131,9 @@ func (c *checker) checkItems(list yamlfile.Value, at position) []any {
 	return items
 }
 
+// durationPattern is that of v1alpha1.Duration.
+const durationPattern = `^([0-9]{1,4}d)?([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$`
+
 // reportInvalid rewords an error of the validator. The validator's own words serve where they are clear.
 func (c *checker) reportInvalid(v yamlfile.Value, at position, err error) {
 	invalid, hasCode := err.(*openapierrors.Validation) //nolint:errorlint // The validator never wraps its errors.
@@ -144,6 +147,8 @@ func (c *checker) reportInvalid(v yamlfile.Value, at position, err error) {
 		c.refuse(at.path+invalid.Name, "is required")
 	case code == openapierrors.EnumFailCode:
 		c.refuse(at.path, "%q is not one of %s", v.Text, joinValues(invalid.Values))
+	case code == openapierrors.PatternFailCode && rules.Pattern == durationPattern:
+		c.refuse(at.path, "%q is not a length of time in whole d, h, m and s, such as 30d or 1h30m", v.Text)
 	case code == openapierrors.PatternFailCode:
 		c.refuse(at.path, "%q does not match %s", v.Text, rules.Pattern)
 	case code == openapierrors.InvalidTypeCode && at.schema.Type == "integer":

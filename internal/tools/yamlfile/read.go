@@ -128,7 +128,7 @@ func (f *file) read(in io.Reader, size int64) ([]Object, error) {
 var (
 	relevantAPI  = regexp.MustCompile(`apiVersion["']?\s*:\s*["']?machine\.openshift\.io\\?/`)
 	relevantKind = regexp.MustCompile(
-		`kind["']?\s*:\s*["']?(Machine|MachineSet|MachineSetPolicy|MachineHealthCheck|Node)(List)?\b`,
+		`kind["']?\s*:\s*["']?(Machine(Set|SetPolicy|DisruptionBudget|HealthCheck)?|Node)(List)?\b`,
 	)
 )
 

@@ -1,0 +1,18 @@
+package rules
+
+import (
+	"strings"
+
+	"github.com/muster/muster/api/v1alpha1"
+	"github.com/muster/muster/internal/mapi"
+)
+
+// IgnoredFields returns what a policy's Accepted condition would report whatever its set is, for muster lint.
+func IgnoredFields(spec v1alpha1.MachineSetPolicySpec) (ignored []mapi.FieldError) {
+	p := &policyPass{spec: *spec.DeepCopy()}
+	for _, message := range p.dropShortMaxAge() {
+		path, problem, _ := strings.Cut(message, ": ")
+		ignored = append(ignored, mapi.FieldError{Path: path, Problem: problem})
+	}
+	return ignored
+}
