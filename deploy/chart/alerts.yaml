@@ -128,6 +128,21 @@ groups:
         annotations:
           summary: Much of the fleet turned unhealthy together, so Muster is holding back remediation.
           runbook: Look for a shared cause in the network, the control plane or a zone before you delete any Machine.
+      - alert: MusterFrozen
+        # Looking back keeps a fail-over from clearing the alert. The same replica's 0 clears it at once.
+        expr: max by (namespace) (last_over_time(muster_frozen[3m])) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Deletions are frozen in {{ $labels.namespace }}, so Muster repairs and replaces no Machine there.
+          runbook: Run muster get to see who asked for the freeze, why and until when. Lift it with muster unfreeze.
+      - alert: MusterBudgetInvalid
+        expr: min by (namespace, name) (muster_budget_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: MachineDisruptionBudget {{ $labels.name }} is invalid, so planned work waits.
+          runbook: The budget's Accepted condition names the field to correct. muster lint checks a budget before you apply it.
       - alert: MusterOrphanInstances
         expr: max by (provider, scope) (muster_orphan_instances) > 0
         for: 30m

@@ -495,6 +495,26 @@ spec:
         for: 5m
         labels:
           severity: warning
+      - alert: MusterFrozen
+        annotations:
+          runbook: Run muster get to see who asked for the freeze, why and until when.
+            Lift it with muster unfreeze.
+          summary: Deletions are frozen in {{ $labels.namespace }}, so Muster repairs
+            and replaces no Machine there.
+        expr: max by (namespace) (last_over_time(muster_frozen[3m])) == 1
+        for: 5m
+        labels:
+          severity: warning
+      - alert: MusterBudgetInvalid
+        annotations:
+          runbook: The budget's Accepted condition names the field to correct. muster
+            lint checks a budget before you apply it.
+          summary: MachineDisruptionBudget {{ $labels.name }} is invalid, so planned work
+            waits.
+        expr: min by (namespace, name) (muster_budget_valid) == 0
+        for: 5m
+        labels:
+          severity: warning
       - alert: MusterOrphanInstances
         annotations:
           runbook: Muster's events and log name them. It never deletes them, so check

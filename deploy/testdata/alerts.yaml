@@ -93,3 +93,42 @@ tests:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
         eval_time: 36m
         exp_samples: [{labels: '{alertname="MusterShadowDisagrees", severity="warning"}', value: 1}]
+  - name: a freeze outlasts a fail-over, and is lifted
+    interval: 1m
+    input_series:
+      - {series: 'muster_leader{pod="a"}', values: 1x14 stale}
+      - {series: 'muster_leader{pod="b"}', values: 0x15 1x20}
+      - {series: 'muster_frozen{pod="a", namespace="n"}', values: 0x4 1x9 stale}
+      - {series: 'muster_frozen{pod="b", namespace="n"}', values: _x16 1x9 0x9}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="MusterFrozen", severity="warning"}', value: 1}]
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="MusterFrozen", severity="warning"}', value: 1}]
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="MusterFrozen", severity="warning"}', value: 1}]
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 26m
+        exp_samples: []
+  - name: one budget is invalid, and is then deleted
+    interval: 1m
+    input_series:
+      - {series: 'muster_leader{pod="a"}', values: 1x30}
+      - {series: 'muster_budget_valid{namespace="n", name="good"}', values: 1x30}
+      - {series: 'muster_budget_valid{namespace="n", name="bad"}', values: 0x9 stale}
+    promql_expr_test:
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="MusterBudgetInvalid", severity="warning"}', value: 1}]
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples: []

@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster/muster/api/v1alpha1"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/internal/sandbox/manifest"
@@ -25,6 +27,8 @@ import (
 func TestEveryMetricThatAnAlertUsesIsServed(t *testing.T) {
 	w := newWorld(t)
 	w.Inject(cloudsim.Fault{Kind: cloudsim.NoQuota})
+	w.Create(disruptionrules.Decode(w.Namespace, nil).WithFreeze(&disruptionrules.Freeze{}),
+		&v1alpha1.MachineDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "all"}})
 	replica := w.startReplica("--orphan-interval=500ms")
 	set := w.MachineSet(cloudsim.AWS, "set", 1)
 	w.Create(set, &machinev1.MachineHealthCheck{
@@ -35,7 +39,7 @@ func TestEveryMetricThatAnAlertUsesIsServed(t *testing.T) {
 		},
 	})
 	replica.awaitMetrics(`mapi_instance_create_failed{name="`+set.Name, `operation="Launch",provider="aws"`,
-		`reason="QuotaExceeded"} 1`)
+		`reason="QuotaExceeded"} 1`, `muster_frozen{namespace="`+w.Namespace+`"} 1`)
 	w.ClearFaults()
 	m := &w.AwaitRunning(1)[0]
 	replica.awaitMetrics(`mapi_machine_phase_transition_seconds_count{phase="Running"} 1`, "mapi_machineset_items 1")
