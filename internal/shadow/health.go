@@ -22,8 +22,9 @@ import (
 // Health takes over a health check reconciler, and returns its controller. Only the reconciler's Cache is read.
 func (s *Shadow) Health(r *healthcontroller.Reconciler) loop.Controller {
 	api, reader := &healthAPI{API: r.API}, healthReader{r.Cache, s.overlay}
-	r.API, r.Cache, r.Fresh, r.Ledgers = api, reader, reader, unwrittenLedgers{r.Ledgers}
-	return s.recorded(r.Controller(), &api.pass)
+	ledgers := &withheldLedgers{API: r.Ledgers, shadow: s}
+	r.API, r.Cache, r.Fresh, r.Ledgers = api, reader, reader, ledgers
+	return ledgers.serve(s.recorded(r.Controller(), &api.pass))
 }
 
 type healthReader struct {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/disruption/ledger"
 	machinesetcontroller "github.com/muster/muster/internal/machineset/controller"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
@@ -25,9 +24,10 @@ import (
 // Sets takes over a MachineSet reconciler, and returns its controller.
 func (s *Shadow) Sets(r *machinesetcontroller.Reconciler) loop.Controller {
 	api := &setAPI{API: r.API, overlay: s.overlay}
-	r.API, r.Policies, r.Ledgers = api, policyAPI{r.Policies, &api.pass}, unwrittenLedgers{r.Ledgers}
+	ledgers := &withheldLedgers{API: r.Ledgers, shadow: s}
+	r.API, r.Policies, r.Ledgers = api, policyAPI{r.Policies, &api.pass}, ledgers
 	r.Writers, r.Created = 1, func(*machinev1.Machine) {}
-	return s.recorded(r.Controller(), &api.pass.result)
+	return ledgers.serve(s.recorded(r.Controller(), &api.pass.result))
 }
 
 // A setPass is what one pass over a set has withheld so far.
@@ -140,14 +140,4 @@ func (a policyAPI) PatchPolicyStatus(_ context.Context, _, to *v1alpha1.MachineS
 		a.pass.waits = append(a.pass.waits, wait{"MachineSetPolicy", keyOf(to), ready.Message})
 	}
 	return nil
-}
-
-// unwrittenLedgers drops every claim, so that each pass is allowed the same deletions as the first.
-type unwrittenLedgers struct{ ledger.API }
-
-func (unwrittenLedgers) WriteLedger(context.Context, *corev1.ConfigMap) error { return nil }
-
-// FreshLedger reads the cache, because a claim that is never stored needs no current ledger.
-func (l unwrittenLedgers) FreshLedger(ctx context.Context, namespace string) (*corev1.ConfigMap, error) {
-	return l.Ledger(ctx, namespace)
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/inventory"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/run/loop"
 )
 
@@ -35,11 +36,16 @@ type Shadow struct {
 
 	mu      sync.Mutex
 	results map[subject]result
+	// claims has what each subject's latest pass would have added to the ledger.
+	claims map[subject][]disruptionrules.Claim
 }
 
 // New returns a Shadow of the Machines in a cache. It tells report, which may be nil, of every result.
 func New(cache MachineCache, providers cloud.Providers, report *Report) *Shadow {
-	return &Shadow{overlay: newOverlay(cache), providers: providers, report: report, results: map[subject]result{}}
+	return &Shadow{
+		overlay: newOverlay(cache), providers: providers, report: report,
+		results: map[subject]result{}, claims: map[subject][]disruptionrules.Claim{},
+	}
 }
 
 // A subject is what one controller makes passes over.
