@@ -68,6 +68,7 @@ func (h *handbackCommand) steps(ctx context.Context) error {
 	if err := h.checkOriginal(ctx, l); err != nil {
 		return err
 	}
+	h.warnOfLimits(ctx)
 	if h.dryRun {
 		return h.describe(ctx, l)
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/muster/muster/api/v1alpha1"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/machine/credentials"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/takeover"
@@ -194,6 +195,18 @@ func TestTakeoverThatGoesWrong(t *testing.T) {
 		s.print("# the Leases have been deleted under a waiting replica\n")
 		s.deleteLeases()
 		s.run("takeover --dry-run")
+	})
+}
+
+func TestHandbackWarnsOfAFreezeAndBudgets(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.leasesTo("original")
+		freeze := &disruptionrules.Freeze{Reason: "an incident", Until: time.Now().Add(time.Hour)}
+		s.must(s.Create(t.Context(), disruptionrules.Decode(defaultNamespace, nil).WithFreeze(freeze)))
+		s.must(s.Create(t.Context(), &v1alpha1.MachineDisruptionBudget{ObjectMeta: s.meta("all")}))
+		s.run("handback --dry-run")
+		s.then("the freeze ends", time.Hour, func() {})
+		s.run("handback")
 	})
 }
 
