@@ -26,7 +26,12 @@ func TestAWithheldClaimKeepsItsPlaceUntilItsSetStopsAsking(t *testing.T) {
 		if admitted = asks && len(stored.Ledger.Claims) == 0; !admitted {
 			return 0, nil
 		}
-		return time.Hour, ledger.Write(ctx, ledgers, stored, &rules.Ledger{Claims: []rules.Claim{{UID: types.UID(key.Name)}}})
+		return time.Hour, ledger.Write(
+			ctx,
+			ledgers,
+			stored,
+			&rules.Ledger{Claims: []rules.Claim{{UID: types.UID(key.Name)}}},
+		)
 	}})
 	for n, step := range []struct {
 		namespace, set string

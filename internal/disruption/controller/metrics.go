@@ -12,7 +12,10 @@ var (
 	frozen = prometheus.NewDesc("muster_frozen", "1 while a freeze stops the deletions that Muster originates.",
 		[]string{"namespace"}, nil)
 
-	budgetValid      = describeBudget("muster_budget_valid", "1 if a budget is valid. An invalid one holds planned work.")
+	budgetValid = describeBudget(
+		"muster_budget_valid",
+		"1 if a budget is valid. An invalid one holds planned work.",
+	)
 	budgetLimit      = describeBudget("muster_budget_limit", "A budget's maxDisrupted, as a count.")
 	budgetDisrupted  = describeBudget("muster_budget_disrupted", "Machines that a budget counts as disrupted.")
 	budgetWindowOpen = describeBudget("muster_budget_window_open", "1 while a budget has a window open, or has none.")

@@ -120,7 +120,8 @@ func (r *Reconciler) writeStatus(
 	}
 	before := meta.FindStatusCondition(from.Status.Conditions, v1alpha1.Accepted)
 	after := meta.FindStatusCondition(status.Conditions, v1alpha1.Accepted)
-	if after.Status == metav1.ConditionFalse && (before == nil || before.Message != after.Message) {
+	isNew := before == nil || before.Message != after.Message
+	if after.Status == metav1.ConditionFalse && isNew {
 		r.API.Event(to, corev1.EventTypeWarning, after.Reason, after.Message)
 	}
 	return nil

@@ -112,7 +112,10 @@ func (c *cluster) wantSeries(want string) {
 	var series []string
 	for _, f := range families {
 		for _, m := range f.GetMetric() {
-			series = append(series, fmt.Sprintf("%s=%v", strings.TrimPrefix(f.GetName(), "muster_"), m.GetGauge().GetValue()))
+			series = append(
+				series,
+				fmt.Sprintf("%s=%v", strings.TrimPrefix(f.GetName(), "muster_"), m.GetGauge().GetValue()),
+			)
 		}
 	}
 	if got := strings.Join(series, " "); err != nil || got != want {

@@ -59,7 +59,11 @@ func (r BudgetReport) accepted() metav1.Condition {
 }
 
 func (r BudgetReport) disruptionAllowed() metav1.Condition {
-	c := metav1.Condition{Type: v1alpha1.DisruptionAllowed, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonAllowed}
+	c := metav1.Condition{
+		Type:   v1alpha1.DisruptionAllowed,
+		Status: metav1.ConditionTrue,
+		Reason: v1alpha1.ReasonAllowed,
+	}
 	switch {
 	case r.Wait != nil:
 		c.Status, c.Reason, c.Message = metav1.ConditionFalse, r.Wait.Reason, r.Wait.Message

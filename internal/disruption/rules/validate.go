@@ -40,7 +40,11 @@ var percentage = regexp.MustCompile(`^(100|[1-9]?[0-9])%$`)
 
 // CountProblem repeats the rule that Muster's CRDs have for a count or percentage. It returns "" if v is nil or valid.
 func CountProblem(v *intstr.IntOrString) string {
-	if v == nil || percentage.MatchString(v.StrVal) || v.Type == intstr.Int && v.IntVal >= 0 && v.IntVal <= maxCount {
+	if v == nil {
+		return ""
+	}
+	isCount := v.Type == intstr.Int && v.IntVal >= 0 && v.IntVal <= maxCount
+	if isCount || percentage.MatchString(v.StrVal) {
 		return ""
 	}
 	return fmt.Sprintf("%q is not a count from 0 to %d without quotes, or a percentage from 0%% to 100%%", v, maxCount)

@@ -26,7 +26,12 @@ func (h *handbackCommand) warnOfLimits(ctx context.Context) {
 	}
 
 	var budgets v1alpha1.MachineDisruptionBudgetList
-	if err := h.store.Client.List(ctx, &budgets, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) {
+	if err := h.store.Client.List(
+		ctx,
+		&budgets,
+		client.InNamespace(namespace),
+	); err != nil &&
+		!meta.IsNoMatchError(err) {
 		h.warn("Cannot tell whether there are budgets, which the original would ignore: %v", err)
 	}
 	for _, budget := range budgets.Items {

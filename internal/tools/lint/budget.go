@@ -110,5 +110,6 @@ func (s *selectorCheck) findings() (found []Finding) {
 
 // selects assumes that an object without a namespace may be applied to any.
 func (b selectingBudget) selects(m labelledMachine) bool {
-	return (b.namespace == m.namespace || b.namespace == "" || m.namespace == "") && b.selector.Matches(m.labels)
+	together := b.namespace == m.namespace || b.namespace == "" || m.namespace == ""
+	return together && b.selector.Matches(m.labels)
 }

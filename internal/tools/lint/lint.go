@@ -82,10 +82,13 @@ func fileError(file string, line int, message string) Finding {
 func kindOf(o yamlfile.Object) string {
 	group := o.GroupKind().Group
 	ownGroup := spelling.Distance(group, v1alpha1.GroupVersion.Group) <= 2
+	ownKind := o.Kind == policyKind || o.Kind == budgetKind
+	wrongGroup := group == "" || group == machinev1.GroupName
+	likeBudget := strings.Contains(o.Kind, "Budget") || spelling.Distance(o.Kind, budgetKind) <= 2
 	switch {
-	case (o.Kind == policyKind || o.Kind == budgetKind) && (group == "" || group == machinev1.GroupName):
+	case ownKind && wrongGroup:
 		return o.Kind
-	case ownGroup && (strings.Contains(o.Kind, "Budget") || spelling.Distance(o.Kind, budgetKind) <= 2):
+	case ownGroup && likeBudget:
 		return budgetKind
 	case ownGroup:
 		return policyKind

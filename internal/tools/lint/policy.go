@@ -36,7 +36,8 @@ func (c *checker) checkRollout(r v1alpha1.Rollout) {
 	c.checkCount(surge, r.MaxSurge)
 	c.checkCount("spec.rollout.maxUnavailable", r.MaxUnavailable)
 	isZero := func(v *intstr.IntOrString) bool { return *v == intstr.FromInt32(0) || v.StrVal == "0%" }
-	if r.MaxSurge != nil && isZero(r.MaxSurge) && (r.MaxUnavailable == nil || isZero(r.MaxUnavailable)) {
+	noneUnavailable := r.MaxUnavailable == nil || isZero(r.MaxUnavailable)
+	if r.MaxSurge != nil && isZero(r.MaxSurge) && noneUnavailable {
 		c.refuse(surge, "must not be zero while maxUnavailable is, or no Machine could be replaced")
 	}
 }

@@ -40,6 +40,9 @@ func TestFieldsThatTheControllerWouldIgnore(t *testing.T) {
 		"rollout: {maxAge: 20m}":                               "Errors: 0, warnings: 0",
 		"rollout: {maxAge: 19m}":                               "spec.rollout.maxAge: must be at least 20m",
 		"rollout: {maxAge: 1h, progressDeadlineSeconds: 3600}": "must be at least 2h",
+		"fallback: {onDemand: true, returnAfter: 1m}":          "spec.fallback.returnAfter: must be at least",
+		"keepFailed: {for: 0s}":                                "spec.keepFailed.for: must be longer than zero",
+		"keepFailed: {}":                                       "Errors: 0, warnings: 0",
 		"rollout: {maxAge: 30 days}":                           "such as 30d",
 	} {
 		if r := run(t, policyHead+"spec: {"+spec+"}", "-"); len(r.Findings) > 1 || !strings.Contains(r.Text(), want) {
