@@ -74,7 +74,7 @@ func newRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newGet(), newExplain(), newScale(), newRollout(), newConsole())
-	root.AddCommand(newProtect(), newUnprotect())
+	root.AddCommand(newReplace(), newProtect(), newUnprotect(), newFreeze(), newUnfreeze())
 	root.AddCommand(newNew(), newAudit(), newPreflight(), newLint(), newConformance())
 	root.AddCommand(newTakeover(), newHandback(), newMigrate(), newConvert())
 	root.AddCommand(newRun(), newTerminationHandler(), newCRDs(), newVersion())

@@ -77,8 +77,7 @@ func (o *protectOptions) run(cmd *cobra.Command, args []string) error {
 		protected = true
 		out.line(plainSpan("Machine %s is protected %s.", m.Name, describeEnd(cmd, until, "unprotect")))
 		if was := protectionIn(earlier, now); wasSet && was != nil && earlier != value {
-			out.line(plainSpan("  That replaces its protection %s%s.", describeEnd(cmd, was.Until, "unprotect"),
-				describeReason(was.Reason)))
+			out.line(plainSpan("  That replaces its protection%s.", describeEarlier(was.Until, was.Reason)))
 		}
 		if cmp.Or(m.Annotations[mapi.DeleteAnnotation], m.Annotations[mapi.OldDeleteAnnotation]) != "" {
 			warn(cmd, "Machine %s has the delete annotation, so a scale-down takes it first all the same.", m.Name)
@@ -121,6 +120,14 @@ func describeEnd(cmd *cobra.Command, until time.Time, lift string) string {
 		return fmt.Sprintf("until `%s %s`", cmd.Root().DisplayName(), lift)
 	}
 	return "until " + conditions.Time(until)
+}
+
+// describeEarlier words the end and the reason of a protection or a freeze that no longer applies.
+func describeEarlier(until time.Time, reason string) string {
+	if until.IsZero() {
+		return " without an end" + describeReason(reason)
+	}
+	return " until " + conditions.Time(until) + describeReason(reason)
 }
 
 func describeReason(reason string) string {
