@@ -41,6 +41,8 @@ func (w *world) governed() (g governed, ok bool) {
 	g.replicas = int(*g.set.Spec.Replicas)
 	if r := g.policy.Spec.Rollout; r != nil {
 		g.surge, g.unavailable = r.MaxSurge.IntValue(), r.MaxUnavailable.IntValue()
+	} else if g.evacuates() {
+		g.surge = 1
 	}
 	return g, true
 }
@@ -65,7 +67,7 @@ func (g governed) serving(m *machinev1.Machine) bool {
 }
 
 func rolledAway(m *machinev1.Machine) bool {
-	return m.Annotations[machinesetrules.ReplacedAnnotation] == "Rollout"
+	return slices.Contains([]string{"Rollout", "Evacuation"}, m.Annotations[machinesetrules.ReplacedAnnotation])
 }
 
 // watchBounds judges each creation and deletion, unless somebody else changed what
@@ -90,8 +92,10 @@ func watchBounds(w *world) checks {
 		switch {
 		case raced:
 		case is:
+			w.violate(safeReturn, g.unsafeReturn(c.New, true))
 			w.violate(withinBounds, g.creation(c.New))
 		default:
+			w.violate(safeReturn, g.unsafeReturn(c.Old, false))
 			w.violate(withinBounds, g.deletion(c.Old))
 		}
 	})
@@ -104,13 +108,14 @@ func watchBounds(w *world) checks {
 }
 
 func (g governed) creation(m *machinev1.Machine) string {
-	staying := g.count(func(m *machinev1.Machine) bool { return counts(m) && !g.warned(m) && !mapi.IsKept(m) })
-	all := g.count(func(m *machinev1.Machine) bool { return !mapi.IsKept(m) })
-	rolled := g.count(func(m *machinev1.Machine) bool { return !counts(m) && rolledAway(m) })
+	staying := g.count(func(m *machinev1.Machine) bool { return counts(m) && !g.warned(m) && !g.takesNoRoom(m) })
+	all := g.count(func(m *machinev1.Machine) bool { return !g.takesNoRoom(m) })
+	rolled := g.count(func(m *machinev1.Machine) bool { return !counts(m) && rolledAway(m) && !g.takesNoRoom(m) })
 	switch limit := g.replicas + g.surge; {
 	case !metav1.HasAnnotation(m.ObjectMeta, template.Annotation):
 		return m.Name + " is created as if there were no policy"
-	case g.policy.Spec.Rollout == nil || g.policy.Spec.Rollout.Paused:
+	case onTrial(m):
+	case g.surge == 0 && g.policy.Spec.Rollout == nil || g.paused():
 		if staying > g.replicas {
 			return fmt.Sprintf("the set goes to %d Machines, wants %d, and is not rolling", staying, g.replicas)
 		}
@@ -148,7 +153,7 @@ func (g governed) deletion(m *machinev1.Machine) string {
 	case !healthy || m.Annotations[mapi.DeleteAnnotation] != "":
 	case g.warned(m) && serving < g.replicas:
 		return fmt.Sprintf("%s is drained before its replacement is available", m.Name)
-	case rolledAway(m) && g.keepsOlderImages() && g.differsOnlyInImage(m):
+	case rolledAway(m) && !g.inEvacuatedZone(m) && g.keepsOlderImages() && g.differsOnlyInImage(m):
 		return m.Name + " is rolled for its boot image alone"
 	case rolling && !g.underMaintenance(m) && inService < floor:
 		return fmt.Sprintf("deleting %s leaves %d Machines available, and the rollout must keep %d", m.Name, inService,
@@ -178,6 +183,8 @@ func (g governed) unfinished() string {
 			return m.Name + " is Failed"
 		case machineIsOurs(m) && m.Annotations[mapi.ReplacedAnnotation] != "":
 			return m.Name + " stays with the cause of a deletion"
+		case g.inEvacuatedZone(m) && !g.sick():
+			return m.Name + " is in an evacuated zone"
 		case g.warned(m) && !g.sick():
 			return m.Name + " has been warned"
 		case rolled && has.Type != want.Type && !machinesetrules.IsFallback(m) || rolled && has.Spot && !want.Spot:
@@ -242,7 +249,8 @@ func watchFallback(w *world) checks {
 			w.violate(safeFallback, w.underWay(c.Old))
 		}
 		if !consents.raced(w) {
-			w.violate(safeFallback, g.forbidden(c.New.Name, has))
+			w.violate(safeFallback, cmp.Or(g.forbidden(c.New.Name, has), g.overOnDemandLimit(c.New)))
+			w.violate(safeReturn, g.unsafeTrial(c.New))
 		}
 	})
 	return checks{atRest: func() string {

@@ -185,9 +185,9 @@ func (d *dice) policy() policySpec {
 		Rollout: oneOf(d, nil, rolling(1, 0), rolling(1, 0), rolling(2, 1), rolling(0, 1), rolling(0, 2),
 			rolling(1, 2)),
 		Fallback: oneOf(d, nil, &v1alpha1.Fallback{InstanceTypes: []string{"medium"}},
-			&v1alpha1.Fallback{OnDemand: true},
+			&v1alpha1.Fallback{OnDemand: true}, onDemandUpTo(oneOf(d, "1", "50%")),
 			&v1alpha1.Fallback{InstanceTypes: []string{"medium", "large"}, OnDemand: true}),
-		Zones:         oneOf(d, nil, threeZones),
+		Zones:         oneOf(d, nil, nil, threeZones, evacuatingEast),
 		ReplaceFailed: d.IntN(2) == 0, SyncNodeMetadata: d.IntN(2) == 0, ReplaceOnRebalance: d.IntN(2) == 0,
 		KeepFailed: d.keepFailed(),
 	}
@@ -206,9 +206,16 @@ func generatePolicy(seed uint64) script {
 		s.steps = append(s.steps, at(0, editTemplate(goSpot)))
 	}
 	d.now = oneOf(d, 0, fleetReady, fleetReady)
+	returns := d.IntN(6) == 0
+	if returns {
+		s.steps, d.now = d.fallenBack(size), returnAfter-5*time.Second
+	}
 	for range 2 + d.IntN(7) {
 		d.now += d.upTo(4 * time.Second)
 		s.steps = append(s.steps, oneOf(d, oneOf(d, policyMoves, policyMoves, faultMoves)...)(d)...)
+	}
+	if returns {
+		s.steps = append(s.steps, at(d.now+time.Minute, awaitReturns))
 	}
 	slices.SortStableFunc(s.steps, func(a, b step) int { return cmp.Compare(a.at, b.at) })
 	return s

@@ -133,6 +133,7 @@ var policyBugs = []bug{
 	}},
 	{"a draining Machine takes no room", []edit{replace("surge-room", ", $room - $$_ - len($$_)", ", $room")}},
 	{"an unproved template may use maxUnavailable", []edit{always("unproved-template")}},
+	{"a fallback goes before its trial Machine works", []edit{never("trial-works")}},
 	{"a Machine falls back with a launch under way", []edit{
 		replace("between-launches", "$record.$stage == $stages.$_ ||", "$0 $record.$stage == $stages.Launched ||"),
 	}},
