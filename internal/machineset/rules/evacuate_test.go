@@ -39,7 +39,8 @@ func TestEvacuationGoesSurgeFirstAndEndsEven(t *testing.T) {
 			f.rest()
 			f.wantDeleted()
 			f.wantCreated(7)
-			if s := f.Policy.Status; s.Outdated != 2 || s.Canary != "" || !s.Zones[0].Evacuated || s.Zones[1].Evacuated {
+			if s := f.Policy.Status; s.Outdated != 2 || s.Canary != "" || !s.Zones[0].Evacuated ||
+				s.Zones[1].Evacuated {
 				t.Errorf("the status is %+v", s)
 			}
 			f.run(f.join)

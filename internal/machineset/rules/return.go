@@ -25,7 +25,9 @@ func (p *policyPass) raiseShortReturnAfter() []string {
 		return nil
 	}
 	p.spec.Fallback.ReturnAfter = minReturnAfter
-	return []string{fmt.Sprintf("spec.fallback.returnAfter: must be at least %s, which is used instead", minReturnAfter)}
+	return []string{
+		fmt.Sprintf("spec.fallback.returnAfter: must be at least %s, which is used instead", minReturnAfter),
+	}
 }
 
 // readLastReturn works out how long the last try holds the next. It runs before any Machine is found due.

@@ -46,7 +46,8 @@ func TestReturnGoesSurgeFirstWhateverTheBounds(t *testing.T) {
 			f.wantOfferings(map[string]int{spotInZoneA: 2})
 			f.wantAnnotated(TrialAnnotation)
 			f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
-			if cause := f.Ledger.Ledger.Claims[0].Cause; cause != disruptionrules.Return || f.Policy.Status.Return != nil {
+			if cause := f.Ledger.Ledger.Claims[0].Cause; cause != disruptionrules.Return ||
+				f.Policy.Status.Return != nil {
 				t.Errorf("the cause is %s, and the status is %+v", cause, f.Policy.Status)
 			}
 		})
@@ -83,7 +84,10 @@ func TestFailedTrialCostsOnlyItselfAndCoversTheSet(t *testing.T) {
 				f.pass()
 				conditionFalse := func(kind string) bool { return meta.IsStatusConditionFalse(f.Policy.Status.Conditions, kind) }
 				if s := f.Policy.Status; s.Stuck > 0 ||
-					slices.ContainsFunc([]string{v1alpha1.UpToDate, v1alpha1.Healthy, v1alpha1.CapacityAvailable}, conditionFalse) {
+					slices.ContainsFunc(
+						[]string{v1alpha1.UpToDate, v1alpha1.Healthy, v1alpha1.CapacityAvailable},
+						conditionFalse,
+					) {
 					t.Fatalf("the status is %+v", s)
 				}
 			}
@@ -117,6 +121,15 @@ func TestTrialThatVanishesUnseenIsNotRepeatedAtOnce(t *testing.T) {
 	f.wait(f.pass().Requeue)
 	f.rest()
 	f.wantCreated(3)
+}
+
+func TestTrialThatIsKeptForInspectionIsNotRepeatedAtOnce(t *testing.T) {
+	f := fallenBack(t, 1, policySpec{KeepFailed: &v1alpha1.KeepFailed{Max: 1, For: "1h"}})
+	f.rest()
+	f.annotate("m1", mapi.KeptUntilAnnotation, conditions.Time(f.Now.Add(time.Hour)))
+	f.rest()
+	f.wantCreated(2)
+	f.wantDeleted()
 }
 
 func TestKnownShortageCountsAsAFailedTry(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/conditions"
 )
 
@@ -17,7 +18,8 @@ import (
 // fall back, gives it up to the autoscaler or repairs it.
 
 func (m *member) isTrial() bool {
-	return metav1.HasAnnotation(m.Machine.ObjectMeta, TrialAnnotation) && exemptionOf(m.Member) == nil
+	return metav1.HasAnnotation(m.Machine.ObjectMeta, TrialAnnotation) && exemptionOf(m.Member) == nil &&
+		!mapi.IsKept(m.Machine)
 }
 
 // setTrialsAside makes a trial Machine an ordinary member if the set has a place for it: that of the Machine that it
@@ -143,7 +145,10 @@ func (p *policyPass) advanceTrial(m *member) {
 		return
 	}
 	if why := p.trialFailure(m); why != "" {
-		p.postponeReturns(m.Machine.Name, fmt.Sprintf("Machine %s (%s) did not work: %s", m.Machine.Name, m.offering, why))
+		p.postponeReturns(
+			m.Machine.Name,
+			fmt.Sprintf("Machine %s (%s) did not work: %s", m.Machine.Name, m.offering, why),
+		)
 		p.endTrial(m, "its trial has failed: "+why)
 		return
 	}
