@@ -1,13 +1,17 @@
 package e2e
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"testing"
+	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 
 	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/cloud"
+	"github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
@@ -69,6 +73,48 @@ func TestSpotSetFallsBackToOnDemandOnlyWithConsent(t *testing.T) {
 			w.t.Errorf("the instance is %+v, and its Node has the labels %v", w.LiveInstances(), node.Labels)
 		}
 	})
+}
+
+func TestFallbackReturnsToSpotOnlyOnceATrialMachineJoins(t *testing.T) {
+	w := newWorld(t)
+	w.Inject(cloudsim.Fault{Kind: cloudsim.NoCapacity, Spot: true})
+	g := w.startGoverned(cloudsim.AWS, w.spotSet(cloudsim.AWS, "set", 1),
+		v1alpha1.MachineSetPolicySpec{Fallback: &v1alpha1.Fallback{OnDemand: true, ReturnAfter: "1h"}})
+	old := g.settle()
+	// Every time that the wait depends on is stored, so the test can let an hour pass by editing them.
+	letAnHourPass := func() {
+		w.UpdateStatus(g.policy, func() {
+			g.policy.Status.Shortages = nil
+			if last := g.policy.Status.Return; last != nil {
+				last.LastTry.Time = last.LastTry.Add(-time.Hour)
+			}
+		})
+		w.Update(&old[0], func() {
+			annotations, year := old[0].Annotations, regexp.MustCompile(`"at":"\d{4}`)
+			annotations[rules.VariantAnnotation] = year.ReplaceAllString(
+				annotations[rules.VariantAnnotation],
+				`"at":"2000`,
+			)
+		})
+	}
+
+	letAnHourPass()
+	g.await(v1alpha1.CapacityAvailable, v1alpha1.ReasonFallingBack, "tried again at", "did not work")
+	g.settle()
+	w.requireKept(old)
+
+	w.ClearFaults()
+	letAnHourPass()
+	g.await(v1alpha1.CapacityAvailable, v1alpha1.ReasonNoShortage)
+	w.Eventually("the fallback to go", func() error {
+		if live := w.LiveInstances(); len(live) != 1 || !live[0].Spot {
+			return fmt.Errorf("the instances are %+v", live)
+		}
+		return nil
+	})
+	if g.settle(); g.policy.Status.Fallback != 0 || g.policy.Status.Return != nil {
+		t.Errorf("the status is %+v", g.policy.Status)
+	}
 }
 
 func TestOneSetSpreadsEvenlyOverZonesUpAndDown(t *testing.T) {
