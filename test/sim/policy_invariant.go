@@ -164,7 +164,15 @@ func (g governed) deletion(m *machinev1.Machine) string {
 
 // sick reports whether a Machine that does not work excuses the set from finishing.
 func (g governed) sick() bool {
-	return g.count(func(m *machinev1.Machine) bool { return !g.available(m) }) > 0
+	return g.count(func(m *machinev1.Machine) bool { return !g.available(m) }) > 0 || g.abandoned()
+}
+
+// abandoned reports whether the rollout has stopped for a Machine that was really marked for deletion.
+func (g governed) abandoned() bool {
+	last := g.policy.Status.Abandoned
+	return last != nil && slices.ContainsFunc(g.api.Machines.History, func(c machineChange) bool {
+		return c.New != nil && c.New.Name == last.Machine && c.New.Annotations[mapi.DeleteAnnotation] != ""
+	})
 }
 
 // available leaves out a Machine that has rightly failed, even if its instance works again.
@@ -223,6 +231,9 @@ func (g governed) misreported() string {
 	case g.keepsOlderImages() && int(status.OlderImage) != g.count(g.hasOlderImage):
 		return fmt.Sprintf("the policy counts %d older images, and there are %d", status.OlderImage,
 			g.count(g.hasOlderImage))
+	case g.policy.Spec.KeepFailed != nil && g.autoscaler != nil &&
+		meta.FindStatusCondition(status.Conditions, v1alpha1.Ready).Reason == v1alpha1.ReasonUnsupported:
+		// keepFailed is not in force for a set that the autoscaler manages.
 	case !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.Ready):
 		return "all is well, and the policy says: " +
 			meta.FindStatusCondition(status.Conditions, v1alpha1.Ready).Message
