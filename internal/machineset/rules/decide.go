@@ -39,6 +39,9 @@ type Input struct {
 	OtherControlPlane ControlPlane
 	// PolicyMayCome is true if the cluster has the policy's CRD.
 	PolicyMayCome bool
+	// SeesEveryChange is true for a caller that decides again whenever any input changes. The plan's Requeue then
+	// leaves out the polls, and so says when time alone changes a decision.
+	SeesEveryChange bool
 
 	// Ledger matters only if ConsultsLedger says so.
 	Ledger disruptionrules.Stored

@@ -20,6 +20,14 @@ import (
 // can end the wait, such as pods, the health checks and the other sets' Nodes.
 const waitPoll = 30 * time.Second
 
+// pollDelay returns waitPoll, or zero for a caller that has no need to poll.
+func (p *pass) pollDelay() time.Duration {
+	if p.SeesEveryChange {
+		return 0
+	}
+	return waitPoll
+}
+
 // A Hold is a replacement that the gate makes wait.
 type Hold struct {
 	Machine string
@@ -67,7 +75,7 @@ func (p *policyPass) tryReplace(m *member, cause disruptionrules.Cause, why stri
 
 func (p *pass) recordHold(m *member, cause disruptionrules.Cause, wait *Wait) {
 	p.plan.Holds = append(p.plan.Holds, Hold{m.Machine.Name, cause, *wait})
-	p.requeueIn(waitPoll)
+	p.requeueIn(p.pollDelay())
 	p.requeueIn(wait.Requeue)
 }
 
@@ -124,7 +132,7 @@ func findLastingWaits(p *policyPass) {
 	for _, m := range due {
 		m.lastingWait = p.gate().LastingWait(m.request(m.due.Cause))
 		if m.lastingWait != nil {
-			p.requeueIn(cmp.Or(m.lastingWait.Requeue, waitPoll))
+			p.requeueIn(cmp.Or(m.lastingWait.Requeue, p.pollDelay()))
 		}
 	}
 	if len(due) > 0 && !p.paused() && !slices.ContainsFunc(due, (*member).mayRollSoon) {

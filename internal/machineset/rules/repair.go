@@ -119,7 +119,7 @@ func (p *policyPass) recordFailure(m *member) {
 func (p *policyPass) waitBeforeRepair(m *member) *Wait {
 	because := func(why string) *Wait {
 		message := fmt.Sprintf("Machine %s has failed, and stays because %s", m.Machine.Name, why)
-		return &Wait{Reason: v1alpha1.ReasonHeld, Message: message, Requeue: waitPoll}
+		return &Wait{Reason: v1alpha1.ReasonHeld, Message: message, Requeue: p.pollDelay()}
 	}
 	if m.exempt() {
 		return because(m.exemption.Message)
