@@ -76,7 +76,12 @@ func (h HealthChecks) cachedChecks(ctx context.Context, namespace string) ([]hea
 
 // FreshHealthChecks reads the API server. Without their CRD there are no checks.
 func (c *Cluster) FreshHealthChecks(ctx context.Context, namespace string) ([]healthrules.Check, error) {
-	objects, err := listUntyped(ctx, c.fresh, loop.HealthChecks, namespace)
+	return HealthChecksFrom(ctx, c.fresh, namespace)
+}
+
+// HealthChecksFrom is FreshHealthChecks for a command, which has no Cluster.
+func HealthChecksFrom(ctx context.Context, from client.Reader, namespace string) ([]healthrules.Check, error) {
+	objects, err := listUntyped(ctx, from, loop.HealthChecks, namespace)
 	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
 		return nil, nil
 	}

@@ -75,7 +75,7 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(newGet(), newExplain(), newScale(), newRollout(), newConsole())
 	root.AddCommand(newReplace(), newProtect(), newUnprotect(), newFreeze(), newUnfreeze())
-	root.AddCommand(newNew(), newAudit(), newPreflight(), newLint(), newConformance())
+	root.AddCommand(newNew(), newAudit(), newPreflight(), newLint(), newPlan(), newConformance())
 	root.AddCommand(newTakeover(), newHandback(), newMigrate(), newConvert())
 	root.AddCommand(newRun(), newTerminationHandler(), newCRDs(), newVersion())
 	return root

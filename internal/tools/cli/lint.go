@@ -63,6 +63,11 @@ func asCheck(cmd *cobra.Command, run func(cmd *cobra.Command, args []string) (fa
 }
 
 func readManifests(cmd *cobra.Command, files []string) iter.Seq2[yamlfile.Object, error] {
+	prepareToReadFiles()
+	return yamlfile.Read(files, cmd.InOrStdin())
+}
+
+func prepareToReadFiles() {
 	// Ctrl-C must kill the process at once: a read of standard input cannot be cancelled, and nothing needs
 	// cleaning up.
 	signal.Reset(os.Interrupt, syscall.SIGTERM)
@@ -70,7 +75,6 @@ func readManifests(cmd *cobra.Command, files []string) iter.Seq2[yamlfile.Object
 		// The limits on a file's size bound the live heap. This limit keeps garbage from doubling that.
 		debug.SetMemoryLimit(1536 << 20)
 	}
-	return yamlfile.Read(files, cmd.InOrStdin())
 }
 
 func printResult(cmd *cobra.Command, output *outputFlag, result interface{ Text() string }) error {

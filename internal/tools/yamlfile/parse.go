@@ -17,9 +17,11 @@ type file struct {
 	// inFolder is true when the file was found in a folder. The user did not name such a file, so content
 	// other than Kubernetes objects is skipped and not refused.
 	inFolder bool
-	// relevant is true when a file in a folder mentions a Machine API type or a Node. Other files are not parsed.
-	relevant bool
-	objects  []Object
+	// relevant is true when a file in a folder mentions a Machine API type or a Node. Other files are parsed
+	// only with everyKind, and their mistakes are ignored.
+	relevant  bool
+	everyKind bool
+	objects   []Object
 }
 
 // withFileName completes an error with the name of the file.
@@ -29,7 +31,8 @@ func (f *file) withFileName(err *Error) error {
 }
 
 func (f *file) parse(data []byte) ([]Object, error) {
-	if err := f.collect(data); err != nil {
+	err := f.collect(data)
+	if unrelated := f.inFolder && !f.relevant; err != nil && !unrelated {
 		return nil, f.withFileName(err)
 	}
 	return f.objects, nil
@@ -41,7 +44,7 @@ func (f *file) collect(data []byte) *Error {
 	// A must-gather folder has gigabytes of unrelated files, and not all of them parse.
 	if f.inFolder {
 		f.relevant = mentionsRelevantType(text)
-		if !f.relevant {
+		if !f.relevant && !f.everyKind {
 			return nil
 		}
 	}

@@ -24,7 +24,14 @@ const Stdin = "-"
 // Read yields the objects in files, in folders and on standard input. A file that
 // fails yields one error in place of its objects, and reading can go on. Errors
 // are safe to print on a terminal.
-func Read(paths []string, stdin io.Reader) iter.Seq2[Object, error] {
+func Read(paths []string, stdin io.Reader) iter.Seq2[Object, error] { return read(paths, stdin, false) }
+
+// ReadEveryKind is Read, but also yields the objects of a folder's unrelated files, as far as those parse.
+func ReadEveryKind(paths []string, stdin io.Reader) iter.Seq2[Object, error] {
+	return read(paths, stdin, true)
+}
+
+func read(paths []string, stdin io.Reader, everyKind bool) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
 		emit := func(objects []Object, err error) bool {
 			if err != nil {
@@ -43,7 +50,7 @@ func Read(paths []string, stdin io.Reader) iter.Seq2[Object, error] {
 				f := file{name: "<stdin>"}
 				more = emit(f.read(stdin, 0))
 			} else if info, err := os.Stat(path); err == nil && info.IsDir() {
-				more = readFolder(path, emit)
+				more = readFolder(path, everyKind, emit)
 			} else {
 				f := file{name: path}
 				more = emit(f.open())
@@ -57,12 +64,12 @@ func Read(paths []string, stdin io.Reader) iter.Seq2[Object, error] {
 
 // readFolder emits the objects of each file below root that mentions a Machine API type or a Node. It stops, and
 // returns false, as soon as emit returns false.
-func readFolder(root string, emit func([]Object, error) bool) (more bool) {
+func readFolder(root string, everyKind bool, emit func([]Object, error) bool) (more bool) {
 	found := false
 	more = true
 	// The callback emits every error, so WalkDir has none to return.
 	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
-		f := file{name: filepath.Join(root, name), inFolder: true}
+		f := file{name: filepath.Join(root, name), inFolder: true, everyKind: everyKind}
 		var objects []Object
 		switch {
 		case err != nil:
