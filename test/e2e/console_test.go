@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/browsertest"
 	"github.com/muster/muster/test/harness"
@@ -52,6 +53,8 @@ func consoleShowsStopped(w world, browser browsertest.Browser) {
 	p.AwaitText(".toast", "Scaling")
 	p.Click(".brand")
 	p.AwaitText("h1", "is healthy")
+	// The notice goes once the Node's pods have been read.
+	p.Await(`!document.querySelector('.unseen')`)
 
 	p.Click("td.name a")
 	p.Click(`button[name="stop"]`)
@@ -80,12 +83,15 @@ func consoleShowsStopped(w world, browser browsertest.Browser) {
 	w.awaitCount(0)
 }
 
-// consoleObeysRBAC runs the command for a user who may see Machines and nothing else.
+// consoleObeysRBAC runs the command for a user who may see Machines and the ledger, and nothing else.
 func consoleObeysRBAC(w world, browser browsertest.Browser) {
 	viewer := metav1.ObjectMeta{Namespace: w.Namespace, Name: "viewer"}
 	role := &rbacv1.Role{ObjectMeta: viewer, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{machinev1.GroupName}, Resources: []string{"machines"}, Verbs: []string{"list", "watch"}},
+		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"list", "watch"},
+			ResourceNames: []string{disruptionrules.LedgerName}},
 	}}
+	w.Create(disruptionrules.Decode(w.Namespace, nil).WithFreeze(&disruptionrules.Freeze{Reason: "an incident"}))
 	m := w.Machine(cloudsim.AWS, "a")
 	w.Create(m, role, &rbacv1.RoleBinding{
 		ObjectMeta: viewer, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: role.Name},
@@ -94,6 +100,7 @@ func consoleObeysRBAC(w world, browser browsertest.Browser) {
 	p := browser.Open(w.t, startConsoleAs(w, viewer.Name))
 	p.Click("td.name a")
 	p.AwaitText("main", "You may not list Nodes", "You may not list MachineSets", "You may not list events")
+	p.AwaitText(".freeze", "an incident")
 	p.Await(`!document.querySelector('a[href="/sandbox"]')`)
 	p.Click("#delete")
 	p.Click("dialog .primary")

@@ -190,7 +190,11 @@ func TestPodsAreReadInTurnAndOnlyForAnOpenPage(t *testing.T) {
 func TestConfirmationsSayWhatTheyOverride(t *testing.T) {
 	const machine, scale = "/api/machines/fleet/", "/api/sets/fleet/web/scale?replicas="
 	fleet := func(more ...client.Object) []client.Object {
-		return slices.Concat(newFleet("web", 3, nil), more, []client.Object{protectingPod("job", "web-001", "training")})
+		return slices.Concat(
+			newFleet("web", 3, nil),
+			more,
+			[]client.Object{protectingPod("job", "web-001", "training")},
+		)
 	}
 	frozen := serve(t, newFakeCluster(fleet(newLedger(&disruptionrules.Freeze{Reason: "incident"}))...))
 	zoned := serve(t, newFakeCluster(fleet(&v1alpha1.MachineSetPolicy{ObjectMeta: objectMeta("web"),
@@ -213,7 +217,12 @@ func TestConfirmationsSayWhatTheyOverride(t *testing.T) {
 		{blind, scale + "0", "For 3 Machines, the console cannot tell", "is protected"},
 		{blind, scale + "2", "cannot tell whether deletions are frozen", "is protected"},
 	} {
-		if body := c.request("GET", c.path, "").body; !strings.Contains(body, c.says) || strings.Contains(body, c.never) {
+		if body := c.request(
+			"GET",
+			c.path,
+			"",
+		).body; !strings.Contains(body, c.says) ||
+			strings.Contains(body, c.never) {
 			t.Errorf("%s: want %q and not %q in %s", c.path, c.says, c.never, body)
 		}
 	}
@@ -232,7 +241,7 @@ func heldFleet(reason string) []client.Object {
 	rolloutIs(policy, v1alpha1.ReasonRolloutHeld,
 		"0 of 3 Machines are updated and available; budget all has no window open until 2031-07-05T12:00:00Z")
 	return append(newFleet("web", 3, func(n int, m *machinev1.Machine) {
-		conditions.Set(&m.Status.Conditions, conditions.False(v1alpha1.UpToDate, "Rollout", "its image differs"), now)
+		conditions.Set(&m.Status.Conditions, conditions.False(conditions.UpToDate, "Rollout", "its image differs"), now)
 		if n == 0 {
 			stopped(m)
 		} else if n == 1 {

@@ -107,7 +107,7 @@ func (p *presenter) machineRow(m *machinev1.Machine, s report.Summary, protectio
 }
 
 func upToDate(m *machinev1.Machine) machinev1.Condition {
-	return conditions.Get(m.Status.Conditions, v1alpha1.UpToDate)
+	return conditions.Get(m.Status.Conditions, conditions.UpToDate)
 }
 
 // instanceName is what the cloud's own console calls an instance.
