@@ -164,7 +164,8 @@ func (c *Console) scaleConsequences(
 func (c *cluster) overriddenByShrink(
 	ctx context.Context, scaled *machinev1.MachineSet, f forecast, picks []*machinev1.Machine,
 ) consequences {
-	certain := picks != nil || mapi.Replicas(scaled) == 0 && f.step.Wait.Reason == ""
+	removesAll := mapi.Replicas(scaled) == 0 && f.step.Wait.Reason == ""
+	certain := picks != nil || removesAll
 	if picks == nil {
 		for _, m := range f.members {
 			picks = append(picks, m.Machine)

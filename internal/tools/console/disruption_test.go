@@ -234,7 +234,8 @@ func heldFleet(reason string) []client.Object {
 	policy := &v1alpha1.MachineSetPolicy{
 		ObjectMeta: objectMeta("web"),
 		Spec: v1alpha1.MachineSetPolicySpec{Rollout: &v1alpha1.Rollout{PauseAfter: 2, MaxAge: "30d"},
-			Zones: []v1alpha1.Zone{{Name: "us-east-1a", Evacuate: true}, {Name: "us-east-1b"}}},
+			KeepFailed: &v1alpha1.KeepFailed{Max: 2, For: "4h"},
+			Zones:      []v1alpha1.Zone{{Name: "us-east-1a", Evacuate: true}, {Name: "us-east-1b"}}},
 		Status: v1alpha1.MachineSetPolicyStatus{Desired: 3, Outdated: 3, Canary: "r2",
 			Zones: []v1alpha1.ZoneStatus{{Name: "us-east-1a", Replicas: 3, Available: 3}, {Name: "us-east-1b"}}},
 	}
@@ -267,7 +268,7 @@ func disruptionControlShows(t *testing.T, b browsertest.Browser) {
 	p.AwaitText(".budget", "1 at once, of 3 Machines", "web-000 is down", "Next window", "Asia/Tokyo", "02:00 there")
 	p.Await(sound)
 	p.Click(".queue a")
-	p.AwaitText("aside", "Evacuating: 3 Machines left", "1 disrupted, limit 1")
+	p.AwaitText("aside", "Evacuating: 3 Machines left", "1 disrupted, limit 1", "at most 2 that never joined, for 4h")
 	p.AwaitText("#machines", "marked", "out of date", "protected")
 
 	p.Click(`nav a[href="/"]`)

@@ -109,7 +109,8 @@ func (c *cluster) replacementFacts(m *machinev1.Machine, row machineRow) (facts 
 	if row.Marked {
 		facts = append(facts, fact{"Marked", cmp.Or(m.Annotations[mapi.ReplaceAnnotation], "No reason was given")})
 		policy := c.policies.find(client.ObjectKey{Namespace: m.Namespace, Name: row.Set})
-		if policy == nil && (c.policies.source().readable() || c.policies.source().Access == watch.Absent) {
+		policiesKnown := c.policies.source().readable() || c.policies.source().Access == watch.Absent
+		if policy == nil && policiesKnown {
 			facts = append(facts, fact{"No effect", "Only a set with a MachineSetPolicy replaces marked Machines"})
 		}
 	}

@@ -124,19 +124,25 @@ func (r *podReader) read(ctx context.Context, node string, now time.Time) (longe
 		Raw: &metav1.ListOptions{ResourceVersion: "0"},
 	})
 	for n := range pods.Items {
-		if p := mapi.PodProtection(&pods.Items[n], now); p != nil && (longest == nil || outlasts(p, longest)) {
+		if p := mapi.PodProtection(&pods.Items[n], now); p != nil && outlasts(p, longest) {
 			longest = p
 		}
 	}
 	return longest, err
 }
 
-// outlasts goes by name when both end together, because a cached list has no fixed order.
+// outlasts reports whether a ends after b, which may be nil. It goes by name when both end together, because a
+// cached list has no fixed order.
 func outlasts(a, b *mapi.Protection) bool {
-	if a.Until.Equal(b.Until) {
+	switch {
+	case b == nil:
+		return true
+	case a.Until.Equal(b.Until):
 		return a.On < b.On
+	case b.Until.IsZero():
+		return false
 	}
-	return a.Until.IsZero() || !b.Until.IsZero() && a.Until.After(b.Until)
+	return a.Until.IsZero() || a.Until.After(b.Until)
 }
 
 // on returns what is known of a Node's pods, without a protection that has ended since they were read.

@@ -101,7 +101,8 @@ func (c *cluster) shrinkProtectionConsequences(
 	for _, m := range machines {
 		node, now := c.nodeOf(m), time.Now()
 		// Of many Machines, the reads go to those about which least is known.
-		if reads < maxPodReads && (len(machines) <= maxPodReads || c.protectionUnknown(m, node, now)) {
+		worthReading := len(machines) <= maxPodReads || c.protectionUnknown(m, node, now)
+		if reads < maxPodReads && worthReading {
 			reads++
 			c.readPodsForPage(ctx, node)
 		}

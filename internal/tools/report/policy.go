@@ -156,6 +156,10 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 		replaces = append(replaces, "spot Machines at risk")
 	}
 	facts = append(facts, Fact{Name: "Replaces", Value: strings.Join(replaces, ", ")})
+	if k := p.Spec.KeepFailed; k != nil {
+		facts = append(facts, Fact{Name: "Keeps",
+			Value: fmt.Sprintf("at most %d that never joined, for %s", cmp.Or(k.Max, 1), cmp.Or(k.For, "1h"))})
+	}
 	if p.Spec.SyncNodeMetadata {
 		facts = append(facts, Fact{Name: "Node metadata", Value: "follows the template"})
 	}
