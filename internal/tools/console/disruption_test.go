@@ -39,7 +39,7 @@ func newLedger(freeze *disruptionrules.Freeze, waiting ...string) *corev1.Config
 	var ledger disruptionrules.Ledger
 	for _, set := range waiting {
 		ledger.Turns = append(ledger.Turns,
-			disruptionrules.Turn{Owner: objectMeta(set).UID, Set: set, Budget: "all", Renewed: time.Now()})
+			disruptionrules.Turn{Owner: objectMeta(set).UID, Set: set, Budgets: []string{"all"}, Renewed: time.Now()})
 	}
 	object := disruptionrules.Decode(namespace, nil).ConfigMap(ledger)
 	return disruptionrules.Decode(namespace, object).WithFreeze(freeze)
