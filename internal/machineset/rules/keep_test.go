@@ -47,7 +47,11 @@ func TestAKeptMachineIsReplacedAndGoesAtItsEnd(t *testing.T) {
 	f.join("m2")
 	plan, until := f.pass(), f.Now.Add(time.Hour)
 	f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
-	f.wantCondition(v1alpha1.Healthy, v1alpha1.ReasonKeeping, "m1: it is kept for inspection until "+conditions.Time(until))
+	f.wantCondition(
+		v1alpha1.Healthy,
+		v1alpha1.ReasonKeeping,
+		"m1: it is kept for inspection until "+conditions.Time(until),
+	)
 	if s := plan.Status; s.Replicas != 2 || s.Stuck != 0 || len(s.Kept) != 1 || !s.Kept[0].Until.Time.Equal(until) {
 		t.Errorf("the policy's status is %+v", s)
 	}
