@@ -21,7 +21,7 @@ func TestWhichMachinesAreKeptInsteadOfDeleted(t *testing.T) {
 		"without a place":   {func(_ *fixture, m *machinev1.Machine) { m.Annotations = nil }, ByDeletion},
 		"with no instance":  {func(_ *fixture, m *machinev1.Machine) { m.Spec.ProviderID = nil }, ByDeletion},
 		"with a lost one":   {func(f *fixture, _ *machinev1.Machine) { f.fail(3) }, ByDeletion},
-		"outside a set":     {func(_ *fixture, m *machinev1.Machine) { m.OwnerReferences[0].Kind = "Other" }, ByDeletion},
+		"outside a set":     {func(_ *fixture, m *machinev1.Machine) { m.OwnerReferences[0].Kind = "Job" }, ByDeletion},
 		"with a controller": {func(f *fixture, _ *machinev1.Machine) { f.useTemplate() }, ByRequest},
 	} {
 		f := newFixture(t, 3)

@@ -17,9 +17,11 @@ func TestWhichDrainsSpareProtectedPods(t *testing.T) {
 		prepare func(*rig)
 		want    bool
 	}{
-		"planned work":               {func(*rig) {}, true},
-		"another deletion":           {func(r *rig) { r.YieldsToPods = false }, false},
-		"a silent Node":              {func(r *rig) { r.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown }, true},
+		"planned work":     {func(*rig) {}, true},
+		"another deletion": {func(r *rig) { r.YieldsToPods = false }, false},
+		"a silent Node": {func(r *rig) {
+			r.Nodes[0].Status.Conditions[0].Status = corev1.ConditionUnknown
+		}, true},
 		"a stopped instance":         {func(r *rig) { r.shows(cloud.Stopped) }, false},
 		"an instance that is ending": {func(r *rig) { r.shows(cloud.Terminating) }, false},
 		"a termination notice": {func(r *rig) {

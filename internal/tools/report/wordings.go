@@ -466,7 +466,7 @@ var machineAPIWordings = map[string]wording{
 
 	// Why a health check does not replace a Machine.
 	conditions.Kept: {headline: "Kept for inspection", level: Paused,
-		advice: "Its set has replaced it, and deletes it at the time that the message gives. Delete it when you are done."},
+		advice: "Its set has replaced it, and deletes it at the time that the message gives."},
 	conditions.BackingOff: {
 		headline: "Replacements failing",
 		level:    Warning,
