@@ -16,7 +16,8 @@ import (
 // a new Node. After a rebalance warning it applies only to the replacements, because such warnings come often.
 func forbidScaleDown(p *policyPass) {
 	_, managed := mapi.AutoscalerMin(p.Set)
-	everyNode := managed && (p.rollsWithSurge() || p.returnsWithSurge())
+	surges := func() bool { return p.rollsWithSurge() || p.returnsWithSurge() }
+	everyNode := managed && surges()
 	replacements := managed && len(p.warned)+p.leavingByCause[disruptionrules.Rebalance] > 0
 	for _, m := range slices.Concat(p.staying, p.trials, p.warned) {
 		replacesWarned := replacements && metav1.HasAnnotation(m.Machine.ObjectMeta, ReliefAnnotation)

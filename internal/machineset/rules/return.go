@@ -60,7 +60,8 @@ func (p *policyPass) recordTry(failedMachine, message string) {
 // postponeReturns records a failed try, which covers every Machine of the set. machine is "" if none was created.
 func (p *policyPass) postponeReturns(machine, why string) {
 	due := filter(p.all, (*member).awaitsReturn)
-	if last := p.plan.Status.Return; len(due) == 0 || machine != "" && last != nil && last.Machine == machine {
+	last := p.plan.Status.Return
+	if recorded := machine != "" && last != nil && last.Machine == machine; recorded || len(due) == 0 {
 		return
 	}
 	p.recordTry(machine, why)
@@ -103,7 +104,8 @@ func (m *member) awaitsReturn() bool { return m.due.Cause == disruptionrules.Ret
 func (p *policyPass) withNextReturn(c metav1.Condition) metav1.Condition {
 	var next time.Time
 	for _, m := range p.all {
-		if at, returns := p.returnTime(m); returns && (next.IsZero() || at.Before(next)) {
+		at, returns := p.returnTime(m)
+		if sooner := next.IsZero() || at.Before(next); returns && sooner {
 			next = at
 		}
 	}

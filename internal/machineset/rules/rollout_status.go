@@ -59,7 +59,7 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 			blocked.Name, p.progressDeadline(), conditions.ReadyOf(blocked).Message)
 	case held && !hold.Intended():
 		return stalled, "; " + hold.String()
-	case held && (len(troubled) == 0 || hold.Cause == disruptionrules.Return):
+	case held && len(troubled) == 0, hold.Cause == disruptionrules.Return:
 		return v1alpha1.ReasonRolloutHeld, "; " + hold.String()
 	case len(step.Replace) > 0:
 		return rolling, "; deleting Machine " + step.Replace[0].From.Name

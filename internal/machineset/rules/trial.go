@@ -167,8 +167,9 @@ func (p *policyPass) advanceTrial(m *member) {
 
 // moveTrial sends a trial Machine that cannot launch where it is to another zone, and reports whether there is one.
 func (p *policyPass) moveTrial(m *member) bool {
-	short := p.shortage(m.offering) != nil && (m.refusal == nil || m.refusedByOffering())
-	if !m.movable || p.markedForDeletion(m) || p.allows(m) && !short {
+	otherError := m.refusal != nil && !m.refusedByOffering()
+	short := p.shortage(m.offering) != nil && !otherError
+	if stays := p.allows(m) && !short; stays || !m.movable || p.markedForDeletion(m) {
 		return false
 	}
 	o, found := p.trialOption(filter(p.staying, (*member).mayReturnSoon))
