@@ -141,6 +141,7 @@ func outsideWindow(g *Gate, r Request) *Wait {
 }
 
 func (g *Gate) windowWait(b *budget) *Wait {
+	//plant:window-open
 	if b.windows.Open {
 		return nil
 	}
@@ -192,6 +193,7 @@ func (g *Gate) placeWait(b *budget, r Request) *Wait {
 		// A repair does not queue, and a Machine that is counted already takes no place from anybody.
 		return nil
 	}
+	//plant:turns-ahead
 	if ahead := g.turnsAhead(b, r.owner()); len(disrupted)+len(ahead) >= limit {
 		message := fmt.Sprintf("%s allows %d at once, and it is the turn of MachineSet %s", b, limit, ahead[0].Set)
 		return &Wait{Reason: conditions.BudgetSpent, Message: message}

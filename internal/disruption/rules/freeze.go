@@ -92,6 +92,7 @@ func waitUntilLifted(now, until time.Time, reason, message string) *Wait {
 }
 
 func frozen(g *Gate, _ Request) *Wait {
+	//plant:frozen
 	if freeze := g.in.Stored.FreezeAt(g.in.Now); freeze != nil {
 		return freeze.Wait(g.in.Now)
 	}

@@ -48,6 +48,7 @@ func (g *Gate) usageOf(b *budget) *usage {
 	}
 	pending := map[types.UID]bool{}
 	for _, c := range g.ledger.Claims {
+		//plant:pending-claim
 		pending[c.UID] = g.pending(c)
 	}
 	b.usage = &usage{}

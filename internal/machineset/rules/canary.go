@@ -37,6 +37,7 @@ func updateCanary(p *policyPass) {
 // canariesLeft returns how many more Machines the rollout may create.
 func (p *policyPass) canariesLeft() int {
 	revision := p.plan.Status.Canary
+	//plant:no-canary
 	if revision == "" {
 		return math.MaxInt32
 	}

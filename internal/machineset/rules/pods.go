@@ -14,6 +14,7 @@ import (
 
 // relyOnPods notes that the plan would change if the member's pods protected it.
 func (p *pass) relyOnPods(m *member) {
+	//plant:unread-pods
 	if m.podsUnread() && m.activity() >= nodeNotReady {
 		p.plan.UnreadNodes = append(p.plan.UnreadNodes, m.Node.Name)
 	}

@@ -69,6 +69,7 @@ func (p *policyPass) surgeToStart() int {
 	if p.paused() {
 		return 0
 	}
+	//plant:surge-to-start
 	return min(p.maxSurge(), count(p.staying, (*member).mayRollSoon))
 }
 
@@ -130,6 +131,7 @@ func rollOut(p *policyPass) {
 			return
 		}
 		minAvailable := p.replicas
+		//plant:surge-first
 		if !p.goesSurgeFirst(m) {
 			minAvailable -= unavailable
 		}
@@ -242,6 +244,7 @@ func (p *policyPass) relyOnPodsForSurge(surge int) {
 func recordSurge(p *policyPass) {
 	extra := max(len(p.staying)-p.deferredCreates-p.replicas, 0)
 	surge := min(extra, p.rolloutSurge())
+	//plant:surge-until-deleted
 	if p.surgeHeld || len(p.plan.Step.Replace) > 0 {
 		// The status is stored before the deletions. If those fail, the Machines must still count as surge, or the
 		// next pass would remove them as a surplus, which the gate does not hold.

@@ -170,6 +170,18 @@ var gateBugs = []bug{
 	}},
 }
 
+var disruptionBugs = []bug{
+	{"a budget does not count a pending claim", []edit{replace("pending-claim", "= $$_", "= false")}},
+	{"a window is always open", []edit{always("window-open")}},
+	{"pods are not read", []edit{never("unread-pods")}},
+	{"a freeze is ignored", []edit{never("frozen")}},
+	{"turns are ignored", []edit{never("turns-ahead")}},
+	{"a surge ends before its deletion has succeeded", []edit{replace("surge-until-deleted", "|| len($$_) > 0", "")}},
+	{"a marked Machine may use maxUnavailable", []edit{always("surge-first")}},
+	{"a held Machine gets a surge", []edit{replace("surge-to-start", "(*$member).$_", "(*$member).awaitsRollout")}},
+	{"a canary does not pause", []edit{always("no-canary")}},
+}
+
 var resumeBugs = []bug{
 	{"a launch record outranks the instance that the Machine names", []edit{never("outranked-record")}},
 	{"an open launch is replayed beside the original's instance", []edit{remove("originals-instance")}},
