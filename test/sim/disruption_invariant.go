@@ -171,7 +171,7 @@ func (d *disruptions) judgeSetsDeletion(m *machinev1.Machine) {
 		r = v1alpha1.ForRollout
 	case disruptionrules.Failure:
 		r = v1alpha1.ForRepair
-	case disruptionrules.Rollout, disruptionrules.Replace, disruptionrules.MaxAge:
+	case disruptionrules.Rollout, disruptionrules.Replace, disruptionrules.MaxAge, disruptionrules.Evacuation:
 		if !slices.Contains(d.reasonsToReplace(p, m), r) {
 			d.w.violate(holdsKept, fmt.Sprintf("%s is deleted for %s, which is not so", m.Name, r))
 		}

@@ -46,6 +46,10 @@ var fleetMoves = []move{
 		set := d.known()
 		return d.sequence(onMember(set, d.IntN(4), markForReplacement), liftMarks(set))
 	},
+	func(d *dice) []step {
+		set := d.known()
+		return d.sequence(evacuateOnly(set, oneOf(d, threeZones...).Name), evacuateOnly(set, oneOf(d, "", defaultZone)))
+	},
 	func(d *dice) []step { return d.duringGate(promote(d.known())) },
 	func(d *dice) []step { return d.duringGate(applyBudget(oneOf(d, budgetNames...), d.budget())) },
 	func(d *dice) []step { return d.duringGate(deleteBudget(oneOf(d, budgetNames...))) },

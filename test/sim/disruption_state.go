@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -60,7 +61,7 @@ func (s *snapshot) node(m *machinev1.Machine) *corev1.Node {
 	if hasJoined(m) {
 		return s.nodes.Find(nodeNameOf(m))
 	}
-	id := providerIDOf(m)
+	id := cmp.Or(providerIDOf(m), recordOf(m).Instance.ProviderID)
 	if n := slices.IndexFunc(s.nodes.Items, func(n *corev1.Node) bool { return n.Spec.ProviderID == id }); n >= 0 {
 		return s.nodes.Items[n]
 	}
@@ -99,6 +100,11 @@ func (s *snapshot) differs(m *machinev1.Machine) bool {
 func (s *snapshot) reasonsToReplace(m *machinev1.Machine, now time.Time) (reasons []reason) {
 	if metav1.HasAnnotation(m.ObjectMeta, mapi.ReplaceAnnotation) {
 		reasons = append(reasons, v1alpha1.ForReplace)
+	}
+	if p := s.policies.Find(setOf(m)); p != nil && slices.ContainsFunc(p.Spec.Zones, func(z v1alpha1.Zone) bool {
+		return z.Evacuate && z.Name == specOf(m).Zone
+	}) {
+		reasons = append(reasons, v1alpha1.ForEvacuation)
 	}
 	if s.differs(m) {
 		reasons = append(reasons, v1alpha1.ForRollout)

@@ -172,7 +172,7 @@ func (d *disruptions) unexplained(p period, set string) string {
 		return p.throughout(func(s *snapshot) bool {
 			then := s.machines.Find(m.Name)
 			// A time early enough that no Machine counts which may not have expired yet.
-			return then != nil && len(s.reasonsToReplace(then, p.from.Add(-longestMaxAge/5))) > 0
+			return hasJoined(then) && len(s.reasonsToReplace(then, p.from.Add(-longestMaxAge/5))) > 0
 		})
 	})
 	if due < 0 {

@@ -75,6 +75,17 @@ func retype(instanceType string, sets ...string) action {
 	}, "a user gives %v the type %s", sets, instanceType)
 }
 
+// evacuateOnly evacuates one of a set's zones, and ends any other evacuation.
+func evacuateOnly(set, zone string) action {
+	return act(func(w *world) {
+		edit(w.policies, set, func(p *policy) {
+			for n, z := range p.Spec.Zones {
+				p.Spec.Zones[n].Evacuate = z.Name == zone
+			}
+		})
+	}, "a user evacuates %s from zone %q alone", set, zone)
+}
+
 // promotedTypeAnnotation tells the invariants which template a promotion was for, without Muster's revisions.
 const promotedTypeAnnotation = "promoted-type"
 
