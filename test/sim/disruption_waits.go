@@ -283,6 +283,9 @@ func (d *disruptions) unfinished() string {
 			return fmt.Sprintf("the policy of %s has a surge of %d, and says %v", set.Name, status.Surge,
 				meta.FindStatusCondition(status.Conditions, v1alpha1.Ready))
 		}
+		if len(status.Shortages) > 0 {
+			return fmt.Sprintf("the policy of %s remembers a shortage", set.Name)
+		}
 	}
 	for _, turn := range disruptionrules.Decode(namespace, s.ledger).Ledger.Turns {
 		return turn.Set + " still has a turn"

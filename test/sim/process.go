@@ -191,8 +191,9 @@ func (t *task) sleep(d time.Duration) {
 func (w *world) close() {
 	for _, p := range w.processes {
 		p.kill()
-		for len(p.tasks) > 0 {
-			p.tasks[0].resume()
+		// A task that has panicked never leaves the list, so each is resumed only once.
+		for _, t := range slices.Clone(p.tasks) {
+			t.resume()
 		}
 	}
 	for _, c := range w.idle {

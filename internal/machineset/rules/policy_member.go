@@ -157,6 +157,8 @@ func (m *member) awaitsInstance() bool { return !m.hasProviderID() && !m.failed(
 func (m *member) awaitsRollout() bool { return m.isDue() && !m.exempt() && !m.awaitsReturn() }
 
 // mayRollSoon reports whether the Machine awaits a rollout, and nothing keeps it for long.
+//
+//plant:lasting-wait
 func (m *member) mayRollSoon() bool { return m.awaitsRollout() && m.lastingWait == nil }
 
 // willNotWork reports whether the Machine does no work, and is not about to.

@@ -69,7 +69,6 @@ func (p *policyPass) surgeToStart() int {
 	if p.paused() {
 		return 0
 	}
-	//plant:surge-to-start
 	return min(p.maxSurge(), count(p.staying, (*member).mayRollSoon))
 }
 

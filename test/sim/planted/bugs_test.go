@@ -178,7 +178,7 @@ var disruptionBugs = []bug{
 	{"turns are ignored", []edit{never("turns-ahead")}},
 	{"a surge ends before its deletion has succeeded", []edit{replace("surge-until-deleted", "|| len($$_) > 0", "")}},
 	{"a marked Machine may use maxUnavailable", []edit{always("surge-first")}},
-	{"a held Machine gets a surge", []edit{replace("surge-to-start", "(*$member).$_", "(*$member).awaitsRollout")}},
+	{"a held Machine gets a surge", []edit{replace("lasting-wait", "&& $$_ == nil", "")}},
 	{"a canary does not pause", []edit{always("no-canary")}},
 }
 
