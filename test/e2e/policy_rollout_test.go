@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	machinerules "github.com/muster/muster/internal/machine/rules"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
 	"github.com/muster/muster/test/harness"
 )
@@ -131,6 +133,16 @@ func TestCLISteersARolloutAndTheAutoscalerMayScaleIt(t *testing.T) {
 	w.cliSaid(harness.Refusal(t, w.cliCommand("rollout", "status", g.set.Name, "--timeout=2s")), "timed out")
 	w.cliSaid(muster("explain", "machineset"), "Rollout paused", "3 out of date")
 	w.cliSaid(w.Kubectl("get", "machinesetpolicies"), "UPDATED", "RolloutPaused")
+	w.cliSaid(muster("get", "policies"), "OUTDATED", "Rollout paused")
+	w.Eventually("the Machine's condition to name the field", func() error {
+		w.Get(&old[0])
+		c := conditions.Get(old[0].Status.Conditions, conditions.UpToDate)
+		if c.Message != "it differs from the template in providerSpec.instanceType" {
+			return fmt.Errorf("it is %+v", c)
+		}
+		return nil
+	})
+	w.cliSaid(harness.Output(t, w.cliCommand("explain", old[0].Name)), "-> m5.xlarge", "spec.rollout.paused holds")
 	w.requireLaunches(3)
 
 	// This is how the autoscaler removes a Machine.

@@ -4,14 +4,19 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/internal/cloud/providers"
+	disruptionrules "github.com/muster/muster/internal/disruption/rules"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/tools/report"
 )
@@ -59,9 +64,12 @@ func newExplain() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		e.summary().Advice = asInvoked(cmd, e.summary().Advice)
+		for _, advice := range e.advice() {
+			*advice = asInvoked(cmd, *advice)
+		}
 		out := newScreen(cmd.OutOrStdout())
 		if output.structured() {
+			e.printFreeze(newScreen(cmd.ErrOrStderr()), namespace)
 			return output.encode(out, e)
 		}
 		e.print(out, time.Now())
@@ -72,8 +80,48 @@ func newExplain() *cobra.Command {
 
 // An explanation is what explain prints about a Machine or a MachineSet.
 type explanation interface {
-	summary() *report.Summary
+	// advice returns the texts that may name a command.
+	advice() []*string
 	print(out *screen, now time.Time)
+	printFreeze(out *screen, namespace string)
+}
+
+// circumstances are what every explanation says besides its object.
+type circumstances struct {
+	// Freeze is the freeze that is in force in the namespace, or nil.
+	Freeze *disruptionrules.Freeze `json:"freeze,omitempty"`
+	// Gaps say what could not be read.
+	Gaps []string `json:"gaps,omitempty"`
+}
+
+// readLedger notes the freeze. A ledger that cannot be read is returned as an empty one.
+func (c *circumstances) readLedger(
+	ctx context.Context, from client.Reader, namespace string, now time.Time,
+) disruptionrules.Stored {
+	stored, err := ledgerIn(ctx, from, namespace)
+	if err != nil {
+		c.Gaps = append(c.Gaps, describeUnknownFreeze(namespace, err))
+	}
+	c.Freeze = stored.FreezeAt(now)
+	return stored
+}
+
+func (c *circumstances) printFreeze(out *screen, namespace string) {
+	if c.Freeze != nil {
+		out.line(levelSpan(report.Warning, describeFreeze(namespace, c.Freeze)))
+	}
+}
+
+// printCircumstances ends an explanation.
+func (c *circumstances) printCircumstances(out *screen, namespace string) {
+	if c.Freeze != nil {
+		out.line()
+		c.printFreeze(out, namespace)
+	}
+	for _, gap := range c.Gaps {
+		out.line()
+		out.line(levelSpan(report.Warning, gap))
+	}
 }
 
 // A machineExplanation is what explain prints about a Machine. Scripts read it as JSON.
@@ -89,8 +137,16 @@ type machineExplanation struct {
 	MachineSet string                `json:"machineSet,omitempty"`
 	Conditions []machinev1.Condition `json:"conditions,omitempty"`
 	Timeline   []report.Entry        `json:"timeline"`
-	// Gaps say what could not be read.
-	Gaps []string `json:"gaps,omitempty"`
+	// Market is "spot" or "on-demand". Fallback is true if a policy chose that, or the type, for lack of capacity.
+	Market   string `json:"market,omitempty"`
+	Fallback bool   `json:"fallback,omitempty"`
+	// Mark is the reason that muster replace was given.
+	Mark        string                 `json:"mark,omitempty"`
+	Protection  *protectionExplanation `json:"protection,omitempty"`
+	Replacement *report.Replacement    `json:"replacement,omitempty"`
+	circumstances
+
+	marketText string
 }
 
 func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKey) (*machineExplanation, error) {
@@ -105,6 +161,8 @@ func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKe
 		Type:     m.Labels[mapi.InstanceTypeLabel], Zone: m.Labels[mapi.ZoneLabel],
 		Addresses: mapi.InternalIPs(m.Status.Addresses), MachineSet: mapi.SetName(m),
 	}
+	markets := report.NewMarkets(providers.All(os.Getenv))
+	e.Market, e.Fallback, e.marketText = markets.Of(m), machinesetrules.IsFallback(m), markets.Describe(m)
 	nodes, err := nodesNamed(ctx, c, e.Node)
 	if err != nil {
 		return e, err
@@ -119,17 +177,25 @@ func explainMachine(ctx context.Context, c client.WithWatch, key client.ObjectKe
 	}
 	e.Summary = reporter.MachineAmong(nodes, m).At(time.Now())
 	e.Timeline = reporter.Timeline(m, events.Items)
+	e.addDisruption(ctx, c, m, nodes.Of(m))
 	return e, nil
 }
 
-func (e *machineExplanation) summary() *report.Summary { return &e.Summary }
+func (e *machineExplanation) advice() []*string {
+	if e.Replacement == nil {
+		return []*string{&e.Advice}
+	}
+	return []*string{&e.Advice, &e.Replacement.Advice}
+}
 
 func (e *machineExplanation) print(out *screen, now time.Time) {
 	printFinding(out, e.Namespace+"/"+e.Name, e.Summary, now)
 	printFields(out, [][2]string{
 		{"Phase", e.Phase}, {"State", e.State}, {"Instance", e.Instance}, {"Type", e.Type}, {"Zone", e.Zone},
-		{"Address", strings.Join(e.Addresses, ", ")}, {"Node", e.Node}, {"Set", e.MachineSet},
+		{"Market", e.marketText}, {"Address", strings.Join(e.Addresses, ", ")}, {"Node", e.Node}, {"Set", e.MachineSet},
+		{"Protected", ptr.Deref(e.Protection, protectionExplanation{}).text}, {"Marked", e.Mark},
 	})
+	printReplacement(out, e.Replacement)
 
 	printSection(out, "Conditions", conditionRows(e.Conditions, now))
 
@@ -139,7 +205,7 @@ func (e *machineExplanation) print(out *screen, now time.Time) {
 		rows = append(rows, []span{age, levelSpan(entry.Level, entry.Title), {text: entry.Detail}})
 	}
 	printSection(out, "Recent events", rows)
-	printGaps(out, e.Gaps)
+	e.printCircumstances(out, e.Namespace)
 }
 
 func printFinding(out *screen, name string, s report.Summary, now time.Time) {
@@ -157,13 +223,6 @@ func conditionRows(conditions []machinev1.Condition, now time.Time) (rows [][]sp
 		rows = append(rows, plainRow(string(c.Type), string(c.Status), age, c.Reason, c.Message))
 	}
 	return rows
-}
-
-func printGaps(out *screen, gaps []string) {
-	for _, gap := range gaps {
-		out.line()
-		out.line(levelSpan(report.Warning, gap))
-	}
 }
 
 // printFields prints the labelled values that are not empty.

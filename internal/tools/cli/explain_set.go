@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
+	machinesetrules "github.com/muster/muster/internal/machineset/rules"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -22,8 +23,9 @@ type setExplanation struct {
 	Conditions []machinev1.Condition `json:"conditions,omitempty"`
 	// Policy is the status of the set's MachineSetPolicy, or nil.
 	Policy *v1alpha1.MachineSetPolicyStatus `json:"policy,omitempty"`
-	// Gaps say what could not be read.
-	Gaps []string `json:"gaps,omitempty"`
+	// Outdated groups the Machines that are out of date by what their UpToDate conditions say.
+	Outdated []report.Fact `json:"outdated,omitempty"`
+	circumstances
 
 	policy *v1alpha1.MachineSetPolicy
 }
@@ -41,10 +43,31 @@ func explainSet(ctx context.Context, c client.WithWatch, key client.ObjectKey) (
 		e.Gaps = append(e.Gaps, "Its policy, if it has one, cannot be read: "+err.Error())
 	}
 	e.Summary = report.SetWithPolicy(set, e.policy).At(time.Now())
+	if e.readLedger(ctx, c, set.Namespace, time.Now()); e.Freeze != nil {
+		e.Summary = e.UnderFreeze(set.Namespace)
+	}
+	if e.policy != nil && e.Policy.Outdated > 0 {
+		e.Outdated = report.OutdatedGroups(e.readMembers(ctx, c, set))
+	}
 	return e, nil
 }
 
-func (e *setExplanation) summary() *report.Summary { return &e.Summary }
+func (c *circumstances) readMembers(
+	ctx context.Context, from client.WithWatch, set *machinev1.MachineSet,
+) []*machinev1.Machine {
+	machines := machineResource.newFeed(from, set.Namespace)
+	selector, err := machinesetrules.Selector(set)
+	if err == nil {
+		machines.Scope.LabelSelector = selector
+		err = machines.Load(ctx)
+	}
+	if err != nil {
+		c.Gaps = append(c.Gaps, "The set's Machines cannot be read: "+err.Error())
+	}
+	return machinesetrules.Members(set, machines.Items())
+}
+
+func (e *setExplanation) advice() []*string { return []*string{&e.Advice} }
 
 func (e *setExplanation) print(out *screen, now time.Time) {
 	printFinding(out, e.Namespace+"/"+e.Name, e.Summary, now)
@@ -55,13 +78,14 @@ func (e *setExplanation) print(out *screen, now time.Time) {
 	} else {
 		printFields(out, append(counts, policyCounts(e.policy)...))
 		printSection(out, "Policy", factRows(append(report.Settings(e.policy), report.Notices(e.policy, now)...)))
+		printSection(out, "Out of date", factRows(e.Outdated))
 		for _, c := range e.Policy.Conditions {
 			rows = append(rows, plainRow("Policy "+c.Type, string(c.Status), ageAt(c.LastTransitionTime.Time, now),
 				c.Reason, c.Message))
 		}
 	}
 	printSection(out, "Conditions", rows)
-	printGaps(out, e.Gaps)
+	e.printCircumstances(out, e.Namespace)
 }
 
 func policyCounts(p *v1alpha1.MachineSetPolicy) (fields [][2]string) {
@@ -69,7 +93,7 @@ func policyCounts(p *v1alpha1.MachineSetPolicy) (fields [][2]string) {
 	if len(s.Conditions) == 0 {
 		return nil
 	}
-	if p.Spec.Rollout != nil {
+	if p.Spec.Rollout != nil || report.RolloutUnderWay(p) {
 		fields = append(fields, [2]string{"Updated",
 			fmt.Sprintf("%d, with %d out of date and %d leaving", s.Updated, s.Outdated, s.Deleting)})
 	}

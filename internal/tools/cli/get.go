@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster/muster/internal/cloud/providers"
+	"github.com/muster/muster/internal/tools/report"
 )
 
 type getOptions struct {
@@ -25,23 +29,23 @@ type getOptions struct {
 func newGet() *cobra.Command {
 	var o getOptions
 	cmd := &cobra.Command{
-		Use:   "get (machines | sets) [NAME...]",
-		Short: "List Machines or MachineSets, with what is true of each",
+		Use:   "get (machines | sets | policies | budgets | healthchecks) [NAME...]",
+		Short: "List Machines, sets, policies, budgets or health checks, with what is true of each",
 		Example: `  muster get machines
   muster get machines -l machine.openshift.io/cluster-api-machine-role=worker -o wide
-  muster get sets -A -w`,
+  muster get sets -A -w
+  muster get budgets -o wide`,
 		ValidArgsFunction: o.complete,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			word, names := kindAndNames(args)
-			switch {
-			case machineResource.hasAlias(word):
-				return machineListing.run(cmd, o, names)
-			case setResource.hasAlias(word):
-				return setListing.run(cmd, o, names)
-			case word == "":
-				return errors.New("say what to get: machines or sets")
+			const kinds = "machines, sets, policies, budgets or healthchecks"
+			if word == "" {
+				return errors.New("say what to get: " + kinds)
 			}
-			return fmt.Errorf("cannot get %q: use machines or sets", word)
+			if l := listingFor(word); l != nil {
+				return l.run(cmd, o, names)
+			}
+			return fmt.Errorf("cannot get %q: use %s", word, kinds)
 		},
 	}
 	o.cluster = addClusterFlags(cmd, true)
@@ -51,6 +55,26 @@ func newGet() *cobra.Command {
 	f.BoolVarP(&o.watch, "watch", "w", false, "after the list, print each change until interrupted")
 	f.BoolVar(&o.noHeaders, "no-headers", false, "leave out the table's headings")
 	return cmd
+}
+
+// anyListing is a listing of any kind.
+type anyListing interface {
+	usualAlias() string
+	hasAlias(word string) bool
+	completions(f *clusterFlags, given []string, prefix string) ([]string, cobra.ShellCompDirective)
+	run(cmd *cobra.Command, o getOptions, names []string) error
+}
+
+func (r resource[T]) usualAlias() string { return r.aliases[0] }
+
+// listingFor returns nil for a word that names no kind.
+func listingFor(word string) anyListing {
+	for _, l := range listings {
+		if l.hasAlias(word) {
+			return l
+		}
+	}
+	return nil
 }
 
 // kindAndNames splits arguments of the form "KIND NAME..." or "KIND/NAME...".
@@ -69,13 +93,15 @@ func kindAndNames(args []string) (word string, names []string) {
 }
 
 func (o *getOptions) complete(_ *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	switch {
-	case len(args) == 0:
-		return []string{"machines", "sets"}, cobra.ShellCompDirectiveNoFileComp
-	case machineResource.hasAlias(args[0]):
-		return machineResource.completions(o.cluster, args[1:], prefix)
-	case setResource.hasAlias(args[0]):
-		return setResource.completions(o.cluster, args[1:], prefix)
+	if len(args) == 0 {
+		var words []string
+		for _, l := range listings {
+			words = append(words, l.usualAlias())
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+	if l := listingFor(args[0]); l != nil {
+		return l.completions(o.cluster, args[1:], prefix)
 	}
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
@@ -96,9 +122,11 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 		return err
 	}
 	p := &listPrinter[T]{
-		listing: l, getOptions: o, reporter: newReporter(),
-		grid: grid{screen: newScreen(cmd.OutOrStdout())}, notes: newScreen(cmd.ErrOrStderr()),
+		listing: l, getOptions: o, client: c,
+		known: surroundings{reporter: newReporter(), markets: report.NewMarkets(providers.All(os.Getenv))},
+		grid:  grid{screen: newScreen(cmd.OutOrStdout())}, notes: newScreen(cmd.ErrOrStderr()),
 	}
+	p.freezes = freezeNotices{client: c, notes: p.notes, namespace: namespace, quiet: !p.tabular()}
 	ctx := cmd.Context()
 	if l.kind == setResource.kind && p.tabular() {
 		if p.policies, err = loadOptional(ctx, c, policyResource, namespace); err != nil {
@@ -108,14 +136,14 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 	if len(names) > 0 {
 		objects, missing := l.getEach(ctx, c, namespace, names)
 		if !o.watch || missing != nil {
-			return errors.Join(p.printNamed(ctx, c, objects, len(names) == 1), missing)
+			return errors.Join(p.printNamed(ctx, objects, len(names) == 1), missing)
 		}
 	}
 
 	all := l.newFeed(c, namespace)
 	all.Scope.LabelSelector = selector
 	if err := all.Load(ctx); err != nil {
-		return withAdvice(err)
+		return l.withAdvice(err)
 	}
 	var nodes nodeFeed
 	if p.needsNodes() {
@@ -129,7 +157,7 @@ func (l listing[T]) run(cmd *cobra.Command, o getOptions, names []string) error 
 	if o.watch {
 		return p.follow(ctx, all, nodes, names)
 	}
-	return p.printOnce(all.Sorted(), nodes.byName(), false)
+	return p.printOnce(ctx, all.Sorted(), nodes.byName(), false)
 }
 
 func (r resource[T]) getEach(
@@ -154,11 +182,11 @@ func (r resource[T]) emptyListMessage(namespace, selector string) string {
 	}
 	switch {
 	case selector != "":
-		return fmt.Sprintf("No %ss %s match %s.", r.kind, where, selector)
+		return fmt.Sprintf("No %s %s match %s.", r.pluralKind(), where, selector)
 	case namespace != "":
-		return fmt.Sprintf("No %ss %s. Add -A to look in every namespace.", r.kind, where)
+		return fmt.Sprintf("No %s %s. Add -A to look in every namespace.", r.pluralKind(), where)
 	}
-	return fmt.Sprintf("No %ss %s.", r.kind, where)
+	return fmt.Sprintf("No %s %s.", r.pluralKind(), where)
 }
 
 // follow prints the objects, and then prints each object again whenever its output changes.
@@ -183,10 +211,12 @@ func (p *listPrinter[T]) follow(ctx context.Context, all feed[T], nodes nodeFeed
 		for _, key := range slices.Sorted(maps.Keys(gone)) {
 			left = append(left, gone[key].departed(p.selector != ""))
 		}
-		return false, p.printEach(append(left, changed...))
+		err := p.printEach(append(left, changed...))
+		p.freezes.update(ctx, namespacesOf(objects))
+		return false, err
 	}
 	notify := func(note string) { p.notes.line(span{text: note}) }
-	// The tick is needed because a wait becomes overdue without any change to an object.
+	// The tick is needed because a wait becomes overdue, and a freeze begins, without any change to an object.
 	err := followAll(ctx, 10*time.Second, notify, step, all, nodes, p.policies)
 	if ctx.Err() != nil {
 		return nil

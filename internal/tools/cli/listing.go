@@ -5,64 +5,34 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	machinev1 "github.com/openshift/api/machine/v1beta1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster/muster/api/v1alpha1"
-	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/run/kube"
 	"github.com/muster/muster/internal/tools/report"
 )
 
 // A listing is how get shows one kind. Its columns come between STATUS and AGE, and its wide columns after AGE.
 type listing[T client.Object] struct {
 	resource[T]
-	summarise func(*report.Reporter, T, report.Nodes, policies) report.Summary
+	summarise func(*surroundings, T) report.Summary
 	// nodeName is nil for a kind that has no Node.
 	nodeName      func(T) string
 	columns, wide []string
-	cells         func(T, report.Summary) (columns, wide []string)
-}
-
-var machineListing = listing[*machinev1.Machine]{
-	resource: machineResource,
-	summarise: func(r *report.Reporter, m *machinev1.Machine, nodes report.Nodes, _ policies) report.Summary {
-		return r.MachineAmong(nodes, m)
-	},
-	nodeName: mapi.NodeName,
-	columns:  []string{"PHASE", "STATE", "TYPE", "ZONE"},
-	wide:     []string{"NODE", "PROVIDERID"},
-	cells: func(m *machinev1.Machine, s report.Summary) (columns, wide []string) {
-		return []string{s.Phase, s.State, m.Labels[mapi.InstanceTypeLabel], m.Labels[mapi.ZoneLabel]},
-			[]string{mapi.NodeName(m), mapi.ProviderID(m)}
-	},
-}
-
-var setListing = listing[*machinev1.MachineSet]{
-	resource: setResource,
-	summarise: func(_ *report.Reporter, s *machinev1.MachineSet, _ report.Nodes, all policies) report.Summary {
-		return report.SetWithPolicy(s, all[client.ObjectKeyFromObject(s)])
-	},
-	columns: []string{"DESIRED", "CURRENT", "READY", "AVAILABLE"},
-	cells: func(s *machinev1.MachineSet, _ report.Summary) (columns, wide []string) {
-		desired := int32(mapi.Replicas(s))
-		for _, n := range []int32{desired, s.Status.Replicas, s.Status.ReadyReplicas, s.Status.AvailableReplicas} {
-			columns = append(columns, strconv.Itoa(int(n)))
-		}
-		return columns, nil
-	},
+	cells         func(*surroundings, T, report.Summary) (columns, wide []string)
 }
 
 // listed is an object with its summary.
 type listed[T client.Object] struct {
 	object  T
 	summary report.Summary
+	in      *surroundings
 }
 
 // departed returns the last line to print for an object that has left the watch.
@@ -78,7 +48,10 @@ func (l listed[T]) departed(bySelector bool) listed[T] {
 type listPrinter[T client.Object] struct {
 	listing[T]
 	getOptions
-	reporter        *report.Reporter
+	client client.Client
+	// known are the surroundings that do not change during a watch.
+	known           surroundings
+	freezes         freezeNotices
 	grid            grid
 	notes           *screen
 	headingsPrinted bool
@@ -92,31 +65,56 @@ func (p *listPrinter[T]) needsNodes() bool { return p.nodeName != nil && p.tabul
 
 func (p *listPrinter[T]) describe(objects []T, nodes report.Nodes) []listed[T] {
 	items := make([]listed[T], len(objects))
-	now := time.Now()
-	policies := policiesIn(p.policies)
+	in := p.known
+	in.now, in.nodes, in.policies = time.Now(), nodes, policiesIn(p.policies)
 	for n, o := range objects {
-		items[n] = listed[T]{o, p.summarise(p.reporter, o, nodes, policies).At(now)}
+		items[n] = listed[T]{o, p.summarise(&in, o).At(in.now), &in}
 	}
 	return items
 }
 
 // printNamed prints objects that were asked for by name. It reads only their Nodes, because a cluster may
 // have thousands.
-func (p *listPrinter[T]) printNamed(ctx context.Context, c client.Client, objects []T, single bool) error {
+func (p *listPrinter[T]) printNamed(ctx context.Context, objects []T, single bool) error {
 	if len(objects) == 0 {
 		return nil
 	}
-	var names []string
-	if p.needsNodes() {
-		for _, o := range objects {
-			names = append(names, p.nodeName(o))
-		}
-	}
-	nodes, err := nodesNamed(ctx, c, names...)
+	nodes, err := nodesNamed(ctx, p.client, p.nodeNames(objects)...)
 	if err != nil {
 		return err
 	}
-	return p.printOnce(objects, nodes, single)
+	return p.printOnce(ctx, objects, nodes, single)
+}
+
+// nodeNames returns the Nodes that the objects' rows depend on.
+func (p *listPrinter[T]) nodeNames(objects []T) (names []string) {
+	for _, o := range objects {
+		if p.needsNodes() && p.nodeName(o) != "" {
+			names = append(names, p.nodeName(o))
+		}
+	}
+	return names
+}
+
+// readPods is for a wide table only, because a large cluster takes long to list its pods.
+func (p *listPrinter[T]) readPods(ctx context.Context, objects []T) {
+	nodes := p.nodeNames(objects)
+	if p.output.format != "wide" || len(nodes) == 0 {
+		return
+	}
+	survey, err := kube.SurveyPods(ctx, p.client, nodes, time.Now())
+	if err != nil {
+		p.notes.line(levelSpan(report.Warning, "Cannot tell which Machines a pod protects: "+err.Error()))
+		return
+	}
+	p.known.pods = survey
+}
+
+func namespacesOf[T client.Object](objects []T) (namespaces []string) {
+	for _, o := range objects {
+		namespaces = append(namespaces, o.GetNamespace())
+	}
+	return slices.Compact(namespaces)
 }
 
 // nodesNamed returns those of the named Nodes that exist, or nil if the user may not read Nodes.
@@ -140,7 +138,9 @@ func nodesNamed(ctx context.Context, c client.Client, names ...string) (report.N
 }
 
 // printOnce prints the objects. As in kubectl, JSON and YAML are a List unless a single name was asked for.
-func (p *listPrinter[T]) printOnce(objects []T, nodes report.Nodes, single bool) error {
+func (p *listPrinter[T]) printOnce(ctx context.Context, objects []T, nodes report.Nodes, single bool) error {
+	// A freeze comes last, where a long table does not push it off the screen.
+	defer p.freezes.update(ctx, namespacesOf(objects))
 	if p.output.structured() {
 		list := struct {
 			metav1.TypeMeta `json:",inline"`
@@ -154,6 +154,7 @@ func (p *listPrinter[T]) printOnce(objects []T, nodes report.Nodes, single bool)
 		}
 		return p.output.encode(p.grid.screen, list)
 	}
+	p.readPods(ctx, objects)
 	items := p.describe(objects, nodes)
 	err := p.printEach(items)
 	if p.needsNodes() && p.grid.screen.terminal() {
@@ -176,7 +177,7 @@ func (p *listPrinter[T]) suggestExplain(items []listed[T]) {
 
 // prepareManifest sets an object's kind and drops its managedFields, as kubectl does before printing.
 func (p *listPrinter[T]) prepareManifest(o T) client.Object {
-	o.GetObjectKind().SetGroupVersionKind(machinev1.GroupVersion.WithKind(p.kind))
+	o.GetObjectKind().SetGroupVersionKind(p.api.WithKind(p.kind))
 	o.SetManagedFields(nil)
 	return o
 }
@@ -187,7 +188,7 @@ func (p *listPrinter[T]) printEach(items []listed[T]) error {
 	for _, item := range items {
 		switch p.output.format {
 		case "name":
-			out.line(plainSpan("%s.%s/%s", strings.ToLower(p.kind), machinev1.GroupName, item.object.GetName()))
+			out.line(plainSpan("%s.%s/%s", strings.ToLower(p.kind), p.api.Group, item.object.GetName()))
 		case "yaml":
 			out.write("---\n")
 			fallthrough
@@ -220,7 +221,7 @@ func (p *listPrinter[T]) headings() []span {
 
 func (p *listPrinter[T]) row(item listed[T], now time.Time) []span {
 	o, s := item.object, item.summary
-	cells, wide := p.cells(o, s)
+	cells, wide := p.cells(item.in, o, s)
 	cells = append(cells, ageAt(o.GetCreationTimestamp().Time, now))
 	if p.output.format == "wide" {
 		cells = slices.Concat(cells, wide, []string{ageAt(s.Since, now), s.Detail})

@@ -15,7 +15,8 @@ import (
 )
 
 var policyResource = resource[*v1alpha1.MachineSetPolicy]{
-	kind:      "MachineSetPolicy",
+	kind: "MachineSetPolicy", api: v1alpha1.GroupVersion,
+	aliases:   []string{"policies", "policy", "machinesetpolicies", "machinesetpolicy", "msp"},
 	newObject: func() *v1alpha1.MachineSetPolicy { return &v1alpha1.MachineSetPolicy{} },
 	newList:   func() client.ObjectList { return &v1alpha1.MachineSetPolicyList{} },
 }

@@ -14,8 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster/muster/api/v1alpha1"
 	"github.com/muster/muster/internal/mapi"
 	"github.com/muster/muster/internal/mapi/spelling"
 	"github.com/muster/muster/internal/tools/report"
@@ -24,6 +26,7 @@ import (
 // A resource is a kind of object that the commands read.
 type resource[T client.Object] struct {
 	kind string
+	api  schema.GroupVersion
 	// aliases are the names by which a user may refer to the kind.
 	aliases   []string
 	newObject func() T
@@ -32,14 +35,29 @@ type resource[T client.Object] struct {
 
 var (
 	machineResource = resource[*machinev1.Machine]{
-		kind: "Machine", aliases: []string{"machines", "machine", "ma"},
+		kind: "Machine", api: machinev1.GroupVersion, aliases: []string{"machines", "machine", "ma"},
 		newObject: func() *machinev1.Machine { return &machinev1.Machine{} },
 		newList:   func() client.ObjectList { return &machinev1.MachineList{} },
 	}
 	setResource = resource[*machinev1.MachineSet]{
-		kind: "MachineSet", aliases: []string{"sets", "set", "machinesets", "machineset", "ms"},
+		kind: "MachineSet", api: machinev1.GroupVersion,
+		aliases:   []string{"sets", "set", "machinesets", "machineset", "ms"},
 		newObject: func() *machinev1.MachineSet { return &machinev1.MachineSet{} },
 		newList:   func() client.ObjectList { return &machinev1.MachineSetList{} },
+	}
+	checkResource = resource[*machinev1.MachineHealthCheck]{
+		kind: "MachineHealthCheck", api: machinev1.GroupVersion,
+		aliases: []string{
+			"healthchecks", "healthcheck", "checks", "check", "machinehealthchecks", "machinehealthcheck", "mhc", "mhcs",
+		},
+		newObject: func() *machinev1.MachineHealthCheck { return &machinev1.MachineHealthCheck{} },
+		newList:   func() client.ObjectList { return &machinev1.MachineHealthCheckList{} },
+	}
+	budgetResource = resource[*v1alpha1.MachineDisruptionBudget]{
+		kind: "MachineDisruptionBudget", api: v1alpha1.GroupVersion,
+		aliases:   []string{"budgets", "budget", "machinedisruptionbudgets", "machinedisruptionbudget", "mdb"},
+		newObject: func() *v1alpha1.MachineDisruptionBudget { return &v1alpha1.MachineDisruptionBudget{} },
+		newList:   func() client.ObjectList { return &v1alpha1.MachineDisruptionBudgetList{} },
 	}
 	nodeResource = resource[*corev1.Node]{
 		kind:    "Node",
@@ -52,7 +70,29 @@ var (
 )
 
 func (r resource[T]) hasAlias(word string) bool {
-	return slices.Contains(r.aliases, strings.TrimSuffix(strings.ToLower(word), "."+machinev1.GroupName))
+	return slices.Contains(r.aliases, strings.TrimSuffix(strings.ToLower(word), "."+r.api.Group))
+}
+
+// pluralKind is the kind's name for several objects.
+func (r resource[T]) pluralKind() string {
+	if stem, found := strings.CutSuffix(r.kind, "y"); found {
+		return stem + "ies"
+	}
+	return r.kind + "s"
+}
+
+// withAdvice is the function of that name, and also names an optional CRD that is missing.
+func (r resource[T]) withAdvice(err error) error {
+	switch {
+	case !meta.IsNoMatchError(err):
+	case r.api == v1alpha1.GroupVersion:
+		return fmt.Errorf("this cluster does not serve %s: install it with `muster crds --muster-only | kubectl apply -f -`",
+			r.kind)
+	case r.kind == checkResource.kind:
+		return fmt.Errorf("this cluster does not serve %s: "+
+			"check the context, or install the CRDs with `muster crds | kubectl apply -f -`", r.kind)
+	}
+	return withAdvice(err)
 }
 
 // nameIn reads the one name in arguments of the forms NAME, KIND/NAME and KIND NAME.
@@ -75,7 +115,7 @@ func (r resource[T]) get(ctx context.Context, c client.WithWatch, key client.Obj
 	if apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 		return object, r.notFound(ctx, c, key)
 	}
-	return object, withAdvice(err)
+	return object, r.withAdvice(err)
 }
 
 // notFound returns the error for a missing object, with a suggestion of what the user may have meant.

@@ -15,7 +15,6 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	"github.com/muster/muster/internal/disruption/window"
-	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -160,21 +159,14 @@ func reportedUsage(s v1alpha1.MachineDisruptionBudgetStatus) *budgetUsage {
 	return u
 }
 
-// intendedWaits has a budget's headline for each wait that an operator asked for. None needs attention.
-var intendedWaits = map[string]string{
-	conditions.Frozen:        "Frozen",
-	conditions.OutsideWindow: "Outside its windows",
-	conditions.BudgetSpent:   "Spent",
-}
-
 func budgetSummary(r disruptionrules.BudgetReport, wait *disruptionrules.Wait, usage *budgetUsage) report.Summary {
 	switch {
 	case r.Invalid != nil:
 		// This comes before the wait, which a freeze would take over.
 		return report.Summary{Level: report.Warning, Headline: "Budget invalid", Detail: r.Invalid.Error(),
 			Advice: "It holds planned work until you correct it. `muster lint` checks a budget before you apply it."}
-	case wait != nil && intendedWaits[wait.Reason] != "":
-		return report.Summary{Level: report.Paused, Headline: intendedWaits[wait.Reason], Detail: wait.Message}
+	case wait != nil && report.BudgetHeadline(wait.Reason) != "":
+		return report.Summary{Level: report.Paused, Headline: report.BudgetHeadline(wait.Reason), Detail: wait.Message}
 	case wait != nil:
 		return report.Summary{Level: report.Warning, Headline: "Deletions held", Detail: wait.Message}
 	case usage == nil:

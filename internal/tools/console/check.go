@@ -6,13 +6,10 @@ import (
 	"net/http"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	healthrules "github.com/muster/muster/internal/health/rules"
-	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/tools/report"
 )
 
@@ -27,7 +24,7 @@ type checkRow struct {
 
 func newCheckRow(c *machinev1.MachineHealthCheck) checkRow {
 	row := checkRow{
-		identity: identify(c), pageSummary: pageSummaryOf(checkSummary(c)), MaxUnhealthy: "100%",
+		identity: identify(c), pageSummary: pageSummaryOf(report.HealthCheck(c)), MaxUnhealthy: "100%",
 		Expected: ptr.Deref(c.Status.ExpectedMachines, 0), Healthy: ptr.Deref(c.Status.CurrentHealthy, 0),
 		Allowed: c.Status.RemediationsAllowed,
 	}
@@ -35,41 +32,6 @@ func newCheckRow(c *machinev1.MachineHealthCheck) checkRow {
 		row.MaxUnhealthy = c.Spec.MaxUnhealthy.String()
 	}
 	return row
-}
-
-// checkSummary warns only when a health check is not repairing. Unhealthy Machines have warnings of their own.
-func checkSummary(c *machinev1.MachineHealthCheck) report.Summary {
-	allowed := conditions.Get(c.Status.Conditions, machinev1.RemediationAllowedCondition)
-	remediationWait := conditions.Get(c.Status.Conditions, conditions.RemediationHeld)
-	expected, healthy := ptr.Deref(c.Status.ExpectedMachines, 0), ptr.Deref(c.Status.CurrentHealthy, 0)
-	_, paused := c.Annotations[healthrules.PausedAnnotation]
-	switch {
-	case paused:
-		return report.Summary{Level: report.Paused, Headline: "Paused",
-			Detail: "It repairs nothing, and its counts are not kept up to date.",
-			Advice: "Remove the annotation " + healthrules.PausedAnnotation + " to resume."}
-	case allowed.Reason == conditions.InvalidSpec:
-		return report.Summary{Level: report.Critical, Headline: "Invalid health check", Detail: allowed.Message,
-			Since:  allowed.LastTransitionTime.Time,
-			Advice: "It repairs nothing until you correct it."}
-	case allowed.Status == corev1.ConditionFalse:
-		return report.Summary{Level: report.Warning, Headline: "Repairs stopped", Detail: allowed.Message,
-			Since:  allowed.LastTransitionTime.Time,
-			Advice: "It replaces no Machine while this lasts. Look for what the unhealthy ones have in common."}
-	case remediationWait.Status == corev1.ConditionTrue && remediationWait.Reason != conditions.Kept:
-		return report.Summary{Level: report.Warning, Headline: "Repair held", Detail: remediationWait.Message,
-			Since:  remediationWait.LastTransitionTime.Time,
-			Advice: "The repair goes ahead once its reason has gone. To replace a Machine sooner, delete it."}
-	case c.Status.ExpectedMachines == nil:
-		return report.Summary{Level: report.Progressing, Headline: "Not checked yet",
-			Detail: "No controller has reported on it."}
-	case expected == 0:
-		return report.Summary{Level: report.Healthy, Headline: "Covers no Machine"}
-	case healthy < expected:
-		return report.Summary{Level: report.Progressing, Headline: fmt.Sprintf("%d not healthy", expected-healthy),
-			Detail: "A Machine that stays so beyond its timeout is repaired."}
-	}
-	return report.Summary{Level: report.Healthy, Headline: "All healthy"}
 }
 
 // coverage returns a function that reports whether a health check applies to a Machine.

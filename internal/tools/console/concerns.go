@@ -61,7 +61,7 @@ func (c *cluster) concerns(
 		}
 	}
 	for _, c := range checks {
-		add("checks", identify(c), pageSummaryOf(checkSummary(c)))
+		add("checks", identify(c), pageSummaryOf(report.HealthCheck(c)))
 	}
 	for _, b := range budgets {
 		add("budgets", b.identity, b.pageSummary)

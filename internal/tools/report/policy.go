@@ -67,6 +67,10 @@ func summarisePolicy(p *v1alpha1.MachineSetPolicy, condition string) Summary {
 	if c := meta.FindStatusCondition(p.Status.Conditions, condition); c != nil {
 		s = summarise(c.Reason, c.Message, c.LastTransitionTime.Time)
 	}
+	if s.Reason == v1alpha1.ReasonRolloutPaused && p.Status.Canary != "" &&
+		p.Spec.Rollout != nil && !p.Spec.Rollout.Paused {
+		s.Headline, s.Advice = wordings[reasonCanary].headline, wordings[reasonCanary].advice
+	}
 	return s.finish(p.Namespace, p.Name, "")
 }
 
@@ -122,6 +126,12 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 		text := fmt.Sprintf("surge %s, unavailable %s", bound(r.MaxSurge, 1), bound(r.MaxUnavailable, 0))
 		if r.ReplaceOnNewImage {
 			text += ", also for a new boot image"
+		}
+		if r.MaxAge != "" {
+			text += ", and at an age of " + string(r.MaxAge)
+		}
+		if r.PauseAfter > 0 {
+			text += fmt.Sprintf(", pausing after %d", r.PauseAfter)
 		}
 		if r.Paused {
 			text += ", paused"

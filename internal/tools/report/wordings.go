@@ -42,6 +42,10 @@ const (
 	reasonScaledToZero  = "ScaledToZero"
 
 	reasonPolicyNotPickedUp = "PolicyNotPickedUp"
+	reasonCanary            = "Canary"
+	reasonNoPolicy          = "NoPolicy"
+	reasonSetIdle           = "SetIdle"
+	reasonNoSet             = "NoSet"
 )
 
 const (
@@ -416,8 +420,13 @@ var machineAPIWordings = map[string]wording{
 	v1alpha1.ReasonRolloutHeld: {
 		headline: "Rollout held",
 		level:    Paused,
-		advice:   "It goes on by itself when the budget, window, protection or freeze that the message names allows.",
+		advice: "It goes on when what the message names ends. For a window or a place in a budget, wait, and see " +
+			"`muster get budgets -n {namespace} -o wide`. A protection or a freeze without an end lasts until you " +
+			"remove it, as with `muster unprotect` or `muster unfreeze`.",
 	},
+	reasonCanary: {headline: "Paused after canary", level: Paused,
+		advice: "Check the new Machines. If they work, let the rest follow with " +
+			"`muster rollout resume {name} -n {namespace}`. If not, put the template back as it was."},
 	v1alpha1.ReasonWaitingForNodes: {
 		headline:     "Rollout waits for Nodes",
 		level:        Progressing,
@@ -448,13 +457,17 @@ var machineAPIWordings = map[string]wording{
 			"the latest failure.",
 	},
 	v1alpha1.ReasonHeld: {headline: "Replacement held", level: Warning,
-		advice: "Correct what the message names. To replace a Machine without waiting, delete it yourself."},
+		advice: "Correct or lift what the message names. To replace a Machine without waiting, delete it yourself."},
 	v1alpha1.ReasonRebalancing: {
 		headline: "Moving off spot at risk", level: Progressing, overdueAfter: 15 * time.Minute,
 		advice: "Wait: each Machine at risk is drained once its replacement is available.",
 	},
 	v1alpha1.ReasonKeeping: {headline: "Keeping a failed Machine", level: Paused,
 		advice: "Inspect the Machine's instance before the time that the message gives."},
+
+	// MachineDisruptionBudgets.
+	v1alpha1.ReasonAllowed:            {headline: "Allows disruption", advice: nothingToDo},
+	v1alpha1.ReasonNoMachinesSelected: {headline: "Covers no Machine", advice: "Check the budget's selector."},
 
 	// A Machine's UpToDate condition.
 	conditions.MatchesTemplate: {headline: "Up to date", advice: nothingToDo},
@@ -463,6 +476,15 @@ var machineAPIWordings = map[string]wording{
 	conditions.NoRollout: {headline: "Out of date", level: Paused,
 		advice: "Nothing replaces it until its set's policy has spec.rollout, " +
 			"or you run `muster replace {name} -n {namespace}`."},
+
+	// Why a Machine that is out of date stays.
+	reasonNoPolicy: {headline: "No policy", level: Paused,
+		advice: "Give the set a MachineSetPolicy named {name}. An empty one replaces the Machines that are marked, " +
+			"and one with spec.rollout also those that differ from the template."},
+	reasonSetIdle: {headline: "Set does not act", level: Paused,
+		advice: "Ask why with `muster explain machineset {name} -n {namespace}`."},
+	reasonNoSet: {headline: "No MachineSet", level: Paused,
+		advice: "Create its replacement yourself, and then delete it with " + deleteCommand + "."},
 
 	// Why a health check does not replace a Machine.
 	conditions.Kept: {headline: "Kept for inspection", level: Paused,
@@ -482,32 +504,35 @@ var machineAPIWordings = map[string]wording{
 	conditions.Frozen: {
 		headline: "Deletions frozen",
 		level:    Warning,
-		advice:   "When the incident is over, run muster unfreeze.",
+		advice:   "Wait for the freeze to end, or lift it with `muster unfreeze -n {namespace}` once its reason has passed.",
 	},
 	conditions.Protected: {
 		headline: "Protected",
 		level:    Warning,
-		advice:   "Wait for the protection to end, or remove the annotation that the message names.",
+		advice: "Wait for the protection to end, or remove the annotation that the message names. " +
+			"`muster unprotect` does that for a Machine.",
 	},
 	conditions.BudgetInvalid: {
 		headline: "Budget invalid",
 		level:    Warning,
-		advice:   "Correct the MachineDisruptionBudget. muster lint checks it before you apply it.",
+		advice:   "Correct the MachineDisruptionBudget that the message names. `muster lint FILE` checks a manifest.",
 	},
 	conditions.OutsideWindow: {
 		headline: "Waiting for a window",
 		level:    Warning,
-		advice:   "Wait for the window, or add one to the MachineDisruptionBudget.",
+		advice: "Wait for the window, or add one to the MachineDisruptionBudget. " +
+			"`muster get budgets -n {namespace}` shows when each opens.",
 	},
 	conditions.BudgetSpent: {
 		headline: "Waiting for a budget",
 		level:    Warning,
-		advice:   "Look at the Machines that are disrupted already, or raise the budget's maxDisrupted.",
+		advice: "Wait for the disrupted Machines to be replaced, bring back those that are down or cordoned, " +
+			"or raise the budget's maxDisrupted. `muster get budgets -n {namespace} -o wide` counts them.",
 	},
 	conditions.OtherZoneDisrupted: {
 		headline: "Waiting for another zone",
 		level:    Warning,
-		advice:   "Look at the Machines that are disrupted in the other zone.",
+		advice:   "Wait for the other zone's Machines to be replaced, or bring back those that are down or cordoned.",
 	},
 	conditions.LedgerUnavailable: {
 		headline: "Ledger unavailable",
