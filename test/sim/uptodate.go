@@ -38,7 +38,12 @@ func watchUpToDate(w *world) checks {
 	return checks{atRest: func() string {
 		for _, m := range w.api.Machines.Items {
 			if wrong := w.wrongUpToDate(m); wrong != "" {
-				return fmt.Sprintf("%s %s, and its condition is %+v", m.Name, wrong, conditionOf(m, conditions.UpToDate))
+				return fmt.Sprintf(
+					"%s %s, and its condition is %+v",
+					m.Name,
+					wrong,
+					conditionOf(m, conditions.UpToDate),
+				)
 			}
 		}
 		return ""
@@ -62,7 +67,7 @@ func (w *world) wrongUpToDate(m *machinev1.Machine) string {
 	switch {
 	case m.DeletionTimestamp != nil:
 		return ""
-	case set == nil || !rolls || !machineIsOurs(m):
+	case set == nil || !rolls || !machineIsOurs(m) || mapi.IsKept(m):
 		if c.Type != "" {
 			return "is in no rollout of Muster's"
 		}

@@ -30,7 +30,13 @@ func differingFields(t *testing.T, have, want cloud.Machine, variants ...templat
 	from, tolerate := templateOf(want), template.Tolerance{Variants: variants}
 	fields := from.Fields(m, have.ProviderSpec, tolerate)
 	if differs := from.Compare(m, have.ProviderSpec, tolerate) != template.NoDifference; differs != (len(fields) > 0) {
-		t.Errorf("out of date is %v, with fields %v\nhave %s\nwant %s", differs, fields, have.ProviderSpec, want.ProviderSpec)
+		t.Errorf(
+			"out of date is %v, with fields %v\nhave %s\nwant %s",
+			differs,
+			fields,
+			have.ProviderSpec,
+			want.ProviderSpec,
+		)
 	}
 	return fields
 }

@@ -39,6 +39,12 @@ func (p *pass) planMachineStatus() {
 			p.planUpToDate(m.Machine, p.policy.machineCondition(m))
 		}
 	}
+	if p.policy != nil {
+		// A kept Machine fills none of the replicas, so no rollout concerns it.
+		for _, m := range filter(p.policy.kept, func(m *member) bool { return !changing[m.Machine.Name] }) {
+			p.planUpToDate(m.Machine, machinev1.Condition{})
+		}
+	}
 	for _, m := range p.Leaving {
 		c := upToDateOf(m)
 		if why, _, held := strings.Cut(c.Message, staysBecause); held {

@@ -161,3 +161,10 @@ func TestStandingsHaveAFieldForEveryDifference(t *testing.T) {
 		t.Errorf("after a restart, the standing is %+v", s)
 	}
 }
+
+func TestAKeptMachineLosesTheCondition(t *testing.T) {
+	f := withKeptMachine(t)
+	f.setCondition("m1", conditions.True(conditions.UpToDate, conditions.MatchesTemplate, ""))
+	f.wantWrites(1)
+	f.wantUpToDate("m1", "", "")
+}

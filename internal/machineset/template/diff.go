@@ -46,15 +46,16 @@ func diffNodes(path string, have, want node) (fields []Field) {
 	wantFields, wantIsObject := want.value.(map[string]tree)
 	haveItems, haveIsList := have.value.([]tree)
 	wantItems, wantIsList := want.value.([]tree)
+	absent := have.value == nil
 	switch {
-	case wantIsObject && (haveIsObject || have.value == nil):
+	case wantIsObject && haveIsObject, wantIsObject && absent:
 		for _, key := range keysOf(haveFields, wantFields) {
 			fields = append(fields, diffNodes(fieldPath(path, key), have.field(key), want.field(key))...)
 		}
 		if haveIsObject {
 			return fields
 		}
-	case wantIsList && (haveIsList || have.value == nil):
+	case wantIsList && haveIsList, wantIsList && absent:
 		fields = diffLists(path, have, want, pairItems(haveItems, wantItems), len(wantItems))
 		if haveIsList {
 			return fields

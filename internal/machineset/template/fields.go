@@ -95,7 +95,8 @@ func (t *Template) providerSpecFields(m *machinev1.Machine, launched json.RawMes
 	if tolerate.BootImage && t.imageless() != nil {
 		l := t.imageless()
 		own := l.erase(launched)
-		if (l.managed || own.managed) && !l.matchesLaunch(m, tolerate.Variants, own.providerSpec) {
+		managed := l.managed || own.managed
+		if managed && !l.matchesLaunch(m, tolerate.Variants, own.providerSpec) {
 			return l.fieldsOfLaunch(m, tolerate.Variants, own.providerSpec)
 		}
 	}
@@ -124,7 +125,8 @@ func (t *Template) fieldsOfLaunch(m *machinev1.Machine, variants []Variant, laun
 
 // fewer returns the shorter list that is not empty, and the first of two that are as long.
 func fewer(a, b []Field) []Field {
-	if len(a) == 0 || len(b) > 0 && len(b) < len(a) {
+	shorter := len(b) > 0 && len(b) < len(a)
+	if len(a) == 0 || shorter {
 		return b
 	}
 	return a

@@ -83,7 +83,10 @@ func (e *machineExplanation) addReplacement(ctx context.Context, c client.WithWa
 		e.Replacement = report.ReplacementWithoutSet(m)
 		return
 	case err != nil && !errors.Is(err, errNoPolicyAPI):
-		e.Gaps = append(e.Gaps, "Whether it is to be replaced is not known without its set and its policy: "+err.Error())
+		e.Gaps = append(
+			e.Gaps,
+			"Whether it is to be replaced is not known without its set and its policy: "+err.Error(),
+		)
 		return
 	}
 	in.Policy = cmp.Or(policy, &v1alpha1.MachineSetPolicy{})

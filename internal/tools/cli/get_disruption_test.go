@@ -162,7 +162,9 @@ func TestExplainAReplacement(t *testing.T) {
 
 		p := s.policy("web", v1alpha1.MachineSetPolicySpec{})
 		s.then("the set gets a policy without a rollout", 0, func() {})
-		s.run("explain old")
+		s.machine("kept", "running", joiningCondition, controlledBy(set), marked,
+			annotatedWith(mapi.KeptUntilAnnotation, "2000-01-01T04:00:00Z"))
+		s.run("explain old", "explain kept")
 		s.then("the policy gets a rollout", 0, func() {
 			s.changePolicy(p, func() { p.Spec = rolling() })
 			s.rolled(p, 0, v1alpha1.ReasonRollingOut, "0 of 2 Machines are updated and available")
@@ -198,7 +200,11 @@ func TestExplainASetThatWaits(t *testing.T) {
 			"a": differs, "b": differs, "c": differs + "; it stays because it has muster.dev/do-not-disrupt",
 		} {
 			s.machine(name, "running", readyCondition, controlledBy(set), func(m *machinev1.Machine) {
-				conditions.Set(&m.Status.Conditions, conditions.NotYet(conditions.UpToDate, "Rollout", message), time.Now())
+				conditions.Set(
+					&m.Status.Conditions,
+					conditions.NotYet(conditions.UpToDate, "Rollout", message),
+					time.Now(),
+				)
 			})
 		}
 		s.changePolicy(p, func() { p.Status.Canary = "revision" })

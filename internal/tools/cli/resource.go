@@ -48,7 +48,14 @@ var (
 	checkResource = resource[*machinev1.MachineHealthCheck]{
 		kind: "MachineHealthCheck", api: machinev1.GroupVersion,
 		aliases: []string{
-			"healthchecks", "healthcheck", "checks", "check", "machinehealthchecks", "machinehealthcheck", "mhc", "mhcs",
+			"healthchecks",
+			"healthcheck",
+			"checks",
+			"check",
+			"machinehealthchecks",
+			"machinehealthcheck",
+			"mhc",
+			"mhcs",
 		},
 		newObject: func() *machinev1.MachineHealthCheck { return &machinev1.MachineHealthCheck{} },
 		newList:   func() client.ObjectList { return &machinev1.MachineHealthCheckList{} },
@@ -86,8 +93,10 @@ func (r resource[T]) withAdvice(err error) error {
 	switch {
 	case !meta.IsNoMatchError(err):
 	case r.api == v1alpha1.GroupVersion:
-		return fmt.Errorf("this cluster does not serve %s: install it with `muster crds --muster-only | kubectl apply -f -`",
-			r.kind)
+		return fmt.Errorf(
+			"this cluster does not serve %s: install it with `muster crds --muster-only | kubectl apply -f -`",
+			r.kind,
+		)
 	case r.kind == checkResource.kind:
 		return fmt.Errorf("this cluster does not serve %s: "+
 			"check the context, or install the CRDs with `muster crds | kubectl apply -f -`", r.kind)

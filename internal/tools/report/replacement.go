@@ -53,6 +53,9 @@ func ReplacementInSet(
 ) *Replacement {
 	r := &Replacement{Cause: s.Due.Cause, Why: s.Why(), Fields: s.Fields}
 	switch {
+	case policy != nil && mapi.IsKept(m):
+		r.Why = mapi.DescribeKept(m)
+		r.waitsFor(m, conditions.Kept, "it no longer counts towards its set's replicas")
 	case r.Why == "" && s.OlderImage:
 		r.Why = "its boot image is older than the template's"
 		r.waitsFor(m, conditions.OlderImage, "nothing will happen, because on OpenShift that starts no rollout")
@@ -124,7 +127,10 @@ func OutdatedGroups(machines []*machinev1.Machine) (facts []Fact) {
 		facts = append(facts, Fact{Name: who, Value: message})
 	}
 	if others > 0 {
-		facts = append(facts, Fact{Name: fmt.Sprintf("%d more", others), Value: "see each Machine's UpToDate condition"})
+		facts = append(
+			facts,
+			Fact{Name: fmt.Sprintf("%d more", others), Value: "see each Machine's UpToDate condition"},
+		)
 	}
 	return facts
 }
