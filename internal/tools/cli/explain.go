@@ -98,7 +98,7 @@ type circumstances struct {
 func (c *circumstances) readLedger(
 	ctx context.Context, from client.Reader, namespace string, now time.Time,
 ) disruptionrules.Stored {
-	stored, err := ledgerIn(ctx, from, namespace)
+	stored, err := fetchLedger(ctx, from, namespace)
 	if err != nil {
 		c.Gaps = append(c.Gaps, describeUnknownFreeze(namespace, err))
 	}

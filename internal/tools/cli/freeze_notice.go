@@ -18,16 +18,6 @@ import (
 
 // This file tells the users of get and explain about a freeze.
 
-// ledgerIn reads a namespace's ledger. One that does not exist is empty.
-func ledgerIn(ctx context.Context, c client.Reader, namespace string) (disruptionrules.Stored, error) {
-	object := &corev1.ConfigMap{}
-	err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: disruptionrules.LedgerName}, object)
-	if err != nil {
-		return disruptionrules.Decode(namespace, nil), client.IgnoreNotFound(err)
-	}
-	return disruptionrules.Decode(namespace, object), nil
-}
-
 func describeFreeze(namespace string, freeze *disruptionrules.Freeze) string {
 	return fmt.Sprintf("In namespace %s, %s", namespace, freeze)
 }
@@ -64,7 +54,7 @@ func (f *freezeNotices) update(ctx context.Context, listed []string) {
 	}
 	notices := map[string]string{}
 	for _, namespace := range f.namespaces(ctx, listed) {
-		stored, err := ledgerIn(ctx, f.client, namespace)
+		stored, err := fetchLedger(ctx, f.client, namespace)
 		notice, was := "", f.printed[namespace]
 		switch freeze := stored.FreezeAt(now); {
 		case ctx.Err() != nil:

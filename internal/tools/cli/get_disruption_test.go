@@ -42,7 +42,7 @@ func controlledBy(set *machinev1.MachineSet) func(*machinev1.Machine) {
 
 // storeFreeze replaces a namespace's freeze. nil lifts it.
 func (s *stage) storeFreeze(namespace string, freeze *disruptionrules.Freeze) {
-	stored, err := ledgerIn(s.t.Context(), s, namespace)
+	stored, err := fetchLedger(s.t.Context(), s, namespace)
 	s.must(err)
 	if object := stored.WithFreeze(freeze); object.ResourceVersion == "" {
 		s.must(s.Create(s.t.Context(), object))
