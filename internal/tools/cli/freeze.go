@@ -103,8 +103,8 @@ func (o *freezeOptions) replacing(
 		return &asked
 	}
 	asked.Since = cmp.Or(inForce.Since, asked.Since)
-	endsSooner := !asked.Until.IsZero() && (inForce.Until.IsZero() || asked.Until.Before(inForce.Until))
-	if endsSooner && !o.shorten {
+	outlastsAsked := inForce.Until.IsZero() || inForce.Until.After(asked.Until)
+	if !asked.Until.IsZero() && outlastsAsked && !o.shorten {
 		asked.Until = inForce.Until
 	}
 	return &asked
@@ -134,7 +134,8 @@ func editFreeze(
 ) (before disruptionrules.Stored, err error) {
 	var updates bool
 	lostRace := func(err error) bool {
-		return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || updates && apierrors.IsNotFound(err)
+		deleted := updates && apierrors.IsNotFound(err)
+		return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || deleted
 	}
 	err = retry.OnError(ledgerRetry, lostRace, func() error {
 		if before, err = fetchLedger(ctx, c, namespace); err != nil {

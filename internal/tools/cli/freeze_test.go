@@ -49,7 +49,7 @@ func TestFreezeGivesNoFalseComfort(t *testing.T) {
 	onStage(t, func(s *stage) {
 		s.machine("a", "running", readyCondition)
 		s.machine("claimed", "running", readyCondition)
-		s.deletedMachine("leaving")
+		s.leavingMachine()
 		s.machine("other", "", readyCondition, func(m *machinev1.Machine) { m.Namespace = "team" })
 		s.must(s.Create(s.t.Context(), disruptionrules.Decode(defaultNamespace, nil).ConfigMap(disruptionrules.Ledger{
 			Claims: []disruptionrules.Claim{

@@ -20,16 +20,16 @@ import (
 )
 
 // heldLease creates a Lease that was renewed just now.
-func (s *stage) heldLease(name, holder string) *coordinationv1.Lease {
+func (s *stage) heldLease(name, holder string) {
 	lease := &coordinationv1.Lease{ObjectMeta: s.meta(name), Spec: coordinationv1.LeaseSpec{
 		HolderIdentity: &holder, LeaseDurationSeconds: new(int32(15)), RenewTime: new(metav1.NowMicro()),
 	}}
 	s.must(s.Create(s.t.Context(), lease))
-	return lease
 }
 
-func (s *stage) deletedMachine(name string, edits ...func(*machinev1.Machine)) {
-	m := s.machine(name, "running", readyCondition, append(edits, func(m *machinev1.Machine) {
+// leavingMachine creates a Machine named leaving, which is being deleted.
+func (s *stage) leavingMachine(edits ...func(*machinev1.Machine)) {
+	m := s.machine("leaving", "running", readyCondition, append(edits, func(m *machinev1.Machine) {
 		m.Finalizers = []string{machinev1.MachineFinalizer}
 	})...)
 	s.must(s.Delete(s.t.Context(), m))
@@ -77,7 +77,7 @@ func TestProtect(t *testing.T) {
 		s.machine("a", "running", readyCondition)
 		s.machine("b", "running", readyCondition, annotated(mapi.DeleteAnnotation, "yes"))
 		s.machine("handed-over", "running", readyCondition, ofClusterAPI)
-		s.deletedMachine("leaving")
+		s.leavingMachine()
 		s.run("protect", "protect a --for 0s", "protect a --for -1h", "protect a --for 1.5h", "protect a --for 5ms",
 			"protect a --for 999999d", "protect leaving handed-over")
 		s.showAnnotation(mapi.DoNotDisruptAnnotation)

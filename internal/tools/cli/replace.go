@@ -113,8 +113,9 @@ func (o *replaceOptions) run(cmd *cobra.Command, args []string) error {
 }
 
 func (o *replaceOptions) selects(selector labels.Selector, m *machinev1.Machine) bool {
-	return m.DeletionTimestamp == nil && selector.Matches(labels.Set(m.Labels)) &&
-		(o.zone == "" || m.Labels[mapi.ZoneLabel] == o.zone) && (!o.fallback || machinesetrules.IsFallback(m))
+	zoneMatches := o.zone == "" || m.Labels[mapi.ZoneLabel] == o.zone
+	fallbackMatches := !o.fallback || machinesetrules.IsFallback(m)
+	return m.DeletionTimestamp == nil && selector.Matches(labels.Set(m.Labels)) && zoneMatches && fallbackMatches
 }
 
 func (o *replaceOptions) replace(ctx context.Context, c client.WithWatch, chosen, all []*machinev1.Machine) error {
@@ -180,8 +181,10 @@ func (o *replaceOptions) ensurePolicy(ctx context.Context, c client.Client, b *r
 }
 
 func (o *replaceOptions) mark(ctx context.Context, c client.Client, m *machinev1.Machine) error {
-	switch earlier := m.Annotations[mapi.ReplaceAnnotation]; {
-	case isMarked(m) && (o.reason == "" || o.reason == earlier):
+	earlier := m.Annotations[mapi.ReplaceAnnotation]
+	keepsReason := o.reason == "" || o.reason == earlier
+	switch {
+	case isMarked(m) && keepsReason:
 		o.out.line(plainSpan("Machine %s is already marked for replacement%s.", m.Name, describeReason(earlier)))
 	case o.dryRun:
 		o.out.line(plainSpan("Would mark Machine %s for replacement.", m.Name))

@@ -31,7 +31,7 @@ func TestReplaceMarksAndCancels(t *testing.T) {
 		for n := range 4 {
 			s.machine(fmt.Sprint("c", n), "running", readyCondition)
 		}
-		s.deletedMachine("leaving", annotated(mapi.ReplaceAnnotation, "earlier"))
+		s.leavingMachine(annotated(mapi.ReplaceAnnotation, "earlier"))
 		s.run("replace a --dry-run", "replace -l set=web")
 		s.showAnnotation(mapi.ReplaceAnnotation)
 		s.run("replace a --reason disk", "replace --fallback", "replace --cancel -l set=web --dry-run")
@@ -49,7 +49,7 @@ func TestReplaceRefusals(t *testing.T) {
 		s.machine("alone", "running", readyCondition, withLabel("set", "none"))
 		s.machine("master", "running", readyCondition, withLabel(mapi.RoleLabel, "master"))
 		s.machine("handed-over", "running", readyCondition, ofClusterAPI)
-		s.deletedMachine("leaving")
+		s.leavingMachine()
 		s.run("replace", "replace a --fallback", "replace --fallback --zone ''", "replace a --cancel --reason x",
 			"replace a missing", "replace a leaving", "replace --zone nowhere", "replace --fallback",
 			"replace --zone us-east-1a")
@@ -84,7 +84,7 @@ func TestReplaceSaysWhatHoldsIt(t *testing.T) {
 			s.changePolicy(p, func() { p.Spec.Rollout = nil })
 			budget.Spec.Windows, budget.Spec.MaxDisrupted = nil, new(intstr.FromInt32(1))
 			s.must(s.Update(s.t.Context(), budget))
-			s.deletedMachine("leaving", func(m *machinev1.Machine) {
+			s.leavingMachine(func(m *machinev1.Machine) {
 				m.OwnerReferences = []metav1.OwnerReference{mapi.ControllerRef(set)}
 			})
 			s.changeSet(set, func() { set.Spec.Template.Spec.Labels = map[string]string{"team": "ml"} })

@@ -95,7 +95,7 @@ func (o *rolloutOptions) check(names []string) error {
 	switch named, selects := len(names) > 0, o.selector != ""; {
 	case !named && !selects && !o.all:
 		return errors.New("name a MachineSet, or choose several with --selector or --all")
-	case named && selects, o.all && (named || selects):
+	case named && selects, named && o.all, selects && o.all:
 		return errors.New("give only one of names, --selector and --all")
 	case o.until != untilComplete && o.until != untilCanary:
 		return fmt.Errorf("--until must be %s or %s, and is %q", untilComplete, untilCanary, o.until)
@@ -201,7 +201,8 @@ func (e notRollingError) Error() string {
 // user if so.
 func (o *rolloutOptions) skip(set *machinev1.MachineSet, err error) bool {
 	notRolling, ok := errors.AsType[notRollingError](err)
-	if !ok || !o.all && o.selector == "" {
+	named := !o.all && o.selector == ""
+	if !ok || named {
 		return false
 	}
 	o.skipped = append(o.skipped, skippedSet{Name: set.Name, Message: notRolling.finding})

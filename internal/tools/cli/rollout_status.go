@@ -71,7 +71,8 @@ func (w *rolloutWatch) refresh() error {
 		return nil
 	}
 	idle := policy.Spec.Rollout == nil && !report.RolloutUnderWay(policy)
-	followedReplacements := w.sawMarks || w.policy != nil && w.policy.Spec.Rollout == nil
+	followedWithoutRollout := w.policy != nil && w.policy.Spec.Rollout == nil
+	followedReplacements := w.sawMarks || followedWithoutRollout
 	if idle && policy.Status.Outdated > 0 && !followedReplacements {
 		// Nothing will ever replace those Machines, so success would mislead whoever has changed the template.
 		return requireRollout(set, policy)
@@ -94,7 +95,8 @@ func isMarked(m *machinev1.Machine) bool {
 // changes too, though they raise no generation.
 func statusLags(set *machinev1.MachineSet, policy *v1alpha1.MachineSetPolicy, marked bool) bool {
 	promoted := policy.Status.Canary != "" && !awaitsPromotion(policy)
-	return !report.StatusIsCurrent(set, policy) || promoted || marked && !report.RolloutUnderWay(policy)
+	markUnseen := marked && !report.RolloutUnderWay(policy)
+	return !report.StatusIsCurrent(set, policy) || promoted || markUnseen
 }
 
 const unobserved = "no controller has acted on the latest change: check that Muster runs, and watches this namespace"
