@@ -338,7 +338,10 @@ func underCanary(p period, set string) bool {
 		then, r := s.sets.Find(set), s.rollout(set)
 		return then != nil && templateOf(then) == templateOf(now) && r != nil && r.PauseAfter > 0 &&
 			s.policies.Find(set).Annotations[promotedTypeAnnotation] != templateOf(now).Type &&
-			slices.ContainsFunc(s.members(set), func(m *machinev1.Machine) bool { return s.differs(m) && !isWarned(s, m) })
+			slices.ContainsFunc(
+				s.members(set),
+				func(m *machinev1.Machine) bool { return s.differs(m) && !isWarned(s, m) },
+			)
 	})
 }
 

@@ -146,10 +146,19 @@ func (d *dice) protection() action {
 
 func (d *dice) budget() budgetSpec {
 	spec := budgetSpec{
-		MaxDisrupted:   atMost(oneOf(d, "1", "1", "1", "1", "2", "2", "10%", "25%", "50%", oneOf(d, "0", "0%", "100%"))),
+		MaxDisrupted: atMost(
+			oneOf(d, "1", "1", "1", "1", "2", "2", "10%", "25%", "50%", oneOf(d, "0", "0%", "100%")),
+		),
 		OneZoneAtATime: d.IntN(4) == 0,
-		Reasons: oneOf(d, nil, nil, nil, []reason{v1alpha1.ForRollout}, []reason{v1alpha1.ForReplace, v1alpha1.ForMaxAge},
-			[]reason{v1alpha1.ForRollout, v1alpha1.ForReplace, v1alpha1.ForRepair, v1alpha1.ForRebalance}),
+		Reasons: oneOf(
+			d,
+			nil,
+			nil,
+			nil,
+			[]reason{v1alpha1.ForRollout},
+			[]reason{v1alpha1.ForReplace, v1alpha1.ForMaxAge},
+			[]reason{v1alpha1.ForRollout, v1alpha1.ForReplace, v1alpha1.ForRepair, v1alpha1.ForRebalance},
+		),
 	}
 	spec.Selector.MatchLabels = oneOf(d, nil, nil, nil, map[string]string{tierLabel: "front"},
 		map[string]string{tierLabel: "back"}, map[string]string{mapi.SetLabel: d.known()})

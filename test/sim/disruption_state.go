@@ -239,7 +239,8 @@ func openBetween(b *budget, from, to time.Time) bool {
 	for _, w := range b.Spec.Windows {
 		var first, every int
 		must(errorOf(fmt.Sscanf(w.Schedule, scheduleFormat, &first, &every)))
-		for opens := to.Truncate(time.Minute); opens.Add(lengthOf(w.Duration)).After(from); opens = opens.Add(-time.Minute) {
+		length := lengthOf(w.Duration)
+		for opens := to.Truncate(time.Minute); opens.Add(length).After(from); opens = opens.Add(-time.Minute) {
 			if minute := opens.Add(zoneOffsets[w.TimeZone]).Minute(); minute >= first && (minute-first)%every == 0 {
 				return true
 			}

@@ -121,8 +121,14 @@ func TestDisruptionKeepsNoPlaceForASetThatAnotherBudgetHoldsForLong(t *testing.T
 
 func TestDisruptionWaitsForNoTurnOfADeletedSet(t *testing.T) {
 	t.Parallel()
-	fleetStory(t, at(0, addSet(rollingSet("red", 3, rolling(0, 1)))), at(0, addSet(rollingSet("green", 1, rolling(0, 1)))),
-		at(0, applyBudget("all", oneAtOnce)), at(fleetReady, retype("large", "red")),
-		at(fleetReady+sec, retype("large", "green")), at(fleetReady+2*sec, removeSet("green")),
-		at(60*sec, expectTypes("red", map[string]int{"large": 3})))
+	fleetStory(
+		t,
+		at(0, addSet(rollingSet("red", 3, rolling(0, 1)))),
+		at(0, addSet(rollingSet("green", 1, rolling(0, 1)))),
+		at(0, applyBudget("all", oneAtOnce)),
+		at(fleetReady, retype("large", "red")),
+		at(fleetReady+sec, retype("large", "green")),
+		at(fleetReady+2*sec, removeSet("green")),
+		at(60*sec, expectTypes("red", map[string]int{"large": 3})),
+	)
 }

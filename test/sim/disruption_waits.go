@@ -100,8 +100,11 @@ func (d *disruptions) judgeTurn(p period, r *removal) {
 				continue
 			}
 			if q.passedBy[set]++; q.passedBy[set] > p.last().limit(b)+1 {
-				w.violate(fairTurns, fmt.Sprintf("%s takes the last place in budget %s for time number %d while %s waits",
-					set, b.Name, q.passedBy[set], other.Name))
+				w.violate(
+					fairTurns,
+					fmt.Sprintf("%s takes the last place in budget %s for time number %d while %s waits",
+						set, b.Name, q.passedBy[set], other.Name),
+				)
 			}
 			break
 		}

@@ -57,7 +57,10 @@ func (g *Gate) queue(r Request) {
 	}
 	g.queued[r.owner()] = true
 	turn := Turn{
-		Owner: r.owner(), Set: mapi.SetName(r.Machine.Machine), Budgets: g.budgetsToQueueFor(r), Renewed: g.in.Now.UTC(),
+		Owner:   r.owner(),
+		Set:     mapi.SetName(r.Machine.Machine),
+		Budgets: g.budgetsToQueueFor(r),
+		Renewed: g.in.Now.UTC(),
 	}
 	switch n := g.ledger.turnOf(turn.Owner); {
 	case n < 0:
