@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
 
 	"github.com/muster/muster/internal/cloud"
 	"github.com/muster/muster/internal/cloud/sdkutil"
@@ -12,8 +13,9 @@ import (
 
 func (provider) Defaults(cloud.Candidate) cloud.Defaults { return nil }
 func (provider) Review(cloud.Candidate) cloud.Findings   { return nil }
-func (provider) Schema() cloud.Schema                    { return cloud.Schema{} }
 func (provider) WarnsEarly() bool                        { return true }
+
+func (provider) Schema() cloud.Schema { return cloud.Schema{Type: reflect.TypeFor[providerSpec]()} }
 
 func (provider) Canonical(m cloud.Machine) string {
 	return sdkutil.Canonical(decodeSpec(m.ProviderSpec))

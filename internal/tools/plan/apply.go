@@ -24,7 +24,10 @@ type applied struct {
 }
 
 func (a *applied) changes(namespace string) bool {
-	return slices.ContainsFunc(a.objects, func(o Object) bool { return o.Namespace == namespace && o.Change != Unchanged })
+	return slices.ContainsFunc(
+		a.objects,
+		func(o Object) bool { return o.Namespace == namespace && o.Change != Unchanged },
+	)
 }
 
 // An applier stands in for kubectl, the API server and Muster's webhooks.

@@ -7,8 +7,8 @@ import (
 )
 
 // attribute marks what happens to each set without the manifests too, and adds what they prevent. It leaves out the
-// sets to which nothing happens.
-func attribute(with, without []Set) (sets []Set) {
+// sets to whose Machines nothing happens, unless a wait explains why an edit of the set has no effect.
+func attribute(with, without []Set, objects []Object) (sets []Set) {
 	for _, s := range with {
 		var before Set
 		if n := slices.IndexFunc(without, func(other Set) bool { return other.Name == s.Name }); n >= 0 {
@@ -18,7 +18,10 @@ func attribute(with, without []Set) (sets []Set) {
 		if moved := s.End.Sub(before.End).Abs() >= time.Minute; moved {
 			s.EndWithout = before.End
 		}
-		if len(s.Machines)+len(s.Waits) > 0 {
+		explainsEdit := len(s.Waits) > 0 && slices.ContainsFunc(objects, func(o Object) bool {
+			return o.Namespace == s.Namespace && o.Name == s.Name && o.Change != Unchanged
+		})
+		if len(s.Machines) > 0 || explainsEdit {
 			sets = append(sets, s)
 		}
 	}
@@ -62,7 +65,10 @@ func spared(with []Set, without Set) (kept []Machine) {
 	}
 	for _, m := range without.Machines {
 		if goes := m.Action == Replace || m.Action == Remove; goes && !mentioned[m.Name] {
-			kept = append(kept, Machine{Name: m.Name, Action: Keep, Why: "without the manifests it would go, as " + m.Why})
+			kept = append(
+				kept,
+				Machine{Name: m.Name, Action: Keep, Why: "without the manifests it would go, as " + m.Why},
+			)
 		}
 	}
 	return kept

@@ -61,7 +61,9 @@ func (a *applier) checkSurprises(m manifest, stored, merged client.Object) {
 	case *machinev1.Machine:
 		spec := template.ProviderSpec(merged.(*machinev1.Machine).Spec)
 		if mapi.ProviderID(stored) != "" && !cloud.SameJSON(template.ProviderSpec(stored.Spec), spec) {
-			a.note(m.warning("spec.providerSpec", "the Machine has its instance already, and this edit launches no other"))
+			a.note(
+				m.warning("spec.providerSpec", "the Machine has its instance already, and this edit launches no other"),
+			)
 		}
 	}
 }

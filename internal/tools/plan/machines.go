@@ -74,7 +74,8 @@ func (f *forecast) track(member rules.Member) {
 func (f *forecast) isStarting(m *machine) bool {
 	ready := conditions.ReadyOf(m.Machine)
 	works := ready.Status == corev1.ConditionTrue && conditions.NodeIsReady(m.Node)
-	troubled := ready.Severity == machinev1.ConditionSeverityWarning || ready.Severity == machinev1.ConditionSeverityError
+	troubled := ready.Severity == machinev1.ConditionSeverityWarning ||
+		ready.Severity == machinev1.ConditionSeverityError
 	young := f.now.Sub(m.Machine.CreationTimestamp.Time) < longestJoin
 	return young && !works && !troubled && !mapi.IsFailed(m.Machine) && !mapi.IsKept(m.Machine) &&
 		disruptionrules.AuthorityWait(m.Machine) == nil

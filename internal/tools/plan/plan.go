@@ -45,7 +45,7 @@ func Run(s *Snapshot, manifests *Manifests, o Options) (Report, error) {
 			report.Changed = true
 			with = sets(applied.namespaces[name])
 		}
-		report.Sets = append(report.Sets, attribute(with, without)...)
+		report.Sets = append(report.Sets, attribute(with, without, applied.objects)...)
 	}
 	report.sumUp()
 	return report, nil

@@ -63,8 +63,11 @@ var (
 	unreadPodBudgets = Unread{"PodDisruptionBudgets", "drains that they block are not seen"}
 	unreadLedger     = Unread{"ConfigMap " + disruptionrules.LedgerName,
 		"a freeze is not seen, nor the deletions that budgets still count"}
-	unreadBudgets  = Unread{budgetKind + "s", "budgets and windows that hold replacements are not seen"}
-	unreadChecks   = Unread{"MachineHealthChecks", "a check that keeps a policy from replacing a Failed Machine is not seen"}
+	unreadBudgets = Unread{budgetKind + "s", "budgets and windows that hold replacements are not seen"}
+	unreadChecks  = Unread{
+		"MachineHealthChecks",
+		"a check that keeps a policy from replacing a Failed Machine is not seen",
+	}
 	unreadPlatform = Unread{"Infrastructure cluster",
 		"the cluster is taken for OpenShift, and defaults that depend on its cloud may be missing"}
 )

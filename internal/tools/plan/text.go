@@ -98,6 +98,13 @@ func (p *printer) set(s Set) {
 			p.group(a.sign+" "+a.words, group)
 		}
 	}
+	var counts Counts
+	for _, m := range s.Machines {
+		counts.add(m)
+	}
+	if s.Launches < counts.Replace {
+		p.line(2, "needs only %d new, because other Machines of the set take the places", s.Launches)
+	}
 	if u := s.Undecided; u != nil {
 		p.line(2, "which is which is not known, among %s: %s", listNames(u.Machines), u.Why)
 	}
@@ -105,7 +112,7 @@ func (p *printer) set(s Set) {
 		p.wait(2, w)
 	}
 	if !s.End.IsZero() {
-		p.line(2, "%s", p.duration(s))
+		p.duration(s)
 	}
 }
 
@@ -171,11 +178,10 @@ func (p *printer) group(verb string, group []Machine) {
 }
 
 func (p *printer) wait(indent int, w Wait) {
-	from := ""
+	p.line(indent, "waits (%s): %s", w.Rule, w.Message)
 	if !w.From.IsZero() {
-		from = ", " + p.when(w.From)
+		p.line(indent+4, "that begins %s", p.when(w.From))
 	}
-	p.line(indent, "waits (%s%s): %s", w.Rule, from, w.Message)
 }
 
 // when words a time that is only an estimate.
@@ -188,28 +194,28 @@ func (p *printer) when(at time.Time) string {
 	case ahead < time.Hour:
 		return fmt.Sprintf("in about %.0fm", ahead.Minutes())
 	default:
-		return fmt.Sprintf("in about %s, at %s", report.Duration(ahead), at.UTC().Format("Mon 2006-01-02 15:04 UTC"))
+		return fmt.Sprintf("in about %s (%s)", report.Duration(ahead), at.UTC().Format("Mon 2006-01-02 15:04 UTC"))
 	}
 }
 
-func (p *printer) duration(s Set) string {
+func (p *printer) duration(s Set) {
 	text := "ends " + p.when(s.End)
 	if !s.Start.IsZero() {
 		text = "starts " + p.when(s.Start) + "; " + text
 	}
+	p.line(2, "%s", text)
 	if slices.ContainsFunc(s.Machines, func(m Machine) bool { return m.Action == Hold }) {
-		text += ", but for what is held"
+		p.line(6, "that leaves out what is held")
 	}
 	if s.hasOpenWait() {
-		text += ", plus the waits that have no known end"
+		p.line(6, "the waits that have no known end add to that")
 	}
 	if s.Extrapolated {
-		text += "; that is extrapolated from the first steps, and later windows may add to it"
+		p.line(6, "that is extrapolated from the first steps, and later windows may add to it")
 	}
 	if !s.EndWithout.IsZero() {
-		text += "; without these manifests it ends " + p.when(s.EndWithout)
+		p.line(6, "without these manifests it ends %s", p.when(s.EndWithout))
 	}
-	return text
 }
 
 // hasOpenWait reports whether the forecast has passed over a wait that only somebody else can end.
@@ -228,8 +234,8 @@ func (p *printer) summary(r Report) {
 		if a.JoinSamples > 0 {
 			source = fmt.Sprintf("the median of %d here", a.JoinSamples)
 		}
-		p.line(0, "Times assume that every launch succeeds, that a Machine joins in %s (%s), and that one goes in %s "+
-			"(a guess).", report.Duration(time.Duration(a.JoinSeconds)*time.Second), source,
+		p.line(0, "Times assume that each new Machine joins in %s (%s), and each old one goes in %s (a guess).",
+			report.Duration(time.Duration(a.JoinSeconds)*time.Second), source,
 			report.Duration(time.Duration(a.DrainSeconds)*time.Second))
 	}
 	if r.Anyway != (Counts{}) {

@@ -67,7 +67,10 @@ func (f *forecast) noteWait(s *set, wait Wait) {
 
 func (f *forecast) noteProtection(m *machine) {
 	if protection := f.protection(m); protection != nil && m.standing.Due.Cause != "" {
-		m.waits = append(m.waits, Wait{Rule: conditions.Protected, Message: protection.String(), Until: protection.Until})
+		m.waits = append(
+			m.waits,
+			Wait{Rule: conditions.Protected, Message: protection.String(), Until: protection.Until},
+		)
 	}
 }
 
@@ -96,8 +99,8 @@ func (f *forecast) passCanary(s *set) {
 			canary.After++
 		}
 	}
-	message := fmt.Sprintf("spec.rollout.pauseAfter pauses the rollout with %d replaced and %d left, "+
-		"until: muster rollout resume %s", canary.Before, canary.After, s.Name)
+	message := fmt.Sprintf("the rollout pauses with %d replaced and %d left, until: muster rollout resume %s",
+		canary.Before, canary.After, s.Name)
 	f.noteWait(s, Wait{Rule: CanaryRule, Message: message, Canary: &canary})
 	metav1.SetMetaDataAnnotation(&s.policy.ObjectMeta, rules.PromotedAnnotation, s.last.Status.Canary)
 	s.changed = true
