@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/test/manual"
 )
 
 // namespace is where the guide installs Muster.
@@ -30,7 +31,7 @@ type cluster struct {
 	cloud *cloud
 	// controlPlane is also where the docs' commands run.
 	controlPlane *host
-	guide        *page
+	guide        *manual.Page
 	// workers is the guide's MachineSet.
 	workers *machinev1.MachineSet
 }
@@ -38,12 +39,12 @@ type cluster struct {
 // followGuide runs the kubeadm guide from its first step to its last.
 func followGuide(t *testing.T) *cluster {
 	createNetwork(t)
-	c := &cluster{guide: readPage(t, "guides/kubeadm.md")}
+	c := &cluster{guide: manual.Read(t, "guides/kubeadm.md")}
 	c.cloud = startCloud(t, bakeMachineImage(t))
 	c.createCluster(t)
 	c.installMuster(t)
 	c.addNodes(t)
-	c.guide.requireEveryBlockUsed(t)
+	c.guide.RequireEveryBlockUsed(t)
 	return c
 }
 
@@ -56,7 +57,7 @@ func (c *cluster) sh(t *testing.T, script string) string {
 // step runs the guide's block that contains some words.
 func (c *cluster) step(t *testing.T, words string) string {
 	t.Helper()
-	return c.sh(t, c.guide.code(t, words))
+	return c.sh(t, c.guide.Code(t, words))
 }
 
 func (c *cluster) apply(t *testing.T, manifest string) {
@@ -72,7 +73,7 @@ func (c *cluster) createCluster(t *testing.T) {
 	must(t, h.powerOn())
 	must(t, os.CopyFS(h.disk.path("root/deploy"), os.DirFS("../../deploy")))
 	must(t, h.disk.write(map[string]string{
-		"root/cluster.yaml":    kubeadmConfig(t, h, c.guide.code(t, "kind: ClusterConfiguration")),
+		"root/cluster.yaml":    kubeadmConfig(t, h, c.guide.Code(t, "kind: ClusterConfiguration")),
 		"root/kube-proxy.yaml": readFile(t, "testdata/kube-proxy.yaml"),
 	}))
 	c.step(t, "kubeadm init")
@@ -105,9 +106,9 @@ func (c *cluster) installMuster(t *testing.T) {
 	must(t, c.controlPlane.disk.write(map[string]string{"root/simulator.yaml": `env:
   - {name: AWS_ENDPOINT_URL, value: "http://` + cloudAddress + `"}
   - {name: AWS_EC2_METADATA_DISABLED, value: "true"}`}))
-	install := replace(t, c.guide.code(t, "helm install"), "REGISTRY", registry)
+	install := replace(t, c.guide.Code(t, "helm install"), "REGISTRY", registry)
 	c.sh(t, replace(t, install, "helm install", "helm install --values simulator.yaml"))
-	c.storeCredentials(t, c.guide.code(t, "create secret"), cloudsim.DefaultAccount)
+	c.storeCredentials(t, c.guide.Code(t, "create secret"), cloudsim.DefaultAccount)
 }
 
 // storeCredentials runs a command with the keys of one of the cloud's accounts in its environment.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/sandbox/cloudsim"
+	"github.com/muster/muster/test/manual"
 )
 
 func TestRealNodes(t *testing.T) {
@@ -92,7 +93,7 @@ func (c *cluster) repairAfterAPowerCut(t *testing.T) {
 	pod := c.startWeb(t, set, 1)[0]
 	old := &c.awaitReady(t, set)[0]
 	c.addHealthCheck(t, set)
-	list := readPage(t, "guides/repair.md").code(t, "get machinehealthchecks")
+	list := manual.Read(t, "guides/repair.md").Code(t, "get machinehealthchecks")
 	if out := c.sh(t, list); !strings.Contains(out, "EXPECTEDMACHINES") {
 		t.Errorf("%s prints %q", list, out)
 	}
@@ -119,8 +120,8 @@ func (c *cluster) rollOut(t *testing.T) {
 	set := c.newSet(t, "rollout", 2)
 	c.startWeb(t, set, 2)
 	old := c.awaitReady(t, set)
-	guide := readPage(t, "guides/rollouts.md")
-	code := func(words string) string { return replace(t, guide.code(t, words), "worker-aws", set.Name) }
+	guide := manual.Read(t, "guides/rollouts.md")
+	code := func(words string) string { return replace(t, guide.Code(t, words), "worker-aws", set.Name) }
 	c.apply(t, code("kind: MachineSetPolicy"))
 	c.sh(t, code("muster explain machineset"))
 	c.sh(t, code("muster rollout resume"))
@@ -164,7 +165,7 @@ func (c *cluster) rollOut(t *testing.T) {
 func (c *cluster) hearBothWitnesses(t *testing.T) {
 	// The fault hides a whole account, so this story has its own.
 	const account = "witnesses"
-	c.storeCredentials(t, replace(t, c.guide.code(t, "create secret"), "aws-cloud-credentials", account), account)
+	c.storeCredentials(t, replace(t, c.guide.Code(t, "create secret"), "aws-cloud-credentials", account), account)
 	set := c.newSet(t, "witnesses", 1, func(spec *machinev1.AWSMachineProviderConfig) {
 		spec.CredentialsSecret.Name = account
 	})
@@ -193,7 +194,7 @@ func (c *cluster) hearBothWitnesses(t *testing.T) {
 // joinUnderTheWrongName leaves the Node's name to kubeadm, which takes the host's short name.
 func (c *cluster) joinUnderTheWrongName(t *testing.T) {
 	const secret = "nameless-user-data"
-	store := replace(t, c.guide.code(t, "kubeadm token create"), "worker-user-data", secret)
+	store := replace(t, c.guide.Code(t, "kubeadm token create"), "worker-user-data", secret)
 	c.sh(t, replace(t, store, `name: "{{ ds.meta_data.local_hostname }}"`, ""))
 	set := c.newSet(t, "nameless", 1, func(spec *machinev1.AWSMachineProviderConfig) {
 		spec.UserDataSecret.Name = secret

@@ -1,6 +1,5 @@
-//go:build linux
-
-package realnodes
+// Package manual reads the code on a page of the docs. Tests run that code, so a page cannot go out of date unnoticed.
+package manual
 
 import (
 	"os"
@@ -9,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/test/testenv"
 )
 
-// A page is the code on one page of the docs. The tests run that code, so a page cannot go out of date unnoticed.
-type page struct {
+// A Page is the code on one page.
+type Page struct {
 	name string
 	// blocks are the fenced blocks, and spans the code within sentences.
 	blocks, spans []string
@@ -24,10 +25,15 @@ var (
 	codeSpan    = regexp.MustCompile("`([^`\n]+)`")
 )
 
-func readPage(t *testing.T, name string) *page {
+// Read reads a page by its path under docs.
+func Read(t *testing.T, name string) *Page {
 	t.Helper()
-	text := readFile(t, filepath.Join("../../docs", name))
-	p := &page{name: name, used: map[string]bool{}}
+	content, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := string(content)
+	p := &Page{name: name, used: map[string]bool{}}
 	for _, match := range fencedBlock.FindAllStringSubmatch(text, -1) {
 		indent := regexp.MustCompile("(?m)^" + match[1])
 		p.blocks = append(p.blocks, indent.ReplaceAllString(match[2], ""))
@@ -38,8 +44,8 @@ func readPage(t *testing.T, name string) *page {
 	return p
 }
 
-// code returns the first block, or else the first span, that contains some words.
-func (p *page) code(t *testing.T, words string) string {
+// Code returns the first block, or else the first span, that contains some words.
+func (p *Page) Code(t *testing.T, words string) string {
 	t.Helper()
 	for _, code := range slices.Concat(p.blocks, p.spans) {
 		if strings.Contains(code, words) {
@@ -51,27 +57,12 @@ func (p *page) code(t *testing.T, words string) string {
 	return ""
 }
 
-func (p *page) requireEveryBlockUsed(t *testing.T) {
+// RequireEveryBlockUsed fails for each block that Code has not returned.
+func (p *Page) RequireEveryBlockUsed(t *testing.T) {
 	t.Helper()
 	for _, block := range p.blocks {
 		if !p.used[block] {
 			t.Errorf("%s has a block that the test does not run:\n%s", p.name, block)
 		}
 	}
-}
-
-// replace replaces every occurrence of old in a text from the docs or the examples, which must have one.
-func replace(t *testing.T, text, old, replacement string) string {
-	t.Helper()
-	if !strings.Contains(text, old) {
-		t.Fatalf("%q is no longer in:\n%s", old, text)
-	}
-	return strings.ReplaceAll(text, old, replacement)
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	must(t, err)
-	return string(text)
 }
