@@ -94,7 +94,7 @@ func TestRolloutPrefersMachinesThatCanDrainAndStallsOnOneThatCannot(t *testing.T
 }
 
 func TestScaleDownTakesAProtectedMachineLast(t *testing.T) {
-	inEveryWay(t, 3, func(t *testing.T, r removal) {
+	inEveryWay(t, 3, func(_ *testing.T, r removal) {
 		r.member("m1").Node.Annotations = map[string]string{mapi.DoNotDisruptAnnotation: "job"}
 		r.scale(1)
 		r.step()
@@ -222,4 +222,13 @@ func TestRebalanceGoesOnPastAProtectedMachine(t *testing.T) {
 	f.setNode("m1", conditions.RebalanceRecommended, corev1.ConditionTrue)
 	f.run(f.join)
 	f.wantDeleted("m1")
+}
+
+func TestFinishedCanaryIsReportedWhateverElseWouldHoldTheRest(t *testing.T) {
+	f := newFixture(t, 3, policySpec{Rollout: &v1alpha1.Rollout{PauseAfter: 1}})
+	newImage(f)
+	f.run(f.join)
+	f.freeze(incident)
+	f.rest()
+	f.wantCondition(v1alpha1.UpToDate, v1alpha1.ReasonRolloutPaused, "pauseAfter")
 }

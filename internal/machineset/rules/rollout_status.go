@@ -35,6 +35,8 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 	step := p.plan.Step
 	outdated := filter(p.all, func(m *member) bool { return m.isDue() && !m.awaitsReturn() })
 	hold, held := p.firstHold(disruptionrules.Cause.IsPlanned)
+	// Once the canaries are made, the rollout waits for its promotion before it waits for the gate.
+	held = held && p.canaryLetsOneGo()
 	blocked := p.drainBlockedTooLong()
 	troubled := filter(p.all, func(m *member) bool { return m.upToDate() && m.inTrouble() })
 	starting := filter(p.all, func(m *member) bool { return m.upToDate() && !m.available && !m.inTrouble() })
