@@ -135,6 +135,8 @@ func (t planTrial) plan(blind func(*plan.Snapshot)) plan.Report {
 // fleetToPlan returns a script without faults. It ends with a fleet that has holds, and may have work under way.
 func (d *dice) fleetToPlan() script {
 	s := script{flavour: oneOf(d, flavours...), jitter: d.Uint64N(1000)}
+	// With a wrong clock, a drain would wait for a pod's protection after its end.
+	s.steps = []step{at(0, act(func(w *world) { w.processes[0].skew = 0 }, "the controller's clock is set right"))}
 	d.names = fleetNames[:1+d.IntN(3)]
 	for _, name := range d.names {
 		set := d.fleetSet(name)
@@ -385,6 +387,9 @@ func (w *world) follow(change func(*world)) *aftermath {
 	for _, set := range w.api.Sets.Items {
 		a.sets[set.Name] = set
 	}
+	if w.tracing {
+		fmt.Printf("%s\n\n", strings.Join(w.trace, "\n"))
+	}
 	if w.violation != nil {
 		a.violation = fmt.Sprintf("%v\n%s", w.violation, w.shortTrace())
 	}
@@ -518,7 +523,10 @@ func (t planTrial) refuteWaits(s plan.Set) (wrong []string) {
 		}
 	}
 	got, paused := t.with.replacedAtPause[s.Name]
-	if !paused {
+	// If protection holds all that is left, the status may name either wait, and a resume changes nothing.
+	heldAnyway := promised < 0 && got == len(t.with.namesIn(s.Name, t.with.replaced)) &&
+		slices.ContainsFunc(s.Machines, func(m plan.Machine) bool { return m.Action == plan.Hold })
+	if !paused || heldAnyway {
 		got = -1
 	}
 	if got != promised {
