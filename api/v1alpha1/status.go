@@ -29,6 +29,9 @@ type MachineSetPolicyStatus struct {
 	Fallback int32 `json:"fallback"`
 	// How many are beyond spec.replicas for the sake of a rollout. A pause keeps that many.
 	Surge int32 `json:"surge,omitempty"`
+	// How many the set will have when the scale-down that is under way ends. No freeze or
+	// budget holds that. They do hold the removal of any further Machine.
+	ScalingDownTo int32 `json:"scalingDownTo,omitempty"`
 	// How many are not expected to become available by themselves.
 	Stuck int32 `json:"stuck,omitempty"`
 	// How many further Machines are still being drained or terminated.

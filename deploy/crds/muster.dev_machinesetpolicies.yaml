@@ -482,6 +482,12 @@ spec:
                     format: date-time
                     type: string
                 type: object
+              scalingDownTo:
+                description: |-
+                  How many the set will have when the scale-down that is under way ends. No freeze or
+                  budget holds that. They do hold the removal of any further Machine.
+                format: int32
+                type: integer
               shortages:
                 description: What the cloud lately had no capacity for. New and waiting
                   Machines avoid it.

@@ -49,7 +49,9 @@ func newWaits() waits {
 }
 
 var (
-	heldMachine = regexp.MustCompile(`Machine (\S+) is due for replacement, and stays because (.*)`)
+	heldMachine = regexp.MustCompile(
+		`Machine (\S+) is (?:due for replacement|beyond the set's replicas), and stays because (.*)`,
+	)
 	namedBudget = regexp.MustCompile(`^MachineDisruptionBudget (\S+) (.*)`)
 )
 

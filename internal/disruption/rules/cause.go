@@ -18,7 +18,7 @@ const (
 	Evacuation Cause = "Evacuation"
 	// Return is for a fallback whose set can have its preferred offering again.
 	Return Cause = "Return"
-	// Surge is for a Machine beyond the replicas that a rollout made, and no longer needs.
+	// Surge is for a Machine beyond the replicas that no scale-down accounts for, such as a surge that is not needed.
 	Surge Cause = "Surge"
 )
 

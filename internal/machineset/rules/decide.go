@@ -96,6 +96,7 @@ var rules = []func(*pass){
 	withPolicy(updateCanary),
 	withPolicy(findLastingWaits),
 	withPolicy(setTrialsAside),
+	withPolicy(findScaleDown),
 	withPolicy(removeAutoscalersChoice),
 	withPolicy(rollOut),
 	removeSurplus,
@@ -108,6 +109,7 @@ var rules = []func(*pass){
 	withPolicy(fallBack),
 	createMissing,
 	withPolicy(recordSurge),
+	withPolicy(recordScaleDown),
 	withPolicy(forbidScaleDown),
 	withPolicy(syncMetadata),
 	withPolicy(removeStaleCauses),
@@ -129,6 +131,7 @@ func (p *pass) scale() {
 	p.plan.Step.Adopt = toAdopt(p.Set, p.Members)
 	if len(p.plan.Step.Adopt) > 0 {
 		// Another set may adopt those Machines first, so nothing is decided until this set owns them.
+		withPolicy(postponeScaleDown)(p)
 		return
 	}
 	for _, rule := range rules {

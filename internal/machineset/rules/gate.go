@@ -37,6 +37,9 @@ type Hold struct {
 }
 
 func (h Hold) String() string {
+	if h.Cause == disruptionrules.Surge {
+		return fmt.Sprintf("Machine %s is beyond the set's replicas, and stays because %s", h.Machine, h.Message)
+	}
 	return fmt.Sprintf("Machine %s is due for replacement, and stays because %s", h.Machine, h.Message)
 }
 

@@ -51,7 +51,9 @@ type policyPass struct {
 	// returnWait is the state of a return that is due, if neither the gate nor a rollout accounts for it.
 	returnWait *Wait
 
-	// surgeHeld is true if the gate keeps a surge that the rollout no longer needs.
+	// askedToLose is how many of the staying members a scale-down calls for, and scaleDownTo how many that leaves.
+	askedToLose, scaleDownTo int
+	// surgeHeld is true if the gate keeps a surplus that nobody asked for.
 	surgeHeld bool
 	// repairWait says why a Failed Machine stays, or is nil.
 	repairWait *Wait
@@ -109,7 +111,7 @@ func (p *policyPass) leavingAsPlanned() (n int) {
 // stateOf returns the part of a policy's status that the rules read.
 func stateOf(s v1alpha1.MachineSetPolicyStatus) v1alpha1.MachineSetPolicyStatus {
 	return v1alpha1.MachineSetPolicyStatus{
-		Desired: s.Desired, Surge: s.Surge, Shortages: s.Shortages,
+		Desired: s.Desired, Surge: s.Surge, ScalingDownTo: s.ScalingDownTo, Shortages: s.Shortages,
 		LastFailure: s.LastFailure, NextRetry: s.NextRetry, Abandoned: s.Abandoned, Return: s.Return,
 	}
 }

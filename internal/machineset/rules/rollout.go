@@ -53,6 +53,9 @@ func (p *policyPass) rollingOut() bool {
 // beyondMaxSurge reports whether the set has more Machines than any rollout would give it.
 func (p *policyPass) beyondMaxSurge() bool { return len(p.staying) > p.replicas+p.maxSurge() }
 
+// shrinking reports whether the next old Machine goes for a scale-down, and so gets no replacement.
+func (p *policyPass) shrinking() bool { return p.beyondMaxSurge() && p.scalingDown() }
+
 // rolloutSurge returns how many Machines there may be beyond the replicas: one for each Machine
 // that has yet to be replaced, within maxSurge. A rollout that is paused or held keeps its surge, and adds none.
 func (p *policyPass) rolloutSurge() int {
@@ -72,24 +75,10 @@ func (p *policyPass) surgeToStart() int {
 	return min(p.maxSurge(), count(p.staying, (*member).mayRollSoon))
 }
 
-// surplusIsSurge reports whether the set has a surplus only because its rollout no longer needs the surge, as when
-// a mark is lifted. Nobody has asked for a smaller set then, so the removal is Muster's own.
-func (p *policyPass) surplusIsSurge() bool {
-	status := p.Policy.Status
-	return int(status.Desired) <= p.replicas && len(p.staying)-p.replicas <= int(status.Surge)
-}
-
-func (p *policyPass) tryRemoveSurge(m *member) bool {
-	p.surgeHeld = !p.tryReplace(m, disruptionrules.Surge, "the rollout no longer needs its surge")
-	return !p.surgeHeld
-}
-
 // removeAutoscalersChoice deletes the Machines that the autoscaler annotated before it lowered
 // the replicas. Otherwise a Machine that the autoscaler has drained could be kept as surge.
 func removeAutoscalersChoice(p *policyPass) {
-	lowered := int(p.Policy.Status.Desired) - p.replicas
-	keep := max(len(p.staying)-lowered, p.replicas)
-	surplus := func() int { return len(p.staying) - keep }
+	surplus := func() int { return len(p.staying) - p.scaleDownTo }
 	p.scaleDown(surplus, func(m *member) bool { return hasDeleteAnnotation(m.Machine.Annotations) })
 }
 
@@ -101,9 +90,9 @@ func rollOut(p *policyPass) {
 	if p.paused() || p.abandoned() || !p.rollingOut() {
 		return
 	}
-	if p.beyondMaxSurge() && int(p.Policy.Status.Desired) <= p.replicas {
-		// Nobody has asked for a smaller set: a second leader has created a Machine too many. removeSurplus
-		// deletes the one that does least, where the rollout would delete one that works without asking the gate.
+	if p.beyondMaxSurge() && !p.scalingDown() {
+		// Nobody has asked for a smaller set, as when a second leader has created a Machine too many. removeSurplus
+		// deletes the one that does least, where the rollout would delete one that works.
 		return
 	}
 	isSubstitute := func(c *Candidate) bool { return c.substitute }
@@ -154,7 +143,7 @@ func (m *member) rolloutCause() disruptionrules.Cause {
 // pickOldToGo returns the first to go among the old Machines that the gate would let go. If it would let none go, it
 // returns the Machine to wait for, or nil if none is expected to go soon.
 func (p *policyPass) pickOldToGo(old []*member) *member {
-	if p.beyondMaxSurge() {
+	if p.shrinking() {
 		// The gate does not hold a scale-down, but a protected Machine is its last resort.
 		old = filter(old, func(m *member) bool { return p.protection(m) == nil })
 	} else {
@@ -179,8 +168,8 @@ func (p *policyPass) markedForDeletion(m *member) bool {
 
 // tryDeleteOld deletes a Machine for the rollout, and returns false if the gate makes that wait.
 func (p *policyPass) tryDeleteOld(m *member) bool {
-	if p.beyondMaxSurge() {
-		// The set is shrinking, so the Machine gets no replacement and nothing waits for its drain.
+	if p.shrinking() {
+		// The Machine gets no replacement, so nothing waits for its drain.
 		p.remove(m)
 		return true
 	}
@@ -243,10 +232,9 @@ func (p *policyPass) relyOnPodsForSurge(surge int) {
 func recordSurge(p *policyPass) {
 	extra := max(len(p.staying)-p.deferredCreates-p.replicas, 0)
 	surge := min(extra, p.rolloutSurge())
-	//plant:surge-until-deleted
 	if p.surgeHeld || len(p.plan.Step.Replace) > 0 {
-		// The status is stored before the deletions. If those fail, the Machines must still count as surge, or the
-		// next pass would remove them as a surplus, which the gate does not hold.
+		// The status is stored before the deletions. If those fail, the Machines must still count as surge, which
+		// a rollout that is paused or held keeps.
 		found := len(p.all) - count(p.all, func(m *member) bool { return m.warned }) - len(p.plan.Step.Delete)
 		surge = max(surge, min(int(p.Policy.Status.Surge), found-p.replicas))
 	}

@@ -38,8 +38,9 @@ func (p *pass) scaleDown(surplus func() int, eligible func(*member) bool) {
 			wait = restores.wait(p.Now)
 			break
 		}
-		ownSurge := p.policy != nil && p.policy.surplusIsSurge()
-		if ownSurge && m.exempt() && slices.ContainsFunc(p.staying, func(m *member) bool { return !m.exempt() }) {
+		//plant:unasked-surplus
+		unasked := p.policy != nil && !p.policy.scalingDown()
+		if unasked && m.exempt() && slices.ContainsFunc(p.staying, func(m *member) bool { return !m.exempt() }) {
 			continue
 		}
 		if controlPlane.needs(m.candidate) {
@@ -47,9 +48,9 @@ func (p *pass) scaleDown(surplus func() int, eligible func(*member) bool) {
 			continue
 		}
 		controlPlane = controlPlane.without(m.candidate)
-		if !ownSurge {
+		if !unasked {
 			p.remove(m)
-		} else if !p.policy.tryRemoveSurge(m) {
+		} else if !p.policy.tryRemoveSurplus(m) {
 			break
 		}
 		if surplus() <= 0 {

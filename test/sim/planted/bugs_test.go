@@ -176,7 +176,7 @@ var disruptionBugs = []bug{
 	{"pods are not read", []edit{never("unread-pods")}},
 	{"a freeze is ignored", []edit{never("frozen")}},
 	{"turns are ignored", []edit{never("turns-ahead")}},
-	{"a surge ends before its deletion has succeeded", []edit{replace("surge-until-deleted", "|| len($$_) > 0", "")}},
+	{"any surplus is taken for a scale-down", []edit{replace("unasked-surplus", "!= nil", "!= nil && false")}},
 	{"a marked Machine may use maxUnavailable", []edit{always("surge-first")}},
 	{"a held Machine gets a surge", []edit{replace("lasting-wait", "&& $$_ == nil", "")}},
 	{"a canary does not pause", []edit{always("no-canary")}},
