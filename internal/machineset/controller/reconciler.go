@@ -24,7 +24,7 @@ import (
 	"github.com/muster/muster/internal/run/sched"
 )
 
-// Reconciler keeps no state, so a restart loses nothing.
+// Reconciler keeps no state that a write depends on, so a restart loses nothing.
 type Reconciler struct {
 	API       API
 	Policies  Policies
@@ -44,6 +44,7 @@ type Reconciler struct {
 	// controlPlane is locked from counting the control plane until deleting from it. Otherwise two
 	// sets could each remove their last Machine, each counting on the other's.
 	controlPlane sync.Mutex
+	protected    protectedBySet
 }
 
 const (
@@ -99,10 +100,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key types.NamespacedName) (t
 	requeue, statusErr := r.writeStatus(ctx, v, failure)
 	requeue = sched.Sooner(requeue, sched.Sooner(v.plan.Requeue, v.plan.Step.Wait.Requeue))
 	requeue = sched.Sooner(requeue, r.writeMachineStatus(ctx, key, v))
-	// A plan from the cache knows of no pods, and so has work for as long as a pod holds the rollout.
-	heldAfterAll := len(v.plan.Holds) > 0
-	seemedBusy := !planned.Cached.plan.Idle() && !heldAfterAll
-	if seemedBusy || !v.plan.Idle() {
+	requeue = sched.Sooner(requeue, r.rememberProtected(key, v, planned.Fresh))
+	if !planned.Cached.plan.Idle() || !v.plan.Idle() {
 		requeue = sched.Sooner(requeue, requeueAfterWork)
 	}
 	return requeue, errors.Join(ledgerErr, failure, loop.IgnoreLostRace(statusErr))
@@ -136,6 +135,9 @@ func (r *Reconciler) look(ctx context.Context, key types.NamespacedName, from so
 	v, err := r.gather(ctx, key, from)
 	if err != nil {
 		return v, err
+	}
+	if !from.fresh {
+		r.recallProtected(ctx, key, &v.input)
 	}
 	if err = r.decide(ctx, &v, from); err == nil && from.fresh && v.mayRemove() {
 		err = r.decideRemovals(ctx, &v)

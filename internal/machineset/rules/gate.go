@@ -16,16 +16,16 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-// waitPoll is how often a replacement that waits is tried again. The controller does not watch all that
+// WaitPoll is how often a replacement that waits is tried again. The controller does not watch all that
 // can end the wait, such as pods, the health checks and the other sets' Nodes.
-const waitPoll = 30 * time.Second
+const WaitPoll = 30 * time.Second
 
-// pollDelay returns waitPoll, or zero for a caller that has no need to poll.
+// pollDelay returns WaitPoll, or zero for a caller that has no need to poll.
 func (p *pass) pollDelay() time.Duration {
 	if p.SeesEveryChange {
 		return 0
 	}
-	return waitPoll
+	return WaitPoll
 }
 
 // A Hold is a replacement that the gate makes wait.
