@@ -223,7 +223,7 @@ func (p *pass) sparesProtectedPods(node *corev1.Node) bool {
 	case p.instance == nil:
 		return p.record.Instance.End == ""
 	}
-	return p.instance.State != cloud.Stopped && !p.instance.Ended()
+	return p.instance.State != cloud.Stopped && p.instance.State != cloud.Broken && !p.instance.Ended()
 }
 
 // drainDuplicates returns those of the instances that may be terminated now. A duplicate that has joined the cluster is
