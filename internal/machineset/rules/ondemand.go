@@ -31,7 +31,8 @@ func (p *policyPass) maxOnDemand() (limit int, limited bool) {
 // onDemandFull reports whether maxOnDemand has no place for a Machine that moves or, if moving is nil, for a new one.
 //
 // An on-demand Machine that a rollout is about to replace shares its place with its replacement, within maxSurge.
-// Otherwise a set that is at the limit could not roll.
+// Otherwise a set that is at the limit could not roll. A Machine that only makes up the replicas lets no old Machine
+// go, and so gets no shared place.
 func (p *policyPass) onDemandFull(moving *member) bool {
 	limit, limited := p.maxOnDemand()
 	others := p.onDemandPlaces
@@ -41,7 +42,8 @@ func (p *policyPass) onDemandFull(moving *member) bool {
 	if !limited || others < limit {
 		return false
 	}
-	if p.paused() {
+	hasOrGetsInstance := func(m *member) bool { return m != moving && (m.hasProviderID() || m.hasOnDemandPlace) }
+	if p.paused() || count(p.staying, hasOrGetsInstance) < p.replicas {
 		return true
 	}
 	shared := count(p.all, func(m *member) bool { return m.hasOnDemandPlace && m.mayRollSoon() })

@@ -127,3 +127,25 @@ func TestMaxOnDemandWithoutOnDemandIsReported(t *testing.T) {
 	f.rest()
 	f.wantCondition(v1alpha1.Accepted, v1alpha1.ReasonUnsupported, "maxOnDemand: needs onDemand")
 }
+
+func TestOnlyASurgeSharesAnOnDemandPlace(t *testing.T) {
+	t.Run("a set that is short of spot", func(t *testing.T) {
+		f := newFixture(t, 0, policySpec{Fallback: onDemandUpTo("2"), Rollout: rollout("2", "0")}, spot)
+		f.scale(5)
+		f.runWithoutSpot()
+		newImage(f)
+		if most := f.runWithoutSpot(); most != 2 {
+			t.Errorf("the set has %d on-demand Machines, and has deleted %v", most, f.deleted)
+		}
+	})
+	t.Run("a scale-up while a canary waits", func(t *testing.T) {
+		f := newFixture(t, 0, policySpec{Fallback: onDemandUpTo("2"), Rollout: &v1alpha1.Rollout{PauseAfter: 1}}, spot)
+		f.scale(2)
+		f.runWithoutSpot()
+		newImage(f)
+		f.runWithoutSpot()
+		f.scale(3)
+		f.runWithoutSpot()
+		f.wantOfferings(map[string]int{inZoneA: 2, spotInZoneA: 1})
+	})
+}
