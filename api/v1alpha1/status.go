@@ -132,6 +132,8 @@ type ReturnStatus struct {
 	Machine string `json:"machine,omitempty"`
 	// Why the try failed.
 	Message string `json:"message,omitempty"`
+	// Whether the autoscaler gave up on the trial Machine. An old Machine then stays beyond the lowered replicas.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 // Failure describes a Failed Machine, which may be gone by now.

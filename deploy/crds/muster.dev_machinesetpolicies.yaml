@@ -465,6 +465,10 @@ spec:
                 description: The last try to return from a fallback, unless it succeeded.
                   See spec.fallback.returnAfter.
                 properties:
+                  abandoned:
+                    description: Whether the autoscaler gave up on the trial Machine.
+                      An old Machine then stays beyond the lowered replicas.
+                    type: boolean
                   lastTry:
                     description: When the try began or, once it has failed, when it
                       failed.

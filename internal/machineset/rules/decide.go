@@ -95,6 +95,7 @@ var rules = []func(*pass){
 	withPolicy(updateAbandoned),
 	withPolicy(updateCanary),
 	withPolicy(findLastingWaits),
+	withPolicy(updateAbandonedTrial),
 	withPolicy(setTrialsAside),
 	withPolicy(findScaleDown),
 	withPolicy(removeAutoscalersChoice),

@@ -97,6 +97,8 @@ func (p *policyPass) readyCondition(others []metav1.Condition) metav1.Condition 
 		return p.plan.Holds[0].condition(kind)
 	case step.Wait.Reason != "":
 		return unmet(kind, v1alpha1.ReasonScaling, step.Wait.Message)
+	case p.keepsOldMachineAsSurge():
+		return unmet(kind, v1alpha1.ReasonRolloutStalled, p.describeAbandonedTrial())
 	case status.Replicas != status.Desired:
 		message := fmt.Sprintf("has %d Machines and wants %d", status.Replicas, status.Desired)
 		return unmet(kind, v1alpha1.ReasonScaling, message+p.describeDeferredCreates())

@@ -34,7 +34,8 @@ func (p *policyPass) raiseShortReturnAfter() []string {
 func (p *policyPass) readLastReturn() {
 	last := p.plan.Status.Return
 	fellBack := func(m *member) bool { return IsFallback(m.Machine) }
-	if last == nil || p.fallback().ReturnAfter == "" || !slices.ContainsFunc(p.all, fellBack) {
+	noReturns := p.fallback().ReturnAfter == "" || !slices.ContainsFunc(p.all, fellBack)
+	if last == nil || noReturns && !last.Abandoned {
 		p.plan.Status.Return = nil
 		return
 	}
@@ -65,9 +66,16 @@ func (p *policyPass) postponeReturns(machine, why string) {
 		return
 	}
 	p.recordTry(machine, why)
+	p.updateDueReturns()
+}
+
+// updateDueReturns works out again which Machines are due to return, after a change to the record of the last try.
+func (p *policyPass) updateDueReturns() {
 	p.returnsFrom = p.plan.Status.Return.NextTry.Time
-	for _, m := range due {
-		m.due = p.dueOf(m)
+	for _, m := range p.all {
+		if !m.isDue() || m.awaitsReturn() {
+			m.due = fellBackLongAgo(p, m)
+		}
 	}
 	p.anyDue = slices.ContainsFunc(p.all, (*member).isDue)
 }
@@ -75,7 +83,7 @@ func (p *policyPass) postponeReturns(machine, why string) {
 // returnTime returns when a Machine is due to return, and whether it ever is.
 func (p *policyPass) returnTime(m *member) (at time.Time, returns bool) {
 	after := p.fallback().ReturnAfter
-	if after == "" || !m.assigned.IsFallback() || !m.joined() || m.failed() || m.exempt() {
+	if after == "" || p.trialAbandoned() || !m.assigned.IsFallback() || !m.joined() || m.failed() || m.exempt() {
 		return time.Time{}, false
 	}
 	// The template may have come to ask for what the Machine has.

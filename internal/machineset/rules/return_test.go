@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	machinev1 "github.com/openshift/api/machine/v1beta1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/muster/muster/api/v1alpha1"
@@ -308,4 +310,53 @@ func TestMachineThatTheTemplateNowAsksForDoesNotReturn(t *testing.T) {
 	f.edit(`"spotMarketOptions":{},`, "")
 	f.rest()
 	f.wantCreated(1)
+}
+
+func TestTrialThatIsHandedToClusterAPIMakesNoSurplus(t *testing.T) {
+	handOver := func(f *fixture) {
+		m := f.machine("m2")
+		m.Spec.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+		m.Status.AuthoritativeAPI = machinev1.MachineAuthorityClusterAPI
+	}
+	t.Run("it works", func(t *testing.T) {
+		f := fallenBack(t, 2, policySpec{})
+		f.rest()
+		f.join("m2")
+		handOver(f)
+		f.freeze(incident)
+		f.rest()
+		f.wantDeleted()
+		f.freeze(nil)
+		f.run(f.join)
+		f.wantDeleted("m0", "m1")
+		f.wantCondition(v1alpha1.Ready, v1alpha1.ReasonSettled, "")
+
+		// Muster cannot take the annotation off, which must not keep the set from shrinking.
+		f.scale(1)
+		f.run(f.join)
+		f.wantOfferings(map[string]int{spotInZoneA: 1})
+	})
+	t.Run("it is refused", func(t *testing.T) {
+		f := fallenBack(t, 2, policySpec{Zones: awsZones})
+		f.rest()
+		f.refuse("m2", cloud.NoCapacity)
+		handOver(f)
+		if step := f.pass().Step; !step.Idle() {
+			t.Errorf("the step is %+v", step)
+		}
+	})
+}
+
+func TestTrialThatJoinsAndIsNeverReadyFailsAtItsDeadline(t *testing.T) {
+	f := fallenBack(t, 1, policySpec{})
+	f.rest()
+	f.join("m1")
+	unknown := conditions.NotYet(conditions.Ready, conditions.CloudUnreadable, "no answer")
+	unknown.Status = corev1.ConditionUnknown
+	f.setCondition("m1", unknown)
+	f.rest()
+	f.wantDeleted()
+	f.wait(10 * time.Minute)
+	f.rest()
+	f.wantDeleted("m1")
 }

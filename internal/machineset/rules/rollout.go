@@ -51,7 +51,9 @@ func (p *policyPass) rollingOut() bool {
 }
 
 // beyondMaxSurge reports whether the set has more Machines than any rollout would give it.
-func (p *policyPass) beyondMaxSurge() bool { return len(p.staying) > p.replicas+p.maxSurge() }
+func (p *policyPass) beyondMaxSurge() bool {
+	return len(p.staying) > p.replicas+max(p.maxSurge(), p.abandonedSurge())
+}
 
 // shrinking reports whether the next old Machine goes for a scale-down, and so gets no replacement.
 func (p *policyPass) shrinking() bool { return p.beyondMaxSurge() && p.scalingDown() }
@@ -64,7 +66,8 @@ func (p *policyPass) rolloutSurge() int {
 		// The autoscaler has lowered the replicas, so a maxSurge that is a percentage has shrunk too.
 		limit = max(limit, int(p.Policy.Status.Surge))
 	}
-	return min(limit, count(p.staying, (*member).awaitsRollout), max(p.surgeToStart(), int(p.Policy.Status.Surge)))
+	surge := min(limit, count(p.staying, (*member).awaitsRollout), max(p.surgeToStart(), int(p.Policy.Status.Surge)))
+	return max(surge, p.abandonedSurge())
 }
 
 // surgeToStart returns how large a surge the rollout may create.

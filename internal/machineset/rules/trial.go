@@ -18,23 +18,28 @@ import (
 // fall back, gives it up to the autoscaler or repairs it.
 
 func (m *member) isTrial() bool {
-	return metav1.HasAnnotation(m.Machine.ObjectMeta, TrialAnnotation) && exemptionOf(m.Member) == nil &&
-		!mapi.IsKept(m.Machine)
+	return metav1.HasAnnotation(m.Machine.ObjectMeta, TrialAnnotation) && !mapi.IsKept(m.Machine)
 }
 
 // setTrialsAside makes a trial Machine an ordinary member if the set has a place for it: that of the Machine that it
 // has replaced, a new replica, or a rollout's surge. So the annotation goes only after the old Machine has gone.
 func setTrialsAside(p *policyPass) {
-	trials := filter(p.staying, (*member).isTrial)
+	// A Machine that Cluster API runs keeps the annotation after its trial, so it is the first to get a place. If no
+	// try is on record, it also counts when the set shrinks.
+	shrinks := p.plan.Status.Return == nil && int(p.Policy.Status.Desired) > p.replicas
+	onTrial := func(m *member) bool { return m.isTrial() && (m.hasAuthority() || !shrinks) }
+	trials := filter(p.staying, onTrial)
 	if len(trials) == 0 {
 		return
 	}
 	slices.SortStableFunc(trials, first((*member).isAvailable))
-	p.staying = slices.DeleteFunc(p.staying, (*member).isTrial)
+	slices.SortStableFunc(trials, first((*member).exempt))
+	p.staying = slices.DeleteFunc(p.staying, onTrial)
 	p.cachedLoads = nil
 	places := p.replicas + p.surgeToStart()
 	for _, m := range trials {
-		if len(p.staying) < places && !m.failed() && !p.markedForDeletion(m) {
+		fit := m.exempt() || !m.failed() && !p.markedForDeletion(m)
+		if len(p.staying) < places && fit {
 			m.removeAnnotation(TrialAnnotation)
 			p.staying = append(p.staying, m)
 		} else {
@@ -169,7 +174,7 @@ func (p *policyPass) advanceTrial(m *member) {
 func (p *policyPass) moveTrial(m *member) bool {
 	otherError := m.refusal != nil && !m.refusedByOffering()
 	short := p.shortage(m.offering) != nil && !otherError
-	if stays := p.allows(m) && !short; stays || !m.movable || p.markedForDeletion(m) {
+	if stays := p.allows(m) && !short; stays || !m.movable || m.exempt() || p.markedForDeletion(m) {
 		return false
 	}
 	o, found := p.trialOption(filter(p.staying, (*member).mayReturnSoon))
@@ -196,8 +201,10 @@ func (p *policyPass) trialFailure(m *member) string {
 		return m.trouble
 	case m.movable && !p.allows(m):
 		return "the policy no longer allows its zone"
-	case m.joined():
+	case m.works(true):
 		return ""
+	case p.reached(deadline) && m.joined():
+		return fmt.Sprintf("it was not ready for %s", p.progressDeadline())
 	case p.reached(deadline):
 		return fmt.Sprintf("it did not join within %s", p.progressDeadline())
 	}
@@ -240,12 +247,19 @@ func (p *policyPass) endTrial(m *member, why string) {
 	if m.joined() {
 		cause = disruptionrules.Return
 	}
+	// The autoscaler would lower the replicas again for as long as the Machine that it has removed stays.
+	lowered := int(p.Policy.Status.Desired) > p.replicas || p.keepsOldMachineAsSurge()
 	switch {
 	case !p.mayDelete():
 		return
-	case p.replicas == 0:
+	case p.replicas == 0, lowered && p.markedForDeletion(m):
 		p.remove(m)
 	case !p.tryReplace(m, cause, why):
+		if hold, held := p.firstHold(
+			func(c disruptionrules.Cause) bool { return c == disruptionrules.FailedTrial },
+		); held {
+			p.returnWait = &Wait{Reason: v1alpha1.ReasonRolloutHeld, Message: hold.String()}
+		}
 		return
 	}
 	p.trials, p.cachedLoads = drop(p.trials, m), nil
