@@ -42,8 +42,11 @@ func (p *policyPass) onDemandFull(moving *member) bool {
 	if !limited || others < limit {
 		return false
 	}
-	hasOrGetsInstance := func(m *member) bool { return m != moving && (m.hasProviderID() || m.hasOnDemandPlace) }
-	if p.paused() || count(p.staying, hasOrGetsInstance) < p.replicas {
+	makesUpReplicas := func(m *member) bool {
+		hasOrGetsInstance := m.hasProviderID() || m.hasOnDemandPlace
+		return m != moving && hasOrGetsInstance
+	}
+	if p.paused() || count(p.staying, makesUpReplicas) < p.replicas {
 		return true
 	}
 	shared := count(p.all, func(m *member) bool { return m.hasOnDemandPlace && m.mayRollSoon() })

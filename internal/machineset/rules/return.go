@@ -35,7 +35,8 @@ func (p *policyPass) readLastReturn() {
 	last := p.plan.Status.Return
 	fellBack := func(m *member) bool { return IsFallback(m.Machine) }
 	noReturns := p.fallback().ReturnAfter == "" || !slices.ContainsFunc(p.all, fellBack)
-	if last == nil || noReturns && !last.Abandoned {
+	obsolete := noReturns && !p.trialAbandoned()
+	if last == nil || obsolete {
 		p.plan.Status.Return = nil
 		return
 	}

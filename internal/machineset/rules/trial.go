@@ -27,7 +27,10 @@ func setTrialsAside(p *policyPass) {
 	// A Machine that Cluster API runs keeps the annotation after its trial, so it is the first to get a place. If no
 	// try is on record, it also counts when the set shrinks.
 	shrinks := p.plan.Status.Return == nil && int(p.Policy.Status.Desired) > p.replicas
-	onTrial := func(m *member) bool { return m.isTrial() && (m.hasAuthority() || !shrinks) }
+	onTrial := func(m *member) bool {
+		counts := shrinks && !m.hasAuthority()
+		return m.isTrial() && !counts
+	}
 	trials := filter(p.staying, onTrial)
 	if len(trials) == 0 {
 		return
@@ -38,7 +41,8 @@ func setTrialsAside(p *policyPass) {
 	p.cachedLoads = nil
 	places := p.replicas + p.surgeToStart()
 	for _, m := range trials {
-		fit := m.exempt() || !m.failed() && !p.markedForDeletion(m)
+		ends := m.failed() || p.markedForDeletion(m)
+		fit := m.exempt() || !ends
 		if len(p.staying) < places && fit {
 			m.removeAnnotation(TrialAnnotation)
 			p.staying = append(p.staying, m)
