@@ -146,20 +146,26 @@ func (m *member) rolloutCause() disruptionrules.Cause {
 // pickOldToGo returns the first to go among the old Machines that the gate would let go. If it would let none go, it
 // returns the Machine to wait for, or nil if none is expected to go soon.
 func (p *policyPass) pickOldToGo(old []*member) *member {
-	if p.shrinking() {
+	shrinking := p.shrinking()
+	if shrinking {
 		// The gate does not hold a scale-down, but a protected Machine is its last resort.
 		old = filter(old, func(m *member) bool { return p.protection(m) == nil })
 	} else {
 		old = filter(old, func(m *member) bool { return m.lastingWait == nil })
-		allowed := func(m *member) bool { return p.gate().Check(m.request(m.rolloutCause())) == nil }
-		if free := filter(old, allowed); len(free) > 0 {
-			old = free
-		}
 	}
 	if len(old) == 0 {
 		return nil
 	}
-	return p.pickFirstToGo(old)
+	allowed := func(m *member) bool { return p.gate().Check(m.request(m.rolloutCause())) == nil }
+	next := p.pickFirstToGo(old)
+	// Asking the gate about every Machine is costly in a large set, and needless if the first may go.
+	if shrinking || allowed(next) {
+		return next
+	}
+	if free := filter(old, allowed); len(free) > 0 {
+		return p.pickFirstToGo(free)
+	}
+	return next
 }
 
 // markedForDeletion reports whether somebody has singled the Machine out with the delete
