@@ -53,7 +53,7 @@ type facts struct {
 }
 
 func (f facts) summary() Summary {
-	s := f.withServingRefusal(f.withDuplicates(f.mainFinding()))
+	s := f.withServingRefusal(f.withDuplicates(f.asKept(f.mainFinding())))
 	s = withMirroring(s, authority.OfMachine(f.m).Ours(), f.m.Status.Conditions)
 	s = s.finish(f.m.Namespace, f.m.Name, mapi.NodeName(f.m))
 	s.Phase, s.State = mapi.Phase(f.m), f.instance.State
@@ -62,6 +62,21 @@ func (f facts) summary() Summary {
 		s.Phase = "Provisioned as node"
 	}
 	return s
+}
+
+// asKept describes a Machine that its set keeps for inspection as such, because nothing waits for it to join. Why it
+// did not join stays in the detail.
+func (f facts) asKept(s Summary) Summary {
+	inspected := mapi.IsKept(f.m) && f.m.DeletionTimestamp == nil && authority.OfMachine(f.m).Ours()
+	if !inspected || s.Level == Critical {
+		return s
+	}
+	detail := s.Detail
+	if kept := mapi.DescribeKept(f.m); !strings.HasPrefix(detail, kept) {
+		detail = join(kept, detail)
+	}
+	// No condition of the Machine says when its inspection began.
+	return summarise(conditions.Kept, detail, time.Time{})
 }
 
 // withDuplicates adds the finding that a Machine has duplicate instances. A deleted Machine gets no such

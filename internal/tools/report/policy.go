@@ -176,7 +176,7 @@ func Settings(p *v1alpha1.MachineSetPolicy) []Fact {
 	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Value == "" })
 }
 
-// Notices describes what a policy is working around: older images, its shortages and its latest failure.
+// Notices describes what a policy is working around: older images, shortages, kept Machines and its latest failure.
 func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 	var facts []Fact
 	if text := OlderImages(p); text != "" {
@@ -186,6 +186,11 @@ func Notices(p *v1alpha1.MachineSetPolicy, now time.Time) []Fact {
 		facts = append(facts, Fact{Name: "Shortage",
 			Value: fmt.Sprintf("%s, avoided for "+
 				"another %s", DescribeShortage(s), until(s.Until, now)), Detail: s.Message})
+	}
+	for _, k := range p.Status.Kept {
+		facts = append(facts, Fact{
+			Name: "Kept", Value: k.Machine + ", for inspection until " + k.Until.UTC().Format(time.RFC3339),
+		})
 	}
 	if f := p.Status.LastFailure; f != nil {
 		facts = append(facts, Fact{Name: "Last failure", Value: fmt.Sprintf("%s, %s ago: %s", f.Machine,

@@ -54,8 +54,8 @@ func ReplacementInSet(
 	r := &Replacement{Cause: s.Due.Cause, Why: s.Why(), Fields: s.Fields}
 	switch {
 	case policy != nil && mapi.IsKept(m):
-		r.Why = mapi.DescribeKept(m)
-		r.waitsFor(m, conditions.Kept, "it no longer counts towards its set's replicas")
+		// It has had its replacement, as its summary says.
+		return nil
 	case r.Why == "" && s.OlderImage:
 		r.Why = "its boot image is older than the template's"
 		r.waitsFor(m, conditions.OlderImage, "nothing will happen, because on OpenShift that starts no rollout")

@@ -54,6 +54,10 @@ func (r *Reporter) ScalingProgress(
 		if owner := metav1.GetControllerOfNoCopy(m); owner != nil && owner.UID != set.UID {
 			continue
 		}
+		if mapi.IsKept(m) && m.DeletionTimestamp == nil {
+			// It fills none of the replicas, so a wait would otherwise last as long as its inspection.
+			continue
+		}
 		if m.DeletionTimestamp == nil {
 			staying++
 		} else {

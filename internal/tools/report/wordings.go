@@ -488,7 +488,8 @@ var machineAPIWordings = map[string]wording{
 
 	// Why a health check does not replace a Machine.
 	conditions.Kept: {headline: "Kept for inspection", level: Paused,
-		advice: "Its set has replaced it, and deletes it at the time that the message gives."},
+		advice: "Its set has started another, and deletes this one at the time that the message gives. To see why " +
+			"it did not join, read the instance's boot log, and check its user data and `kubectl get csr`."},
 	conditions.BackingOff: {
 		headline: "Replacements failing",
 		level:    Warning,
