@@ -57,6 +57,9 @@ func joinValues(values []any) string {
 // exportedField is a field that older clients wrote, as null, into every metadata that they exported.
 const exportedField = "creationTimestamp"
 
+// IgnoredField starts the warning about a field that its schema does not have.
+const IgnoredField = cloud.UnknownField + ", which has no effect"
+
 // reportUnknown reports a field that the schema of the enclosing object does not have.
 func (c *checker) reportUnknown(field yamlfile.Value, object *position) {
 	if field.Key == exportedField && field.Type == yamlfile.Null {
@@ -71,7 +74,7 @@ func (c *checker) reportUnknown(field yamlfile.Value, object *position) {
 		c.checkValue(field, object.field(field.Key, object.schema.Properties[names[n]]))
 		return
 	}
-	c.warn(path, "%s, which has no effect%s", cloud.UnknownField, c.suggest(field, object, names))
+	c.warn(path, "%s%s", IgnoredField, c.suggest(field, object, names))
 }
 
 func (p *position) inProviderSpec() bool { return strings.Contains(p.path, cloud.SpecPath) }

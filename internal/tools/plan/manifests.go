@@ -38,11 +38,11 @@ type manifest struct {
 	namespace string
 }
 
-// An InvalidError says why manifests could not be applied.
+// An InvalidError lists the errors in some manifests.
 type InvalidError struct{ Findings []lint.Finding }
 
 func (e *InvalidError) Error() string {
-	lines := []string{"there is no plan, because these manifests would not be applied as they are:"}
+	lines := []string{"there is no plan, because these manifests have errors:"}
 	for _, f := range e.Findings {
 		lines = append(lines, f.String())
 	}
@@ -91,6 +91,7 @@ func ReadManifests(
 	if err != nil {
 		return nil, err
 	}
+	refuseUnknownFields(linted.Findings)
 	if m.warnings, err = splitFindings(slices.Concat(linted.Findings, m.checkNames(scope))); err != nil {
 		return nil, err
 	}
@@ -98,6 +99,18 @@ func ReadManifests(
 		return nil, m.nothingToPlan()
 	}
 	return m, nil
+}
+
+// refuseUnknownFields makes an error of each unknown field in Muster's own kinds, as kubectl apply does. In the other
+// kinds it stays a warning, because the cluster's CRDs may be newer than the schemas that lint has.
+func refuseUnknownFields(found []lint.Finding) {
+	for n, f := range found {
+		suggestion, unknown := strings.CutPrefix(f.Message, lint.IgnoredField)
+		if unknown && slices.Contains([]string{policyKind, budgetKind}, f.Kind) {
+			found[n].Severity = cloud.SeverityError
+			found[n].Message = cloud.UnknownField + ", which kubectl apply refuses" + suggestion
+		}
+	}
 }
 
 // add keeps an object, and reports whether it is meant to be of a kind that is planned.

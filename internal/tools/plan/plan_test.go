@@ -211,6 +211,7 @@ func TestManifestsThatWouldNotBeAppliedGetNoPlan(t *testing.T) {
 		strings.Replace(web, "name: web", "name: web, uid: other", 1):  "metadata.uid",
 		musterYAML(budgetKind, "b", "{maxDisrupted: 1}"):               "install its CRD",
 		musterYAML(policyKind, "web", "{rollout: {maxSurge: '200%'}}"): "maxSurge",
+		musterYAML(policyKind, "web", "{rollout: {maxSurg: 2}}"):       "kubectl apply refuses; did you mean maxSurge?",
 		web + web: "also at <stdin>:2",
 		"a: [":    "<stdin>:1",
 	} {

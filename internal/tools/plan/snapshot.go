@@ -68,6 +68,7 @@ var (
 		"MachineHealthChecks",
 		"a check that keeps a policy from replacing a Failed Machine is not seen",
 	}
+	unreadSecrets  = Unread{"Secrets", "those that the manifests name are taken to exist"}
 	unreadPlatform = Unread{"Infrastructure cluster",
 		"the cluster is taken for OpenShift, and defaults that depend on its cloud may be missing"}
 )
@@ -79,7 +80,9 @@ func (s *Snapshot) lacks(what Unread) bool { return slices.Contains(s.Unread, wh
 func Read(ctx context.Context, from client.Reader, namespaces []string, now time.Time) (*Snapshot, error) {
 	s := &Snapshot{Now: now, Namespaces: map[string]*Namespace{}}
 	s.HasSecret = func(ref cloud.SecretRef) (bool, error) {
-		return exists(ctx, from, "Secret", client.ObjectKey(ref))
+		found, err := exists(ctx, from, "Secret", client.ObjectKey(ref))
+		// A forbidden Secret is taken to exist, so that Unread says so once instead of a warning for each manifest.
+		return found || apierrors.IsForbidden(err), s.tolerate(unreadSecrets, err)
 	}
 	for _, name := range namespaces {
 		if err := s.readNamespace(ctx, from, name); err != nil {

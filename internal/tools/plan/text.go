@@ -102,18 +102,30 @@ func (p *printer) set(s Set) {
 	for _, m := range s.Machines {
 		counts.add(m)
 	}
-	if s.Launches < counts.Replace {
+	if s.Launches == 0 && counts.Replace > 0 {
+		p.line(2, "needs no new Machine, because others of the set take the places")
+	} else if s.Launches < counts.Replace {
 		p.line(2, "needs only %d new, because other Machines of the set take the places", s.Launches)
 	}
 	if u := s.Undecided; u != nil {
 		p.line(2, "which is which is not known, among %s: %s", listNames(u.Machines), u.Why)
 	}
 	for _, w := range s.Waits {
-		p.wait(2, w)
+		if !s.holdsMachineWith(w) {
+			p.wait(2, w)
+		}
 	}
 	if !s.End.IsZero() {
 		p.duration(s)
 	}
+}
+
+// holdsMachineWith reports whether a wait of the set is also printed under a Machine that it holds.
+func (s Set) holdsMachineWith(wait Wait) bool {
+	same := func(w Wait) bool { return w.Rule == wait.Rule && w.Message == wait.Message }
+	return slices.ContainsFunc(s.Machines, func(m Machine) bool {
+		return m.Action == Hold && slices.ContainsFunc(m.Waits, same)
+	})
 }
 
 // groupAlike returns the Machines with an action, in groups that differ only in their names and times.

@@ -40,6 +40,7 @@ func (o outcome) undecidedChoice(fates []fate) (candidate func(fate) bool, why s
 		annotations := f.of.first.Annotations
 		named := cmp.Or(annotations[mapi.DeleteAnnotation], annotations[mapi.OldDeleteAnnotation]) != ""
 		singledOut := named && f.Action == Remove
+		singledOut = singledOut || mapi.IsKept(f.of.first)
 		return singledOut || f.Action == Create || f.of.first.DeletionTimestamp != nil
 	}
 	atOnce := func(f fate) bool { return f.At.Equal(o.start.Truncate(time.Second)) }
