@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -34,24 +36,28 @@ func (o *replaceOptions) printOutlook(ctx context.Context, c client.Client, f *r
 		}
 	}
 	survey := o.surveyPods(ctx, c, batches, now)
+	var members []machinesetrules.Member
+	var notes []string
+	standings := map[string]machinesetrules.Standing{}
 	for _, b := range batches {
 		policy := cmp.Or(b.policy, policyResource.newObject())
-		for _, note := range slices.Concat(policyHolds(b, policy), o.placementNotes(b, policy)) {
-			warn(o.cmd, "%s.", note)
-		}
-		o.warnOfEach(b, func(m machinesetrules.Member) string {
-			request := disruptionrules.Request{
-				Machine: disruptionrules.Describe(m.Machine, m.Node), Cause: disruptionrules.Replace,
-			}
-			request.Pods = survey.On(mapi.NodeName(m.Machine))
-			if wait := ask(request); wait != nil {
-				return "the replacement waits, because " + wait.Message
-			}
-			return ""
-		})
-		standings := standingsOf(b, policy, now)
-		o.warnOfEach(b, func(m machinesetrules.Member) string { return describeChange(standings[m.Machine.Name]) })
+		members, notes = append(members, b.members...), append(notes, policyHolds(b, policy)...)
+		maps.Copy(standings, standingsOf(b, policy, now))
 	}
+	for _, note := range slices.Concat(notes, o.placementNotes(batches)) {
+		warn(o.cmd, "%s.", note)
+	}
+	o.warnOfEach(members, func(m machinesetrules.Member) string {
+		request := disruptionrules.Request{
+			Machine: disruptionrules.Describe(m.Machine, m.Node), Cause: disruptionrules.Replace,
+		}
+		request.Pods = survey.On(mapi.NodeName(m.Machine))
+		if wait := ask(request); wait != nil {
+			return "the replacement waits, because " + wait.Message
+		}
+		return ""
+	})
+	o.warnOfEach(members, func(m machinesetrules.Member) string { return describeChange(standings[m.Machine.Name]) })
 }
 
 // gateInput leaves out what the user may not read, and says so.
@@ -99,10 +105,10 @@ func (o *replaceOptions) surveyPods(
 }
 
 // warnOfEach prints each note once, with the Machines that share it. note returns "" for a Machine without one.
-func (o *replaceOptions) warnOfEach(b *replaceBatch, note func(machinesetrules.Member) string) {
+func (o *replaceOptions) warnOfEach(members []machinesetrules.Member, note func(machinesetrules.Member) string) {
 	var notes []string
 	names := map[string][]string{}
-	for _, m := range b.members {
+	for _, m := range members {
 		if text := note(m); text != "" {
 			if names[text] == nil {
 				notes = append(notes, text)
@@ -145,18 +151,25 @@ func policyHolds(b *replaceBatch, policy *v1alpha1.MachineSetPolicy) (notes []st
 }
 
 // placementNotes says where a replacement may turn out like the Machine that the filters chose.
-func (o *replaceOptions) placementNotes(b *replaceBatch, policy *v1alpha1.MachineSetPolicy) (notes []string) {
+func (o *replaceOptions) placementNotes(batches []*replaceBatch) (notes []string) {
 	evacuated := func(z v1alpha1.Zone) bool { return z.Name == o.zone && z.Evacuate }
-	if o.zone != "" && !slices.ContainsFunc(policy.Spec.Zones, evacuated) {
-		notes = append(
-			notes,
-			fmt.Sprintf("The replacements in %s may land in %s again, unless its policy's spec.zones "+
-				"has evacuate for that zone", b.set.Name, o.zone),
-		)
+	var inZone, withFallback []string
+	for _, b := range batches {
+		spec := cmp.Or(b.policy, policyResource.newObject()).Spec
+		if o.zone != "" && !slices.ContainsFunc(spec.Zones, evacuated) {
+			inZone = append(inZone, b.set.Name)
+		}
+		if o.fallback && spec.Fallback != nil {
+			withFallback = append(withFallback, b.set.Name)
+		}
 	}
-	if o.fallback && policy.Spec.Fallback != nil {
-		notes = append(notes, fmt.Sprintf("The replacements in %s fall back again if capacity is still short",
-			b.set.Name))
+	if len(inZone) > 0 {
+		notes = append(notes, fmt.Sprintf("The replacements in %s may land in %s again, unless the set's policy has "+
+			"evacuate for that zone in spec.zones", strings.Join(inZone, ", "), o.zone))
+	}
+	if len(withFallback) > 0 {
+		notes = append(notes, fmt.Sprintf("The replacements in %s fall back again if capacity is still short, or "+
+			"while `muster explain machineset` lists the shortage", strings.Join(withFallback, ", ")))
 	}
 	return notes
 }

@@ -103,3 +103,15 @@ func TestReplaceSaysWhatHoldsIt(t *testing.T) {
 		s.run("replace b")
 	})
 }
+
+func TestReplaceSaysEachNoteOnceForSeveralSets(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.heldLease(election.OwnLease, "muster")
+		for _, name := range []string{"batch", "web"} {
+			s.set(name, 1, func(set *machinev1.MachineSet) { set.Labels["set"] = name })
+			s.machine(name+"-0", "running", readyCondition, withLabel("set", name),
+				annotated(mapi.DoNotDisruptAnnotation, "job"))
+		}
+		s.run("replace --zone us-east-1a --dry-run")
+	})
+}
