@@ -63,6 +63,9 @@ type MachineSetPolicyStatus struct {
 	// once the policy's annotation muster.dev/promoted has this value.
 	Canary string `json:"canary,omitempty"`
 
+	// The rule that holds the rollout, such as OutsideWindow, if the UpToDate condition names one.
+	HeldBy string `json:"heldBy,omitempty"`
+
 	// Ready sums up Accepted, UpToDate, CapacityAvailable and Healthy.
 	// +listType=map
 	// +listMapKey=type

@@ -384,6 +384,10 @@ spec:
                   template's, for want of capacity.
                 format: int32
                 type: integer
+              heldBy:
+                description: The rule that holds the rollout, such as OutsideWindow,
+                  if the UpToDate condition names one.
+                type: string
               kept:
                 description: The Machines that spec.keepFailed keeps for inspection.
                   No other field counts them.

@@ -32,7 +32,8 @@ func TestCLIReplacesAMachineOnceTheFreezeIsLifted(t *testing.T) {
 	g := governed{w, cloudsim.AWS, set, &v1alpha1.MachineSetPolicy{}}
 	g.policy.Namespace, g.policy.Name = set.Namespace, set.Name
 	g.await(v1alpha1.UpToDate, v1alpha1.ReasonRolloutHeld, "incident 7")
-	w.cliSaid(harness.Output(t, w.cliCommand("rollout", "status", "--all", "--watch=false", "-o", "json")), `"Held"`)
+	status := harness.Output(t, w.cliCommand("rollout", "status", "--all", "--watch=false", "-o", "json"))
+	w.cliSaid(status, `"Held"`, `"heldBy": "Frozen"`)
 	w.requireKept(old)
 	w.requireLaunches(2)
 

@@ -232,3 +232,18 @@ func TestFinishedCanaryIsReportedWhateverElseWouldHoldTheRest(t *testing.T) {
 	f.rest()
 	f.wantCondition(v1alpha1.UpToDate, v1alpha1.ReasonRolloutPaused, "pauseAfter")
 }
+
+func TestStatusNamesTheRuleThatHoldsARollout(t *testing.T) {
+	f := newFixture(t, 2, policySpec{Rollout: rollout("1", "0")})
+	newImage(f)
+	for _, step := range []struct {
+		freeze *disruptionrules.Freeze
+		want   string
+	}{{incident, conditions.Frozen}, {nil, ""}} {
+		f.freeze(step.freeze)
+		f.run(f.join)
+		if got := f.Policy.Status.HeldBy; got != step.want {
+			t.Errorf("the rollout is held by %q, want %q", got, step.want)
+		}
+	}
+}

@@ -27,6 +27,7 @@ func unmet(kind, reason, message string) metav1.Condition {
 // conditions say what the set waits for after this step.
 func (p *policyPass) writeStatus() {
 	p.writeCounts()
+	p.plan.Status.HeldBy = ""
 	others := []metav1.Condition{p.accepted}
 	if p.hasRollout() {
 		others = append(others, p.upToDateCondition())

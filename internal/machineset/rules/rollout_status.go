@@ -29,7 +29,8 @@ func (p *policyPass) upToDateCondition() metav1.Condition {
 	return unmet(kind, reason, progress+detail)
 }
 
-// rolloutState returns the reason for an unfinished rollout's condition, and the end of its message.
+// rolloutState returns the reason for an unfinished rollout's condition, and the end of its message. If
+// that names a rule of the gate, it also puts the rule into the status.
 func (p *policyPass) rolloutState() (reason, detail string) {
 	const rolling, stalled = v1alpha1.ReasonRollingOut, v1alpha1.ReasonRolloutStalled
 	step := p.plan.Step
@@ -60,8 +61,10 @@ func (p *policyPass) rolloutState() (reason, detail string) {
 		return stalled, fmt.Sprintf("; Machine %s has not drained within %s: %s",
 			blocked.Name, p.progressDeadline(), conditions.ReadyOf(blocked).Message)
 	case held && !hold.Intended():
+		p.plan.Status.HeldBy = hold.Reason
 		return stalled, "; " + hold.String()
 	case held && len(troubled) == 0, hold.Cause == disruptionrules.Return:
+		p.plan.Status.HeldBy = hold.Reason
 		return v1alpha1.ReasonRolloutHeld, "; " + hold.String()
 	case len(step.Replace) > 0:
 		return rolling, "; deleting Machine " + step.Replace[0].From.Name

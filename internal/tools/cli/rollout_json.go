@@ -38,6 +38,7 @@ type setRollout struct {
 	Name      string       `json:"name"`
 	State     rolloutState `json:"state"`
 	Message   string       `json:"message"`
+	HeldBy    string       `json:"heldBy,omitempty"`
 	// Machines is nil while the state is unknown.
 	Machines *rolloutCounts `json:"machines,omitempty"`
 	Canary   string         `json:"canary,omitempty"`
@@ -69,7 +70,7 @@ func (w *rolloutWatch) report() setRollout {
 		return r
 	}
 	s := w.policy.Status
-	r.Message, r.Canary = w.summary().Detail, s.Canary
+	r.Message, r.HeldBy, r.Canary = w.summary().Detail, s.HeldBy, s.Canary
 	r.Machines = &rolloutCounts{s.Desired, s.Updated, s.UpdatedAvailable, s.Outdated, s.Deleting}
 	return r
 }

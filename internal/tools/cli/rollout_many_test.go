@@ -44,7 +44,8 @@ func TestRolloutStatusOfSeveralSets(t *testing.T) {
 		}
 		a, b := s.policy("a", rolling()), s.policy("b", rolling())
 		s.rolled(s.policy("masters", rolling()), 0, v1alpha1.ReasonControlPlane, "it is of the control plane")
-		s.rolled(a, 0, v1alpha1.ReasonRolloutHeld, "no window is open until 22:00")
+		s.rolled(a, 0, v1alpha1.ReasonRolloutHeld, "0 of 2 Machines are updated and available; no window is open")
+		s.changePolicy(a, func() { a.Status.HeldBy = "OutsideWindow" })
 		s.run("rollout status --all --watch=false -o json", "rollout resume a")
 		s.rolled(b, 1, v1alpha1.ReasonRollingOut, "waiting for c")
 		s.run("rollout status a b --timeout 1h")

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	machinev1 "github.com/openshift/api/machine/v1beta1"
@@ -151,7 +153,9 @@ func (w *rolloutWatch) printOnce() error {
 	s := w.summary()
 	out.line(span{text: w.printer.label}, levelSpan(s.Level, s.Headline), plainSpan(": %s", w.progress))
 	if state == rolloutHeld || state == rolloutCanaryReady {
-		out.line(plainSpan("  %s", s.Detail))
+		// The line above has the counts that the message starts with.
+		_, cause, _ := strings.Cut(s.Detail, " updated and available; ")
+		out.line(plainSpan("  %s", cmp.Or(cause, s.Detail)))
 	}
 	return errors.Join(out.err, w.stallError())
 }

@@ -39,6 +39,7 @@ func (s *stage) rolled(p *v1alpha1.MachineSetPolicy, updated int32, reason, mess
 	s.changePolicy(p, func() {
 		p.Status.ObservedGeneration, p.Status.ObservedSetGeneration = p.Generation, set.Generation
 		p.Status.Desired, p.Status.Updated, p.Status.UpdatedAvailable, p.Status.Outdated = 2, updated, updated, 2-updated
+		p.Status.HeldBy = ""
 		c := metav1.Condition{Type: v1alpha1.UpToDate, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 		if reason == v1alpha1.ReasonComplete {
 			c.Status = metav1.ConditionTrue
