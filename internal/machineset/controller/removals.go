@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/mapi"
 )
 
-// mayRemove reports whether the plan removes Machines or prepares to, or has a wait that may be keeping it from doing so.
+// mayRemove reports whether the plan removes Machines or prepares to, or has a wait that may keep it from that.
 func (v view) mayRemove() bool {
 	step := v.plan.Step
 	waits := step.Wait.Reason != "" && len(v.members) > 0

@@ -45,7 +45,7 @@ func (p *policyPass) canariesLeft() int {
 	return max(int(p.rollout().PauseAfter)-count(p.staying, isCanary), 0)
 }
 
-// canaryLetsOneGo reports whether the set could lose an old Machine, and have its replicas without exceeding pauseAfter.
+// canaryLetsOneGo reports whether the set could lose an old Machine, and have its replicas within pauseAfter.
 func (p *policyPass) canaryLetsOneGo() bool { return p.canariesLeft() > p.replicas-len(p.staying) }
 
 func (p *policyPass) describeCanary() string {

@@ -2,8 +2,8 @@ package rules
 
 import disruptionrules "github.com/muster/muster/internal/disruption/rules"
 
-// This file tells a scale-down from a surplus that nobody asked for: a surge that is no longer needed, a second leader's
-// extra Machine, or the replacement of a Machine that may stay after all. The gate holds only the second kind.
+// This file tells a scale-down from a surplus that nobody asked for: a surge that is no longer needed, a second
+// leader's extra Machine, or the replacement of a Machine that may stay after all. The gate holds only such a surplus.
 
 // findScaleDown works out how many Machines are left when the set has lost as many as it was asked to.
 func findScaleDown(p *policyPass) {
