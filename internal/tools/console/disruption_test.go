@@ -243,9 +243,10 @@ func heldFleet(reason string) []client.Object {
 		"0 of 3 Machines are updated and available; budget all has no window open until 2031-07-05T12:00:00Z")
 	return append(newFleet("web", 3, func(n int, m *machinev1.Machine) {
 		conditions.Set(&m.Status.Conditions, conditions.False(conditions.UpToDate, "Rollout", "its image differs"), now)
-		if n == 0 {
+		switch n {
+		case 0:
 			stopped(m)
-		} else if n == 1 {
+		case 1:
 			m.Annotations[mapi.ReplaceAnnotation], m.Labels[mapi.InterruptibleLabel] = reason, ""
 		}
 	}), policy, protectingPod("job", "web-001", mapi.ProtectionValue(reason, now.Add(5*time.Hour))),
