@@ -247,3 +247,13 @@ func TestStatusNamesTheRuleThatHoldsARollout(t *testing.T) {
 		}
 	}
 }
+
+func TestRolloutsOrderDoesNotDependOnWhosePodsWereRead(t *testing.T) {
+	for _, read := range []string{"m0", "m1", "m2"} {
+		f := newFixture(t, 3, policySpec{Rollout: rollout("0", "1")}, func(f *fixture) { f.Set.Spec.DeletePolicy = "" })
+		f.member(read).Pods.Read = true
+		newImage(f)
+		f.rest()
+		f.wantDeleted("m2")
+	}
+}

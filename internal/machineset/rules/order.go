@@ -54,6 +54,8 @@ type policyCriteria struct {
 	// unevictable is true if the Machine is out of date, and a pod's budget would block its drain now.
 	unevictable  bool
 	outsideZones bool
+	// replacedAnyway is true if the Machine's pods will have to move whichever Machine goes first.
+	replacedAnyway bool
 	// zone is the load of the Machine's zone.
 	zone zoneLoad
 }
@@ -133,8 +135,10 @@ func fullestZoneFirst(a, b *Candidate) int {
 	return cmp.Or(cmp.Compare(b.policy.zone.all, a.policy.zone.all), cmp.Compare(b.policy.zone.old, a.policy.zone.old))
 }
 
+// withoutPodsFirst does not order a rollout, which reads the pods of few Machines. Its order would then depend on which
+// those were, and muster plan could not foretell it.
 var withoutPodsFirst = first(func(c *Candidate) bool {
-	empty := c.Pods.Read && !c.Pods.Workload
+	empty := c.Pods.Read && !c.Pods.Workload && !c.policy.replacedAnyway
 	return empty || c.Node == nil
 })
 

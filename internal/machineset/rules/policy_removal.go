@@ -29,14 +29,16 @@ func (p *policyPass) pickFirstToGo(from []*member) *member {
 		return m.awaitsRollout() || m.warned
 	})
 	candidates := p.candidatesAmong(from)
-	loads := p.zoneLoads()
+	loads, shrinking := p.zoneLoads(), p.shrinking()
 	for n, m := range from {
+		due := m.isDue() || m.warned
 		criteria := policyCriteria{
-			unavailable: replacing && !m.inService(),
-			notReady:    replacing && conditions.ReadyOf(m.Machine).Status != corev1.ConditionTrue,
-			replaced:    m.Machine.Annotations[ReplacedAnnotation] != "",
-			outdated:    m.awaitsRollout(),
-			unevictable: m.awaitsRollout() && m.Pods.Unevictable != "",
+			unavailable:    replacing && !m.inService(),
+			notReady:       replacing && conditions.ReadyOf(m.Machine).Status != corev1.ConditionTrue,
+			replaced:       m.Machine.Annotations[ReplacedAnnotation] != "",
+			outdated:       m.awaitsRollout(),
+			unevictable:    m.awaitsRollout() && m.Pods.Unevictable != "",
+			replacedAnyway: due && !shrinking,
 		}
 		if len(p.spec.Zones) > 0 {
 			criteria.stuck = m.willNotWork()
