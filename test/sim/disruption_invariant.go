@@ -79,7 +79,7 @@ func (d *disruptions) record() *snapshot {
 		sets: w.api.Sets.Table, policies: w.policies.Table, budgets: w.budgets.Table,
 		ledger: w.ledgers.Find(disruptionrules.LedgerName),
 	}
-	s.unwanted, s.overshot = s.withinSurplus(last.unwanted), s.withinSurplus(last.overshot)
+	s.unwanted = s.withinSurplus(last.unwanted)
 	for _, r := range last.unreplaced {
 		if s.machines.Find(r.machine.Name) != nil || s.lacks(setOf(r.machine)) > 0 {
 			s.unreplaced = append(s.unreplaced, r)
@@ -159,10 +159,6 @@ func (d *disruptions) judgeSetsDeletion(m *machinev1.Machine) {
 			d.record().unwanted[set] = p.last().unwanted[set] - 1
 			return
 		}
-		if p.ever(func(s *snapshot) bool { return s.overshot[set] > 0 }) && !d.sparesIdleMachine(p, m) {
-			d.record().overshot[set] = p.last().overshot[set] - 1
-			return
-		}
 		cause = string(disruptionrules.Surge)
 	}
 	r := reason(cause)
@@ -182,16 +178,6 @@ func (d *disruptions) judgeSetsDeletion(m *machinev1.Machine) {
 		d.w.violate(canaryPauses, d.judgeCanary(p, set, p.fewestReplicas(set)-len(p.last().members(set))+1))
 	}
 	d.judgeDeletion(m, r)
-}
-
-// sparesIdleMachine reports whether a Machine works, while another of its set could go that has never had a Node.
-func (d *disruptions) sparesIdleMachine(p period, m *machinev1.Machine) bool {
-	return d.disrupts(p, m) && slices.ContainsFunc(p.last().members(setOf(m)), func(other *machinev1.Machine) bool {
-		return p.throughout(func(s *snapshot) bool {
-			then := s.machines.Find(other.Name)
-			return then != nil && !hasJoined(then) && s.node(then) == nil
-		})
-	})
 }
 
 func (d *disruptions) reasonsToReplace(p period, m *machinev1.Machine) (reasons []reason) {
@@ -393,8 +379,6 @@ func (d *disruptions) judgeCreation(m *machinev1.Machine) {
 	shrunk := p.ever(func(s *snapshot) bool { return s.replicas(set) > p.last().replicas(set) })
 	if s := d.record(); shrunk {
 		s.unwanted[set]++
-	} else if overtaken {
-		s.overshot[set]++
 	}
 }
 

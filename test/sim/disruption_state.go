@@ -36,9 +36,8 @@ type snapshot struct {
 	ledger   *corev1.ConfigMap
 	// unreplaced are Muster's deletions that left a set short, until the set is whole again.
 	unreplaced []*removal
-	// unwanted is how many Machines each set has yet to lose because a user scaled it down. overshot is how many
-	// it has beyond its replicas because a pass created them after it had been overtaken.
-	unwanted, overshot map[string]int
+	// unwanted is how many Machines each set has yet to lose because a user scaled it down.
+	unwanted map[string]int
 }
 
 func setOf(m *machinev1.Machine) string { return m.Labels[mapi.SetLabel] }
