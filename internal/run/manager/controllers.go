@@ -25,13 +25,16 @@ func (p *process) addControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Sets watch health checks too. Without the Feed they would wait for the manager's cache, which needs the CRD.
+	checks := kube.NewHealthChecks(p.cluster, p.Namespace)
+	p.feeds[loop.HealthChecks] = checks
 	return errors.Join(
 		p.addMachineSets(machines),
 		p.addCapacity(),
 		p.addValidity(),
 		p.addCredentials(),
 		p.addMirrors(ctx),
-		p.addHealth(),
+		p.addHealth(checks),
 		p.addBudgets(),
 		p.addApprover(ctx),
 		p.addOrphans(),

@@ -10,7 +10,6 @@ import (
 	healthcontroller "github.com/muster/muster/internal/health/controller"
 	healthrules "github.com/muster/muster/internal/health/rules"
 	"github.com/muster/muster/internal/run/kube"
-	"github.com/muster/muster/internal/run/loop"
 )
 
 // HealthOptions are the limits that apply to every health check.
@@ -46,12 +45,10 @@ func (o HealthOptions) validate() error {
 	return nil
 }
 
-func (p *process) addHealth() error {
+func (p *process) addHealth(checks kube.HealthChecks) error {
 	if err := p.Health.validate(); err != nil {
 		return err
 	}
-	checks := kube.NewHealthChecks(p.cluster, p.Namespace)
-	p.feeds[loop.HealthChecks] = checks
 	r := p.healthReconciler(checks)
 	return errors.Join(r.Metrics.Register(metrics.Registry), p.run(r.Controller()))
 }
