@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthrules "github.com/muster/muster/internal/health/rules"
+	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/mapi"
 )
 
@@ -138,7 +139,16 @@ func findLastingWaits(p *policyPass) {
 			p.requeueIn(cmp.Or(m.lastingWait.Requeue, p.pollDelay()))
 		}
 	}
-	if len(due) > 0 && !p.paused() && !slices.ContainsFunc(due, (*member).mayRollSoon) {
-		p.recordHold(due[0], due[0].due.Cause, due[0].lastingWait)
+	if p.paused() || slices.ContainsFunc(due, (*member).mayRollSoon) {
+		return
+	}
+	// Each rule is recorded once. Protection comes last, because it holds only its own Machine.
+	slices.SortStableFunc(due, first(func(m *member) bool { return m.lastingWait.Reason != conditions.Protected }))
+	recorded := map[string]bool{}
+	for _, m := range due {
+		if !recorded[m.lastingWait.Reason] {
+			recorded[m.lastingWait.Reason] = true
+			p.recordHold(m, m.due.Cause, m.lastingWait)
+		}
 	}
 }

@@ -257,3 +257,14 @@ func TestRolloutsOrderDoesNotDependOnWhosePodsWereRead(t *testing.T) {
 		f.wantDeleted("m2")
 	}
 }
+
+func TestProtectedMachineHidesNoOtherHold(t *testing.T) {
+	f := newFixture(t, 3, policySpec{Rollout: rollout("1", "0")})
+	f.annotate("m0", mapi.DoNotDisruptAnnotation, "job")
+	f.Budgets.Items = []*v1alpha1.MachineDisruptionBudget{{Spec: v1alpha1.MachineDisruptionBudgetSpec{
+		Windows: []v1alpha1.Window{{Schedule: "soon", Duration: "1h"}},
+	}}}
+	newImage(f)
+	f.rest()
+	f.wantCondition(v1alpha1.UpToDate, v1alpha1.ReasonRolloutStalled, "is invalid")
+}

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +34,6 @@ func (f *forecast) noteWaits(s *set) {
 		switch hold.Reason {
 		case conditions.Protected:
 			// The protected Machines have this wait.
-			f.noteWaitsOfOthers(s)
 			continue
 		case conditions.BudgetSpent, conditions.OtherZoneDisrupted:
 			// The rest of the message names Machines, in an order that the forecast only guesses.
@@ -48,18 +46,6 @@ func (f *forecast) noteWaits(s *set) {
 	}
 	if s.pausesForCanary() {
 		f.passCanary(s)
-	}
-}
-
-// noteWaitsOfOthers records the lasting waits of the Machines that are not protected. A set's plan has only the wait
-// of the first Machine that is due.
-func (f *forecast) noteWaitsOfOthers(s *set) {
-	standings := f.standings(s)
-	f.work += len(standings)
-	for _, name := range slices.Sorted(maps.Keys(standings)) {
-		if wait := standings[name].LastingWait; wait != nil && wait.Reason != conditions.Protected {
-			f.noteWait(s, f.waitFrom(*wait))
-		}
 	}
 }
 
