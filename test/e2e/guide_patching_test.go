@@ -117,7 +117,21 @@ func TestGuidePatchesSixSetsUnderOneBudget(t *testing.T) {
 	w.requireLaunches(24)
 	w.requireKept(old)
 
+	// Hooks stand for slow drains. Without them a Machine may be gone before the next set asks for a place.
+	setHooks := func(hooks ...machinev1.LifecycleHook) {
+		for _, m := range old {
+			w.Update(&m, func() { m.Spec.LifecycleHooks.PreDrain = hooks })
+		}
+	}
+	setHooks(machinev1.LifecycleHook{Name: "slow", Owner: "test"})
 	follow("kubectl patch")
+	budget := &v1alpha1.MachineDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: "workers"}}
+	w.Await(
+		budget,
+		"to be spent",
+		func() bool { return budget.Status.Disrupted == 2 && len(budget.Status.Waiting) == 4 },
+	)
+	setHooks()
 	follow("--until canary")
 	awaitAll(pools, v1alpha1.ReasonRolloutPaused, "1 of 4")
 	w.requireLaunches(24 + 6)
