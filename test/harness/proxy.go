@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -42,13 +41,4 @@ func (tn *Tenant) Proxy(wrap func(forward *httputil.ReverseProxy) http.HandlerFu
 		CurrentContext: "proxy",
 	}, path))
 	return "--kubeconfig=" + path
-}
-
-// UnusedAddress returns an address on loopback for a program to listen on.
-func (tn *Tenant) UnusedAddress() string {
-	tn.t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(tn.t, err)
-	must(tn.t, listener.Close())
-	return listener.Addr().String()
 }
