@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/api/v1alpha1"
 	disruptionrules "github.com/muster/muster/internal/disruption/rules"
 	healthrules "github.com/muster/muster/internal/health/rules"
-	"github.com/muster/muster/internal/mapi/conditions"
 	"github.com/muster/muster/internal/mapi"
+	"github.com/muster/muster/internal/mapi/conditions"
 )
 
 // WaitPoll is how often a replacement that waits is tried again. The controller does not watch all that
