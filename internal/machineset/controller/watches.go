@@ -30,10 +30,10 @@ func (r *Reconciler) Controller() loop.Controller {
 			// A policy has the name of its set.
 			{Kind: loop.Policies, Keys: loop.Itself, Delay: r.burstDelay, KeepPriority: true},
 			// A budget's status changes when a place comes free, and the ledger has the turns and the freeze.
-			{Kind: loop.Budgets, Keys: r.unsettledSets, Delay: r.burstDelay},
-			{Kind: loop.Ledgers, Keys: r.unsettledSets, Delay: r.burstDelay},
+			{Kind: loop.Budgets, Keys: r.setsWhosePolicy(isWaiting), Delay: r.burstDelay},
+			{Kind: loop.Ledgers, Keys: r.setsWhosePolicy(isWaiting), Delay: r.burstDelay},
 			// A policy says whether any health check would hand a Machine to its keepFailed.
-			{Kind: loop.HealthChecks, When: specChanged, Keys: r.setsThatKeepFailed, Delay: r.burstDelay},
+			{Kind: loop.HealthChecks, When: specChanged, Keys: r.setsWhosePolicy(keepsFailed), Delay: r.burstDelay},
 		},
 	}
 }
@@ -54,23 +54,22 @@ func (r *Reconciler) burstDelay(ctx context.Context, key loop.Key) time.Duration
 	return max(least, time.Duration(set.Status.Replicas)*perMember)
 }
 
-// unsettledSets returns the sets in the changed object's namespace whose policies are waiting for something.
-func (r *Reconciler) unsettledSets(ctx context.Context, c loop.Change) ([]loop.Key, error) {
-	sets, err := r.API.MachineSets(ctx, c.Object().GetNamespace())
-	return slices.DeleteFunc(loop.KeysOf(sets...), func(key loop.Key) bool {
-		policy, _ := r.Policies.Policy(ctx, key)
-		return policy == nil || meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.Ready)
-	}), err
+// setsWhosePolicy returns a KeysFunc for the sets in the changed object's namespace whose policies pass a test.
+func (r *Reconciler) setsWhosePolicy(passes func(*v1alpha1.MachineSetPolicy) bool) loop.KeysFunc {
+	return func(ctx context.Context, c loop.Change) ([]loop.Key, error) {
+		sets, err := r.API.MachineSets(ctx, c.Object().GetNamespace())
+		return slices.DeleteFunc(loop.KeysOf(sets...), func(key loop.Key) bool {
+			policy, _ := r.Policies.Policy(ctx, key)
+			return policy == nil || !passes(policy)
+		}), err
+	}
 }
 
-// setsThatKeepFailed returns the sets in the changed object's namespace whose policies have keepFailed.
-func (r *Reconciler) setsThatKeepFailed(ctx context.Context, c loop.Change) ([]loop.Key, error) {
-	sets, err := r.API.MachineSets(ctx, c.Object().GetNamespace())
-	return slices.DeleteFunc(loop.KeysOf(sets...), func(key loop.Key) bool {
-		policy, _ := r.Policies.Policy(ctx, key)
-		return policy == nil || policy.Spec.KeepFailed == nil
-	}), err
+func isWaiting(policy *v1alpha1.MachineSetPolicy) bool {
+	return !meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.Ready)
 }
+
+func keepsFailed(policy *v1alpha1.MachineSetPolicy) bool { return policy.Spec.KeepFailed != nil }
 
 // setsOfMachine returns the set that controls a Machine or, if nothing does, the sets that could adopt it.
 func (r *Reconciler) setsOfMachine(ctx context.Context, m loop.Object) ([]loop.Key, error) {
