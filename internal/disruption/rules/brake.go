@@ -113,7 +113,7 @@ func tooManyRepairsOutstanding(g *Gate, r Request) *Wait {
 	}
 	message := fmt.Sprintf("at most %d repairs may be outstanding, and these are: %s. "+
 		"Mend what keeps Nodes from becoming ready, or scale down the set that lacks one. "+
-		"The brake never holds a Machine that you delete yourself", config.Burst, g.describeClaims(open))
+		"The brake never holds a Machine that you delete yourself", config.Burst, describeFirst(open, g.describeClaim))
 	return &Wait{Reason: conditions.BrakeEngaged, Message: message}
 }
 
@@ -147,22 +147,27 @@ func noNodeJoinedInZone(g *Gate, r Request) *Wait {
 	return WaitUntil(g.in.Now, until, conditions.BrakeEngaged, message)
 }
 
-// maxNamed limits the claims that a message names, so that the advice after them is never clipped.
+// maxNamed limits the Machines that a message names, so that the advice after them is never clipped.
 const maxNamed = 4
 
-func (g *Gate) describeClaims(open []Claim) string {
+// describeFirst words the first few items, and counts the rest.
+func describeFirst[T any](items []T, describe func(T) string) string {
 	var parts []string
-	for _, c := range open[:min(len(open), maxNamed)] {
-		state := "was deleted at %s, and no replacement has joined"
-		if _, stays := g.staying(c); stays && c.InPlace {
-			state = "went to external remediation at %s, and has not recovered"
-		} else if stays {
-			state = "was due for deletion at %s"
-		}
-		parts = append(parts, "Machine "+c.Machine+" "+fmt.Sprintf(state, conditions.Time(c.At)))
+	for _, item := range items[:min(len(items), maxNamed)] {
+		parts = append(parts, describe(item))
 	}
-	if more := len(open) - maxNamed; more > 0 {
+	if more := len(items) - maxNamed; more > 0 {
 		parts = append(parts, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(parts, "; ")
+}
+
+func (g *Gate) describeClaim(c Claim) string {
+	state := "was deleted at %s, and no replacement has joined"
+	if _, stays := g.staying(c); stays && c.InPlace {
+		state = "went to external remediation at %s, and has not recovered"
+	} else if stays {
+		state = "was due for deletion at %s"
+	}
+	return "Machine " + c.Machine + " " + fmt.Sprintf(state, conditions.Time(c.At))
 }

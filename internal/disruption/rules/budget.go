@@ -154,7 +154,7 @@ func otherZoneDisrupted(g *Gate, r Request) *Wait {
 		if !b.Spec.OneZoneAtATime {
 			return nil
 		}
-		for _, d := range g.usageOf(b).weighing(r) {
+		for _, d := range g.usageOf(b).countedAgainst(r) {
 			if d.Zone != r.zone() {
 				message := fmt.Sprintf("%s disrupts one zone at a time, and in zone %s %s",
 					b, cmp.Or(d.Zone, "(none)"), d)
@@ -185,7 +185,7 @@ func (g *Gate) placeWait(b *budget, r Request) *Wait {
 	if !limited {
 		return nil
 	}
-	disrupted := u.weighing(r)
+	disrupted := u.countedAgainst(r)
 	if len(disrupted) >= limit {
 		return b.spentWait(limit, disrupted)
 	}
@@ -205,14 +205,8 @@ func (b *budget) spentWait(limit int, disrupted []Disruption) *Wait {
 	if wait := b.noneWait(); wait != nil {
 		return wait
 	}
-	var parts []string
-	for _, d := range disrupted[:min(len(disrupted), maxNamed)] {
-		parts = append(parts, d.String())
-	}
-	if more := len(disrupted) - maxNamed; more > 0 {
-		parts = append(parts, fmt.Sprintf("and %d more", more))
-	}
-	message := fmt.Sprintf("%s allows %d at once, until one of these ends: %s", b, limit, strings.Join(parts, "; "))
+	message := fmt.Sprintf("%s allows %d at once, until one of these ends: %s",
+		b, limit, describeFirst(disrupted, Disruption.String))
 	return &Wait{Reason: conditions.BudgetSpent, Message: message}
 }
 

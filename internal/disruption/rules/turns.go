@@ -79,7 +79,7 @@ func (g *Gate) budgetsToQueueFor(r Request) []string {
 		u := g.usageOf(b)
 		if limit, limited := b.limit(u.selected); limited {
 			all = append(all, b.Name)
-			if lasting := slices.DeleteFunc(slices.Clone(u.weighing(r)), g.endsSoon); len(lasting) >= limit {
+			if lasting := slices.DeleteFunc(slices.Clone(u.countedAgainst(r)), g.endsSoon); len(lasting) >= limit {
 				stuck = append(stuck, b.Name)
 			}
 		}

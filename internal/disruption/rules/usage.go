@@ -98,10 +98,10 @@ func (u *usage) setDisrupted(disrupted []Disruption) {
 
 func (u *usage) counts(machine types.UID) bool { return u.states[machine] != "" }
 
-// weighing returns the disruptions that a request is judged against. A Machine that is down may go
+// countedAgainst returns the disruptions that a request is judged against. A Machine that is down may go
 // although others are down too, or a spent budget could never recover. It still waits for other deletions, because
 // a Node that looks down may be serving.
-func (u *usage) weighing(r Request) []Disruption {
+func (u *usage) countedAgainst(r Request) []Disruption {
 	others := u.disrupted
 	if r.down() {
 		others = u.deliberate
