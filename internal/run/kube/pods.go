@@ -38,17 +38,25 @@ func SurveyPods(
 		selectors = []fields.Selector{fields.OneTermNotEqualSelector("spec.nodeName", "")}
 	}
 	for _, selector := range selectors {
-		for next, more := "", true; more; more = next != "" {
-			var page corev1.PodList
-			onNodes := client.MatchingFieldsSelector{Selector: selector}
-			if err := from.List(ctx, &page, onNodes, client.Limit(podPage), client.Continue(next)); err != nil {
-				return survey, err
-			}
-			for _, pod := range pointers(page.Items) {
-				survey.Add(pod)
-			}
-			next = page.Continue
+		if err := EachPod(ctx, from, survey.Add, client.MatchingFieldsSelector{Selector: selector}); err != nil {
+			return survey, err
 		}
 	}
 	return survey, nil
+}
+
+// EachPod lists pods a page at a time, so that few are in memory at once.
+func EachPod(ctx context.Context, from client.Reader, visit func(*corev1.Pod), options ...client.ListOption) error {
+	for next, more := "", true; more; more = next != "" {
+		var page corev1.PodList
+		paging := []client.ListOption{client.Limit(podPage), client.Continue(next)}
+		if err := from.List(ctx, &page, append(paging, options...)...); err != nil {
+			return err
+		}
+		for _, pod := range pointers(page.Items) {
+			visit(pod)
+		}
+		next = page.Continue
+	}
+	return nil
 }

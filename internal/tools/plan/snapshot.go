@@ -193,23 +193,12 @@ func (s *Snapshot) readPodBudgets(ctx context.Context, from client.Reader) error
 	return s.tolerate(unreadPodBudgets, err)
 }
 
-// podPage is how many whole pods are in memory at once.
-const podPage = 500
-
 func (s *Snapshot) readPods(ctx context.Context, from client.Reader) error {
-	for next, more := "", true; more; more = next != "" {
-		var page corev1.PodList
-		if err := from.List(ctx, &page, client.Limit(podPage), client.Continue(next)); err != nil {
-			return s.tolerate(unreadPods, err)
-		}
-		for _, pod := range page.Items {
-			pod.ManagedFields = nil
-			s.Pods = append(s.Pods, &corev1.Pod{
-				ObjectMeta: pod.ObjectMeta, Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName},
-				Status: corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions},
-			})
-		}
-		next = page.Continue
-	}
-	return nil
+	return s.tolerate(unreadPods, kube.EachPod(ctx, from, func(pod *corev1.Pod) {
+		pod.ManagedFields = nil
+		s.Pods = append(s.Pods, &corev1.Pod{
+			ObjectMeta: pod.ObjectMeta, Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName},
+			Status: corev1.PodStatus{Phase: pod.Status.Phase, Conditions: pod.Status.Conditions},
+		})
+	}))
 }
